@@ -1,0 +1,76 @@
+// From an imported model to the text of the C pair.
+//
+// The pair declares `int NAME_run(void *arena, sizes..., inputs..., outputs...)`, with one `int32_t` for each
+// of Model::sizes and one pointer for each port. With `io_in_arena` the pointers are left out. Each kernel
+// call stands between NAME_KERNEL_BEGIN(k) and NAME_KERNEL_END(k), empty unless defined before the source is
+// compiled; k indexes Report::kernels.
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/model.h"
+
+namespace onnxcc {
+
+enum class Goal : uint8_t { kSpeed, kSize, kRam };
+
+struct CompileOptions {
+  std::string name = "model";  // The file name of the pair, without its ending.
+  std::string target = "host";
+  Goal goal = Goal::kSpeed;
+  bool io_in_arena = false;
+
+  int level = 2;  // 0: only what correctness needs; 1: simplification and fusion too; 2: everything.
+  std::vector<std::string> disabled_passes;
+  std::vector<std::string> print_after;
+  bool time_passes = false;
+  bool verify_passes = false;
+  std::ostream* log = nullptr;  // Takes the dumps and timings.
+};
+
+struct KernelReport {
+  std::string function;
+  Origins origins;
+  std::string shapes;  // "f32[1, 8, 8, 4] -> f32[1, 8, 8, 16]"
+  std::string schedule;
+  int64_t macs = 0;
+  int64_t weight_bytes = 0;
+  int64_t live_bytes = 0;  // In the arena while it runs.
+};
+
+struct BufferReport {
+  std::string name;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+  int first_kernel = 0;
+  int last_kernel = 0;
+};
+
+struct Report {
+  std::string prefix;  // NAME as a C identifier; macros use it in capitals.
+  std::string target;
+  std::string c_flags;
+  int64_t macs = 0;  // Of the model as imported.
+  int64_t arena_bytes = 0;
+  int64_t arena_lower_bound = 0;
+  int64_t weight_bytes = 0;
+  std::vector<KernelReport> kernels;
+  std::vector<BufferReport> buffers;
+};
+
+struct Compiled {
+  std::string source;
+  std::string header;
+  Report report;
+};
+
+Compiled Compile(const Model& model, const CompileOptions& options);
+
+// The passes, in the order in which they first run.
+std::vector<std::string> PassNames();
+
+}  // namespace onnxcc

@@ -1,0 +1,147 @@
+// The graph: pure SSA over tensors whose dimensions are expressions. Nodes are immutable, so the graphs
+// before and after a pass share what did not change.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/expr.h"
+#include "ir/tensor.h"
+
+namespace onnxcc {
+
+struct TensorType {
+  DType dtype;
+  Shape shape;
+  bool operator==(const TensorType&) const = default;
+};
+
+// Also a region of an If or a Loop. A region is closed: it sees outer tensors through its parameters only.
+// Symbols need no capture: each is visible from its definition on, in nested regions too.
+struct Graph {
+  Values parameters;
+  std::vector<std::shared_ptr<const Node>> nodes;  // In execution order, parameters included.
+  Values results;
+};
+
+enum class Reducer : uint8_t { kSum, kProduct, kMax, kMin };
+
+// What the generated code returns when it cannot go on.
+enum class RunError : uint8_t {
+  kSize = 1,   // A size is outside its bound or capacity.
+  kIndex = 2,  // An index in the data is out of range.
+  kShape = 3,  // The operators that were reached do not fit these shapes.
+  kWeights = 4,
+  kCall = 5,
+};
+
+struct Tiling;
+
+struct ParameterOp {};
+
+struct ConstantOp {
+  Tensor tensor;
+};
+
+// out[i...] = result, where Accumulator() in `result` stands for `term` reduced over `window`. The axes of
+// the output are numbered from 0 and those of the window follow. Without a reduction `term` is undefined.
+// A contraction is the case of a sum whose term is a product.
+struct ComputeOp {
+  Expr result;
+  Expr term;
+  Shape window;
+  Reducer reducer = Reducer::kSum;
+  std::shared_ptr<const Tiling> tiling;  // Set by the schedule pass.
+};
+
+// The same elements in another shape.
+struct ReshapeOp {};
+
+struct ConcatOp {
+  int axis;
+};
+
+// Starts from input 0 and, for each point of `domain` in row-major order, writes `value` at `indices` if
+// `guard` holds and the indices are inside the shape. State() reads what has been written so far.
+struct UpdateOp {
+  Shape domain;
+  Indices indices;
+  Expr value;
+  Expr guard;
+};
+
+// Defines `symbol` as its input, an i64 scalar. Outside the symbol's range the run stops with kSize.
+struct SizeOp {
+  Expr symbol;
+};
+
+// Passes input 0 on if input 1, a bool scalar, holds. Otherwise the run stops with `error`.
+struct CheckOp {
+  RunError error;
+};
+
+// Input 0 is the condition, a bool scalar. The other inputs are the parameters of both branches.
+struct IfOp {
+  Graph then_branch;
+  Graph else_branch;
+};
+
+// Runs `body` for each value of `counter` in [0, trips). The inputs are the body's parameters: first the
+// carried tensors, which its results replace and the node returns, then those that stay the same.
+struct LoopOp {
+  Expr counter;
+  Expr trips;
+  bool conditional = false;  // Carried tensor 0 is a bool scalar, and no trip starts unless it holds.
+  Graph body;
+};
+
+// Calls `int function(inputs..., outputs..., scratch)`, which the application supplies.
+struct CallOp {
+  std::string function;
+  int64_t scratch_bytes = 0;
+};
+
+// An ONNX node, or with an empty `type` a named tensor, that a node came from.
+struct Origin {
+  std::string type;
+  std::string name;
+  bool operator==(const Origin&) const = default;
+};
+using Origins = std::vector<Origin>;
+
+struct Node {
+  using Kind = std::variant<ParameterOp, ConstantOp, ComputeOp, ReshapeOp, ConcatOp, UpdateOp, SizeOp,
+                            CheckOp, IfOp, LoopOp, CallOp>;
+  Kind kind;
+  Values inputs;  // Includes every tensor that a formula loads.
+  std::vector<TensorType> types;
+  Origins origins;
+  int64_t serial = 0;  // Unique, and rising in the order of creation.
+
+  template <typename T>
+  const T* As() const {
+    return std::get_if<T>(&kind);
+  }
+  Value value(int result = 0) const { return {this, result}; }
+  Values values() const;
+};
+
+TensorType TypeOf(Value value);
+// The elements of a Constant node, or null.
+const Tensor* ConstantOf(Value value);
+// The bytes that the value takes when each dimension is at its bound.
+int64_t CapacityBytes(Value value);
+
+// The expressions that a node evaluates, its dimensions included and its regions left out.
+Exprs ExpressionsOf(const Node& node);
+std::vector<const Graph*> RegionsOf(const Node& node);
+// The symbols that a node or its regions use without defining them.
+Exprs FreeSymbols(const Node& node);
+
+Expr Identity(Reducer reducer, DType type);
+Expr Combine(Reducer reducer, const Expr& accumulator, const Expr& term);
+
+}  // namespace onnxcc

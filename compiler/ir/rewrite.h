@@ -1,0 +1,35 @@
+// The one way from a graph to a changed graph.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "ir/graph.h"
+
+namespace onnxcc {
+
+// Sees each node with its inputs and regions already rewritten, and `original` as it was. It builds and
+// returns the replacements of the node's results, or nothing to keep the node.
+using Rule = std::function<std::optional<Values>(const Node& node, const Node& original)>;
+
+// Applies `rule` to every node in order, inside regions too, and drops what is then dead. New nodes inherit
+// the origins of the node that they replace.
+Graph Rewrite(const Graph& graph, const Rule& rule);
+
+// Appends the nodes of `graph` to the current builder, with `arguments` for its parameters.
+Values Inline(const Graph& graph, const Values& arguments);
+
+// Appends a copy of `node` that reads `inputs` instead.
+const Node& WithInputs(const Node& node, const Values& inputs);
+
+// `a` followed by what `b` adds to it.
+Origins Merged(Origins a, const Origins& b);
+
+// Calls `visit` on the graph and on every region inside it.
+void ForEachGraph(const Graph& graph, const std::function<void(const Graph&)>& visit);
+
+// The element of a Compute without a reduction, or of a Reshape, in terms of that node's inputs. Like a
+// load, it is zero outside the shape.
+Expr ElementOf(const Node& node, const Indices& indices);
+
+}  // namespace onnxcc

@@ -1,0 +1,37 @@
+// Arithmetic on shapes and on positions in them.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "ir/expr.h"
+#include "ir/tensor.h"
+
+namespace onnxcc {
+
+Shape ToShape(const Ints& dims);
+std::optional<Ints> StaticDims(const Shape& shape);
+Ints Capacities(const Shape& shape);  // The bound of each dimension.
+Expr Product(const Shape& shape);
+std::string ShapeText(const Shape& shape);  // "[1, N, 8]"
+
+// The positions along `shape`, numbered from `first`.
+Indices Axes(const Shape& shape, int first = 0);
+Expr InBounds(const Indices& indices, const Shape& shape);
+Exprs Strides(const Shape& shape);  // Row-major.
+Expr Flatten(const Indices& indices, const Shape& shape);
+Indices Unflatten(const Expr& position, const Shape& shape);
+// Where the element at `indices` of `from` lies after a reshape to `to`.
+Indices Reindex(const Indices& indices, const Shape& from, const Shape& to);
+
+// List editing, for shapes and indices alike.
+Exprs With(Exprs list, int64_t position, const Expr& item);
+Exprs Without(Exprs list, int64_t position);
+Exprs Inserted(Exprs list, int64_t position, const Expr& item);
+Exprs Part(const Exprs& list, int64_t begin, int64_t end = INT64_MAX);
+Exprs Joined(Exprs front, const Exprs& back);
+Exprs Permuted(const Exprs& list, const Ints& order);  // result[k] = list[order[k]]
+Ints Inverse(const Ints& order);
+Ints Iota(int64_t begin, int64_t end);
+
+}  // namespace onnxcc

@@ -1,0 +1,33 @@
+// Inputs whose values decide shapes: what is known of them while compiling.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+#include "support/error.h"
+
+namespace onnxcc {
+
+// A formula needed a value that depends on the data. The importer adds the `--const` options that fix it.
+class NeedsConstant : public Error {
+ public:
+  NeedsConstant(Value value, std::string_view what);
+  // The parameters whose elements the value depends on, or their names in Origin.
+  const Values& parameters() const { return parameters_; }
+
+ private:
+  Values parameters_;
+};
+
+// The elements of `x`, or NeedsConstant. `what` names it in the message: "the axes".
+Tensor KnownTensor(Value x, std::string_view what);
+Ints KnownInts(Value x, std::string_view what);
+
+// The elements of a small tensor as expressions over constants and run-time sizes, if they are that.
+// Integers come as kIndex, saturated at kIndexLimit.
+std::optional<Exprs> TryKnownElements(Value x);
+Exprs KnownElements(Value x, std::string_view what);
+
+}  // namespace onnxcc

@@ -1,0 +1,100 @@
+// What an operator's formula sees of its ONNX node, and the table that finds the formula.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace onnxcc {
+
+struct Composite;  // A sequence, an optional or a tensor of strings, made of plain tensors.
+struct Scope;      // The importer's part of a node: subgraphs, types and capacities.
+
+// Any ONNX value. With neither member it is an input or output that was left out.
+struct Datum {
+  Datum() = default;
+  Datum(Value value) : tensor(value) {}  // NOLINT(google-explicit-constructor)
+  explicit Datum(std::shared_ptr<const Composite> parts) : composite(std::move(parts)) {}
+  bool defined() const { return tensor.defined() || composite != nullptr; }
+
+  Value tensor;
+  std::shared_ptr<const Composite> composite;
+};
+
+// What a formula returns: `return y;`, `return {y, mean};` or a list. Unwanted outputs cost nothing.
+struct Outputs : std::vector<Datum> {
+  using std::vector<Datum>::vector;
+  Outputs(Value only) : std::vector<Datum>{Datum(only)} {}  // NOLINT(google-explicit-constructor)
+  Outputs(const Values& all)
+      : std::vector<Datum>(all.begin(), all.end()) {}  // NOLINT(google-explicit-constructor)
+};
+
+using Floats = std::vector<double>;
+using Strings = std::vector<std::string>;
+// An attribute that only `Scope` can interpret, such as a graph or a type.
+struct ScopedAttribute {};
+using Attribute = std::variant<int64_t, double, std::string, Tensor, Ints, Floats, Strings, ScopedAttribute>;
+
+class OnnxNode {
+ public:
+  std::string type;
+  int version = 0;  // Of the operator's domain in this model.
+  std::vector<Datum> inputs;
+  std::vector<bool> wanted;  // For each output, whether it has a name.
+  std::map<std::string, Attribute, std::less<>> attributes;
+  uint64_t serial = 0;  // Differs between the nodes of a model: the seed of a random operator that has none.
+  Scope* scope = nullptr;
+
+  bool Has(size_t k) const { return k < inputs.size() && inputs[k].defined(); }
+  Value operator[](size_t k) const;  // Input k, which must be a numeric tensor.
+  Value Optional(size_t k) const;    // Undefined where it was left out.
+  Values All() const;
+  bool Wants(size_t k) const { return k < wanted.size() && wanted[k]; }
+
+  // Reading an attribute, or asking for it, marks it as understood. Without a default it is required.
+  bool HasAttribute(std::string_view name) const;
+  int64_t Int(std::string_view name, std::optional<int64_t> fallback = {}) const;
+  bool Flag(std::string_view name, bool fallback = false) const { return Int(name, fallback) != 0; }
+  double Float(std::string_view name, std::optional<double> fallback = {}) const;
+  std::string String(std::string_view name, std::optional<std::string> fallback = {}) const;
+  // A string that must be one of `choices`, the first being the default.
+  std::string Choice(std::string_view name, const Strings& choices) const;
+  DType Type(std::string_view name, std::optional<DType> fallback = {}) const;
+  Tensor TensorAttribute(std::string_view name) const;
+  Ints IntList(std::string_view name, Ints fallback = {}) const;
+  Floats FloatList(std::string_view name, Floats fallback = {}) const;
+  Strings StringList(std::string_view name, Strings fallback = {}) const;
+  // The attributes that no formula asked for. The importer refuses them.
+  Strings Unread() const;
+
+ private:
+  mutable std::set<std::string, std::less<>> read_;
+};
+
+struct Operator {
+  enum Trait : uint8_t {
+    kPlain,
+    // Inputs of 16-bit float types reach the formula as f32. Its f32 results return to the type of the first.
+    kWidened,
+  };
+
+  std::string_view name;  // With its domain, unless that is ai.onnx: "com.microsoft.QGemm".
+  int since;              // It serves this opset and later ones, up to the next entry of the same name.
+  std::function<Outputs(const OnnxNode&)> formula;
+  Trait trait = kPlain;
+};
+using Operators = std::vector<Operator>;
+
+// Every family's operators, by name and then version.
+const Operators& AllOperators();
+const Operator* FindOperator(std::string_view name, int version);
+
+}  // namespace onnxcc

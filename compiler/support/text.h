@@ -1,0 +1,34 @@
+// Building strings from anything that prints to a stream.
+#pragma once
+
+#include <sstream>
+#include <string>
+#include <string_view>
+
+namespace onnxcc {
+
+template <typename... Parts>
+std::string Cat(const Parts&... parts) {
+  std::ostringstream out;
+  (out << ... << parts);
+  return std::move(out).str();
+}
+
+template <typename Range, typename Show>
+std::string Join(const Range& range, std::string_view separator, Show show) {
+  std::ostringstream out;
+  std::string_view before;
+  for (const auto& item : range) {
+    out << before << show(item);
+    before = separator;
+  }
+  return std::move(out).str();
+}
+
+template <typename Range>
+std::string Join(const Range& range, std::string_view separator = ", ") {
+  return Join(
+      range, separator, [](const auto& item) -> const auto& { return item; });
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,56 @@
+// What each instruction set and core offers, as data.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/dtype.h"
+
+namespace onnxcc {
+
+// An instruction that adds `depth` products of activations and i8 weights to each of `lanes` i32 sums.
+struct Dot {
+  std::string_view name;  // Its runtime functions are NAME, NAME_activations and NAME_weights.
+  int lanes;
+  int depth;
+  DType activation;
+  int operand_registers = 1;  // That each of the two loaded operands takes.
+  double activation_cost = 1;
+  double weight_cost = 1;
+  double cost = 1;
+  std::vector<int> weight_order;  // Within the depth, where it is not the natural one.
+  int registers = 0;              // For the sums, where they are not the operands' registers.
+};
+
+// One vector width. Costs are in cycles, or on microcontrollers in instructions.
+struct VectorUnit {
+  int lanes;  // Of 32 bits; 1 for scalar code.
+  int registers;
+  double arithmetic_cost;
+  double load_cost;
+};
+
+struct Target {
+  std::string_view name;
+  std::vector<std::string_view> headers;  // In runtime/, the most specific first.
+  std::string_view feature_test;          // The preprocessor condition under which they compile.
+  std::string_view c_flags;               // What the user passes to the C compiler beside -O2.
+  std::vector<VectorUnit> units;          // Widest first; the last is scalar.
+  std::vector<Dot> dots;
+  int latency = 1;           // Of a multiply-add.
+  bool superscalar = false;  // Loads and arithmetic overlap.
+  int64_t l1_bytes = 0;      // Zero without a data cache.
+  int64_t l2_bytes = 0;
+  int alignment = 16;
+  bool little_endian = true;  // Whether the output may assume it.
+  bool microcontroller = false;
+  DType activation_type = DType::kI8;  // The 8-bit type that `dots` prefer.
+};
+
+// Resolves "host" too. Refuses an unknown name.
+const Target& FindTarget(std::string_view name);
+const std::vector<Target>& AllTargets();
+
+}  // namespace onnxcc

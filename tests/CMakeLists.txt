@@ -1,0 +1,10 @@
+# One test program per layer of compiler/, from the folder of the same name.
+foreach(layer support ir ops import target passes lower memory emit driver)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cc)
+  if(sources)
+    add_executable(${layer}_test ${sources})
+    target_include_directories(${layer}_test PRIVATE ${PROJECT_SOURCE_DIR})
+    target_link_libraries(${layer}_test PRIVATE onnxcc_${layer} GTest::gmock GTest::gtest_main)
+    add_test(NAME ${layer} COMMAND ${layer}_test)
+  endif()
+endforeach()
