@@ -3,27 +3,46 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "ir/model.h"
+#include "ops/limits.h"
 
 namespace onnxcc {
+
+struct Form;
+
+inline constexpr int kNewestOpset = 27;
 
 struct ImportOptions {
   std::map<std::string, int64_t> dims;           // --dim SYM=N
   std::map<std::string, int64_t> dim_bounds;     // --dim 'SYM<=N'
-  std::map<std::string, Ints> shapes;            // --shape
+  std::map<std::string, Ints> shapes;            // --shape; of a sequence, the shape of its largest element
   std::map<std::string, std::string> constants;  // --const: a .pb or .npy file, or numbers
+  std::map<std::string, Tensor> values;          // Like `constants`, already read.
   std::vector<std::string> outputs;              // --outputs
+  Limits limits;                                 // --capacity
+};
+
+// An ONNX input or output, and the consecutive ports of the Model that carry it.
+struct Terminal {
+  std::string name;
+  size_t first_port = 0;
+  size_t port_count = 1;
+  std::shared_ptr<const Form> form;  // How it is spread over them.
 };
 
 struct Imported {
   Model model;
+  std::vector<Terminal> inputs;  // Without those that became constants.
+  std::vector<Terminal> outputs;
+  ImportOptions options;           // Those that it was imported with.
   std::vector<std::string> notes;  // What the user should know, such as a batch dimension taken as 1.
 };
 
-// Throws one Error that lists every blocker.
+// Throws one Error that lists every blocker, a line each. Advice is indented below its blocker.
 Imported Import(const std::filesystem::path& file, const ImportOptions& options);
 
 }  // namespace onnxcc
