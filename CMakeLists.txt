@@ -16,6 +16,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
                     $<$<BOOL:${ONNXCC_WERROR}>:-Werror>)
 
 include(third_party/dependencies.cmake)
+include(cmake/embed.cmake)
 add_subdirectory(compiler)
 if(ONNXCC_BUILD_TESTS)
   enable_testing()

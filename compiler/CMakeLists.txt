@@ -7,4 +7,5 @@ function(onnxcc_layer name)
 endfunction()
 
 onnxcc_layer(support absl::strings absl::str_format absl::flat_hash_map absl::flat_hash_set)
+onnxcc_embed_runtime(onnxcc_support)
 onnxcc_layer(ir onnxcc_support)

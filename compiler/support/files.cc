@@ -1,0 +1,151 @@
+#include "support/files.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <system_error>
+
+#include "support/error.h"
+
+namespace onnxcc {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+using File = std::unique_ptr<std::FILE, CloseFile>;
+
+std::error_code LastError() { return {errno, std::generic_category()}; }
+
+void Require(const std::error_code& error, std::string_view action, const fs::path& path) {
+  if (error) Fail(Fault::kInvalid, "cannot ", action, " ", path.string(), ": ", error.message());
+}
+
+std::error_code TryWrite(const fs::path& path, std::string_view contents) {
+  File file(std::fopen(path.c_str(), "wb"));
+  const bool written = file &&
+                       std::fwrite(contents.data(), 1, contents.size(), file.get()) == contents.size() &&
+                       std::fclose(file.release()) == 0;
+  return written ? std::error_code() : LastError();
+}
+
+// Holds back the signals that ask a program to stop, until it is destroyed.
+class DeferredInterrupts {
+ public:
+  DeferredInterrupts() {
+    sigset_t held;
+    sigemptyset(&held);
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ}) sigaddset(&held, signal);
+    pthread_sigmask(SIG_BLOCK, &held, &earlier_);
+  }
+  DeferredInterrupts(const DeferredInterrupts&) = delete;
+  DeferredInterrupts& operator=(const DeferredInterrupts&) = delete;
+  ~DeferredInterrupts() { pthread_sigmask(SIG_SETMASK, &earlier_, nullptr); }
+
+ private:
+  sigset_t earlier_{};
+};
+
+// One file on its way into place. Unless it is kept, its destructor restores what was there.
+class Replacement {
+ public:
+  explicit Replacement(const fs::path& path)
+      : path_(fs::is_symlink(path) ? fs::weakly_canonical(path) : path),
+        fresh_(Beside(path_, "new")),
+        earlier_(Beside(path_, "old")) {}
+  Replacement(const Replacement&) = delete;
+  Replacement& operator=(const Replacement&) = delete;
+  ~Replacement() {
+    std::error_code ignored;
+    if (!kept_ && placed_) fs::remove(path_, ignored);
+    if (!kept_ && displaced_) fs::rename(earlier_, path_, ignored);
+    if (kept_) fs::remove(earlier_, ignored);
+    fs::remove(fresh_, ignored);
+  }
+
+  void Write(std::string_view contents) const {
+    std::error_code error;
+    if (fs::exists(path_, error) && !fs::is_regular_file(path_, error)) {
+      Fail(Fault::kInvalid, "cannot write ", path_.string(), ": it is not a regular file");
+    }
+    if (path_.has_parent_path()) fs::create_directories(path_.parent_path(), error);
+    Require(error, "write", path_);
+    Require(TryWrite(fresh_, contents), "write", path_);
+  }
+
+  void Place() {
+    std::error_code error;
+    fs::rename(path_, earlier_, error);
+    displaced_ = !error;
+    if (displaced_ || error == std::errc::no_such_file_or_directory) fs::rename(fresh_, path_, error);
+    Require(error, "replace", path_);
+    placed_ = true;
+  }
+
+  void Keep() { kept_ = true; }
+
+ private:
+  static fs::path Beside(const fs::path& path, std::string_view role) {
+    return path.parent_path() / Cat(".", path.filename().string(), ".", getpid(), ".", role);
+  }
+
+  fs::path path_;
+  fs::path fresh_;
+  fs::path earlier_;
+  bool displaced_ = false;
+  bool placed_ = false;
+  bool kept_ = false;
+};
+
+}  // namespace
+
+std::string ReadFile(const fs::path& path) {
+  const File file(std::fopen(path.c_str(), "rb"));
+  if (!file) Require(LastError(), "read", path);
+  std::string contents;
+  std::error_code unknown_size;
+  if (const auto size = fs::file_size(path, unknown_size); !unknown_size) contents.reserve(size);
+  std::array<char, 1 << 16> block{};
+  while (!std::feof(file.get())) {
+    contents.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
+    if (std::ferror(file.get())) Require(LastError(), "read", path);
+  }
+  return contents;
+}
+
+void WriteFile(const fs::path& path, std::string_view contents) {
+  Require(TryWrite(path, contents), "write", path);
+}
+
+void ReplaceFiles(const std::vector<NewFile>& files) {
+  const DeferredInterrupts deferred;
+  std::vector<std::unique_ptr<Replacement>> replacements;
+  for (const NewFile& file : files) {
+    replacements.emplace_back(std::make_unique<Replacement>(file.path))->Write(file.contents);
+  }
+  std::ranges::for_each(replacements, &Replacement::Place);
+  std::ranges::for_each(replacements, &Replacement::Keep);
+}
+
+TemporaryFolder::TemporaryFolder() {
+  std::error_code error;
+  std::string pattern = fs::absolute(fs::temp_directory_path(error) / "onnxcc-XXXXXX").string();
+  Require(error, "use", "$TMPDIR");
+  if (mkdtemp(pattern.data()) == nullptr) Require(LastError(), "create", pattern);
+  path_ = pattern;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+}  // namespace onnxcc

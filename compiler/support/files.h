@@ -1,0 +1,39 @@
+// Reading and writing whole files. Failures are Fault::kInvalid, and name the file and the reason.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace onnxcc {
+
+std::string ReadFile(const std::filesystem::path& path);
+
+// For scratch files. What the user keeps goes through ReplaceFiles().
+void WriteFile(const std::filesystem::path& path, std::string_view contents);
+
+struct NewFile {
+  std::filesystem::path path;
+  std::string_view contents;
+};
+
+// Writes all of the files or none: after a failure or an interrupt the earlier ones are as they were.
+// Creates missing folders.
+void ReplaceFiles(const std::vector<NewFile>& files);
+
+// A new private folder, removed with its contents.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+}  // namespace onnxcc

@@ -1,0 +1,127 @@
+#include "support/process.h"
+
+#include <absl/strings/str_split.h>
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "support/error.h"
+
+namespace onnxcc {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kSignalled = 128;
+constexpr int kCannotExecute = 126;
+constexpr size_t kLongestQuotation = 4000;
+
+bool IsExecutable(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
+}
+
+// In the child of a fork, where only async-signal-safe calls are allowed.
+[[noreturn]] void Become(const char* program, char* const* arguments, const char* folder, int output) {
+  const int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+  if (dup2(nothing, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
+      dup2(output, STDERR_FILENO) >= 0 && (*folder == '\0' || chdir(folder) == 0)) {
+    execv(program, arguments);
+  }
+  _exit(kCannotExecute);
+}
+
+std::string ReadToEnd(int descriptor) {
+  std::string text;
+  std::array<char, 4096> block{};
+  for (ssize_t count = 0; (count = read(descriptor, block.data(), block.size())) != 0;) {
+    if (count > 0) text.append(block.data(), count);
+    if (count < 0 && errno != EINTR) break;
+  }
+  return text;
+}
+
+std::string Ending(int status) {
+  if (status == kCannotExecute) return "could not be run on this machine";
+  if (status > kSignalled) return Cat("was ended by a signal (", strsignal(status - kSignalled), ")");
+  return Cat("failed with status ", status);
+}
+
+}  // namespace
+
+Command SplitCommand(std::string_view text) {
+  Command words;
+  bool in_word = false;
+  char quote = 0;
+  for (const char c : text) {
+    const bool separates = quote == 0 && (c == ' ' || c == '\t' || c == '\n');
+    if (!separates && !in_word) words.emplace_back();
+    in_word = !separates;
+    if (quote == 0 && (c == '"' || c == '\'')) {
+      quote = c;
+    } else if (quote == c) {
+      quote = 0;
+    } else if (in_word) {
+      words.back() += c;
+    }
+  }
+  if (quote != 0) Fail(Fault::kUsage, "a quote is not closed in: ", text);
+  return words;
+}
+
+std::optional<fs::path> FindProgram(const std::string& name) {
+  if (name.find('/') != std::string::npos) {
+    return IsExecutable(name) ? std::optional(fs::absolute(name)) : std::nullopt;
+  }
+  const char* search = std::getenv("PATH");
+  for (const auto folder : absl::StrSplit(search != nullptr ? search : "/usr/bin:/bin", ':')) {
+    const fs::path path = fs::path(std::string(folder)) / name;
+    if (IsExecutable(path)) return fs::absolute(path);
+  }
+  return std::nullopt;
+}
+
+Finished RunProcess(const Command& command, const fs::path& folder) {
+  ONNXCC_CHECK(!command.empty());
+  const std::optional<fs::path> program = FindProgram(command[0]);
+  if (!program) Fail(Fault::kTool, "cannot find the program '", command[0], "'");
+  Command words = command;
+  words[0] = program->string();
+  std::vector<char*> arguments;
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  std::array<int, 2> ends{};
+  if (pipe(ends.data()) != 0) Fail(Fault::kTool, "cannot start ", command[0], ": ", std::strerror(errno));
+  for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
+  const pid_t child = fork();
+  if (child == 0) Become(program->c_str(), arguments.data(), folder.c_str(), ends[1]);
+  const int reason = errno;
+  close(ends[1]);
+  Finished finished{.output = ReadToEnd(ends[0])};
+  close(ends[0]);
+  if (child < 0) Fail(Fault::kTool, "cannot start ", command[0], ": ", std::strerror(reason));
+
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0) {
+    if (errno != EINTR) Fail(Fault::kTool, "cannot wait for ", command[0], ": ", std::strerror(errno));
+  }
+  finished.status = WIFEXITED(status) ? WEXITSTATUS(status) : kSignalled + WTERMSIG(status);
+  return finished;
+}
+
+std::string RunTool(const Command& command, const fs::path& folder) {
+  Finished finished = RunProcess(command, folder);
+  if (finished.status != 0) {
+    Fail(Fault::kTool, command[0], " ", Ending(finished.status), "\n  ", Join(command, " "), "\n",
+         finished.output.substr(0, kLongestQuotation));
+  }
+  return std::move(finished.output);
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,25 @@
+/* What the test program needs from the machine that runs it: host.c and cortex_m.c each supply it. */
+#ifndef ONNXCC_BOARD_H
+#define ONNXCC_BOARD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* The two files that onnxcc and the program exchange. A failure ends the program. */
+void board_read(void* to, size_t bytes);
+void board_write(const void* from, size_t bytes);
+
+/* Nanoseconds on a host, ticks of a counter on a microcontroller. */
+uint64_t board_clock(void);
+
+/* The ticks that a loop of this many instructions takes, or 0 where instructions are not counted. */
+uint64_t board_calibrate(uint32_t instructions);
+
+/* The deepest use of the stack below the caller, between the two calls; 0 where it is not measured. */
+void board_stack_mark(void);
+uint32_t board_stack_depth(void);
+
+/* The test program, which the board's start-up calls. */
+void harness(void);
+
+#endif
