@@ -24,6 +24,7 @@ class NeedsConstant : public Error {
 // The elements of `x`, or NeedsConstant. `what` names it in the message: "the axes".
 Tensor KnownTensor(Value x, std::string_view what);
 Ints KnownInts(Value x, std::string_view what);
+std::optional<Tensor> TryKnownTensor(Value x);
 
 // The elements of a small tensor as expressions over constants and run-time sizes, if they are that.
 // Integers come as kIndex, saturated at kIndexLimit.

@@ -1,0 +1,40 @@
+#include "ops/families.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace onnxcc {
+namespace {
+
+Operators JoinFamilies() {
+  const std::vector<Operators> families = {
+      // Arithmetic and movement.
+
+      // Layers of neural networks.
+
+      // Sorting, sampling and signals.
+
+      // Quantisation and other domains.
+  };
+  Operators all;
+  for (const Operators& family : families) all.insert(all.end(), family.begin(), family.end());
+  std::ranges::sort(all, {}, [](const Operator& op) { return std::tuple(op.name, op.since); });
+  return all;
+}
+
+}  // namespace
+
+const Operators& AllOperators() {
+  static const Operators kAll = JoinFamilies();
+  return kAll;
+}
+
+const Operator* FindOperator(std::string_view name, int version) {
+  const Operator* found = nullptr;
+  for (const Operator& op : std::ranges::equal_range(AllOperators(), name, {}, &Operator::name)) {
+    if (op.since <= version) found = &op;
+  }
+  return found;
+}
+
+}  // namespace onnxcc

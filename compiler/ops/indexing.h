@@ -1,0 +1,19 @@
+// Positions that come from the data.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace onnxcc {
+
+// `indices` into an axis of `extent`, with negative ones counted from its end. One that is out of range
+// stops the run with kIndex.
+Value CheckedIndices(Value indices, const Expr& extent);
+
+// As ONNX's operators.
+Value Gather(Value data, Value indices, int64_t axis);
+Value GatherElements(Value data, Value indices, int64_t axis);
+
+// The positions at which `mask`, a bool vector, holds: an i64 vector whose length is a run-time size.
+Value TruePositions(Value mask);
+
+}  // namespace onnxcc

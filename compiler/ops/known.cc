@@ -1,0 +1,170 @@
+// Exporters compute shapes with tensors: Shape, Gather, Concat, Mul, Where. Asking for one element of such
+// a tensor at constant indices and inlining its producers leaves an expression over the run-time sizes.
+#include "ops/known.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "ir/evaluate.h"
+#include "ir/rewrite.h"
+#include "ir/shape.h"
+
+namespace onnxcc {
+namespace {
+
+// Shapes are short and their arithmetic is shallow. Past these limits a value is data.
+constexpr int64_t kMostElements = 4096;
+constexpr int64_t kMostTerms = 64;
+constexpr int kMostDepth = 256;
+constexpr size_t kMostVisits = 1 << 16;
+
+class Inliner {
+ public:
+  // The element at constant indices. What is not known of it remains as loads.
+  Expr Element(Value x, const Ints& at) {
+    const auto key = std::tuple(x.node->serial, x.result, at);
+    if (const auto found = elements_.find(key); found != elements_.end()) return found->second;
+    const Indices indices = ToShape(at);
+    Expr element;
+    if (depth_ < kMostDepth && elements_.size() < kMostVisits && Proven(InBounds(indices, x.shape()))) {
+      ++depth_;
+      element = Define(x, indices);
+      --depth_;
+    }
+    if (!element.defined() || element.Contains(Op::kLoad)) element = x(indices);
+    return elements_[key] = element;
+  }
+
+ private:
+  Expr Define(Value x, const Indices& at) {
+    const Node& node = *x.node;
+    if (const auto* compute = node.As<ComputeOp>()) {
+      if (!compute->term.defined()) return Resolve(ElementOf(node, at));
+      const std::optional<Ints> window = StaticDims(compute->window);
+      if (window && ElementCount(*window) <= kMostTerms) return Unroll(x, *compute, at);
+    }
+    if (node.As<ReshapeOp>()) return Resolve(ElementOf(node, at));
+    if (const auto* concat = node.As<ConcatOp>()) return FromPart(node.inputs, concat->axis, at);
+    if (node.As<CheckOp>())
+      return Proven(Resolve(node.inputs[1](Indices{}))) ? Resolve(node.inputs[0](at)) : Expr();
+    return Evaluated(x, at);
+  }
+
+  Expr Resolve(const Expr& formula) {
+    return Transform(formula, [&](const Expr& e) {
+      const std::optional<Ints> at = e.Is(Op::kLoad) ? StaticDims(e.operands()) : std::nullopt;
+      return at ? Element(e.tensor(), *at) : e;
+    });
+  }
+
+  Expr Unroll(Value x, const ComputeOp& compute, const Indices& at) {
+    const Indices axes = Joined(Axes(x.shape()), Axes(compute.window, x.rank()));
+    const DType type = ArithmeticType(compute.term.dtype());
+    Expr total = Identity(compute.reducer, type);
+    for (int64_t k = 0; k < *Product(compute.window).AsInt(); ++k) {
+      const Expr term = Resolve(Substitute(compute.term, axes, Joined(at, Unflatten(k, compute.window))));
+      if (term.Contains(Op::kLoad)) return {};
+      total = Combine(compute.reducer, total, Cast(type, term));
+    }
+    return Resolve(Transform(Substitute(compute.result, Axes(x.shape()), at), [&](const Expr& e) {
+      return e.Is(Op::kAccumulator) ? Cast(e.dtype(), total) : e;
+    }));
+  }
+
+  Expr FromPart(const Values& parts, int axis, Indices at) {
+    for (const Value part : parts) {
+      if (Proven(at[axis] < part.dim(axis))) return Resolve(part(at));
+      if (!part.dim(axis).AsInt()) break;
+      at[axis] = at[axis] - part.dim(axis);
+    }
+    return {};
+  }
+
+  Expr Evaluated(Value x, const Indices& at) {
+    const auto [entry, added] = tensors_.try_emplace({x.node->serial, x.result});
+    if (added) entry->second = TryEvaluate(x);
+    const std::optional<Tensor>& tensor = entry->second;
+    if (!tensor) return {};
+    return ConstBits(x.dtype(), tensor->At(*Flatten(at, ToShape(tensor->dims())).AsInt()));
+  }
+
+  std::map<std::tuple<int64_t, int, Ints>, Expr> elements_;
+  std::map<std::pair<int64_t, int>, std::optional<Tensor>> tensors_;
+  int depth_ = 0;
+};
+
+// The elements of `x` in its own type, if they load nothing.
+std::optional<Exprs> InlinedElements(Value x) {
+  const std::optional<Ints> dims = StaticDims(x.shape());
+  if (!dims || ElementCount(*dims) > kMostElements) return std::nullopt;
+  Inliner inliner;
+  Exprs elements;
+  for (int64_t k = 0; k < ElementCount(*dims); ++k) {
+    elements.push_back(inliner.Element(x, *StaticDims(Unflatten(k, x.shape()))));
+    if (elements.back().Contains(Op::kLoad)) return std::nullopt;
+  }
+  return elements;
+}
+
+Values ParametersBehind(Value value) {
+  Values parameters;
+  std::set<const Node*> seen;
+  for (Values pending = {value}; !pending.empty();) {
+    const Node* node = pending.back().node;
+    pending.pop_back();
+    if (!seen.insert(node).second) continue;
+    if (node->As<ParameterOp>()) parameters.push_back(node->value());
+    pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+  }
+  std::ranges::sort(parameters, {}, [](Value parameter) { return parameter.node->serial; });
+  return parameters;
+}
+
+}  // namespace
+
+NeedsConstant::NeedsConstant(Value value, std::string_view what)
+    : Error(Fault::kUnsupported, Cat(what, " must be known when compiling")),
+      parameters_(ParametersBehind(value)) {}
+
+std::optional<Tensor> TryKnownTensor(Value x) {
+  if (const Tensor* constant = ConstantOf(x)) return *constant;
+  const std::optional<Exprs> elements = InlinedElements(x);
+  if (!elements || !std::ranges::all_of(*elements, [](const Expr& e) { return e.Is(Op::kConst); })) {
+    return TryEvaluate(x);
+  }
+  Tensor tensor(x.dtype(), *StaticDims(x.shape()));
+  for (int64_t k = 0; k < tensor.size(); ++k) tensor.Set(k, (*elements)[k].payload());
+  return tensor;
+}
+
+Tensor KnownTensor(Value x, std::string_view what) {
+  std::optional<Tensor> tensor = TryKnownTensor(x);
+  if (!tensor) throw NeedsConstant(x, what);
+  return *std::move(tensor);
+}
+
+Ints KnownInts(Value x, std::string_view what) { return KnownTensor(x, what).ToInts(); }
+
+std::optional<Exprs> TryKnownElements(Value x) {
+  std::optional<Exprs> elements = InlinedElements(x);
+  if (!elements) {
+    const std::optional<Tensor> tensor = TryEvaluate(x);
+    if (!tensor) return std::nullopt;
+    elements.emplace();
+    for (int64_t k = 0; k < tensor->size(); ++k) elements->push_back(ConstBits(x.dtype(), tensor->At(k)));
+  }
+  if (IsInteger(x.dtype())) {
+    for (Expr& element : *elements) element = Cast(DType::kIndex, element);
+  }
+  return elements;
+}
+
+Exprs KnownElements(Value x, std::string_view what) {
+  std::optional<Exprs> elements = TryKnownElements(x);
+  if (!elements) throw NeedsConstant(x, what);
+  return *std::move(elements);
+}
+
+}  // namespace onnxcc

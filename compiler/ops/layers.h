@@ -1,0 +1,39 @@
+// Layers that quantised and fused operators are built from. Images are [N, C, spatial...].
+#pragma once
+
+#include "ops/operator.h"
+
+namespace onnxcc {
+
+// With the attributes of ONNX's operator of the same name. The operands have one type, any arithmetic one.
+Value Conv(const OnnxNode& node, Value x, Value w);
+Value MaxPool(const OnnxNode& node, Value x);
+Value AveragePool(const OnnxNode& node, Value x);
+Value GlobalAveragePool(Value x);
+// Reads `transA`, `transB`, `alpha` and `beta`. `c` may be undefined.
+Value Gemm(const OnnxNode& node, Value a, Value b, Value c);
+
+// A vector with an element for each channel of `image`, shaped so that it broadcasts against it.
+Value PerChannel(Value vector, Value image);
+// `bias` has an element for each channel, or is undefined.
+Value AddBias(Value image, Value bias);
+
+struct Normalized {
+  Value y;
+  Value mean;  // These two keep the reduced axes.
+  Value inverse_deviation;
+};
+// Over the axes from `axis` on. `bias` may be undefined.
+Normalized LayerNorm(Value x, Value scale, Value bias, int64_t axis, double epsilon);
+// Likewise, but nothing is subtracted, and `mean` is undefined.
+Normalized RmsNorm(Value x, Value scale, int64_t axis, double epsilon);
+
+Expr Gelu(const Expr& x);
+Expr TanhGelu(const Expr& x);
+Expr LeakyRelu(const Expr& x, const Expr& slope);
+Expr HardSigmoid(const Expr& x, double alpha, double beta);
+Expr Elu(const Expr& x, double alpha);
+Expr Softplus(const Expr& x);
+Value LogSoftmax(Value x, const Ints& axes);
+
+}  // namespace onnxcc
