@@ -7,6 +7,7 @@ function(onnxcc_layer name)
 endfunction()
 
 onnxcc_layer(support absl::strings absl::str_format absl::flat_hash_map absl::flat_hash_set)
+onnxcc_layer(memory onnxcc_support)
 onnxcc_embed_runtime(onnxcc_support)
 onnxcc_layer(ir onnxcc_support)
 onnxcc_layer(ops onnxcc_ir)

@@ -26,7 +26,7 @@ struct Block {
 struct ArenaPlan {
   std::vector<int64_t> offsets;
   int64_t bytes = 0;
-  int64_t lower_bound = 0;  // What the fullest step needs.
+  int64_t lower_bound = 0;  // What the fullest step needs, or a chain of overlaps whose leads add up.
   int peak_step = 0;
 };
 
