@@ -12,5 +12,13 @@ namespace onnxcc {
 // Sorting, sampling and signals.
 
 // Quantisation and other domains.
+Operators QuantizedOperators();
+Operators QLinearOperators();
+Operators QuantizedWeightOperators();
+Operators FusedOperators();
+Operators MlOperators();
+Operators EncoderOperators();
+Operators SvmOperators();
+Operators TreeOperators();
 
 }  // namespace onnxcc

@@ -1,0 +1,145 @@
+// The float operators that ONNX Runtime's optimiser leaves in saved models. They are taken apart here, and
+// the passes fuse them again.
+#include "ops/fused.h"
+
+#include <algorithm>
+
+#include "ops/checks.h"
+#include "ops/families.h"
+#include "ops/indexing.h"
+#include "ops/layers.h"
+
+namespace onnxcc {
+namespace {
+
+// The operator that `activation` names, with its parameters.
+Value Activated(const OnnxNode& node, Value y, Floats parameters) {
+  const std::string name = node.String("activation", "");
+  const auto parameter = [&](size_t k) {
+    if (k >= parameters.size()) Invalid("the activation ", name, " lacks a parameter");
+    return parameters[k];
+  };
+  return Map(y, [&](const Expr& x) {
+    const Expr zero = Const(x.dtype(), 0);
+    if (name.empty()) return x;
+    if (name == "Relu") return Max(zero, x);
+    if (name == "Tanh") return Tanh(x);
+    if (name == "Sigmoid") return Sigmoid(x);
+    if (name == "Softplus") return Softplus(x);
+    if (name == "Softsign") return x / (1.0 + Abs(x));
+    if (name == "HardSwish") return x * HardSigmoid(x, 1.0 / 6, 0.5);
+    if (name == "LeakyRelu") return LeakyRelu(x, parameter(0));
+    if (name == "Elu") return Elu(x, parameter(0));
+    if (name == "ThresholdedRelu") return Select(x > parameter(0), x, zero);
+    if (name == "Clip") return Clamp(x, parameter(0), parameter(1));
+    if (name == "HardSigmoid") return HardSigmoid(x, parameter(0), parameter(1));
+    if (name == "ScaledTanh") return Tanh(x * parameter(1)) * parameter(0);
+    if (name == "ParametricSoftplus") return Softplus(x * parameter(1)) * parameter(0);
+    if (name == "Selu") return Elu(x, parameter(0)) * parameter(2);
+    Unsupported("the fused activation ", name, " is not known");
+  });
+}
+
+Outputs FusedConv(const OnnxNode& node) {
+  const Value y = AddBias(Conv(node, ExpectFloat(node[0]), node[1]), node.Optional(2));
+  return Activated(node, PlusOptional(y, node, 3), node.FloatList("activation_params"));
+}
+
+Outputs FusedGemm(const OnnxNode& node) {
+  return Activated(node, Gemm(node, ExpectFloat(node[0]), node[1], node.Optional(2)),
+                   {node.Float("activation_alpha", 0), node.Float("activation_beta", 0),
+                    node.Float("activation_gamma", 0)});
+}
+
+Outputs FusedMatMul(const OnnxNode& node) {
+  const auto operand = [&](size_t k, const std::string& letter) {
+    const Value x = ExpectFloat(node[k]);
+    const bool rows_first = node.Flag("transBatch" + letter);
+    const bool transposed = node.Flag("trans" + letter);
+    if (x.rank() < 2) return x;
+    Ints order = Iota(0, x.rank());
+    if (rows_first) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+    if (transposed) std::swap(order[x.rank() - 2], order.back());
+    return Transpose(x, order);
+  };
+  const Value a = operand(0, "A");
+  return MatMul(a, operand(1, "B")) * node.Float("alpha", 1);
+}
+
+Outputs BiasGelu(const OnnxNode& node) { return Map(PlusOptional(ExpectFloat(node[0]), node, 1), Gelu); }
+Outputs FastGelu(const OnnxNode& node) { return Map(PlusOptional(ExpectFloat(node[0]), node, 1), TanhGelu); }
+
+Outputs QuickGelu(const OnnxNode& node) {
+  const double alpha = node.Float("alpha", 1.702);
+  return Map(ExpectFloat(node[0]), [&](const Expr& x) { return x * Sigmoid(x * alpha); });
+}
+
+constexpr double kBertEpsilon = 1e-12;
+
+Value SkipSum(const OnnxNode& node, size_t bias) { return PlusOptional(node[0] + node[1], node, bias); }
+
+Outputs SkipLayerNormalization(const OnnxNode& node) {
+  const Value sum = SkipSum(node, 4);
+  const Normalized n = LayerNorm(sum, node[2], node.Optional(3), -1, node.Float("epsilon", kBertEpsilon));
+  return {n.y, n.mean, n.inverse_deviation, sum};
+}
+
+Outputs SkipSimplifiedLayerNormalization(const OnnxNode& node) {
+  const Value sum = SkipSum(node, 3);
+  const Normalized n = RmsNorm(sum, node[2], -1, node.Float("epsilon", kBertEpsilon));
+  return {n.y, Full(n.inverse_deviation.shape(), Const(sum.dtype(), 0)), n.inverse_deviation, sum};
+}
+
+Outputs SimplifiedLayerNormalization(const OnnxNode& node) {
+  node.Int("stash_type", 1);  // Sums are never narrower than f32.
+  const Normalized n = RmsNorm(node[0], node[1], node.Int("axis", -1), node.Float("epsilon", 1e-5));
+  return {n.y, n.inverse_deviation};
+}
+
+Outputs EmbedLayerNormalization(const OnnxNode& node) {
+  return EmbedLayerNorm(node, {node[0], node[2], node[3], node[5], node[6], node.Optional(4),
+                               node.Optional(1), node.Optional(8)});
+}
+
+}  // namespace
+
+Value PlusOptional(Value x, const OnnxNode& node, size_t k) { return node.Has(k) ? x + node[k] : x; }
+
+Outputs EmbedLayerNorm(const OnnxNode& node, const Embedding& embedding) {
+  node.Int("mask_index_type", 1);  // Tells whether the second output is wanted.
+  ExpectRank(embedding.ids, 2, "input_ids");
+  const Shape& shape = embedding.ids.shape();
+  const Value positions = embedding.position_ids.defined()
+                              ? embedding.position_ids
+                              : Compute({shape[1]}, [](const Indices& i) { return i[0]; });
+  Value sum = Gather(embedding.words, embedding.ids, 0);
+  sum = sum + Gather(embedding.positions, positions, 0);
+  if (embedding.segments.defined() && embedding.segment_ids.defined()) {
+    sum = sum + Gather(embedding.segments, embedding.segment_ids, 0);
+  }
+  const Value mask =
+      node.Has(7) ? RequireShape(node[7], shape, "the mask") : Full(shape, Const(DType::kI32, 0));
+  const Value present = Map(ExpectInteger(mask), [](const Expr& m) { return Cast(DType::kI32, Eq(m, 1)); });
+  return {LayerNorm(sum, embedding.scale, embedding.bias, -1, node.Float("epsilon", kBertEpsilon)).y,
+          Reduce(Reducer::kSum, present, {1}, kDropDims), sum};
+}
+
+Operators FusedOperators() {
+  constexpr auto kWidened = Operator::kWidened;
+  return {
+      {"SimplifiedLayerNormalization", 1, SimplifiedLayerNormalization, kWidened},
+      {"com.microsoft.BiasGelu", 1, BiasGelu, kWidened},
+      {"com.microsoft.EmbedLayerNormalization", 1, EmbedLayerNormalization, kWidened},
+      {"com.microsoft.FastGelu", 1, FastGelu, kWidened},
+      {"com.microsoft.FusedConv", 1, FusedConv, kWidened},
+      {"com.microsoft.FusedGemm", 1, FusedGemm, kWidened},
+      {"com.microsoft.FusedMatMul", 1, FusedMatMul, kWidened},
+      {"com.microsoft.Gelu", 1, BiasGelu, kWidened},
+      {"com.microsoft.QuickGelu", 1, QuickGelu, kWidened},
+      {"com.microsoft.SkipLayerNormalization", 1, SkipLayerNormalization, kWidened},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", 1, SkipSimplifiedLayerNormalization, kWidened},
+      {"com.microsoft.TransposeMatMul", 1, FusedMatMul, kWidened},
+  };
+}
+
+}  // namespace onnxcc
