@@ -10,6 +10,9 @@ namespace onnxcc {
 // Layers of neural networks.
 
 // Sorting, sampling and signals.
+Operators RecurrentOperators();
+Operators AttentionOperators();
+Operators FusedAttentionOperators();
 
 // Quantisation and other domains.
 Operators QuantizedOperators();

@@ -1,0 +1,253 @@
+// Attention and its relatives in the standard domains.
+#include "ops/attention.h"
+
+#include "ops/families.h"
+#include "ops/operand.h"
+
+namespace onnxcc {
+namespace {
+
+// A sum over [batch, heads, ...] whose term also sees which of `shared` heads its own head uses. The groups
+// get an axis of their own, which keeps the loads affine.
+Value SumByGroup(const Shape& shape, const Expr& shared, const Expr& length,
+                 const std::function<Expr(const Indices& i, const Expr& shared_head, const Expr& r)>& term) {
+  if (shared == shape[1]) {
+    return Sum(shape, {length}, [&](const Indices& i, const Indices& r) { return term(i, i[1], r[0]); });
+  }
+  const Expr group = shape[1] / shared;
+  const Value sum =
+      Sum(Inserted(With(shape, 1, shared), 2, group), {length}, [&](const Indices& i, const Indices& r) {
+        return term(With(Without(i, 2), 1, i[1] * group + i[2]), i[1], r[0]);
+      });
+  return Reshape(sum, shape);
+}
+
+Value RequireGroups(Value x, const Expr& heads) {
+  return Require(x, x.dim(1) > 0 && Eq(heads % x.dim(1), 0), heads, " heads cannot share ", x.dim(1));
+}
+
+Expr InverseRoot(DType type, const Expr& size) { return 1 / Sqrt(Cast(type, size)); }
+
+std::optional<double> ScaleAttribute(const OnnxNode& node) {
+  return node.HasAttribute("scale") ? std::optional(node.Float("scale")) : std::nullopt;
+}
+
+// Never narrower than f32.
+DType SoftmaxType(const OnnxNode& node, DType fallback) {
+  const DType type = node.Type("softmax_precision", fallback);
+  if (!IsFloat(type)) Invalid("softmax_precision must be a floating-point type");
+  return ArithmeticType(type);
+}
+
+// Input k with an axis of heads, which it may have already.
+Value Headed(const OnnxNode& node, size_t k, std::string_view count) {
+  const Value x = ExpectFloat(node[k]);
+  if (x.rank() != 4) return SplitHeads(x, CountAttribute(node, count));
+  if (!node.HasAttribute(count)) return x;
+  return Require(x, Eq(x.dim(1), CountAttribute(node, count)), count, " does not fit ", ShapeText(x.shape()));
+}
+
+// The keys beyond the end of a short mask are hidden.
+Value ApplyMask(const OnnxNode& node, Value scores, Value mask) {
+  ExpectMinRank(mask, 1, "the mask");
+  const Expr keys = scores.dim(3);
+  const Expr covered = node.version < 24 && mask.dim(-1).AsInt() == 1 ? keys : mask.dim(-1);
+  mask = Require(mask, covered <= keys, "the mask is longer than the keys");
+  mask = BroadcastTo(mask, With(scores.shape(), 3, covered));
+  if (mask.dtype() == DType::kBool) return Masked(scores, mask);
+  const Value sum =
+      Compute(scores.shape(), [&](const Indices& i) { return scores(i) + Cast(scores.dtype(), mask(i)); });
+  return Masked(sum, [&](const Indices& i) { return i[3] < covered; });
+}
+
+Outputs Attention(const OnnxNode& node) {
+  enum Input : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCounts };
+  if (node.Has(kPastKey) != node.Has(kPastValue)) Invalid("past_key and past_value go together");
+  const Value query = Headed(node, kQuery, "q_num_heads");
+  const Value key = AfterPast(node.Optional(kPastKey), Headed(node, kKey, "kv_num_heads"));
+  const Value value = AfterPast(node.Optional(kPastValue), Headed(node, kValue, "kv_num_heads"));
+
+  const Value raw = Scores(query, key, ScaleAttribute(node));
+  const Value capped = SoftCap(raw, node.Float("softcap", 0));
+  Value masked = node.Has(kMask) ? ApplyMask(node, capped, node[kMask]) : capped;
+  if (node.Flag("is_causal")) {
+    const Expr past = node.Has(kPastKey) ? node[kPastKey].dim(2) : 0;
+    masked = Masked(masked, [&](const Indices& i) { return i[3] <= past + i[2]; });
+  }
+  if (node.Has(kKeyCounts)) {
+    const Value counts = RequireShape(ExpectInteger(node[kKeyCounts]), {query.dim(0)}, "nonpad_kv_seqlen");
+    masked = Masked(masked, [&](const Indices& i) { return i[3] < Cast(DType::kIndex, counts(i[0])); });
+  }
+  const Value weights = Cast(raw.dtype(), Softmax(Cast(SoftmaxType(node, raw.dtype()), masked), {3}));
+  const Value y = Weighted(weights, Cast(raw.dtype(), value));
+
+  const Values stages = {raw, capped, masked, weights};
+  const int64_t shown = node.Int("qk_matmul_output_mode", 0);
+  if (shown < 0 || shown >= stages.size()) Invalid("qk_matmul_output_mode cannot be ", shown);
+  return {node[kQuery].rank() == 3 ? MergeHeads(y) : y, key, value, stages[shown]};
+}
+
+Outputs RotaryEmbedding(const OnnxNode& node) {
+  const Value x = Headed(node, 0, "num_heads");
+  const int64_t turned = CountAttribute(node, "rotary_embedding_dim", 0, 0);
+  const Expr pairs = (turned == 0 ? x.dim(3) : turned) / 2;
+  const auto angles = [&](size_t k) {
+    const Value table = Operand(node, k, node.Has(3) ? 2 : 3, "the cache");
+    return BroadcastTo(node.Has(3) ? AtPositions(table, node[3]) : table, {x.dim(0), x.dim(2), pairs});
+  };
+  const Value cos = angles(1);
+  const Value y = Rotate(x, cos, angles(2), node.Flag("interleaved"));
+  return node[0].rank() == 3 ? MergeHeads(y) : y;
+}
+
+// One token of linear attention: the state, [batch, heads, key size, value size], learns to map `key` to
+// `value`. `decay` and `rate` may be undefined.
+Value Remember(Value state, const Expr& t, Value key, Value value, Value decay, Value rate) {
+  if (decay.defined()) state = state * Unsqueeze(Pick(decay, 2, t), {3});
+  Value news = Pick(value, 2, t);
+  if (rate.defined()) {
+    const Value known = Sum(news.shape(), {state.dim(2)}, [&](const Indices& i, const Indices& r) {
+      return key(i[0], i[1], t, r[0]) * state(i[0], i[1], r[0], i[2]);
+    });
+    news = Pick(rate, 2, t) * (news - known);
+  }
+  return Compute(state.shape(), [&](const Indices& i) {
+    return state(i) + key(i[0], i[1], t, i[2]) * news(i[0], i[1], i[3]);
+  });
+}
+
+Outputs LinearAttention(const OnnxNode& node) {
+  enum Input : uint8_t { kQuery, kKey, kValue, kState, kDecay, kRate };
+  const std::string rule = node.Choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
+  if (node.Has(kDecay) != rule.starts_with("gated") || node.Has(kRate) != rule.ends_with("delta")) {
+    Invalid("the inputs decay and beta do not fit the update rule '", rule, "'");
+  }
+  node.Int("chunk_size", 0);  // A hint for parallel machines.
+  const int64_t heads = CountAttribute(node, "kv_num_heads");
+  const auto headed = [&](Input k, const Expr& count) {
+    const Value x = Operand(node, k, 3, "each input");
+    return SplitHeads(RequireShape(x, With(node[kQuery].shape(), 2, x.dim(2)), "an input"), count);
+  };
+  ExpectRank(node[kQuery], 3, "the query");
+  const Value query = headed(kQuery, CountAttribute(node, "q_num_heads"));
+  const Value key = RequireShape(headed(kKey, heads), With(query.shape(), 1, heads), "the key");
+  const Value value = headed(kValue, heads);
+  Value decay;
+  Value rate;
+  if (node.Has(kDecay)) decay = BroadcastTo(Map(headed(kDecay, heads), Exp), key.shape());
+  if (node.Has(kRate)) rate = BroadcastTo(Transpose(headed(kRate, 1), {0, 3, 2, 1}), With(key.shape(), 3, 1));
+
+  const DType type = query.dtype();
+  const Shape state_shape = {key.dim(0), heads, key.dim(3), value.dim(3)};
+  const Value past = node.Has(kState) ? RequireShape(ExpectFloat(node[kState]), state_shape, "past_state")
+                                      : Full(state_shape, Const(type, 0));
+  const Value blank = Full(With(query.shape(), 3, value.dim(3)), Const(type, 0));
+  const Values last =
+      Loop(query.dim(2), {Cast(type, past), blank}, [&](const Expr& t, const Values& carried) {
+        const Value state = Remember(carried[0], t, key, value, decay, rate);
+        const Value read = Weighted(Slice(query, 2, t, 1), state);
+        return Values{state, Update(carried[1], read.shape(), [&](const Indices& i) {
+                        return Write{With(i, 2, t), read(i)};
+                      })};
+      });
+  const double scale = node.Float("scale", 0);
+  return {MergeHeads(last[1] * (scale == 0 ? InverseRoot(type, key.dim(3)) : scale)),
+          Cast(past.dtype(), last[0])};
+}
+
+Outputs CausalConvWithState(const OnnxNode& node) {
+  const Value x = Operand(node, 0, 3, "the input");
+  const Expr taps = Operand(node, 1, 3, "the weight").dim(2);
+  const Value w = Require(ShapedOperand(node, 1, {x.dim(1), 1, taps}, "the weight"), taps > 0, "no weights");
+  const Value history = Concat({OperandOr(0, node, 3, With(x.shape(), 2, taps - 1), "past_state"), x}, 2);
+  Value y = Sum(x.shape(), {taps}, [&](const Indices& i, const Indices& r) {
+    return history(i[0], i[1], i[2] + r[0]) * w(i[1], 0, r[0]);
+  });
+  if (node.Has(2)) y = y + Unsqueeze(ShapedOperand(node, 2, {x.dim(1)}, "the bias"), {1});
+  if (node.Choice("activation", {"none", "silu", "swish"}) != "none") y = y * Map(y, Sigmoid);
+  return {y, Slice(history, 2, x.dim(2), taps - 1)};
+}
+
+}  // namespace
+
+Value SplitHeads(Value x, const Expr& heads) {
+  ExpectRank(x, 3, "a tensor of packed heads");
+  const Expr size = x.dim(2) / heads;
+  x = Require(x, Eq(size * heads, x.dim(2)), ShapeText(x.shape()), " does not split into ", heads, " heads");
+  return Compute({x.dim(0), heads, x.dim(1), size},
+                 [&](const Indices& i) { return x(i[0], i[2], i[1] * size + i[3]); });
+}
+
+Value MergeHeads(Value x) {
+  return Reshape(Transpose(x, {0, 2, 1, 3}), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
+}
+
+Value AfterPast(Value past, Value x) { return past.defined() ? Concat({past, x}, 2) : x; }
+
+Value Scores(Value query, Value key, std::optional<double> scale) {
+  ExpectSameType(query, key);
+  key = RequireShape(key, {query.dim(0), key.dim(1), key.dim(2), query.dim(3)}, "the key");
+  key = RequireGroups(key, query.dim(1));
+  const Value products = SumByGroup(With(query.shape(), 3, key.dim(2)), key.dim(1), key.dim(3),
+                                    [&](const Indices& i, const Expr& head, const Expr& r) {
+                                      return query(With(i, 3, r)) * key(i[0], head, i[3], r);
+                                    });
+  return products * (scale ? *scale : InverseRoot(query.dtype(), query.dim(3)));
+}
+
+Value SoftCap(Value scores, double cap) {
+  return cap > 0 ? Map(scores, [&](const Expr& x) { return Tanh(x / cap) * cap; }) : scores;
+}
+
+Value Masked(Value scores, const std::function<Expr(const Indices&)>& visible) {
+  return Compute(scores.shape(),
+                 [&](const Indices& i) { return Select(visible(i), scores(i), Lowest(scores.dtype())); });
+}
+
+Value Weighted(Value weights, Value value) {
+  ExpectSameType(weights, value);
+  value = RequireShape(value, {weights.dim(0), value.dim(1), weights.dim(3), value.dim(3)}, "the value");
+  value = RequireGroups(value, weights.dim(1));
+  return SumByGroup(With(weights.shape(), 3, value.dim(3)), value.dim(1), value.dim(2),
+                    [&](const Indices& i, const Expr& head, const Expr& r) {
+                      return weights(With(i, 3, r)) * value(i[0], head, r, i[3]);
+                    });
+}
+
+Value Rotate(Value x, Value cos, Value sin, bool interleaved) {
+  const Expr pairs = cos.dim(2);
+  x = Require(x, 2 * pairs <= x.dim(3), "a head of ", x.dim(3), " cannot turn ", pairs, " pairs");
+  // The last two axes are the pair and the side of it, in the order in which they lie.
+  const Shape rows = Part(x.shape(), 0, 3);
+  const Shape split = Joined(rows, interleaved ? Shape{pairs, 2} : Shape{2, pairs});
+  const Value turned = Compute(split, [&](const Indices& i) {
+    const Expr pair = i[interleaved ? 3 : 4];
+    const Expr side = i[interleaved ? 4 : 3];
+    const auto element = [&](const Expr& s) {
+      return x(i[0], i[1], i[2], interleaved ? 2 * pair + s : s * pairs + pair);
+    };
+    const Expr across = element(1 - side) * sin(i[0], i[2], pair);
+    return element(side) * cos(i[0], i[2], pair) + Select(Eq(side, 0), -across, across);
+  });
+  const Value front = Reshape(turned, Joined(rows, {2 * pairs}));
+  return front.shape() == x.shape() ? front
+                                    : Concat({front, Slice(x, 3, 2 * pairs, x.dim(3) - 2 * pairs)}, 3);
+}
+
+Value AtPositions(Value table, Value positions) {
+  ExpectRank(positions, 2, "position_ids");
+  positions = IndicesBelow(positions, table.dim(0));
+  return Compute(Joined(positions.shape(), {table.dim(1)}),
+                 [&](const Indices& i) { return table(positions(i[0], i[1]), i[2]); });
+}
+
+Operators AttentionOperators() {
+  return {
+      {"Attention", 23, Attention, Operator::kWidened},
+      {"CausalConvWithState", 27, CausalConvWithState, Operator::kWidened},
+      {"LinearAttention", 27, LinearAttention, Operator::kWidened},
+      {"RotaryEmbedding", 23, RotaryEmbedding, Operator::kWidened},
+  };
+}
+
+}  // namespace onnxcc
