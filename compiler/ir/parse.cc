@@ -58,7 +58,9 @@ class GraphParser {
     });
     in_.Expect("{");
     Values all;
-    while (!in_.Accept("return")) all.push_back(Statement().value());
+    while (!in_.Accept("return")) {
+      for (const Value value : Statement().values()) all.push_back(value);
+    }
     Graph graph = builder.Finish(all);
     graph.results.clear();
     while (in_.AtTensor()) {
@@ -74,14 +76,19 @@ class GraphParser {
   const Node& Statement() {
     std::vector<std::string> names;
     std::vector<TensorType> types;
-    do {
-      auto [name, type] = Declaration();
-      names.push_back(std::move(name));
-      types.push_back(std::move(type));
-    } while (in_.Accept(","));
-    in_.Expect("=");
     Values inputs;
-    Node::Kind kind = Kind(types[0], inputs);
+    Node::Kind kind;
+    if (Head("size", inputs, "as")) {
+      kind = SizeOp{SymbolDefinition()};
+    } else {
+      do {
+        auto [name, type] = Declaration();
+        names.push_back(std::move(name));
+        types.push_back(std::move(type));
+      } while (in_.Accept(","));
+      in_.Expect("=");
+      kind = Kind(types[0], inputs);
+    }
     scope_.extents.clear();
     scope_.accumulator = scope_.state = std::nullopt;
     const OriginScope origins(in_.Accept("from") ? OriginList() : Origins());
@@ -107,23 +114,24 @@ class GraphParser {
     return static_cast<int>(found - words);
   }
 
+  // Reads `word(inputs) next`, if that is what follows.
+  bool Head(std::string_view word, Values& inputs, std::string_view next = "") {
+    if (!in_.Accept(word)) return false;
+    in_.List("(", ")", [&] { inputs.push_back(expressions_.TensorName()); });
+    if (!next.empty()) in_.Expect(next);
+    return true;
+  }
+
   Node::Kind Kind(const TensorType& type, Values& inputs) {
-    const auto head = [&](std::string_view word, std::string_view next = "") {
-      if (!in_.Accept(word)) return false;
-      in_.List("(", ")", [&] { inputs.push_back(expressions_.TensorName()); });
-      if (!next.empty()) in_.Expect(next);
-      return true;
-    };
     if (in_.Accept("constant")) return ConstantBody(type);
-    if (head("reshape")) return ReshapeOp{};
-    if (head("concat", "axis")) return ConcatOp{static_cast<int>(in_.TakeInteger())};
-    if (head("update", "over")) return UpdateBody(type.dtype, inputs);
-    if (head("size", "as")) return SizeOp{SymbolDefinition()};
-    if (head("check", "else")) return CheckOp{static_cast<RunError>(OneOf(kRunErrorWords) + 1)};
-    if (head("if")) return IfBody();
-    if (head("loop", "for")) return LoopBodyOf(/*conditional=*/false);
-    if (head("while", "for")) return LoopBodyOf(/*conditional=*/true);
-    if (head("call")) return CallOp{in_.TakeString(), in_.Accept("scratch") ? in_.TakeInteger() : 0};
+    if (Head("reshape", inputs)) return ReshapeOp{};
+    if (Head("concat", inputs, "axis")) return ConcatOp{static_cast<int>(in_.TakeInteger())};
+    if (Head("update", inputs, "over")) return UpdateBody(type.dtype, inputs);
+    if (Head("check", inputs, "else")) return CheckOp{static_cast<RunError>(OneOf(kRunErrorWords) + 1)};
+    if (Head("if", inputs)) return IfBody();
+    if (Head("loop", inputs, "for")) return LoopBodyOf(/*conditional=*/false);
+    if (Head("while", inputs, "for")) return LoopBodyOf(/*conditional=*/true);
+    if (Head("call", inputs)) return CallOp{in_.TakeString(), in_.Accept("scratch") ? in_.TakeInteger() : 0};
     return ComputeBody(type);
   }
 

@@ -1,3 +1,4 @@
+#include <map>
 #include <sstream>
 #include <variant>
 
@@ -20,7 +21,8 @@ class GraphPrinter {
   std::string Run(const Graph& graph) {
     out_ << "graph ";
     Region(graph);
-    return Cat(sizes_.str(), out_.str(), "\n");
+    const auto declaration = [](const auto& size) { return size.second; };
+    return Cat(Join(sizes_, "", declaration), out_.str(), "\n");
   }
 
  private:
@@ -39,7 +41,8 @@ class GraphPrinter {
 
   // A symbol that no node has defined is one of the caller's sizes.
   std::string Use(const Expr& symbol) {
-    if (!symbols_.contains(symbol)) sizes_ << "size " << Define(symbol) << Range(symbol) << "\n";
+    if (!symbols_.contains(symbol))
+      sizes_[symbol.payload()] = Cat("size ", Define(symbol), Range(symbol), "\n");
     return symbols_[symbol];
   }
 
@@ -75,7 +78,7 @@ class GraphPrinter {
     for (const auto& node : graph.nodes) {
       if (node->As<ParameterOp>()) continue;
       NewLine();
-      out_ << Definitions(node->values()) << " = ";
+      if (!node->types.empty()) out_ << Definitions(node->values()) << " = ";
       std::visit([&](const auto& op) { Body(op, *node); }, node->kind);
       if (options_.origins && !node->origins.empty())
         out_ << " from " << Join(node->origins, ", ", OriginText);
@@ -165,7 +168,7 @@ class GraphPrinter {
   }
 
   const PrintOptions& options_;
-  std::ostringstream sizes_;
+  std::map<int64_t, std::string> sizes_;  // By age, which orders the terms of a polynomial.
   std::ostringstream out_;
   size_t depth_ = 0;
   int next_number_ = 0;

@@ -9,7 +9,7 @@
 //     %j: f32[N, 8] = concat(%a, %x) axis 1
 //     %u: f32[4] = update(%w) over [3] at [i0 + 1] put state[i0] + 1.0 when %c[]
 //     %l: i64[] = i64(%u[0])
-//     %s: i64[] = size(%l) as n in [0, 9]
+//     size(%l) as n in [0, 9]
 //     %k: f32[4] = check(%u, %c) else index
 //     %i: f32[4] = if(%c, %k) (%p: f32[4]) { return %p } else (%p: f32[4]) { return %p }
 //     %o: f32[4] = loop(%i) for k < n do (%p: f32[4]) { return %p }
@@ -40,7 +40,7 @@ inline constexpr PrintOptions kPrintEverything = {.most_elements = INT64_MAX};
 // Tensors are numbered in order, so equal graphs give equal text. Tilings are left out.
 std::string Print(const Graph& graph, const PrintOptions& options = {});
 
-// Keeps dead nodes. Refuses text that is malformed or whose graph does not verify.
+// Keeps dead tensors. Refuses text that is malformed or whose graph does not verify.
 Graph Parse(std::string_view text);
 
 }  // namespace onnxcc

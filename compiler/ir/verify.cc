@@ -87,9 +87,9 @@ class Verifier {
   }
 
   void ResultTypes() const {
-    Require(!node_->types.empty(), "it has no result");
-    Require(node_->types.size() == 1 || node_->As<IfOp>() || node_->As<LoopOp>() || node_->As<CallOp>(),
-            "it has several results");
+    const bool any_number = node_->As<IfOp>() || node_->As<LoopOp>() || node_->As<CallOp>();
+    Require(any_number || node_->types.size() == (node_->As<SizeOp>() ? 0 : 1), "it has ",
+            node_->types.size(), " results");
     for (const TensorType& type : node_->types) {
       Require(type.dtype != DType::kIndex, "a tensor cannot hold indices");
       Dimensions(type.shape);
