@@ -1,0 +1,324 @@
+#include "ir/evaluate.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <array>
+
+#include "ir/shape.h"
+
+namespace onnxcc {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+using Sizes = absl::flat_hash_map<Expr, int64_t>;
+
+constexpr int64_t kRowLength = 256;
+constexpr int64_t kLargestEvaluated = int64_t{1} << 28;  // Bytes, for TryEvaluate.
+
+void Advance(Ints& position, const Ints& dims) {
+  for (size_t axis = dims.size(); axis-- > 0 && ++position[axis] == dims[axis];) position[axis] = 0;
+}
+
+// Evaluates expressions at a row of points at a time, which spreads the cost of interpreting them.
+class RowMachine {
+ public:
+  using TensorOf = std::function<const Tensor*(const Expr& load)>;
+
+  RowMachine(const Exprs& roots, int64_t length, const Sizes& sizes, const TensorOf& tensor_of) {
+    const Exprs all = Subexpressions(roots);
+    storage_.resize(all.size() * length);
+    for (const Expr& e : all) {
+      Scalar* row = &storage_[rows_.size() * length];
+      rows_[e] = row;
+      if (e.Is(Op::kConst) || e.Is(Op::kSymbol)) {
+        ONNXCC_CHECK(e.Is(Op::kConst) || sizes.contains(e), e, " has no value");
+        std::fill_n(row, length, e.Is(Op::kConst) ? e.payload() : sizes.at(e));
+      } else if (e.Is(Op::kAxis)) {
+        axes_.emplace_back(e.payload(), row);
+      } else if (!e.Is(Op::kAccumulator)) {
+        Step& step = steps_.emplace_back(Step{e, row});
+        for (const Expr& operand : e.operands()) step.operands.push_back(rows_.at(operand));
+        if (e.Is(Op::kLoad) || e.Is(Op::kState)) step.tensor = tensor_of(e);
+      }
+    }
+  }
+
+  Scalar* Row(const Expr& e) { return rows_.at(e); }
+
+  // Gives points [begin, end) of the row this position along the axes from `first` on.
+  void Place(int64_t begin, int64_t end, int64_t first, const Ints& position) {
+    for (const auto& [number, row] : axes_) {
+      if (number >= first && number - first < std::ssize(position))
+        std::fill(row + begin, row + end, position[number - first]);
+    }
+  }
+
+  void Run(size_t count) {
+    for (const Step& step : steps_) {
+      if (step.tensor) {
+        Load(step, count);
+      } else {
+        Apply(step.e.op(), step.e.operand(0).dtype(), step.e.dtype(), step.operands, {step.row, count});
+      }
+    }
+  }
+
+ private:
+  struct Step {
+    Expr e;
+    Scalar* row;
+    std::vector<const Scalar*> operands;
+    const Tensor* tensor = nullptr;
+  };
+
+  static void Load(const Step& step, size_t count) {
+    const Ints& dims = step.tensor->dims();
+    for (size_t k = 0; k < count; ++k) {
+      uint64_t position = 0;
+      bool inside = true;
+      for (size_t axis = 0; axis < dims.size(); ++axis) {
+        const uint64_t index = step.operands[axis][k];
+        inside &= index < static_cast<uint64_t>(dims[axis]);
+        position = position * dims[axis] + index;
+      }
+      step.row[k] = inside ? step.tensor->At(static_cast<int64_t>(position)) : 0;
+    }
+  }
+
+  std::vector<Scalar> storage_;
+  absl::flat_hash_map<Expr, Scalar*> rows_;
+  std::vector<std::pair<int64_t, Scalar*>> axes_;
+  std::vector<Step> steps_;
+};
+
+class Evaluator {
+ public:
+  void BindSizes(const Graph& graph, const Tensors& inputs) {
+    for (size_t k = 0; k < inputs.size(); ++k) {
+      const Shape& shape = graph.parameters[k].shape();
+      for (size_t axis = 0; axis < shape.size() && axis < inputs[k].rank(); ++axis) {
+        if (shape[axis].Is(Op::kSymbol) && !sizes_.contains(shape[axis]))
+          Define(shape[axis], inputs[k].dims()[axis]);
+      }
+    }
+    for (size_t k = 0; k < inputs.size(); ++k) {
+      const Value parameter = graph.parameters[k];
+      if (inputs[k].dtype() == parameter.dtype() && inputs[k].dims() == Dims(parameter.shape())) continue;
+      Invalid("input ", k, " is ", inputs[k].dtype(), "[", Join(inputs[k].dims()), "], not ",
+              parameter.dtype(), ShapeText(parameter.shape()));
+    }
+  }
+
+  // A tensor is handed to its last reader, which may then write it in place.
+  Tensors Run(const Graph& graph, Tensors arguments) {
+    absl::flat_hash_map<Value, int> uses;
+    for (const auto& node : graph.nodes) {
+      for (Value input : node->inputs) ++uses[input];
+    }
+    for (Value result : graph.results) ++uses[result];
+    absl::flat_hash_map<Value, Tensor> known;
+    const auto define = [&](const Values& values, Tensors tensors) {
+      for (size_t k = 0; k < values.size(); ++k) known.emplace(values[k], std::move(tensors[k]));
+    };
+    const auto take = [&](const Values& values) {
+      Tensors tensors;
+      for (Value value : values) {
+        tensors.push_back(known.at(value));
+        if (--uses[value] == 0) known.erase(value);
+      }
+      return tensors;
+    };
+    define(graph.parameters, std::move(arguments));
+    for (const auto& node : graph.nodes) {
+      if (!node->As<ParameterOp>()) define(node->values(), Run(*node, take(node->inputs)));
+    }
+    return take(graph.results);
+  }
+
+  Tensors Run(const Node& node, Tensors inputs) {
+    if (const auto* op = node.As<ConstantOp>()) return {op->tensor};
+    if (const auto* op = node.As<ComputeOp>()) return {RunCompute(node, *op, inputs)};
+    if (const auto* op = node.As<ConcatOp>()) return {RunConcat(node, *op, inputs)};
+    if (const auto* op = node.As<UpdateOp>()) return {RunUpdate(node, *op, inputs)};
+    if (const auto* op = node.As<LoopOp>()) return RunLoop(*op, std::move(inputs));
+    if (node.As<ReshapeOp>()) return {inputs[0].Reshaped(Dims(node.types[0].shape))};
+    if (const auto* op = node.As<SizeOp>()) {
+      Define(op->symbol, inputs[0].At(0));
+      return {};
+    }
+    if (const auto* op = node.As<CheckOp>()) {
+      if (!inputs[1].At(0)) throw RunFailure(op->error);
+      return {inputs[0]};
+    }
+    if (const auto* op = node.As<IfOp>()) {
+      return Run(inputs[0].At(0) ? op->then_branch : op->else_branch, {inputs.begin() + 1, inputs.end()});
+    }
+    Unsupported("the evaluator cannot call ", std::get<CallOp>(node.kind).function);
+  }
+
+ private:
+  void Define(const Expr& symbol, int64_t value) {
+    if (!symbol.range().Contains({value, value})) throw RunFailure(RunError::kSize);
+    sizes_[symbol] = value;
+  }
+
+  int64_t Size(const Expr& size) const {
+    if (size.Is(Op::kConst)) return size.payload();
+    RowMachine machine({size}, 1, sizes_, nullptr);
+    machine.Run(1);
+    return std::max<int64_t>(*machine.Row(size), 0);
+  }
+
+  Ints Dims(const Shape& shape) const {
+    Ints dims;
+    for (const Expr& dim : shape) dims.push_back(Size(dim));
+    return dims;
+  }
+
+  static RowMachine::TensorOf Operands(const Node& node, const Tensors& inputs,
+                                       const Tensor* state = nullptr) {
+    return [&node, &inputs, state](const Expr& e) {
+      return e.Is(Op::kState) ? state
+                              : &inputs.at(std::ranges::find(node.inputs, e.tensor()) - node.inputs.begin());
+    };
+  }
+
+  Tensor RunCompute(const Node& node, const ComputeOp& op, const Tensors& inputs) const {
+    Tensor out(node.types[0].dtype, Dims(node.types[0].shape));
+    const int64_t length = std::clamp<int64_t>(out.size(), 1, kRowLength);
+    const Ints window = Dims(op.window);
+    const bool reduces = op.term.defined();
+    const Expr accumulator = reduces ? Accumulator(op.term.dtype()) : Expr();
+    const Expr combined = reduces ? Combine(op.reducer, accumulator, op.term) : Expr();
+    RowMachine reduction({combined, accumulator}, length, sizes_, Operands(node, inputs));
+    RowMachine epilogue({op.result}, length, sizes_, Operands(node, inputs));
+    Ints position(out.rank());
+    for (int64_t start = 0; start < out.size(); start += length) {
+      const int64_t count = std::min(length, out.size() - start);
+      for (int64_t k = 0; k < count; ++k, Advance(position, out.dims())) {
+        reduction.Place(k, k + 1, 0, position);
+        epilogue.Place(k, k + 1, 0, position);
+      }
+      if (reduces) {
+        Scalar* sums = reduction.Row(accumulator);
+        const Scalar* next = reduction.Row(combined);
+        std::fill_n(sums, count, Identity(op.reducer, accumulator.dtype()).payload());
+        Ints tap(window.size());
+        for (int64_t left = ElementCount(window); left > 0; --left, Advance(tap, window)) {
+          reduction.Place(0, count, out.rank(), tap);
+          reduction.Run(count);
+          std::copy_n(next, count, sums);
+        }
+        std::copy_n(sums, count, epilogue.Row(accumulator));
+      }
+      epilogue.Run(count);
+      const Scalar* results = epilogue.Row(op.result);
+      for (int64_t k = 0; k < count; ++k) out.Set(start + k, results[k]);
+    }
+    return out;
+  }
+
+  Tensor RunConcat(const Node& node, const ConcatOp& op, const Tensors& parts) const {
+    Tensor out(node.types[0].dtype, Dims(node.types[0].shape));
+    const int64_t rows = ElementCount({out.dims().begin(), out.dims().begin() + op.axis});
+    for (int64_t row = 0, next = 0; row < rows; ++row) {
+      for (const Tensor& part : parts) {
+        const int64_t length = part.size() / rows;
+        for (int64_t k = 0; k < length; ++k) out.Set(next++, part.At(row * length + k));
+      }
+    }
+    return out;
+  }
+
+  Tensor RunUpdate(const Node& node, const UpdateOp& op, Tensors& inputs) const {
+    const Exprs roots = Joined(op.indices, {op.value, op.guard});
+    const bool reads_initial = std::ranges::any_of(
+        Subexpressions(roots), [&](const Expr& e) { return e.tensor() == node.inputs[0]; });
+    Tensor state = reads_initial ? inputs[0] : std::exchange(inputs[0], Tensor());
+    RowMachine machine(roots, 1, sizes_, Operands(node, inputs, &state));
+    const Ints domain = Dims(op.domain);
+    Ints point(domain.size());
+    for (int64_t left = ElementCount(domain); left > 0; --left, Advance(point, domain)) {
+      machine.Place(0, 1, 0, point);
+      machine.Run(1);
+      bool writes = *machine.Row(op.guard) != 0;
+      int64_t position = 0;
+      for (int axis = 0; axis < state.rank() && writes; ++axis) {
+        const int64_t index = *machine.Row(op.indices[axis]);
+        writes = index >= 0 && index < state.dims()[axis];
+        position = position * state.dims()[axis] + index;
+      }
+      if (writes) state.Set(position, *machine.Row(op.value));
+    }
+    return state;
+  }
+
+  Tensors RunLoop(const LoopOp& op, Tensors inputs) {
+    const Tensors fixed(inputs.begin() + std::ssize(op.body.results), inputs.end());
+    inputs.resize(op.body.results.size());
+    const int64_t trips = Size(op.trips);
+    for (int64_t trip = 0; trip < trips && (!op.conditional || inputs[0].At(0)); ++trip) {
+      sizes_[op.counter] = trip;
+      inputs.insert(inputs.end(), fixed.begin(), fixed.end());
+      inputs = Run(op.body, std::move(inputs));
+    }
+    return inputs;
+  }
+
+  Sizes sizes_;
+};
+
+bool CanEvaluate(const Node& node) {
+  return !node.As<ParameterOp>() && !node.As<CallOp>() && FreeSymbols(node).empty() &&
+         std::ranges::all_of(node.values(), [](Value v) { return CapacityBytes(v) <= kLargestEvaluated; });
+}
+
+}  // namespace
+
+RunFailure::RunFailure(RunError code)
+    : Error(Fault::kInvalid, Cat("the run stops with error ", static_cast<int>(code))), code_(code) {}
+
+Tensors Evaluate(const Graph& graph, const Tensors& inputs) {
+  ONNXCC_CHECK(inputs.size() == graph.parameters.size());
+  Evaluator evaluator;
+  evaluator.BindSizes(graph, inputs);
+  return evaluator.Run(graph, inputs);
+}
+
+Tensors Evaluate(const Node& node, const Tensors& inputs) { return Evaluator().Run(node, inputs); }
+
+std::optional<Tensor> TryEvaluate(Value value) {
+  // Which nodes depend on the data is remembered, or each question would walk back to the model's inputs.
+  thread_local absl::flat_hash_set<int64_t> variable;
+  absl::flat_hash_map<const Node*, Tensors> known;
+  std::vector<const Node*> path = {value.node};
+  const auto give_up = [&] {
+    for (const Node* node : path) variable.insert(node->serial);
+    return std::nullopt;
+  };
+  while (!path.empty()) {
+    const Node& node = *path.back();
+    const auto is_variable = [&](Value input) { return variable.contains(input.node->serial); };
+    if (variable.contains(node.serial) || std::ranges::any_of(node.inputs, is_variable) || !CanEvaluate(node))
+      return give_up();
+    const auto missing =
+        std::ranges::find_if(node.inputs, [&](Value input) { return !known.contains(input.node); });
+    if (missing != node.inputs.end()) {
+      path.push_back(missing->node);
+      continue;
+    }
+    Tensors inputs;
+    for (Value input : node.inputs) inputs.push_back(known.at(input.node)[input.result]);
+    try {
+      known[&node] = Evaluate(node, inputs);
+    } catch (const RunFailure&) {
+      return give_up();
+    }
+    path.pop_back();
+  }
+  return known.at(value.node)[value.result];
+}
+
+}  // namespace onnxcc
