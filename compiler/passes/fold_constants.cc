@@ -1,0 +1,55 @@
+// Constant folding. A result is kept as a formula where storing it would take more room than computing it
+// is worth: a broadcast, a mask, or weights widened from a narrower type. Those fuse into their readers.
+#include <algorithm>
+
+#include "ir/evaluate.h"
+#include "ir/rewrite.h"
+#include "passes/formula.h"
+#include "passes/passes.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr int64_t kAlwaysFoldedBytes = 512;
+constexpr int64_t kLargestTableBytes = int64_t{4} << 20;
+
+bool IsCostly(const ComputeOp& op) {
+  return op.term.defined() || std::ranges::any_of(Subexpressions({op.result}), [](const Expr& e) {
+           return e.Is(Op::kPow) || (e.op() >= Op::kSqrt && e.op() <= Op::kAtanh) ||
+                  (e.Is(Op::kDiv) && IsFloat(e.dtype()));
+         });
+}
+
+bool WorthFolding(const Node& node) {
+  const auto* op = node.As<ComputeOp>();
+  if (!op)
+    return !node.As<ParameterOp>() && !node.As<ConstantOp>() && !node.As<SizeOp>() && !node.As<CallOp>();
+  const Value out = node.value();
+  if (op->result.Is(Op::kDequantize) && ElementCount(Capacities(out.shape())) > 1) return false;
+  int64_t read = 0;
+  for (Value input : node.inputs) read += CapacityBytes(input);
+  return CapacityBytes(out) <=
+         std::max(read + read / 4, IsCostly(*op) ? kLargestTableBytes : kAlwaysFoldedBytes);
+}
+
+}  // namespace
+
+Graph FoldConstants(const Graph& graph) {
+  return Rewrite(graph, [](const Node& node, const Node&) -> std::optional<Values> {
+    if (!std::ranges::all_of(node.inputs, ConstantOf) || !WorthFolding(node) || !FreeSymbols(node).empty()) {
+      return std::nullopt;
+    }
+    std::vector<Tensor> inputs;
+    for (Value input : node.inputs) inputs.push_back(*ConstantOf(input));
+    const OriginScope origins(node.inputs.empty() ? node.origins : node.inputs[0].node->origins);
+    try {
+      Values results;
+      for (Tensor& tensor : Evaluate(node, inputs)) results.push_back(Constant(std::move(tensor)));
+      return results;
+    } catch (const RunFailure&) {
+      return std::nullopt;  // The run reports it, if it gets there.
+    }
+  });
+}
+
+}  // namespace onnxcc

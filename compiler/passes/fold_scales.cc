@@ -1,0 +1,79 @@
+// (sum(x * w) + b) * s + t is sum(x * (w * s)) + (b * s + t) where s, b and t are constants. Scaled weights
+// are a new tensor, so convolutions that share theirs stay apart.
+#include <algorithm>
+#include <cmath>
+
+#include "ir/rewrite.h"
+#include "passes/formula.h"
+#include "passes/passes.h"
+
+namespace onnxcc {
+namespace {
+
+// whole == accumulator * scale + shift. The shift may be absent.
+struct AffinePart {
+  Expr whole;
+  Expr scale;
+  Expr shift;
+  int steps = 0;
+};
+
+// Grows outwards from the accumulator while there is one user, whose other operand is constant.
+AffinePart FindAffinePart(const Expr& result, const Expr& accumulator) {
+  AffinePart part{accumulator, Const(accumulator.dtype(), 1)};
+  const Exprs all = Subexpressions({result});
+  for (;; ++part.steps) {
+    Exprs users = all;
+    std::erase_if(users, [&](const Expr& e) { return !std::ranges::count(e.operands(), part.whole); });
+    if (users.size() != 1 || users[0].op() < Op::kAdd || users[0].op() > Op::kDiv) return part;
+    const Op op = users[0].op();
+    const bool first = users[0].operand(0) == part.whole;
+    const Expr other = users[0].operand(first ? 1 : 0);
+    if (!IsConstantFormula(other) || (!first && (op == Op::kSub || op == Op::kDiv))) return part;
+    if (op == Op::kMul || op == Op::kDiv) {
+      part.scale = Binary(op, part.scale, other);
+      if (part.shift.defined()) part.shift = Binary(op, part.shift, other);
+    } else {
+      part.shift = part.shift.defined() ? Binary(op, part.shift, other) : op == Op::kAdd ? other : -other;
+    }
+    part.whole = users[0];
+  }
+}
+
+// An infinite factor would turn a zero product into NaN.
+bool IsFinite(const Expr& table) {
+  const auto values =
+      table.Is(Op::kLoad) ? ConstantOf(table.tensor())->ToDoubles() : std::vector{*table.AsDouble()};
+  return std::ranges::all_of(values, [](double x) { return std::isfinite(x); });
+}
+
+}  // namespace
+
+Graph FoldScales(const Graph& graph) {
+  return Rewrite(graph, [](const Node& node, const Node&) -> std::optional<Values> {
+    const auto* op = node.As<ComputeOp>();
+    const auto factors = op ? FactorsOf(*op) : std::nullopt;
+    if (!factors || !IsFloat(op->term.dtype()) || !factors->weight.Is(Op::kLoad) ||
+        !IsConstantFormula(factors->weight)) {
+      return std::nullopt;
+    }
+    const Expr accumulator = Accumulator(op->term.dtype());
+    const AffinePart part = FindAffinePart(op->result, accumulator);
+    const Indices outputs = Axes(node.value().shape());
+    const Indices weight_axes = AxesUsed(factors->weight, Joined(outputs, WindowAxes(node)));
+    const bool scales = part.scale.AsDouble() != 1;
+    if (part.steps < (scales ? 1 : 2) || AxesUsed(part.scale, outputs) != AxesUsed(part.scale, weight_axes) ||
+        !IsFinite(Tabulate(part.scale, AxesUsed(part.scale, outputs)))) {
+      return std::nullopt;
+    }
+    ComputeOp folded = *op;
+    if (scales) folded.term = factors->data * Tabulate(factors->weight * part.scale, weight_axes);
+    const Expr shifted = part.shift.defined()
+                             ? accumulator + Tabulate(part.shift, AxesUsed(part.shift, outputs))
+                             : accumulator;
+    folded.result = Substitute(op->result, {part.whole}, {shifted});
+    return Values{Compute(node.value().shape(), folded)};
+  });
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,228 @@
+// Fusion is substitution. Going through the nodes in order, a formula takes in
+//   - movement (a load at other indices, perhaps padded or widened), however many others read it too;
+//   - an elementwise producer, where that computes no element twice, or only one that is very cheap;
+// and then, if it reads a reduction one to one and is its only reader, becomes that reduction's epilogue.
+// A contraction takes in only what leaves its addresses simple.
+#include <algorithm>
+
+#include "ir/polynomial.h"
+#include "ir/rewrite.h"
+#include "passes/formula.h"
+#include "passes/passes.h"
+
+namespace onnxcc {
+namespace {
+
+// Bounds the depth of every recursion over a formula, and the registers that a kernel needs.
+constexpr size_t kLargestFormula = 240;
+constexpr int kMostRounds = 4;
+
+bool IsMovement(const Expr& e) {
+  if (e.Is(Op::kLoad) || e.Is(Op::kConst) || e.dtype() == DType::kIndex) return true;
+  if (e.Is(Op::kCast)) return Bits(e.dtype()) >= Bits(e.operand(0).dtype()) && IsMovement(e.operand(0));
+  if (e.Is(Op::kDequantize)) return std::ranges::all_of(e.operands(), IsMovement);
+  return e.Is(Op::kSelect) && !e.operand(0).Contains(Op::kLoad) && e.operand(2).Is(Op::kConst) &&
+         IsMovement(e.operand(1));
+}
+
+// One addition or product of movements that reads no more than one tensor of the full size.
+bool IsCheap(const Expr& e, const Shape& shape) {
+  const auto full = [&](const Expr& load) {
+    return Proven(Product(load.tensor().shape()) >= Product(shape));
+  };
+  return e.op() >= Op::kAdd && e.op() <= Op::kMul && std::ranges::all_of(e.operands(), IsMovement) &&
+         std::ranges::count_if(Collect(e, Op::kLoad), full) <= 1;
+}
+
+// Affine, or so after splitting an axis.
+bool HasSimpleAddresses(const Expr& e) {
+  for (const Expr& load : Collect(e, Op::kLoad)) {
+    const Expr position = PositionOf(load);
+    for (const Expr& part : Subexpressions({position})) {
+      const bool affine = part.op() <= Op::kSymbol || part.Is(Op::kAdd) || part.Is(Op::kMul);
+      const bool splits = (part.Is(Op::kDiv) || part.Is(Op::kMod)) && part.operand(1).AsInt() &&
+                          Collect(part, Op::kAxis).size() == 1;
+      if (part.Contains(Op::kAxis) && !affine && !splits && !ConstantOf(load.tensor())) return false;
+    }
+  }
+  return true;
+}
+
+bool DividesBySize(const Expr& e) {
+  return std::ranges::any_of(Divisions({e}), [](const Expr& d) { return !d.operand(1).AsInt(); });
+}
+
+// A load that stays inside one part of a Concat reads that part.
+Expr PartOfConcat(const Node& concat, const Indices& indices) {
+  const int axis = concat.As<ConcatOp>()->axis;
+  Expr at = indices[axis];
+  for (Value part : concat.inputs) {
+    if (Proven(at >= 0 && at < part.dim(axis))) return part(With(indices, axis, at));
+    at = at - part.dim(axis);
+  }
+  return {};
+}
+
+class Fuser {
+ public:
+  explicit Fuser(const Graph& graph) : original_uses_(CountUses(graph)) {}
+  bool changed() const { return changed_; }
+
+  std::optional<Values> Visit(const Node& node, const Node& original) {
+    origins_.clear();
+    Values results = node.values();
+    if (const auto* op = node.As<ComputeOp>()) results = {FuseCompute(node, *op)};
+    if (const auto* op = node.As<UpdateOp>()) results = {FuseUpdate(node, *op)};
+    for (int k = 0; k < std::ssize(results); ++k) uses_[results[k]] = original_uses_[original.value(k)];
+    return results;
+  }
+
+ private:
+  // Where a formula is evaluated.
+  struct Site {
+    Shape domain;
+    Exprs loads;  // All of the node's.
+    bool contraction = false;
+    bool only_moves = false;
+  };
+
+  bool ReadOnce(const Expr& load, const Site& site) {
+    const auto same = [&](const Expr& other) { return other.tensor() == load.tensor() && other != load; };
+    return uses_[load.tensor()] == 1 && std::ranges::none_of(site.loads, same);
+  }
+
+  Expr Replacement(const Expr& load, const Site& site) {
+    const Node& producer = *load.tensor().node;
+    if (producer.As<ConcatOp>()) return PartOfConcat(producer, load.operands());
+    const auto* op = producer.As<ComputeOp>();
+    if (op ? op->term.defined() : !producer.As<ReshapeOp>()) return {};
+    if (op && !IsMovement(op->result)) {
+      const Shape& shape = load.tensor().shape();
+      const bool repeats = Product(site.domain).range().max > Product(shape).range().max;
+      // Weights that are decoded as they are read must not be spread out in RAM.
+      const bool decodes = IsConstantFormula(op->result) && op->result.Contains(Op::kLoad);
+      // A quantised tensor is where one integer layer ends.
+      if (op->result.Contains(Op::kQuantize) && !site.only_moves) return {};
+      if (!decodes && (repeats || !(ReadOnce(load, site) || IsCheap(op->result, shape)))) return {};
+    }
+    Expr element = ElementOf(producer, load.operands());
+    if (DividesBySize(element) || (site.contraction && !HasSimpleAddresses(element))) return {};
+    return element;
+  }
+
+  // Producers have been fused already, but a reshape hides another one behind it.
+  Expr Absorb(Expr e, Site& site) {
+    for (Expr before; e != before;) {
+      before = e;
+      for (const Expr& load : Collect(before, Op::kLoad)) {
+        const Expr element = Uses(e, load) ? Replacement(load, site) : Expr();
+        if (!element.defined() || Subexpressions({e, element}).size() > kLargestFormula) continue;
+        const Node& producer = *load.tensor().node;
+        // The producer's other readers now share its inputs with this one.
+        for (Value input : producer.inputs) uses_[input] += !ReadOnce(load, site);
+        std::erase(site.loads, load);
+        site.loads = Joined(site.loads, Collect(element, Op::kLoad));
+        if (!IsConstantFormula(element)) origins_ = Merged(origins_, producer.origins);
+        e = Substitute(e, {load}, {element});
+        changed_ = true;
+      }
+    }
+    return e;
+  }
+
+  Value FuseCompute(const Node& node, const ComputeOp& op) {
+    const Shape& shape = node.value().shape();
+    ComputeOp fused = op;
+    Site site{Joined(shape, op.window), LoadsOf(op), FactorsOf(op).has_value()};
+    fused.term = Absorb(op.term, site);
+    site = {shape, site.loads, false, op.result.Is(Op::kLoad)};
+    fused.result = Absorb(op.result, site);
+    origins_ = Merged(origins_, node.origins);
+    if (!op.term.defined() && !fused.result.Is(Op::kLoad)) {
+      Exprs loads = Collect(fused.result, Op::kLoad);
+      // The latest reduction first, so that the other operands are ready when it runs.
+      std::ranges::stable_sort(loads, std::greater(), &Expr::payload);
+      for (const Expr& load : loads) {
+        if (!ReadOnce(load, site)) continue;
+        if (const Value merged = AsEpilogue(fused.result, shape, load); merged.defined()) return merged;
+      }
+    }
+    if (fused.term == op.term && fused.result == op.result) return node.value();
+    const OriginScope origins(origins_);
+    return Compute(shape, fused);
+  }
+
+  // Evaluates `result` over the axes of the reduction that `load` reads, and reorders it afterwards.
+  Value AsEpilogue(const Expr& result, const Shape& shape, const Expr& load) {
+    const Value source = load.tensor();
+    const auto* reduction = source.node->As<ComputeOp>();
+    if (!reduction || !reduction->term.defined() || reduction->result.Contains(Op::kQuantize) ||
+        Product(shape) != Product(source.shape()) || !Proven(InBounds(load.operands(), source.shape()))) {
+      return {};
+    }
+    const Indices axes = Axes(shape);
+    const Expr position = PositionOf(load);
+    Ints order = Iota(0, std::ssize(shape));
+    std::ranges::stable_sort(order, std::greater(), [&](int64_t k) {
+      return Coefficient(position, axes[k]).value_or(0).range().max;
+    });
+    if (position == Flatten(axes, shape)) order = Iota(0, std::ssize(shape));
+    const Shape stored = Permuted(shape, order);
+    if (position != Flatten(Permuted(axes, order), stored)) return {};
+
+    const Indices at = Reindex(Axes(source.shape()), source.shape(), stored);
+    ComputeOp merged = *reduction;
+    merged.result =
+        Substitute(result, Joined(Permuted(axes, order), {load}), Joined(at, {reduction->result}));
+    const auto divisions = [](const Expr& e) {
+      Exprs positions;
+      for (const Expr& part : Collect(e, Op::kLoad)) positions.push_back(PositionOf(part));
+      return Divisions(positions).size();
+    };
+    if (divisions(merged.result) > divisions(reduction->result) ||
+        Subexpressions({merged.result}).size() > kLargestFormula) {
+      return {};
+    }
+    changed_ = true;
+    Value whole;
+    {
+      const OriginScope origins(Merged(source.node->origins, origins_));
+      whole = Compute(source.shape(), merged);
+    }
+    uses_[whole] = 1;
+    if (std::ranges::is_sorted(order)) return Reshape(whole, shape);
+    return Compute(shape, [&](const Indices&) { return whole(load.operands()); });
+  }
+
+  Value FuseUpdate(const Node& node, UpdateOp op) {
+    Site site{op.domain};
+    for (const Expr& e : ExpressionsOf(node)) site.loads = Joined(site.loads, Collect(e, Op::kLoad));
+    // The initial tensor is read as a whole too.
+    ++uses_[node.inputs[0]];
+    for (Expr& index : op.indices) index = Absorb(index, site);
+    op.value = Absorb(op.value, site);
+    op.guard = Absorb(op.guard, site);
+    const OriginScope origins(Merged(origins_, node.origins));
+    return AddNode(std::move(op), {node.inputs[0]}, node.types).value();
+  }
+
+  UseCounts original_uses_;
+  UseCounts uses_;  // Of the new values. It may be too high, which the next round corrects.
+  Origins origins_;
+  bool changed_ = false;
+};
+
+}  // namespace
+
+Graph Fuse(const Graph& graph) {
+  Graph fused = graph;
+  for (int round = 0; round < kMostRounds; ++round) {
+    Fuser fuser(fused);
+    fused =
+        Rewrite(fused, [&](const Node& node, const Node& original) { return fuser.Visit(node, original); });
+    if (!fuser.changed()) break;
+  }
+  return fused;
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,143 @@
+// A layout is an order of a tensor's axes. A contraction with weights wants its output channels innermost;
+// every other formula follows the order in which its main operand is stored. Each node is rebuilt in its
+// order and followed by a transpose back, which its readers look through.
+#include <algorithm>
+
+#include "ir/polynomial.h"
+#include "ir/rewrite.h"
+#include "passes/formula.h"
+#include "passes/passes.h"
+
+namespace onnxcc {
+namespace {
+
+// With fewer channels, vectors are better filled along another axis.
+constexpr int64_t kFewestChannels = 4;
+
+void MoveLast(Ints& order, int64_t axis) {
+  std::erase(order, axis);
+  order.push_back(axis);
+}
+
+std::optional<Ints> ChannelsLast(const Factors& factors, const Shape& shape) {
+  const Indices axes = Axes(shape);
+  // The largest axis that only the weights use is the channel. One that the data uses too is the group.
+  int64_t channel = -1;
+  int64_t group = -1;
+  for (int64_t k = 0; k < std::ssize(axes); ++k) {
+    int64_t& best = Uses(factors.data, axes[k]) ? group : channel;
+    if (Uses(factors.weight, axes[k]) && (best < 0 || Proven(shape[k] > shape[best]))) best = k;
+  }
+  Ints order = Iota(0, std::ssize(shape));
+  Expr channels = 1;
+  for (int64_t axis : {group, channel}) {
+    if (axis < 0) continue;
+    MoveLast(order, axis);
+    channels = channels * shape[axis];
+  }
+  return Proven(channels >= kFewestChannels) ? std::optional(order) : std::nullopt;
+}
+
+Ints FollowOperand(const ComputeOp& op, const Shape& shape) {
+  const Indices axes = Axes(shape);
+  Expr main;
+  const auto size = [&](const Expr& load) { return Product(ExtentsOf(AxesUsed(load, axes))).range().max; };
+  for (const Expr& load : LoadsOf(op)) {
+    if (!ConstantOf(load.tensor()) && (!main.defined() || size(load) > size(main))) main = load;
+  }
+  Ints order = Iota(0, std::ssize(shape));
+  if (!main.defined()) return order;
+  // The axes that the operand uses trade places among themselves.
+  Ints places = order;
+  std::erase_if(places, [&](int64_t k) { return !Uses(main, axes[k]); });
+  Ints sorted = places;
+  std::ranges::stable_sort(sorted, {}, [&](int64_t k) {
+    int64_t dim = std::ssize(main.operands()) - 1;
+    while (!Uses(main.operand(dim), axes[k])) --dim;
+    return std::pair(dim, -std::abs(Coefficient(main.operand(dim), axes[k]).value_or(1).range().max));
+  });
+  for (size_t k = 0; k < places.size(); ++k) order[places[k]] = sorted[k];
+  return order;
+}
+
+class LayoutChooser {
+ public:
+  std::optional<Values> Visit(const Node& node) {
+    if (const auto* op = node.As<ComputeOp>())
+      return Values{Reorder(node, MapFormula(*op, [&](const Expr& e) { return SeeThrough(e); }))};
+    if (const auto* op = node.As<ConcatOp>()) return ReorderConcat(node, op->axis);
+    return std::nullopt;
+  }
+
+ private:
+  Expr SeeThrough(const Expr& e) const {
+    return Transform(e, [&](const Expr& part) {
+      return part.Is(Op::kLoad) && orders_.contains(part.tensor())
+                 ? ElementOf(*part.tensor().node, part.operands())
+                 : part;
+    });
+  }
+
+  Value TransposeBack(Value stored, const Ints& order) {
+    const OriginScope unnamed({});
+    const Value back = Compute(Permuted(stored.shape(), Inverse(order)),
+                               [&](const Indices& i) { return stored(Permuted(i, order)); });
+    orders_[back] = order;
+    return back;
+  }
+
+  Value Reorder(const Node& node, const ComputeOp& op) {
+    const Shape& shape = node.value().shape();
+    const auto factors = FactorsOf(op);
+    Ints order = Iota(0, std::ssize(shape));
+    if (factors && IsConstantFormula(factors->weight)) {
+      order = ChannelsLast(*factors, shape).value_or(order);
+    } else if (!factors) {
+      order = FollowOperand(op, shape);
+    } else if (op.window.size() > 1) {
+      order = ChannelsLast(*factors, shape).value_or(order);  // A convolution with computed weights.
+    }
+    if (std::ranges::is_sorted(order)) return Compute(shape, op);
+    const Shape stored = Permuted(shape, order);
+    const auto renumber = [&](const Expr& e) {
+      return Substitute(e, Permuted(Axes(shape), order), Axes(stored));
+    };
+    return TransposeBack(Compute(stored, MapFormula(op, renumber)), order);
+  }
+
+  std::optional<Values> ReorderConcat(const Node& node, int axis) {
+    Value largest;
+    for (Value part : node.inputs) {
+      if (orders_.contains(part) && (!largest.defined() || CapacityBytes(part) > CapacityBytes(largest)))
+        largest = part;
+    }
+    if (!largest.defined()) return std::nullopt;
+    const Ints order = orders_.at(largest);
+    Values parts;
+    for (Value part : node.inputs) {
+      const auto element = [&](const Indices& i) { return SeeThrough(part(Permuted(i, Inverse(order)))); };
+      parts.push_back(Compute(Permuted(part.shape(), order), element));
+    }
+    return Values{TransposeBack(Concat(parts, Inverse(order)[axis]), order)};
+  }
+
+  absl::flat_hash_map<Value, Ints> orders_;  // Of the tensor behind each transpose back.
+};
+
+}  // namespace
+
+Graph ChooseLayouts(const Graph& graph) {
+  LayoutChooser chooser;
+  return Rewrite(graph, [&](const Node& node, const Node&) { return chooser.Visit(node); });
+}
+
+Graph FindViews(const Graph& graph) {
+  return Rewrite(graph, [](const Node& node, const Node&) -> std::optional<Values> {
+    const auto* op = node.As<ComputeOp>();
+    if (!op || !op->result.Is(Op::kLoad) || !ReadsInOrder(op->result, node.value().shape()))
+      return std::nullopt;
+    return Values{Reshape(op->result.tensor(), node.value().shape())};
+  });
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,35 @@
+// The passes. Each is a function from Graph to Graph that keeps the parameters and the meaning, reaches
+// into regions, and drops what is dead. driver/pipeline.cc puts them in order.
+#pragma once
+
+#include "ir/graph.h"
+#include "target/target.h"
+
+namespace onnxcc {
+
+// Evaluates nodes whose inputs are constant, unless that would blow up the weights or lose a dequantisation.
+Graph FoldConstants(const Graph& graph);
+
+// Drops checks that hold, branches that cannot run, unused captures, results and loop state, and moves
+// constants into the regions that read them.
+Graph SimplifyRegions(const Graph& graph);
+
+// Merges equal nodes, equal weights included.
+Graph EliminateCommonNodes(const Graph& graph);
+
+// Substitutes movement and elementwise formulas into their consumers, and into the epilogues of reductions.
+Graph Fuse(const Graph& graph);
+
+// Moves constant factors from an epilogue into the weights: BatchNorm after a convolution, for one.
+Graph FoldScales(const Graph& graph);
+
+// Stores each tensor in the axis order that suits its producer. Fuse then cancels the transposes.
+Graph ChooseLayouts(const Graph& graph);
+
+// Turns copies that move no element into reshapes.
+Graph FindViews(const Graph& graph);
+
+// Gives each reduction a Tiling, and packs its weights in the order in which the tiles read them.
+Graph Schedule(const Graph& graph, const Target& target);
+
+}  // namespace onnxcc

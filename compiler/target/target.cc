@@ -1,0 +1,133 @@
+#include "target/target.h"
+
+#include "support/error.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr int64_t kKiB = 1024;
+
+// Sums of 16-bit products on the Cortex-M DSP extension. Bytes unpack in the order 0, 2, 1, 3, so weights
+// are stored in that order where the activations have been widened beforehand.
+Dot DualMac(std::string_view name, DType activation) {
+  const bool widened = activation == DType::kI16;
+  return {.name = name,
+          .lanes = 1,
+          .depth = 4,
+          .activation = activation,
+          .operand_registers = 2,
+          .activation_cost = widened ? 1.0 : 3.0,
+          .weight_cost = 3,
+          .cost = 2,
+          .weight_order = widened ? std::vector{0, 2, 1, 3} : std::vector<int>{}};
+}
+
+std::string_view HostName() {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+      __builtin_cpu_supports("avx512dq")) {
+    return "x86-avx512";
+  }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return "x86-avx2";
+#elif defined(__aarch64__)
+  return "arm-neon";
+#endif
+  return "generic";
+}
+
+}  // namespace
+
+const std::vector<Target>& AllTargets() {
+  static const std::vector<Target> targets = {
+      {.name = "generic",
+       .units = {{1, 16, 0.5, 0.5}},
+       .latency = 4,
+       .superscalar = true,
+       .l1_bytes = 32 * kKiB,
+       .l2_bytes = 256 * kKiB,
+       .little_endian = false},
+      {.name = "x86-avx2",
+       .headers = {"avx2.h"},
+       .feature_test = "defined(__AVX2__) && (defined(__FMA__) || defined(_MSC_VER))",
+       .c_flags = "-mavx2 -mfma",
+       .units = {{8, 16, 0.5, 0.5}, {1, 16, 0.5, 0.5}},
+       .dots = {{.name = "dot_i16x16",
+                 .lanes = 8,
+                 .depth = 2,
+                 .activation = DType::kI16,
+                 .activation_cost = 0.5,
+                 .weight_cost = 0.7,
+                 .cost = 0.7}},
+       .latency = 4,
+       .superscalar = true,
+       .l1_bytes = 32 * kKiB,
+       .l2_bytes = 512 * kKiB,
+       .alignment = 32,
+       .activation_type = DType::kU8},
+      {.name = "x86-avx512",
+       .headers = {"avx512.h", "avx2.h"},
+       .feature_test = "defined(__AVX512BW__) && defined(__AVX512VL__) && defined(__AVX512DQ__) && "
+                       "(defined(__FMA__) || defined(_MSC_VER))",
+       .c_flags = "-march=skylake-avx512",
+       .units = {{16, 32, 0.95, 0.95}, {8, 32, 0.5, 0.5}, {1, 32, 0.5, 0.5}},
+       .dots = {{.name = "dot_u8x64", .lanes = 16, .depth = 4, .activation = DType::kU8}},
+       .latency = 4,
+       .superscalar = true,
+       .l1_bytes = 32 * kKiB,
+       .l2_bytes = 1024 * kKiB,
+       .alignment = 64,
+       .activation_type = DType::kU8},
+      {.name = "arm-neon",
+       .headers = {"neon.h"},
+       .feature_test = "defined(__aarch64__) && defined(__ARM_NEON)",
+       .units = {{4, 32, 0.5, 0.5}, {1, 32, 0.5, 0.5}},
+       .dots = {{.name = "dot_i8x16",
+                 .lanes = 4,
+                 .depth = 4,
+                 .activation = DType::kI8,
+                 .activation_cost = 0.7,
+                 .weight_cost = 0.5,
+                 .cost = 0.5}},
+       .latency = 4,
+       .superscalar = true,
+       .l1_bytes = 32 * kKiB,
+       .l2_bytes = 256 * kKiB},
+      {.name = "cortex-m0",
+       .headers = {"armv6m.h"},
+       .feature_test = "defined(__ARM_ARCH_6M__)",
+       .c_flags = "-mthumb -mcpu=cortex-m0",
+       .units = {{1, 5, 2, 1}},
+       .alignment = 8,
+       .microcontroller = true,
+       .activation_type = DType::kU8},
+      {.name = "cortex-m4",
+       .headers = {"dsp.h"},
+       .feature_test = "defined(__ARM_FEATURE_DSP) && defined(__thumb2__) && defined(__GNUC__)",
+       .c_flags = "-mthumb -mcpu=cortex-m4 -mfloat-abi=hard",
+       .units = {{1, 24, 1, 1}},
+       .dots = {DualMac("dot_u8x4", DType::kU8), DualMac("dot_i8x4", DType::kI8),
+                DualMac("dot_i16x4", DType::kI16)},
+       .alignment = 8,
+       .microcontroller = true,
+       .activation_type = DType::kU8},
+      {.name = "cortex-m55",
+       .headers = {"helium.h", "dsp.h"},
+       .feature_test = "defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2) && defined(__GNUC__)",
+       .c_flags = "-mthumb -mcpu=cortex-m55 -mfloat-abi=hard",
+       .units = {{4, 8, 1, 1}, {1, 24, 1, 1}},
+       .dots =
+           {{.name = "dot_across_i8x16", .lanes = 1, .depth = 16, .activation = DType::kI8, .registers = 6}},
+       .microcontroller = true},
+  };
+  return targets;
+}
+
+const Target& FindTarget(std::string_view name) {
+  for (const Target& target : AllTargets()) {
+    if (target.name == (name == "host" ? HostName() : name)) return target;
+  }
+  Fail(Fault::kUsage, "unknown target '", name, "'; the targets are host, ",
+       Join(AllTargets(), ", ", [](const Target& target) { return target.name; }));
+}
+
+}  // namespace onnxcc
