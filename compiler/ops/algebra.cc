@@ -9,21 +9,6 @@ namespace {
 
 bool Has(const Ints& axes, int64_t axis) { return std::ranges::find(axes, axis) != axes.end(); }
 
-// Whether `from` stretches to `to`.
-Expr Broadcasts(const Shape& from, const Shape& to) {
-  Expr fits = Bool(from.size() <= to.size());
-  for (size_t k = 1; k <= std::min(from.size(), to.size()); ++k) {
-    const Expr& dim = from[from.size() - k];
-    fits = fits && (Eq(dim, to[to.size() - k]) || Eq(dim, 1));
-  }
-  return fits;
-}
-
-Value RequireBroadcast(Value x, const Shape& from, const Shape& to) {
-  return Require(x, Broadcasts(from, to), "the shape ", ShapeText(from), " does not broadcast to ",
-                 ShapeText(to));
-}
-
 // Of two dimensions that are equal unless one of them is 1, the other.
 Expr BroadcastDim(const Expr& a, const Expr& b) {
   if (a == b || b.AsInt() == 1) return a;
@@ -126,6 +111,7 @@ Shape BroadcastShapes(const std::vector<Shape>& shapes) {
 
 Expr BroadcastAt(Value x, const Indices& i) {
   if (x.rank() > i.size()) Invalid("the shape ", ShapeText(x.shape()), " has too many axes to broadcast");
+  if (Product(x.shape()).AsInt() == 1) return OnlyElement(x, "a scalar");
   return x(BroadcastIndices(x.shape(), i));
 }
 

@@ -16,6 +16,15 @@ Value RequireShape(Value x, const Shape& shape, std::string_view what) {
   return Require(x, same, what, " has the shape ", ShapeText(x.shape()), ", not ", ShapeText(shape));
 }
 
+Value RequireBroadcast(Value x, const Shape& from, const Shape& to) {
+  Expr fits = Bool(from.size() <= to.size());
+  for (size_t k = 1; k <= from.size() && k <= to.size(); ++k) {
+    const Expr& dim = from[from.size() - k];
+    fits = fits && (Eq(dim, to[to.size() - k]) || Eq(dim, 1));
+  }
+  return Require(x, fits, "the shape ", ShapeText(from), " does not broadcast to ", ShapeText(to));
+}
+
 Expr OnlyElement(Value x, std::string_view what) {
   x = Require(x, Eq(Product(x.shape()), 1), what, " must have one element, not ", ShapeText(x.shape()));
   // The element itself, so that the formula around it can simplify.

@@ -18,6 +18,8 @@ Value Require(Value x, const Expr& condition, const Parts&... complaint) {
 
 // `x`, which must have this shape. `what` names it in the message: "the bias".
 Value RequireShape(Value x, const Shape& shape, std::string_view what);
+// `x`, given that `from` stretches to `to`.
+Value RequireBroadcast(Value x, const Shape& from, const Shape& to);
 // The only element of `x`.
 Expr OnlyElement(Value x, std::string_view what);
 

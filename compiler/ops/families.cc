@@ -9,8 +9,12 @@ namespace {
 Operators JoinFamilies() {
   const std::vector<Operators> families = {
       // Arithmetic and movement.
+      CastOperators(), CreationOperators(), ElementwiseOperators(), IndexingOperators(), ReductionOperators(),
+      ReshapingOperators(), SlicingOperators(),
 
       // Layers of neural networks.
+      ActivationOperators(), LinearOperators(), NormalizationOperators(), PoolingOperators(),
+      ResizeOperators(),
 
       // Sorting, sampling and signals.
 

@@ -6,8 +6,20 @@
 namespace onnxcc {
 
 // Arithmetic and movement.
+Operators CastOperators();
+Operators CreationOperators();
+Operators ElementwiseOperators();
+Operators IndexingOperators();
+Operators ReductionOperators();
+Operators ReshapingOperators();
+Operators SlicingOperators();
 
 // Layers of neural networks.
+Operators ActivationOperators();
+Operators LinearOperators();
+Operators NormalizationOperators();
+Operators PoolingOperators();
+Operators ResizeOperators();
 
 // Sorting, sampling and signals.
 Operators RecurrentOperators();

@@ -15,5 +15,7 @@ Value GatherElements(Value data, Value indices, int64_t axis);
 
 // The positions at which `mask`, a bool vector, holds: an i64 vector whose length is a run-time size.
 Value TruePositions(Value mask);
+// Each element reduced with those before it along `axis`, which is not negative.
+Value Cumulative(Reducer reducer, Value x, int64_t axis);
 
 }  // namespace onnxcc

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "ops/operator.h"
 #include "support/error.h"
 
 namespace onnxcc {
@@ -30,5 +31,16 @@ std::optional<Tensor> TryKnownTensor(Value x);
 // Integers come as kIndex, saturated at kIndexLimit.
 std::optional<Exprs> TryKnownElements(Value x);
 Exprs KnownElements(Value x, std::string_view what);
+// Likewise, of integers that must not be negative.
+Shape KnownShape(Value x, std::string_view what);
+// Likewise, the only element of `x`, but in its own type.
+Expr KnownScalar(Value x, std::string_view what);
+
+// Casts to kIndex. Where sizes took a detour through floats, as in floor(f32(N) / 2), the result is integer
+// arithmetic again, whose bounds are known.
+Expr ToIndex(const Expr& e);
+
+// The attribute `axes`, or the input that replaced it in later opsets.
+Ints AxesOperand(const OnnxNode& node, size_t input, Ints fallback = {});
 
 }  // namespace onnxcc

@@ -1,0 +1,240 @@
+// Gathering, scattering and selecting by positions that come from the data.
+#include "ops/indexing.h"
+
+#include <algorithm>
+
+#include "ops/checks.h"
+#include "ops/families.h"
+#include "ops/known.h"
+
+namespace onnxcc {
+namespace {
+
+Expr InRange(const Expr& index, const Expr& extent) { return index >= -extent && index < extent; }
+Expr FromStart(const Expr& index, const Expr& extent) { return Select(index < 0, index + extent, index); }
+
+// `x`, given that an index is in range.
+Value RequireIndex(Value x, const Expr& index, const Expr& extent) {
+  if (Proven(!InRange(index, extent))) Invalid("the index ", index, " is outside a dimension of ", extent);
+  return Proven(InRange(index, extent)) ? x : Checked(x, InRange(index, extent), RunError::kIndex);
+}
+
+// A gather at evenly spaced positions is a slice, which needs no table.
+std::optional<Value> GatherAsSlice(Value data, Value indices, int64_t axis) {
+  std::optional<Exprs> at = indices.rank() <= 1 ? TryKnownElements(indices) : std::nullopt;
+  if (!at || at->empty()) return std::nullopt;
+  const Expr extent = data.dim(axis);
+  const Expr first = FromStart(at->front(), extent);
+  const Expr step = at->size() > 1 ? FromStart((*at)[1], extent) - first : 1;
+  for (size_t k = 0; k < at->size(); ++k) {
+    if (FromStart((*at)[k], extent) != first + step * k) return std::nullopt;
+    data = RequireIndex(data, (*at)[k], extent);
+  }
+  return indices.rank() == 0 ? Pick(data, axis, first) : Slice(data, axis, first, at->size(), step);
+}
+
+// The checked indices of GatherElements and ScatterElements.
+Value ElementIndices(Value data, Value indices, int64_t axis) {
+  ExpectRank(indices, data.rank(), "the indices");
+  for (int k = 0; k < data.rank(); ++k) {
+    if (k == axis) continue;
+    indices = Require(indices, indices.dim(k) <= data.dim(k), "the indices exceed the data along axis ", k);
+  }
+  return CheckedIndices(indices, data.dim(axis));
+}
+
+// The last axis of `indices` holds coordinates in the axes of `data` from `first` on.
+class Coordinates {
+ public:
+  Coordinates(Value data, Value indices, int64_t first) {
+    ExpectMinRank(indices, 1, "the indices");
+    const std::optional<int64_t> depth = indices.dim(-1).AsInt();
+    if (!depth) Unsupported("the last dimension of the indices must be known when compiling");
+    if (first < 0 || first >= indices.rank() || first + *depth > data.rank()) {
+      Invalid("the indices ", ShapeText(indices.shape()), " do not fit the data ", ShapeText(data.shape()));
+    }
+    for (int64_t k = 0; k < *depth; ++k)
+      axes_.push_back(CheckedIndices(Pick(indices, -1, k), data.dim(first + k)));
+    first_ = first;
+    list_rank_ = indices.rank() - 1;
+    shape_ = Joined(Part(indices.shape(), 0, list_rank_), Part(data.shape(), first + *depth));
+  }
+
+  // Of all the addressed slices together.
+  const Shape& shape() const { return shape_; }
+
+  // Where position `i` of shape() lies in the data.
+  Indices Locate(const Indices& i) const {
+    Indices at = Part(i, 0, first_);
+    for (const Value axis : axes_) at.push_back(Cast(DType::kIndex, axis(Part(i, 0, list_rank_))));
+    return Joined(at, Part(i, list_rank_));
+  }
+
+ private:
+  Values axes_;
+  int64_t first_;
+  int64_t list_rank_;
+  Shape shape_;
+};
+
+Outputs GatherND(const OnnxNode& node) {
+  const int64_t batch = node.Int("batch_dims", 0);
+  const Coordinates coordinates(node[0], node[1], batch);
+  const Value data = RequireShape(
+      node[0], Joined(Part(node[1].shape(), 0, batch), Part(node[0].shape(), batch)), "the data");
+  return Compute(coordinates.shape(), [&](const Indices& i) { return data(coordinates.Locate(i)); });
+}
+
+// Writes input 2, which has `shape`, into input 0.
+Value Scatter(const OnnxNode& node, const Shape& shape,
+              const std::function<Indices(const Indices&)>& locate) {
+  static const std::map<std::string, Reducer> kReducers = {
+      {"add", Reducer::kSum}, {"mul", Reducer::kProduct}, {"max", Reducer::kMax}, {"min", Reducer::kMin}};
+  const auto reducer = kReducers.find(node.Choice("reduction", {"none", "add", "mul", "max", "min"}));
+  const DType type = node[0].dtype();
+  const DType arithmetic = type == DType::kBool ? DType::kU8 : type;
+  const Value updates = RequireShape(node[2], shape, "the tensor of updates");
+  ExpectSameType(node[0], updates);
+  return Update(node[0], shape, [&](const Indices& i) -> Write {
+    const Indices at = locate(i);
+    if (reducer == kReducers.end()) return {at, updates(i)};
+    return {at, Cast(type, Combine(reducer->second, Cast(arithmetic, State(type, at)),
+                                   Cast(arithmetic, updates(i))))};
+  });
+}
+
+Outputs ScatterElements(const OnnxNode& node) {
+  const int64_t axis = NormalAxis(node.Int("axis", 0), node[0].rank());
+  const Value indices = ElementIndices(node[0], node[1], axis);
+  return Scatter(node, indices.shape(),
+                 [&](const Indices& i) { return With(i, axis, Cast(DType::kIndex, indices(i))); });
+}
+
+Outputs ScatterND(const OnnxNode& node) {
+  const Coordinates coordinates(node[0], node[1], 0);
+  return Scatter(node, coordinates.shape(), [&](const Indices& i) { return coordinates.Locate(i); });
+}
+
+Outputs TensorScatter(const OnnxNode& node) {
+  const Value cache = node[0];
+  const int64_t axis = NormalAxis(node.Int("axis", -2), cache.rank());
+  if (axis == 0) Invalid("the sequence axis cannot be the batch axis");
+  ExpectSameType(cache, node[1]);
+  ExpectRank(node[1], cache.rank(), "the update");
+  const Expr length = node[1].dim(axis);
+  const Expr capacity = cache.dim(axis);
+  Value update = RequireShape(node[1], With(cache.shape(), axis, length), "the update");
+  update = Require(update, length <= capacity, "the update is longer than the cache");
+  const Value starts = node.Has(2)
+                           ? RequireShape(ExpectInteger(node[2]), {cache.dim(0)}, "the list of write indices")
+                           : Value();
+  const auto start = [&](const Indices& i) {
+    return starts.defined() ? Cast(DType::kIndex, starts(i[0])) : 0;
+  };
+  const bool circular = node.Choice("mode", {"linear", "circular"}) == "circular";
+  if (!circular) {
+    const auto fits = [&](const Indices& i) { return InBounds({start(i)}, {capacity - length + 1}); };
+    update = Checked(update, Everywhere({cache.dim(0)}, fits), RunError::kIndex);
+  }
+  return Update(cache, update.shape(), [&](const Indices& i) -> Write {
+    const Expr position = start(i) + i[axis];
+    return {With(i, axis, circular ? position % capacity : position), update(i)};
+  });
+}
+
+Value Flat(Value x) { return Reshape(x, {Product(x.shape())}); }
+
+Outputs NonZero(const OnnxNode& node) {
+  const Value x = node[0];
+  const Value positions = TruePositions(Flat(Cast(DType::kBool, x)));
+  return Compute({x.rank(), positions.dim(0)}, [&](const Indices& i) {
+    const Indices at = Unflatten(Cast(DType::kIndex, positions(i[1])), x.shape());
+    Expr coordinate = 0;
+    for (int k = 0; k < x.rank(); ++k) coordinate = Select(Eq(i[0], k), at[k], coordinate);
+    return coordinate;
+  });
+}
+
+Outputs Compress(const OnnxNode& node) {
+  const Value x = node.HasAttribute("axis") ? node[0] : Flat(node[0]);
+  const int64_t axis = NormalAxis(node.Int("axis", 0), x.rank());
+  ExpectRank(ExpectBool(node[1]), 1, "the condition");
+  const Value positions = TruePositions(Slice(node[1], 0, 0, Min(node[1].dim(0), x.dim(axis))));
+  return Compute(With(x.shape(), axis, positions.dim(0)),
+                 [&](const Indices& i) { return x(With(i, axis, positions(i[axis]))); });
+}
+
+}  // namespace
+
+Value CheckedIndices(Value indices, const Expr& extent) {
+  ExpectInteger(indices);
+  const auto index = [&](const Indices& i) { return Cast(DType::kIndex, indices(i)); };
+  const std::optional<Tensor> known = TryKnownTensor(indices);
+  if (known && known->size() > 0) {
+    const auto [least, most] = std::ranges::minmax(known->ToInts());
+    for (const int64_t end : {least, most})
+      indices = RequireIndex(indices, std::clamp(end, -kIndexLimit, kIndexLimit), extent);
+    if (least >= 0) return Cast(DType::kI64, indices);
+  } else {
+    const auto fits = [&](const Indices& i) { return InRange(index(i), extent); };
+    indices = Checked(indices, Everywhere(indices.shape(), fits), RunError::kIndex);
+  }
+  return Compute(indices.shape(), [&](const Indices& i) { return FromStart(index(i), extent); });
+}
+
+Value Gather(Value data, Value indices, int64_t axis) {
+  axis = NormalAxis(axis, data.rank());
+  if (const std::optional<Value> slice = GatherAsSlice(data, ExpectInteger(indices), axis)) return *slice;
+  indices = CheckedIndices(indices, data.dim(axis));
+  const int64_t end = axis + indices.rank();
+  const Shape shape =
+      Joined(Joined(Part(data.shape(), 0, axis), indices.shape()), Part(data.shape(), axis + 1));
+  return Compute(shape, [&](const Indices& i) {
+    return data(Inserted(Joined(Part(i, 0, axis), Part(i, end)), axis, indices(Part(i, axis, end))));
+  });
+}
+
+Value GatherElements(Value data, Value indices, int64_t axis) {
+  axis = NormalAxis(axis, data.rank());
+  indices = ElementIndices(data, indices, axis);
+  return Compute(indices.shape(), [&](const Indices& i) { return data(With(i, axis, indices(i))); });
+}
+
+Value TruePositions(Value mask) {
+  if (const std::optional<Tensor> known = TryKnownTensor(mask)) {
+    Ints positions;
+    for (int64_t k = 0; k < known->size(); ++k) {
+      if (known->Int(k) != 0) positions.push_back(k);
+    }
+    return Constant(Tensor::FromInts(DType::kI64, {std::ssize(positions)}, positions));
+  }
+  const Value counts = Cumulative(Reducer::kSum, Cast(DType::kI32, mask), 0);
+  const Expr total = RunTimeSize(Cast(DType::kIndex, counts(mask.dim(0) - 1)), {0, mask.dim(0).range().max});
+  return Update(Full({total}, 0), mask.shape(), [&](const Indices& i) -> Write {
+    return {{Cast(DType::kIndex, counts(i)) - 1}, Cast(DType::kI64, i[0]), mask(i)};
+  });
+}
+
+Value Cumulative(Reducer reducer, Value x, int64_t axis) {
+  return Update(x, With(x.shape(), axis, Max(x.dim(axis) - 1, 0)), [&](const Indices& i) -> Write {
+    const Indices next = With(i, axis, i[axis] + 1);
+    return {next, Combine(reducer, State(x.dtype(), i), State(x.dtype(), next))};
+  });
+}
+
+Operators IndexingOperators() {
+  return {
+      {"Compress", 9, Compress},
+      {"Gather", 1, [](const OnnxNode& node) { return Gather(node[0], node[1], node.Int("axis", 0)); }},
+      {"GatherElements", 11,
+       [](const OnnxNode& node) { return GatherElements(node[0], node[1], node.Int("axis", 0)); }},
+      {"GatherND", 11, GatherND},
+      {"NonZero", 9, NonZero},
+      {"Scatter", 9, ScatterElements},
+      {"ScatterElements", 11, ScatterElements},
+      {"ScatterND", 11, ScatterND},
+      {"TensorScatter", 24, TensorScatter},
+  };
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,158 @@
+// The same elements, rearranged or repeated.
+#include <algorithm>
+
+#include "ops/checks.h"
+#include "ops/families.h"
+#include "ops/known.h"
+
+namespace onnxcc {
+namespace {
+
+// The dimension that makes `others` as large as `whole`. Equal factors cancel first, so that run-time sizes
+// leave no division behind.
+Expr MissingDim(Shape whole, const Shape& others) {
+  if (Product(others).AsInt() == 0) Invalid("a dimension of -1 cannot be inferred beside one of 0");
+  Expr divisor = 1;
+  for (const Expr& dim : others) {
+    const auto same = std::ranges::find(whole, dim);
+    if (same == whole.end()) {
+      divisor = divisor * dim;
+    } else {
+      whole.erase(same);
+    }
+  }
+  return Product(whole) / divisor;
+}
+
+Outputs ReshapeOperator(const OnnxNode& node) {
+  Value x = node[0];
+  Shape shape = KnownElements(ExpectInteger(node[1]), "the shape");
+  const bool zero_copies = !node.Flag("allowzero");
+  std::optional<int> inferred;
+  for (int k = 0; k < shape.size(); ++k) {
+    Expr& dim = shape[k];
+    if (dim.AsInt() == -1 && !inferred) {
+      inferred = k;
+      continue;
+    }
+    x = Require(x, dim >= 0, "the shape ", ShapeText(shape), " has a negative dimension");
+    if (zero_copies && k >= x.rank() && dim.AsInt() == 0) Invalid("there is no dimension ", k, " to copy");
+    dim = zero_copies && k < x.rank() && dim != x.dim(k) ? Select(Eq(dim, 0), x.dim(k), Max(dim, 0))
+                                                         : Max(dim, 0);
+  }
+  if (inferred) shape[*inferred] = MissingDim(x.shape(), Without(shape, *inferred));
+  return Reshape(x, shape);
+}
+
+Outputs FlattenOperator(const OnnxNode& node) {
+  const Value x = node[0];
+  int64_t axis = node.Int("axis", 1);
+  if (axis != x.rank()) axis = NormalAxis(axis, x.rank());
+  return Reshape(x, {Product(Part(x.shape(), 0, axis)), Product(Part(x.shape(), axis))});
+}
+
+Outputs SqueezeOperator(const OnnxNode& node) {
+  const Value x = node[0];
+  Ints axes = AxesOperand(node, 1);
+  if (!axes.empty()) return Squeeze(x, axes);
+  Expr others_stay = Bool(true);  // The rank cannot depend on a run-time size.
+  for (int k = 0; k < x.rank(); ++k) {
+    if (x.dim(k).AsInt() == 1) {
+      axes.push_back(k);
+    } else {
+      others_stay = others_stay && Ne(x.dim(k), 1);
+    }
+  }
+  return Squeeze(Require(x, others_stay, "the axes to squeeze are not known"), axes);
+}
+
+Outputs UnsqueezeOperator(const OnnxNode& node) {
+  if (!node.Has(1) && !node.HasAttribute("axes")) Invalid("the axes are missing");
+  return Unsqueeze(node[0], AxesOperand(node, 1));
+}
+
+Outputs TransposeOperator(const OnnxNode& node) {
+  Ints reversed = Iota(0, node[0].rank());
+  std::ranges::reverse(reversed);
+  return Transpose(node[0], node.IntList("perm", reversed));
+}
+
+Outputs Expand(const OnnxNode& node) {
+  const Shape wanted = KnownShape(node[1], "the shape");
+  const Shape shape = BroadcastShapes({node[0].shape(), wanted});
+  return BroadcastTo(RequireBroadcast(node[0], wanted, shape), shape);
+}
+
+Outputs Tile(const OnnxNode& node) {
+  const Value x = node[0];
+  Shape shape = KnownShape(node[1], "the repeats");
+  if (shape.size() != x.rank()) Invalid("there must be a repeat for each axis of ", ShapeText(x.shape()));
+  for (int k = 0; k < x.rank(); ++k) shape[k] = shape[k] * x.dim(k);
+  return Compute(shape, [&](Indices i) {
+    for (int k = 0; k < x.rank(); ++k) {
+      if (shape[k] != x.dim(k)) i[k] = i[k] % x.dim(k);
+    }
+    return x(i);
+  });
+}
+
+Outputs ConcatOperator(const OnnxNode& node) {
+  Values parts = node.All();
+  // Exporters start a growing tensor from an empty vector, whatever its rank will be.
+  const auto is_placeholder = [](Value part) { return part.shape() == Shape{0}; };
+  if (!std::ranges::all_of(parts, is_placeholder)) std::erase_if(parts, is_placeholder);
+  if (parts.empty()) Invalid("there is nothing to concatenate");
+  return Concat(parts, NormalAxis(node.Int("axis"), parts[0].rank()));
+}
+
+int64_t BlockSize(const OnnxNode& node) {
+  ExpectRank(node[0], 4, "the input");
+  const int64_t block = node.Int("blocksize");
+  if (block < 1 || block > kIndexLimit) Invalid("the block size ", block, " is out of range");
+  return block;
+}
+
+Outputs DepthToSpace(const OnnxNode& node) {
+  const int64_t block = BlockSize(node);
+  const Value x = node[0];
+  const Expr depth = x.dim(1) / (block * block);
+  const bool depth_first = node.Choice("mode", {"DCR", "CRD"}) == "CRD";
+  const Shape channels = depth_first ? Shape{depth, block, block} : Shape{block, block, depth};
+  const Value split = Reshape(x, Joined(Inserted(channels, 0, x.dim(0)), {x.dim(2), x.dim(3)}));
+  return Reshape(Transpose(split, depth_first ? Ints{0, 1, 4, 2, 5, 3} : Ints{0, 3, 4, 1, 5, 2}),
+                 {x.dim(0), depth, x.dim(2) * block, x.dim(3) * block});
+}
+
+Outputs SpaceToDepth(const OnnxNode& node) {
+  const int64_t block = BlockSize(node);
+  const Value x = node[0];
+  const Expr height = x.dim(2) / block;
+  const Expr width = x.dim(3) / block;
+  const Value split = Reshape(x, {x.dim(0), x.dim(1), height, block, width, block});
+  return Reshape(Transpose(split, {0, 3, 5, 1, 2, 4}), {x.dim(0), x.dim(1) * block * block, height, width});
+}
+
+Outputs IdentityOperator(const OnnxNode& node) {
+  if (!node.Has(0)) Invalid("input 0 is missing");
+  return {node.inputs[0]};
+}
+
+}  // namespace
+
+Operators ReshapingOperators() {
+  return {
+      {"Concat", 4, ConcatOperator},
+      {"DepthToSpace", 1, DepthToSpace},
+      {"Expand", 8, Expand},
+      {"Flatten", 1, FlattenOperator},
+      {"Identity", 1, IdentityOperator},
+      {"Reshape", 5, ReshapeOperator},
+      {"SpaceToDepth", 1, SpaceToDepth},
+      {"Squeeze", 1, SqueezeOperator},
+      {"Tile", 6, Tile},
+      {"Transpose", 1, TransposeOperator},
+      {"Unsqueeze", 1, UnsqueezeOperator},
+  };
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,194 @@
+// Parts of a tensor, and margins around it.
+#include <algorithm>
+
+#include "ops/checks.h"
+#include "ops/families.h"
+#include "ops/known.h"
+
+namespace onnxcc {
+namespace {
+
+Exprs AttributeIndices(const OnnxNode& node, std::string_view name) {
+  Exprs indices;
+  for (const int64_t k : node.IntList(name)) indices.push_back(std::clamp(k, -kIndexLimit, kIndexLimit));
+  return indices;
+}
+
+// The elements of an integer vector. Where they depend on the data they are loads.
+Exprs IndexElements(Value vector) {
+  if (std::optional<Exprs> known = TryKnownElements(ExpectInteger(vector))) return *std::move(known);
+  const std::optional<int64_t> count = Product(vector.shape()).AsInt();
+  if (!count) Unsupported("the length of a list of positions must be known when compiling");
+  Exprs elements;
+  for (int64_t k = 0; k < *count; ++k)
+    elements.push_back(Cast(DType::kIndex, vector(Unflatten(k, vector.shape()))));
+  return elements;
+}
+
+// `count` as a dimension that is at most `extent`.
+Expr PartSize(const Expr& count, const Expr& extent) {
+  return count.Contains(Op::kLoad) ? RunTimeSize(count, {0, extent.range().max}) : Max(count, 0);
+}
+
+// x[start:end:step] along an axis.
+Value SliceRange(Value x, int64_t axis, const Expr& start, const Expr& end, const Expr& step) {
+  x = Require(x, Ne(step, 0), "a step is zero");
+  const Expr extent = x.dim(axis);
+  const Expr backward = step < 0;
+  const Expr last = Select(backward, extent - 1, extent);
+  const auto absolute = [&](const Expr& position) {
+    return Select(position < 0, position + extent, position);
+  };
+  const Expr first = Clamp(absolute(start), 0, last);
+  const Expr stop = Clamp(absolute(end), Select(backward, -1, 0), last);
+  const Expr distance = Max(Select(backward, first - stop, stop - first), 0);
+  return Slice(x, axis, first, PartSize(CeilDiv(distance, Max(Max(step, -step), 1)), extent), step);
+}
+
+Outputs SliceOperator(const OnnxNode& node) {
+  Value x = node[0];
+  const Exprs starts = node.version < 10 ? AttributeIndices(node, "starts") : IndexElements(node[1]);
+  const Exprs ends = node.version < 10 ? AttributeIndices(node, "ends") : IndexElements(node[2]);
+  const Exprs steps = node.Has(4) ? IndexElements(node[4]) : Exprs(starts.size(), 1);
+  const Ints axes = NormalAxes(AxesOperand(node, 3, Iota(0, std::ssize(starts))), x.rank());
+  if (starts.size() != axes.size() || ends.size() != axes.size() || steps.size() != axes.size()) {
+    Invalid("the starts, ends, axes and steps differ in length");
+  }
+  for (size_t k = 0; k < axes.size(); ++k) x = SliceRange(x, axes[k], starts[k], ends[k], steps[k]);
+  return x;
+}
+
+Exprs SplitSizes(const OnnxNode& node, const Expr& extent) {
+  Exprs sizes = node.Has(1) ? IndexElements(node[1]) : AttributeIndices(node, "split");
+  if (!sizes.empty()) return sizes;
+  const int64_t parts = std::ssize(node.wanted);
+  if (parts == 0 || node.Int("num_outputs", parts) != parts)
+    Invalid("'num_outputs' differs from the outputs");
+  if (node.version < 18) return Exprs(parts, extent / parts);
+  const Expr most = CeilDiv(extent, parts);
+  for (int64_t k = 0; k < parts; ++k) sizes.push_back(Clamp(extent - most * k, 0, most));
+  return sizes;
+}
+
+Outputs Split(const OnnxNode& node) {
+  const int64_t axis = NormalAxis(node.Int("axis", 0), node[0].rank());
+  const Expr extent = node[0].dim(axis);
+  const Exprs sizes = SplitSizes(node, extent);
+  if (sizes.size() != node.wanted.size()) Invalid("there must be a size for each output");
+  Exprs starts = {0};
+  Expr valid = Bool(true);
+  for (const Expr& size : sizes) {
+    valid = valid && size >= 0;
+    starts.push_back(starts.back() + size);
+  }
+  const Value x = Require(node[0], valid && Eq(starts.back(), extent), "the sizes ", ShapeText(sizes),
+                          " do not divide a dimension of ", extent);
+  Values parts;
+  for (size_t k = 0; k < sizes.size(); ++k)
+    parts.push_back(Slice(x, axis, starts[k], PartSize(sizes[k], extent)));
+  return parts;
+}
+
+// The position in [0, extent) that padding repeats at `position`.
+Expr Repeated(std::string_view mode, const Expr& position, const Expr& extent) {
+  const Expr last = extent - 1;
+  if (mode == "edge") return Clamp(position, 0, last);
+  if (mode == "wrap") return position % extent;
+  const bool reflects_once = Proven(position >= -last && position <= 2 * last);
+  const Expr ahead = reflects_once ? Max(position, -position) : position % Max(2 * last, 1);
+  return Min(ahead, 2 * last - ahead);
+}
+
+// Negative margins crop.
+Value PadAxis(Value x, int64_t axis, const Expr& before, const Expr& after, std::string_view mode,
+              const Expr& fill) {
+  if (before.AsInt() == 0 && after.AsInt() == 0) return x;
+  const Expr size = before + x.dim(axis) + after;
+  x = Require(x, size >= 0, "the pads remove more than there is");
+  const Shape shape = With(x.shape(), axis, Max(size, 0));
+  if (mode == "constant") {
+    return Compute(shape, [&](const Indices& i) {
+      const Indices at = With(i, axis, i[axis] - before);
+      const bool zero = fill.Is(Op::kConst) && fill.payload() == 0;
+      return zero ? x(at) : Select(InBounds({at[axis]}, {x.dim(axis)}), x(at), fill);
+    });
+  }
+  const Expr skipped = Max(-before, 0);
+  const Expr kept = x.dim(axis) - skipped - Max(-after, 0);
+  x = Require(x, kept > 0 || Eq(size, 0), "an empty axis has nothing to repeat");
+  return Compute(shape, [&](const Indices& i) {
+    return x(With(i, axis, skipped + Repeated(mode, i[axis] - Max(before, 0), kept)));
+  });
+}
+
+Expr PadFill(const OnnxNode& node) {
+  const DType type = node[0].dtype();
+  if (node.version < 11) return Const(type, node.Float("value", 0));
+  if (!node.Has(2) || Product(node[2].shape()).AsInt() == 0) return ConstBits(type, 0);
+  ExpectSameType(node[0], node[2]);
+  const std::optional<Tensor> known = TryKnownTensor(node[2]);
+  return OnlyElement(known ? Constant(*known) : node[2], "the constant value");
+}
+
+Outputs Pad(const OnnxNode& node) {
+  Value x = node[0];
+  const std::string mode = node.Choice("mode", {"constant", "reflect", "edge", "wrap"});
+  const Exprs pads =
+      node.version < 11 ? AttributeIndices(node, "pads") : KnownElements(ExpectInteger(node[1]), "the pads");
+  const Ints axes = NormalAxes(node.Has(3) ? KnownInts(node[3], "the axes") : Iota(0, x.rank()), x.rank());
+  if (pads.size() != 2 * axes.size()) Invalid("there must be two pads for each of ", axes.size(), " axes");
+  const Expr fill = PadFill(node);
+  for (size_t k = 0; k < axes.size(); ++k)
+    x = PadAxis(x, axes[k], pads[k], pads[axes.size() + k], mode, fill);
+  return x;
+}
+
+Outputs CenterCropPad(const OnnxNode& node) {
+  Value x = node[0];
+  const Shape sizes = KnownShape(node[1], "the shape");
+  const Ints axes = NormalAxes(node.IntList("axes", Iota(0, x.rank())), x.rank());
+  if (sizes.size() != axes.size()) Invalid("there must be a size for each of ", axes.size(), " axes");
+  for (size_t k = 0; k < axes.size(); ++k) {
+    const Expr excess = x.dim(axes[k]) - sizes[k];
+    x = Slice(x, axes[k], Select(excess < 0, -(-excess / 2), excess / 2), sizes[k]);
+  }
+  return x;
+}
+
+Outputs Trilu(const OnnxNode& node) {
+  const Value x = node[0];
+  ExpectMinRank(x, 2, "the input");
+  const Expr diagonal = node.Has(1) ? Cast(DType::kIndex, OnlyElement(ExpectInteger(node[1]), "k")) : 0;
+  const bool upper = node.Flag("upper", true);
+  return Compute(x.shape(), [&](const Indices& i) {
+    const Expr above = i.back() - i[i.size() - 2];
+    return Select(upper ? above >= diagonal : above <= diagonal, x(i), ConstBits(x.dtype(), 0));
+  });
+}
+
+Outputs ReverseSequence(const OnnxNode& node) {
+  const Value x = node[0];
+  ExpectMinRank(x, 2, "the input");
+  const int64_t batch = NormalAxis(node.Int("batch_axis", 1), 2);
+  const int64_t time = NormalAxis(node.Int("time_axis", 0), 2);
+  if (batch == time) Invalid("the batch axis and the time axis are the same");
+  Value lengths = RequireShape(ExpectInteger(node[1]), {x.dim(batch)}, "the list of lengths");
+  const auto length = [&](const Expr& n) { return Cast(DType::kIndex, lengths(n)); };
+  const auto fits = [&](const Indices& i) { return InBounds({length(i[0])}, {x.dim(time) + 1}); };
+  lengths = Checked(lengths, Everywhere(lengths.shape(), fits), RunError::kIndex);
+  return Compute(x.shape(), [&](const Indices& i) {
+    const Expr end = length(i[batch]);
+    return x(With(i, time, Select(i[time] < end, end - 1 - i[time], i[time])));
+  });
+}
+
+}  // namespace
+
+Operators SlicingOperators() {
+  return {
+      {"CenterCropPad", 18, CenterCropPad}, {"Pad", 2, Pad},     {"ReverseSequence", 10, ReverseSequence},
+      {"Slice", 1, SliceOperator},          {"Split", 2, Split}, {"Trilu", 14, Trilu},
+  };
+}
+
+}  // namespace onnxcc
