@@ -8,3 +8,6 @@ foreach(layer support ir ops import target passes lower memory emit driver)
     add_test(NAME ${layer} COMMAND ${layer}_test)
   endif()
 endforeach()
+
+add_executable(evaluate_cases evaluate_cases.cc)
+target_link_libraries(evaluate_cases PRIVATE onnxcc_import)

@@ -1,0 +1,141 @@
+#include "import/import.h"
+
+#include <algorithm>
+#include <set>
+
+#include "import/inputs.h"
+#include "import/quantization.h"
+#include "import/walker.h"
+#include "ir/builder.h"
+#include "ops/composite.h"
+#include "ops/strings.h"
+
+namespace onnxcc {
+namespace {
+
+void SelectOutputs(SourceGraph& graph, const Strings& names) {
+  std::set<std::string> known;
+  for (const Declaration& input : graph.inputs) known.insert(input.name);
+  for (const auto& [name, literal] : graph.initializers) known.insert(name);
+  for (const SourceNode& node : graph.nodes) known.insert(node.outputs.begin(), node.outputs.end());
+  std::vector<Declaration> selected;
+  for (const std::string& name : names) {
+    if (name.empty() || !known.contains(name))
+      Fail(Fault::kUsage, "--outputs: there is no tensor '", name, "'");
+    const auto declared = std::ranges::find(graph.outputs, name, &Declaration::name);
+    selected.push_back(declared == graph.outputs.end() ? Declaration{.name = name} : *declared);
+  }
+  graph.outputs = std::move(selected);
+}
+
+void AddTerminal(const std::string& name, const Form& form, std::vector<Terminal>& terminals,
+                 std::vector<Port>& ports) {
+  const std::vector<FormPart> parts = PartsOf(form);
+  terminals.push_back({name, ports.size(), parts.size(), std::make_shared<Form>(form)});
+  for (const FormPart& part : parts) ports.push_back({name + part.suffix, part.note});
+}
+
+Datum AddInput(const std::string& name, const Form& form, Imported& imported, Walker& walker) {
+  Values parts;
+  for (const FormPart& part : PartsOf(form)) {
+    CheckSize(part.type.shape);
+    const OriginScope origin({{"", name + part.suffix}});
+    const Value parameter = Parameter(part.type);
+    if (form.kind == Form::kTensor) walker.OfferConstant(parameter, name);
+    parts.push_back(part.is_text ? Terminated(parameter) : parameter);
+  }
+  AddTerminal(name, form, imported.inputs, imported.model.inputs);
+  return Unpack(parts, form);
+}
+
+// The signature follows the declaration, so a value that contradicts it would mislead the caller.
+Datum AsDeclared(Datum value, const Declaration& output) {
+  if (!value.defined()) Invalid("it has no value");
+  if (output.element_type == 0 || output.is_map) return value;
+  if (output.kind() == Data::kOptional) return IsOptional(value) ? value : Listed(Form::kOptional, {value});
+  if (IsOptional(value)) value = ValueOfOptional(value);
+  if (IsSequence(value) != (output.kind() == Data::kSequence) ||
+      IsStrings(value) != (output.kind() == Data::kStrings)) {
+    Invalid("it is not the kind of value that the model declares");
+  }
+  if (value.tensor.defined() && value.tensor.dtype() != ElementType(output.element_type)) {
+    Invalid("it is declared as ", ElementType(output.element_type), ", but computed as ",
+            value.tensor.dtype());
+  }
+  return value;
+}
+
+// Sizes that were defined after `start` are unknown to the caller, so they get ports of their own.
+Values AddOutput(const std::string& name, const Datum& value, const Expr& start, Imported& imported) {
+  const OriginScope origin({{"", name}});
+  const Form form = SeenFrom(FormOf(value), start);
+  Values parts = Pack(value, form);
+  if (value.tensor.defined()) parts[0] = value.tensor;  // The same bytes, without a copy at capacity.
+  AddTerminal(name, form, imported.outputs, imported.model.outputs);
+  return parts;
+}
+
+void AddQuantizations(const SourceGraph& graph, const Frame& frame, Imported& imported) {
+  const auto is_integer = [](const Terminal& terminal) {
+    return terminal.form->kind == Form::kTensor && IsInteger(terminal.form->dtype);
+  };
+  for (const Terminal& input : imported.inputs) {
+    if (!is_integer(input)) continue;
+    imported.model.inputs[input.first_port].quantization = InputQuantization(graph, frame, input.name);
+  }
+  for (const Terminal& output : imported.outputs) {
+    if (!is_integer(output)) continue;
+    imported.model.outputs[output.first_port].quantization = OutputQuantization(graph, frame, output.name);
+  }
+}
+
+Imported Translate(const Source& source, const ImportOptions& options) {
+  const SourceGraph& graph = source.graph;
+  Imported imported{.options = options};
+  GraphBuilder builder;
+  Walker walker(source, options.limits, imported.notes);
+  Frame frame{.opsets = &source.opsets};
+  Blockers blockers;
+
+  InputBinder binder(graph, imported);
+  for (const Declaration& input : graph.inputs) {
+    const Data* constant = binder.ConstantFor(input);
+    if (constant == nullptr && graph.initializers.contains(input.name)) continue;
+    const OriginScope origin({{"", input.name}});
+    std::optional<Datum>& value = frame.values[input.name];
+    Attempt(Cat("input '", input.name, "'"), blockers, [&] {
+      value = constant != nullptr ? ConstantDatum(*constant)
+                                  : AddInput(input.name, binder.FormFor(input), imported, walker);
+    });
+  }
+
+  const Expr start = Moment();
+  const Outputs outputs = walker.Walk(graph, frame, std::move(blockers));
+  Values results;
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    const Declaration& output = graph.outputs[k];
+    InContext(Cat("output '", output.name, "'"), [&] {
+      std::ranges::copy(AddOutput(output.name, AsDeclared(outputs[k], output), start, imported),
+                        std::back_inserter(results));
+    });
+  }
+  AddQuantizations(graph, frame, imported);
+  imported.model.graph = builder.Finish(results);
+  std::set<std::string> said;
+  std::erase_if(imported.notes, [&](const std::string& note) { return !said.insert(note).second; });
+  return imported;
+}
+
+}  // namespace
+
+Imported Import(const std::filesystem::path& file, const ImportOptions& options) {
+  return InContext(file.string(), [&] {
+    Source source = ReadSource(file);
+    if (!options.outputs.empty()) SelectOutputs(source.graph, options.outputs);
+    if (source.graph.outputs.empty()) Invalid("the graph has no outputs");
+    Arrange(source);
+    return Translate(source, options);
+  });
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,174 @@
+#include "import/numpy.h"
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "import/blockers.h"
+#include "import/source.h"
+#include "ops/unicode.h"
+#include "support/files.h"
+
+namespace onnxcc {
+namespace {
+
+std::string_view Span(std::string_view bytes, uint64_t offset, uint64_t size) {
+  if (offset > bytes.size() || size > bytes.size() - offset) Invalid("it is truncated");
+  return bytes.substr(offset, size);
+}
+
+uint64_t LittleEndian(std::string_view bytes, uint64_t offset, int size) {
+  const std::string_view field = Span(bytes, offset, size);
+  uint64_t value = 0;
+  for (int k = 0; k < size; ++k) value |= uint64_t{static_cast<uint8_t>(field[k])} << (8 * k);
+  return value;
+}
+
+// The value of `key` in the header, a Python dictionary: what stands before the first of `ends`.
+std::string Entry(std::string_view header, std::string_view key, std::string_view ends) {
+  const size_t colon = header.find(':', header.find(key));
+  const size_t begin = colon == std::string_view::npos ? colon : header.find_first_not_of(" '\"(", colon + 1);
+  const size_t end = header.find_first_of(ends, begin);
+  if (end == std::string_view::npos) Invalid("its header has no ", key);
+  return std::string(header.substr(begin, end - begin));
+}
+
+Ints ParseShape(const std::string& text) {
+  Ints dims;
+  for (const absl::string_view word : absl::StrSplit(text, absl::ByAnyChar(", L"), absl::SkipEmpty())) {
+    if (!absl::SimpleAtoi(word, &dims.emplace_back())) Invalid("its shape (", text, ") cannot be read");
+  }
+  if (dims.size() > kMostRank) Unsupported("its rank is above ", kMostRank);
+  return dims;
+}
+
+std::string FromColumnMajor(std::string_view bytes, const Ints& dims, int64_t width) {
+  const int64_t count = ElementCount(dims);
+  std::string reordered(bytes.size(), '\0');
+  for (int64_t from = 0; from < count; ++from) {
+    int64_t to = 0;
+    int64_t rest = from;
+    for (const int64_t dim : dims) {
+      to = to * dim + rest % dim;
+      rest /= dim;
+    }
+    bytes.copy(&reordered[to * width], width, from * width);
+  }
+  return reordered;
+}
+
+// `unit` is 1 for bytes and 4 for code points. Zeros pad each string.
+Data ParseStrings(std::string_view bytes, const Ints& dims, int64_t width, int unit) {
+  Data data{.kind = Data::kStrings, .dims = dims};
+  for (int64_t k = 0; k < ElementCount(dims); ++k) {
+    std::string& text = data.strings.emplace_back();
+    for (int64_t at = k * width; at < (k + 1) * width; at += unit) {
+      text += unit == 1 ? std::string(1, bytes[at])
+                        : EncodeUtf8(static_cast<char32_t>(LittleEndian(bytes, at, 4)));
+    }
+    text.erase(text.find_last_not_of('\0') + 1);
+  }
+  return data;
+}
+
+Data ParseNpy(std::string_view file) {
+  if (!file.starts_with("\x93NUMPY")) Invalid("this is not a NumPy array");
+  const int length_size = LittleEndian(file, 6, 1) == 1 ? 2 : 4;
+  const std::string_view header = Span(file, 8 + length_size, LittleEndian(file, 8, length_size));
+  const Ints dims = ParseShape(Entry(header, "shape", ")"));
+
+  const std::string format = Entry(header, "descr", "'\"");  // "<f4": byte order, kind and size.
+  int32_t size = 0;
+  if (format.size() < 3 || !absl::SimpleAtoi(format.substr(2), &size) || size <= 0) {
+    Unsupported("only arrays of plain numbers and strings can be read, not '", format, "'");
+  }
+  const char kind = format[1];
+  const int unit = kind == 'U' ? 4 : kind == 'S' ? 1 : size;
+  const int64_t width = kind == 'U' ? int64_t{4} * size : size;
+
+  const std::string_view payload = file.substr(8 + length_size + header.size());
+  if (ElementCount(dims) > std::ssize(payload) / width) Invalid("it is truncated");
+  std::string bytes(payload.substr(0, ElementCount(dims) * width));
+  if (Entry(header, "fortran_order", ",}").starts_with("True")) bytes = FromColumnMajor(bytes, dims, width);
+  if (format[0] == '>') {
+    for (auto at = bytes.begin(); at != bytes.end(); at += unit) std::reverse(at, at + unit);
+  }
+  if (kind == 'U' || kind == 'S') return ParseStrings(bytes, dims, width, unit);
+  const std::optional<DType> type =
+      kind == 'b' && size == 1 ? DType::kBool : DTypeFromName(Cat(kind, 8 * width));
+  if (!type || Bits(*type) != 8 * width) Unsupported("the NumPy type '", format, "' is not supported");
+  return {.tensor = Tensor::FromRaw(*type, dims, std::move(bytes))};
+}
+
+// Grows with what the stream really holds, whatever size the archive claims.
+std::string Inflate(std::string_view packed, uint64_t size) {
+  z_stream stream{.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(packed.data())),
+                  .avail_in = static_cast<uInt>(packed.size())};
+  if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) Invalid("it cannot be decompressed");
+  const std::unique_ptr<z_stream, int (*)(z_stream*)> cleanup(&stream, inflateEnd);
+  std::string bytes;
+  std::string chunk(1 << 16, '\0');
+  for (int status = Z_OK; status != Z_STREAM_END;) {
+    stream.next_out = reinterpret_cast<Bytef*>(chunk.data());
+    stream.avail_out = chunk.size();
+    status = inflate(&stream, Z_NO_FLUSH);
+    bytes.append(chunk, 0, chunk.size() - stream.avail_out);
+    if ((status != Z_OK && status != Z_STREAM_END) || bytes.size() > size)
+      Invalid("its compressed data is damaged");
+  }
+  return bytes;
+}
+
+// `entry` starts at a record of the zip archive's central directory.
+std::string Extract(std::string_view archive, std::string_view entry) {
+  const uint64_t method = LittleEndian(entry, 10, 2);
+  const uint64_t packed_size = LittleEndian(entry, 20, 4);
+  const uint64_t size = LittleEndian(entry, 24, 4);
+  const uint64_t local = LittleEndian(entry, 42, 4);
+  if (std::max({packed_size, size, local}) > INT32_MAX) Unsupported("archives above 2 GB are not supported");
+  if (method != 0 && method != Z_DEFLATED)
+    Unsupported("the compression method ", method, " is not supported");
+  const uint64_t start =
+      local + 30 + LittleEndian(archive, local + 26, 2) + LittleEndian(archive, local + 28, 2);
+  const std::string_view packed = Span(archive, start, packed_size);
+  std::string bytes = method == 0 ? std::string(packed) : Inflate(packed, size);
+  if (crc32(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != LittleEndian(entry, 16, 4)) {
+    Invalid("its checksum is wrong");
+  }
+  return bytes;
+}
+
+std::vector<std::pair<std::string, Data>> ParseNpz(std::string_view archive) {
+  const size_t end = archive.rfind("PK\5\6");
+  if (end == std::string_view::npos) Invalid("this is not a zip archive, or it is truncated");
+  std::string_view directory =
+      Span(archive, LittleEndian(archive, end + 16, 4), LittleEndian(archive, end + 12, 4));
+  std::vector<std::pair<std::string, Data>> arrays;
+  while (!directory.empty()) {
+    if (!directory.starts_with("PK\1\2")) Invalid("its table of contents is damaged");
+    std::string name(Span(directory, 46, LittleEndian(directory, 28, 2)));
+    const std::string_view entry = Span(
+        directory, 0, 46 + name.size() + LittleEndian(directory, 30, 2) + LittleEndian(directory, 32, 2));
+    if (name.ends_with(".npy")) name.resize(name.size() - 4);
+    arrays.emplace_back(name, InContext(name, [&] { return ParseNpy(Extract(archive, entry)); }));
+    directory.remove_prefix(entry.size());
+  }
+  return arrays;
+}
+
+}  // namespace
+
+Data ReadNpy(const std::filesystem::path& file) {
+  const std::string bytes = ReadFile(file);
+  return InContext(file.string(), [&] { return ParseNpy(bytes); });
+}
+
+std::vector<std::pair<std::string, Data>> ReadNpz(const std::filesystem::path& file) {
+  const std::string bytes = ReadFile(file);
+  return InContext(file.string(), [&] { return ParseNpz(bytes); });
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,102 @@
+// An ONNX file as plain structures: decoded and checked, but not yet interpreted.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "import/data.h"
+#include "ops/operator.h"
+
+namespace onnxcc {
+
+// Far above what real models need. Past them a file is refused before it exhausts time, memory or stack.
+inline constexpr int64_t kMostNodes = 500'000;  // With functions expanded and loops unrolled.
+inline constexpr int kMostNesting = 64;         // Of subgraphs and function calls together.
+inline constexpr int kMostRank = 32;
+
+struct DeclaredDim {
+  std::optional<int64_t> size;
+  std::string name;
+};
+
+// Refuses complex numbers, and codes of TensorProto.DataType that are not known.
+DType ElementType(int code);
+
+// An input or output of a graph. Whatever the file leaves unsaid is empty.
+struct Declaration {
+  std::string name;
+  std::vector<Data::Kind> containers;  // The sequences and optionals around the tensor, outermost first.
+  int element_type = 0;                // A TensorProto.DataType.
+  std::optional<std::vector<DeclaredDim>> dims;
+  bool is_map = false;
+
+  bool HoldsStrings() const;
+  Data::Kind kind() const;  // A sequence of maps, as ZipMap gives, counts as a tensor.
+};
+
+// An initializer or the tensor of an attribute.
+struct Literal {
+  Data data;
+  std::string obstacle;  // Why it has no data, which matters only once it is used.
+};
+
+struct SourceGraph;
+
+struct SourceAttribute {
+  Attribute value = ScopedAttribute{};  // A tensor of strings is a list here.
+  std::optional<Literal> literal;       // Of a tensor, and of any strings.
+  std::shared_ptr<SourceGraph> graph;
+  std::string reference;  // The attribute of the enclosing function that stands here.
+};
+using SourceAttributes = std::map<std::string, SourceAttribute, std::less<>>;
+
+struct SourceNode {
+  std::string name;    // Of its first output, where it has none.
+  std::string domain;  // Empty for ai.onnx.
+  std::string type;
+  std::string overload;
+  Strings inputs;
+  Strings outputs;
+  SourceAttributes attributes;
+
+  std::string QualifiedType() const { return domain.empty() ? type : domain + "." + type; }
+  std::string FunctionKey() const { return QualifiedType() + ":" + overload; }
+  Strings Uses() const;  // Its inputs and what its subgraphs capture.
+};
+
+struct SourceGraph {
+  std::vector<Declaration> inputs;
+  std::vector<Declaration> outputs;
+  std::map<std::string, Literal> initializers;
+  std::vector<SourceNode> nodes;
+  Strings captures;  // The outer names that it uses. Set by Arrange().
+};
+
+using Opsets = std::map<std::string, int64_t>;  // By domain.
+
+struct SourceFunction {
+  SourceGraph body;
+  SourceAttributes defaults;
+  Opsets opsets;
+};
+
+struct Source {
+  SourceGraph graph;
+  Opsets opsets;
+  std::map<std::string, SourceFunction> functions;  // By SourceNode::FunctionKey().
+};
+
+// Its messages do not repeat the name of the file.
+Source ReadSource(const std::filesystem::path& file);
+// Reads only the inputs, without the initializers among them, and the outputs.
+SourceGraph ReadSignature(const std::filesystem::path& file);
+
+// Sorts the nodes of every graph by their dependencies and drops those that no output needs. Refuses
+// cycles, undefined names, recursion and models past the limits.
+void Arrange(Source& source);
+
+}  // namespace onnxcc

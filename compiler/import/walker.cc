@@ -1,0 +1,236 @@
+#include "import/walker.h"
+
+#include <algorithm>
+
+#include "ir/builder.h"
+#include "ops/apply.h"
+#include "ops/known.h"
+#include "ops/scope.h"
+#include "ops/strings.h"
+
+namespace onnxcc {
+namespace {
+
+std::string Subject(const SourceNode& node) {
+  return Cat("node '", node.name, "' (", node.QualifiedType(), ")");
+}
+
+// A later opset may have changed any operator of its domain.
+int64_t NewestOpset(const std::string& domain) {
+  return domain.empty() ? kNewestOpset : domain == "ai.onnx.ml" ? 5 : 1;
+}
+
+const Operator& Resolve(const SourceNode& node, const Opsets& opsets) {
+  const std::string name = node.QualifiedType();
+  const std::string domain = node.domain.empty() ? "ai.onnx" : node.domain;
+  const auto opset = opsets.find(node.domain);
+  const int64_t newest = NewestOpset(node.domain);
+  if (FindOperator(name, static_cast<int>(newest)) == nullptr)
+    Unsupported("the operator ", name, " is not supported");
+  if (opset == opsets.end()) Invalid("the model names no opset of the domain ", domain);
+  if (opset->second > newest) {
+    Unsupported("opset ", opset->second, " of ", domain, " is not supported\n  export the model with opset ",
+                newest, " or older");
+  }
+  const Operator* found = FindOperator(name, static_cast<int>(std::max<int64_t>(opset->second, 0)));
+  if (found == nullptr) Unsupported(name, " is not supported in opset ", opset->second);
+  return *found;
+}
+
+// A reference to an attribute that the function's caller left out leaves this one out too.
+Frame::Attributes BindAttributes(const SourceNode& node, const Frame& frame) {
+  Frame::Attributes bound;
+  for (const auto& [name, attribute] : node.attributes) {
+    if (attribute.reference.empty()) {
+      bound.emplace(name, Frame::Bound{&attribute, &frame});
+    } else if (frame.arguments == nullptr) {
+      Invalid("the attribute '", name, "' refers to '", attribute.reference, "' outside a function");
+    } else if (const auto given = frame.arguments->find(attribute.reference);
+               given != frame.arguments->end()) {
+      bound.emplace(name, given->second);
+    }
+  }
+  return bound;
+}
+
+const Data& DataOf(const Literal& literal) {
+  if (!literal.obstacle.empty()) Unsupported(literal.obstacle);
+  return literal.data;
+}
+
+OnnxNode Present(const SourceNode& source, const Frame::Attributes& attributes) {
+  OnnxNode node;
+  node.type = source.type;
+  for (const std::string& output : source.outputs) node.wanted.push_back(!output.empty());
+  for (const auto& [name, bound] : attributes) {
+    // Neither a hint of the first opsets nor a tool's private note has a meaning.
+    if (name == "consumed_inputs" || name.starts_with("__")) continue;
+    if (bound.attribute->literal) DataOf(*bound.attribute->literal);
+    node.attributes.emplace(name, bound.attribute->value);
+  }
+  return node;
+}
+
+// The value of a Constant node that holds strings. A formula would not learn their shape.
+const Data* ConstantText(const SourceNode& node, const Frame::Attributes& attributes) {
+  if (node.QualifiedType() != "Constant" || attributes.size() != 1) return nullptr;
+  const auto& [name, bound] = *attributes.begin();
+  const std::optional<Literal>& literal = bound.attribute->literal;
+  return name.starts_with("value") && literal && literal->data.kind == Data::kStrings ? &literal->data
+                                                                                      : nullptr;
+}
+
+void CheckResults(const SourceNode& node, const Outputs& results) {
+  for (size_t k = 0; k < node.outputs.size(); ++k) {
+    if (node.outputs[k].empty()) continue;
+    if (k >= results.size() || !results[k].defined()) Invalid("it has no output ", k, " in this form");
+    if (const Value tensor = results[k].tensor; tensor.defined()) CheckSize(tensor.shape());
+  }
+}
+
+}  // namespace
+
+void CheckSize(const Shape& shape) {
+  if (shape.size() > kMostRank) Unsupported("a rank of ", shape.size(), " is above the limit of ", kMostRank);
+  double elements = 1;
+  for (const int64_t bound : Capacities(shape)) elements *= static_cast<double>(std::max<int64_t>(bound, 1));
+  if (elements > kIndexLimit) {
+    Unsupported("the shape ", ShapeText(shape), " can exceed the limit of ", kIndexLimit, " elements");
+  }
+}
+
+Datum ConstantDatum(const Data& data) {
+  return data.kind == Data::kStrings ? ConstantStrings(data.strings, data.dims) : Constant(data.tensor);
+}
+
+const std::optional<Datum>& Frame::Find(const std::string& name) const {
+  const auto found = values.find(name);
+  if (found != values.end()) return found->second;
+  ONNXCC_CHECK(outer != nullptr, name);
+  return outer->Find(name);
+}
+
+class Walker::NodeScope : public Scope {
+ public:
+  NodeScope(Walker& walker, const SourceNode& node, const Frame::Attributes& attributes, int depth)
+      : Scope(walker.limits_, walker.notes_, Subject(node)),
+        walker_(walker),
+        attributes_(attributes),
+        depth_(depth) {}
+
+  Outputs Run(std::string_view name, const std::vector<Datum>& arguments) override {
+    const auto found = attributes_.find(name);
+    if (found == attributes_.end() || !found->second.attribute->graph)
+      Invalid("it has no graph '", name, "'");
+    const auto& [attribute, outer] = found->second;
+    return walker_.Call(*attribute->graph, {outer->opsets, outer->arguments, outer, depth_ + 1}, arguments);
+  }
+
+ private:
+  Walker& walker_;
+  const Frame::Attributes& attributes_;
+  int depth_;
+};
+
+Outputs Walker::Walk(const SourceGraph& graph, Frame& frame, Blockers blockers) {
+  for (const auto& entry : graph.initializers) {
+    if (!frame.values.try_emplace(entry.first).second) continue;  // An input has replaced it.
+    const OriginScope origin({{"", entry.first}});
+    Attempt("graph", blockers, [&] { frame.values[entry.first] = ConstantDatum(DataOf(entry.second)); });
+  }
+  for (const SourceNode& node : graph.nodes) {
+    if (++visited_ > kMostNodes) {
+      throw Blocked({{Fault::kUnsupported, "graph", Cat("it expands to more than ", kMostNodes, " nodes")}});
+    }
+    Visit(node, frame, blockers);
+  }
+  if (!blockers.empty()) throw Blocked(std::move(blockers));
+  Outputs outputs;
+  for (const Declaration& output : graph.outputs)
+    outputs.push_back(frame.Find(output.name).value_or(Datum()));
+  return outputs;
+}
+
+Outputs Walker::Call(const SourceGraph& graph, Frame frame, const std::vector<Datum>& arguments) {
+  if (arguments.size() > graph.inputs.size()) {
+    Invalid("its body takes ", graph.inputs.size(), " inputs, not ", arguments.size());
+  }
+  if (frame.depth > kMostNesting)
+    Unsupported("subgraphs and functions nest more than ", kMostNesting, " deep");
+  for (size_t k = 0; k < graph.inputs.size(); ++k) {
+    const std::string& name = graph.inputs[k].name;
+    if (k < arguments.size()) frame.values[name] = arguments[k];
+    if (!graph.initializers.contains(name)) frame.values.try_emplace(name, Datum());
+  }
+  return Walk(graph, frame);
+}
+
+void Walker::Visit(const SourceNode& node, Frame& frame, Blockers& blockers) {
+  const bool ready =
+      std::ranges::all_of(node.Uses(), [&](const auto& name) { return frame.Find(name).has_value(); });
+  Outputs results;
+  const auto build = [&] {
+    try {
+      results = Build(node, frame);
+    } catch (const NeedsConstant& need) {
+      throw Blocked({{need.fault(), Subject(node), need.what(), InputsAmong(need.parameters())}});
+    }
+    CheckResults(node, results);
+  };
+  const bool built = ready && Attempt(Subject(node), blockers, build);
+  if (!built) Survey(node, *frame.opsets, blockers);
+  for (size_t k = 0; k < node.outputs.size(); ++k) {
+    if (!node.outputs[k].empty())
+      frame.values[node.outputs[k]] = built ? std::optional(results[k]) : std::nullopt;
+  }
+}
+
+Outputs Walker::Build(const SourceNode& node, const Frame& frame) {
+  const OriginScope origin({{node.type, node.name}});
+  std::vector<Datum> inputs;
+  for (const std::string& name : node.inputs)
+    inputs.push_back(name.empty() ? Datum() : frame.Find(name).value());
+  Frame::Attributes attributes = BindAttributes(node, frame);
+
+  if (const auto found = source_.functions.find(node.FunctionKey()); found != source_.functions.end()) {
+    const SourceFunction& function = found->second;
+    const Frame closed{.opsets = &function.opsets};
+    for (const auto& [name, fallback] : function.defaults)
+      attributes.emplace(name, Frame::Bound{&fallback, &closed});
+    return Call(function.body, {&function.opsets, &attributes, nullptr, frame.depth + 1}, inputs);
+  }
+
+  const Operator& op = Resolve(node, *frame.opsets);
+  if (const Data* text = ConstantText(node, attributes)) return {ConstantDatum(*text)};
+  NodeScope scope(*this, node, attributes, frame.depth);
+  OnnxNode presented = Present(node, attributes);
+  presented.version = static_cast<int>(frame.opsets->at(node.domain));
+  presented.inputs = std::move(inputs);
+  presented.serial = visited_;
+  presented.scope = &scope;
+  return ApplyOperator(op, std::move(presented));
+}
+
+void Walker::Survey(const SourceNode& node, const Opsets& opsets, Blockers& blockers) {
+  for (const auto& [name, attribute] : node.attributes) {
+    if (!attribute.graph) continue;
+    for (const SourceNode& inner : attribute.graph->nodes) Survey(inner, opsets, blockers);
+  }
+  const auto function = source_.functions.find(node.FunctionKey());
+  if (function == source_.functions.end()) {
+    Attempt(Subject(node), blockers, [&] { Resolve(node, opsets); });
+  } else if (surveyed_.insert(function->first).second) {
+    for (const SourceNode& inner : function->second.body.nodes)
+      Survey(inner, function->second.opsets, blockers);
+  }
+}
+
+Strings Walker::InputsAmong(const Values& parameters) const {
+  Strings names;
+  for (const auto& [parameter, name] : offered_) {
+    if (std::ranges::count(parameters, parameter) > 0) names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,42 @@
+// Sequences, optionals and strings, which exist only while importing: the graph holds their parts.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ops/form.h"
+#include "ops/operator.h"
+
+namespace onnxcc {
+
+struct Composite {
+  Form form;
+  Values parts;
+  // Instead of `parts`, where the length is known when compiling. Such a container costs nothing.
+  std::optional<std::vector<Datum>> items;
+};
+
+Form FormOf(const Datum& x);
+bool IsSequence(const Datum& x);
+bool IsOptional(const Datum& x);
+
+// The parts of `x` in `form`, which must be at least as general as its own.
+Values Pack(const Datum& x, const Form& form);
+// Dimensions that vary become run-time sizes.
+Datum Unpack(const Values& parts, const Form& form);
+
+// The same for several values, whose parts follow one another.
+Values Pack(const std::vector<Datum>& all, const std::vector<Form>& forms);
+std::vector<Datum> Unpack(const Values& parts, const std::vector<Form>& forms);
+
+Datum Listed(Form::Kind kind, std::vector<Datum> items);
+// Of a sequence or an optional.
+Expr LengthOf(const Datum& container);
+// Unless `position` is within the length, the run stops with kIndex.
+Datum ElementAt(const Datum& container, const Expr& position);
+Datum ValueOfOptional(const Datum& optional);
+
+// `x`, but the run stops with `error` unless `condition` holds.
+Datum CheckedDatum(const Datum& x, const Expr& condition, RunError error);
+
+}  // namespace onnxcc

@@ -1,0 +1,73 @@
+// How any ONNX value is laid out as tensors of fixed shape, its parts. A value needs that to leave a branch,
+// to go round a loop, to sit in a sequence and to cross the C signature.
+//
+//   tensor of fixed shape   the tensor
+//   tensor whose shape varies   its elements, at the start of a vector that fits the largest; then its shape
+//   strings                 like a u8 tensor, with a last axis along which each string is padded with zeros
+//   sequence                its length; then the parts of an element, each with one more leading axis
+//   optional                like a sequence of at most one element
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace onnxcc {
+
+struct Extent {
+  Expr size;  // Undefined where it varies.
+  int64_t bound = 0;
+  bool operator==(const Extent&) const = default;
+};
+inline Extent Fixed(const Expr& size) { return {size, size.range().max}; }
+
+struct Form {
+  // kNothing is the element of a container that is always empty.
+  enum Kind : uint8_t { kNothing, kTensor, kStrings, kSequence, kOptional };
+
+  Kind kind = kNothing;
+  DType dtype = DType::kU8;
+  std::vector<Extent> dims;
+  int64_t capacity = 0;      // The elements of a container, or the bytes of a string.
+  bool mixed_ranks = false;  // The shape of a tensor of lower rank ends in -1.
+  std::vector<Form> inside;  // A container's element.
+
+  bool IsContainer() const { return kind == kSequence || kind == kOptional; }
+  const Form& element() const { return inside[0]; }
+  bool Varies() const;
+  Shape FixedShape() const;
+  Ints Bounds() const;
+  std::string Text() const;  // "sequence of f32[2, <=8]"
+  bool operator==(const Form& other) const = default;
+};
+
+Form Container(Form::Kind kind, Form element, int64_t capacity);
+Form TensorForm(Value x);
+
+struct FormPart {
+  TensorType type;
+  std::string suffix;  // With the note, describes it in the C signature.
+  std::string note;
+  bool is_text = false;
+};
+std::vector<FormPart> PartsOf(const Form& form);
+
+// The least form that holds the values of both. Refuses different kinds and element types.
+Form Union(const Form& a, const Form& b);
+
+// `form` for those who know only the run-time sizes that existed at `moment`: other dimensions vary.
+Expr Moment();
+Form SeenFrom(Form form, const Expr& moment);
+
+// `after`, a Union() with `before`, with each capacity that grew replaced by what `choose` makes of it.
+// `kind` says what it counts: a dimension (kTensor), bytes (kStrings) or elements (kSequence).
+using Growth = std::function<int64_t(Form::Kind kind, int64_t before, int64_t after)>;
+Form Regrown(const Form& before, Form after, const Growth& choose);
+
+// The parts of the same value in a form that is more general, or has other capacities. A value that does not
+// fit stops the run with kSize.
+Values Repack(const Values& parts, const Form& from, const Form& to);
+
+}  // namespace onnxcc

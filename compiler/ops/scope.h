@@ -1,0 +1,34 @@
+// What a formula may ask of the importer.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ops/limits.h"
+#include "ops/operator.h"
+#include "support/text.h"
+
+namespace onnxcc {
+
+struct Scope {
+  Scope(const Limits& limits, Strings& notes, std::string subject)
+      : limits(limits), notes(notes), subject(std::move(subject)) {}
+  virtual ~Scope() = default;
+
+  // Builds the graph in the attribute `name` on these inputs, in the current GraphBuilder. Each call builds
+  // it anew.
+  virtual Outputs Run(std::string_view name, const std::vector<Datum>& arguments) = 0;
+
+  // Tells the user something about this node.
+  template <typename... Parts>
+  void Note(const Parts&... parts) {
+    notes.push_back(Cat(subject, ": ", parts...));
+  }
+
+  const Limits& limits;
+  Strings& notes;
+  std::string subject;
+};
+
+}  // namespace onnxcc

@@ -1,0 +1,128 @@
+#include "ops/string_forms.h"
+
+#include <algorithm>
+
+#include "ops/algebra.h"
+#include "ops/strings.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr int64_t kOnnxString = 8;  // In TensorProto.DataType.
+
+bool OnlyMoves(const OnnxNode& node) {
+  static const std::set<std::string> kTypes = {
+      "CenterCropPad",   "Compress",       "Concat",          "DepthToSpace", "Expand",    "Flatten",
+      "Gather",          "GatherElements", "GatherND",        "OneHot",       "Pad",       "Reshape",
+      "ReverseSequence", "Scatter",        "ScatterElements", "ScatterND",    "Slice",     "SpaceToDepth",
+      "Split",           "Squeeze",        "TensorScatter",   "Tile",         "Transpose", "Trilu",
+      "Unsqueeze",       "Where"};
+  return kTypes.contains(node.type) && node.String("reduction", "none") == "none";
+}
+
+// Replaces each string among the inputs by its number, and returns the table of them all. Numbers start
+// from 1, so that where an operator fills with zeros the string is empty.
+Value Enumerate(OnnxNode& node) {
+  int64_t width = 1;
+  for (const Datum& input : node.inputs)
+    width = std::max(width, IsStrings(input) ? WidthOf(BytesOf(input)) : 0);
+  Values tables;
+  Expr first = 1;
+  for (Datum& input : node.inputs) {
+    if (!IsStrings(input)) continue;
+    const Value bytes = BytesOf(input);
+    const Shape shape = Part(bytes.shape(), 0, bytes.rank() - 1);
+    tables.push_back(Reshape(WithWidth(bytes, width), {Product(shape), width}));
+    input = Compute(shape, [&](const Indices& i) { return Cast(DType::kI32, first + Flatten(i, shape)); });
+    first = first + Product(shape);
+  }
+  return Concat(tables, 0);
+}
+
+Outputs Moved(const Operator& op, OnnxNode& node) {
+  const Value table = Enumerate(node);
+  Outputs outputs = op.formula(node);
+  for (Datum& output : outputs) {
+    const Value numbers = output.tensor;
+    output = StringsOf(Compute(Joined(numbers.shape(), {table.dim(1)}), [&](const Indices& i) {
+      return table(numbers(Part(i, 0, numbers.rank())) - 1, i.back());
+    }));
+  }
+  return outputs;
+}
+
+Value EqualStrings(Value a, Value b) {
+  const int64_t width = std::max(WidthOf(a), WidthOf(b));
+  const Value differs =
+      Map(WithWidth(a, width), WithWidth(b, width), [](const Expr& x, const Expr& y) { return x ^ y; });
+  return Map(Reduce(Reducer::kMax, differs, {differs.rank() - 1}, kDropDims),
+             [](const Expr& x) { return Eq(x, 0); });
+}
+
+Datum FormatIntegers(Value x) {
+  constexpr int kMostDigits = 20;
+  Tensor tens(DType::kU64, {kMostDigits});
+  uint64_t power = 1;
+  for (int k = 0; k < kMostDigits; ++k, power *= 10) tens.Set(k, static_cast<Scalar>(power));
+  const Value powers = Constant(tens);
+  const Value magnitude =
+      Map(x, [](const Expr& n) { return Select(n < 0, -Cast(DType::kU64, n), Cast(DType::kU64, n)); });
+  const Value digits = Sum(x.shape(), {kMostDigits}, [&](const Indices& i, const Indices& r) {
+    return Cast(DType::kI32, powers(r) <= Max(magnitude(i), 1));
+  });
+  return StringsOf(Compute(Joined(x.shape(), {kMostDigits}), [&](const Indices& all) {
+    const Indices i = Part(all, 0, x.rank());
+    const Expr column = Cast(DType::kI32, all.back()) - Cast(DType::kI32, x(i) < 0);
+    const Expr digit = Cast(DType::kU8, magnitude(i) / powers(digits(i) - 1 - column) % 10) + '0';
+    return Select(column < 0, Const(DType::kU8, '-'), Select(column < digits(i), digit, 0));
+  }));
+}
+
+// Reads a sign and then digits, up to the first byte that is neither.
+Value ParseIntegers(Value bytes, DType type) {
+  const int rank = bytes.rank() - 1;
+  const Shape shape = Part(bytes.shape(), 0, rank);
+  const auto digit = [&](const Indices& i) { return bytes(i) - '0'; };
+  const Value ends = Reduce(Reducer::kMin, shape, {bytes.dim(-1)}, [&](const Indices& i, const Indices& r) {
+    const Indices at = Joined(i, r);
+    const Expr is_sign = Eq(r[0], 0) && (Eq(bytes(at), '-') || Eq(bytes(at), '+'));
+    return Cast(DType::kI32, Select(digit(at) <= 9 || is_sign, bytes.dim(-1), r[0]));
+  });
+  const Value magnitude = Update(Full(shape, Const(DType::kI64, 0)), bytes.shape(), [&](const Indices& at) {
+    const Indices i = Part(at, 0, rank);
+    return Write{i, State(DType::kI64, i) * 10 + Cast(DType::kI64, digit(at)),
+                 digit(at) <= 9 && Cast(DType::kI32, at.back()) < ends(i)};
+  });
+  return Compute(shape, [&](const Indices& i) {
+    return Cast(type, Select(Eq(bytes(Joined(i, {0})), '-'), -magnitude(i), magnitude(i)));
+  });
+}
+
+// An empty `to` stands for strings.
+Datum CastStrings(const OnnxNode& node, std::optional<DType> to) {
+  for (const char* for_narrow_floats : {"saturate", "round_mode"}) node.HasAttribute(for_narrow_floats);
+  if (!to && IsStrings(node.inputs[0])) return node.inputs[0];
+  const DType numbers = to ? *to : node[0].dtype();
+  if (!IsInteger(numbers)) Unsupported("a cast between strings and ", numbers, " is not supported");
+  return to ? Datum(ParseIntegers(BytesOf(node.inputs[0]), *to)) : FormatIntegers(node[0]);
+}
+
+}  // namespace
+
+std::optional<Outputs> TryStringForm(const Operator& op, OnnxNode& node) {
+  if (op.name == "Cast" && node.Has(0) && node.version >= 9 && node.Int("to") == kOnnxString) {
+    return Outputs{CastStrings(node, {})};
+  }
+  if (std::ranges::none_of(node.inputs, IsStrings) || !node.Has(0)) return std::nullopt;
+  if (op.name == "Cast") return Outputs{CastStrings(node, node.Type("to"))};
+  if (op.name == "CastLike" && node.Has(1)) {
+    return Outputs{
+        CastStrings(node, IsStrings(node.inputs[1]) ? std::nullopt : std::optional(node[1].dtype()))};
+  }
+  if (op.name == "Equal" && node.Has(1))
+    return EqualStrings(BytesOf(node.inputs[0]), BytesOf(node.inputs[1]));
+  if (op.name == "Shape" || op.name == "Size") Enumerate(node);
+  return OnlyMoves(node) ? std::optional(Moved(op, node)) : std::nullopt;
+}
+
+}  // namespace onnxcc
