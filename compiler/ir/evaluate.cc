@@ -193,7 +193,7 @@ class Evaluator {
     const Expr accumulator = reduces ? Accumulator(op.term.dtype()) : Expr();
     const Expr combined = reduces ? Combine(op.reducer, accumulator, op.term) : Expr();
     RowMachine reduction({combined, accumulator}, length, sizes_, Operands(node, inputs));
-    RowMachine epilogue({op.result}, length, sizes_, Operands(node, inputs));
+    RowMachine epilogue({op.result, accumulator}, length, sizes_, Operands(node, inputs));
     Ints position(out.rank());
     for (int64_t start = 0; start < out.size(); start += length) {
       const int64_t count = std::min(length, out.size() - start);
