@@ -1,0 +1,46 @@
+/* Classifies a drawing with the pair that `onnxcc compile models/digits_f32/model.onnx -o digits` writes. */
+#include <stdio.h>
+#include <string.h>
+
+#include "digits.h"
+
+enum { kSide = 8, kClasses = 10 };
+
+static const char kShades[] = " .+#";
+
+/* clang-format off */
+static const char kDrawing[kSide][kSide + 1] = {
+    "  +###+ ",
+    "  +..#+ ",
+    "    .#. ",
+    "  ++##+ ",
+    "  +##+. ",
+    "   +#   ",
+    "   #+   ",
+    "  .#    ",
+};
+/* clang-format on */
+
+int main(void) {
+  static _Alignas(DIGITS_ARENA_ALIGN) unsigned char arena[DIGITS_ARENA_BYTES];
+  float image[kSide * kSide];
+  float probabilities[kClasses];
+
+  for (int row = 0; row < kSide; ++row) {
+    for (int column = 0; column < kSide; ++column) {
+      const char pixel = kDrawing[row][column];
+      image[row * kSide + column] = (float)(strchr(kShades, pixel) - kShades) / 3;
+      printf("%c%c", pixel, pixel);
+    }
+    putchar('\n');
+  }
+
+  if (digits_run(arena, image, probabilities) != 0) return 1;
+
+  int best = 0;
+  for (int digit = 1; digit < kClasses; ++digit) {
+    if (probabilities[digit] > probabilities[best]) best = digit;
+  }
+  printf("This is a %d (probability %.3f).\n", best, probabilities[best]);
+  return 0;
+}
