@@ -1,0 +1,23 @@
+import shutil
+from collections.abc import Callable
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--full", action="store_true", help="run every combination, not a sample")
+    parser.addoption("--require-tools", action="store_true", help="fail, not skip, where a tool is missing")
+
+
+@pytest.fixture
+def need(pytestconfig: pytest.Config) -> Callable[..., None]:
+    """Ends the test unless the programs are installed."""
+
+    def check(*programs: str) -> None:
+        missing = [program for program in programs if not shutil.which(program)]
+        if missing and pytestconfig.getoption("require_tools"):
+            pytest.fail(f"not installed: {', '.join(missing)}")
+        if missing:
+            pytest.skip(f"not installed: {', '.join(missing)}")
+
+    return check

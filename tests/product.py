@@ -1,0 +1,69 @@
+"""Where onnxcc and the models are, and how the end-to-end tests start a program."""
+
+import os
+import shlex
+import subprocess
+import zlib
+from pathlib import Path
+
+import onnx
+
+ROOT = Path(__file__).resolve().parent.parent
+ONNXCC = Path(os.environ.get("ONNXCC", ROOT / "build/onnxcc"))
+# Optional: further models in its folders models/ and cases/, laid out like our own.
+CORPUS = Path(os.environ.get("ONNXCC_CORPUS", ROOT.parent / "shared"))
+STRICT_C99 = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+
+
+def model_folders(parent: Path) -> list[Path]:
+    return sorted(path.parent for path in parent.glob("*/model.onnx"))
+
+
+OWN_MODELS = model_folders(ROOT / "models")
+CORPUS_MODELS = model_folders(CORPUS / "models")
+CORPUS_CASES = model_folders(CORPUS / "cases")
+
+
+class Failed(AssertionError):
+    """A program ended with another status than 0."""
+
+
+def run(*command: str | Path, cwd: Path | None = None) -> str:
+    """Returns what the program printed, on both streams."""
+    words = [str(word) for word in command]
+    done = subprocess.run(
+        words, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace", timeout=900
+    )
+    if done.returncode != 0:
+        raise Failed(f"{shlex.join(words)}\nended with status {done.returncode}:\n{done.stdout[-4000:]}")
+    return done.stdout
+
+
+def verify(folder: Path, *options: str) -> str:
+    return run(ONNXCC, "verify", folder / "model.onnx", "--data", folder, *options)
+
+
+def tensors(folder: Path, kind: str) -> list[onnx.TensorProto]:
+    """The inputs or the outputs of the first data set."""
+    data = folder / "test_data_set_0"
+    return [onnx.load_tensor(data / f"{kind}_{k}.pb") for k in range(len(list(data.glob(f"{kind}_*.pb"))))]
+
+
+def declared_inputs(folder: Path) -> list[onnx.ValueInfoProto]:
+    graph = onnx.load(folder / "model.onnx", load_external_data=False).graph
+    constants = {tensor.name for tensor in graph.initializer}
+    return [value for value in graph.input if value.name not in constants]
+
+
+def compile_model(folder: Path, stem: Path, *options: str) -> Path:
+    """Compiles for the shapes of the first data set, and returns the C file."""
+    for value, tensor in zip(declared_inputs(folder), tensors(folder, "input"), strict=True):
+        if tensor.dims:
+            options += ("--shape", f"{value.name}={'x'.join(map(str, tensor.dims))}")
+    run(ONNXCC, "compile", folder / "model.onnx", "-o", stem, *options)
+    return stem.with_suffix(".c")
+
+
+def one_in(count: int, key: str) -> bool:
+    """A sample that is the same in every run, whatever else is added or removed."""
+    return zlib.crc32(key.encode()) % count == 0
