@@ -9,16 +9,32 @@ namespace {
 Operators JoinFamilies() {
   const std::vector<Operators> families = {
       // Arithmetic and movement.
-      CastOperators(), CreationOperators(), ElementwiseOperators(), IndexingOperators(), ReductionOperators(),
-      ReshapingOperators(), SlicingOperators(),
+      CastOperators(),
+      CreationOperators(),
+      ElementwiseOperators(),
+      IndexingOperators(),
+      ReductionOperators(),
+      ReshapingOperators(),
+      SlicingOperators(),
 
       // Layers of neural networks.
-      ActivationOperators(), LinearOperators(), NormalizationOperators(), PoolingOperators(),
+      ActivationOperators(),
+      LinearOperators(),
+      NormalizationOperators(),
+      PoolingOperators(),
       ResizeOperators(),
 
       // Sorting, sampling and signals.
 
       // Quantisation and other domains.
+      QuantizedOperators(),
+      QLinearOperators(),
+      QuantizedWeightOperators(),
+      FusedOperators(),
+      MlOperators(),
+      EncoderOperators(),
+      SvmOperators(),
+      TreeOperators(),
   };
   Operators all;
   for (const Operators& family : families) all.insert(all.end(), family.begin(), family.end());

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/evaluate.h"
+#include "ir/polynomial.h"
 #include "ir/rewrite.h"
 
 namespace onnxcc {
@@ -30,6 +31,15 @@ Exprs LoadsOf(const ComputeOp& op) {
 
 Indices WindowAxes(const Node& compute) {
   return Axes(compute.As<ComputeOp>()->window, compute.value().rank());
+}
+
+Expr WithoutRepeatedGuards(const Expr& e) {
+  return Transform(e, [](const Expr& part) {
+    if (!part.Is(Op::kSelect)) return part;
+    const Exprs known = Conjuncts(part.operand(0));
+    const Expr chosen = Substitute(part.operand(1), known, Exprs(known.size(), Bool(true)));
+    return Select(part.operand(0), chosen, part.operand(2));
+  });
 }
 
 Expr PositionOf(const Expr& load) { return Flatten(load.operands(), load.tensor().shape()); }

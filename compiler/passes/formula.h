@@ -18,6 +18,8 @@ UseCounts CountUses(const Graph& graph);
 ComputeOp MapFormula(ComputeOp op, const std::function<Expr(const Expr&)>& f);
 Exprs LoadsOf(const ComputeOp& op);
 Indices WindowAxes(const Node& compute);
+// Drops, inside each Select, the tests that its condition has already made.
+Expr WithoutRepeatedGuards(const Expr& e);
 
 // Where a load reads, counted in elements of its dense tensor.
 Expr PositionOf(const Expr& load);

@@ -20,7 +20,9 @@ constexpr int kMostRounds = 4;
 bool IsMovement(const Expr& e) {
   if (e.Is(Op::kLoad) || e.Is(Op::kConst) || e.dtype() == DType::kIndex) return true;
   if (e.Is(Op::kCast)) return Bits(e.dtype()) >= Bits(e.operand(0).dtype()) && IsMovement(e.operand(0));
-  if (e.Is(Op::kDequantize)) return std::ranges::all_of(e.operands(), IsMovement);
+  const bool centers = e.Is(Op::kSub) && e.dtype() == DType::kI32 && e.operand(0).Is(Op::kCast) &&
+                       Bits(e.operand(0).operand(0).dtype()) == 8;  // Takes a zero point off a byte.
+  if (e.Is(Op::kDequantize) || centers) return std::ranges::all_of(e.operands(), IsMovement);
   return e.Is(Op::kSelect) && !e.operand(0).Contains(Op::kLoad) && e.operand(2).Is(Op::kConst) &&
          IsMovement(e.operand(1));
 }

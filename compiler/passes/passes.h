@@ -20,6 +20,13 @@ Graph EliminateCommonNodes(const Graph& graph);
 // Substitutes movement and elementwise formulas into their consumers, and into the epilogues of reductions.
 Graph Fuse(const Graph& graph);
 
+// Makes integer code of a fused graph whose weights are still under their Dequantize. The quantised tensors
+// between layers are stored as `activation_type`, which does not change a bit of the results.
+Graph LowerQuantization(const Graph& graph, DType activation_type);
+
+// Removes the channels of a fused graph that are constant, or that only zero weights read.
+Graph RemoveDeadChannels(const Graph& graph);
+
 // Moves constant factors from an epilogue into the weights: BatchNorm after a convolution, for one.
 Graph FoldScales(const Graph& graph);
 

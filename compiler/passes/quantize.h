@@ -1,0 +1,37 @@
+// The steps of LowerQuantization, a file each. docs/quantization.md describes the forms that go in and come
+// out.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "ir/graph.h"
+
+namespace onnxcc {
+
+// Moves a Quantize up through Concat and Reshape, into the formulas that produce its operand.
+Graph HoistQuantize(const Graph& graph);
+
+Graph StoreActivationsAs(const Graph& graph, DType type);
+
+// An integer that a Dequantize reads, with a bound that its expression does not show.
+struct BoundedSum {
+  Expr sum;
+  int64_t magnitude = 0;
+};
+// Makes the reduction of `op` an integer one, with a Dequantize after it, where its terms allow that.
+BoundedSum ReduceIntegers(const Shape& shape, ComputeOp& op);
+
+// These replace `quantize`, whose scale and zero point are literals, by integer arithmetic if they can.
+std::optional<Expr> IntegerSoftmax(const Expr& quantize);
+std::optional<Expr> FixedPoint(const Expr& quantize, const BoundedSum& known);
+
+// Compute, but a formula that only copies a tensor is that tensor.
+Value ComputeOrForward(const Shape& shape, const ComputeOp& op);
+// `q - zero` in i32.
+Expr Centered(const Expr& q, const Expr& zero);
+int64_t Magnitude(const Expr& integer);
+inline bool IsByte(DType type) { return type == DType::kI8 || type == DType::kU8; }
+bool IsPositiveLiteral(const Expr& e);
+
+}  // namespace onnxcc

@@ -1,0 +1,266 @@
+// Quantises a sum of scaled integers without floats. In units of the output's step the value is
+//
+//   offset + scale[0] * integer[0] + scale[1] * integer[1] + ...
+//
+// It is computed with k fraction bits and rounded once, half up, by a shift. The errors before that rounding
+// stay far below a step. No choice depends on a zero point, so the type of storage does not change the
+// result.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "passes/formula.h"
+#include "passes/grid.h"
+#include "passes/quantize.h"
+
+namespace onnxcc {
+namespace {
+
+using Reals = std::vector<double>;
+
+constexpr int64_t kLargestTable = 1 << 22;
+constexpr int kFineBits = 8;                     // Fraction bits that make an error unimportant.
+constexpr double kNegligible = 1.0 / (1 << 10);  // Of a step.
+
+struct Summand {
+  Expr integer;  // i32
+  int64_t magnitude;
+  Expr scale;
+};
+
+// The scales and the offset are static and f64.
+struct Affine {
+  std::vector<Summand> summands;
+  Expr offset = 0.0;
+};
+
+Affine operator*(Affine a, const Expr& factor) {
+  for (Summand& summand : a.summands) summand.scale = summand.scale * Cast(DType::kF64, factor);
+  if (a.offset != 0.0) a.offset = a.offset * Cast(DType::kF64, factor);
+  return a;
+}
+
+Affine operator+(Affine a, const Affine& b) {
+  a.summands.insert(a.summands.end(), b.summands.begin(), b.summands.end());
+  a.offset = a.offset + b.offset;
+  return a;
+}
+
+std::optional<Affine> Multiplied(const Affine& a, const Affine& b) {
+  const auto is_plain = [](const Affine& x) { return x.summands.size() == 1 && x.offset.AsDouble() == 0; };
+  if (!is_plain(a) || !is_plain(b)) return std::nullopt;
+  const Summand& x = a.summands[0];
+  const Summand& y = b.summands[0];
+  if (x.magnitude * y.magnitude > INT32_MAX) return std::nullopt;
+  return Affine{{{x.integer * y.integer, x.magnitude * y.magnitude, x.scale * y.scale}}};
+}
+
+std::optional<Affine> Dequantized(const Expr& x, const BoundedSum& known) {
+  const Expr& q = x.operand(0);
+  const bool is_known = q == known.sum && x.operand(2).AsInt() == 0;
+  if (!IsConstantFormula(x.operand(1)) || (!is_known && Bits(q.dtype()) > 16)) return std::nullopt;
+  const int64_t magnitude = is_known ? known.magnitude : (int64_t{1} << Bits(q.dtype())) - 1;
+  return Affine{{{Centered(q, x.operand(2)), magnitude, Cast(DType::kF64, x.operand(1))}}};
+}
+
+std::optional<Affine> AsAffine(const Expr& x, const BoundedSum& known) {
+  // A constant of bytes stays one, where its offsets would take four times the room.
+  const bool bytes = x.Is(Op::kDequantize) && IsByte(x.operand(0).dtype()) && !known.sum.defined();
+  if (!bytes && IsConstantFormula(x)) return Affine{{}, Cast(DType::kF64, x)};
+  if (x.Is(Op::kDequantize)) return Dequantized(x, known);
+  if (!x.Is(Op::kNeg) && !x.Is(Op::kAdd) && !x.Is(Op::kSub) && !x.Is(Op::kMul) && !x.Is(Op::kDiv))
+    return std::nullopt;
+  const auto a = AsAffine(x.operand(0), known);
+  if (!a) return std::nullopt;
+  if (x.Is(Op::kNeg)) return *a * -1.0;
+  const auto b = AsAffine(x.operand(1), known);
+  if (!b) return std::nullopt;
+  if (x.Is(Op::kAdd) || x.Is(Op::kSub)) return *a + (x.Is(Op::kAdd) ? *b : *b * -1.0);
+  if (const auto product = x.Is(Op::kMul) ? Multiplied(*a, *b) : std::nullopt) return product;
+  if (IsConstantFormula(x.operand(1)))
+    return *a * (x.Is(Op::kMul) ? x.operand(1) : 1.0 / Cast(DType::kF64, x.operand(1)));
+  if (x.Is(Op::kMul) && IsConstantFormula(x.operand(0))) return *b * x.operand(0);
+  return std::nullopt;
+}
+
+// An affine value with its static parts evaluated.
+struct Evaluated {
+  std::vector<Summand> summands;
+  Grid grid;
+  std::vector<Reals> scales;  // For each summand and position in the grid.
+  Reals offsets;
+};
+
+std::optional<Evaluated> Evaluate(const Affine& x) {
+  Exprs parts = {x.offset};
+  for (const Summand& summand : x.summands) parts.push_back(summand.scale);
+  const Grid grid(parts);
+  if (x.summands.empty() || grid.size() == 0 || grid.size() > kLargestTable) return std::nullopt;
+  std::vector<Reals> values;
+  for (const Expr& part : parts) {
+    values.push_back(grid.Evaluate(part).ToDoubles());
+    if (!std::ranges::all_of(values.back(), [](double v) { return std::isfinite(v); })) return std::nullopt;
+  }
+  return Evaluated{x.summands, grid, {values.begin() + 1, values.end()}, values[0]};
+}
+
+// The least e for which |x| < 2^e.
+int Exponent(double x) { return x == 0 ? -1000 : std::ilogb(x) + 1; }
+int Headroom(int64_t magnitude) {
+  return 31 - static_cast<int>(std::bit_width(static_cast<uint64_t>(magnitude)));
+}
+int64_t Fixed(double x, int bits) {
+  return std::clamp<int64_t>(std::llround(std::ldexp(x, bits)), -INT32_MAX, INT32_MAX);
+}
+double Largest(const Reals& values) {
+  return std::abs(std::ranges::max(values, {}, [](double v) { return std::abs(v); }));
+}
+
+// The offset, the zero point and one half, with k fraction bits.
+int64_t Rounding(double offset, int64_t zero, int k) {
+  return Fixed(offset, k) + (2 * zero + 1) * (int64_t{1} << (k - 1));
+}
+
+// For the sum of a layer: (mulhi((sum + bias) << left, m) + r) >> k, with m and k for each channel.
+std::optional<Expr> ScaleSum(const Evaluated& x, int64_t zero, double steps) {
+  const Summand& sum = x.summands[0];
+  const Reals& scales = x.scales[0];
+  const int least_left = std::max(0, Exponent(Largest(scales)) + 2);
+  const int64_t room = (int64_t{INT32_MAX} >> std::min(least_left, 31)) - sum.magnitude;
+  if (room < 0) return std::nullopt;
+
+  Ints biases;
+  Reals rests;  // Of the offsets.
+  for (size_t c = 0; c < scales.size(); ++c) {
+    const double reach = std::abs(scales[c]) * static_cast<double>(sum.magnitude) + steps;
+    const double offset = std::clamp(x.offsets[c], -reach, reach);  // Beyond that it saturates anyway.
+    const bool fits = std::abs(offset) < std::abs(scales[c]) * static_cast<double>(room);
+    biases.push_back(fits ? std::llround(offset / scales[c]) : 0);
+    const double rest = offset - static_cast<double>(biases.back()) * scales[c];
+    rests.push_back(std::abs(rest) < kNegligible ? 0 : rest);
+  }
+  const int64_t magnitude =
+      sum.magnitude + std::abs(std::ranges::max(biases, {}, [](int64_t b) { return std::abs(b); }));
+  const int left = least_left == 0 ? 0 : std::min(least_left + kFineBits, Headroom(magnitude));
+
+  Ints multipliers;
+  Ints roundings;
+  Ints shifts;
+  for (size_t c = 0; c < scales.size(); ++c) {
+    // Both the product and r stay below 2^30.
+    const int k = std::min(left - 1 - Exponent(scales[c]), 30 - Exponent(std::abs(rests[c]) + steps));
+    if (k < 1) return std::nullopt;
+    multipliers.push_back(Fixed(scales[c], 32 + k - left));
+    roundings.push_back(Rounding(rests[c], zero, k));
+    shifts.push_back(k);
+  }
+  const Expr biased = ShiftLeft(sum.integer + x.grid.Table(DType::kI32, biases), left);
+  const Expr scaled = Binary(Op::kMulHigh, biased, x.grid.Table(DType::kI32, multipliers));
+  return ShiftRight(scaled + x.grid.Table(DType::kI32, roundings),
+                    Cast(DType::kI32, x.grid.Table(DType::kI8, shifts)));
+}
+
+// For any number of summands: (a * ma + b * mb + r) >> k. Wide integers take a high multiply instead.
+std::optional<Expr> ScaleSummands(const Evaluated& x, int64_t zero, double steps) {
+  double reach = Largest(x.offsets) + steps;
+  for (size_t j = 0; j < x.summands.size(); ++j)
+    reach += Largest(x.scales[j]) * static_cast<double>(x.summands[j].magnitude);
+  const int k = 29 - Exponent(reach);
+  if (k < kFineBits) return std::nullopt;
+  Ints roundings;
+  for (const double offset : x.offsets) roundings.push_back(Rounding(offset, zero, k));
+  Expr total = Const(DType::kI32, 0);
+  for (size_t j = 0; j < x.summands.size(); ++j) {
+    Expr integer = x.summands[j].integer;
+    const int left = Headroom(x.summands[j].magnitude);
+    const bool is_narrow = 31 - left + kFineBits <= k;
+    Ints multipliers;
+    for (const double scale : x.scales[j]) multipliers.push_back(Fixed(scale, is_narrow ? k : 32 + k - left));
+    if (is_narrow && integer.Is(Op::kSub) && integer.operand(1).Is(Op::kConst)) {
+      for (size_t c = 0; c < roundings.size(); ++c)
+        roundings[c] -= integer.operand(1).payload() * multipliers[c];
+      integer = Expr(integer.operand(0));
+    }
+    const Expr m = x.grid.Table(DType::kI32, multipliers);
+    total = total + (is_narrow ? integer * m : Binary(Op::kMulHigh, ShiftLeft(integer, left), m));
+  }
+  return ShiftRight(total + x.grid.Table(DType::kI32, roundings), k);
+}
+
+class Requantizer {
+ public:
+  Requantizer(const Expr& quantize, const BoundedSum& known)
+      : scale_(quantize.operand(1)), zero_(quantize.operand(2)), known_(known) {}
+
+  // The quantised `x` in i32, clamped to `bounds`.
+  std::optional<Expr> Clamped(const Expr& x, Interval bounds) const {
+    for (size_t side = 0; side < 2 && (x.Is(Op::kMin) || x.Is(Op::kMax)); ++side) {
+      if (!x.operand(side).Is(Op::kConst) || Proven(IsNan(x.operand(side)))) continue;
+      const int64_t limit =
+          std::clamp(Quantize(x.operand(side), scale_, zero_).payload(), bounds.min, bounds.max);
+      return Clamped(x.operand(1 - side),
+                     x.Is(Op::kMax) ? Interval{limit, bounds.max} : Interval{bounds.min, limit});
+    }
+    const auto rounded = x.Is(Op::kSelect) ? Leaky(x) : Rounded(x);
+    if (!rounded) return std::nullopt;
+    return Clamp(*rounded, bounds.min, bounds.max);
+  }
+
+ private:
+  std::optional<Expr> Rounded(const Expr& x) const {
+    const auto affine = AsAffine(x, known_);
+    const auto values = affine ? Evaluate(*affine * (1.0 / Cast(DType::kF64, scale_))) : std::nullopt;
+    if (!values) return std::nullopt;
+    const double steps = std::ldexp(1, Bits(zero_.dtype())) + 1;
+    if (values->summands.size() == 1 && values->summands[0].integer == known_.sum) {
+      if (auto scaled = ScaleSum(*values, zero_.payload(), steps)) return scaled;
+    }
+    return ScaleSummands(*values, zero_.payload(), steps);
+  }
+
+  // Select(y < 0, slope * y, y) and its like, which have no jump at zero.
+  std::optional<Expr> Leaky(const Expr& x) const {
+    const Expr& test = x.operand(0);
+    if (!test.Is(Op::kLt) && !test.Is(Op::kLe)) return std::nullopt;
+    const size_t side = test.operand(1).AsDouble() == 0 ? 0 : 1;
+    const Expr& y = test.operand(side);
+    const auto is_multiple = [&](const Expr& e) {
+      return e == y || (e.Is(Op::kMul) && std::ranges::count(e.operands(), y));
+    };
+    if (test.operand(1 - side).AsDouble() != 0 || !is_multiple(x.operand(1)) || !is_multiple(x.operand(2)))
+      return std::nullopt;
+    const auto negative = IsNegative(y);
+    const auto below = Rounded(x.operand(1 + side));
+    const auto above = Rounded(x.operand(2 - side));
+    if (!negative || !below || !above) return std::nullopt;
+    return Select(*negative, *below, *above);
+  }
+
+  std::optional<Expr> IsNegative(const Expr& y) const {
+    const auto affine = IsFloat(y.dtype()) ? AsAffine(y, known_) : std::nullopt;
+    const auto values = affine ? Evaluate(*affine) : std::nullopt;
+    if (!values || values->summands.size() != 1 || std::ranges::min(values->scales[0]) <= 0)
+      return std::nullopt;
+    Ints roots;
+    for (size_t c = 0; c < values->offsets.size(); ++c) {
+      roots.push_back(Convert(FromDouble(std::ceil(-values->offsets[c] / values->scales[0][c]), DType::kF64),
+                              DType::kF64, DType::kI32));
+    }
+    return values->summands[0].integer < values->grid.Table(DType::kI32, roots);
+  }
+
+  Expr scale_;
+  Expr zero_;
+  const BoundedSum& known_;
+};
+
+}  // namespace
+
+std::optional<Expr> FixedPoint(const Expr& quantize, const BoundedSum& known) {
+  if (!quantize.Is(Op::kQuantize) || !quantize.Contains(Op::kDequantize)) return std::nullopt;
+  const auto clamped = Requantizer(quantize, known).Clamped(quantize.operand(0), RangeOf(quantize.dtype()));
+  if (!clamped) return std::nullopt;
+  return Cast(quantize.dtype(), *clamped);
+}
+
+}  // namespace onnxcc

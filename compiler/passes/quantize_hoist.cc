@@ -1,0 +1,80 @@
+// Fusion stops at a Concat or a Reshape, which would leave a float tensor between two quantised layers:
+//
+//   Quantize(Concat(Dequantize(a), Conv(b)))  becomes  Concat(Quantize(Dequantize(a)), Quantize(Conv(b)))
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+
+#include "ir/rewrite.h"
+#include "passes/formula.h"
+#include "passes/quantize.h"
+
+namespace onnxcc {
+namespace {
+
+using Function = std::function<Expr(const Expr&)>;
+
+class Hoister {
+ public:
+  explicit Hoister(const Graph& graph) : uses_(CountUses(graph)) {}
+
+  std::optional<Values> operator()(const Node& node, const Node& original) {
+    if (node.types.size() != 1) return std::nullopt;
+    Value value = node.value();
+    if (const auto* op = node.As<ComputeOp>(); op != nullptr && op->result.Contains(Op::kQuantize)) {
+      ComputeOp hoisted = *op;
+      hoisted.result =
+          Transform(op->result, [&](const Expr& e) { return e.Is(Op::kQuantize) ? Hoist(e) : e; });
+      if (hoisted.result != op->result)
+        value = ComputeOrForward(value.shape(), MapFormula(hoisted, WithoutRepeatedGuards));
+    }
+    if (uses_[original.value()] == 1) unshared_.insert(value);
+    return Values{value};
+  }
+
+ private:
+  // Whether a function of `x` can be computed in place of `x`, and nothing is computed twice for it.
+  bool Absorbs(Value x) const {
+    const auto* op = x.node->As<ComputeOp>();
+    if (op != nullptr && op->result.Is(Op::kDequantize) && !op->term.defined()) return true;
+    return unshared_.contains(x) && (op != nullptr || x.node->As<ReshapeOp>() || x.node->As<ConcatOp>());
+  }
+
+  Expr Hoist(const Expr& quantize) {
+    for (const Expr& load : Collect(quantize, Op::kLoad)) {
+      if (!IsFloat(load.dtype()) || !Absorbs(load.tensor())) continue;
+      const Function f = [&](const Expr& x) { return Substitute(quantize, {load}, {x}); };
+      const Expr outside = f(ConstBits(load.dtype(), 0));
+      if (!outside.Is(Op::kConst)) continue;
+      return Select(InBounds(load.operands(), load.tensor().shape()),
+                    Apply(f, load.tensor())(load.operands()), outside);
+    }
+    return quantize;
+  }
+
+  Value Apply(const Function& f, Value x) {
+    if (!Absorbs(x)) return Compute(x.shape(), [&](const Indices& i) { return f(x(i)); });
+    if (const auto* compute = x.node->As<ComputeOp>()) {
+      const OriginScope origins(x.node->origins);
+      ComputeOp op = *compute;
+      op.result = f(op.result);
+      return Compute(x.shape(), op);
+    }
+    Values parts = x.node->inputs;
+    for (Value& part : parts) part = Apply(f, part);
+    const auto* concat = x.node->As<ConcatOp>();
+    return concat != nullptr ? Concat(parts, concat->axis) : Reshape(parts[0], x.shape());
+  }
+
+  UseCounts uses_;
+  absl::flat_hash_set<Value> unshared_;
+};
+
+}  // namespace
+
+Graph HoistQuantize(const Graph& graph) {
+  Hoister hoister(graph);
+  return Rewrite(graph, std::ref(hoister));
+}
+
+}  // namespace onnxcc

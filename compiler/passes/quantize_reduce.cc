@@ -1,0 +1,158 @@
+// Moves scales out of reductions. With constant weights, a contraction ends as
+//
+//   sum of Select(in bounds, i32(x) - x_zero, 0) * i32(w),  w in i8
+//
+// and a zero point that the weights keep is paid for by a sum of the activations, which all channels share.
+#include <algorithm>
+
+#include "passes/formula.h"
+#include "passes/grid.h"
+#include "passes/quantize.h"
+
+namespace onnxcc {
+namespace {
+
+struct Scaled {
+  Expr integer;
+  Expr scale;  // The same over the whole window.
+};
+
+bool IsZero(const Expr& e) { return e.AsDouble() == 0; }
+
+// The window's axes are numbered from `rank`.
+bool VariesInWindow(const Expr& e, int rank) {
+  return std::ranges::any_of(Collect(e, Op::kAxis), [&](const Expr& axis) { return axis.payload() >= rank; });
+}
+
+std::optional<Scaled> Factor(const Expr& x, int rank) {
+  if (!VariesInWindow(x, rank)) return Scaled{Const(DType::kI32, 1), x};
+  if (x.Is(Op::kDequantize)) {
+    if (Bits(x.operand(0).dtype()) > 16 || VariesInWindow(x.operand(1), rank)) return std::nullopt;
+    return Scaled{Centered(x.operand(0), x.operand(2)), x.operand(1)};
+  }
+  if (x.Is(Op::kSelect) && IsZero(x.operand(2))) {
+    const auto inside = Factor(x.operand(1), rank);
+    if (inside) return Scaled{Select(x.operand(0), inside->integer, 0), inside->scale};
+  }
+  if (x.Is(Op::kMax) && IsZero(x.operand(0))) {
+    const auto inside = Factor(x.operand(1), rank);
+    if (inside && IsPositiveLiteral(inside->scale)) return Scaled{Max(0, inside->integer), inside->scale};
+  }
+  if (x.Is(Op::kMul)) {
+    const auto a = Factor(x.operand(0), rank);
+    const auto b = Factor(x.operand(1), rank);
+    if (a && b) return Scaled{a->integer * b->integer, a->scale * b->scale};
+  }
+  return std::nullopt;
+}
+
+// i32(element) - zero.
+struct Weights {
+  Expr element;
+  Expr zero;
+};
+
+// A load, inside its bounds, of a constant that holds the static `e`. Nothing if that would be a larger one.
+std::optional<Expr> AsConstantLoad(const Expr& e) {
+  if (e.Is(Op::kLoad) && ConstantOf(e.tensor()) && Proven(InBounds(e.operands(), e.tensor().shape())))
+    return e;
+  int64_t elements = 0;
+  for (const Expr& load : Collect(e, Op::kLoad)) elements += ElementCount(Capacities(load.tensor().shape()));
+  if (Grid({e}).size() > elements) return std::nullopt;
+  const Expr table = Compacted(e);
+  return table.Is(Op::kLoad) ? std::optional(table) : std::nullopt;
+}
+
+// The same weights from an i8 constant, without a zero point if they fit so.
+std::optional<Weights> AsSignedBytes(const Expr& factor, int rank) {
+  const bool centered = factor.Is(Op::kSub) && !VariesInWindow(factor.operand(1), rank);
+  Expr wide = centered ? factor.operand(0) : factor;
+  Expr zero = centered ? factor.operand(1) : Const(DType::kI32, 0);
+  if (!IsConstantFormula(wide)) return std::nullopt;
+  const bool widened =
+      wide.Is(Op::kCast) && IsInteger(wide.operand(0).dtype()) && Bits(wide.operand(0).dtype()) < 32;
+  const auto load = AsConstantLoad(widened ? wide.operand(0) : wide);
+  if (!load) return std::nullopt;
+  if (IsConstantFormula(zero)) zero = Compacted(zero);
+  if (load->dtype() == DType::kI8 && IsZero(zero)) return Weights{*load, zero};
+
+  const Tensor& stored = *ConstantOf(load->tensor());
+  Ints values = stored.ToInts();
+  const auto [least, greatest] = std::ranges::minmax(values);
+  if (greatest - least > UINT8_MAX) return std::nullopt;
+  const int64_t shift = std::clamp(zero.AsInt().value_or(0), greatest - INT8_MAX, least - INT8_MIN);
+  for (int64_t& value : values) value -= shift;
+  return Weights{Constant(Tensor::FromInts(DType::kI8, stored.dims(), values))(load->operands()),
+                 zero - shift};
+}
+
+// The sum of `activation` over the window, computed once for all positions along the axes that it ignores.
+// Nothing if there are none, as in a depthwise layer.
+std::optional<Expr> SharedSum(const Expr& activation, const Shape& shape, const Shape& window) {
+  Shape own = shape;
+  const Indices axes = Axes(shape);
+  for (size_t k = 0; k < shape.size(); ++k) {
+    if (!Uses(activation, axes[k])) own[k] = 1;
+  }
+  if (own == shape) return std::nullopt;
+  return Compute(own, {Accumulator(DType::kI32), activation, window})(Axes(own));
+}
+
+// Brings the i32 term of `op` into the normal form. Returns what then stands for the sum.
+Expr NormalizeProduct(const Shape& shape, ComputeOp& op) {
+  Expr sum = Accumulator(DType::kI32);
+  const bool guarded = op.term.Is(Op::kSelect) && IsZero(op.term.operand(2));
+  const Expr product = guarded ? op.term.operand(1) : op.term;
+  if (!product.Is(Op::kMul)) return sum;
+  const size_t side = IsConstantFormula(product.operand(1)) ? 1 : 0;
+  Expr activation = product.operand(1 - side);
+  if (IsConstantFormula(activation) || Magnitude(activation) > UINT16_MAX + 1) return sum;
+  const auto weights = AsSignedBytes(product.operand(side), static_cast<int>(shape.size()));
+  if (!weights) return sum;
+  if (guarded) activation = Select(op.term.operand(0), activation, 0);
+  const auto total = IsZero(weights->zero) ? std::nullopt : SharedSum(activation, shape, op.window);
+  op.term = activation * Centered(weights->element, total ? Expr(0) : weights->zero);
+  return total ? sum - weights->zero * *total : sum;
+}
+
+BoundedSum SumIntegers(const Shape& shape, ComputeOp& op) {
+  const auto scaled = Factor(op.term, static_cast<int>(shape.size()));
+  if (!scaled || scaled->integer.Is(Op::kConst)) return {};
+  const int64_t count = std::max<int64_t>(ElementCount(Capacities(op.window)), 1);
+  if (Magnitude(scaled->integer) >= INT32_MAX / count) return {};
+  op.term = scaled->integer;
+  const Expr sum = NormalizeProduct(shape, op);
+  op.result = Substitute(op.result, {Accumulator(DType::kF32)}, {Dequantize(sum, scaled->scale, 0)});
+  return {sum, Magnitude(scaled->integer) * count};
+}
+
+// Dequantize never falls, so it can follow a Max or a Min.
+void CompareIntegers(int rank, ComputeOp& op) {
+  const bool padded = op.term.Is(Op::kSelect) && op.term.operand(2) == Identity(op.reducer, DType::kF32);
+  const Expr real = padded ? op.term.operand(1) : op.term;
+  if (!real.Is(Op::kDequantize) || !IsPositiveLiteral(real.operand(1)) ||
+      VariesInWindow(real.operand(2), rank))
+    return;
+  const Expr& q = real.operand(0);
+  if (ArithmeticType(q.dtype()) != q.dtype() || Product(op.window).range().min < 1) return;
+  op.term = padded ? Select(op.term.operand(0), q, Identity(op.reducer, q.dtype())) : q;
+  op.result = Substitute(op.result, {Accumulator(DType::kF32)},
+                         {Dequantize(Accumulator(q.dtype()), real.operand(1), real.operand(2))});
+}
+
+}  // namespace
+
+BoundedSum ReduceIntegers(const Shape& shape, ComputeOp& op) {
+  if (!op.term.defined() || op.reducer == Reducer::kProduct) return {};
+  if (op.reducer != Reducer::kSum) {
+    CompareIntegers(static_cast<int>(shape.size()), op);
+  } else if (op.term.dtype() == DType::kI32) {
+    const Expr sum = NormalizeProduct(shape, op);
+    op.result = Substitute(op.result, {Accumulator(DType::kI32)}, {sum});
+  } else if (op.term.dtype() == DType::kF32 && op.term.Contains(Op::kDequantize)) {
+    return SumIntegers(shape, op);
+  }
+  return {};
+}
+
+}  // namespace onnxcc

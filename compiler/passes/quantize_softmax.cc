@@ -1,0 +1,135 @@
+// Softmax between 8-bit tensors. An element is at most 255 steps below the greatest of its row, so a table
+// gives its exponential, and one i32 division its share of their sum.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "ir/rewrite.h"
+#include "passes/formula.h"
+#include "passes/quantize.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr int64_t kDistances = 256;
+
+// `e` in terms of tensors that are not elementwise float formulas.
+Expr Expanded(const Expr& e, int depth = 4) {
+  return Transform(e, [&](const Expr& part) {
+    const auto* op = part.Is(Op::kLoad) ? part.tensor().node->As<ComputeOp>() : nullptr;
+    if (op == nullptr || op->term.defined() || !IsFloat(part.dtype()) || depth == 0) return part;
+    return Expanded(ElementOf(*part.tensor().node, part.operands()), depth - 1);
+  });
+}
+
+// The reduction behind a load, as the formula that loads it sees it.
+struct Reduction {
+  Expr load;
+  const ComputeOp* op;
+
+  const Shape& shape() const { return load.tensor().shape(); }
+  // The term at `position` of the window.
+  Expr Term(const Indices& position) const {
+    return Substitute(Expanded(op->term), Axes(Joined(shape(), op->window)),
+                      Joined(load.operands(), position));
+  }
+  // The same element of a reduction with another term and no epilogue.
+  Expr With(const Expr& term) const {
+    const OriginScope origins(load.tensor().node->origins);
+    return Compute(shape(), {Accumulator(term.dtype()), term, op->window, op->reducer})(load.operands());
+  }
+};
+
+std::optional<Reduction> AsReduction(const Expr& e, Reducer reducer) {
+  const auto* op = e.Is(Op::kLoad) ? e.tensor().node->As<ComputeOp>() : nullptr;
+  if (op == nullptr || !op->term.defined() || op->reducer != reducer) return std::nullopt;
+  if (!Proven(InBounds(e.operands(), e.tensor().shape()))) return std::nullopt;
+  return Reduction{e, op};
+}
+
+// Exp(Dequantize(q) - top), where top is a dequantised maximum with the same parameters.
+struct Exponential {
+  Expr q;
+  Expr scale;
+  Reduction top;
+};
+
+std::optional<Exponential> AsExponential(const Expr& e) {
+  if (!e.Is(Op::kExp) || !e.operand(0).Is(Op::kSub)) return std::nullopt;
+  const Expr& real = e.operand(0).operand(0);
+  const auto top = AsReduction(e.operand(0).operand(1), Reducer::kMax);
+  if (!top || !real.Is(Op::kDequantize) || !IsByte(real.operand(0).dtype())) return std::nullopt;
+  const Expr same = Dequantize(Accumulator(real.operand(0).dtype()), real.operand(1), real.operand(2));
+  if (top->op->result != same || !IsPositiveLiteral(real.operand(1)) || !real.operand(2).Is(Op::kConst))
+    return std::nullopt;
+  return Exponential{real.operand(0), real.operand(1), *top};
+}
+
+// Whether `q` is one of the terms of `top`. Its position in the window is sought among its own indices.
+bool IsAmongTerms(const Expr& q, const Reduction& top, const Indices& chosen = {}) {
+  const Shape& window = top.op->window;
+  if (chosen.size() == window.size()) return top.Term(chosen) == q;
+  return std::ranges::any_of(Joined(Subexpressions({q}), {0}), [&](const Expr& index) {
+    return index.dtype() == DType::kIndex && Proven(InBounds({index}, {window[chosen.size()]})) &&
+           IsAmongTerms(q, top, Joined(chosen, {index}));
+  });
+}
+
+// Whether `sum` adds the exponentials of just the terms of `top`.
+bool SumsSameRow(const Reduction& sum, const Reduction& top) {
+  if (sum.op->window != top.op->window) return false;
+  Indices anywhere;
+  for (const Expr& extent : sum.op->window) anywhere.push_back(extent == 1 ? 0 : Counter("r", extent));
+  const auto term = AsExponential(sum.Term(anywhere));
+  return term && term->top.load == top.load && term->q == top.Term(anywhere);
+}
+
+// The numerator and the sum, if `x` is a quotient of them in any spelling.
+std::optional<std::pair<Expr, Reduction>> AsShare(const Expr& x) {
+  if (!x.Is(Op::kMul) && !x.Is(Op::kDiv)) return std::nullopt;
+  const Expr total = Accumulator(DType::kF32);
+  for (const Expr& load : Collect(x.operand(1), Op::kLoad)) {
+    const auto sum = AsReduction(load, Reducer::kSum);
+    if (!sum) continue;
+    const Expr divisor = Substitute(x.operand(1), {load}, {sum->op->result});
+    if (divisor == (x.Is(Op::kDiv) ? total : 1.0 / total)) return std::pair(x.operand(0), *sum);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Expr> IntegerSoftmax(const Expr& quantize) {
+  if (quantize.Contains(Op::kAccumulator)) return std::nullopt;
+  const auto share = AsShare(Expanded(quantize.operand(0)));
+  const auto own = share ? AsExponential(share->first) : std::nullopt;
+  if (!own) return std::nullopt;
+  const Reduction& sum = share->second;
+  const auto summed = AsExponential(Expanded(sum.op->term));
+  if (!summed || !SumsSameRow(sum, own->top) || !IsAmongTerms(own->q, own->top)) return std::nullopt;
+
+  // The exponentials have `bits` fraction bits. Their rounding errors must not add up to half a step.
+  const int64_t count = ElementCount(Capacities(sum.op->window));
+  const double steps = 1 / quantize.operand(1).AsDouble().value_or(1);
+  const int bits = std::min(31 - static_cast<int>(std::bit_width(static_cast<uint64_t>(count))),
+                            28 - std::max(std::ilogb(steps), 0));
+  if (static_cast<double>(count + 1) * std::max(steps, 1.0) > std::ldexp(1, bits)) return std::nullopt;
+  Ints exponentials;
+  for (int distance = 0; distance < kDistances; ++distance) {
+    exponentials.push_back(
+        std::llround(std::ldexp(std::exp(-distance * own->scale.AsDouble().value_or(0)), bits)));
+  }
+  const Value table = Constant(Tensor::FromInts(DType::kI32, {kDistances}, exponentials));
+  const Expr top = own->top.With(own->top.op->term);
+  const auto exponential = [&](const Exponential& e) {
+    return table(Cast(DType::kU8, Centered(top.tensor()(e.top.load.operands()), e.q)));
+  };
+  const Expr total = sum.With(exponential(*summed));
+  const Expr in_steps = Binary(Op::kMulHigh, ShiftLeft(exponential(*own), 30 - bits),
+                               Const(DType::kI32, std::ldexp(steps, bits + 2)));
+  const Expr rounded = (in_steps + ShiftRight(total, 1)) / total + Cast(DType::kI32, quantize.operand(2));
+  const Interval bounds = RangeOf(quantize.dtype());
+  return Cast(quantize.dtype(), Clamp(rounded, bounds.min, bounds.max));
+}
+
+}  // namespace onnxcc
