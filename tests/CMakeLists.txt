@@ -1,3 +1,6 @@
+# Optimising a test takes longer than running it.
+add_compile_options(-O0)
+
 # One test program per layer of compiler/, from the folder of the same name.
 foreach(layer support ir ops import target passes lower memory emit driver)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cc)
