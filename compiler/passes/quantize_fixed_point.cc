@@ -109,19 +109,24 @@ int Exponent(double x) { return x == 0 ? -1000 : std::ilogb(x) + 1; }
 int Headroom(int64_t magnitude) {
   return 31 - static_cast<int>(std::bit_width(static_cast<uint64_t>(magnitude)));
 }
-int64_t Fixed(double x, int bits) {
-  return std::clamp<int64_t>(std::llround(std::ldexp(x, bits)), -INT32_MAX, INT32_MAX);
+Ints Fixed(const Reals& values, int bits) {
+  Ints fixed;
+  for (const double x : values) fixed.push_back(std::min<int64_t>(std::llround(std::ldexp(x, bits)), INT32_MAX));
+  return fixed;
 }
 double Largest(const Reals& values) {
   return std::abs(std::ranges::max(values, {}, [](double v) { return std::abs(v); }));
 }
 
-// The offset, the zero point and one half, with k fraction bits.
-int64_t Rounding(double offset, int64_t zero, int k) {
-  return Fixed(offset, k) + (2 * zero + 1) * (int64_t{1} << (k - 1));
+// Each offset plus the zero point plus one half, with k fraction bits.
+Ints Roundings(const Reals& offsets, int64_t zero, int k) {
+  Ints roundings = Fixed(offsets, k);
+  for (int64_t& r : roundings) r += (2 * zero + 1) * (int64_t{1} << (k - 1));
+  return roundings;
 }
 
-// For the sum of a layer: (mulhi((sum + bias) << left, m) + r) >> k, with m and k for each channel.
+// For the sum of a layer: (mulhi((sum + bias) << left, m) + r) >> k. All channels share k: a small m has few
+// significant bits, but its rounding moves the result by no more than 2^-(k + 2) of a step.
 std::optional<Expr> ScaleSum(const Evaluated& x, int64_t zero, double steps) {
   const Summand& sum = x.summands[0];
   const Reals& scales = x.scales[0];
@@ -143,21 +148,12 @@ std::optional<Expr> ScaleSum(const Evaluated& x, int64_t zero, double steps) {
       sum.magnitude + std::abs(std::ranges::max(biases, {}, [](int64_t b) { return std::abs(b); }));
   const int left = least_left == 0 ? 0 : std::min(least_left + kFineBits, Headroom(magnitude));
 
-  Ints multipliers;
-  Ints roundings;
-  Ints shifts;
-  for (size_t c = 0; c < scales.size(); ++c) {
-    // Both the product and r stay below 2^30.
-    const int k = std::min(left - 1 - Exponent(scales[c]), 30 - Exponent(std::abs(rests[c]) + steps));
-    if (k < 1) return std::nullopt;
-    multipliers.push_back(Fixed(scales[c], 32 + k - left));
-    roundings.push_back(Rounding(rests[c], zero, k));
-    shifts.push_back(k);
-  }
+  // Both the product and r stay below 2^30.
+  const int k = std::min(left - 1 - Exponent(Largest(scales)), 30 - Exponent(Largest(rests) + steps));
+  if (k < 1) return std::nullopt;
   const Expr biased = ShiftLeft(sum.integer + x.grid.Table(DType::kI32, biases), left);
-  const Expr scaled = Binary(Op::kMulHigh, biased, x.grid.Table(DType::kI32, multipliers));
-  return ShiftRight(scaled + x.grid.Table(DType::kI32, roundings),
-                    Cast(DType::kI32, x.grid.Table(DType::kI8, shifts)));
+  const Expr m = x.grid.Table(DType::kI32, Fixed(scales, 32 + k - left));
+  return ShiftRight(Binary(Op::kMulHigh, biased, m) + x.grid.Table(DType::kI32, Roundings(rests, zero, k)), k);
 }
 
 // For any number of summands: (a * ma + b * mb + r) >> k. Wide integers take a high multiply instead.
@@ -167,15 +163,13 @@ std::optional<Expr> ScaleSummands(const Evaluated& x, int64_t zero, double steps
     reach += Largest(x.scales[j]) * static_cast<double>(x.summands[j].magnitude);
   const int k = 29 - Exponent(reach);
   if (k < kFineBits) return std::nullopt;
-  Ints roundings;
-  for (const double offset : x.offsets) roundings.push_back(Rounding(offset, zero, k));
+  Ints roundings = Roundings(x.offsets, zero, k);
   Expr total = Const(DType::kI32, 0);
   for (size_t j = 0; j < x.summands.size(); ++j) {
     Expr integer = x.summands[j].integer;
     const int left = Headroom(x.summands[j].magnitude);
     const bool is_narrow = 31 - left + kFineBits <= k;
-    Ints multipliers;
-    for (const double scale : x.scales[j]) multipliers.push_back(Fixed(scale, is_narrow ? k : 32 + k - left));
+    const Ints multipliers = Fixed(x.scales[j], is_narrow ? k : 32 + k - left);
     if (is_narrow && integer.Is(Op::kSub) && integer.operand(1).Is(Op::kConst)) {
       for (size_t c = 0; c < roundings.size(); ++c)
         roundings[c] -= integer.operand(1).payload() * multipliers[c];
