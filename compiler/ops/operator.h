@@ -33,8 +33,8 @@ struct Datum {
 struct Outputs : std::vector<Datum> {
   using std::vector<Datum>::vector;
   Outputs(Value only) : std::vector<Datum>{Datum(only)} {}  // NOLINT(google-explicit-constructor)
-  Outputs(const Values& all)
-      : std::vector<Datum>(all.begin(), all.end()) {}  // NOLINT(google-explicit-constructor)
+  Outputs(const Values& all)                                // NOLINT(google-explicit-constructor)
+      : std::vector<Datum>(all.begin(), all.end()) {}
 };
 
 using Floats = std::vector<double>;
