@@ -1,7 +1,10 @@
+import os
 import shutil
 from collections.abc import Callable
 
 import pytest
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
