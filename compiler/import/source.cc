@@ -162,11 +162,12 @@ class Reader {
   }
 
   SourceNode Read(onnx::NodeProto& proto) {
-    SourceNode node{.name = proto.name().empty() && proto.output_size() > 0 ? proto.output(0) : proto.name(),
+    SourceNode node{.name = proto.name(),
                     .domain = Domain(proto.domain()),
                     .type = proto.op_type(),
                     .inputs = Strings(proto.input().begin(), proto.input().end()),
                     .outputs = Strings(proto.output().begin(), proto.output().end())};
+    for (const std::string& output : node.outputs) node.name = node.name.empty() ? output : node.name;
     for (AttributeProto& attribute : *proto.mutable_attribute()) {
       if (!node.attributes.emplace(attribute.name(), Read(attribute, node.name)).second) {
         Invalid("node '", node.name, "' has the attribute '", attribute.name(), "' twice");

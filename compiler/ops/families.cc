@@ -26,6 +26,11 @@ Operators JoinFamilies() {
 
       // Sorting, sampling and signals.
 
+      // Control flow, and values that are not numeric tensors.
+      ControlFlowOperators(),
+      SequenceOperators(),
+      TextOperators(),
+
       // Quantisation and other domains.
       QuantizedOperators(),
       QLinearOperators(),

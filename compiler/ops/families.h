@@ -26,6 +26,11 @@ Operators RecurrentOperators();
 Operators AttentionOperators();
 Operators FusedAttentionOperators();
 
+// Control flow, and values that are not numeric tensors.
+Operators ControlFlowOperators();
+Operators SequenceOperators();
+Operators TextOperators();
+
 // Quantisation and other domains.
 Operators QuantizedOperators();
 Operators QLinearOperators();

@@ -7,12 +7,6 @@
 namespace onnxcc {
 namespace {
 
-// `x` cut, or padded with zeros.
-Value Resized(Value x, int64_t axis, const Expr& size) {
-  if (x.dim(axis) == size) return x;
-  return Compute(With(x.shape(), axis, size), [&](const Indices& i) { return x(i); });
-}
-
 // In the functions below, `rows` are the leading axes that the containers around a value give its parts.
 Value ShapesAs(const Values& parts, const Form& from, const Form& to, const Shape& rows) {
   const int64_t rank = std::ssize(from.dims);
@@ -96,6 +90,15 @@ Form TensorUnion(const Form& a, const Form& b) {
 }
 
 }  // namespace
+
+Value Resized(Value x, int64_t axis, const Expr& size) {
+  if (x.dim(axis) == size) return x;
+  return Compute(With(x.shape(), axis, size), [&](const Indices& i) { return x(i); });
+}
+
+Value WithRow(Value rows, const Expr& position, Value row) {
+  return Update(rows, row.shape(), [&](const Indices& i) { return Write{Inserted(i, 0, position), row(i)}; });
+}
 
 bool Form::Varies() const {
   return std::ranges::any_of(dims, [](const Extent& extent) { return !extent.size.defined(); });

@@ -66,6 +66,10 @@ Form SeenFrom(Form form, const Expr& moment);
 using Growth = std::function<int64_t(Form::Kind kind, int64_t before, int64_t after)>;
 Form Regrown(const Form& before, Form after, const Growth& choose);
 
+// Editing parts.
+Value Resized(Value x, int64_t axis, const Expr& size);  // Cut, or padded with zeros.
+Value WithRow(Value rows, const Expr& position, Value row);
+
 // The parts of the same value in a form that is more general, or has other capacities. A value that does not
 // fit stops the run with kSize.
 Values Repack(const Values& parts, const Form& from, const Form& to);

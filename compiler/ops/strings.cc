@@ -63,10 +63,7 @@ Datum ConstantStrings(const Strings& strings, const Ints& dims) {
 
 int64_t WidthOf(Value bytes) { return bytes.dim(-1).range().max; }
 
-Value WithWidth(Value bytes, int64_t width) {
-  if (WidthOf(bytes) == width) return bytes;
-  return Compute(With(bytes.shape(), bytes.rank() - 1, width), [&](const Indices& i) { return bytes(i); });
-}
+Value WithWidth(Value bytes, int64_t width) { return Resized(bytes, bytes.rank() - 1, width); }
 
 Value LengthsOf(Value bytes) {
   const Shape shape = Part(bytes.shape(), 0, bytes.rank() - 1);

@@ -1,0 +1,190 @@
+#include "ops/iteration.h"
+
+#include <algorithm>
+
+#include "ops/algebra.h"
+#include "ops/known.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr int64_t kMostUnrolled = 256;
+// Above this a bound on the trips is only an exporter's way of saying "until the condition fails".
+constexpr int64_t kMostCredibleTrips = 1 << 16;
+
+std::optional<bool> Known(Value condition) {
+  if (!condition.defined()) return true;
+  const std::optional<Tensor> value = TryKnownTensor(condition);
+  return value ? std::optional(value->At(0) != 0) : std::nullopt;
+}
+
+Value OrTrue(Value condition) { return condition.defined() ? condition : ScalarOf(Bool(true)); }
+
+// The tensors that go round a loop.
+struct Carried {
+  Values parameters;
+  Values next;
+
+  void Add(Value parameter, Value result) {
+    parameters.push_back(parameter);
+    next.push_back(result);
+  }
+};
+
+// Building a body decides the forms of its results, which may then have to be those of its parameters. So
+// the body is built again, in ever more general forms, until they agree.
+class Iterator {
+ public:
+  Iterator(const Iteration& iteration, Scope& scope)
+      : iteration_(iteration), scope_(scope), earlier_notes_(scope.notes.size()) {
+    for (const Datum& value : iteration.initial) forms_.push_back(FormOf(value));
+  }
+
+  Trip Run() {
+    const Growth exactly = [](Form::Kind, int64_t, int64_t after) { return after; };
+    try {
+      if (std::optional<Trip> rolled = TryRolled(exactly)) return *rolled;
+    } catch (const Error&) {
+      // With a constant counter the body may have what it lacks.
+      if (std::optional<Trip> unrolled = TryUnrolled()) return *unrolled;
+      throw;
+    }
+    if (std::optional<Trip> unrolled = TryUnrolled()) return *unrolled;
+    if (std::optional<Trip> rolled = TryRolled(exactly)) return *rolled;
+    std::optional<Trip> rolled = TryRolled(std::bind_front(&Iterator::Extrapolated, this));
+    // From here on only kinds and ranks can change, and a value past its capacity stops the run.
+    for (int round = 0; !rolled; ++round) {
+      if (round == kMostUnrolled) Unsupported("the types of the values that it carries never settle");
+      rolled = TryRolled([](Form::Kind, int64_t before, int64_t) { return before; });
+    }
+    for (const std::string& note : capacity_notes_) scope_.Note(note);
+    return *rolled;
+  }
+
+ private:
+  int64_t MostTrips() const { return std::max<int64_t>(iteration_.trips.range().max, 0); }
+
+  // A capacity for something that has grown on two trips running. Only sequences are sure to grow evenly.
+  int64_t Extrapolated(Form::Kind kind, int64_t before, int64_t after) {
+    const bool is_bounded = MostTrips() <= kMostCredibleTrips;
+    const int64_t even =
+        is_bounded ? before + (after - before) * std::max<int64_t>(MostTrips() - 1, 0) : after;
+    if (is_bounded && kind == Form::kSequence) return even;
+    const Limits& limits = scope_.limits;
+    const auto [name, limit] = kind == Form::kSequence  ? std::pair("sequence", limits.sequence)
+                               : kind == Form::kStrings ? std::pair("string", limits.string)
+                                                        : std::pair("dimension", limits.dimension);
+    const int64_t capacity = std::max(even, before + limit);
+    capacity_notes_.insert(
+        Cat("a ", name, " that grows has room for ", capacity, "; change that with --capacity ", name, "=N"));
+    return capacity;
+  }
+
+  std::optional<Trip> TryUnrolled() {
+    if (!iteration_.trips.AsInt()) return std::nullopt;
+    scope_.notes.resize(earlier_notes_);
+    Trip last{iteration_.proceed, iteration_.initial};
+    std::vector<std::vector<Datum>> columns;
+    int64_t count = 0;
+    for (; count < MostTrips() && Known(last.proceed) != false; ++count) {
+      if (count == kMostUnrolled || !Known(last.proceed)) return std::nullopt;
+      last = iteration_.body(count, last.carried);
+      columns.resize(last.collected.size());
+      for (size_t k = 0; k < columns.size(); ++k) columns[k].push_back(last.collected[k]);
+    }
+    if (count == 0) return std::nullopt;  // Only a body can tell the types of what it collects.
+    for (size_t k = 0; k < columns.size(); ++k) last.collected[k] = Listed(Form::kSequence, columns[k]);
+    return last;
+  }
+
+  // Returns whether the forms already held what the trip carries on.
+  bool Generalise(const Trip& trip, const Expr& moment, const Growth& growth) {
+    const std::vector<Form> before = forms_;
+    for (size_t k = 0; k < forms_.size(); ++k) {
+      forms_[k] = Regrown(before[k], Union(before[k], SeenFrom(FormOf(trip.carried[k]), moment)), growth);
+    }
+    return forms_ == before;
+  }
+
+  // Gives each collected value a buffer with a row for each trip. Returns their forms, as sequences.
+  std::vector<Form> Collect(const Trip& trip, const LoopOp& loop, const Expr& moment, Carried& carried) {
+    const bool is_bounded =
+        MostTrips() <= kMostCredibleTrips || (!loop.conditional && MostTrips() < kIndexLimit);
+    const int64_t capacity = is_bounded ? MostTrips() : scope_.limits.trips;
+    std::vector<Form> forms;
+    for (const Datum& value : trip.collected) {
+      if (!is_bounded)
+        scope_.Note("it has room for ", capacity, " trips; change that with --capacity trips=N");
+      forms.push_back(Container(Form::kSequence, SeenFrom(FormOf(value), moment), capacity));
+      const Expr has_room = Bool(is_bounded) || loop.counter < capacity;
+      carried.Add(Parameter({DType::kI64, {}}),
+                  Checked(ScalarOf(loop.counter + 1), has_room, RunError::kSize));
+      for (const Value row : Pack(value, forms.back().element())) {
+        const Value rows = Parameter({row.dtype(), Inserted(row.shape(), 0, capacity)});
+        carried.Add(rows, WithRow(rows, loop.counter, row));
+      }
+    }
+    return forms;
+  }
+
+  // Sets the body of `loop`, and returns the forms of what it collects. Nothing if the forms had to change.
+  std::optional<std::vector<Form>> BuildBody(LoopOp& loop, const Expr& moment, const Growth& growth) {
+    GraphBuilder builder;
+    Carried carried;
+    for (const Form& form : forms_) {
+      for (const FormPart& part : PartsOf(form)) carried.parameters.push_back(Parameter(part.type));
+    }
+    const Trip trip = iteration_.body(loop.counter, Unpack(carried.parameters, forms_));
+    if (!Generalise(trip, moment, growth)) return std::nullopt;
+    carried.next = Pack(trip.carried, forms_);
+    loop.conditional = Known(iteration_.proceed) != true || Known(trip.proceed) != true;
+    std::vector<Form> collected = Collect(trip, loop, moment, carried);
+    if (loop.conditional) {
+      carried.parameters.insert(carried.parameters.begin(), Parameter({DType::kBool, {}}));
+      carried.next.insert(carried.next.begin(), OrTrue(trip.proceed));
+    }
+    loop.body = builder.Finish(carried.next);
+    loop.body.parameters = carried.parameters;
+    return collected;
+  }
+
+  std::optional<Trip> TryRolled(const Growth& growth) {
+    scope_.notes.resize(earlier_notes_);
+    const Expr moment = Moment();
+    LoopOp loop{Counter("trip", iteration_.trips), iteration_.trips};
+    const std::optional<std::vector<Form>> collected = BuildBody(loop, moment, growth);
+    if (!collected) return std::nullopt;
+
+    Values initial = Pack(iteration_.initial, forms_);
+    const int64_t carried_count = std::ssize(initial);
+    for (const Form& form : *collected) {
+      for (const Value part : Pack(Listed(Form::kSequence, {}), form)) initial.push_back(part);
+    }
+    const bool is_conditional = loop.conditional;
+    if (is_conditional) initial.insert(initial.begin(), OrTrue(iteration_.proceed));
+    const Values results = Loop(std::move(loop), initial);
+
+    const auto first = results.begin() + (is_conditional ? 1 : 0);
+    Trip last{.carried = Unpack(Values(first, first + carried_count), forms_),
+              .collected = Unpack(Values(first + carried_count, results.end()), *collected)};
+    for (Datum& sequence : last.collected) {
+      if (is_conditional || sequence.composite->form.capacity < MostTrips()) continue;
+      Values parts = sequence.composite->parts;
+      parts[0] = ScalarOf(iteration_.trips);  // The same length, but as a dimension.
+      sequence = Unpack(parts, FormOf(sequence));
+    }
+    return last;
+  }
+
+  const Iteration& iteration_;
+  Scope& scope_;
+  size_t earlier_notes_;  // Those of a body that is built again are dropped.
+  std::vector<Form> forms_;
+  std::set<std::string> capacity_notes_;
+};
+
+}  // namespace
+
+Trip Iterate(const Iteration& iteration, Scope& scope) { return Iterator(iteration, scope).Run(); }
+
+}  // namespace onnxcc
