@@ -3,6 +3,7 @@
 
 #include "ops/families.h"
 #include "ops/operand.h"
+#include "ops/scope.h"
 
 namespace onnxcc {
 namespace {
@@ -85,6 +86,25 @@ Outputs Attention(const OnnxNode& node) {
   const int64_t shown = node.Int("qk_matmul_output_mode", 0);
   if (shown < 0 || shown >= stages.size()) Invalid("qk_matmul_output_mode cannot be ", shown);
   return {node[kQuery].rank() == 3 ? MergeHeads(y) : y, key, value, stages[shown]};
+}
+
+// `x` after the subgraph in the attribute `name`, if there is one.
+Value Modified(const OnnxNode& node, std::string_view name, Value x) {
+  if (!node.HasAttribute(name)) return x;
+  const Outputs outputs = node.scope->Run(name, {x});
+  if (outputs.size() != 1 || !outputs[0].tensor.defined()) Invalid(name, " must give one tensor");
+  ExpectSameType(x, outputs[0].tensor);
+  return RequireShape(outputs[0].tensor, x.shape(), name);
+}
+
+Outputs FlexAttention(const OnnxNode& node) {
+  const DType type = Operand(node, 0, 4, "the query").dtype();
+  const Value raw = Scores(node[0], Operand(node, 1, 4, "the key"), ScaleAttribute(node));
+  const DType precision = node.Type("softmax_precision", type);
+  const Value scores = Modified(node, "score_mod", Cast(precision, raw));
+  const Value weights =
+      Modified(node, "prob_mod", Cast(precision, Softmax(Cast(SoftmaxType(node, type), scores), {3})));
+  return Weighted(Cast(type, weights), Operand(node, 2, 4, "the value"));
 }
 
 Outputs RotaryEmbedding(const OnnxNode& node) {
@@ -247,6 +267,7 @@ Operators AttentionOperators() {
       {"CausalConvWithState", 27, CausalConvWithState, Operator::kWidened},
       {"LinearAttention", 27, LinearAttention, Operator::kWidened},
       {"RotaryEmbedding", 23, RotaryEmbedding, Operator::kWidened},
+      {"ai.onnx.preview.FlexAttention", 1, FlexAttention, Operator::kWidened},
   };
 }
 
