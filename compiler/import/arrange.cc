@@ -3,6 +3,7 @@
 #include <set>
 
 #include "absl/container/flat_hash_map.h"
+#include "import/gradients.h"
 #include "import/source.h"
 #include "support/error.h"
 
@@ -68,6 +69,7 @@ void Sort(SourceGraph& graph) {
       if (attribute.graph) Sort(*attribute.graph);
     }
   }
+  LinkGradients(graph);
   const Dependencies live = FindLive(graph);
   Ints waiting(graph.nodes.size());
   std::vector<std::vector<int>> users(graph.nodes.size());
@@ -135,6 +137,15 @@ Strings SourceNode::Uses() const {
   for (const auto& [key, attribute] : attributes) {
     if (attribute.graph) std::ranges::copy(attribute.graph->captures, std::back_inserter(names));
   }
+  return names;
+}
+
+std::set<std::string> SourceGraph::Names() const {
+  std::set<std::string> names;
+  for (const Declaration& input : inputs) names.insert(input.name);
+  for (const auto& [name, literal] : initializers) names.insert(name);
+  for (const SourceNode& node : nodes) names.insert(node.outputs.begin(), node.outputs.end());
+  names.erase("");
   return names;
 }
 

@@ -3,25 +3,23 @@
 #include <algorithm>
 #include <set>
 
+#include "import/gradients.h"
 #include "import/inputs.h"
 #include "import/quantization.h"
 #include "import/walker.h"
 #include "ir/builder.h"
 #include "ops/composite.h"
+#include "ops/gradient.h"
 #include "ops/strings.h"
 
 namespace onnxcc {
 namespace {
 
 void SelectOutputs(SourceGraph& graph, const Strings& names) {
-  std::set<std::string> known;
-  for (const Declaration& input : graph.inputs) known.insert(input.name);
-  for (const auto& [name, literal] : graph.initializers) known.insert(name);
-  for (const SourceNode& node : graph.nodes) known.insert(node.outputs.begin(), node.outputs.end());
+  const std::set<std::string> known = graph.Names();
   std::vector<Declaration> selected;
   for (const std::string& name : names) {
-    if (name.empty() || !known.contains(name))
-      Fail(Fault::kUsage, "--outputs: there is no tensor '", name, "'");
+    if (!known.contains(name)) Fail(Fault::kUsage, "--outputs: there is no tensor '", name, "'");
     const auto declared = std::ranges::find(graph.outputs, name, &Declaration::name);
     selected.push_back(declared == graph.outputs.end() ? Declaration{.name = name} : *declared);
   }
@@ -120,7 +118,7 @@ Imported Translate(const Source& source, const ImportOptions& options) {
     });
   }
   AddQuantizations(graph, frame, imported);
-  imported.model.graph = builder.Finish(results);
+  imported.model.graph = WithoutVariables(builder.Finish(results));
   std::set<std::string> said;
   std::erase_if(imported.notes, [&](const std::string& note) { return !said.insert(note).second; });
   return imported;
@@ -132,6 +130,9 @@ Imported Import(const std::filesystem::path& file, const ImportOptions& options)
   return InContext(file.string(), [&] {
     Source source = ReadSource(file);
     if (!options.outputs.empty()) SelectOutputs(source.graph, options.outputs);
+    if (!options.gradient_of.empty() || !options.variables.empty()) {
+      AppendGradients(source, options.gradient_of, options.variables);
+    }
     if (source.graph.outputs.empty()) Invalid("the graph has no outputs");
     Arrange(source);
     return Translate(source, options);

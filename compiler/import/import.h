@@ -23,6 +23,8 @@ struct ImportOptions {
   std::map<std::string, std::string> constants;  // --const: a .pb or .npy file, or numbers
   std::map<std::string, Tensor> values;          // Like `constants`, already read.
   std::vector<std::string> outputs;              // --outputs
+  std::string gradient_of;                       // --grad
+  std::vector<std::string> variables;            // --wrt
   Limits limits;                                 // --capacity
 };
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -73,7 +74,10 @@ struct SourceGraph {
   std::vector<Declaration> outputs;
   std::map<std::string, Literal> initializers;
   std::vector<SourceNode> nodes;
-  Strings captures;  // The outer names that it uses. Set by Arrange().
+  Strings captures;                 // The outer names that it uses. Set by Arrange().
+  std::set<std::string> variables;  // The tensors that a Gradient node varies. Likewise.
+
+  std::set<std::string> Names() const;  // Of the tensors that it defines.
 };
 
 using Opsets = std::map<std::string, int64_t>;  // By domain.

@@ -4,6 +4,7 @@
 
 #include "ir/builder.h"
 #include "ops/apply.h"
+#include "ops/gradient.h"
 #include "ops/known.h"
 #include "ops/scope.h"
 #include "ops/strings.h"
@@ -88,6 +89,13 @@ void CheckResults(const SourceNode& node, const Outputs& results) {
   }
 }
 
+// Does nothing unless the frame has a tensor of that name by now.
+void MakeVariable(Frame& frame, const std::string& name) {
+  const auto found = frame.values.find(name);
+  if (found == frame.values.end() || !found->second || !found->second->tensor.defined()) return;
+  found->second = Variable(found->second->tensor);
+}
+
 }  // namespace
 
 void CheckSize(const Shape& shape) {
@@ -138,11 +146,15 @@ Outputs Walker::Walk(const SourceGraph& graph, Frame& frame, Blockers blockers) 
     const OriginScope origin({{"", entry.first}});
     Attempt("graph", blockers, [&] { frame.values[entry.first] = ConstantDatum(DataOf(entry.second)); });
   }
+  for (const std::string& name : graph.variables) MakeVariable(frame, name);
   for (const SourceNode& node : graph.nodes) {
     if (++visited_ > kMostNodes) {
       throw Blocked({{Fault::kUnsupported, "graph", Cat("it expands to more than ", kMostNodes, " nodes")}});
     }
     Visit(node, frame, blockers);
+    for (const std::string& name : node.outputs) {
+      if (graph.variables.contains(name)) MakeVariable(frame, name);
+    }
   }
   if (!blockers.empty()) throw Blocked(std::move(blockers));
   Outputs outputs;

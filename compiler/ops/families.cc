@@ -25,6 +25,9 @@ Operators JoinFamilies() {
       ResizeOperators(),
 
       // Sorting, sampling and signals.
+      RecurrentOperators(), AttentionOperators(), FusedAttentionOperators(), SignalOperators(),
+      SelectionOperators(), LinearAlgebraOperators(), SamplingOperators(), RandomOperators(),
+      TrainingOperators(),
 
       // Control flow, and values that are not numeric tensors.
       ControlFlowOperators(),

@@ -22,6 +22,12 @@ Operators PoolingOperators();
 Operators ResizeOperators();
 
 // Sorting, sampling and signals.
+Operators SignalOperators();
+Operators SelectionOperators();
+Operators LinearAlgebraOperators();
+Operators SamplingOperators();
+Operators RandomOperators();
+Operators TrainingOperators();
 Operators RecurrentOperators();
 Operators AttentionOperators();
 Operators FusedAttentionOperators();

@@ -1,0 +1,15 @@
+// What the Gradient operator needs of the importer, and `--grad` in terms of it.
+#pragma once
+
+#include "import/source.h"
+
+namespace onnxcc {
+
+// Adds an output NAME_grad for each of `variables`: the gradient of the tensor `result`.
+void AppendGradients(Source& source, const std::string& result, const Strings& variables);
+
+// A Gradient node names tensors in its attributes. This appends them to its inputs, as xs, zs and y, and
+// notes the variables of the graph.
+void LinkGradients(SourceGraph& graph);
+
+}  // namespace onnxcc
