@@ -1,0 +1,130 @@
+"""The operators of ai.onnx.ml."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytest
+
+from tests.operators.oracle import Array, Case, Draw, check
+
+FEATURES = 4
+TESTS = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ")
+
+
+def ml(op: str, x: Array, outputs: int = 1, opset: int = 1, **attributes: Any) -> Case:
+    return Case(op, opset, [x], attributes, outputs, varying=[(0, 0)], domain="ai.onnx.ml")
+
+
+def floats(draw: Draw, count: int) -> list[float]:
+    return [float(x) for x in draw.tensor([count])]
+
+
+def landmarks(draw: Draw, count: int, *more: float) -> list[float]:
+    """Few values, so that features often equal thresholds."""
+    return [draw.one_of(-1.5, 0.0, 0.25, 2.0, np.inf, -np.inf, *more) for _ in range(count)]
+
+
+def tree_rows(draw: Draw) -> Array:
+    return np.array(landmarks(draw, 20 * FEATURES, np.nan, 1.0), np.float32).reshape(-1, FEATURES)
+
+
+def forest(draw: Draw, prefix: str, targets: Callable[[int], list[int]], signed: bool = True) -> dict[str, Any]:
+    """`targets` gives those that the leaves of a tree vote for."""
+    nodes: list[tuple[Any, ...]] = []
+    votes: list[tuple[Any, ...]] = []
+    for tree in range(draw.between(3, 6)):
+        size = 1
+        for number in range(41):
+            if number == size:
+                break
+            if size < 41 and draw.between(0, 3):
+                test = (draw.one_of(*TESTS), draw.between(0, FEATURES - 1), *landmarks(draw, 1), draw.flag())
+                nodes.append((tree, number, *test, size, size + 1))
+                size += 2
+                continue
+            nodes.append((tree, number, "LEAF", 0, 0.0, 0, 0, 0))
+            votes += [(tree, number, k, draw.generator.random() / 4 - signed / 8) for k in targets(tree)]
+    node_names = "treeids nodeids modes featureids values missing_value_tracks_true truenodeids falsenodeids"
+    names = [f"nodes_{name}" for name in node_names.split()]
+    names += [f"{prefix}_{name}" for name in ("treeids", "nodeids", "ids", "weights")]
+    return dict(zip(names, [*zip(*nodes, strict=True), *zip(*votes, strict=True)], strict=True))
+
+
+def targets_of(draw: Draw, count: int) -> Callable[[int], list[int]]:
+    """As in boosting, or as in a random forest."""
+    return draw.one_of(lambda tree: [tree % count], lambda _: list(range(count)))
+
+
+def tree_regressor(draw: Draw) -> Case:
+    count = draw.between(1, 3)
+    return ml(
+        "TreeEnsembleRegressor",
+        tree_rows(draw),
+        n_targets=count,
+        aggregate_function=draw.one_of("SUM", "AVERAGE", "MIN", "MAX"),
+        base_values=floats(draw, count),
+        **forest(draw, "target", targets_of(draw, count)),
+    )
+
+
+def tree_classifier(draw: Draw) -> Case:
+    several = forest(draw, "class", targets_of(draw, 3)) | {"base_values": floats(draw, 3)}
+    labels, transform, trees = draw.one_of(
+        ([3, 5, 9], draw.one_of("NONE", "SOFTMAX", "LOGISTIC"), several),
+        ([0, 1], "LOGISTIC", forest(draw, "class", lambda _: [0]) | {"base_values": [0.01]}),
+        ([4, 2], "NONE", forest(draw, "class", lambda _: [0], signed=False)),
+    )
+    x = tree_rows(draw)
+    return ml("TreeEnsembleClassifier", x, 2, classlabels_int64s=labels, post_transform=transform, **trees)
+
+
+def linear(draw: Draw) -> Case:
+    x, count = draw.tensor([5, FEATURES]), draw.between(2, 4)
+    model: dict[str, Any] = {
+        "coefficients": floats(draw, count * FEATURES),
+        "intercepts": floats(draw, count),
+        "post_transform": draw.one_of("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO"),
+    }
+    return draw.one_of(
+        ml("LinearRegressor", x, targets=count, **model),
+        ml("LinearClassifier", x, 2, classlabels_ints=draw.several(count, 0, 99), **model),
+    )
+
+
+def svm(draw: Draw) -> Case:
+    x, per_class = draw.tensor([6, FEATURES]), draw.several(draw.between(2, 4), 1, 3)
+    classes, count = len(per_class), sum(per_class)
+    pairs = classes * (classes - 1) // 2
+    model: dict[str, Any] = {
+        "kernel_type": draw.one_of("LINEAR", "POLY", "RBF", "SIGMOID"),
+        "kernel_params": [0.2, 0.5, 3.0],
+        "support_vectors": floats(draw, count * FEATURES),
+    }
+    if draw.between(0, 2) == 0:
+        model |= {"coefficients": floats(draw, count), "rho": [0.3], "one_class": draw.flag()}
+        return ml("SVMRegressor", x, n_supports=count, **model)
+    model |= {"coefficients": floats(draw, count * (classes - 1)), "rho": floats(draw, pairs)}
+    model |= draw.one_of({}, {"prob_a": floats(draw, pairs), "prob_b": floats(draw, pairs)})
+    return ml("SVMClassifier", x, 2, classlabels_ints=range(classes), vectors_per_class=per_class, **model)
+
+
+def preprocessing(draw: Draw) -> Case:
+    x, codes = draw.tensor([3, FEATURES]), draw.tensor([3, FEATURES], np.int64)
+    gaps = np.where(x > 0, np.float32(np.nan), x)
+    return draw.one_of(
+        ml("Scaler", codes, offset=floats(draw, FEATURES), scale=floats(draw, FEATURES)),
+        ml("Binarizer", x, threshold=0.3),
+        ml("Normalizer", x, norm=draw.one_of("MAX", "L1", "L2")),
+        ml("Imputer", gaps, imputed_value_floats=floats(draw, FEATURES), replaced_value_float=np.nan),
+        ml("Imputer", codes, imputed_value_int64s=[77], replaced_value_int64=2),
+        ml("FeatureVectorizer", x, inputdimensions=[draw.between(2, 6)]),
+        ml("OneHotEncoder", codes, cats_int64s=[3, -2, 0, 7]),
+        ml("LabelEncoder", codes, opset=2, keys_int64s=[3, -2, 0], values_floats=floats(draw, 3)),
+        ml("LabelEncoder", gaps, opset=4, keys_floats=[np.nan, 1.0], values_int64s=[5, 6], default_int64=9),
+    )
+
+
+@pytest.mark.parametrize("make", [tree_regressor, tree_classifier, linear, svm, preprocessing])
+def test_ml(make: Callable[[Draw], Case]) -> None:
+    check(make, 40)
