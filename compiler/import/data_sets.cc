@@ -6,6 +6,7 @@
 #include "import/data.h"
 #include "import/inputs.h"
 #include "import/numpy.h"
+#include "import/samples.h"
 #include "import/source.h"
 
 namespace onnxcc {
@@ -162,7 +163,8 @@ std::vector<DataSet> ReadDataSets(const fs::path& model, const std::vector<fs::p
   }
   std::vector<DataSet> sets;
   for (const fs::path& folder : folders) sets.push_back(ReadFolder(signature, folder));
-  if (!files.empty()) sets.push_back(ReadFiles(signature, files));
+  if (files.empty()) return sets;
+  std::ranges::move(SplitSamples(signature, ReadFiles(signature, files)), std::back_inserter(sets));
   return sets;
 }
 

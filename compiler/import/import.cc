@@ -11,6 +11,7 @@
 #include "ops/composite.h"
 #include "ops/gradient.h"
 #include "ops/strings.h"
+#include "support/spelling.h"
 
 namespace onnxcc {
 namespace {
@@ -19,7 +20,10 @@ void SelectOutputs(SourceGraph& graph, const Strings& names) {
   const std::set<std::string> known = graph.Names();
   std::vector<Declaration> selected;
   for (const std::string& name : names) {
-    if (!known.contains(name)) Fail(Fault::kUsage, "--outputs: there is no tensor '", name, "'");
+    if (!known.contains(name)) {
+      Fail(Fault::kUsage, "--outputs: there is no tensor '", name, "'",
+           DidYouMean(name, {known.begin(), known.end()}));
+    }
     const auto declared = std::ranges::find(graph.outputs, name, &Declaration::name);
     selected.push_back(declared == graph.outputs.end() ? Declaration{.name = name} : *declared);
   }

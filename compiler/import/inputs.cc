@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "import/walker.h"
 #include "ir/shape.h"
+#include "support/spelling.h"
 
 namespace onnxcc {
 namespace {
@@ -21,7 +22,7 @@ void ExpectKeysAmong(const Map& given, const std::set<std::string>& known, std::
   for (const auto& [name, value] : given) {
     if (known.contains(name)) continue;
     Fail(Fault::kUsage, option, ": the model has no ", what, " '", name, "'",
-         known.empty() ? "" : "\n  it has " + Join(known));
+         DidYouMean(name, {known.begin(), known.end()}), known.empty() ? "" : "\n  it has " + Join(known));
   }
 }
 

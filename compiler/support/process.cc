@@ -1,5 +1,6 @@
 #include "support/process.h"
 
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
 #include <sys/wait.h>
@@ -118,8 +119,8 @@ Finished RunProcess(const Command& command, const fs::path& folder) {
 std::string RunTool(const Command& command, const fs::path& folder) {
   Finished finished = RunProcess(command, folder);
   if (finished.status != 0) {
-    Fail(Fault::kTool, command[0], " ", Ending(finished.status), "\n  ", Join(command, " "), "\n",
-         finished.output.substr(0, kLongestQuotation));
+    Fail(Fault::kTool, command[0], " ", Ending(finished.status), "\n  ", Join(command, " "), "\n  ",
+         absl::StrReplaceAll(finished.output.substr(0, kLongestQuotation), {{"\n", "\n  "}}));
   }
   return std::move(finished.output);
 }

@@ -9,6 +9,9 @@
 void board_read(void* to, size_t bytes);
 void board_write(const void* from, size_t bytes);
 
+/* Memory that is never freed. */
+void* board_allocate(size_t bytes);
+
 /* Nanoseconds on a host, ticks of a counter on a microcontroller. */
 uint64_t board_clock(void);
 

@@ -1,0 +1,32 @@
+#include "include/onnxcc/onnxcc.h"
+
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "support/error.h"
+
+namespace onnxcc::api {
+
+Result Compile(const std::filesystem::path& model, const Options& options) {
+  Result result;
+  const Ending ending = Guarded([&] {
+    Job job{.compile = {.name = options.name}};
+    Words words{"compile", "--target", options.target};
+    words.insert(words.end(), options.flags.begin(), options.flags.end());
+    words.insert(words.end(), {"--", model.string()});
+    if (Parse({{.name = "compile", .flags = CompilingFlags(job, {})}}, words) == nullptr) {
+      Fail(Fault::kUsage, "the flags ask for help, not for code");
+    }
+    Imported imported = Import(job.model, job.import);
+    Compiled compiled = onnxcc::Compile(imported.model, job.compile);
+    result = {.notes = std::move(imported.notes),
+              .source = std::move(compiled.source),
+              .header = std::move(compiled.header),
+              .c_flags = compiled.report.c_flags};
+    return 0;
+  });
+  result.status = static_cast<Status>(ending.code);
+  result.error = ending.message;
+  return result;
+}
+
+}  // namespace onnxcc::api

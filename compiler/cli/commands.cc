@@ -1,0 +1,205 @@
+#include "cli/commands.h"
+
+#include <iostream>
+#include <new>
+#include <stdexcept>
+
+#include "cli/console.h"
+#include "cli/operator_list.h"
+#include "cli/options.h"
+#include "cli/reports.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace onnxcc {
+namespace {
+
+namespace fs = std::filesystem;
+using Text = const std::string&;
+
+constexpr int kOutputsDiffer = 1;
+
+// Where the flags of all commands leave their values.
+struct Settings {
+  Job job{.progress = ShowProgress};
+  VerifyOptions verify;
+  fs::path output;
+  fs::path html;
+  double seconds = 1;
+  bool json = false;
+  bool quiet = false;
+  bool markdown = false;
+};
+
+Flag JsonFlag(Settings& s) { return Switch("--json", "Print JSON, for scripts", s.json); }
+
+template <typename Findings>
+void Present(const Settings& s, const Findings& findings) {
+  ShowProgress("");
+  if (s.json) return PrintJson(std::cout, findings);
+  PrintNotes(findings.notes);
+  PrintText(std::cout, findings);
+}
+
+// DIR/NAME, from -o DIR/NAME, -o DIR/NAME.c, -o DIR/ or nothing.
+fs::path OutputStem(fs::path output, const fs::path& model) {
+  const fs::path name = output.filename();
+  if (name.empty() || name == "." || name == "..") return output / model.stem();
+  return name.extension() == ".c" || name.extension() == ".h" ? output.replace_extension() : output;
+}
+
+int RunCompile(Settings& s) {
+  const fs::path stem = OutputStem(s.output, s.job.model);
+  s.job.compile.name = stem.filename().string();
+  ShowProgress("reading the model");
+  const Imported imported = Import(s.job.model, s.job.import);
+  ShowProgress("compiling the model");
+  const Compiled compiled = Compile(imported.model, s.job.compile);
+  const std::string source = stem.string() + ".c";
+  const std::string header = stem.string() + ".h";
+  ReplaceFiles({{source, compiled.source}, {header, compiled.header}});
+  PrintNotes(imported.notes);
+  const Inspection inspection = Describe(s.job, imported, compiled.report);
+  if (s.json) {
+    PrintJson(std::cout, inspection);
+  } else if (!s.quiet) {
+    std::cout << Printable(Cat("wrote ", source, " and ", header)) << "\n";
+    PrintSummary(std::cout, inspection);
+  }
+  return 0;
+}
+
+Subcommand CompileCommand(Settings& s) {
+  return {
+      "compile",
+      "Write DIR/NAME.c and DIR/NAME.h",
+      {"onnxcc compile kws.onnx -o out/kws", "onnxcc compile kws.onnx --target cortex-m4 --io arena",
+       "onnxcc compile bert.onnx --dim batch=1 --dim 'tokens<=128'"},
+      CompilingFlags(s.job, {{"-o,--output", "DIR/NAME", "Where to write (default: the model's name, here)",
+                              [&](Text text) { s.output = text; }},
+                             Switch("-q,--quiet", "Print no summary", s.quiet),
+                             JsonFlag(s)}),
+      [&] { return RunCompile(s); }};
+}
+
+Subcommand VerifyCommand(Settings& s) {
+  VerifyOptions& v = s.verify;
+  const auto take_reference = [&](Text text) {
+    v.reference = static_cast<Reference>(ParseChoice(text, {"golden", "evaluator", "onnxruntime"}));
+  };
+  Flags flags{
+      {"--reference", "R", "golden (default), evaluator or onnxruntime", take_reference},
+      {"--atol", "X", "The absolute tolerance of floats",
+       [&](Text text) { v.tolerance.atol = ParseAmount(text); }},
+      {"--rtol", "X", "The relative tolerance of floats",
+       [&](Text text) { v.tolerance.rtol = ParseAmount(text); }},
+      {"--steps", "N", "The tolerance of quantised outputs",
+       [&](Text text) { v.tolerance.steps = ParseCount(text); }},
+      {"--seed", "N", "Chooses the inputs where there is no data",
+       [&](Text text) { v.seed = ParseCount(text); }},
+      Switch("--per-node", "Name the first tensor that diverges", v.per_node),
+      JsonFlag(s),
+  };
+  return {
+      "verify",
+      "Compile, build, run, and compare with golden outputs",
+      {"onnxcc verify kws.onnx --data samples.npz", "onnxcc verify kws.onnx --target cortex-m4",
+       "onnxcc verify kws.onnx --reference onnxruntime --per-node",
+       "onnxcc verify kws.onnx --target arm-neon --cc 'aarch64-linux-gnu-gcc -static' --run qemu-aarch64"},
+      RunningFlags(s.job, std::move(flags)),
+      [&] {
+        const Verdict verdict = Verify(s.job, s.verify);
+        Present(s, verdict);
+        return verdict.agrees() ? 0 : kOutputsDiffer;
+      }};
+}
+
+Subcommand InspectCommand(Settings& s) {
+  return {"inspect",
+          "Show inputs, outputs, blockers and the cost of each kernel",
+          {"onnxcc inspect kws.onnx --html kws.html", "onnxcc inspect kws.onnx --target cortex-m4 --json"},
+          CompilingFlags(s.job, {{"--html", "FILE", "Also write a page with drawings",
+                                  [&](Text text) { s.html = text; }},
+                                 JsonFlag(s)}),
+          [&] {
+            const Inspection inspection = Inspect(s.job);
+            if (!s.html.empty()) ReplaceFiles({{s.html, HtmlPage(inspection)}});
+            Present(s, inspection);
+            return inspection.fault == Fault::kInvalid ? static_cast<int>(Fault::kInvalid) : 0;
+          }};
+}
+
+Subcommand BenchCommand(Settings& s) {
+  return {
+      "bench",
+      "Measure time or instructions, in all and per kernel",
+      {"onnxcc bench kws.onnx --target cortex-m55", "onnxcc bench kws.onnx --cc clang --seconds 5"},
+      RunningFlags(s.job, {{"--seconds", "S", "For how long to repeat the call, keeping the best (default 1)",
+                            [&](Text text) { s.seconds = ParseAmount(text); }},
+                           JsonFlag(s)}),
+      [&] {
+        Present(s, Bench(s.job, s.seconds));
+        return 0;
+      }};
+}
+
+Subcommand RunCommand(Settings& s) {
+  return {"run",
+          "Compile, build, run, and print the outputs",
+          {"onnxcc run kws.onnx --data mfcc.npy"},
+          RunningFlags(s.job, {JsonFlag(s)}),
+          [&] {
+            Present(s, RunOnData(s.job));
+            return 0;
+          }};
+}
+
+Subcommand OpsCommand(Settings& s) {
+  return {"ops",
+          "List the operators, opsets and types supported",
+          {"onnxcc ops"},
+          {Switch("--markdown", "Print Markdown", s.markdown)},
+          [&] {
+            (s.markdown ? PrintOperatorsAsMarkdown : PrintOperators)(std::cout);
+            return 0;
+          }};
+}
+
+}  // namespace
+
+Ending Guarded(const std::function<int()>& work) {
+  const auto failure = [](Fault fault, std::string message) {
+    return Ending{static_cast<int>(fault), std::move(message)};
+  };
+  const char* const too_large =
+      "out of memory: the model, or a tensor that it computes, is too large for this machine";
+  try {
+    return {work()};
+  } catch (const Error& error) {
+    return failure(error.fault(), error.what());
+  } catch (const std::bad_alloc&) {
+    return failure(Fault::kUnsupported, too_large);
+  } catch (const std::length_error&) {
+    return failure(Fault::kUnsupported, too_large);
+  } catch (const fs::filesystem_error& error) {
+    return failure(Fault::kInvalid, Cat(error.path1().string(), ": ", error.code().message()));
+  } catch (const std::exception& error) {
+    return failure(Fault::kInternal, Cat("internal error, please report it: ", error.what()));
+  }
+}
+
+int RunCommandLine(const Words& arguments) {
+  const Ending status = Guarded([&] {
+    Settings s;
+    const std::vector subcommands{CompileCommand(s), VerifyCommand(s), InspectCommand(s),
+                                  BenchCommand(s),   RunCommand(s),    OpsCommand(s)};
+    const Subcommand* chosen = Parse(subcommands, arguments);
+    const int code = chosen != nullptr ? chosen->run() : 0;
+    if (!std::cout.flush()) Fail(Fault::kInvalid, "cannot write to standard output");
+    return code;
+  });
+  PrintError(status.message);
+  return status.code;
+}
+
+}  // namespace onnxcc

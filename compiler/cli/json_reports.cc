@@ -1,0 +1,169 @@
+#include <absl/strings/escaping.h>
+
+#include <array>
+#include <nlohmann/json.hpp>
+#include <ostream>
+
+#include "cli/reports.h"
+
+namespace onnxcc {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+template <typename Items, typename Convert>
+Json Array(const Items& items, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+template <typename T, typename Convert = std::identity>
+Json OrNull(const std::optional<T>& value, Convert convert = {}) {
+  return value ? Json(convert(*value)) : Json();
+}
+
+Json PortJson(const PortSummary& port) {
+  Json json{{"name", port.name}, {"type", port.type}};
+  if (port.tensor) {
+    json["elem_type"] = static_cast<int>(port.tensor->dtype);
+    json["shape"] = Array(port.tensor->shape,
+                          [](const Expr& dim) { return dim.AsInt() ? Json(*dim.AsInt()) : Json(Cat(dim)); });
+  }
+  if (port.quantization) {
+    json["scale"] = port.quantization->scale;
+    json["zero_point"] = port.quantization->zero_point;
+  }
+  return json;
+}
+
+Json KernelJson(const KernelReport& kernel) {
+  Json nodes = Json::array();
+  for (const Origin& origin : kernel.origins) {
+    if (!origin.type.empty()) nodes.push_back({{"type", origin.type}, {"name", origin.name}});
+  }
+  return {{"function", kernel.function},    {"nodes", nodes},      {"shapes", kernel.shapes},
+          {"schedule", kernel.schedule},    {"macs", kernel.macs}, {"weight_bytes", kernel.weight_bytes},
+          {"live_bytes", kernel.live_bytes}};
+}
+
+Json BufferJson(const BufferReport& buffer) {
+  return {{"name", buffer.name},
+          {"offset", buffer.offset},
+          {"bytes", buffer.bytes},
+          {"first_kernel", buffer.first_kernel},
+          {"last_kernel", buffer.last_kernel}};
+}
+
+Json ReportJson(const Report& report) {
+  return {{"prefix", report.prefix},
+          {"target", report.target},
+          {"c_flags", report.c_flags},
+          {"macs", report.macs},
+          {"arena_bytes", report.arena_bytes},
+          {"arena_lower_bound", report.arena_lower_bound},
+          {"weight_bytes", report.weight_bytes},
+          {"kernels", Array(report.kernels, KernelJson)}};
+}
+
+Json BenchmarkJson(const Benchmark& benchmark) {
+  const char* unit = benchmark.board ? "instructions" : "nanoseconds";
+  Json json{{"tools", benchmark.tools}, {unit, static_cast<int64_t>(benchmark.cost)}};
+  if (const auto& board = benchmark.board) {
+    json["flash_bytes"] = board->flash_bytes;
+    json["ram_bytes"] = board->ram_bytes;
+    json["stack_bytes"] = board->stack_bytes;
+  }
+  json.update(ReportJson(benchmark.report));
+  for (size_t k = 0; k < benchmark.kernels.size(); ++k) {
+    json["kernels"][k][unit] = static_cast<int64_t>(benchmark.kernels[k].cost);
+    json["kernels"][k]["calls"] = benchmark.kernels[k].calls;
+  }
+  json["notes"] = benchmark.notes;
+  return json;
+}
+
+const char* ReferenceName(Reference reference) {
+  return std::array{"golden", "evaluator", "onnxruntime"}[static_cast<size_t>(reference)];
+}
+
+Json ComparisonJson(const Comparison& c) {
+  return {{"name", c.name},           {"type", c.type},
+          {"ok", c.agrees()},         {"mismatch", c.mismatch},
+          {"in_steps", c.in_steps},   {"max_error", c.max_error},
+          {"rms_error", c.rms_error}, {"cosine", OrNull(c.cosine)},
+          {"top1", OrNull(c.top1)}};
+}
+
+Json SetJson(const SetVerdict& set) {
+  return {{"name", set.name},
+          {"ok", set.agrees()},
+          {"reference", ReferenceName(set.reference)},
+          {"failure", set.failure},
+          {"outputs", Array(set.outputs, ComparisonJson)}};
+}
+
+Json TraceJson(const Trace& trace) {
+  return {{"reference", ReferenceName(trace.reference)},
+          {"tensors", trace.tensors},
+          {"failure", trace.failure},
+          {"first", OrNull(trace.first, ComparisonJson)},
+          {"node", trace.node}};
+}
+
+Json DataJson(const Data& data) {
+  if (data.kind == Data::kStrings) return {{"shape", data.dims}, {"strings", data.strings}};
+  if (data.kind != Data::kTensor)
+    return {{data.kind == Data::kSequence ? "sequence" : "optional", Array(data.items, DataJson)}};
+  return {{"shape", data.tensor.dims()},
+          {"elem_type", static_cast<int>(data.tensor.dtype())},
+          {"raw_data", absl::Base64Escape(data.tensor.Raw())}};
+}
+
+Json OutputsJson(const RunResults::Set& set) {
+  const auto output = [](const auto& named) {
+    return Json{{"name", named.first}, {"value", DataJson(named.second)}};
+  };
+  return {{"name", set.name}, {"outputs", Array(set.outputs, output)}};
+}
+
+// A name in a model need not be valid UTF-8.
+void Print(std::ostream& out, const Json& json) {
+  out << json.dump(2, ' ', false, Json::error_handler_t::replace) << "\n";
+}
+
+}  // namespace
+
+void PrintJson(std::ostream& out, const Inspection& inspection) {
+  const auto blocker_json = [](const Obstacle& b) { return Json{{"problem", b.problem}, {"fix", b.fix}}; };
+  Json json{{"model", inspection.model},
+            {"compiles", inspection.report.has_value()},
+            {"inputs", Array(inspection.inputs, PortJson)},
+            {"outputs", Array(inspection.outputs, PortJson)},
+            {"sizes", inspection.sizes},
+            {"blockers", Array(inspection.blockers, blocker_json)},
+            {"notes", inspection.notes}};
+  if (inspection.report) {
+    json.update(ReportJson(*inspection.report));
+    json["buffers"] = Array(inspection.report->buffers, BufferJson);
+  }
+  Print(out, json);
+}
+
+void PrintJson(std::ostream& out, const Benchmark& benchmark) { Print(out, BenchmarkJson(benchmark)); }
+
+void PrintJson(std::ostream& out, const Verdict& verdict) {
+  Print(out, {{"ok", verdict.agrees()},
+              {"target", verdict.target},
+              {"tools", verdict.tools},
+              {"notes", verdict.notes},
+              {"sets", Array(verdict.sets, SetJson)},
+              {"per_node", OrNull(verdict.trace, TraceJson)},
+              {"board", OrNull(verdict.benchmark, BenchmarkJson)}});
+}
+
+void PrintJson(std::ostream& out, const RunResults& results) {
+  Print(out, {{"notes", results.notes}, {"sets", Array(results.sets, OutputsJson)}});
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,180 @@
+#include "cli/options.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <iostream>
+
+#include "support/error.h"
+#include "support/spelling.h"
+#include "target/target.h"
+
+namespace onnxcc {
+namespace {
+
+using Text = const std::string&;
+
+Words TargetNames() {
+  Words names{"host"};
+  for (const Target& target : AllTargets()) names.emplace_back(target.name);
+  return names;
+}
+
+std::string OneOf(Text text, const Words& choices) { return choices[ParseChoice(text, choices)]; }
+
+void TakeDimension(Text text, ImportOptions& options) {
+  auto [name, value] = ParseAssignment(text);
+  const bool bounded = name.ends_with('<');
+  if (bounded) name.pop_back();
+  (bounded ? options.dims : options.dim_bounds).erase(name);
+  (bounded ? options.dim_bounds : options.dims)[name] = ParseCount(value, bounded ? 1 : 0, kIndexLimit);
+}
+
+void TakeShape(Text text, ImportOptions& options) {
+  const auto [name, value] = ParseAssignment(text);
+  Ints& dims = options.shapes[name] = {};
+  if (value.empty()) return;  // A scalar.
+  for (Text dim : Words(absl::StrSplit(value, absl::ByAnyChar("x,")))) {
+    dims.push_back(ParseCount(dim, 0, kIndexLimit));
+  }
+}
+
+void TakeConstant(Text text, ImportOptions& options) {
+  const auto [name, value] = ParseAssignment(text);
+  options.constants[name] = value;
+}
+
+void TakeCapacity(Text text, Limits& limits) {
+  const auto [kind, value] = ParseAssignment(text);
+  const std::array fields{&limits.sequence, &limits.string, &limits.trips, &limits.dimension};
+  *fields[ParseChoice(kind, {"sequence", "string", "trips", "dimension"})] =
+      ParseCount(value, 1, kIndexLimit);
+}
+
+void TakePasses(Text text, Words& passes) {
+  for (Text pass : ParseList(text)) passes.push_back(pass);
+}
+
+Flags ModelFlags(ImportOptions& options) {
+  return {
+      {"--dim", "SYM=N", "Fix a named dimension; 'SYM<=N' leaves it to run time under a bound",
+       [&](Text text) { TakeDimension(text, options); }},
+      {"--shape", "INPUT=1x3x96x96", "Fix an input's shape", [&](Text text) { TakeShape(text, options); }},
+      {"--const", "INPUT=FILE|VALUE", "Make an input a constant: a .pb or .npy file, or numbers",
+       [&](Text text) { TakeConstant(text, options); }},
+      {"--outputs", "A,B", "Keep only these tensors, intermediate ones too",
+       [&](Text text) { std::ranges::copy(ParseList(text), std::back_inserter(options.outputs)); }},
+      {"--capacity", "KIND=N", "Bound what the model leaves open: sequence, string, trips or dimension",
+       [&](Text text) { TakeCapacity(text, options.limits); }},
+  };
+}
+
+Flags CodeFlags(CompileOptions& options) {
+  return {
+      {"--target", "T", Cat("What to tune for (default host):\n", Join(TargetNames())),
+       [&](Text text) { options.target = OneOf(text, TargetNames()); }},
+      {"--optimize", "speed|size|ram", "What to favour (default speed)",
+       [&](Text text) {
+         options.goal = static_cast<Goal>(ParseChoice(text, {"speed", "size", "ram"}));
+       }},
+      {"--io", "pointers|arena", "Where inputs and outputs lie (default pointers)",
+       [&](Text text) {
+         options.io_in_arena = OneOf(text, {"pointers", "arena"}) == "arena";
+       }},
+  };
+}
+
+Flags PassFlags(CompileOptions& options) {
+  options.log = &std::cerr;
+  return {
+      {"-O", "0|1|2", "0: only what correctness needs; 1: also simplify and fuse; 2: all (default)",
+       [&](Text text) { options.level = static_cast<int>(ParseCount(text, 0, 2)); }},
+      {"--disable-pass", "PASS", "Skip a pass",
+       [&](Text text) { TakePasses(text, options.disabled_passes); }},
+      {"--print-after", "PASS", "Print the graph after a pass",
+       [&](Text text) { TakePasses(text, options.print_after); }},
+      Switch("--time-passes", "Print the time that each pass takes", options.time_passes),
+      Switch("--verify-passes", "Check the graph after each pass", options.verify_passes),
+  };
+}
+
+Flags ToolFlags(Job& job) {
+  return {
+      {"--data", "PATH...",
+       "A test_data_set_N folder, a folder of them, or .npy and .npz files\n"
+       "(default: the data sets beside the model, or else seeded inputs)",
+       [&](Text text) { job.data.emplace_back(text); }, true},
+      {"--cc", "COMMAND", "The C compiler, with any flags", [&](Text text) { job.tools.cc = text; }},
+      {"--run", "COMMAND", "What starts the program, such as an emulator",
+       [&](Text text) { job.tools.run = text; }},
+      {"--keep", "DIR", "Build in this folder, and leave the files",
+       [&](Text text) { job.tools.keep = text; }},
+  };
+}
+
+void AddGroup(Flags& flags, const std::string& group, Flags more) {
+  for (Flag& flag : more) flags.emplace_back(std::move(flag)).group = group;
+}
+
+}  // namespace
+
+Flags CompilingFlags(Job& job, Flags own) {
+  own.push_back({"MODEL", "FILE", "The .onnx file", [&](Text text) { job.model = text; }});
+  AddGroup(own, "The model", ModelFlags(job.import));
+  AddGroup(own, "The generated code", CodeFlags(job.compile));
+  AddGroup(own, "The passes", PassFlags(job.compile));
+  return own;
+}
+
+Flags RunningFlags(Job& job, Flags own) {
+  AddGroup(own, "Building and running", ToolFlags(job));
+  return CompilingFlags(job, std::move(own));
+}
+
+Flag Switch(std::string names, std::string help, bool& value) {
+  return {std::move(names), "", std::move(help), [&value](Text text) { value = text != "false"; }};
+}
+
+int64_t ParseCount(Text text, int64_t least, int64_t most) {
+  int64_t count = 0;
+  if (!absl::SimpleAtoi(text, &count) || count < least || count > most) {
+    Fail(Fault::kUsage, "'", text, "' is not a whole number from ", least,
+         most == INT64_MAX ? " up" : Cat(" to ", most));
+  }
+  return count;
+}
+
+double ParseAmount(Text text) {
+  double amount = 0;
+  if (!absl::SimpleAtod(text, &amount) || !std::isfinite(amount) || amount < 0) {
+    Fail(Fault::kUsage, "'", text, "' is not a number from 0 up");
+  }
+  return amount;
+}
+
+size_t ParseChoice(Text text, const Words& choices) {
+  const auto found = std::ranges::find(choices, text);
+  if (found == choices.end()) {
+    Fail(Fault::kUsage, "unknown value '", text, "'", DidYouMean(text, choices), "\n  choose from ",
+         Join(choices));
+  }
+  return found - choices.begin();
+}
+
+Words ParseList(Text text) {
+  Words items = absl::StrSplit(text, ',', absl::SkipEmpty());
+  if (items.empty()) Fail(Fault::kUsage, "the list is empty");
+  return items;
+}
+
+std::pair<std::string, std::string> ParseAssignment(Text text) {
+  const size_t equals = text.rfind('=');
+  if (equals == std::string::npos || equals == 0)
+    Fail(Fault::kUsage, "'", text, "' is not of the form NAME=VALUE");
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,28 @@
+// What each command found, as text, as JSON and as a web page.
+#pragma once
+
+#include <iosfwd>
+#include <string>
+
+#include "driver/bench.h"
+#include "driver/inspect.h"
+#include "driver/run.h"
+#include "driver/verify.h"
+
+namespace onnxcc {
+
+void PrintSummary(std::ostream& out, const Inspection& inspection);
+void PrintText(std::ostream& out, const Inspection& inspection);
+void PrintText(std::ostream& out, const Benchmark& benchmark);
+void PrintText(std::ostream& out, const Verdict& verdict);
+void PrintText(std::ostream& out, const RunResults& results);
+
+void PrintJson(std::ostream& out, const Inspection& inspection);
+void PrintJson(std::ostream& out, const Benchmark& benchmark);
+void PrintJson(std::ostream& out, const Verdict& verdict);
+void PrintJson(std::ostream& out, const RunResults& results);
+
+// One self-contained page, without scripts.
+std::string HtmlPage(const Inspection& inspection);
+
+}  // namespace onnxcc

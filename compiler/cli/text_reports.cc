@@ -1,0 +1,186 @@
+#include <algorithm>
+#include <iomanip>
+#include <ostream>
+
+#include "cli/console.h"
+#include "cli/reports.h"
+#include "ir/shape.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr size_t kLongestNodeName = 48;
+
+std::string Bytes(int64_t count) { return Grouped(count) + " bytes"; }
+std::string Unless0(int64_t count) { return count == 0 ? "" : Grouped(count); }
+
+// The first node's name finds the kernel in a viewer. Exporters put what tells names apart at their ends.
+std::string BriefNodes(const Origins& origins) {
+  for (const Origin& origin : origins) {
+    if (origin.name.empty() || origin.type.empty() || !OperatorsText(origins).starts_with(origin.type))
+      continue;
+    size_t start = origin.name.size() - std::min(origin.name.size(), kLongestNodeName);
+    while (start > 0 && (origin.name[start] & 0xC0) == 0x80) --start;
+    return Cat(OperatorsText(origins), " '", start > 0 ? "..." : "", origin.name.substr(start), "'");
+  }
+  return OperatorsText(origins);
+}
+
+void AddPorts(Table& table, const std::string& role, const std::vector<PortSummary>& ports) {
+  for (const PortSummary& port : ports) {
+    const auto& q = port.quantization;
+    table.Add({role, Cat(port.name, ": ", port.type,
+                         q ? Cat(", scale ", q->scale, ", zero point ", q->zero_point) : "")});
+  }
+}
+
+std::string ReferenceText(Reference reference) {
+  if (reference == Reference::kGolden) return "the golden outputs";
+  return reference == Reference::kEvaluator ? "onnxcc's evaluator on the unoptimised graph" : "ONNX Runtime";
+}
+
+std::string Mark(const std::ostream& out, bool good) {
+  return good ? Painted(out, Colour::kGreen, "ok") : Painted(out, Colour::kRed, "FAILED");
+}
+
+void PrintComparisons(std::ostream& out, const std::vector<Comparison>& comparisons) {
+  Table table("llrrrr", {"output", "type", "max error", "RMS error", "cosine", "top-1"});
+  for (const Comparison& c : comparisons) {
+    const auto error = [&](double value) {
+      return Cat(std::setprecision(3), value, c.in_steps ? " steps" : "");
+    };
+    table.Add({c.name, c.type, error(c.max_error), error(c.rms_error), c.cosine ? Fixed(*c.cosine, 6) : "-",
+               c.top1 ? Percent(*c.top1, 1) : "-"});
+  }
+  if (!comparisons.empty()) table.Print(out);
+  for (const Comparison& c : comparisons) {
+    if (!c.agrees()) out << "  " << Printable(Cat("'", c.name, "': ", c.mismatch)) << "\n";
+  }
+}
+
+void PrintTrace(std::ostream& out, const Trace& trace, bool outputs_agree) {
+  out << "each node, against " << ReferenceText(trace.reference) << ": ";
+  if (!trace.failure.empty()) {
+    out << Printable(trace.failure) << "\n";
+  } else if (trace.first) {
+    out << Printable(Cat("the first tensor that diverges is '", trace.first->name, "', from ", trace.node))
+        << "\n";
+    PrintComparisons(out, {*trace.first});
+  } else {
+    out << "all " << trace.tensors << " tensors agree when each is kept as an output\n";
+    if (!outputs_agree) {
+      out << "  so suspect the golden data (try --reference onnxruntime) or an optimisation (try -O0)\n";
+    }
+  }
+}
+
+std::string ValuesText(const Data& data) {
+  constexpr int64_t kMostValues = 32;
+  const int64_t count = data.tensor.size() + std::ssize(data.strings) + std::ssize(data.items);
+  const auto value = [&](int64_t k) {
+    if (data.kind == Data::kTensor) return ElementText(data.tensor, k);
+    return data.kind == Data::kStrings ? Cat(std::quoted(data.strings[k])) : ValuesText(data.items[k]);
+  };
+  return Cat("[", Join(Iota(0, std::min(count, kMostValues)), ", ", value),
+             count > kMostValues ? ", ...]" : "]");
+}
+
+}  // namespace
+
+void PrintSummary(std::ostream& out, const Inspection& inspection) {
+  Table table("ll");
+  AddPorts(table, "input", inspection.inputs);
+  AddPorts(table, "output", inspection.outputs);
+  if (const auto& report = inspection.report) {
+    table.Add({"target", report->target});
+    table.Add({"C flags", "-O2 " + report->c_flags});
+    table.Add({"MACs", Cat(Grouped(report->macs), " in ", report->kernels.size(),
+                           report->kernels.size() == 1 ? " kernel" : " kernels")});
+    table.Add({"arena",
+               Cat(Bytes(report->arena_bytes), " (lower bound ", Grouped(report->arena_lower_bound), ")")});
+    table.Add({"weights", Bytes(report->weight_bytes)});
+  }
+  table.Print(out);
+}
+
+void PrintText(std::ostream& out, const Inspection& inspection) {
+  out << Painted(out, Colour::kBold, Printable(inspection.model)) << "\n";
+  PrintSummary(out, inspection);
+  out << "\n";
+  for (const Obstacle& blocker : inspection.blockers) {
+    out << Painted(out, Colour::kRed, "blocker:") << " " << Printable(blocker.problem) << "\n";
+    if (!blocker.fix.empty()) out << "  " << Printable(blocker.fix) << "\n";
+  }
+  if (!inspection.report) return;
+  Table table("rrrrll", {"#", "MACs", "weights", "live RAM", "shapes", "ONNX nodes"});
+  for (size_t k = 0; const KernelReport& kernel : inspection.report->kernels) {
+    table.Add({Cat(k++), Unless0(kernel.macs), Unless0(kernel.weight_bytes), Grouped(kernel.live_bytes),
+               kernel.shapes, BriefNodes(kernel.origins)});
+  }
+  table.Print(out);
+}
+
+void PrintText(std::ostream& out, const Benchmark& benchmark) {
+  const bool counted = benchmark.board.has_value();
+  const auto cost = [&](double value) {
+    return counted ? Grouped(static_cast<int64_t>(value)) : Fixed(value / 1e3, 2);
+  };
+  const auto rate = [&](double value, int64_t macs) {
+    if (macs == 0 || value == 0) return std::string();
+    return counted ? Fixed(value / static_cast<double>(macs), 2)
+                   : Fixed(static_cast<double>(macs) / value, 1);
+  };
+  double sum = 0;
+  for (const KernelCost& kernel : benchmark.kernels) sum += kernel.cost;
+
+  Table table("rrrrllll", {"#", counted ? "instructions" : "us", "share", counted ? "per MAC" : "GMAC/s",
+                           "kernel", "shapes", "schedule", "ONNX nodes"});
+  for (size_t k = 0; k < benchmark.kernels.size(); ++k) {
+    const KernelReport& kernel = benchmark.report.kernels[k];
+    const auto [spent, calls] = benchmark.kernels[k];
+    table.Add({Cat(k), cost(spent), Percent(spent, sum), rate(spent, kernel.macs * calls),
+               calls == 1 ? kernel.function : Cat(kernel.function, " x", calls), kernel.shapes,
+               kernel.schedule, BriefNodes(kernel.origins)});
+  }
+  table.Print(out);
+
+  out << "\n";
+  Table totals("ll");
+  const std::string overall = rate(benchmark.cost, benchmark.report.macs);
+  totals.Add({"target", Cat(benchmark.report.target, " (", benchmark.tools, ")")});
+  totals.Add({"total", Cat(counted ? cost(benchmark.cost) + " instructions" : Duration(benchmark.cost),
+                           overall.empty() ? "" : Cat(", ", overall, counted ? " per MAC" : " GMAC/s"))});
+  if (const auto& board = benchmark.board) {
+    totals.Add({"flash", Bytes(board->flash_bytes)});
+    totals.Add({"RAM", Cat(Bytes(board->ram_bytes), " with inputs, outputs and stack")});
+    totals.Add({"stack", Bytes(board->stack_bytes)});
+  }
+  totals.Print(out);
+}
+
+void PrintText(std::ostream& out, const Verdict& verdict) {
+  if (verdict.benchmark) {
+    PrintText(out, *verdict.benchmark);
+    out << "\n";
+  }
+  for (const SetVerdict& set : verdict.sets) {
+    out << Printable(set.name) << ", against " << ReferenceText(set.reference) << ": "
+        << Mark(out, set.agrees()) << "\n";
+    if (!set.failure.empty()) out << "  " << Printable(set.failure) << "\n";
+    PrintComparisons(out, set.outputs);
+  }
+  if (verdict.trace) PrintTrace(out, *verdict.trace, verdict.agrees());
+  out << Mark(out, verdict.agrees()) << ": the outputs " << (verdict.agrees() ? "agree" : "differ") << " for "
+      << verdict.target << " (" << Printable(verdict.tools) << ")\n";
+}
+
+void PrintText(std::ostream& out, const RunResults& results) {
+  for (const RunResults::Set& set : results.sets) {
+    out << Painted(out, Colour::kBold, Printable(set.name)) << "\n";
+    for (const auto& [name, data] : set.outputs) {
+      out << Printable(Cat("  ", name, ": ", TypeText(data), " = ", ValuesText(data))) << "\n";
+    }
+  }
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,46 @@
+#include "driver/bench.h"
+
+#include "driver/reference.h"
+#include "support/error.h"
+
+namespace onnxcc {
+
+Benchmark Measure(Harness& harness, const Arguments& arguments, double seconds) {
+  const Trial whole{.arguments = arguments, .seconds = harness.on_board() ? 0 : seconds / 2};
+  Trial parts = whole;
+  parts.profile = true;
+  // Idle hooks cost a PC next to nothing, so one build serves. A board's counts are exact and would show
+  // them.
+  const std::vector<Outcome> outcomes = harness.on_board()
+                                            ? std::vector{harness.Run({whole})[0], harness.Run({parts})[0]}
+                                            : harness.Run({whole, parts});
+  const Outcome& outcome = outcomes[0];
+  if (!outcome.failure.empty()) {
+    Unsupported(outcome.failure, "\n  give inputs that the model accepts with --data");
+  }
+  Benchmark benchmark{.report = harness.report(),
+                      .tools = harness.toolchain().Description(),
+                      .cost = outcome.cost,
+                      .kernels = outcomes[1].kernels};
+  if (const std::optional<Footprint> footprint = harness.MeasureFootprint()) {
+    benchmark.board = {.flash_bytes = footprint->flash_bytes,
+                       .ram_bytes = harness.BufferBytes() + footprint->static_bytes + outcome.stack_bytes,
+                       .stack_bytes = outcome.stack_bytes};
+  }
+  return benchmark;
+}
+
+Benchmark Bench(const Job& job, double seconds) {
+  job.progress("reading the model");
+  const std::vector<DataSet> sets = ReadDataSets(job.model, job.data);
+  const Imported imported =
+      sets.empty() ? Import(job.model, job.import) : ImportFor(job.model, job.import, sets[0]);
+  Harness harness(imported.model, job);
+  Benchmark benchmark = Measure(
+      harness, sets.empty() ? SeededArguments(imported.model, 0) : Encode(imported, sets[0]), seconds);
+  benchmark.notes = imported.notes;
+  for (const std::string& note : harness.toolchain().Notes()) benchmark.notes.push_back(note);
+  return benchmark;
+}
+
+}  // namespace onnxcc

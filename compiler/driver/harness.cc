@@ -1,0 +1,186 @@
+#include "driver/harness.h"
+
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "ir/shape.h"
+#include "support/error.h"
+#include "support/runtime_files.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr int64_t kCalibrationInstructions = 2'000'000;
+constexpr std::string_view kBoardFolder = "board/";
+
+Values PortValues(const Model& model) {
+  Values ports = model.graph.parameters;
+  ports.insert(ports.end(), model.graph.results.begin(), model.graph.results.end());
+  return ports;
+}
+
+int64_t PortBytes(const Model& model) {
+  int64_t bytes = 0;
+  for (const Value port : PortValues(model)) bytes += CapacityBytes(port);
+  return bytes;
+}
+
+std::string Signature(const Model& model, const Report& report, bool io_in_arena) {
+  const std::string macro = absl::AsciiStrToUpper(report.prefix);
+  const Values ports = PortValues(model);
+  const size_t inputs = model.inputs.size();
+  std::string arguments = "memory[PORTS]";
+  std::string buffers;
+  for (size_t k = 0; k < model.sizes.size(); ++k) arguments += Cat(", sizes[", k, "]");
+  for (size_t k = 0; k < ports.size(); ++k) {
+    const std::string offset = k < inputs ? Cat(macro, "_INPUT", k) : Cat(macro, "_OUTPUT", k - inputs);
+    if (!io_in_arena) arguments += Cat(", (void *)memory[", k, "]");
+    buffers += Cat("    {", CapacityBytes(ports[k]), ", ", ByteSize(ports[k].dtype(), 1), ", ",
+                   io_in_arena ? offset + "_OFFSET" : "0", "},\n");
+  }
+  return Cat("#include \"model.h\"\n\nenum { SIZES = ", model.sizes.size(), ", INPUTS = ", inputs,
+             ", PORTS = ", ports.size(), ", KERNELS = ", report.kernels.size(),
+             ", IO_IN_ARENA = ", io_in_arena, " };\n\nstatic const struct buffer buffers[] = {\n", buffers,
+             "    {", macro, "_ARENA_BYTES, ", macro, "_ARENA_ALIGN, 0},\n};\n\n#define CALL_MODEL ",
+             report.prefix, "_run(", arguments, ")\n");
+}
+
+std::string ProfiledSource(const std::string& prefix) {
+  const std::string macro = absl::AsciiStrToUpper(prefix);
+  return Cat("void harness_begin(int kernel);\nvoid harness_end(int kernel);\n#define ", macro,
+             "_KERNEL_BEGIN(k) harness_begin(k)\n#define ", macro,
+             "_KERNEL_END(k) harness_end(k)\n#include \"model.c\"\n");
+}
+
+std::string Request(const std::vector<Trial>& trials) {
+  std::string request;
+  const auto put = [&](uint64_t number) {
+    for (int k = 0; k < 8; ++k) request += static_cast<char>(number >> 8 * k);
+  };
+  put(kCalibrationInstructions);
+  put(trials.size());
+  for (const Trial& trial : trials) {
+    put(trial.poison);
+    put(static_cast<uint64_t>(trial.seconds * 1e9));
+    put(trial.profile);
+    std::ranges::for_each(trial.arguments.sizes, put);
+    for (const Tensor& tensor : trial.arguments.tensors) {
+      const std::string raw = tensor.Raw();
+      put(raw.size());
+      request += raw;
+    }
+  }
+  return request;
+}
+
+class ReplyReader {
+ public:
+  explicit ReplyReader(std::string_view reply) : rest_(reply) {}
+
+  std::string Bytes(size_t count) {
+    if (count > rest_.size()) Fail(Fault::kTool, "the test program ended before it had written its results");
+    std::string bytes(rest_.substr(0, count));
+    rest_.remove_prefix(count);
+    return bytes;
+  }
+  int64_t Number() { return Tensor::FromRaw(DType::kI64, {}, Bytes(8)).Int(0); }
+
+ private:
+  std::string_view rest_;
+};
+
+std::string BufferName(const Model& model, size_t k) {
+  if (k < model.inputs.size()) return Cat("input '", model.inputs[k].name, "'");
+  k -= model.inputs.size();
+  return k < model.outputs.size() ? Cat("output '", model.outputs[k].name, "'") : "the arena";
+}
+
+}  // namespace
+
+std::string ErrorName(const std::string& prefix, int64_t code) {
+  constexpr std::array kNames{"SIZE", "INDEX", "SHAPE", "WEIGHTS", "CALL"};  // In the order of RunError.
+  if (code < 1 || code > std::ssize(kNames)) return Cat("the unknown code ", code);
+  return Cat(absl::AsciiStrToUpper(prefix), "_ERR_", kNames[code - 1]);
+}
+
+Harness::Harness(const Model& model, const Job& job)
+    : model_(model),
+      job_(job),
+      folder_(job.tools.keep.empty() ? scratch_.path() : std::filesystem::absolute(job.tools.keep)) {
+  for (const EmbeddedFile& file : RuntimeFiles()) {
+    if (!file.path.starts_with(kBoardFolder)) continue;
+    ReplaceFiles({{folder_ / file.path.substr(kBoardFolder.size()), file.text}});
+  }
+  toolchain_ = FindToolchain(FindTarget(job.compile.target), job.tools, folder_);
+
+  job_.progress("compiling the model");
+  job_.compile.name = "model";
+  Compiled compiled = Compile(model, job_.compile);
+  report_ = std::move(compiled.report);
+  WriteFile(folder_ / "model.c", compiled.source);
+  WriteFile(folder_ / "model.h", compiled.header);
+  WriteFile(folder_ / "profiled.c", ProfiledSource(report_.prefix));
+  WriteFile(folder_ / "signature.h", Signature(model, report_, job.compile.io_in_arena));
+}
+
+void Harness::Build(const std::string& stem) {
+  if (built_.contains(stem)) return;
+  job_.progress("building the C code");
+  toolchain_->Build(stem, report_.arena_bytes + PortBytes(model_));
+  built_.insert(stem);
+}
+
+std::vector<Outcome> Harness::Run(const std::vector<Trial>& trials) {
+  const std::string stem = std::ranges::any_of(trials, &Trial::profile) ? "profiled" : "model";
+  Build(stem);
+  job_.progress("running");
+  WriteFile(folder_ / "request", Request(trials));
+  WriteFile(folder_ / "reply", "");
+  toolchain_->Run(stem);
+  return ParseReply(ReadFile(folder_ / "reply"), trials.size());
+}
+
+std::vector<Outcome> Harness::ParseReply(std::string_view reply, size_t count) const {
+  ReplyReader reader(reply);
+  const double measured = static_cast<double>(reader.Number()) / kCalibrationInstructions;
+  const std::optional<double> ticks = toolchain_->TicksPerInstruction();
+  if (ticks && std::abs(measured / *ticks - 1) > 1e-4) {
+    Fail(Fault::kTool, "the emulator does not count instructions: a loop of known length took ", measured,
+         " ticks for each, in place of ", *ticks);
+  }
+  const auto cost = [&] { return std::round(static_cast<double>(reader.Number()) / ticks.value_or(1)); };
+
+  std::vector<Outcome> outcomes(count);
+  for (Outcome& outcome : outcomes) {
+    if (const int64_t status = reader.Number()) {
+      outcome.failure = Cat("the generated code returned ", ErrorName(report_.prefix, status));
+    }
+    if (const int64_t overrun = reader.Number()) {
+      outcome.failure = Cat("the generated code wrote past the end of ", BufferName(model_, overrun - 1));
+    }
+    outcome.cost = cost();
+    outcome.stack_bytes = reader.Number();
+    outcome.kernels.resize(report_.kernels.size());
+    for (KernelCost& kernel : outcome.kernels) kernel = {.cost = cost(), .calls = reader.Number()};
+    for (const Value result : model_.graph.results) {
+      outcome.results.push_back(
+          Tensor::FromRaw(result.dtype(), Capacities(result.shape()), reader.Bytes(CapacityBytes(result))));
+    }
+  }
+  return outcomes;
+}
+
+std::optional<Footprint> Harness::MeasureFootprint() {
+  if (!on_board()) return std::nullopt;
+  Build("model");
+  return toolchain_->Measure("model", report_.prefix + "_run");
+}
+
+int64_t Harness::BufferBytes() const {
+  return report_.arena_bytes + (job_.compile.io_in_arena ? 0 : PortBytes(model_));
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,26 @@
+// Inputs and expected outputs for a model that comes without them.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "import/data.h"
+
+namespace onnxcc {
+
+using NamedData = std::map<std::string, Data>;
+
+// Floats in [-1, 1), 8-bit integers over their range, and other integers 0 or 1, which suits indices and
+// masks. Bounded dimensions are at their bounds.
+Arguments SeededArguments(const Model& model, uint64_t seed);
+
+// The model's outputs by name, from the tensors at its output ports.
+NamedData NamedOutputs(const Imported& imported, const Ints& sizes, const std::vector<Tensor>& results);
+
+// Asks ONNX Runtime, with its optimisations off, through $ONNXCC_PYTHON or else python3.
+NamedData RunOnnxRuntime(const std::filesystem::path& file, const Imported& imported,
+                         const Arguments& arguments);
+
+}  // namespace onnxcc

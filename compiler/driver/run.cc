@@ -1,0 +1,36 @@
+#include "driver/run.h"
+
+#include "import/outline.h"
+#include "support/error.h"
+
+namespace onnxcc {
+
+RunResults RunOnData(const Job& job) {
+  job.progress("reading the model");
+  std::vector<DataSet> sets = ReadDataSets(job.model, job.data);
+  if (sets.empty() && !ReadOutline(job.model).inputs.empty())
+    Fail(Fault::kUsage, "there is no data to run on\n  give it with --data");
+  if (sets.empty()) sets.push_back({.name = "no inputs"});
+  RunResults results;
+  while (results.sets.size() < sets.size()) {
+    const Imported imported = ImportFor(job.model, job.import, sets[results.sets.size()]);
+    results.notes = imported.notes;
+    std::vector<Trial> trials;
+    for (size_t k = results.sets.size(); k < sets.size() && (trials.empty() || Serves(imported, sets[k]));
+         ++k) {
+      trials.push_back({Encode(imported, sets[k])});
+    }
+    const std::vector<Outcome> outcomes = Harness(imported.model, job).Run(trials);
+    for (size_t k = 0; k < trials.size(); ++k) {
+      RunResults::Set set{sets[results.sets.size()].name};
+      if (!outcomes[k].failure.empty()) Unsupported(set.name, ": ", outcomes[k].failure);
+      for (Data& value : Decode(imported, trials[k].arguments.sizes, outcomes[k].results)) {
+        set.outputs.emplace_back(imported.outputs[set.outputs.size()].name, std::move(value));
+      }
+      results.sets.push_back(std::move(set));
+    }
+  }
+  return results;
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,160 @@
+#include "driver/verify.h"
+
+#include <algorithm>
+#include <span>
+
+#include "driver/reference.h"
+#include "import/outline.h"
+#include "ir/evaluate.h"
+#include "support/error.h"
+
+namespace onnxcc {
+namespace {
+
+// As floats, one is a NaN and the other a plausible number.
+constexpr uint8_t kPoisons[] = {0xFF, 0x3C};
+
+void AddNotes(std::vector<std::string>& notes, const std::vector<std::string>& more) {
+  for (const std::string& note : more) {
+    if (std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
+  }
+}
+
+// Checks data sets against one build of the model. A set without a name stands for seeded inputs.
+class Verifier {
+ public:
+  Verifier(const Job& job, const VerifyOptions& options, const DataSet& first)
+      : job_(job),
+        options_(options),
+        imported_(IsSeeded(first) ? Import(job.model, job.import) : ImportFor(job.model, job.import, first)),
+        harness_(imported_.model, job) {}
+
+  // Takes as many of the leading sets as this build serves.
+  void Check(std::span<const DataSet> sets, Verdict& verdict) {
+    std::vector<Trial> trials;
+    size_t count = 0;
+    do {
+      const Arguments arguments = ArgumentsOf(sets[count]);
+      for (const uint8_t poison : kPoisons) trials.push_back({arguments, poison});
+    } while (++count < sets.size() && Serves(imported_, sets[count]));
+
+    const std::vector<Outcome> outcomes = harness_.Run(trials);
+    for (size_t k = 0; k < count; ++k) {
+      verdict.sets.push_back(Judge(sets[k], trials[2 * k].arguments, outcomes[2 * k], outcomes[2 * k + 1]));
+    }
+    verdict.target = harness_.report().target;
+    verdict.tools = harness_.toolchain().Description();
+    AddNotes(verdict.notes, imported_.notes);
+    AddNotes(verdict.notes, harness_.toolchain().Notes());
+    if (harness_.on_board() && !verdict.benchmark && outcomes[0].failure.empty()) {
+      verdict.benchmark = Measure(harness_, trials[0].arguments, 0);
+    }
+  }
+
+ private:
+  static bool IsSeeded(const DataSet& set) { return set.name.empty(); }
+
+  Arguments ArgumentsOf(const DataSet& set) const {
+    return IsSeeded(set) ? SeededArguments(imported_.model, options_.seed) : Encode(imported_, set);
+  }
+
+  NamedData Computed(Reference reference, const Arguments& arguments) const {
+    job_.progress("computing the reference");
+    if (reference == Reference::kOnnxRuntime) return RunOnnxRuntime(job_.model, imported_, arguments);
+    return NamedOutputs(imported_, arguments.sizes, Evaluate(imported_.model.graph, arguments.tensors));
+  }
+
+  SetVerdict Judge(const DataSet& set, const Arguments& arguments, const Outcome& first,
+                   const Outcome& second) {
+    SetVerdict verdict{.name = IsSeeded(set) ? Cat("seed ", options_.seed) : set.name,
+                       .reference = options_.reference,
+                       .failure = first.failure.empty() ? second.failure : first.failure};
+    const auto is_golden = [&](const Terminal& output) { return set.outputs.contains(output.name); };
+    if (verdict.reference == Reference::kGolden && std::ranges::none_of(imported_.outputs, is_golden)) {
+      verdict.reference = Reference::kEvaluator;
+    }
+    if (!verdict.failure.empty()) return verdict;
+
+    NamedData expected = verdict.reference == Reference::kGolden ? set.outputs : NamedData();
+    try {
+      if (verdict.reference != Reference::kGolden || !std::ranges::all_of(imported_.outputs, is_golden)) {
+        expected.merge(Computed(verdict.reference, arguments));
+      }
+    } catch (const RunFailure& failure) {
+      verdict.failure = Cat("the generated code should have returned ",
+                            ErrorName(harness_.report().prefix, static_cast<int64_t>(failure.code())));
+      return verdict;
+    }
+
+    const NamedData actual = NamedOutputs(imported_, arguments.sizes, first.results);
+    const NamedData again = NamedOutputs(imported_, arguments.sizes, second.results);
+    const int64_t steps = RoundingSteps(imported_.model.graph);
+    for (const Terminal& output : imported_.outputs) {
+      const std::string& name = output.name;
+      Comparison comparison = Compare(actual.at(name), expected.at(name), options_.tolerance, steps);
+      comparison.name = name;
+      if (!Identical(actual.at(name), again.at(name))) {
+        comparison.mismatch = "it depends on what the arena or the outputs held before the call";
+      }
+      if (verdict.reference == Reference::kGolden && !is_golden(output))
+        comparison.type += " (by the evaluator)";
+      verdict.outputs.push_back(std::move(comparison));
+    }
+    return verdict;
+  }
+
+  const Job& job_;
+  const VerifyOptions& options_;
+  Imported imported_;
+  Harness harness_;
+};
+
+// Makes every computed tensor an output, which also keeps the nodes from fusing.
+Trace TraceNodes(Job job, VerifyOptions options, const DataSet& set) {
+  const std::vector<OutlineTensor> tensors = ComputedTensors(job.model);
+  job.import.outputs.clear();
+  for (const OutlineTensor& tensor : tensors) job.import.outputs.push_back(tensor.name);
+  job.tools.keep.clear();
+  if (options.reference == Reference::kGolden) options.reference = Reference::kEvaluator;
+
+  Verdict verdict;
+  Verifier(job, options, set).Check({&set, 1}, verdict);
+  const SetVerdict& all = verdict.sets[0];
+  Trace trace{.reference = options.reference, .tensors = std::ssize(all.outputs), .failure = all.failure};
+  if (const auto first = std::ranges::find_if_not(all.outputs, &Comparison::agrees);
+      first != all.outputs.end()) {
+    trace.first = *first;
+    trace.node = std::ranges::find(tensors, first->name, &OutlineTensor::name)->description;
+  }
+  return trace;
+}
+
+}  // namespace
+
+bool SetVerdict::agrees() const {
+  return failure.empty() && std::ranges::all_of(outputs, &Comparison::agrees);
+}
+
+bool Verdict::agrees() const { return std::ranges::all_of(sets, &SetVerdict::agrees); }
+
+Verdict Verify(const Job& job, const VerifyOptions& options) {
+  job.progress("reading the model");
+  std::vector<DataSet> sets = ReadDataSets(job.model, job.data);
+  for (DataSet& set : sets) {
+    if (set.name.empty()) set.name = "data";
+  }
+  if (sets.empty()) sets.emplace_back();
+
+  Verdict verdict;
+  while (verdict.sets.size() < sets.size()) {
+    const auto rest = std::span(sets).subspan(verdict.sets.size());
+    Verifier(job, options, rest[0]).Check(rest, verdict);
+  }
+  if (options.per_node) {
+    const size_t wrong = std::ranges::find_if_not(verdict.sets, &SetVerdict::agrees) - verdict.sets.begin();
+    verdict.trace = TraceNodes(job, options, sets[wrong < sets.size() ? wrong : 0]);
+  }
+  return verdict;
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,66 @@
+#include "import/outline.h"
+
+#include <algorithm>
+#include <set>
+
+#include "import/blockers.h"
+#include "import/source.h"
+
+namespace onnxcc {
+namespace {
+
+std::string TypeText(const Declaration& declared) {
+  const std::optional<DType> type = DTypeFromOnnx(declared.element_type);
+  std::string text(declared.is_map ? "map" : declared.HoldsStrings() ? "string" : type ? Name(*type) : "?");
+  const auto dim_text = [](const DeclaredDim& dim) {
+    return dim.size ? Cat(*dim.size) : dim.name.empty() ? "?" : dim.name;
+  };
+  if (declared.dims) text += Cat("[", Join(*declared.dims, ", ", dim_text), "]");
+  const auto container = [](Data::Kind kind) {
+    return kind == Data::kSequence ? "sequence of " : "optional ";
+  };
+  return Join(declared.containers, "", container) + text;
+}
+
+std::vector<OutlineTensor> Typed(const std::vector<Declaration>& declarations) {
+  std::vector<OutlineTensor> tensors;
+  tensors.reserve(declarations.size());
+  for (const Declaration& declared : declarations) tensors.push_back({declared.name, TypeText(declared)});
+  return tensors;
+}
+
+}  // namespace
+
+Outline ReadOutline(const std::filesystem::path& file) {
+  const SourceGraph graph = InContext(file.string(), [&] { return ReadSignature(file); });
+  return {Typed(graph.inputs), Typed(graph.outputs)};
+}
+
+std::vector<OutlineTensor> ComputedTensors(const std::filesystem::path& file) {
+  Source source = ReadSource(file);
+  Arrange(source);
+  const SourceGraph& graph = source.graph;
+  std::set<std::string> varying;
+  std::set<std::string> used;
+  for (const Declaration& input : graph.inputs) {
+    if (!graph.initializers.contains(input.name)) varying.insert(input.name);
+  }
+  for (const Declaration& output : graph.outputs) used.insert(output.name);
+  for (const SourceNode& node : graph.nodes) {
+    for (const std::string& name : node.Uses()) used.insert(name);
+  }
+
+  std::vector<OutlineTensor> tensors;
+  for (const SourceNode& node : graph.nodes) {
+    if (std::ranges::none_of(node.Uses(), [&](const std::string& name) { return varying.contains(name); }))
+      continue;
+    for (const std::string& name : node.outputs) {
+      if (name.empty() || !used.contains(name)) continue;
+      varying.insert(name);
+      tensors.push_back({name, Cat(node.QualifiedType(), " '", node.name, "'")});
+    }
+  }
+  return tensors;
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,8 @@
+#include <csignal>
+
+#include "cli/commands.h"
+
+int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error like a full disk.
+  return onnxcc::RunCommandLine({argv + 1, argv + argc});
+}

@@ -1,0 +1,111 @@
+/* Start-up and the board functions for Arm's MPS2 and MPS3 boards, as QEMU emulates them. Files go through
+ * semihosting. FPGAIO_BASE and FPGAIO_HZ describe the board's counter, and under -icount each instruction
+ * advances it by the same time. */
+#include <string.h>
+
+#include "board.h"
+
+#define SCB_CCR (*(volatile uint32_t*)0xE000ED14)
+#define SCB_CPACR (*(volatile uint32_t*)0xE000ED88)
+#define FPGAIO_HUNDREDTHS (*(volatile uint32_t*)(FPGAIO_BASE + 0x14))
+#define FPGAIO_COUNTER (*(volatile uint32_t*)(FPGAIO_BASE + 0x18))
+#define UNTOUCHED 0xC5ACCE55u
+
+enum { kOpen = 0x01, kPrint = 0x04, kWrite = 0x05, kRead = 0x06, kExit = 0x18 };
+enum { kReadBinary = 1, kWriteBinary = 5 };
+enum { kExitSuccess = 0x20026, kExitFailure = 0x20023 };
+
+extern uint32_t stack_begin[], stack_end[];
+extern char heap_begin[], heap_end[];
+
+static uintptr_t request, reply;
+static uint32_t* stack_mark;
+
+static uintptr_t ask_host(uintptr_t operation, uintptr_t argument) {
+  register uintptr_t result __asm__("r0") = operation;
+  register uintptr_t block __asm__("r1") = argument;
+  __asm__ volatile("bkpt #0xAB" : "+r"(result) : "r"(block) : "memory");
+  return result;
+}
+
+static void stop(const char* reason) {
+  ask_host(kPrint, (uintptr_t)reason);
+  for (;;) ask_host(kExit, kExitFailure);
+}
+
+static uintptr_t file_operation(uintptr_t operation, uintptr_t a, uintptr_t b, uintptr_t c) {
+  const uintptr_t block[] = {a, b, c};
+  return ask_host(operation, (uintptr_t)block);
+}
+
+static uintptr_t open_file(const char* name, uintptr_t mode) {
+  return file_operation(kOpen, (uintptr_t)name, mode, strlen(name));
+}
+
+void board_read(void* to, size_t bytes) {
+  if (bytes && file_operation(kRead, request, (uintptr_t)to, bytes)) stop("the board cannot read\n");
+}
+
+void board_write(const void* from, size_t bytes) {
+  if (bytes && file_operation(kWrite, reply, (uintptr_t)from, bytes)) stop("the board cannot write\n");
+}
+
+void* board_allocate(size_t bytes) {
+  static char* next = heap_begin;
+  if (bytes > (size_t)(heap_end - next)) stop("the emulated board has too little RAM for this model\n");
+  next += bytes;
+  return next - bytes;
+}
+
+/* The counter wraps within minutes, so the slow clock supplies the upper bits. */
+uint64_t board_clock(void) {
+  const uint32_t fine = FPGAIO_COUNTER;
+  const uint64_t coarse = (uint64_t)FPGAIO_HUNDREDTHS * (FPGAIO_HZ / 100);
+  return coarse + (uint64_t)(int64_t)(int32_t)(fine - (uint32_t)coarse);
+}
+
+static __attribute__((noinline)) uint64_t time_loop(uint32_t trips) {
+  const uint64_t start = board_clock();
+  __asm__ volatile(".syntax unified\n1: subs %0, %0, #1\n bne 1b" : "+l"(trips) : : "cc");
+  return board_clock() - start;
+}
+
+/* A trip is two instructions. The difference of two loops leaves out what surrounds them. */
+uint64_t board_calibrate(uint32_t instructions) { return time_loop(1 + instructions / 2) - time_loop(1); }
+
+void board_stack_mark(void) {
+  volatile uint32_t* word;
+  __asm__ volatile("mov %0, sp" : "=r"(word));
+  stack_mark = __builtin_dwarf_cfa(); /* The caller's stack pointer. */
+  while (word > stack_begin) *--word = UNTOUCHED;
+}
+
+uint32_t board_stack_depth(void) {
+  const volatile uint32_t* word = stack_begin;
+  if (*word != UNTOUCHED) stop("the stack overflowed\n");
+  while (*word == UNTOUCHED) ++word;
+  return (uint32_t)((uintptr_t)stack_mark - (uintptr_t)word);
+}
+
+static void on_fault(void) {
+  stop("processor fault: a bad address, an unaligned access or a bad instruction\n");
+}
+
+/* The emulator has loaded every section in place, and zeroed the rest. */
+void on_reset(void) {
+#ifdef __ARM_ARCH_6M__
+  SCB_CCR |= 1u << 3; /* A Cortex-M3 stands in for the M0, so make it trap unaligned accesses too. */
+#else
+  SCB_CPACR |= 0xFu << 20; /* Full access to floating point and Helium. */
+#endif
+  __asm__ volatile("dsb\n isb" : : : "memory");
+  request = open_file("request", kReadBinary);
+  reply = open_file("reply", kWriteBinary);
+  harness();
+  ask_host(kExit, kExitSuccess);
+}
+
+__attribute__((section(".vectors"), used)) static const struct {
+  uint32_t* stack;
+  void (*handlers[6])(void);
+} vectors = {stack_end, {on_reset, on_fault, on_fault, on_fault, on_fault, on_fault}};

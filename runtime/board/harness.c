@@ -1,0 +1,165 @@
+/* The test program of `onnxcc verify` and `onnxcc bench`. It runs the model as the request says, on buffers
+ * full of poison and followed by guards. compiler/driver/harness.cc writes signature.h and the request, and
+ * reads the reply. Both files are little-endian, and their numbers have 64 bits. */
+#include <string.h>
+
+#include "board.h"
+
+struct buffer {
+  size_t bytes;
+  size_t width;  /* Of an element; for the arena, its alignment. */
+  size_t offset; /* In the arena, if the model keeps its inputs and outputs there. */
+};
+
+#include "signature.h"
+
+/* A sanitizer watches the ends of the buffers better, reads included. */
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define GUARD_BYTES 0
+#endif
+#endif
+#if defined(__SANITIZE_ADDRESS__) && !defined(GUARD_BYTES)
+#define GUARD_BYTES 0
+#endif
+#ifndef GUARD_BYTES
+#define GUARD_BYTES 64
+#endif
+
+enum { kArena = PORTS, kIdle = KERNELS, kCacheLine = 64, kGuard = 0xA5 };
+
+/* Not static, so that the blocks stay reachable in the eyes of a leak checker. */
+unsigned char* harness_blocks[PORTS + 1];
+static unsigned char* memory[PORTS + 1];
+static int32_t sizes[SIZES + 1];
+
+static int profiling;
+static uint64_t started[KERNELS + 1], spent[KERNELS + 1], calls[KERNELS + 1], least[KERNELS + 1];
+
+void harness_begin(int kernel) {
+  if (profiling) started[kernel] = board_clock();
+}
+
+void harness_end(int kernel) {
+  if (!profiling) return;
+  spent[kernel] += board_clock() - started[kernel];
+  ++calls[kernel];
+}
+
+static uint64_t read_number(void) {
+  unsigned char bytes[8];
+  uint64_t number = 0;
+  board_read(bytes, sizeof bytes);
+  for (int k = 7; k >= 0; --k) number = number << 8 | bytes[k];
+  return number;
+}
+
+static void write_number(uint64_t number) {
+  unsigned char bytes[8];
+  for (int k = 0; k < 8; ++k) bytes[k] = (unsigned char)(number >> 8 * k);
+  board_write(bytes, sizeof bytes);
+}
+
+static void swap_if_big_endian(int port) {
+  const uint16_t one = 1;
+  const size_t width = buffers[port].width;
+  if (*(const unsigned char*)&one) return;
+  for (size_t at = 0; at < buffers[port].bytes; at += width) {
+    for (unsigned char *low = memory[port] + at, *high = low + width - 1; low < high; ++low, --high) {
+      const unsigned char byte = *low;
+      *low = *high;
+      *high = byte;
+    }
+  }
+}
+
+/* Timed buffers start on a cache line. The others get no more alignment than the header promises. */
+static void place_buffer(int k, int timed, int poison) {
+  const size_t width = buffers[k].width, line = width > kCacheLine ? width : kCacheLine;
+  const size_t slack = GUARD_BYTES ? 2 * line : width > 8 ? width : 0;
+  if (!harness_blocks[k]) harness_blocks[k] = board_allocate(slack + buffers[k].bytes + GUARD_BYTES);
+  memory[k] = harness_blocks[k];
+  if (GUARD_BYTES) {
+    memory[k] += -(uintptr_t)memory[k] % line + (timed ? 0 : width);
+  } else {
+    memory[k] += -(uintptr_t)memory[k] % width;
+  }
+  memset(memory[k], poison, buffers[k].bytes);
+  for (int i = 0; i != GUARD_BYTES; ++i) memory[k][buffers[k].bytes + i] = kGuard;
+}
+
+/* One more than the number of the first buffer that was overrun, or 0. */
+static int overrun_buffer(void) {
+  for (int k = 0; k <= kArena; ++k) {
+    for (int i = 0; i != GUARD_BYTES; ++i) {
+      if (memory[k][buffers[k].bytes + i] != kGuard) return k + 1;
+    }
+  }
+  return 0;
+}
+
+static uint64_t less(uint64_t a, uint64_t b) { return a < b ? a : b; }
+static uint64_t minus(uint64_t a, uint64_t b) { return a - less(a, b); }
+
+struct outcome {
+  int status;
+  uint64_t time, clock_cost;
+  uint32_t stack;
+};
+
+static void call_model(struct outcome* best) {
+  for (int k = 0; IO_IN_ARENA && k != INPUTS; ++k) {
+    memcpy(memory[kArena] + buffers[k].offset, memory[k], buffers[k].bytes);
+  }
+  memset(spent, 0, sizeof spent);
+  memset(calls, 0, sizeof calls);
+  board_stack_mark();
+  const uint64_t before = board_clock(), start = board_clock();
+  best->status = CALL_MODEL;
+  const uint64_t end = board_clock();
+  best->stack = board_stack_depth();
+  best->time = less(best->time, end - start);
+  best->clock_cost = less(best->clock_cost, start - before);
+  harness_begin(kIdle);
+  harness_end(kIdle);
+  for (int k = 0; k <= kIdle; ++k) least[k] = less(least[k], spent[k]);
+}
+
+static void serve_trial(void) {
+  const int poison = (int)read_number();
+  const uint64_t duration = read_number();
+  profiling = (int)read_number();
+  for (int k = 0; k <= kArena; ++k) place_buffer(k, duration != 0, poison);
+  for (int k = 0; k != SIZES; ++k) sizes[k] = (int32_t)read_number();
+  for (int k = 0; k != INPUTS; ++k) {
+    board_read(memory[k], (size_t)read_number());
+    swap_if_big_endian(k);
+  }
+
+  struct outcome best = {0, UINT64_MAX, UINT64_MAX, 0};
+  memset(least, 0xFF, sizeof least);
+  const uint64_t start = board_clock();
+  int rounds = 0;
+  do {
+    call_model(&best);
+  } while (duration != 0 && best.status == 0 && (++rounds < 3 || board_clock() - start < duration));
+
+  write_number((uint64_t)best.status);
+  write_number((uint64_t)overrun_buffer());
+  write_number(minus(best.time, best.clock_cost));
+  write_number(best.stack);
+  for (int k = 0; k != KERNELS; ++k) {
+    write_number(minus(least[k], calls[k] * least[kIdle]));
+    write_number(calls[k]);
+  }
+  for (int k = INPUTS; k != PORTS; ++k) {
+    if (IO_IN_ARENA) memcpy(memory[k], memory[kArena] + buffers[k].offset, buffers[k].bytes);
+    swap_if_big_endian(k);
+    board_write(memory[k], buffers[k].bytes);
+  }
+}
+
+void harness(void) {
+  write_number(board_calibrate((uint32_t)read_number()));
+  for (uint64_t trials = read_number(); trials > 0; --trials) serve_trial();
+}
