@@ -1,0 +1,108 @@
+"""From a model to its C. NumPy and ONNX are imported only on use, so that the command starts quickly."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from onnxcc._command import ask
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from onnxcc._library import Library
+
+    Model: TypeAlias = str | os.PathLike[str] | ModelProto
+
+
+@dataclass(frozen=True)
+class Port:
+    """A pointer parameter of NAME_run. A dimension that is only known at run time is text."""
+
+    name: str
+    type: str
+    elem_type: int
+    shape: list[int | str]
+    scale: float | None = None
+    zero_point: int | None = None
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """The generated pair. `report` is what `onnxcc compile --json` prints."""
+
+    name: str
+    source: str = field(repr=False)
+    header: str = field(repr=False)
+    inputs: list[Port]
+    outputs: list[Port]
+    arena_bytes: int
+    report: dict[str, Any] = field(repr=False)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes NAME.c and NAME.h."""
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        Path(folder, f"{self.name}.c").write_text(self.source, encoding="utf-8")
+        Path(folder, f"{self.name}.h").write_text(self.header, encoding="utf-8")
+
+    def load(self, cc: str | None = None) -> Library:
+        """Builds the code with `cc`, or else $CC with the target's flags, and returns a callable."""
+        from onnxcc._library import Library
+
+        return Library(self, cc)
+
+
+def _as_file(model: Model, folder: str) -> Path:
+    if isinstance(model, str | os.PathLike):
+        return Path(model)
+    path = Path(folder, "model.onnx")
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def compile(
+    model: Model,
+    *,
+    name: str | None = None,
+    target: str = "host",
+    optimize: Literal["speed", "size", "ram"] = "speed",
+    dims: Mapping[str, int] | None = None,
+    bounds: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    outputs: Sequence[str] = (),
+    options: Sequence[str] = (),
+) -> Compiled:
+    """Compiles a file or a ModelProto. `options` takes any further words of `onnxcc compile`."""
+    words = [f"--target={target}", f"--optimize={optimize}", *options]
+    words += [f"--dim={symbol}={size}" for symbol, size in (dims or {}).items()]
+    words += [f"--dim={symbol}<={size}" for symbol, size in (bounds or {}).items()]
+    words += [f"--shape={tensor}={'x'.join(map(str, shape))}" for tensor, shape in (shapes or {}).items()]
+    words += [f"--outputs={tensor}" for tensor in outputs]
+    with tempfile.TemporaryDirectory() as folder:
+        path = _as_file(model, folder)
+        name = name or path.stem
+        report = ask("compile", path, [*words, "-o", Path(folder, f"{name}.c")])
+        source, header = (Path(folder, f"{name}.{ending}").read_text(encoding="utf-8") for ending in "ch")
+    ports = [[Port(**port) for port in report[role]] for role in ("inputs", "outputs")]
+    return Compiled(name, source, header, ports[0], ports[1], report["arena_bytes"], report)
+
+
+def run(
+    model: Model, inputs: Sequence[Any] | Mapping[str, Any], options: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Compiles for these inputs, builds, runs once, and returns the outputs by name.
+
+    Takes any signature: a sequence is a list, and an empty optional is None. To run a model many times, use
+    `compile(model).load()`.
+    """
+    from onnxcc._values import from_json, write_inputs
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = _as_file(model, folder)
+        data = write_inputs(path, inputs, Path(folder, "test_data_set_0"))
+        (result,) = ask("run", path, [*options, "--data", data] if len(inputs) else options)["sets"]
+    return {output["name"]: from_json(output["value"]) for output in result["outputs"]}

@@ -1,0 +1,63 @@
+"""ONNX values between Python and the files and JSON of `onnxcc run`."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+
+def from_raw(elem_type: int, shape: Sequence[int], raw: bytes) -> NDArray[Any]:
+    return onnx.numpy_helper.to_array(onnx.TensorProto(data_type=elem_type, dims=shape, raw_data=raw)).copy()
+
+
+def as_array(value: Any, elem_type: int, name: str) -> NDArray[Any]:
+    """Converts where that keeps the kind of the numbers, as from float64 to float32."""
+    array, dtype = np.asarray(value), onnx.helper.tensor_dtype_to_np_dtype(elem_type)
+    converted = array.astype(dtype, copy=False)
+    if dtype.kind in "iub" and not np.array_equal(converted, array):
+        raise TypeError(f"input '{name}' takes {dtype}, which cannot hold these {array.dtype} values")
+    return converted
+
+
+def in_order(names: Sequence[str], values: Sequence[Any] | Mapping[str, Any]) -> list[Any]:
+    if len(values) != len(names) or (isinstance(values, Mapping) and set(values) != set(names)):
+        raise TypeError(f"the model takes the inputs {list(names)}")
+    return [values[name] for name in names] if isinstance(values, Mapping) else list(values)
+
+
+def _to_proto(value: Any, declared: onnx.TypeProto, name: str) -> Any:
+    if declared.HasField("sequence_type"):
+        items = [_to_proto(item, declared.sequence_type.elem_type, name) for item in value]
+        return onnx.SequenceProto(name=name, elem_type=onnx.SequenceProto.TENSOR, tensor_values=items)
+    if not declared.HasField("optional_type"):
+        return onnx.numpy_helper.from_array(as_array(value, declared.tensor_type.elem_type, name), name)
+    if value is None:
+        return onnx.OptionalProto(name=name)
+    item = _to_proto(value, declared.optional_type.elem_type, name)
+    if isinstance(item, onnx.SequenceProto):
+        return onnx.OptionalProto(name=name, elem_type=onnx.OptionalProto.SEQUENCE, sequence_value=item)
+    return onnx.OptionalProto(name=name, elem_type=onnx.OptionalProto.TENSOR, tensor_value=item)
+
+
+def write_inputs(model: Path, inputs: Sequence[Any] | Mapping[str, Any], folder: Path) -> Path:
+    graph = onnx.load(model, load_external_data=False).graph
+    weights = {tensor.name for tensor in graph.initializer}
+    declared = {value.name: value.type for value in graph.input if value.name not in weights}
+    folder.mkdir()
+    for k, (name, value) in enumerate(zip(declared, in_order(list(declared), inputs), strict=True)):
+        (folder / f"input_{k}.pb").write_bytes(_to_proto(value, declared[name], name).SerializeToString())
+    return folder
+
+
+def from_json(value: dict[str, Any]) -> Any:
+    if "sequence" in value:
+        return [from_json(item) for item in value["sequence"]]
+    if "optional" in value:
+        return from_json(value["optional"][0]) if value["optional"] else None
+    if "strings" in value:
+        return np.array(value["strings"], dtype=object).reshape(value["shape"])
+    return from_raw(value["elem_type"], value["shape"], base64.b64decode(value["raw_data"]))

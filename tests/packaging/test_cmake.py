@@ -1,0 +1,115 @@
+"""onnxcc from other CMake projects, installed and as a subproject, and the C and C++ examples."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from tests.product import ONNXCC, ROOT, Failed, run
+
+EXAMPLES = ROOT / "examples"
+CORTEX_M4 = f"--toolchain={EXAMPLES}/firmware/cortex-m4.cmake"
+DIGITS = ROOT / "models/digits_f32/model.onnx"
+
+
+def build(source: Path, folder: Path, *options: str) -> Path:
+    run("cmake", "-S", source, "-B", folder / "build", *options)
+    run("cmake", "--build", folder / "build")
+    return folder / "build"
+
+
+def parent_project(folder: Path, get_onnxcc: str) -> Path:
+    shutil.copy(DIGITS, folder / "net.onnx")
+    (folder / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.22)
+        project(parent C)
+        set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+        enable_testing()
+        {get_onnxcc}
+        onnxcc_add_model(digits MODEL net.onnx OPTIONS ${{MORE}})
+        if(NOT CMAKE_CROSSCOMPILING)
+          add_executable(app "{EXAMPLES}/digits/main.c")
+          target_link_libraries(app PRIVATE digits)
+        endif()
+    """)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def installed(build_tree: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """Moved after installing, to show that it holds no absolute path."""
+    folder = tmp_path_factory.mktemp("installed")
+    run("cmake", "--install", build_tree, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "with space é")
+
+
+def test_two_models_example(installed: Path, tmp_path: Path) -> None:
+    shown = run(build(EXAMPLES / "two_models", tmp_path, f"-DCMAKE_PREFIX_PATH={installed}") / "two_models")
+    assert re.findall(r"sees (-?\d)", shown) == ["0", "0", "0", "1"]
+
+
+def test_firmware_example(installed: Path, tmp_path: Path, need: Callable[..., None]) -> None:
+    need("arm-none-eabi-gcc", "qemu-system-arm")
+    image = (
+        build(EXAMPLES / "firmware", tmp_path, CORTEX_M4, f"-DCMAKE_PREFIX_PATH={installed}") / "firmware.elf"
+    )
+    qemu = ["qemu-system-arm", "-machine", "mps2-an386", "-display", "none", "-nodefaults", "-semihosting"]
+    assert "This is a 0" in run(*qemu, "-kernel", image)
+
+
+def test_library_example(installed: Path, tmp_path: Path) -> None:
+    program = build(EXAMPLES / "library", tmp_path, f"-DCMAKE_PREFIX_PATH={installed}") / "print_header"
+    assert "NET_INPUT0_OFFSET" in run(program, DIGITS)
+    with pytest.raises(Failed, match=r"status 3:\n.*missing\.onnx"):
+        run(program, "missing.onnx")
+
+
+def test_regenerates_only_after_a_change(installed: Path, tmp_path: Path) -> None:
+    source = parent_project(tmp_path, "find_package(onnxcc 0.1 REQUIRED)")
+    folder = build(source, tmp_path, f"-DCMAKE_PREFIX_PATH={installed}")
+    code = folder / "onnxcc_models/digits/digits.c"
+    first = code.read_text()
+    assert "wrote" not in run("cmake", "--build", folder)
+    shutil.copy(ROOT / "models/digits_int8/model.onnx", source / "net.onnx")
+    run("cmake", "--build", folder)
+    second = code.read_text()
+    build(source, tmp_path, "-DMORE=--target;cortex-m0")
+    assert len({first, second, code.read_text()}) == 3
+
+
+def test_fetch_content_brings_nothing_along(repository: Path, tmp_path: Path) -> None:
+    fetch = f"""
+        include(FetchContent)
+        FetchContent_Declare(onnxcc GIT_REPOSITORY "{repository.as_uri()}" GIT_TAG main)
+        FetchContent_MakeAvailable(onnxcc)"""
+    folder = build(parent_project(tmp_path, fetch), tmp_path, f"-DONNXCC_EXECUTABLE={ONNXCC}")
+    assert "This is a 7" in run(folder / "app")
+    assert not re.search(r" -[WfO]", (folder / "compile_commands.json").read_text())
+    assert "Total Tests: 0" in run("ctest", "--test-dir", folder, "--show-only")
+
+
+def test_a_cross_compiling_parent_builds_the_compiler(
+    build_tree: Path, tmp_path: Path, need: Callable[..., None]
+) -> None:
+    """With ONNXCC_TEST_FRESH_BUILD=1 it starts from nothing; otherwise it finds our build up to date."""
+    need("arm-none-eabi-gcc")
+    options = [CORTEX_M4]
+    if not os.environ.get("ONNXCC_TEST_FRESH_BUILD"):
+        generator = re.findall(
+            r"^CMAKE_GENERATOR:\w+=(.*)", (build_tree / "CMakeCache.txt").read_text(), re.M
+        )
+        options += [f"-DONNXCC_HOST_BINARY_DIR={build_tree}", f"-G{generator[0]}"]
+    folder = build(parent_project(tmp_path, f'add_subdirectory("{ROOT}" onnxcc)'), tmp_path, *options)
+    assert "T digits_run" in run("arm-none-eabi-nm", folder / "libdigits.a")
+
+
+def test_debian_package(build_tree: Path, tmp_path: Path, need: Callable[..., None]) -> None:
+    need("dpkg-shlibdeps", "file")
+    run("cpack", "--config", build_tree / "CPackConfig.cmake", cwd=tmp_path)
+    (package,) = tmp_path.glob("onnxcc_*.deb")
+    assert "libprotobuf" in run("dpkg-deb", "--field", package, "Depends")
+    run("dpkg-deb", "--extract", package, tmp_path / "root")
+    assert "agree" in run(tmp_path / "root/usr/bin/onnxcc", "verify", DIGITS)
