@@ -14,7 +14,7 @@ Expr BroadcastDim(const Expr& a, const Expr& b) {
   if (a == b || b.AsInt() == 1) return a;
   if (a.AsInt() == 1) return b;
   if (a.AsInt() && b.AsInt()) return {};
-  if (b.AsInt()) return b;
+  if (!a.AsInt() && Proven(Ne(b, 1))) return b;
   return Select(Eq(a, 1), b, a);
 }
 
@@ -111,7 +111,6 @@ Shape BroadcastShapes(const std::vector<Shape>& shapes) {
 
 Expr BroadcastAt(Value x, const Indices& i) {
   if (x.rank() > i.size()) Invalid("the shape ", ShapeText(x.shape()), " has too many axes to broadcast");
-  if (Product(x.shape()).AsInt() == 1) return OnlyElement(x, "a scalar");
   return x(BroadcastIndices(x.shape(), i));
 }
 

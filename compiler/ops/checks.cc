@@ -27,8 +27,6 @@ Value RequireBroadcast(Value x, const Shape& from, const Shape& to) {
 
 Expr OnlyElement(Value x, std::string_view what) {
   x = Require(x, Eq(Product(x.shape()), 1), what, " must have one element, not ", ShapeText(x.shape()));
-  // The element itself, so that the formula around it can simplify.
-  if (const Tensor* constant = ConstantOf(x)) return ConstBits(x.dtype(), constant->At(0));
   return x(Indices(x.rank(), 0));
 }
 

@@ -4,6 +4,7 @@
 #include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/known.h"
+#include "ops/to_index.h"
 
 namespace onnxcc {
 namespace {
@@ -27,7 +28,7 @@ Tensor ConstantValue(const OnnxNode& node) {
 Outputs ConstantOfShape(const OnnxNode& node) {
   const Tensor value = node.HasAttribute("value") ? node.TensorAttribute("value") : Tensor(DType::kF32, {1});
   if (value.size() != 1) Invalid("the attribute 'value' must have one element");
-  return Full(KnownShape(node[0], "the shape"), ConstBits(value.dtype(), value.At(0)));
+  return Full(ShapeOperand(node, 0, "the shape"), ConstBits(value.dtype(), value.At(0)));
 }
 
 Outputs ShapeOf(const OnnxNode& node) {
@@ -43,14 +44,13 @@ Outputs Range(const OnnxNode& node) {
   Exprs known;
   for (size_t k = 0; k < 3; ++k) {
     ExpectSameType(node[0], node[k]);
-    known.push_back(KnownScalar(node[k], "each of start, limit and delta"));
+    known.push_back(ScalarElement(node[k], "each of start, limit and delta"));
   }
   const Expr &start = known[0], &limit = known[1], &delta = known[2];
   if (delta.AsDouble() == 0) Invalid("the delta is zero");
   const auto real = [](const Expr& e) { return Cast(DType::kF64, e); };
   const Expr steps = IsFloat(type) ? real(limit) - real(start) : real(limit - start);
-  const Expr count = Max(ToIndex(Ceil(steps / real(delta))), 0);
-  if (count.range().max >= kIndexLimit) Unsupported("the range is too long, or nothing bounds its length");
+  const Expr count = AsDimension(node, Max(ToIndex(Ceil(steps / real(delta))), 0), "the length of the range");
   return Compute({count}, [&](const Indices& i) { return start + Cast(type, i[0]) * delta; });
 }
 
@@ -63,11 +63,11 @@ Outputs EyeLike(const OnnxNode& node) {
 
 Outputs OneHot(const OnnxNode& node) {
   const Value indices = ExpectNumber(node[0]);
-  const Expr depth = ToIndex(KnownScalar(ExpectNumber(node[1]), "the depth"));
-  if (depth.range().max < 1) Invalid("the depth must be positive");
+  const Expr depth =
+      AsDimension(node, ToIndex(ScalarElement(ExpectNumber(node[1]), "the depth")), "the depth");
   const Value values = RequireShape(node[2], {2}, "the pair of values");
   const int64_t axis = NormalAxis(node.Int("axis", -1), indices.rank() + 1);
-  return Compute(Inserted(indices.shape(), axis, Max(depth, 0)), [&](const Indices& i) {
+  return Compute(Inserted(indices.shape(), axis, depth), [&](const Indices& i) {
     const Expr hot = Cast(DType::kIndex, indices(Without(i, axis)));
     return Select(Eq(hot, i[axis]) || Eq(hot, i[axis] - depth), values(1), values(0));
   });

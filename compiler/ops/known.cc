@@ -3,7 +3,6 @@
 #include "ops/known.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <set>
 #include <tuple>
@@ -11,15 +10,19 @@
 #include "ir/evaluate.h"
 #include "ir/rewrite.h"
 #include "ops/checks.h"
+#include "ops/scope.h"
+#include "ops/to_index.h"
 
 namespace onnxcc {
 namespace {
 
 // Shapes are short and their arithmetic is shallow. Past these limits a value is data.
-constexpr int64_t kMostElements = 4096;
+constexpr int64_t kMostElements = 64;
 constexpr int64_t kMostTerms = 64;
 constexpr int kMostDepth = 256;
 constexpr size_t kMostVisits = 1 << 16;
+// A greater bound on a size from the data says more about its type than about the model.
+constexpr int64_t kMostCredibleBound = 1 << 12;
 
 class Inliner {
  public:
@@ -96,7 +99,9 @@ class Inliner {
   int depth_ = 0;
 };
 
-// The elements of `x` in its own type, if they load nothing.
+bool Loads(const Expr& e) { return e.Contains(Op::kLoad); }
+
+// The elements of a small tensor in its own type. Those that are not known are loads.
 std::optional<Exprs> InlinedElements(Value x) {
   const std::optional<Ints> dims = StaticDims(x.shape());
   if (!dims || ElementCount(*dims) > kMostElements) return std::nullopt;
@@ -104,70 +109,8 @@ std::optional<Exprs> InlinedElements(Value x) {
   Exprs elements;
   for (int64_t k = 0; k < ElementCount(*dims); ++k) {
     elements.push_back(inliner.Element(x, *StaticDims(Unflatten(k, x.shape()))));
-    if (elements.back().Contains(Op::kLoad)) return std::nullopt;
   }
   return elements;
-}
-
-struct Fraction {
-  Expr numerator;
-  int64_t denominator = 1;
-};
-
-// Small enough that f32 arithmetic on sizes is exact, or rounds within the same whole number.
-constexpr int64_t kMostDenominator = 1 << 12;
-
-std::optional<Fraction> ConstantFraction(double value) {
-  if (!(std::abs(value) <= kIndexLimit)) return std::nullopt;
-  for (int64_t denominator = 1; denominator <= kMostDenominator; denominator *= 2) {
-    const double scaled = value * static_cast<double>(denominator);
-    if (scaled == std::floor(scaled)) return Fraction{static_cast<int64_t>(scaled), denominator};
-  }
-  return std::nullopt;
-}
-
-std::optional<Fraction> Combined(Op op, const Fraction& a, const Fraction& b) {
-  if (op == Op::kMul) return Fraction{a.numerator * b.numerator, a.denominator * b.denominator};
-  if (op == Op::kAdd || op == Op::kSub || op == Op::kMin || op == Op::kMax) {
-    return Fraction{Binary(op, a.numerator * b.denominator, b.numerator * a.denominator),
-                    a.denominator * b.denominator};
-  }
-  const int64_t divisor = b.numerator.AsInt().value_or(0);
-  if (op != Op::kDiv || divisor == 0 || std::abs(divisor) > kIndexLimit) return std::nullopt;
-  return Fraction{a.numerator * (divisor < 0 ? -b.denominator : b.denominator),
-                  a.denominator * std::abs(divisor)};
-}
-
-using Fractions = std::map<const ExprNode*, Fraction>;
-
-// The exact value of a float expression, given those of its operands.
-std::optional<Fraction> FractionOf(const Expr& e, const Fractions& known) {
-  if (e.Is(Op::kConst)) return ConstantFraction(*e.AsDouble());
-  if (e.Is(Op::kCast) && IsInteger(e.operand(0).dtype())) return Fraction{ToIndex(e.operand(0))};
-  std::vector<Fraction> operands;
-  for (const Expr& operand : e.operands()) {
-    if (!known.contains(operand.node())) return std::nullopt;
-    operands.push_back(known.at(operand.node()));
-  }
-  if (operands.size() == 2) return Combined(e.op(), operands[0], operands[1]);
-  if (e.Is(Op::kCast)) return operands[0];
-  if (e.Is(Op::kNeg)) return Fraction{-operands[0].numerator, operands[0].denominator};
-  if (e.Is(Op::kFloor)) return Fraction{operands[0].numerator / operands[0].denominator};
-  if (e.Is(Op::kCeil)) return Fraction{CeilDiv(operands[0].numerator, operands[0].denominator)};
-  return std::nullopt;
-}
-
-// A float expression truncated by integer arithmetic alone, or undefined.
-Expr Truncated(const Expr& real) {
-  Fractions known;
-  for (const Expr& e : Subexpressions({real})) {
-    if (e.dtype() != DType::kF32 && e.dtype() != DType::kF64) continue;
-    const std::optional<Fraction> fraction = FractionOf(e, known);
-    if (fraction && fraction->denominator <= kMostDenominator) known.emplace(e.node(), *fraction);
-  }
-  if (!known.contains(real.node())) return {};
-  const auto& [numerator, denominator] = known.at(real.node());
-  return Select(numerator < 0, CeilDiv(numerator, denominator), numerator / denominator);
 }
 
 Values ParametersBehind(Value value) {
@@ -182,6 +125,15 @@ Values ParametersBehind(Value value) {
   }
   std::ranges::sort(parameters, {}, [](Value parameter) { return parameter.node->serial; });
   return parameters;
+}
+
+// Whether constants for a few small inputs would settle the value. Others carry the data.
+bool FollowsFromSettings(Value x) {
+  constexpr int64_t kMostInSetting = 16;
+  const Values parameters = ParametersBehind(x);
+  return !parameters.empty() && std::ranges::all_of(parameters, [](Value parameter) {
+    return Product(parameter.shape()).AsInt().value_or(INT64_MAX) <= kMostInSetting;
+  });
 }
 
 }  // namespace
@@ -210,16 +162,15 @@ Tensor KnownTensor(Value x, std::string_view what) {
 Ints KnownInts(Value x, std::string_view what) { return KnownTensor(x, what).ToInts(); }
 
 std::optional<Exprs> TryKnownElements(Value x) {
+  if (!StaticDims(x.shape())) return std::nullopt;
   std::optional<Exprs> elements = InlinedElements(x);
-  if (!elements) {
+  if (!elements || std::ranges::any_of(*elements, Loads)) {
     const std::optional<Tensor> tensor = TryEvaluate(x);
     if (!tensor) return std::nullopt;
     elements.emplace();
     for (int64_t k = 0; k < tensor->size(); ++k) elements->push_back(ConstBits(x.dtype(), tensor->At(k)));
   }
-  if (IsInteger(x.dtype())) {
-    for (Expr& element : *elements) element = ToIndex(element);
-  }
+  if (IsInteger(x.dtype())) std::ranges::transform(*elements, elements->begin(), ToIndex);
   return elements;
 }
 
@@ -229,28 +180,35 @@ Exprs KnownElements(Value x, std::string_view what) {
   return *std::move(elements);
 }
 
-Shape KnownShape(Value x, std::string_view what) {
-  Shape shape = KnownElements(ExpectInteger(x), what);
-  for (Expr& dim : shape) {
-    if (Proven(dim < 0)) Invalid(what, " must not be negative: ", ShapeText(shape));
-    if (dim.range().max >= kIndexLimit) Unsupported(what, " is too large, or nothing bounds it: ", dim);
-    dim = Max(dim, 0);
-  }
-  return shape;
+Exprs IndexElements(Value x, std::string_view what) {
+  if (std::optional<Exprs> known = TryKnownElements(ExpectInteger(x))) return *std::move(known);
+  std::optional<Exprs> elements = InlinedElements(x);
+  if (!elements) throw NeedsConstant(x, what);
+  std::ranges::transform(*elements, elements->begin(), ToIndex);
+  return *std::move(elements);
 }
 
-Expr KnownScalar(Value x, std::string_view what) {
+Expr ScalarElement(Value x, std::string_view what) {
   if (Product(x.shape()).AsInt() != 1) Invalid(what, " must have one element, not ", ShapeText(x.shape()));
-  if (const std::optional<Exprs> elements = InlinedElements(x)) return elements->front();
-  return ConstBits(x.dtype(), KnownTensor(x, what).At(0));
+  const std::optional<Tensor> known = TryKnownTensor(x);
+  return known ? ConstBits(x.dtype(), known->At(0)) : InlinedElements(x).value().front();
 }
 
-Expr ToIndex(const Expr& e) {
-  return Transform(Cast(DType::kIndex, e), [](const Expr& part) {
-    const bool truncates = part.Is(Op::kCast) && IsInteger(part.dtype()) && IsFloat(part.operand(0).dtype());
-    const Expr whole = truncates ? Truncated(part.operand(0)) : Expr();
-    return whole.defined() ? Cast(part.dtype(), whole) : part;
-  });
+Expr AsDimension(const OnnxNode& node, const Expr& size, std::string_view what) {
+  if (Proven(size < 0)) Invalid(what, " must not be negative");
+  if (size.range().min >= kIndexLimit) Unsupported(what, " is too large");
+  if (!Loads(size) && size.range().max < kIndexLimit) return Max(size, 0);
+  if (size.range().max <= kMostCredibleBound) return RunTimeSize(size, {0, size.range().max});
+  if (const Value value = ScalarOf(size); FollowsFromSettings(value)) throw NeedsConstant(value, what);
+  const int64_t capacity = node.scope->limits.dimension;
+  node.scope->Note("the data decides ", what, "; it may reach ", capacity, " (--capacity dimension=N)");
+  return RunTimeSize(size, {0, capacity});
+}
+
+Shape ShapeOperand(const OnnxNode& node, size_t input, std::string_view what) {
+  Shape shape = IndexElements(node[input], what);
+  for (Expr& dim : shape) dim = AsDimension(node, dim, what);
+  return shape;
 }
 
 Ints AxesOperand(const OnnxNode& node, size_t input, Ints fallback) {

@@ -31,14 +31,17 @@ std::optional<Tensor> TryKnownTensor(Value x);
 // Integers come as kIndex, saturated at kIndexLimit.
 std::optional<Exprs> TryKnownElements(Value x);
 Exprs KnownElements(Value x, std::string_view what);
-// Likewise, of integers that must not be negative.
-Shape KnownShape(Value x, std::string_view what);
-// Likewise, the only element of `x`, but in its own type.
-Expr KnownScalar(Value x, std::string_view what);
 
-// Casts to kIndex. Where sizes took a detour through floats, as in floor(f32(N) / 2), the result is integer
-// arithmetic again, whose bounds are known.
-Expr ToIndex(const Expr& e);
+// Likewise, of integers, but those that depend on the data are loads.
+Exprs IndexElements(Value x, std::string_view what);
+// The only element of `x`, in its own type. It is a load if it depends on the data.
+Expr ScalarElement(Value x, std::string_view what);
+
+// An index that nothing else bounds, as a dimension. If it follows from small inputs it is NeedsConstant. If
+// the data decides it, it is a run-time size with the capacity that the options give.
+Expr AsDimension(const OnnxNode& node, const Expr& size, std::string_view what);
+// Each element of an input, likewise.
+Shape ShapeOperand(const OnnxNode& node, size_t input, std::string_view what);
 
 // The attribute `axes`, or the input that replaced it in later opsets.
 Ints AxesOperand(const OnnxNode& node, size_t input, Ints fallback = {});

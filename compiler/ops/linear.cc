@@ -133,7 +133,7 @@ Outputs ConvTranspose(const OnnxNode& node) {
 Outputs Col2Im(const OnnxNode& node) {
   ExpectRank(ExpectNumber(node[0]), 3, "the input");
   const Window window =
-      ReadWindow(node, KnownShape(node[1], "the image shape"), KnownShape(node[2], "the block shape"));
+      ReadWindow(node, ShapeOperand(node, 1, "the image shape"), ShapeOperand(node, 2, "the block shape"));
   const Expr block = Product(window.kernel);
   const Expr channels = node[0].dim(1) / block;
   const Value x =

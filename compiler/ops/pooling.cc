@@ -101,7 +101,7 @@ Outputs MaxUnpool(const OnnxNode& node) {
       });
   const Value y = Reshape(flat, shape);
   if (!node.Has(2)) return y;
-  const Shape requested = KnownShape(node[2], "the output shape");
+  const Shape requested = ShapeOperand(node, 2, "the output shape");
   if (requested.size() != shape.size()) Invalid("the output shape must have ", shape.size(), " dimensions");
   return Compute(requested, [&](const Indices& i) { return y(i); });
 }

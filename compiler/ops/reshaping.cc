@@ -25,20 +25,18 @@ Expr MissingDim(Shape whole, const Shape& others) {
 }
 
 Outputs ReshapeOperator(const OnnxNode& node) {
-  Value x = node[0];
-  Shape shape = KnownElements(ExpectInteger(node[1]), "the shape");
+  const Value x = node[0];
+  Shape shape = IndexElements(node[1], "the shape");
   const bool zero_copies = !node.Flag("allowzero");
   std::optional<int> inferred;
   for (int k = 0; k < shape.size(); ++k) {
-    Expr& dim = shape[k];
-    if (dim.AsInt() == -1 && !inferred) {
+    if (shape[k].AsInt() == -1 && !inferred) {
       inferred = k;
       continue;
     }
-    x = Require(x, dim >= 0, "the shape ", ShapeText(shape), " has a negative dimension");
+    const Expr dim = AsDimension(node, shape[k], "the shape");
     if (zero_copies && k >= x.rank() && dim.AsInt() == 0) Invalid("there is no dimension ", k, " to copy");
-    dim = zero_copies && k < x.rank() && dim != x.dim(k) ? Select(Eq(dim, 0), x.dim(k), Max(dim, 0))
-                                                         : Max(dim, 0);
+    shape[k] = zero_copies && k < x.rank() ? Select(Eq(dim, 0), x.dim(k), dim) : dim;
   }
   if (inferred) shape[*inferred] = MissingDim(x.shape(), Without(shape, *inferred));
   return Reshape(x, shape);
@@ -78,14 +76,14 @@ Outputs TransposeOperator(const OnnxNode& node) {
 }
 
 Outputs Expand(const OnnxNode& node) {
-  const Shape wanted = KnownShape(node[1], "the shape");
+  const Shape wanted = ShapeOperand(node, 1, "the shape");
   const Shape shape = BroadcastShapes({node[0].shape(), wanted});
   return BroadcastTo(RequireBroadcast(node[0], wanted, shape), shape);
 }
 
 Outputs Tile(const OnnxNode& node) {
   const Value x = node[0];
-  Shape shape = KnownShape(node[1], "the repeats");
+  Shape shape = ShapeOperand(node, 1, "the repeats");
   if (shape.size() != x.rank()) Invalid("there must be a repeat for each axis of ", ShapeText(x.shape()));
   for (int k = 0; k < x.rank(); ++k) shape[k] = shape[k] * x.dim(k);
   return Compute(shape, [&](Indices i) {

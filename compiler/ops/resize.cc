@@ -6,6 +6,7 @@
 #include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/known.h"
+#include "ops/to_index.h"
 
 namespace onnxcc {
 namespace {
@@ -194,7 +195,7 @@ std::vector<ResizedAxis> ReadAxes(const OnnxNode& node) {
       node.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   const size_t scales = node.version < 11 ? 1 : 2;
   if (Given(node, scales) == Given(node, 3)) Invalid("either the scales or the sizes must be given");
-  if (Given(node, 3)) return AxesBySizes(x, axes, KnownShape(node[3], "the sizes"), policy);
+  if (Given(node, 3)) return AxesBySizes(x, axes, ShapeOperand(node, 3, "the sizes"), policy);
   return AxesByScales(x, axes, KnownTensor(node[scales], "the scales").ToDoubles());
 }
 

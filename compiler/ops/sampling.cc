@@ -6,6 +6,7 @@
 #include "ops/known.h"
 #include "ops/layers.h"
 #include "ops/operand.h"
+#include "ops/to_index.h"
 #include "ops/window.h"
 
 namespace onnxcc {

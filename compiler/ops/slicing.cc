@@ -14,17 +14,6 @@ Exprs AttributeIndices(const OnnxNode& node, std::string_view name) {
   return indices;
 }
 
-// The elements of an integer vector. Where they depend on the data they are loads.
-Exprs IndexElements(Value vector) {
-  if (std::optional<Exprs> known = TryKnownElements(ExpectInteger(vector))) return *std::move(known);
-  const std::optional<int64_t> count = Product(vector.shape()).AsInt();
-  if (!count) Unsupported("the length of a list of positions must be known when compiling");
-  Exprs elements;
-  for (int64_t k = 0; k < *count; ++k)
-    elements.push_back(Cast(DType::kIndex, vector(Unflatten(k, vector.shape()))));
-  return elements;
-}
-
 // `count` as a dimension that is at most `extent`.
 Expr PartSize(const Expr& count, const Expr& extent) {
   return count.Contains(Op::kLoad) ? RunTimeSize(count, {0, extent.range().max}) : Max(count, 0);
@@ -47,9 +36,10 @@ Value SliceRange(Value x, int64_t axis, const Expr& start, const Expr& end, cons
 
 Outputs SliceOperator(const OnnxNode& node) {
   Value x = node[0];
-  const Exprs starts = node.version < 10 ? AttributeIndices(node, "starts") : IndexElements(node[1]);
-  const Exprs ends = node.version < 10 ? AttributeIndices(node, "ends") : IndexElements(node[2]);
-  const Exprs steps = node.Has(4) ? IndexElements(node[4]) : Exprs(starts.size(), 1);
+  const Exprs starts =
+      node.version < 10 ? AttributeIndices(node, "starts") : IndexElements(node[1], "the starts");
+  const Exprs ends = node.version < 10 ? AttributeIndices(node, "ends") : IndexElements(node[2], "the ends");
+  const Exprs steps = node.Has(4) ? IndexElements(node[4], "the steps") : Exprs(starts.size(), 1);
   const Ints axes = NormalAxes(AxesOperand(node, 3, Iota(0, std::ssize(starts))), x.rank());
   if (starts.size() != axes.size() || ends.size() != axes.size() || steps.size() != axes.size()) {
     Invalid("the starts, ends, axes and steps differ in length");
@@ -59,7 +49,7 @@ Outputs SliceOperator(const OnnxNode& node) {
 }
 
 Exprs SplitSizes(const OnnxNode& node, const Expr& extent) {
-  Exprs sizes = node.Has(1) ? IndexElements(node[1]) : AttributeIndices(node, "split");
+  Exprs sizes = node.Has(1) ? IndexElements(node[1], "the sizes") : AttributeIndices(node, "split");
   if (!sizes.empty()) return sizes;
   const int64_t parts = std::ssize(node.wanted);
   if (parts == 0 || node.Int("num_outputs", parts) != parts)
@@ -126,8 +116,7 @@ Expr PadFill(const OnnxNode& node) {
   if (node.version < 11) return Const(type, node.Float("value", 0));
   if (!node.Has(2) || Product(node[2].shape()).AsInt() == 0) return ConstBits(type, 0);
   ExpectSameType(node[0], node[2]);
-  const std::optional<Tensor> known = TryKnownTensor(node[2]);
-  return OnlyElement(known ? Constant(*known) : node[2], "the constant value");
+  return ScalarElement(node[2], "the constant value");
 }
 
 Outputs Pad(const OnnxNode& node) {
@@ -145,7 +134,7 @@ Outputs Pad(const OnnxNode& node) {
 
 Outputs CenterCropPad(const OnnxNode& node) {
   Value x = node[0];
-  const Shape sizes = KnownShape(node[1], "the shape");
+  const Shape sizes = ShapeOperand(node, 1, "the shape");
   const Ints axes = NormalAxes(node.IntList("axes", Iota(0, x.rank())), x.rank());
   if (sizes.size() != axes.size()) Invalid("there must be a size for each of ", axes.size(), " axes");
   for (size_t k = 0; k < axes.size(); ++k) {

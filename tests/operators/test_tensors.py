@@ -198,3 +198,19 @@ def test_shape_arithmetic_follows_a_run_time_size() -> None:
         output.type.tensor_type.ClearField("shape")
     draw = Draw(0)
     check_models([(model, [{"x": draw.tensor([2, n, 6])} for n in (1, 4, 7)])])
+
+
+def test_the_data_may_decide_a_length() -> None:
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 18]>
+        lengths (float[20] x) => (float[n] ramp)
+        <float first = {0}, float step = {1}>
+        {
+          total = ReduceL1<keepdims = 0>(x)
+          steps = Range(first, total, step)
+          shape = Shape(steps)
+          copies = Expand(total, shape)
+          ramp = Div(steps, copies)
+        }
+    """)
+    check_models([(model, [{"x": Draw(0).tensor([20]) * scale} for scale in (0, 1, 3)])])

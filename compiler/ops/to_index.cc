@@ -1,0 +1,80 @@
+#include "ops/to_index.h"
+
+#include <cmath>
+#include <map>
+
+namespace onnxcc {
+namespace {
+
+struct Fraction {
+  Expr numerator;
+  int64_t denominator = 1;
+};
+
+// Small enough that f32 arithmetic on sizes is exact, or rounds within the same whole number.
+constexpr int64_t kMostDenominator = 1 << 12;
+
+std::optional<Fraction> ConstantFraction(double value) {
+  if (!(std::abs(value) <= kIndexLimit)) return std::nullopt;
+  for (int64_t denominator = 1; denominator <= kMostDenominator; denominator *= 2) {
+    const double scaled = value * static_cast<double>(denominator);
+    if (scaled == std::floor(scaled)) return Fraction{static_cast<int64_t>(scaled), denominator};
+  }
+  return std::nullopt;
+}
+
+std::optional<Fraction> Combined(Op op, const Fraction& a, const Fraction& b) {
+  if (op == Op::kMul) return Fraction{a.numerator * b.numerator, a.denominator * b.denominator};
+  if (op == Op::kAdd || op == Op::kSub || op == Op::kMin || op == Op::kMax) {
+    return Fraction{Binary(op, a.numerator * b.denominator, b.numerator * a.denominator),
+                    a.denominator * b.denominator};
+  }
+  const int64_t divisor = b.numerator.AsInt().value_or(0);
+  if (op != Op::kDiv || divisor == 0 || std::abs(divisor) > kIndexLimit) return std::nullopt;
+  return Fraction{a.numerator * (divisor < 0 ? -b.denominator : b.denominator),
+                  a.denominator * std::abs(divisor)};
+}
+
+using Fractions = std::map<const ExprNode*, Fraction>;
+
+// The exact value of a float expression, given those of its operands.
+std::optional<Fraction> FractionOf(const Expr& e, const Fractions& known) {
+  if (e.Is(Op::kConst)) return ConstantFraction(*e.AsDouble());
+  if (e.Is(Op::kCast) && IsInteger(e.operand(0).dtype())) return Fraction{ToIndex(e.operand(0))};
+  std::vector<Fraction> operands;
+  for (const Expr& operand : e.operands()) {
+    if (!known.contains(operand.node())) return std::nullopt;
+    operands.push_back(known.at(operand.node()));
+  }
+  if (operands.size() == 2) return Combined(e.op(), operands[0], operands[1]);
+  if (e.Is(Op::kCast)) return operands[0];
+  if (e.Is(Op::kNeg)) return Fraction{-operands[0].numerator, operands[0].denominator};
+  if (e.Is(Op::kFloor)) return Fraction{operands[0].numerator / operands[0].denominator};
+  if (e.Is(Op::kCeil)) return Fraction{CeilDiv(operands[0].numerator, operands[0].denominator)};
+  return std::nullopt;
+}
+
+// A float expression truncated by integer arithmetic alone, or undefined.
+Expr Truncated(const Expr& real) {
+  Fractions known;
+  for (const Expr& e : Subexpressions({real})) {
+    if (e.dtype() != DType::kF32 && e.dtype() != DType::kF64) continue;
+    const std::optional<Fraction> fraction = FractionOf(e, known);
+    if (fraction && fraction->denominator <= kMostDenominator) known.emplace(e.node(), *fraction);
+  }
+  if (!known.contains(real.node())) return {};
+  const auto& [numerator, denominator] = known.at(real.node());
+  return Select(numerator < 0, CeilDiv(numerator, denominator), numerator / denominator);
+}
+
+}  // namespace
+
+Expr ToIndex(const Expr& e) {
+  return Transform(Cast(DType::kIndex, e), [](const Expr& part) {
+    const bool truncates = part.Is(Op::kCast) && IsInteger(part.dtype()) && IsFloat(part.operand(0).dtype());
+    const Expr whole = truncates ? Truncated(part.operand(0)) : Expr();
+    return whole.defined() ? Cast(part.dtype(), whole) : part;
+  });
+}
+
+}  // namespace onnxcc
