@@ -161,7 +161,7 @@ Operators NormalizationOperators() {
       {"GroupNormalization", 18, GroupNormalization},
       {"InstanceNormalization", 1, InstanceNormalization},
       {"LRN", 1, LocalResponseNormalization, Operator::kWidened},
-      {"LayerNormalization", 17, LayerNormalization},
+      {"LayerNormalization", 1, LayerNormalization},  // ONNX Runtime's optimiser writes it before 17 too.
       {"LpNormalization", 1, LpNormalization, Operator::kWidened},
       {"MeanVarianceNormalization", 9, MeanVarianceNormalization, Operator::kWidened},
       {"RMSNormalization", 23, RmsNormalization},

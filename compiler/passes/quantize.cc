@@ -144,14 +144,39 @@ std::optional<Values> JoinUnaryLayers(const Node& node, const Node&) {
   return Values{Compute(node.value().shape(), ComputeOp{joined})};
 }
 
+bool IsDequantizedByte(const Expr& e) {
+  return e.Is(Op::kDequantize) && IsByte(e.operand(0).dtype()) && e.operand(1).Is(Op::kConst) &&
+         e.operand(2).Is(Op::kConst) && !IsConstantFormula(e);
+}
+
+// Reads through the earlier layers that have turned out only to dequantise or to pad bytes.
+Expr ThroughTrivialLayers(const Expr& formula) {
+  return WithoutRepeatedGuards(Transform(formula, [](const Expr& e) {
+    const auto* op = e.Is(Op::kLoad) ? e.tensor().node->As<ComputeOp>() : nullptr;
+    if (op == nullptr || op->term.defined()) return e;
+    const Expr& result = op->result;
+    const bool pads = result.Is(Op::kSelect) && IsByte(result.dtype()) && result.operand(1).Is(Op::kLoad) &&
+                      result.operand(2).Is(Op::kConst);
+    const bool trivial = (pads || IsDequantizedByte(result)) && Collect(result, Op::kLoad).size() == 1 &&
+                         Divisions({result}).empty();
+    return trivial ? ElementOf(*e.tensor().node, e.operands()) : e;
+  }));
+}
+
 std::optional<Values> LowerNode(const Node& node, const Node&) {
   const auto* before = node.As<ComputeOp>();
   if (before == nullptr) return std::nullopt;
   const Shape& shape = node.types[0].shape;
-  ComputeOp op = *before;
+  ComputeOp op = MapFormula(*before, ThroughTrivialLayers);
   if (op.term.defined()) op.term = Lowering({})(op.term);
   const BoundedSum known = ReduceIntegers(shape, op);
   op.result = Lowering(known)(op.result);
+  if (const Expr real = op.result; IsDequantizedByte(real)) {
+    // The bytes are stored, so that the readers can be integer too.
+    op.result = real.operand(0);
+    const Value q = ComputeOrForward(shape, op);
+    op = {Dequantize(q(Axes(shape)), real.operand(1), real.operand(2))};
+  }
   if (op.result == before->result && op.term == before->term) return std::nullopt;
   return Values{ComputeOrForward(shape, op)};
 }
@@ -168,7 +193,10 @@ Value ComputeOrForward(const Shape& shape, const ComputeOp& op) {
   return copies ? Reshape(op.result.tensor(), shape) : Compute(shape, op);
 }
 
-Expr Centered(const Expr& q, const Expr& zero) { return Cast(DType::kI32, q) - Cast(DType::kI32, zero); }
+Expr Centered(const Expr& q, const Expr& zero) {
+  if (q.Is(Op::kSelect) && q.operand(2) == zero) return Select(q.operand(0), Centered(q.operand(1), zero), 0);
+  return Cast(DType::kI32, q) - Cast(DType::kI32, zero);
+}
 
 int64_t Magnitude(const Expr& integer) { return std::max(-integer.range().min, integer.range().max); }
 

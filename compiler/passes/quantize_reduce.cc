@@ -52,13 +52,14 @@ struct Weights {
   Expr zero;
 };
 
-// A load, inside its bounds, of a constant that holds the static `e`. Nothing if that would be a larger one.
+// A load, inside its bounds, of a constant that holds the static `e`. Nothing if that would be much larger.
 std::optional<Expr> AsConstantLoad(const Expr& e) {
+  constexpr int64_t kMostGrowth = 4;  // ConvTranspose pads its kernel to a multiple of the stride.
   if (e.Is(Op::kLoad) && ConstantOf(e.tensor()) && Proven(InBounds(e.operands(), e.tensor().shape())))
     return e;
   int64_t elements = 0;
   for (const Expr& load : Collect(e, Op::kLoad)) elements += ElementCount(Capacities(load.tensor().shape()));
-  if (Grid({e}).size() > elements) return std::nullopt;
+  if (Grid({e}).size() > kMostGrowth * elements) return std::nullopt;
   const Expr table = Compacted(e);
   return table.Is(Op::kLoad) ? std::optional(table) : std::nullopt;
 }

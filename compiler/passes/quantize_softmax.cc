@@ -47,7 +47,7 @@ std::optional<Reduction> AsReduction(const Expr& e, Reducer reducer) {
   return Reduction{e, op};
 }
 
-// Exp(Dequantize(q) - top), where top is a dequantised maximum with the same parameters.
+// Exp(Dequantize(q) - Dequantize(top)), where top is a maximum and the parameters are the same.
 struct Exponential {
   Expr q;
   Expr scale;
@@ -57,11 +57,14 @@ struct Exponential {
 std::optional<Exponential> AsExponential(const Expr& e) {
   if (!e.Is(Op::kExp) || !e.operand(0).Is(Op::kSub)) return std::nullopt;
   const Expr& real = e.operand(0).operand(0);
-  const auto top = AsReduction(e.operand(0).operand(1), Reducer::kMax);
-  if (!top || !real.Is(Op::kDequantize) || !IsByte(real.operand(0).dtype())) return std::nullopt;
-  const Expr same = Dequantize(Accumulator(real.operand(0).dtype()), real.operand(1), real.operand(2));
-  if (top->op->result != same || !IsPositiveLiteral(real.operand(1)) || !real.operand(2).Is(Op::kConst))
+  const Expr& shift = e.operand(0).operand(1);
+  if (!real.Is(Op::kDequantize) || !shift.Is(Op::kDequantize) ||
+      Part(real.operands(), 1) != Part(shift.operands(), 1) || !IsByte(real.operand(0).dtype()) ||
+      !IsPositiveLiteral(real.operand(1)) || !real.operand(2).Is(Op::kConst)) {
     return std::nullopt;
+  }
+  const auto top = AsReduction(shift.operand(0), Reducer::kMax);
+  if (!top || !top->op->result.Is(Op::kAccumulator)) return std::nullopt;
   return Exponential{real.operand(0), real.operand(1), *top};
 }
 
@@ -120,9 +123,9 @@ std::optional<Expr> IntegerSoftmax(const Expr& quantize) {
         std::llround(std::ldexp(std::exp(-distance * own->scale.AsDouble().value_or(0)), bits)));
   }
   const Value table = Constant(Tensor::FromInts(DType::kI32, {kDistances}, exponentials));
-  const Expr top = own->top.With(own->top.op->term);
+
   const auto exponential = [&](const Exponential& e) {
-    return table(Cast(DType::kU8, Centered(top.tensor()(e.top.load.operands()), e.q)));
+    return table(Cast(DType::kU8, Centered(e.top.load, e.q)));
   };
   const Expr total = sum.With(exponential(*summed));
   const Expr in_steps = Binary(Op::kMulHigh, ShiftLeft(exponential(*own), 30 - bits),

@@ -134,6 +134,19 @@ TEST(Quantize, ConcatJoinsBytes) {
     })");
 }
 
+TEST(Quantize, PaddingAndFloatPoolsBetweenLayersStayInteger) {
+  const char* const text = R"(
+    graph (%x: i8[40]) {
+      %p: i8[42] = quantize(select(i0 < 40, dequantize(%x[i0], 0.1, i8(9)), 0.0), 0.1, i8(9))
+      %m: f32[40] = reduce sum [3] dequantize(%p[i0 + i1], 0.1, i8(9)) then dequantize(quantize(acc, 0.2, i8(0)), 0.2, i8(0))
+      %n: f32[20] = reduce max [2] %m[i0 * 2 + i1]
+      %y: i8[] = reduce sum [20] %n[i0] then quantize(acc / 20.0, 0.3, i8(1))
+      return %y
+    })";
+  ExpectInteger(text);
+  EXPECT_THAT(Print(ToSigned(Parse(text))), HasSubstr("i32(%0[i0 + i1]) - 9, i32(0))"));
+}
+
 std::string SoftmaxText(int length, double scale, std::string_view row_of_sum = "i0") {
   return Cat("graph (%x: i8[4, ", length, "]) {\n",                                                    //
              "%m: f32[4] = reduce max [", length, "] dequantize(%x[i0, i1], ", scale, ", i8(2))\n",    //
