@@ -134,6 +134,8 @@ class Walker::NodeScope : public Scope {
     return walker_.Call(*attribute->graph, {outer->opsets, outer->arguments, outer, depth_ + 1}, arguments);
   }
 
+  int64_t NodesBuilt() const override { return walker_.visited_; }
+
  private:
   Walker& walker_;
   const Frame::Attributes& attributes_;

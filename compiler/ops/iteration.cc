@@ -9,6 +9,7 @@ namespace onnxcc {
 namespace {
 
 constexpr int64_t kMostUnrolled = 256;
+constexpr int64_t kMostUnrolledNodes = 4096;  // Where a loop would do as well.
 // Above this a bound on the trips is only an exporter's way of saying "until the condition fails".
 constexpr int64_t kMostCredibleTrips = 1 << 16;
 
@@ -41,16 +42,22 @@ class Iterator {
   }
 
   Trip Run() {
-    const Growth exactly = [](Form::Kind, int64_t, int64_t after) { return after; };
     try {
-      if (std::optional<Trip> rolled = TryRolled(exactly)) return *rolled;
+      if (std::optional<Trip> rolled = TryRolled(Exactly)) return *rolled;
+      if (std::optional<Trip> unrolled = TryUnrolled(kMostUnrolledNodes)) return *unrolled;
+      return RolledWithCapacities();
     } catch (const Error&) {
-      // With a constant counter the body may have what it lacks.
-      if (std::optional<Trip> unrolled = TryUnrolled()) return *unrolled;
+      // With a constant counter and exact shapes the body may have what it lacks.
+      if (std::optional<Trip> unrolled = TryUnrolled(INT64_MAX)) return *unrolled;
       throw;
     }
-    if (std::optional<Trip> unrolled = TryUnrolled()) return *unrolled;
-    if (std::optional<Trip> rolled = TryRolled(exactly)) return *rolled;
+  }
+
+ private:
+  static int64_t Exactly(Form::Kind, int64_t, int64_t after) { return after; }
+
+  Trip RolledWithCapacities() {
+    if (std::optional<Trip> rolled = TryRolled(Exactly)) return *rolled;
     std::optional<Trip> rolled = TryRolled(std::bind_front(&Iterator::Extrapolated, this));
     // From here on only kinds and ranks can change, and a value past its capacity stops the run.
     for (int round = 0; !rolled; ++round) {
@@ -61,7 +68,6 @@ class Iterator {
     return *rolled;
   }
 
- private:
   int64_t MostTrips() const { return std::max<int64_t>(iteration_.trips.range().max, 0); }
 
   // A capacity for something that has grown on two trips running. Only sequences are sure to grow evenly.
@@ -80,14 +86,16 @@ class Iterator {
     return capacity;
   }
 
-  std::optional<Trip> TryUnrolled() {
+  std::optional<Trip> TryUnrolled(int64_t most_nodes) {
     if (!iteration_.trips.AsInt()) return std::nullopt;
     scope_.notes.resize(earlier_notes_);
     Trip last{iteration_.proceed, iteration_.initial};
     std::vector<std::vector<Datum>> columns;
+    const int64_t earlier_nodes = scope_.NodesBuilt();
     int64_t count = 0;
     for (; count < MostTrips() && Known(last.proceed) != false; ++count) {
       if (count == kMostUnrolled || !Known(last.proceed)) return std::nullopt;
+      if (scope_.NodesBuilt() - earlier_nodes > most_nodes) return std::nullopt;
       last = iteration_.body(count, last.carried);
       columns.resize(last.collected.size());
       for (size_t k = 0; k < columns.size(); ++k) columns[k].push_back(last.collected[k]);

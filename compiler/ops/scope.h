@@ -20,6 +20,8 @@ struct Scope {
   // it anew.
   virtual Outputs Run(std::string_view name, const std::vector<Datum>& arguments) = 0;
 
+  virtual int64_t NodesBuilt() const = 0;  // ONNX nodes, in the whole model so far.
+
   // Tells the user something about this node.
   template <typename... Parts>
   void Note(const Parts&... parts) {

@@ -180,6 +180,7 @@ Value CountGrams(Value counts, Value tokens, const Tensor& grams, const Ints& ta
 }
 
 Outputs TfIdfVectorizer(const OnnxNode& node) {
+  constexpr int64_t kMostColumns = 1 << 26;
   const auto [pool, input] = Tokens(node);
   if (input.rank() != 1 && input.rank() != 2) Invalid("the input must have the shape [C] or [N, C]");
   const Value tokens = input.rank() == 1 ? Unsqueeze(input, {0}) : input;
@@ -189,7 +190,7 @@ Outputs TfIdfVectorizer(const OnnxNode& node) {
   const Ints targets = node.IntList("ngram_indexes");
   if (shortest < 1 || longest < shortest || most_skipped < 0)
     Invalid("its lengths or skips are out of range");
-  if (targets.empty() || std::ranges::min(targets) < 0 || std::ranges::max(targets) >= kIndexLimit) {
+  if (targets.empty() || std::ranges::min(targets) < 0 || std::ranges::max(targets) >= kMostColumns) {
     Invalid("ngram_indexes is empty or out of range");
   }
   Ints starts = node.IntList("ngram_counts");
@@ -213,7 +214,10 @@ Outputs TfIdfVectorizer(const OnnxNode& node) {
   const Floats weights = node.FloatList("weights");
   if (mode == "IDF") counts = Map(counts, [](const Expr& count) { return Min(count, 1); });
   if (mode != "TF" && !weights.empty()) {
-    counts = counts * Constant(Tensor::FromDoubles(DType::kF32, {std::ssize(weights)}, weights));
+    if (weights.size() != targets.size()) Invalid("it needs one weight for each of ngram_indexes");
+    Floats by_column(std::ranges::max(targets) + 1, 1.0);
+    for (size_t k = 0; k < targets.size(); ++k) by_column[targets[k]] = weights[k];
+    counts = counts * Constant(Tensor::FromDoubles(DType::kF32, {std::ssize(by_column)}, by_column));
   }
   return input.rank() == 1 ? Squeeze(counts, {0}) : counts;
 }

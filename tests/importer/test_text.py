@@ -1,0 +1,123 @@
+"""Operators on strings."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+from tests.importer.graphs import agree, parse, strings
+from tests.operators.oracle import Draw
+
+WORDS = [
+    "",
+    "a",
+    "ab",
+    "abab",
+    "b",
+    "A",
+    "a b",
+    "a\nb",
+    "é",
+    "É",
+    "日本",
+    "12",
+    "1.5",
+    "x_y",
+    "-",
+    "aaaa",
+    "😀",
+]
+PATTERNS = [
+    *[
+        "",
+        "a|b|",
+        "(ab)*",
+        "(?:a|b)+?",
+        "a{2,}",
+        "a{0,1}b{1}",
+        "a{,",
+        ".",
+        "..",
+        "(?s)a.b",
+        "a.b",
+        "[^a]",
+        "[a-]",
+    ],
+    *[r"\d+(\.\d*)?", r"\w+", r"\W", r"[\s\w]+", "[[:upper:]]", "[[:^alpha:]]+", "(?i)[aé]", "(?i:a)b"],
+    *[r"^a\b.\bb$", r"a\Bb", r"(?m)a$\n^b", r"[\x{100}-\x{FFFF}]+", r"\x61\Q b\E", "(?P<n>a*)*", "[]a]"],
+]
+
+
+def with_nodes(nodes: list[onnx.NodeProto], kind: int = onnx.TensorProto.STRING) -> onnx.ModelProto:
+    """A model of one input, x, with every node's outputs."""
+    model = parse("g () => () {}")
+    model.graph.node.extend(nodes)
+    model.graph.input.append(helper.make_tensor_value_info("x", kind, None))
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for node in nodes for name in node.output)
+    return model
+
+
+def test_regular_expressions() -> None:
+    nodes = [helper.make_node("RegexFullMatch", ["x"], [f"y{k}"], pattern=p) for k, p in enumerate(PATTERNS)]
+    agree(with_nodes(nodes), {"x": strings(WORDS)})
+
+
+@pytest.mark.parametrize(
+    "attributes", [{}, {"maxsplit": 1}, {"delimiter": "aa"}, {"delimiter": " ", "maxsplit": 2}]
+)
+def test_split(attributes: dict[str, Any]) -> None:
+    node = helper.make_node("StringSplit", ["x"], ["y", "n"], **attributes)
+    agree(with_nodes([node]), {"x": strings([["aaaaa", " a  b c"], ["x y", "baab aa"]])})
+
+
+def test_normalizer() -> None:
+    node = helper.make_node(
+        "StringNormalizer",
+        ["x"],
+        ["y"],
+        case_change_action="UPPER",
+        stopwords=["The", "été"],
+        locale="C.UTF-8",
+    )
+    agree(with_nodes([node]), {"x": strings(["the", "Été", "Привет", "naïve", "λόγος", "日本"])})
+
+
+def test_movement() -> None:
+    model = parse("""g (string[2,3] x, int64[2] at, bool[3] mask) => (string[] a, string[] b, int64[2] s, bool[] e)
+        <string[1,3] extra = {"one", "a much longer one", ""}, string none = {"-"}> {
+        all = Concat<axis=0>(x, extra) t = Transpose(all) a = Gather<axis=1>(t, at)
+        b = Where(mask, x, none) s = Shape(a) word = Constant<value_string = "a">() e = Equal(all, word) }""")
+    feed = {
+        "x": strings(WORDS[:6]).reshape(2, 3),
+        "at": np.array([-1, 0]),
+        "mask": np.array([True, False, True]),
+    }
+    agree(model, feed)
+
+
+def test_casts_of_integers() -> None:
+    model = parse("g (int64[7] x) => (string[7] s, int64[7] y) { s = Cast<to=8>(x) y = Cast<to=7>(s) }")
+    agree(model, {"x": np.array([0, 9, 10, -1, -4096, 2**63 - 1, -(2**63)])})
+
+
+@pytest.mark.parametrize("mode", ["TF", "IDF", "TFIDF"])
+def test_tf_idf(mode: str) -> None:
+    draw = Draw(7)
+    node = helper.make_node(
+        "TfIdfVectorizer",
+        ["x"],
+        ["y"],
+        mode=mode,
+        min_gram_length=1,
+        max_gram_length=3,
+        max_skip_count=2,
+        pool_strings=["b", "a", "ab", *["a", "b"], *["b", "b"], *["a", "ab", "a"], *["b", "a", "a"]],
+        ngram_counts=[0, 3, 7],
+        ngram_indexes=[6, 0, 1, 2, 5, 4, 3],
+        weights=[1.5, 2.0, 0.5, 3.0, 0.25, 4.0, 5.0],
+    )
+    agree(
+        with_nodes([node]), {"x": strings([[draw.one_of(*WORDS[1:5]) for _ in range(24)] for _ in range(2)])}
+    )
