@@ -29,6 +29,11 @@ void TakeDimension(Text text, ImportOptions& options) {
   auto [name, value] = ParseAssignment(text);
   const bool bounded = name.ends_with('<');
   if (bounded) name.pop_back();
+  if (const size_t sign = name.find("<="); bounded && sign != std::string::npos) {
+    const int64_t floor = ParseCount(name.substr(0, sign), 0, kIndexLimit);
+    name.erase(0, sign + 2);
+    options.dim_floors[name] = floor;
+  }
   (bounded ? options.dims : options.dim_bounds).erase(name);
   (bounded ? options.dim_bounds : options.dims)[name] = ParseCount(value, bounded ? 1 : 0, kIndexLimit);
 }

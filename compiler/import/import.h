@@ -19,6 +19,7 @@ inline constexpr int kNewestOpset = 27;
 struct ImportOptions {
   std::map<std::string, int64_t> dims;           // --dim SYM=N
   std::map<std::string, int64_t> dim_bounds;     // --dim 'SYM<=N'
+  std::map<std::string, int64_t> dim_floors;     // --dim 'N<=SYM<=M'; 1 unless given
   std::map<std::string, Ints> shapes;            // --shape; of a sequence, the shape of its largest element
   std::map<std::string, std::string> constants;  // --const: a .pb or .npy file, or numbers
   std::map<std::string, Tensor> values;          // Like `constants`, already read.

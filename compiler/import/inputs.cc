@@ -183,9 +183,11 @@ std::optional<Extent> InputBinder::ExtentFromOptions(const std::string& name, bo
   const auto bound = options_.dim_bounds.find(name);
   if (bound == options_.dim_bounds.end()) return std::nullopt;
   if (varies) return Extent{.bound = bound->second};
-  if (bound->second < 1) Fail(Fault::kUsage, "--dim: the bound of '", name, "' must be at least 1");
+  const Interval range{options_.dim_floors.contains(name) ? options_.dim_floors.at(name) : 1, bound->second};
+  if (range.min > range.max)
+    Fail(Fault::kUsage, "--dim: the bound of '", name, "' must be at least ", range.min);
   const auto [symbol, is_new] = symbols_.try_emplace(name);
-  if (is_new) symbol->second = imported_.model.sizes.emplace_back(Symbol(name, {1, bound->second}));
+  if (is_new) symbol->second = imported_.model.sizes.emplace_back(Symbol(name, range));
   return Fixed(symbol->second);
 }
 

@@ -142,6 +142,12 @@ class Walker::NodeScope : public Scope {
   int depth_;
 };
 
+void Walker::Count(int64_t nodes) {
+  visited_ += nodes;
+  if (visited_ <= kMostNodes) return;
+  throw Blocked({{Fault::kUnsupported, "graph", Cat("it expands to more than ", kMostNodes, " nodes")}});
+}
+
 Outputs Walker::Walk(const SourceGraph& graph, Frame& frame, Blockers blockers) {
   for (const auto& entry : graph.initializers) {
     if (!frame.values.try_emplace(entry.first).second) continue;  // An input has replaced it.
@@ -150,9 +156,7 @@ Outputs Walker::Walk(const SourceGraph& graph, Frame& frame, Blockers blockers) 
   }
   for (const std::string& name : graph.variables) MakeVariable(frame, name);
   for (const SourceNode& node : graph.nodes) {
-    if (++visited_ > kMostNodes) {
-      throw Blocked({{Fault::kUnsupported, "graph", Cat("it expands to more than ", kMostNodes, " nodes")}});
-    }
+    Count(1);
     Visit(node, frame, blockers);
     for (const std::string& name : node.outputs) {
       if (graph.variables.contains(name)) MakeVariable(frame, name);
@@ -169,6 +173,7 @@ Outputs Walker::Call(const SourceGraph& graph, Frame frame, const std::vector<Da
   if (arguments.size() > graph.inputs.size()) {
     Invalid("its body takes ", graph.inputs.size(), " inputs, not ", arguments.size());
   }
+  Count(1 + std::ssize(graph.initializers));
   if (frame.depth > kMostNesting)
     Unsupported("subgraphs and functions nest more than ", kMostNesting, " deep");
   for (size_t k = 0; k < graph.inputs.size(); ++k) {

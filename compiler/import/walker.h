@@ -50,6 +50,7 @@ class Walker {
   class NodeScope;
 
   Outputs Call(const SourceGraph& graph, Frame frame, const std::vector<Datum>& arguments);
+  void Count(int64_t nodes);  // Against the limit.
   void Visit(const SourceNode& node, Frame& frame, Blockers& blockers);
   Outputs Build(const SourceNode& node, const Frame& frame);
   // Looks only for operators that are not supported, in a node that cannot be built.

@@ -44,7 +44,8 @@ def test_dead_branch_is_never_built(tmp_path: Path) -> None:
 
 @pytest.mark.parametrize("trips", ["n", "three", "many"])
 def test_loop_with_a_growing_tensor(trips: str) -> None:
-    model = parse(f"""g (int64 n, float[1,2] x) => (float[?,2] y) <int64 three = {{3}}, int64 many = {{300}}> {{
+    model = parse(f"""g (int64 n, float[1,2] x) => (float[?,2] y)
+        <int64 three = {{3}}, int64 many = {{300}}> {{
         y = Loop({trips}, "", x) <body = b (int64 i, bool c, float[?,2] v) => (bool c, float[?,2] w) {{
             f = Cast<to=1>(i) row = Add(x, f) w = Concat<axis=0>(v, row) }}> }}""")
     agree(model, *({"n": n, "x": floats(1, 2)} for n in (0, 1, 7)))
@@ -66,14 +67,16 @@ def test_loop_whose_counter_must_be_constant() -> None:
 
 def test_nested_loops_with_captures() -> None:
     model = parse("""g (int64 n, float[3] x) => (float[3] y, float[?,3] steps) {
-        y, steps = Loop(n, "", x) <body = outer (int64 i, bool c, float[3] v) => (bool c, float[3] w, float[3] s) {
+        y, steps = Loop(n, "", x) <body = outer (int64 i, bool c, float[3] v)
+            => (bool c, float[3] w, float[3] s) {
             w = Loop(i, "", v) <body = inner (int64 j, bool d, float[3] a) => (bool d, float[3] b) {
                 t = Tanh(a) u = Mul(t, v) b = Add(u, x) }>
             s = Abs(w) }> }""")
     agree(model, {"n": 4, "x": floats(3)})
 
 
-APPEND = """g (int64 n, float[5,2] x) => (float[] y) <int64[1] zero = {0}, int64 one = {1}, int64 four = {4}> {
+APPEND = """g (int64 n, float[5,2] x) => (float[] y)
+        <int64[1] zero = {0}, int64 one = {1}, int64 four = {4}> {
     empty = SequenceEmpty()
     all = Loop(TRIPS, "", empty) <body = b (int64 i, bool c, seq(float[]) s) => (bool c, seq(float[]) t) {
         next = Add(i, one) end = Unsqueeze(next, zero) item = ITEM t = SequenceInsert(s, item) }>
@@ -99,7 +102,8 @@ def test_short_loop_keeps_the_signature_static(tmp_path: Path) -> None:
 
 
 def test_sequence_edited_at_run_time_positions() -> None:
-    model = parse("""g (seq(float[?,2]) s, float[4,2] x, int64 at) => (seq(float[?,2]) t, float[?,2] y, float[?,2] z) {
+    model = parse("""g (seq(float[?,2]) s, float[4,2] x, int64 at)
+        => (seq(float[?,2]) t, float[?,2] y, float[?,2] z) {
         more = SequenceInsert(s, x, at) y = SequenceAt(more, at) t = SequenceErase(more, at)
         z = ConcatFromSequence<axis=0>(more) }""")
     items = [floats(1, 2), floats(3, 2), floats(2, 2)]
@@ -116,7 +120,8 @@ def test_split_by_run_time_lengths_then_map() -> None:
 
 def test_strings_through_a_loop_and_a_sequence() -> None:
     model = parse("""g (int64 n, string[2] x) => (string[2] y, string[?,2] all, string[] joined) {
-        y, all = Loop(n, "", x) <body = b (int64 i, bool c, string[2] v) => (bool c, string[2] w, string[2] s) {
+        y, all = Loop(n, "", x) <body = b (int64 i, bool c, string[2] v)
+            => (bool c, string[2] w, string[2] s) {
             digit = Cast<to=8>(i) w = StringConcat(v, digit) s = StringConcat(digit, x) }>
         both = SequenceConstruct(x, y) joined = ConcatFromSequence<axis=0>(both) }""")
     agree(model, {"n": 12, "x": strings(["a", ""])})
@@ -124,12 +129,21 @@ def test_strings_through_a_loop_and_a_sequence() -> None:
 
 @pytest.mark.parametrize("options", ["", "--dim T<=6"])
 def test_scan_with_axes_and_directions(options: str) -> None:
-    model = parse("""g (float[2] h, float[2,T] a, float[T,2] b) => (float[2] last, float[2,T] p, float[T,2] q) {
-        last, p, q = Scan(h, a, b) <num_scan_inputs = 2, scan_input_axes = [-1, 0], scan_input_directions = [1, 0],
+    model = parse("""g (float[2] h, float[2,T] a, float[T,2] b)
+        => (float[2] last, float[2,T] p, float[T,2] q) {
+        last, p, q = Scan(h, a, b) <num_scan_inputs = 2, scan_input_axes = [-1, 0],
+            scan_input_directions = [1, 0],
             scan_output_axes = [1, 0], scan_output_directions = [0, 1],
             body = f (float[2] s, float[2] u, float[2] v) => (float[2] t, float[2] m, float[2] n) {
                 m = Mul(s, u) t = Add(m, v) n = Neg(t) }> }""")
     agree(model, *({"h": floats(2), "a": floats(2, t), "b": floats(t, 2)} for t in (1, 5)), options=options)
+
+
+def test_cache_that_starts_empty() -> None:
+    model = parse("""g (float[past,2] cache, float[1,2] x) => (float[?,2] all, float[1,1] y) {
+        all = Concat<axis=0>(cache, x) y = ReduceMean<keepdims=1>(all) }""")
+    feeds = [{"cache": floats(past, 2), "x": floats(1, 2)} for past in (0, 3)]
+    agree(model, *feeds, options="--dim 0<=past<=4")
 
 
 def test_batched_scan_with_lengths() -> None:

@@ -85,7 +85,8 @@ def test_normalizer() -> None:
 
 
 def test_movement() -> None:
-    model = parse("""g (string[2,3] x, int64[2] at, bool[3] mask) => (string[] a, string[] b, int64[2] s, bool[] e)
+    model = parse("""g (string[2,3] x, int64[2] at, bool[3] mask)
+        => (string[] a, string[] b, int64[2] s, bool[] e)
         <string[1,3] extra = {"one", "a much longer one", ""}, string none = {"-"}> {
         all = Concat<axis=0>(x, extra) t = Transpose(all) a = Gather<axis=1>(t, at)
         b = Where(mask, x, none) s = Shape(a) word = Constant<value_string = "a">() e = Equal(all, word) }""")
