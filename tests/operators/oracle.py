@@ -119,8 +119,8 @@ def write_case(folder: Path, model: onnx.ModelProto, feeds: Sequence[Feed]) -> N
         inputs = [feed[declared.name] for declared in model.graph.input]
         for kind, tensors in (("input", inputs), ("output", session.run(None, feed))):
             for k, tensor in enumerate(tensors):
-                is_sequence = isinstance(tensor, list)
-                proto = numpy_helper.from_list(tensor) if is_sequence else numpy_helper.from_array(tensor)
+                is_list = isinstance(tensor, list)
+                proto = numpy_helper.from_list([*tensor]) if is_list else numpy_helper.from_array(tensor)
                 (data / f"{kind}_{k}.pb").write_bytes(proto.SerializeToString())
 
 
