@@ -198,8 +198,6 @@ Expr Centered(const Expr& q, const Expr& zero) {
   return Cast(DType::kI32, q) - Cast(DType::kI32, zero);
 }
 
-int64_t Magnitude(const Expr& integer) { return std::max(-integer.range().min, integer.range().max); }
-
 bool IsPositiveLiteral(const Expr& e) {
   const double value = e.AsDouble().value_or(0);
   return value > 0 && std::isfinite(value);

@@ -30,7 +30,7 @@ std::optional<Expr> FixedPoint(const Expr& quantize, const BoundedSum& known);
 Value ComputeOrForward(const Shape& shape, const ComputeOp& op);
 // `q - zero` in i32.
 Expr Centered(const Expr& q, const Expr& zero);
-int64_t Magnitude(const Expr& integer);
+
 inline bool IsByte(DType type) { return type == DType::kI8 || type == DType::kU8; }
 bool IsPositiveLiteral(const Expr& e);
 

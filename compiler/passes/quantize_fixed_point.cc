@@ -28,7 +28,7 @@ struct Summand {
   Expr scale;
 };
 
-// The scales and the offset are static and f64.
+// The scales and the offset are constant formulas in f64.
 struct Affine {
   std::vector<Summand> summands;
   Expr offset = 0.0;
@@ -55,19 +55,30 @@ std::optional<Affine> Multiplied(const Affine& a, const Affine& b) {
   return Affine{{{x.integer * y.integer, x.magnitude * y.magnitude, x.scale * y.scale}}};
 }
 
-std::optional<Affine> Dequantized(const Expr& x, const BoundedSum& known) {
-  const Expr& q = x.operand(0);
-  const bool is_known = q == known.sum && x.operand(2).AsInt() == 0;
-  if (!IsConstantFormula(x.operand(1)) || (!is_known && Bits(q.dtype()) > 16)) return std::nullopt;
-  const int64_t magnitude = is_known ? known.magnitude : (int64_t{1} << Bits(q.dtype())) - 1;
-  return Affine{{{Centered(q, x.operand(2)), magnitude, Cast(DType::kF64, x.operand(1))}}};
+// `q - zero`, for a narrow integer or for the known sum with or without a bias.
+std::optional<Affine> OfInteger(const Expr& q, const Expr& zero, const BoundedSum& known) {
+  if (Bits(q.dtype()) <= 16) return Affine{{{Centered(q, zero), (int64_t{1} << Bits(q.dtype())) - 1, 1.0}}};
+  if (!known.sum.defined() || zero.AsInt() != 0) return std::nullopt;
+  const Summand sum{known.sum, known.magnitude, 1.0};
+  if (q == known.sum) return Affine{{sum}};
+  for (size_t side = 0; side < 2 && q.Is(Op::kAdd); ++side) {
+    const Expr& bias = q.operand(1 - side);
+    if (q.operand(side) == known.sum && IsConstantFormula(bias))
+      return Affine{{sum}, Cast(DType::kF64, bias)};
+  }
+  return std::nullopt;
 }
 
 std::optional<Affine> AsAffine(const Expr& x, const BoundedSum& known) {
   // A constant of bytes stays one, where its offsets would take four times the room.
   const bool bytes = x.Is(Op::kDequantize) && IsByte(x.operand(0).dtype()) && !known.sum.defined();
   if (!bytes && IsConstantFormula(x)) return Affine{{}, Cast(DType::kF64, x)};
-  if (x.Is(Op::kDequantize)) return Dequantized(x, known);
+  if (x.Is(Op::kCast) && x.dtype() == DType::kF32 && IsInteger(x.operand(0).dtype()))
+    return OfInteger(x.operand(0), 0, known);
+  if (x.Is(Op::kDequantize) && IsConstantFormula(x.operand(1))) {
+    const auto integer = OfInteger(x.operand(0), x.operand(2), known);
+    return integer ? std::optional(*integer * x.operand(1)) : std::nullopt;
+  }
   if (!x.Is(Op::kNeg) && !x.Is(Op::kAdd) && !x.Is(Op::kSub) && !x.Is(Op::kMul) && !x.Is(Op::kDiv))
     return std::nullopt;
   const auto a = AsAffine(x.operand(0), known);
@@ -83,7 +94,7 @@ std::optional<Affine> AsAffine(const Expr& x, const BoundedSum& known) {
   return std::nullopt;
 }
 
-// An affine value with its static parts evaluated.
+// An affine value with its constant parts evaluated.
 struct Evaluated {
   std::vector<Summand> summands;
   Grid grid;
@@ -111,7 +122,8 @@ int Headroom(int64_t magnitude) {
 }
 Ints Fixed(const Reals& values, int bits) {
   Ints fixed;
-  for (const double x : values) fixed.push_back(std::min<int64_t>(std::llround(std::ldexp(x, bits)), INT32_MAX));
+  for (const double x : values)
+    fixed.push_back(std::min<int64_t>(std::llround(std::ldexp(x, bits)), INT32_MAX));
   return fixed;
 }
 double Largest(const Reals& values) {
@@ -153,7 +165,8 @@ std::optional<Expr> ScaleSum(const Evaluated& x, int64_t zero, double steps) {
   if (k < 1) return std::nullopt;
   const Expr biased = ShiftLeft(sum.integer + x.grid.Table(DType::kI32, biases), left);
   const Expr m = x.grid.Table(DType::kI32, Fixed(scales, 32 + k - left));
-  return ShiftRight(Binary(Op::kMulHigh, biased, m) + x.grid.Table(DType::kI32, Roundings(rests, zero, k)), k);
+  return ShiftRight(Binary(Op::kMulHigh, biased, m) + x.grid.Table(DType::kI32, Roundings(rests, zero, k)),
+                    k);
 }
 
 // For any number of summands: (a * ma + b * mb + r) >> k. Wide integers take a high multiply instead.
@@ -251,7 +264,7 @@ class Requantizer {
 }  // namespace
 
 std::optional<Expr> FixedPoint(const Expr& quantize, const BoundedSum& known) {
-  if (!quantize.Is(Op::kQuantize) || !quantize.Contains(Op::kDequantize)) return std::nullopt;
+  if (!quantize.Is(Op::kQuantize)) return std::nullopt;
   const auto clamped = Requantizer(quantize, known).Clamped(quantize.operand(0), RangeOf(quantize.dtype()));
   if (!clamped) return std::nullopt;
   return Cast(quantize.dtype(), *clamped);

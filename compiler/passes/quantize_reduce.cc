@@ -17,6 +17,8 @@ struct Scaled {
   Expr scale;  // The same over the whole window.
 };
 
+int64_t Magnitude(const Expr& integer) { return std::max(-integer.range().min, integer.range().max); }
+
 bool IsZero(const Expr& e) { return e.AsDouble() == 0; }
 
 // The window's axes are numbered from `rank`.
@@ -52,7 +54,8 @@ struct Weights {
   Expr zero;
 };
 
-// A load, inside its bounds, of a constant that holds the static `e`. Nothing if that would be much larger.
+// A load, inside its bounds, of a constant that holds the constant formula `e`. Nothing if that would be much
+// larger.
 std::optional<Expr> AsConstantLoad(const Expr& e) {
   constexpr int64_t kMostGrowth = 4;  // ConvTranspose pads its kernel to a multiple of the stride.
   if (e.Is(Op::kLoad) && ConstantOf(e.tensor()) && Proven(InBounds(e.operands(), e.tensor().shape())))
@@ -116,15 +119,26 @@ Expr NormalizeProduct(const Shape& shape, ComputeOp& op) {
   return total ? sum - weights->zero * *total : sum;
 }
 
+// A bound on the sum of an i32 `term` over the window, unless it might overflow.
+std::optional<int64_t> SumMagnitude(const Expr& term, const Shape& window) {
+  const int64_t count = std::max<int64_t>(ElementCount(Capacities(window)), 1);
+  return Magnitude(term) < INT32_MAX / count ? std::optional(Magnitude(term) * count) : std::nullopt;
+}
+
 BoundedSum SumIntegers(const Shape& shape, ComputeOp& op) {
-  const auto scaled = Factor(op.term, static_cast<int>(shape.size()));
-  if (!scaled || scaled->integer.Is(Op::kConst)) return {};
-  const int64_t count = std::max<int64_t>(ElementCount(Capacities(op.window)), 1);
-  if (Magnitude(scaled->integer) >= INT32_MAX / count) return {};
-  op.term = scaled->integer;
+  const auto magnitude = SumMagnitude(op.term, op.window);
   const Expr sum = NormalizeProduct(shape, op);
-  op.result = Substitute(op.result, {Accumulator(DType::kF32)}, {Dequantize(sum, scaled->scale, 0)});
-  return {sum, Magnitude(scaled->integer) * count};
+  op.result = Substitute(op.result, {Accumulator(DType::kI32)}, {sum});
+  return magnitude ? BoundedSum{sum, *magnitude} : BoundedSum{};
+}
+
+BoundedSum SumDequantized(const Shape& shape, ComputeOp& op) {
+  const auto scaled = Factor(op.term, static_cast<int>(shape.size()));
+  if (!scaled || scaled->integer.Is(Op::kConst) || !SumMagnitude(scaled->integer, op.window)) return {};
+  op.term = scaled->integer;
+  op.result = Substitute(op.result, {Accumulator(DType::kF32)},
+                         {Dequantize(Accumulator(DType::kI32), scaled->scale, 0)});
+  return SumIntegers(shape, op);
 }
 
 // Dequantize never falls, so it can follow a Max or a Min.
@@ -147,13 +161,11 @@ BoundedSum ReduceIntegers(const Shape& shape, ComputeOp& op) {
   if (!op.term.defined() || op.reducer == Reducer::kProduct) return {};
   if (op.reducer != Reducer::kSum) {
     CompareIntegers(static_cast<int>(shape.size()), op);
-  } else if (op.term.dtype() == DType::kI32) {
-    const Expr sum = NormalizeProduct(shape, op);
-    op.result = Substitute(op.result, {Accumulator(DType::kI32)}, {sum});
-  } else if (op.term.dtype() == DType::kF32 && op.term.Contains(Op::kDequantize)) {
-    return SumIntegers(shape, op);
+    return {};
   }
-  return {};
+  if (op.term.dtype() == DType::kI32) return SumIntegers(shape, op);
+  return op.term.dtype() == DType::kF32 && op.term.Contains(Op::kDequantize) ? SumDequantized(shape, op)
+                                                                             : BoundedSum{};
 }
 
 }  // namespace onnxcc

@@ -123,6 +123,17 @@ TEST(Quantize, ElementwiseOperatorsStayInteger) {
   }
 }
 
+TEST(Quantize, IntegerSumIsRequantizedThroughACast) {
+  ExpectInteger(R"(
+    graph (%x: u8[50, 2]) {
+      %w: i8[2, 2] = constant {-100, 25, 13, 7}
+      %b: i32[2] = constant {-1000, 250}
+      %y: i8[50, 2] = reduce sum [2] (i32(%x[i0, i2]) - 120) * i32(%w[i2, i1])
+          then quantize(f32(acc + %b[i1]) * 0.001, 0.07, i8(3))
+      return %y
+    })");
+}
+
 TEST(Quantize, ConcatJoinsBytes) {
   ExpectInteger(R"(
     graph (%a: i8[100], %b: i8[200]) {
