@@ -1,24 +1,10 @@
-// Conversions between element types.
+#include "ops/cast.h"
+
 #include "ops/algebra.h"
 #include "ops/families.h"
 
 namespace onnxcc {
 namespace {
-
-// The largest finite value of the types to which `saturate` applies.
-std::optional<double> SaturationLimit(DType type) {
-  switch (type) {
-    case DType::kF8E4M3FN:
-      return 448;
-    case DType::kF8E4M3FNUZ:
-      return 240;
-    case DType::kF8E5M2:
-    case DType::kF8E5M2FNUZ:
-      return 57344;
-    default:
-      return std::nullopt;
-  }
-}
 
 // E8M0 is the exponent field of an f32, so rounding is a carry out of the fraction.
 Expr ToPowerOfTwo(const Expr& x, std::string_view rounding, bool saturate) {
@@ -33,15 +19,22 @@ Expr ToPowerOfTwo(const Expr& x, std::string_view rounding, bool saturate) {
   return Bitcast(DType::kF8E8M0, Cast(DType::kU8, Select(IsNan(value), kNan, fitted)));
 }
 
+Expr Saturated(const Expr& x, DType to, int version) {
+  const Expr real = x.dtype() == DType::kF64 ? x : Cast(DType::kF32, x);
+  const Expr clamped = Clamp(real, -LargestFinite(to), LargestFinite(to));
+  // Before opset 24 an infinity becomes NaN in the types without a negative zero.
+  const bool keeps_infinity = version < 24 && (to == DType::kF8E4M3FNUZ || to == DType::kF8E5M2FNUZ);
+  return Cast(to, keeps_infinity ? Select(Abs(real) < Highest(real.dtype()), clamped, real) : clamped);
+}
+
 Value Convert(const OnnxNode& node, DType to) {
   const bool saturate = node.Flag("saturate", true);
   const std::string rounding = node.Choice("round_mode", {"up", "down", "nearest"});
   const DType from = node[0].dtype();
   if (from == to) return node[0];
-  const std::optional<double> limit = saturate ? SaturationLimit(to) : std::nullopt;
   return Map(node[0], [&](const Expr& x) {
     if (to == DType::kF8E8M0) return ToPowerOfTwo(x, rounding, saturate);
-    if (limit) return Cast(to, Clamp(from == DType::kF64 ? x : Cast(DType::kF32, x), -*limit, *limit));
+    if (saturate && IsFloat(to) && Bits(to) == 8) return Saturated(x, to, node.version);
     // Sub-byte integers keep the low bits, whatever they come from.
     if (IsFloat(from) && IsInteger(to) && Bits(to) < 8) return Cast(to, Cast(DType::kI32, x));
     return Cast(to, x);
@@ -58,6 +51,22 @@ Outputs BitCast(const OnnxNode& node) {
 }
 
 }  // namespace
+
+double LargestFinite(DType type) {
+  switch (type) {
+    case DType::kF8E4M3FN:
+      return 448;
+    case DType::kF8E4M3FNUZ:
+      return 240;
+    case DType::kF8E5M2:
+    case DType::kF8E5M2FNUZ:
+      return 57344;
+    case DType::kF4E2M1:
+      return 6;
+    default:
+      Invalid(type, " is not a quantised type");
+  }
+}
 
 Operators CastOperators() {
   return {

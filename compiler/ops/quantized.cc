@@ -1,6 +1,7 @@
 // The quantised operators of ai.onnx.
 #include "ops/quantized.h"
 
+#include "ops/cast.h"
 #include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/layers.h"
@@ -53,22 +54,6 @@ Scaling LinearScaling(const OnnxNode& node) {
 // A type attribute for which 0 means the default.
 DType TypeOr(const OnnxNode& node, std::string_view name, DType fallback) {
   return node.Int(name, 0) == 0 ? fallback : node.Type(name);
-}
-
-double LargestFinite(DType type) {
-  switch (type) {
-    case DType::kF8E4M3FN:
-      return 448;
-    case DType::kF8E4M3FNUZ:
-      return 240;
-    case DType::kF8E5M2:
-    case DType::kF8E5M2FNUZ:
-      return 57344;
-    case DType::kF4E2M1:
-      return 6;
-    default:
-      Invalid(type, " is not a quantised type");
-  }
 }
 
 Outputs QuantizeLinear(const OnnxNode& node) {
