@@ -2,6 +2,7 @@
 #include "ops/indexing.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ops/checks.h"
 #include "ops/families.h"
@@ -19,28 +20,47 @@ Value RequireIndex(Value x, const Expr& index, const Expr& extent) {
   return Proven(InRange(index, extent)) ? x : Checked(x, InRange(index, extent), RunError::kIndex);
 }
 
-// A gather at evenly spaced positions is a slice, which needs no table.
-std::optional<Value> GatherAsSlice(Value data, Value indices, int64_t axis) {
-  std::optional<Exprs> at = indices.rank() <= 1 ? TryKnownElements(indices) : std::nullopt;
-  if (!at || at->empty()) return std::nullopt;
-  const Expr extent = data.dim(axis);
-  const Expr first = FromStart(at->front(), extent);
-  const Expr step = at->size() > 1 ? FromStart((*at)[1], extent) - first : 1;
-  for (size_t k = 0; k < at->size(); ++k) {
-    if (FromStart((*at)[k], extent) != first + step * k) return std::nullopt;
-    data = RequireIndex(data, (*at)[k], extent);
+// Constant indices that are evenly spaced along each of their axes need no table. Exporters write slices,
+// assignments to slices and overlapping frames that way.
+std::optional<Formula> AffinePositions(Value indices, const Expr& extent) {
+  const std::optional<Tensor> known = TryKnownTensor(indices);
+  if (!known || known->size() == 0) return std::nullopt;
+  const Ints& dims = known->dims();
+  Ints table = known->ToInts();
+  for (int64_t& index : table) index += index < 0 ? extent.AsInt().value_or(0) : 0;
+  const auto [least, most] = std::ranges::minmax(table);
+  if (least < 0 || most >= extent.range().min) return std::nullopt;
+  Exprs steps(dims.size(), 0);
+  int64_t stride = 1;
+  for (int axis = known->rank() - 1; axis >= 0; stride *= dims[axis--]) {
+    const int64_t step = dims[axis] > 1 ? table[stride] - table[0] : 0;
+    for (int64_t k = stride; k < stride * dims[axis]; ++k) {
+      if (table[k] != table[k - stride] + step) return std::nullopt;
+    }
+    steps[axis] = step;
   }
-  return indices.rank() == 0 ? Pick(data, axis, first) : Slice(data, axis, first, at->size(), step);
+  return [first = Expr(table[0]), steps](const Indices& i) {
+    return std::inner_product(i.begin(), i.end(), steps.begin(), first);
+  };
 }
 
-// The checked indices of GatherElements and ScatterElements.
-Value ElementIndices(Value data, Value indices, int64_t axis) {
+// Like CheckedIndices, as a formula over the axes of `indices`.
+Formula Positions(Value indices, const Expr& extent) {
+  if (std::optional<Formula> affine = AffinePositions(ExpectInteger(indices), extent))
+    return *std::move(affine);
+  return [checked = CheckedIndices(indices, extent)](const Indices& i) {
+    return Cast(DType::kIndex, checked(i));
+  };
+}
+
+// Those of GatherElements and ScatterElements.
+Formula ElementPositions(Value data, Value indices, int64_t axis) {
   ExpectRank(indices, data.rank(), "the indices");
   for (int k = 0; k < data.rank(); ++k) {
     if (k == axis) continue;
     indices = Require(indices, indices.dim(k) <= data.dim(k), "the indices exceed the data along axis ", k);
   }
-  return CheckedIndices(indices, data.dim(axis));
+  return Positions(indices, data.dim(axis));
 }
 
 // The last axis of `indices` holds coordinates in the axes of `data` from `first` on.
@@ -54,7 +74,7 @@ class Coordinates {
       Invalid("the indices ", ShapeText(indices.shape()), " do not fit the data ", ShapeText(data.shape()));
     }
     for (int64_t k = 0; k < *depth; ++k)
-      axes_.push_back(CheckedIndices(Pick(indices, -1, k), data.dim(first + k)));
+      axes_.push_back(Positions(Pick(indices, -1, k), data.dim(first + k)));
     first_ = first;
     list_rank_ = indices.rank() - 1;
     shape_ = Joined(Part(indices.shape(), 0, list_rank_), Part(data.shape(), first + *depth));
@@ -66,12 +86,12 @@ class Coordinates {
   // Where position `i` of shape() lies in the data.
   Indices Locate(const Indices& i) const {
     Indices at = Part(i, 0, first_);
-    for (const Value axis : axes_) at.push_back(Cast(DType::kIndex, axis(Part(i, 0, list_rank_))));
+    for (const Formula& axis : axes_) at.push_back(axis(Part(i, 0, list_rank_)));
     return Joined(at, Part(i, list_rank_));
   }
 
  private:
-  Values axes_;
+  std::vector<Formula> axes_;
   int64_t first_;
   int64_t list_rank_;
   Shape shape_;
@@ -105,9 +125,8 @@ Value Scatter(const OnnxNode& node, const Shape& shape,
 
 Outputs ScatterElements(const OnnxNode& node) {
   const int64_t axis = NormalAxis(node.Int("axis", 0), node[0].rank());
-  const Value indices = ElementIndices(node[0], node[1], axis);
-  return Scatter(node, indices.shape(),
-                 [&](const Indices& i) { return With(i, axis, Cast(DType::kIndex, indices(i))); });
+  const Formula position = ElementPositions(node[0], node[1], axis);
+  return Scatter(node, node[1].shape(), [&](const Indices& i) { return With(i, axis, position(i)); });
 }
 
 Outputs ScatterND(const OnnxNode& node) {
@@ -184,20 +203,24 @@ Value CheckedIndices(Value indices, const Expr& extent) {
 
 Value Gather(Value data, Value indices, int64_t axis) {
   axis = NormalAxis(axis, data.rank());
-  if (const std::optional<Value> slice = GatherAsSlice(data, ExpectInteger(indices), axis)) return *slice;
-  indices = CheckedIndices(indices, data.dim(axis));
+  const Expr extent = data.dim(axis);
+  // One index may also follow from run-time sizes or a loop counter.
+  if (const auto known = ExpectInteger(indices).rank() == 0 ? TryKnownElements(indices) : std::nullopt) {
+    return Pick(RequireIndex(data, known->front(), extent), axis, FromStart(known->front(), extent));
+  }
+  const Formula position = Positions(indices, extent);
   const int64_t end = axis + indices.rank();
   const Shape shape =
       Joined(Joined(Part(data.shape(), 0, axis), indices.shape()), Part(data.shape(), axis + 1));
   return Compute(shape, [&](const Indices& i) {
-    return data(Inserted(Joined(Part(i, 0, axis), Part(i, end)), axis, indices(Part(i, axis, end))));
+    return data(Inserted(Joined(Part(i, 0, axis), Part(i, end)), axis, position(Part(i, axis, end))));
   });
 }
 
 Value GatherElements(Value data, Value indices, int64_t axis) {
   axis = NormalAxis(axis, data.rank());
-  indices = ElementIndices(data, indices, axis);
-  return Compute(indices.shape(), [&](const Indices& i) { return data(With(i, axis, indices(i))); });
+  const Formula position = ElementPositions(data, indices, axis);
+  return Compute(indices.shape(), [&](const Indices& i) { return data(With(i, axis, position(i))); });
 }
 
 Value TruePositions(Value mask) {

@@ -24,7 +24,7 @@ def window(draw: Draw, rank: int) -> dict[str, Any]:
 
 def conv(draw: Draw) -> Case:
     rank, groups, inputs, outputs = draw.several(4, 1, 3)
-    attributes = window(draw, rank) | {"group": groups}
+    attributes: dict[str, Any] = window(draw, rank) | {"group": groups}
     x = draw.tensor([draw.between(1, 2), groups * inputs, *draw.several(rank, 5, 7)])
     w = draw.tensor([groups * outputs, inputs, *attributes["kernel_shape"]])
     bias = draw.one_of(None, draw.tensor([groups * outputs]))
@@ -33,7 +33,7 @@ def conv(draw: Draw) -> Case:
 
 def conv_transpose(draw: Draw) -> Case:
     rank, groups, inputs, outputs = draw.several(4, 1, 3)
-    attributes = window(draw, rank) | {"group": groups}
+    attributes: dict[str, Any] = window(draw, rank) | {"group": groups}
     kernel, strides = attributes["kernel_shape"], attributes["strides"]
     x = draw.tensor([draw.between(1, 2), groups * inputs, *draw.several(rank, 3, 5)])
     varying = any_axis_but_channels(draw, rank + 2)

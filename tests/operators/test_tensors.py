@@ -122,6 +122,19 @@ def gather(draw: Draw) -> Case:
     return Case("Gather", 13, [x, stored_or_fed(draw, indices)], {"axis": axis}, 1, maybe_varying(draw, x))
 
 
+def evenly_spaced(draw: Draw) -> Case:
+    x = draw.tensor([9, 9])
+    grid = np.indices(draw.several(2, 1, 3))
+    first, second = (np.tensordot(draw.several(2, -1, 1), grid, 1) + draw.one_of(4, -5) for _ in range(2))
+    coordinates = ints(np.stack([first, second], -1))
+    return draw.one_of(
+        Case("Gather", 13, [x, ints(first)], {"axis": draw.flag()}, varying=maybe_varying(draw, x)),
+        Case("GatherElements", 13, [x, ints(first)], {"axis": draw.flag()}),
+        Case("GatherND", 13, [x, coordinates]),
+        Case("ScatterND", 18, [x, coordinates, draw.tensor(first.shape)], {"reduction": "add"}),
+    )
+
+
 def by_elements(draw: Draw) -> Case:
     x = any_tensor(draw)
     axis = draw.axes(x.ndim, 1)[0]
@@ -158,7 +171,7 @@ def selection(draw: Draw) -> Case:
 @pytest.mark.parametrize(
     "make",
     [binary, power, unary_at_extremes, reduction, arg_extreme, cumulative_sum, slices, split, pad]
-    + [rearrangement, gather, by_elements, by_coordinates, selection],
+    + [rearrangement, gather, evenly_spaced, by_elements, by_coordinates, selection],
 )
 def test_agrees_with_onnx_runtime(make: Callable[[Draw], Case]) -> None:
     check(make)

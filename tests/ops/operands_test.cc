@@ -38,6 +38,13 @@ TEST(Operands, AConstantIndexOutOfRangeIsRefused) {
   EXPECT_THROW(Gather(Reals({3}), VectorOf({0, 3, 1}), 0), Error);
 }
 
+TEST(Operands, EvenlySpacedIndicesNeedNoTable) {
+  const GraphBuilder builder;
+  const Value data = Reals({8});
+  const Value frames = Gather(data, Constant(Tensor::FromInts(DType::kI64, {2, 3}, {1, 2, 3, 5, 6, -1})), 0);
+  EXPECT_TRUE(frames.node->inputs == Values{data});
+}
+
 TEST(Operands, RunTimeSizesBroadcastOrStopTheRun) {
   const GraphBuilder builder;
   const Value a = Reals({Symbol("n", {1, 4})});
