@@ -232,9 +232,9 @@ Form InputBinder::FormFor(const Declaration& input) {
   Form form = input.HoldsStrings() ? Form{Form::kStrings, DType::kU8, ExtentsOf(input), limits.string}
                                    : Form{Form::kTensor, ElementType(input.element_type), ExtentsOf(input)};
   CheckSize(ToShape(form.Bounds()));
-  for (auto kind = input.containers.rbegin(); kind != input.containers.rend(); ++kind) {
-    form = *kind == Data::kSequence ? Container(Form::kSequence, form, limits.sequence)
-                                    : Container(Form::kOptional, form, 1);
+  for (size_t k = input.containers.size(); k-- > 0;) {
+    form = input.containers[k] == Data::kSequence ? Container(Form::kSequence, form, limits.sequence)
+                                                  : Container(Form::kOptional, form, 1);
   }
   return form;
 }

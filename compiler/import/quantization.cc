@@ -57,11 +57,12 @@ std::optional<Quantization> InputQuantization(const SourceGraph& graph, const Fr
 
 std::optional<Quantization> OutputQuantization(const SourceGraph& graph, const Frame& frame,
                                                std::string name) {
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (node->outputs.empty() || node->outputs[0] != name) continue;
-    if (const std::optional<size_t> scale = OutputScale(*node)) return ReadAt(*node, *scale, frame);
-    if (!OnlyMoves(*node)) break;
-    name = node->inputs[0];
+  for (size_t k = graph.nodes.size(); k-- > 0;) {
+    const SourceNode& node = graph.nodes[k];
+    if (node.outputs.empty() || node.outputs[0] != name) continue;
+    if (const std::optional<size_t> scale = OutputScale(node)) return ReadAt(node, *scale, frame);
+    if (!OnlyMoves(node)) break;
+    name = node.inputs[0];
   }
   return std::nullopt;
 }

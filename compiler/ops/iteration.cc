@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t kMostUnrolled = 256;
 constexpr int64_t kMostUnrolledNodes = 4096;  // Where a loop would do as well.
+constexpr int kMostRounds = 32;
 // Above this a bound on the trips is only an exporter's way of saying "until the condition fails".
 constexpr int64_t kMostCredibleTrips = 1 << 16;
 
@@ -61,7 +62,7 @@ class Iterator {
     std::optional<Trip> rolled = TryRolled(std::bind_front(&Iterator::Extrapolated, this));
     // From here on only kinds and ranks can change, and a value past its capacity stops the run.
     for (int round = 0; !rolled; ++round) {
-      if (round == kMostUnrolled) Unsupported("the types of the values that it carries never settle");
+      if (round == kMostRounds) Unsupported("the types of the values that it carries never settle");
       rolled = TryRolled([](Form::Kind, int64_t before, int64_t) { return before; });
     }
     for (const std::string& note : capacity_notes_) scope_.Note(note);

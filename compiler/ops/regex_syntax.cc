@@ -85,7 +85,7 @@ class Parser {
 
   bool AtEnd() const { return at_ == text_.size(); }
   bool Sees(std::u32string_view word) const {
-    return std::u32string_view(text_).substr(at_).starts_with(word);
+    return text_.compare(at_, word.size(), word) == 0;
   }
   bool Eat(std::u32string_view word) {
     if (!Sees(word)) return false;
@@ -98,7 +98,7 @@ class Parser {
   }
   std::u32string Until(std::u32string_view end) {
     std::u32string word;
-    while (!Eat(end)) word += Next();
+    while (!Eat(end)) word.push_back(Next());
     return word;
   }
 

@@ -28,6 +28,11 @@ Datum SequenceInput(const OnnxNode& node) {
   return node.inputs[0];
 }
 
+Datum ElementInput(const OnnxNode& node, size_t k) {
+  if (FormOf(Given(node, k)).IsContainer()) Invalid("input ", k, " must be a tensor");
+  return node.inputs[k];
+}
+
 // Counted from the end where negative.
 Expr Position(Value position, const Expr& length) {
   Expr at = Cast(DType::kIndex, OnlyElement(ExpectInteger(position), "the position"));
@@ -53,7 +58,7 @@ Datum Guarded(Values parts, const Form& form, const Expr& is_in_range) {
 
 Outputs SequenceInsert(const OnnxNode& node) {
   const Datum sequence = SequenceInput(node);
-  const Datum item = Given(node, 1);
+  const Datum item = ElementInput(node, 1);
   const Expr length = LengthOf(sequence);
   const Expr at = node.Has(2) ? Position(node[2], length) : length;
   const Expr is_in_range = at >= 0 && at <= length;
@@ -216,6 +221,12 @@ Outputs SequenceAt(const OnnxNode& node) {
   return {ElementAt(sequence, Position(node[1], LengthOf(sequence)))};
 }
 
+Outputs SequenceConstruct(const OnnxNode& node) {
+  Items items;
+  for (size_t k = 0; k < node.inputs.size(); ++k) items.push_back(ElementInput(node, k));
+  return {Listed(Form::kSequence, std::move(items))};
+}
+
 // The first element to be inserted tells the type, so that the attribute need not.
 Outputs SequenceEmpty(const OnnxNode& node) {
   node.HasAttribute("dtype");
@@ -224,6 +235,7 @@ Outputs SequenceEmpty(const OnnxNode& node) {
 
 Outputs MakeOptional(const OnnxNode& node) {
   if (!node.HasAttribute("type") && !node.Has(0)) Invalid("it needs an input or a type");
+  if (node.Has(0) && IsOptional(node.inputs[0])) Invalid("its input is an optional already");
   return {Listed(Form::kOptional, node.Has(0) ? Items{node.inputs[0]} : Items{})};
 }
 
@@ -280,8 +292,7 @@ Operators SequenceOperators() {
       {"OptionalGetElement", 15, OptionalGetElement},
       {"OptionalHasElement", 15, OptionalHasElement},
       {"SequenceAt", 11, SequenceAt},
-      {"SequenceConstruct", 11,
-       [](const OnnxNode& node) { return Outputs{Listed(Form::kSequence, node.inputs)}; }},
+      {"SequenceConstruct", 11, SequenceConstruct},
       {"SequenceEmpty", 11, SequenceEmpty},
       {"SequenceErase", 11, SequenceErase},
       {"SequenceInsert", 11, SequenceInsert},
