@@ -6,11 +6,10 @@
 #include "ops/families.h"
 #include "ops/known.h"
 #include "ops/operand.h"
+#include "ops/to_index.h"
 
 namespace onnxcc {
 namespace {
-
-Expr Position(const Expr& integer) { return Cast(DType::kIndex, integer); }
 
 std::optional<double> ScaleUnlessZero(const OnnxNode& node) {
   const double scale = node.Float("scale", 0);
@@ -31,7 +30,7 @@ Formula PaddingMask(Value mask, const Shape& scores) {
     mask = Require(mask, Eq(mask.dim(0), batch) || Eq(mask.dim(0), 2 * batch),
                    "the mask does not fit the batch");
     return
-        [=](const Indices& i) { return i[3] < Position(mask(i[0])) && i[3] >= Position(mask(batch + i[0])); };
+        [=](const Indices& i) { return i[3] < ToIndex(mask(i[0])) && i[3] >= ToIndex(mask(batch + i[0])); };
   }
   if (mask.rank() != 2 && mask.rank() != 3) Unsupported("a mask must have 1, 2 or 3 axes");
   mask = BroadcastTo(Unsqueeze(mask, mask.rank() == 2 ? Ints{1, 2} : Ints{1}), scores);
@@ -115,7 +114,7 @@ Outputs RotaryEmbedding(const OnnxNode& node) {
   Value positions = ExpectInteger(node[1]);
   if (positions.rank() < 2) {
     const Expr first = OnlyElement(positions, "the first position");
-    positions = Compute({x.dim(2)}, [&](const Indices& i) { return Position(first) + i[0]; });
+    positions = Compute({x.dim(2)}, [&](const Indices& i) { return ToIndex(first) + i[0]; });
   }
   const Value y = RotateAt(node, x, 2, positions, node.Flag("interleaved"));
   return node[0].rank() == 3 ? MergeHeads(y) : y;
@@ -167,7 +166,7 @@ class GroupQueryAttention {
     const int64_t window = CountAttribute(node_, "local_window_size", -1, -1);
     scores = Masked(scores, [&](const Indices& i) {
       const Expr age = Past(i[0]) + i[2] - i[3];
-      return age >= 0 && (Bool(window < 0) || age < window) && i[3] <= Position(last_(i[0]));
+      return age >= 0 && (Bool(window < 0) || age < window) && i[3] <= ToIndex(last_(i[0]));
     });
     if (node_.Flag("qk_output")) Unsupported("qk_output is not supported");
     const bool sunk = node_.Int("smooth_softmax", 0) == 1 || node_.Has(kSinks);
@@ -197,19 +196,17 @@ class GroupQueryAttention {
 
   void ReadLengths() {
     const Expr room = node_.Has(kPastKey) ? Operand(node_, kPastKey, 4, "past_key").dim(2) : 0;
-    total_ = Position(OnlyElement(ExpectInteger(node_[kTotal]), "total_sequence_length"));
-    if (const std::optional<Exprs> known = TryKnownElements(node_[kTotal])) {
-      total_ = known->front();
-      capacity_ = Max(total_, room);
-    } else {
-      capacity_ = RunTimeSize(Max(total_, room), {room.range().min, (room + tokens()).range().max}, "cache");
+    total_ = ToIndex(ScalarElement(ExpectInteger(node_[kTotal]), "total_sequence_length"));
+    capacity_ = Max(total_, room);
+    if (capacity_.Contains(Op::kLoad)) {
+      capacity_ = RunTimeSize(capacity_, {room.range().min, (room + tokens()).range().max}, "cache");
     }
     last_ = IndicesBelow(Reshape(node_[kLast], {query_.dim(0)}), capacity_);
   }
 
   // A prompt has no past, and may be padded at its end.
   Expr Past(const Expr& b) const {
-    return Select(Eq(total_, tokens()), 0, Max(Position(last_(b)) + 1 - tokens(), 0));
+    return Select(Eq(total_, tokens()), 0, Max(ToIndex(last_(b)) + 1 - tokens(), 0));
   }
 
   Value DefaultPositions() const {

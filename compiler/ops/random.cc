@@ -6,6 +6,7 @@
 #include "ops/families.h"
 #include "ops/known.h"
 #include "ops/operand.h"
+#include "ops/scope.h"
 
 namespace onnxcc {
 namespace {
@@ -19,6 +20,7 @@ Expr Mix(Expr x) {
 
 // Uniform on [0, 1), in steps of 2^-24. The streams of a node are independent.
 Value Uniform(const OnnxNode& node, DType type, const Shape& shape, int stream = 0) {
+  node.scope->Note("it draws the same random numbers on every call, and in every trip of a loop");
   const uint32_t seed = node.HasAttribute("seed")
                             ? std::bit_cast<uint32_t>(static_cast<float>(node.Float("seed")))
                             : static_cast<uint32_t>(node.serial);
@@ -84,12 +86,8 @@ Outputs Multinomial(const OnnxNode& node) {
   return Cast(node.Type("dtype", DType::kI32), drawn);
 }
 
-// An optional scalar input, as a constant where it is one.
 Expr Setting(const OnnxNode& node, size_t k, const Expr& fallback) {
-  if (!node.Has(k)) return fallback;
-  const Expr loaded = OnlyElement(node[k], "a setting of Dropout");
-  const std::optional<Exprs> known = TryKnownElements(node[k]);
-  return Cast(fallback.dtype(), known ? known->front() : loaded);
+  return node.Has(k) ? Cast(fallback.dtype(), ScalarElement(node[k], "a setting of Dropout")) : fallback;
 }
 
 Outputs Dropout(const OnnxNode& node) {
@@ -100,10 +98,10 @@ Outputs Dropout(const OnnxNode& node) {
   const Expr given = Setting(node, 1, Const(type, has_inputs ? 0.5 : node.Float("ratio", 0.5)));
   const Expr ratio = Select(training, given, 0);
   if (Proven(ratio < 0 || ratio >= 1)) Invalid("the ratio must be in [0, 1)");
-  const Value draws = Uniform(node, type, x.shape());
+  node.HasAttribute("seed");  // Understood, even where nothing is drawn.
   const DType mask_type = node.version < 10 ? x.dtype() : DType::kBool;
   if (Proven(Eq(ratio, 0))) return {x, Full(x.shape(), Const(mask_type, 1))};
-  const Value kept = Map(draws, [&](const Expr& u) { return u >= ratio; });
+  const Value kept = Map(Uniform(node, type, x.shape()), [&](const Expr& u) { return u >= ratio; });
   const Value y = Map(kept, x, [&](const Expr& keep, const Expr& e) {
     return Cast(x.dtype(), Select(keep, Cast(type, e) * (1 / (1 - ratio)), 0));
   });

@@ -1,5 +1,4 @@
 // Operators that read an image at positions which come from the data.
-#include <algorithm>
 #include <span>
 
 #include "ops/families.h"
@@ -87,9 +86,8 @@ Outputs GridSample(const OnnxNode& node) {
 }
 
 Outputs AffineGrid(const OnnxNode& node) {
-  const Shape size = KnownElements(ExpectInteger(node[1]), "the size");
-  const auto negative = [](const Expr& dim) { return Proven(dim < 0); };
-  if ((size.size() != 4 && size.size() != 5) || std::ranges::any_of(size, negative)) {
+  const Shape size = ShapeOperand(node, 1, "the size");
+  if (size.size() != 4 && size.size() != 5) {
     Invalid("the size must hold 4 or 5 dimensions");
   }
   const int64_t rank = std::ssize(size) - 2;

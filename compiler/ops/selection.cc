@@ -4,18 +4,14 @@
 #include "ops/known.h"
 #include "ops/operand.h"
 #include "ops/sort.h"
+#include "ops/to_index.h"
 
 namespace onnxcc {
 namespace {
 
 Expr I32(const Expr& x) { return Cast(DType::kI32, x); }
 
-// The integer in a scalar input: an expression over the sizes where it is known, and otherwise a load.
-Expr IntegerIn(Value x, std::string_view what) {
-  const Expr loaded = Cast(DType::kIndex, OnlyElement(ExpectInteger(x), what));
-  const std::optional<Exprs> known = TryKnownElements(x);
-  return known ? known->front() : loaded;
-}
+Expr IntegerIn(Value x, std::string_view what) { return ToIndex(ScalarElement(ExpectInteger(x), what)); }
 
 // The order of axes that moves `axis` to position `to`.
 Ints Moved(int64_t rank, int64_t axis, int64_t to) {
@@ -127,7 +123,9 @@ Outputs NonMaxSuppression(const OnnxNode& node) {
       Corners(ShapedOperand(node, 0, {scores.dim(0), n, 4}, "the boxes"), node.Flag("center_point_box"));
   Expr most = Clamp(node.Has(2) ? IntegerIn(node[2], "max_output_boxes_per_class") : 0, 0, n);
   if (most.Contains(Op::kLoad)) most = RunTimeSize(most, {0, n.range().max}, "most");
-  const auto threshold = [&](size_t k) { return Cast(scores.dtype(), OnlyElement(node[k], "a threshold")); };
+  const auto threshold = [&](size_t k) {
+    return Cast(scores.dtype(), ScalarElement(node[k], "a threshold"));
+  };
   const Expr iou = node.Has(3) ? threshold(3) : Const(scores.dtype(), 0);
 
   const auto any_left = [](Value best) { return ScalarOf(best(0) < Highest(best.dtype())); };

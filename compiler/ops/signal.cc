@@ -77,8 +77,7 @@ Outputs Stft(const OnnxNode& node) {
                       : node.Has(3) ? KnownSize(node[3], "frame_length", 1)
                                     : x.dim(1);
   if (node.Has(2) && node.Has(3)) {
-    const std::optional<Exprs> known = TryKnownElements(ExpectInteger(node[3]));
-    const Expr stated = known && known->size() == 1 ? known->front() : OnlyElement(node[3], "frame_length");
+    const Expr stated = ScalarElement(ExpectInteger(node[3]), "frame_length");
     x = Require(x, Eq(Cast(DType::kIndex, stated), length), "frame_length does not fit the window");
   }
   x = Require(x, length <= x.dim(1), "the signal is shorter than a frame");

@@ -18,7 +18,7 @@ Value LikelihoodLoss(const OnnxNode& node, Value log_probabilities) {
   };
   const Value labels = IndicesBelow(
       Compute(given.shape(), [&](const Indices& i) { return Select(ignored(i), 0, given(i)); }), classes);
-  const Value class_weights = OperandOr(1, node, 2, {classes}, "the weights");
+  const Value class_weights = OperandOr(1, node, 2, {classes}, "the weight");
   const Value weights = Compute(labels.shape(), [&](const Indices& i) {
     return Select(ignored(i), 0, class_weights(node.Has(2) ? labels(i) : 0));
   });
