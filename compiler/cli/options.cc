@@ -72,6 +72,10 @@ Flags ModelFlags(ImportOptions& options) {
        [&](Text text) { TakeConstant(text, options); }},
       {"--outputs", "A,B", "Keep only these tensors, intermediate ones too",
        [&](Text text) { std::ranges::copy(ParseList(text), std::back_inserter(options.outputs)); }},
+      {"--grad", "OUTPUT", "Append the gradients of this scalar tensor to the outputs",
+       [&](Text text) { options.gradient_of = text; }},
+      {"--wrt", "A,B", "The inputs or initializers that --grad differentiates by",
+       [&](Text text) { std::ranges::copy(ParseList(text), std::back_inserter(options.variables)); }},
       {"--capacity", "KIND=N", "Bound what the model leaves open: sequence, string, trips or dimension",
        [&](Text text) { TakeCapacity(text, options.limits); }},
   };

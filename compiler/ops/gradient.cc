@@ -12,11 +12,10 @@
 #include "ops/adjoint.h"
 #include "ops/checks.h"
 #include "ops/derivative.h"
+#include "ops/tape.h"
 
 namespace onnxcc {
 namespace {
-
-constexpr std::string_view kOverwritten = "its derivative needs elements that it has overwritten";
 
 bool Has(const Values& values, Value value) { return std::ranges::find(values, value) != values.end(); }
 
@@ -64,68 +63,6 @@ Expr TermAdjoint(const ComputeOp& op, Value total, Value adjoint) {
   // Terms that tie for an extreme share its adjoint.
   const Expr wins = Eq(op.term, total(i));
   return Select(wins, (adjoint / reduce(Reducer::kSum, Cast(total.dtype(), wins)))(i), 0);
-}
-
-// The adjoints of the tensor that an Update starts from, and of the value that it writes at each point.
-struct UndoneWrites {
-  Value initial;
-  Value written;
-};
-
-// Takes the writes from last to first, in one vector that holds both results. Each write takes several steps:
-// note the adjoint of its target, clear that, and add to the adjoint of each element that it read.
-UndoneWrites UndoWrites(const UpdateOp& op, Value adjoint) {
-  const DType type = adjoint.dtype();
-  const Shape& shape = adjoint.shape();
-  const Expr size = Product(shape);
-  const Expr points = Product(op.domain);
-  const auto slot = [&](const Indices& at) { return Select(InBounds(at, shape), Flatten(at, shape), -1); };
-  const Expr note = size + Flatten(Axes(op.domain), op.domain);
-  std::vector<Write> steps = {{{note}, State(type, {slot(op.indices)})},
-                              {{slot(op.indices)}, Const(type, 0)}};
-  for (const Expr& read : Collect(op.value, Op::kState)) {
-    const Expr slope = Derivative(op.value, read, Const(type, 1));
-    if (!slope.defined()) continue;
-    if (slope.Contains(Op::kState)) Unsupported(kOverwritten);
-    const Indices source = {slot(read.operands())};
-    steps.push_back({source, State(type, source) + slope * State(type, {note})});
-  }
-  const Value start = Concat({Reshape(adjoint, {size}), Full({points}, Const(type, 0))}, 0);
-  const Value end = Update(start, Joined(op.domain, {steps.size()}), [&](const Indices& i) {
-    Write write = steps[0];
-    for (size_t k = 1; k < steps.size(); ++k) {
-      write.indices[0] = Select(Eq(i.back(), k), steps[k].indices[0], write.indices[0]);
-      write.value = Select(Eq(i.back(), k), steps[k].value, write.value);
-    }
-    Indices reversed;
-    for (size_t k = 0; k < op.domain.size(); ++k) reversed.push_back(op.domain[k] - 1 - i[k]);
-    const auto backwards = [&](const Expr& e) { return Substitute(e, Axes(op.domain), reversed); };
-    return Write{{backwards(write.indices[0])}, backwards(write.value), backwards(op.guard)};
-  });
-  return {Reshape(Slice(end, 0, 0, size), shape), Reshape(Slice(end, 0, size, points), op.domain)};
-}
-
-// The body of `loop`, appended to the current graph for one value of its counter.
-Values RunTrip(const LoopOp& loop, const Expr& trip, const Values& arguments) {
-  if (loop.counter.Is(Op::kSymbol)) AddNode(SizeOp{loop.counter}, {ScalarOf(trip)}, {});
-  return Inline(loop.body, arguments);
-}
-
-// Each carried tensor as it is before each trip, stacked along a new first axis.
-Values Record(const LoopOp& loop, const Values& initial, const Values& fixed) {
-  const size_t count = initial.size();
-  Values tapes;
-  for (const Value x : initial) tapes.push_back(Full(Joined({loop.trips}, x.shape()), Const(x.dtype(), 0)));
-  const Values last = Loop(loop.trips, Chained(initial, tapes), [&](const Expr& trip, const Values& carried) {
-    Values next = RunTrip(loop, trip, Chained(Range(carried, 0, count), fixed));
-    for (size_t k = 0; k < count; ++k) {
-      next.push_back(Update(carried[count + k], carried[k].shape(), [&](const Indices& i) {
-        return Write{Joined({trip}, i), carried[k](i)};
-      }));
-    }
-    return next;
-  });
-  return Range(last, count, 2 * count);
 }
 
 // A refusal that names its node already.
@@ -217,7 +154,6 @@ class Backward {
       Expr share = Derivative(formula, load, seed);
       if (!share.defined()) continue;
       if (stored.defined()) share = Substitute(share, {formula}, {stored});
-      if (share.Contains(Op::kState)) Unsupported(kOverwritten);
       const Value x = load.tensor();
       Add(x, ScatterSum(x.shape(), domain, load.operands(), share));
     }
@@ -259,30 +195,41 @@ class Backward {
 
   void Through(const UpdateOp& op, const Node& node, const Values& adjoints) {
     const Value adjoint = adjoints[0];
-    if (std::ranges::any_of(Joined(op.indices, {op.guard}),
-                            [](const Expr& e) { return e.Contains(Op::kState); })) {
-      Unsupported("where it writes depends on what it has written");
-    }
-    const Expr old = State(adjoint.dtype(), op.indices);
-    const Expr one = Const(adjoint.dtype(), 1);
     const Exprs reads = Collect(op.value, Op::kState);
+    Exprs places = Joined(op.indices, {op.guard});
+    for (const Expr& read : reads) places = Joined(places, read.operands());
+    if (std::ranges::any_of(places, [](const Expr& e) { return e.Contains(Op::kState); })) {
+      Unsupported("its indices depend on what it has written");
+    }
+    // The record is dead where no derivative needs it.
+    const Indices i = Axes(op.domain);
+    Exprs recorded;
+    for (const Value tape : RecordReads(op, node.inputs[0], reads)) recorded.push_back(tape(i));
+    const Expr value = Substitute(op.value, reads, recorded);
+    const Expr one = Const(adjoint.dtype(), 1);
+    Exprs slopes;
+    for (const Expr& read : recorded) {
+      const Expr slope = Derivative(value, read, one);
+      slopes.push_back(slope.defined() ? slope : Const(adjoint.dtype(), 0));
+    }
+
     const auto is_index = [&](const Expr& axis) {
       return axis == 0 || std::ranges::count(op.indices, axis) > 0;
     };
     Expr seed = adjoint(op.indices);
-    if (reads == Exprs{old} && Derivative(op.value, old, one) == one) {
+    if (reads == Exprs{State(adjoint.dtype(), op.indices)} && slopes[0] == one) {
       Add(node.inputs[0], adjoint);  // It only adds.
-    } else if (reads.empty() && std::ranges::all_of(Axes(op.domain), is_index)) {
+    } else if (reads.empty() && std::ranges::all_of(i, is_index)) {
       // It writes no element twice.
       Add(node.inputs[0], Update(adjoint, op.domain, [&](const Indices&) {
             return Write{op.indices, 0, op.guard};
           }));
     } else {
-      const UndoneWrites undone = UndoWrites(op, adjoint);
+      const UndoneWrites undone = UndoWrites(op, reads, slopes, adjoint);
       Add(node.inputs[0], undone.initial);
-      seed = undone.written(Axes(op.domain));
+      seed = undone.written(i);
     }
-    ThroughLoads(op.value, op.domain, Select(op.guard, seed, 0));
+    ThroughLoads(value, op.domain, Select(op.guard, seed, 0));
   }
 
   // The branch that was taken runs again, followed by its backward pass.
@@ -299,19 +246,18 @@ class Backward {
   // first, each followed by its backward pass, and carries the adjoints of the carried and of the fixed
   // tensors.
   void Through(const LoopOp& op, const Node& node, const Values& adjoints) {
-    if (op.conditional) Unsupported("it is a loop that may end early");
     const size_t count = adjoints.size();
     const Values fixed = Range(node.inputs, count, node.inputs.size());
     const Values varying = Varying(fixed);
-    const Values tapes = Record(op, Range(node.inputs, 0, count), fixed);
+    const RecordedTrips trips = RecordTrips(op, node.inputs);
     Values initial;
     for (size_t k = 0; k < count; ++k)
       initial.push_back(adjoints[k].defined() ? adjoints[k] : ZerosLike(node.inputs[k]));
     for (const Value x : varying) initial.push_back(ZerosLike(x));
-    const Values last = Loop(op.trips, initial, [&](const Expr& step, const Values& carried) {
-      const Expr trip = op.trips - 1 - step;
+    const Values last = Loop(trips.count, initial, [&](const Expr& step, const Values& carried) {
+      const Expr trip = trips.count - 1 - step;
       Values before;
-      for (const Value tape : tapes) before.push_back(Pick(tape, 0, trip));
+      for (const Value tape : trips.tapes) before.push_back(Pick(tape, 0, trip));
       const Values after = RunTrip(op, trip, Chained(before, fixed));
       Values next = Backward(after, Range(carried, 0, count), Chained(before, varying)).Gradients();
       for (size_t k = count; k < next.size(); ++k) next[k] = carried[k] + next[k];

@@ -11,31 +11,16 @@
 #include "ir/verify.h"
 #include "ops/adjoint.h"
 #include "ops/algebra.h"
-#include "ops/operator.h"
+#include "tests/ops/onnx_testing.h"
 
 namespace onnxcc {
 namespace {
 
-using Attributes = std::map<std::string, Attribute, std::less<>>;
 using Function = std::function<Value(const Values&)>;
 
-Value Onnx(const std::string& type, const Values& inputs, Attributes attributes = {}) {
-  OnnxNode node;
-  node.type = type;
-  node.version = 27;
-  node.inputs.assign(inputs.begin(), inputs.end());
-  node.wanted = {true};
-  node.attributes = std::move(attributes);
-  const OriginScope origin({{type, "node"}});
-  const Operator* op = FindOperator(type, node.version);
-  if (op == nullptr) Unsupported(type);
-  return op->formula(node)[0].tensor;
+Value Vector(const Ints& values) {
+  return Constant(Tensor::FromInts(DType::kI64, {std::ssize(values)}, values));
 }
-
-Value Integers(const Ints& dims, const Ints& values) {
-  return Constant(Tensor::FromInts(DType::kI64, dims, values));
-}
-Value Vector(const Ints& values) { return Integers({std::ssize(values)}, values); }
 
 Tensor Noise(const Ints& dims, std::mt19937& random) {
   std::vector<double> values(ElementCount(dims));
@@ -152,6 +137,7 @@ TEST(GradientTest, OtherOperatorsMatchFiniteDifferences) {
       {"Gather", {{4, 2}}, {}, {{3, 0, 3, -2}}},
       {"Pad", {{2, 4}}, {{"mode", "reflect"}}, {{0, 2, 1, 3}}},
       {"CumSum", {{3, 4}}, {{"reverse", 1}}, {{1}}},
+      {"CumProd", {{2, 4}}, {}, {{1}}},
       {"TopK", {{2, 5}}, {}, {{2}}},
       {"SoftmaxCrossEntropyLoss", {{3, 4}}, {{"ignore_index", 1}}, {{3, 1, 0}}},
       {"GridSample", {{1, 1, 3, 4}, {1, 2, 2, 2}}, {{"mode", "cubic"}}},
@@ -182,9 +168,23 @@ TEST(GradientTest, EachScalarFunctionMatchesFiniteDifferences) {
   }
 }
 
-TEST(GradientTest, OnlyTheLastWriteOfAnElementCounts) {
-  ExpectFiniteDifferences({{4}, {3}}, [](const Values& x) {
-    return Onnx("ScatterElements", {x[0], Vector({2, 0, 2}), x[1]});
+TEST(GradientTest, ScattersMayWriteAnElementTwice) {
+  for (const char* reduction : {"none", "add", "mul", "max"}) {
+    SCOPED_TRACE(reduction);
+    ExpectFiniteDifferences({{4}, {3}}, [&](const Values& x) {
+      return Onnx("ScatterElements", {x[0], Vector({2, 0, 2}), x[1]}, {{"reduction", reduction}});
+    });
+  }
+}
+
+TEST(GradientTest, FollowsTheTripsTaken) {
+  ExpectFiniteDifferences({{3}, {6, 3}}, [](const Values& x) {
+    return While(6, {ScalarOf(Bool(true)), x[0]}, [&](const Expr& trip, const Values& carried) {
+      const Value next = Loop(2, {carried[1]}, [&](const Expr& inner, const Values& y) {
+        return Values{Map(y[0], Tanh) * Pick(x[1], 0, trip + inner) + x[0]};
+      })[0];
+      return Values{ScalarOf(trip < 2), next};
+    })[1];
   });
 }
 

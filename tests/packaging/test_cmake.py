@@ -12,6 +12,16 @@ from tests.product import ONNXCC, ROOT, Failed, run
 
 EXAMPLES = ROOT / "examples"
 CORTEX_M4 = f"--toolchain={EXAMPLES}/firmware/cortex-m4.cmake"
+QEMU = [
+    "qemu-system-arm",
+    "-machine",
+    "mps2-an386",
+    "-display",
+    "none",
+    "-nodefaults",
+    "-semihosting",
+    "-kernel",
+]
 DIGITS = ROOT / "models/digits_f32/model.onnx"
 
 
@@ -56,8 +66,14 @@ def test_firmware_example(installed: Path, tmp_path: Path, need: Callable[..., N
     image = (
         build(EXAMPLES / "firmware", tmp_path, CORTEX_M4, f"-DCMAKE_PREFIX_PATH={installed}") / "firmware.elf"
     )
-    qemu = ["qemu-system-arm", "-machine", "mps2-an386", "-display", "none", "-nodefaults", "-semihosting"]
-    assert "This is a 0" in run(*qemu, "-kernel", image)
+    assert "This is a 0" in run(*QEMU, image)
+
+
+def test_finetune_example(installed: Path, tmp_path: Path, need: Callable[..., None]) -> None:
+    need("arm-none-eabi-gcc", "qemu-system-arm")
+    folder = build(EXAMPLES / "finetune", tmp_path, CORTEX_M4, f"-DCMAKE_PREFIX_PATH={installed}")
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", run(*QEMU, folder / "finetune.elf"))]
+    assert losses[-1] < losses[0] / 4
 
 
 def test_library_example(installed: Path, tmp_path: Path) -> None:

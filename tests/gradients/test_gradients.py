@@ -1,0 +1,62 @@
+"""`--grad` and the Gradient operator, end to end. tests/ops/gradient_test.cc checks the mathematics."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+from onnx import numpy_helper
+
+from tests.product import ONNXCC, ROOT, Failed, run, verify
+
+HEADER = '<ir_version: 8, opset_import: ["": 17, "ai.onnx.preview.training": 1]>\n'
+FINETUNE = ROOT / "examples/finetune/model.onnx"
+
+
+def write(folder: Path, text: str, inputs: list[list[float]], outputs: list[list[float]]) -> Path:
+    onnx.save(onnx.parser.parse_model(HEADER + text), folder / "model.onnx")
+    data = folder / "test_data_set_0"
+    data.mkdir()
+    for kind, tensors in (("input", inputs), ("output", outputs)):
+        for k, values in enumerate(tensors):
+            onnx.save_tensor(numpy_helper.from_array(np.array(values, np.float32)), data / f"{kind}_{k}.pb")
+    return folder
+
+
+def test_backward_pass_agrees_with_the_evaluator() -> None:
+    variables = "image,conv1_weight,conv1_bias,conv2_weight,hidden,last"
+    shown = run(ONNXCC, "verify", FINETUNE, "--const", "label=2", "--grad", "loss", "--wrt", variables)
+    assert all(f"{name}_grad" in shown for name in variables.split(","))
+
+
+def test_scalar_initializer_is_a_variable(tmp_path: Path) -> None:
+    text = """g (float[1] x) => (float[1] dx, float[1] dp) <float[1] p = {2}> {
+        y = Pow(x, p)
+        dx, dp = ai.onnx.preview.training.Gradient<xs = ["x", "p"], y = "y">(x, p)
+    }"""
+    verify(write(tmp_path, text, [[3]], [[6], [9 * np.log(3)]]))
+
+
+def test_intermediate_variable_at_another_value(tmp_path: Path) -> None:
+    text = """g (float[1] x, float[1] other) => (float[1] dh) {
+        h = Identity(x)
+        square = Mul(h, h)
+        y = Mul(square, x)
+        dh = ai.onnx.preview.training.Gradient<xs = ["h"], zs = ["x"], y = "y">(other, x)
+    }"""
+    verify(write(tmp_path, text, [[3], [5]], [[30]]))
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--grad", "loss"], "status 2:\n.*go together"),
+        (["--grad", "loss", "--wrt", "nothing"], "status 2:\n.*no tensor 'nothing'"),
+        (["--grad", "scores", "--wrt", "last"], "status 4:\n.*'scores' must be a scalar"),
+        (["--grad", "loss", "--wrt", "label"], "status 4:\n.*floating-point"),
+    ],
+)
+def test_refusals(tmp_path: Path, options: list[str], complaint: str) -> None:
+    with pytest.raises(Failed, match=complaint):
+        run(ONNXCC, "compile", FINETUNE, "-o", tmp_path / "net", *options)
