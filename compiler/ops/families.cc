@@ -59,8 +59,8 @@ const Operators& AllOperators() {
 
 const Operator* FindOperator(std::string_view name, int version) {
   const Operator* found = nullptr;
-  for (const Operator& op : std::ranges::equal_range(AllOperators(), name, {}, &Operator::name)) {
-    if (op.since <= version) found = &op;
+  for (const Operator& op : AllOperators()) {
+    if (op.name == name && op.since <= version) found = &op;
   }
   return found;
 }
