@@ -76,6 +76,7 @@ Expr Inside(const ResizedAxis& a, const Expr& whole) {
 }
 
 Value Nearest(Value x, const Method& method, const ResizedAxis& a) {
+  constexpr double kHalf = 0.5 + 1e-6;  // A tie stays one though the scale was rounded.
   const Shape shape = With(x.shape(), a.axis, a.output);
   const bool floors = method.rounding == "floor" || method.rounding.empty();
   const bool centers =
@@ -88,8 +89,8 @@ Value Nearest(Value x, const Method& method, const ResizedAxis& a) {
   const Value sources = Compute({a.output}, [&](const Indices& i) {
     const Expr source = Source(method, a, i[0]);
     if (method.rounding.empty()) return Inside(a, Select(a.scale < 1, Ceil(source), Floor(source)));
-    if (method.rounding == "round_prefer_floor") return Inside(a, Ceil(source - 0.5));
-    if (method.rounding == "round_prefer_ceil") return Inside(a, Floor(source + 0.5));
+    if (method.rounding == "round_prefer_floor") return Inside(a, Ceil(source - kHalf));
+    if (method.rounding == "round_prefer_ceil") return Inside(a, Floor(source + kHalf));
     return Inside(a, floors ? Floor(source) : Ceil(source));
   });
   return Compute(shape, [&](const Indices& i) { return x(With(i, a.axis, sources(i[a.axis]))); });
