@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/algebra.h"
+#include "ops/numerals.h"
 #include "ops/strings.h"
 
 namespace onnxcc {
@@ -59,51 +60,14 @@ Value EqualStrings(Value a, Value b) {
              [](const Expr& x) { return Eq(x, 0); });
 }
 
-Datum FormatIntegers(Value x) {
-  constexpr int kMostDigits = 20;
-  Tensor tens(DType::kU64, {kMostDigits});
-  uint64_t power = 1;
-  for (int k = 0; k < kMostDigits; ++k, power *= 10) tens.Set(k, static_cast<Scalar>(power));
-  const Value powers = Constant(tens);
-  const Value magnitude =
-      Map(x, [](const Expr& n) { return Select(n < 0, -Cast(DType::kU64, n), Cast(DType::kU64, n)); });
-  const Value digits = Sum(x.shape(), {kMostDigits}, [&](const Indices& i, const Indices& r) {
-    return Cast(DType::kI32, powers(r) <= Max(magnitude(i), 1));
-  });
-  return StringsOf(Compute(Joined(x.shape(), {kMostDigits}), [&](const Indices& all) {
-    const Indices i = Part(all, 0, x.rank());
-    const Expr column = Cast(DType::kI32, all.back()) - Cast(DType::kI32, x(i) < 0);
-    const Expr digit = Cast(DType::kU8, magnitude(i) / powers(digits(i) - 1 - column) % 10) + '0';
-    return Select(column < 0, Const(DType::kU8, '-'), Select(column < digits(i), digit, 0));
-  }));
-}
-
-// Reads a sign and then digits, up to the first byte that is neither.
-Value ParseIntegers(Value bytes, DType type) {
-  const int rank = bytes.rank() - 1;
-  const Shape shape = Part(bytes.shape(), 0, rank);
-  const auto digit = [&](const Indices& i) { return bytes(i) - '0'; };
-  const Value ends = Reduce(Reducer::kMin, shape, {bytes.dim(-1)}, [&](const Indices& i, const Indices& r) {
-    const Indices at = Joined(i, r);
-    const Expr is_sign = Eq(r[0], 0) && (Eq(bytes(at), '-') || Eq(bytes(at), '+'));
-    return Cast(DType::kI32, Select(digit(at) <= 9 || is_sign, bytes.dim(-1), r[0]));
-  });
-  const Value magnitude = Update(Full(shape, Const(DType::kI64, 0)), bytes.shape(), [&](const Indices& at) {
-    const Indices i = Part(at, 0, rank);
-    return Write{i, State(DType::kI64, i) * 10 + Cast(DType::kI64, digit(at)),
-                 digit(at) <= 9 && Cast(DType::kI32, at.back()) < ends(i)};
-  });
-  return Compute(shape, [&](const Indices& i) {
-    return Cast(type, Select(Eq(bytes(Joined(i, {0})), '-'), -magnitude(i), magnitude(i)));
-  });
-}
-
 // An empty `to` stands for strings.
 Datum CastStrings(const OnnxNode& node, std::optional<DType> to) {
   for (const char* for_narrow_floats : {"saturate", "round_mode"}) node.HasAttribute(for_narrow_floats);
   if (!to && IsStrings(node.inputs[0])) return node.inputs[0];
   const DType numbers = to ? *to : node[0].dtype();
-  if (!IsInteger(numbers)) Unsupported("a cast between strings and ", numbers, " is not supported");
+  if (to && IsFloat(*to)) return ParseFloats(BytesOf(node.inputs[0]), *to);
+  if (!IsInteger(numbers))
+    Unsupported("a cast ", to ? "from strings to " : "to strings from ", numbers, " is not supported");
   return to ? Datum(ParseIntegers(BytesOf(node.inputs[0]), *to)) : FormatIntegers(node[0]);
 }
 

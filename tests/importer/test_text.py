@@ -103,6 +103,11 @@ def test_casts_of_integers() -> None:
     agree(model, {"x": np.array([0, 9, 10, -1, -4096, 2**63 - 1, -(2**63)])})
 
 
+def test_cast_to_floats() -> None:
+    texts = ["0", "-1.5", "+.25", "314.15926", "1e-5", "1E8", "-2.5e+3", "7.", "0e999", "INF", "-inf", "NaN"]
+    agree(parse("g (string[12] x) => (float[12] y) { y = Cast<to=1>(x) }"), {"x": strings(texts)})
+
+
 @pytest.mark.parametrize("mode", ["TF", "IDF", "TFIDF"])
 def test_tf_idf(mode: str) -> None:
     draw = Draw(7)
