@@ -4,7 +4,6 @@
 #include "ops/gradient.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -85,18 +84,19 @@ class Backward {
     for (size_t k = 0; k < results.size(); ++k) {
       if (seeds[k].defined()) Add(results[k], seeds[k]);
     }
-    for (const Node* node : nodes | std::views::reverse) Visit(*node);
+    for (size_t k = nodes.size(); k-- > 0;) Visit(*nodes[k]);
   }
 
   Values Gradients() const {
     Values gradients;
-    for (const Value x : variables_)
-      gradients.push_back(adjoints_.contains(x) ? adjoints_.at(x) : ZerosLike(x));
+    for (const Value x : variables_) gradients.push_back(AdjointOf(x));
     return gradients;
   }
 
  private:
   bool Varies(Value x) const { return IsFloat(x.dtype()) && varied_.contains(x); }
+
+  Value AdjointOf(Value x) const { return adjoints_.contains(x) ? adjoints_.at(x) : ZerosLike(x); }
 
   // Each value once, as a variable must be.
   Values Varying(const Values& values) const {
@@ -120,6 +120,26 @@ class Backward {
     if (!Varies(x)) return;
     const auto [entry, added] = adjoints_.try_emplace(x, share);
     if (!added) entry->second = entry->second + share;
+  }
+
+  // A load at a loop's counter reaches one slice, and only that slice of the adjoint changes.
+  void AddThroughLoad(const Expr& load, const Shape& domain, const Expr& share) {
+    const Value x = load.tensor();
+    Shape shape = x.shape();
+    Indices indices = load.operands();
+    Indices corner(x.rank(), 0);
+    for (int k = 0; k < x.rank(); ++k) {
+      if (indices[k].Contains(Op::kAxis) || !indices[k].Contains(Op::kSymbol)) continue;
+      std::swap(corner[k], indices[k]);
+      shape[k] = 1;
+    }
+    const Value slice = ScatterSum(shape, domain, indices, share);
+    if (indices == load.operands()) return Add(x, slice);
+    adjoints_[x] = Update(AdjointOf(x), shape, [&](Indices at) {
+      const Expr element = slice(at);
+      for (int k = 0; k < x.rank(); ++k) at[k] = at[k] + corner[k];
+      return Write{at, State(x.dtype(), at) + element};
+    });
   }
 
   void AddAll(const Values& values, const Values& shares) {
@@ -154,8 +174,7 @@ class Backward {
       Expr share = Derivative(formula, load, seed);
       if (!share.defined()) continue;
       if (stored.defined()) share = Substitute(share, {formula}, {stored});
-      const Value x = load.tensor();
-      Add(x, ScatterSum(x.shape(), domain, load.operands(), share));
+      AddThroughLoad(load, domain, share);
     }
   }
 
@@ -259,9 +278,8 @@ class Backward {
       Values before;
       for (const Value tape : trips.tapes) before.push_back(Pick(tape, 0, trip));
       const Values after = RunTrip(op, trip, Chained(before, fixed));
-      Values next = Backward(after, Range(carried, 0, count), Chained(before, varying)).Gradients();
-      for (size_t k = count; k < next.size(); ++k) next[k] = carried[k] + next[k];
-      return next;
+      // As results, the fixed tensors start from what the later trips gave them.
+      return Backward(Chained(after, varying), carried, Chained(before, varying)).Gradients();
     });
     AddAll(Chained(Range(node.inputs, 0, count), varying), last);
   }

@@ -20,7 +20,7 @@ Expr KnownSize(Value x, std::string_view what, int64_t least) {
 
 Value ExpectSignal(Value x) {
   ExpectMinRank(ExpectFloat(x), 2, "the signal");
-  const std::optional<int64_t> parts = x.dim(-1).AsInt();
+  const int64_t parts = x.dim(-1).AsInt().value_or(0);
   if (parts != 1 && parts != 2) Invalid("the last axis must be 1 or 2 long: ", ShapeText(x.shape()));
   return x;
 }
