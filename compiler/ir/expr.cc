@@ -13,7 +13,9 @@ namespace onnxcc {
 namespace {
 
 auto KeyOf(const ExprNode& n) {
-  return std::tie(n.op, n.dtype, n.payload, n.tensor.result, n.lanes, n.name, n.operands);
+  const Interval given = n.op == Op::kLocal ? n.range : Interval{};
+  return std::tuple_cat(std::tie(n.op, n.dtype, n.payload, n.tensor.result, n.lanes, n.name, n.operands),
+                        std::tuple(given.min, given.max));
 }
 
 struct NodeHash {

@@ -82,6 +82,8 @@ Interval ExactRange(const ExprNode& node) {
       return node.range;
     case Op::kAxis:
       return {0, std::max<int64_t>(of(0).max, 1) - 1};
+    case Op::kElement:
+      return of(0);
     case Op::kLoad:
       return LoadRange(node);
     case Op::kSelect:

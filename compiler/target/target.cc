@@ -97,6 +97,7 @@ const std::vector<Target>& AllTargets() {
        .feature_test = "defined(__ARM_ARCH_6M__)",
        .c_flags = "-mthumb -mcpu=cortex-m0",
        .units = {{1, 5, 2, 1}},
+       .integer_registers = 5,
        .alignment = 8,
        .microcontroller = true,
        .activation_type = DType::kU8},

@@ -39,9 +39,10 @@ struct Target {
   std::string_view c_flags;               // What the user passes to the C compiler beside -O2.
   std::vector<VectorUnit> units;          // Widest first; the last is scalar.
   std::vector<Dot> dots;
-  int latency = 1;           // Of a multiply-add.
-  bool superscalar = false;  // Loads and arithmetic overlap.
-  int64_t l1_bytes = 0;      // Zero without a data cache.
+  int integer_registers = 12;  // For the operands of scalar integer code.
+  int latency = 1;             // Of a multiply-add.
+  bool superscalar = false;    // Loads and arithmetic overlap.
+  int64_t l1_bytes = 0;        // Zero without a data cache.
   int64_t l2_bytes = 0;
   int alignment = 16;
   bool little_endian = true;  // Whether the output may assume it.

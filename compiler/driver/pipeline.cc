@@ -1,0 +1,89 @@
+#include "driver/pipeline.h"
+
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <ostream>
+
+#include "ir/text.h"
+#include "ir/verify.h"
+#include "passes/passes.h"
+#include "support/error.h"
+
+namespace onnxcc {
+namespace {
+
+struct Pass {
+  std::string name;
+  int level;  // The least optimisation level at which it runs.
+  std::function<Graph(const Graph&)> run;
+};
+
+std::vector<Pass> Pipeline(const Target& target) {
+  const Pass fold{"fold", 1, FoldConstants};
+  const Pass regions{"regions", 1, SimplifyRegions};
+  const Pass common{"common", 1, EliminateCommonNodes};
+  const Pass fuse{"fuse", 1, Fuse};
+  const Pass views{"views", 1, FindViews};
+  return {
+      fold,
+      regions,
+      fold,
+      common,
+      fuse,
+      fold,
+      {"quantize", 1, [&](const Graph& graph) { return LowerQuantization(graph, target.activation_type); }},
+      {"scales", 2, FoldScales},
+      {"channels", 2, RemoveDeadChannels},
+      {"layout", 2, ChooseLayouts},
+      views,
+      fuse,
+      fold,
+      {"schedule", 2, [&](const Graph& graph) { return Schedule(graph, target); }},
+      common,
+      views,
+  };
+}
+
+}  // namespace
+
+std::vector<std::string> PassNames() {
+  std::vector<std::string> names;
+  for (const Pass& pass : Pipeline(FindTarget("generic"))) {
+    if (!std::ranges::count(names, pass.name)) names.push_back(pass.name);
+  }
+  return names;
+}
+
+void Timed(std::string_view name, const CompileOptions& options, const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
+  if (options.time_passes && options.log)
+    *options.log << absl::StrFormat("%-10s %9.1f ms\n", std::string(name), elapsed.count());
+}
+
+Graph Optimize(Graph graph, const CompileOptions& options, const Target& target) {
+  for (const auto* names : {&options.disabled_passes, &options.print_after}) {
+    for (const std::string& name : *names) {
+      if (!std::ranges::count(PassNames(), name) && (names != &options.print_after || name != "import")) {
+        Fail(Fault::kUsage, "unknown pass '", name, "'; the passes are ", Join(PassNames()));
+      }
+    }
+  }
+  const auto finish = [&](const std::string& name) {
+    if (options.log && std::ranges::count(options.print_after, name))
+      *options.log << "# after " << name << "\n" << Print(graph);
+    if (options.verify_passes) Verify(graph);
+  };
+  finish("import");
+  for (const Pass& pass : Pipeline(target)) {
+    if (pass.level > options.level || std::ranges::count(options.disabled_passes, pass.name)) continue;
+    Timed(pass.name, options, [&] { graph = pass.run(graph); });
+    finish(pass.name);
+  }
+  return graph;
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,17 @@
+// The passes in order.
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "driver/compile.h"
+#include "target/target.h"
+
+namespace onnxcc {
+
+Graph Optimize(Graph graph, const CompileOptions& options, const Target& target);
+
+// Runs `work`, and logs how long it took if the options ask for that.
+void Timed(std::string_view name, const CompileOptions& options, const std::function<void()>& work);
+
+}  // namespace onnxcc

@@ -1,0 +1,325 @@
+#include "emit/expression.h"
+
+#include <absl/strings/str_format.h>
+
+#include <charconv>
+#include <cmath>
+
+#include "support/error.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr Interval kNarrowIndex{-kIndexLimit, kIndexLimit};
+
+bool IsWide(const Expr& index) { return !kNarrowIndex.Contains(index.range()); }
+
+template <typename T>
+std::string Shortest(T value) {
+  std::array<char, 32> digits{};
+  std::string text(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
+// The type whose runtime helpers can hold every value of `type`.
+std::string_view HelperType(DType type) {
+  if (type == DType::kU32 || type == DType::kU64) return "u64";
+  return Bits(type) == 64 ? "i64" : "i32";
+}
+
+}  // namespace
+
+std::string StorageType(DType type) {
+  if (type == DType::kF32 || type == DType::kF64) return type == DType::kF32 ? "float" : "double";
+  return Cat(IsSigned(type) && Bits(type) >= 8 ? "int" : "uint", std::max(Bits(type), 8), "_t");
+}
+
+std::string VariableType(const Expr& e) {
+  if (e.lanes() > 1) return Cat(e.dtype(), "x", e.lanes());
+  if (e.dtype() == DType::kIndex) return IsWide(e) ? "int64_t" : "index_t";
+  return Bits(e.dtype()) < 8 || e.dtype() == DType::kBool ? "int" : StorageType(e.dtype());
+}
+
+std::string Literal(DType type, Scalar value) {
+  if (type == DType::kF32) {
+    const auto x = static_cast<float>(ToDouble(value, type));
+    return std::isnormal(x) || x == 0 ? Shortest(x) + "f" : absl::StrFormat("f32_from_bits(0x%08Xu)", value);
+  }
+  if (type == DType::kF64) {
+    const double x = ToDouble(value, type);
+    return std::isnormal(x) || x == 0
+               ? Shortest(x)
+               : absl::StrFormat("f64_from_bits(UINT64_C(0x%X))", static_cast<uint64_t>(value));
+  }
+  if (type == DType::kU64) return Cat("UINT64_C(", static_cast<uint64_t>(value), ")");
+  if (value == INT64_MIN) return "INT64_MIN";
+  if (type == DType::kI64 || (type == DType::kIndex && !kNarrowIndex.Contains({value, value}))) {
+    return Cat(value < 0 ? "-" : "", "INT64_C(", std::abs(value), ")");
+  }
+  return value == INT32_MIN ? "INT32_MIN" : Cat(value, type == DType::kU32 ? "u" : "");
+}
+
+std::string ExpressionWriter::Operand(const Expr& e, Level least) const {
+  const Text written = Write(e);
+  return written.level < least ? Cat("(", written.text, ")") : written.text;
+}
+
+ExpressionWriter::Text ExpressionWriter::Call(const std::string& function, const Exprs& arguments) const {
+  return {Cat(function, "(", Join(arguments, ", ", std::cref(*this)), ")"), kPrimary};
+}
+
+// Compilers warn of mixed bitwise, logical or comparison operators, so only arithmetic chains go bare.
+ExpressionWriter::Text ExpressionWriter::Infix(const Expr& a, std::string_view op, const Expr& b,
+                                               Level level) const {
+  const auto tighter = static_cast<Level>(level == kBitwise      ? kPrefix
+                                          : level == kComparison ? kSum
+                                                                 : level + 1);
+  const bool chains = level >= kSum || (op == "&&" && a.Is(Op::kAnd));
+  return {Cat(Operand(a, chains ? level : tighter), " ", op, " ", Operand(b, tighter)), level};
+}
+
+ExpressionWriter::Text ExpressionWriter::Converted(const std::string& type, const Text& value) {
+  return {value.level < kPrefix ? Cat("(", type, ")(", value.text, ")") : Cat("(", type, ")", value.text),
+          kPrefix};
+}
+
+ExpressionWriter::Text ExpressionWriter::Write(const Expr& e) const {
+  if (const auto found = names_.find(e); found != names_.end()) return {found->second, kPrimary};
+  switch (e.op()) {
+    case Op::kConst: {
+      std::string text = Literal(e.dtype(), e.payload());
+      const Level level = text[0] == '-' ? kPrefix : kPrimary;
+      return {std::move(text), level};
+    }
+    case Op::kLocal:
+      return {e.name(), kPrimary};
+    case Op::kElement:
+    case Op::kAddress:
+      return Memory(e);
+    case Op::kRuntime:
+      return Call(e.name(), e.operands());
+    case Op::kSelect:
+    case Op::kGuarded:
+      return {Cat(Operand(e.operand(0), kLogical), " ? ", Operand(e.operand(1), kLogical), " : ",
+                  Operand(e.operand(2), kLogical)),
+              kChoice};
+    case Op::kCast:
+      return Conversion(e);
+    case Op::kBitcast:
+      return Reinterpretation(e);
+    case Op::kQuantize: {
+      const DType wide = Bits(e.dtype()) < 32 ? DType::kF32 : DType::kF64;
+      return Write(
+          Cast(e.dtype(), Cast(wide, Round(e.operand(0) / e.operand(1))) + Cast(wide, e.operand(2))));
+    }
+    case Op::kDequantize: {
+      const DType wide =
+          Bits(e.operand(0).dtype()) < 32 || e.operand(2).AsInt() == 0 ? DType::kI32 : DType::kI64;
+      return Write(Cast(DType::kF32, Cast(wide, e.operand(0)) - Cast(wide, e.operand(2))) * e.operand(1));
+    }
+    default:
+      break;
+  }
+  ONNXCC_CHECK(e.op() >= Op::kAdd, e, " has no name");
+  if (e.dtype() == DType::kBool) return Boolean(e);
+  if (e.dtype() == DType::kIndex) return Index(e);
+  return IsFloat(e.dtype()) ? Float(e) : Integer(e);
+}
+
+ExpressionWriter::Text ExpressionWriter::Memory(const Expr& e) const {
+  const std::string pointer = (*this)(e.operand(0));
+  const Expr& offset = e.operand(1);
+  if (e.Is(Op::kAddress))
+    return {offset == 0 ? pointer : Cat("&", pointer, "[", (*this)(offset), "]"), kPrefix};
+  if (const int bits = Bits(e.dtype()); bits < 8) {
+    const Text code = Call("load_bits", {e.operand(0), offset, bits});
+    return IsSigned(e.dtype()) ? Text{Cat("sign_extend(", code.text, ", ", bits, ")"), kPrimary} : code;
+  }
+  const std::string element = Cat(pointer, "[", (*this)(offset), "]");
+  return e.dtype() == DType::kBool ? Text{element + " != 0", kComparison} : Text{element, kPrimary};
+}
+
+std::string ExpressionWriter::Assignment(const Expr& target, const Expr& value) const {
+  if (!target.Is(Op::kElement)) return Cat((*this)(target), " = ", (*this)(value));
+  if (Bits(target.dtype()) < 8)
+    return Call("store_bits", {target.operand(0), target.operand(1), Bits(target.dtype()), value}).text;
+  return Cat((*this)(target.operand(0)), "[", (*this)(target.operand(1)), "] = ", (*this)(value));
+}
+
+// Positions are as wide as a pointer. Those that data could push past 32 bits are computed in 64.
+ExpressionWriter::Text ExpressionWriter::Index(const Expr& e) const {
+  const Expr& a = e.operand(0);
+  const Expr& b = e.operands().back();
+  const bool wide = IsWide(e) || IsWide(a) || IsWide(b);
+  if (e.op() > Op::kMax)
+    return Converted(VariableType(e), Write(WithOperands(e, {Cast(DType::kI64, a), Cast(DType::kI64, b)})));
+  if (e.Is(Op::kMin) || e.Is(Op::kMax)) return Call(Cat(wide ? "i64_" : "index_", Name(e.op())), {a, b});
+  if (e.Is(Op::kDiv) || e.Is(Op::kMod)) {
+    if (a.range().min >= 0 && b.range().min > 0) return Infix(a, e.Is(Op::kDiv) ? "/" : "%", b, kProduct);
+    return Call(Cat(wide ? "wide_index_" : "index_", Name(e.op())), {a, b});
+  }
+  if (e.range() == Interval{}) return Call(Cat("i64_", Name(e.op())), {a, b});
+  const Level level = e.Is(Op::kAdd) ? kSum : kProduct;
+  if (wide)
+    return {Cat(Converted("int64_t", Write(a)).text, level == kSum ? " + " : " * ", Operand(b, kPrefix)),
+            level};
+  const bool negative = (b.Is(Op::kMul) ? b.operand(1) : b).AsInt().value_or(0) < 0;
+  if (e.Is(Op::kAdd) && negative) return Infix(a, "-", -b, kSum);
+  if (e.Is(Op::kMul) && b == -1) return {"-" + Operand(a, kPrimary), kPrefix};
+  return Infix(a, level == kSum ? "+" : "*", b, level);
+}
+
+ExpressionWriter::Text ExpressionWriter::Integer(const Expr& e) const {
+  const DType type = e.dtype();
+  const Expr& a = e.operand(0);
+  const Expr& b = e.operands().back();
+  const auto fitted = [&](const Text& value) {
+    return Bits(type) < 32 || type == DType::kU32 ? Converted(StorageType(type), value) : value;
+  };
+  const auto helper = [&](Op op, const Exprs& arguments) {
+    return fitted(Call(Cat(HelperType(type), "_", Name(op)), arguments));
+  };
+  // Unsigned arithmetic wraps by itself.
+  const bool safe = e.range() != RangeOf(type) || HelperType(type) == "u64";
+  const bool counts = Interval{0, Bits(type) - 1}.Contains(b.range());
+  switch (e.op()) {
+    case Op::kAdd:
+      if (a.Is(Op::kMulHigh)) return Call("i32_mul_high_add", {a.operand(0), a.operand(1), b});
+      return safe ? Infix(a, "+", b, kSum) : helper(e.op(), {a, b});
+    case Op::kSub:
+      return safe ? Infix(a, "-", b, kSum) : helper(e.op(), {a, b});
+    case Op::kMul:
+      return safe ? Infix(a, "*", b, kProduct) : helper(e.op(), {a, b});
+    case Op::kDiv:
+    case Op::kMod:
+      return b.range().min > 0 ? Infix(a, e.Is(Op::kDiv) ? "/" : "%", b, kProduct) : helper(e.op(), {a, b});
+    case Op::kNeg:
+      return Write(ConstBits(type, 0) - a);
+    case Op::kAbs:
+      return IsSigned(type) ? helper(e.op(), {a}) : Write(a);
+    case Op::kNot:
+      return fitted({"~" + Operand(a, kPrimary), kPrefix});
+    case Op::kAnd:
+      return Infix(a, "&", b, kBitwise);
+    case Op::kOr:
+      return Infix(a, "|", b, kBitwise);
+    case Op::kXor:
+      return Infix(a, "^", b, kBitwise);
+    case Op::kShiftRight:
+      return counts ? Infix(a, ">>", b, kBitwise) : helper(e.op(), {a, b});
+    case Op::kShiftLeft:
+      if (!counts) return Converted(StorageType(type), Call("u64_shift_left", {a, b}));
+      return Converted(StorageType(type),
+                       {Cat(Converted(Bits(type) == 64 ? "uint64_t" : "uint32_t", Write(a)).text, " << ",
+                            Operand(b, kPrefix)),
+                        kBitwise});
+    case Op::kMin:
+      for (DType byte : {DType::kI8, DType::kU8}) {
+        const bool clamps = type == DType::kI32 && b.Is(Op::kMax) && a.AsInt() == RangeOf(byte).max &&
+                            b.operand(0).AsInt() == RangeOf(byte).min;
+        if (clamps) return Call(Cat("saturate_", byte), {b.operand(1)});
+      }
+      [[fallthrough]];
+    default:
+      return helper(e.op(), {a, b});
+  }
+}
+
+ExpressionWriter::Text ExpressionWriter::Float(const Expr& e) const {
+  const bool single = e.dtype() == DType::kF32;
+  const Expr& a = e.operand(0);
+  const auto library = [&](std::string_view name) {
+    return Call(Cat(name, single ? "f" : ""), e.operands());
+  };
+  const auto own = [&] { return Call(Cat(e.dtype(), "_", Name(e.op())), e.operands()); };
+  switch (e.op()) {
+    case Op::kAdd:
+      return Infix(a, "+", e.operand(1), kSum);
+    case Op::kSub:
+      return Infix(a, "-", e.operand(1), kSum);
+    case Op::kMul:
+      return Infix(a, "*", e.operand(1), kProduct);
+    case Op::kDiv:
+      return Infix(a, "/", e.operand(1), kProduct);
+    case Op::kNeg:
+      return {"-" + Operand(a, kPrimary), kPrefix};
+    case Op::kMin:
+    case Op::kMax:
+      return own();
+    case Op::kMod:
+      return library("fmod");
+    case Op::kAbs:
+      return library("fabs");
+    case Op::kRound:
+      return single ? own() : library("nearbyint");
+    case Op::kExp:
+    case Op::kTanh:
+    case Op::kErf:
+      return single ? own() : library(Name(e.op()));
+    default:
+      return library(Name(e.op()));
+  }
+}
+
+ExpressionWriter::Text ExpressionWriter::Boolean(const Expr& e) const {
+  const Expr& a = e.operand(0);
+  const Expr& b = e.operands().back();
+  if (e.Is(Op::kNot)) return {"!" + Operand(a, kPrimary), kPrefix};
+  if (e.Is(Op::kAnd) || e.Is(Op::kOr)) return Infix(a, e.Is(Op::kAnd) ? "&&" : "||", b, kLogical);
+  const std::string_view op = e.Is(Op::kEq) ? "==" : e.Is(Op::kLt) ? "<" : e.Is(Op::kLe) ? "<=" : "!=";
+  // Compilers warn of a negation that is compared, and of a test that the type alone decides.
+  if (a.dtype() == DType::kBool)
+    return {Cat(Converted("int", Write(a)).text, " ", op, " ", Converted("int", Write(b)).text), kComparison};
+  if (a.dtype() == DType::kU64 && (e.Is(Op::kLt) ? b : a).AsInt() == 0 && !e.Is(Op::kEq)) {
+    return {Cat("u64_min(", (*this)(a), ", ", (*this)(b), ") ", e.Is(Op::kLt) ? "!=" : "==", " 0"),
+            kComparison};
+  }
+  return Infix(a, op, b, kComparison);
+}
+
+ExpressionWriter::Text ExpressionWriter::Conversion(const Expr& e) const {
+  const Expr& a = e.operand(0);
+  const DType from = a.dtype();
+  const DType to = e.dtype();
+  if (IsFloat(from) && Bits(from) < 32) {
+    const Expr decoded = Runtime(Cat(from, "_decode"), DType::kF32, 1, {a});
+    return Write(Cast(to, decoded));
+  }
+  if (to == DType::kBool) return {Cat(Operand(a, kSum), " != 0"), kComparison};
+  if (IsFloat(to))
+    return Converted(StorageType(to),
+                     Bits(to) < 32 ? Call(Cat(to, "_encode"), {Cast(DType::kF64, a)}) : Write(a));
+  const Interval range = to == DType::kIndex ? kNarrowIndex : RangeOf(to);
+  const std::string type = VariableType(e);
+  if (IsFloat(from)) {
+    if (to == DType::kU64) return Call("u64_from_f64", {a});
+    const DType bound =
+        from == DType::kF32 && RangeOf(DType::kI32).Contains(range) ? DType::kI32 : DType::kI64;
+    return Converted(type, Call(bound == DType::kI32 ? "i32_from_f32" : "i64_from_f64",
+                                {a, ConstBits(bound, range.min), ConstBits(bound, range.max)}));
+  }
+  if (range.Contains(a.range()) || (to != DType::kIndex && Bits(to) >= 8)) return Converted(type, Write(a));
+  if (to == DType::kIndex) {
+    if (from == DType::kU64) return Converted(type, Call("u64_min", {a, kIndexLimit}));
+    return Converted(
+        type, {Cat("i64_min(", kIndexLimit, ", i64_max(", -kIndexLimit, ", ", (*this)(a), "))"), kPrimary});
+  }
+  const std::string low = Cat("(int)(", Operand(a, kPrefix), " & ", (1 << Bits(to)) - 1, ")");
+  return {IsSigned(to) ? Cat("sign_extend(", low, ", ", Bits(to), ")") : low, kPrefix};
+}
+
+// Narrow floats are held as their encoding already.
+ExpressionWriter::Text ExpressionWriter::Reinterpretation(const Expr& e) const {
+  const auto native = [](DType type) { return type == DType::kF32 || type == DType::kF64; };
+  const Expr& a = e.operand(0);
+  const DType to = e.dtype();
+  const Text bits = native(a.dtype()) ? Call(Cat(a.dtype(), "_to_bits"), {a}) : Write(a);
+  if (native(to))
+    return {Cat(to, "_from_bits(", Converted(Cat("uint", Bits(to), "_t"), bits).text, ")"), kPrimary};
+  if (to == DType::kBool) return {Cat("(", bits.text, ") & 1"), kBitwise};
+  if (Bits(to) >= 8) return Converted(StorageType(to), bits);
+  if (IsSigned(to)) return {Cat("sign_extend(", bits.text, ", ", Bits(to), ")"), kPrimary};
+  return {Cat("(", bits.text, ") & ", (1 << Bits(to)) - 1), kBitwise};
+}
+
+}  // namespace onnxcc

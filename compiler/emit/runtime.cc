@@ -1,0 +1,161 @@
+#include "emit/runtime.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "support/runtime_files.h"
+#include "support/text.h"
+
+namespace onnxcc {
+namespace {
+
+using Strings = std::vector<std::string>;
+
+bool IsWordCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
+
+// The distinct words outside comments, in order.
+Strings Words(std::string_view code) {
+  Strings words;
+  std::set<std::string_view> seen;
+  for (size_t at = 0; at < code.size();) {
+    size_t end = at;
+    while (end < code.size() && IsWordCharacter(code[end])) ++end;
+    if (end > at && seen.insert(code.substr(at, end - at)).second)
+      words.emplace_back(code.substr(at, end - at));
+    at = code.substr(at, 2) == "/*" ? code.find("*/", at) + 2 : std::max(end, at + 1);
+  }
+  return words;
+}
+
+// The names that a paragraph defines: a macro, the constants of an enum, a type or a function.
+Strings DefinedNames(std::string_view paragraph) {
+  if (paragraph.starts_with("/*")) paragraph.remove_prefix(paragraph.find("*/") + 3);
+  if (const size_t at = paragraph.find("#define "); at != std::string_view::npos)
+    return {Words(paragraph.substr(at))[1]};
+  if (paragraph.starts_with("enum")) {
+    Strings names = Words(paragraph);
+    std::erase_if(names, [](const std::string& name) { return !absl::ascii_isupper(name[0]); });
+    return names;
+  }
+  const bool type = paragraph.find("typedef") != std::string_view::npos;
+  const std::string_view head = paragraph.substr(0, type ? paragraph.rfind(';') : paragraph.find('('));
+  return {std::string(head.substr(head.find_last_of(" *") + 1))};
+}
+
+// Definitions by name, from several headers of which the first to define a name wins.
+class Library {
+ public:
+  explicit Library(std::vector<std::string_view> headers) {
+    headers.insert(headers.end(), {"portable.h", "vector.h", "scalar.h", "minifloat.h"});
+    for (std::string_view header : headers) {
+      const Strings paragraphs = absl::StrSplit(std::string(RuntimeFile(header)), "\n\n");
+      for (size_t k = 1; k < paragraphs.size(); ++k) {
+        const std::string text(absl::StripTrailingAsciiWhitespace(paragraphs[k]));
+        for (const std::string& name : DefinedNames(text))
+          definitions_.emplace(name, Definition{text, header});
+      }
+    }
+  }
+
+  // The paragraphs that `code` needs, each after those that it needs itself.
+  Strings Closure(std::string_view code) {
+    for (const std::string& word : Words(code)) {
+      if (!visited_.insert(word).second) continue;
+      const std::string text = Find(word);
+      if (text.empty() || !included_.insert(text).second) continue;
+      Closure(text);
+      order_.push_back(text);
+    }
+    return order_;
+  }
+
+ private:
+  struct Definition {
+    std::string text;
+    std::string_view header;
+  };
+
+  // f32x8_add is defined by that name, or by f32xN_add with 8 for N.
+  std::string Find(const std::string& name) const {
+    if (definitions_.contains(name)) return definitions_.lower_bound(name)->second.text;
+    const size_t x = name.find('x');
+    if (x == std::string::npos) return "";
+    const std::string lanes = name.substr(x + 1, name.find_first_not_of("0123456789", x + 1) - x - 1);
+    if (lanes.empty()) return "";
+    // A portable function cannot take an instruction set's own vectors.
+    const std::string pattern = std::string(name).replace(x + 1, lanes.size(), "N");
+    const bool native = definitions_.contains("f32x" + lanes);
+    const auto [first, last] = definitions_.equal_range(pattern);
+    const auto found = std::find_if(
+        first, last, [&](const auto& entry) { return !native || entry.second.header != "portable.h"; });
+    if (found == last) return "";
+    return absl::StrReplaceAll(found->second.text, {{"xN", "x" + lanes},
+                                                    {"[N]", Cat("[", lanes, "]")},
+                                                    {" N,", Cat(" ", lanes, ",")},
+                                                    {" N;", Cat(" ", lanes, ";")}});
+  }
+
+  std::multimap<std::string, Definition> definitions_;
+  std::set<std::string> visited_;
+  std::set<std::string> included_;
+  Strings order_;
+};
+
+// The lines of the first paragraph of a header that include others.
+std::string Includes(const Target& target) {
+  std::string includes;
+  for (std::string_view header : target.headers) {
+    const std::string_view text = RuntimeFile(header).substr(0, RuntimeFile(header).find("\n\n") + 1);
+    includes += text.substr(std::min(text.find("#include"), text.size()));
+  }
+  return includes;
+}
+
+bool NeedsMath(const Strings& words) {
+  static const std::set<std::string_view> functions = {
+      "acos", "acosh", "asin", "asinh", "atan",  "atanh",     "ceil", "cos", "cosh", "erf",  "exp", "expm1",
+      "fabs", "floor", "fmod", "log",   "log1p", "nearbyint", "pow",  "sin", "sinh", "sqrt", "tan", "tanh"};
+  return std::ranges::any_of(words, [](std::string_view word) {
+    return functions.contains(word) ||
+           (word.ends_with('f') && functions.contains(word.substr(0, word.size() - 1)));
+  });
+}
+
+}  // namespace
+
+std::string RuntimeFor(std::string_view code, const Target& target) {
+  Strings tuned = Library(target.headers).Closure(code);
+  Strings plain = Library({}).Closure(code);
+  // What both sides have goes first, unless it builds on something that differs.
+  Strings shared;
+  std::set<std::string> differing;
+  for (const std::string& text : tuned) {
+    const auto differs = [&](const std::string& word) { return differing.contains(word); };
+    if (std::ranges::count(plain, text) && std::ranges::none_of(Words(text), differs)) {
+      shared.push_back(text);
+    } else {
+      for (const std::string& name : DefinedNames(text)) differing.insert(name);
+    }
+  }
+  for (Strings* side : {&tuned, &plain})
+    std::erase_if(*side, [&](const std::string& text) { return std::ranges::count(shared, text); });
+
+  std::string out = Cat(Join(shared, "\n\n"), "\n");
+  if (!tuned.empty()) {
+    const bool vectors = std::ranges::any_of(
+        tuned, [](const std::string& text) { return absl::StrContains(text, "typedef"); });
+    out +=
+        Cat("\n#if ", target.feature_test, "\n", vectors ? Includes(target) : "", "\n", Join(tuned, "\n\n"),
+            "\n\n#else /* The same for any C compiler. */\n\n", Join(plain, "\n\n"), "\n\n#endif\n");
+  }
+  return Cat(NeedsMath(Words(Cat(code, out))) ? "#include <math.h>\n" : "",
+             "#include <stddef.h>\n#include <string.h>\n\n", out);
+}
+
+}  // namespace onnxcc

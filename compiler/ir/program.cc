@@ -1,0 +1,59 @@
+#include "ir/program.h"
+
+#include "ir/expr_node.h"
+
+namespace onnxcc {
+
+Expr Local(const std::string& name, DType type, int lanes, Interval range) {
+  return Intern({.op = Op::kLocal, .dtype = type, .name = name, .lanes = lanes, .range = range});
+}
+
+Expr Pointer(const std::string& name, DType type, int64_t readable, Interval range) {
+  return Intern(
+      {.op = Op::kLocal, .dtype = type, .payload = readable, .name = name, .lanes = 0, .range = range});
+}
+
+Expr Element(const Expr& pointer, const Expr& offset) {
+  return Intern(Op::kElement, pointer.dtype(), {pointer, offset});
+}
+
+Expr Address(const Expr& pointer, const Expr& offset) {
+  return Intern({.op = Op::kAddress, .dtype = pointer.dtype(), .operands = {pointer, offset}, .lanes = 0});
+}
+
+Expr Guarded(const Expr& condition, const Expr& a, const Expr& b) {
+  if (condition.AsInt()) return Proven(condition) ? a : b;
+  return Intern({.op = Op::kGuarded, .dtype = a.dtype(), .operands = {condition, a, b}, .lanes = a.lanes()});
+}
+
+Expr Runtime(const std::string& function, DType type, int lanes, const Exprs& arguments) {
+  return Intern({.op = Op::kRuntime, .dtype = type, .operands = arguments, .name = function, .lanes = lanes});
+}
+
+Statements For(const Expr& axis, Statements body) {
+  if (axis.Is(Op::kConst) || body.empty()) return body;
+  if (axis.operand(0).range().max <= 0) return {};
+  Statements loop;
+  loop.push_back({Statement::kFor, {axis, axis.operand(0)}, std::move(body)});
+  return loop;
+}
+
+Statements When(const Expr& condition, Statements body, Statements otherwise) {
+  if (condition.AsInt()) return Proven(condition) ? std::move(body) : std::move(otherwise);
+  Statements branch;
+  if (!body.empty() || !otherwise.empty())
+    branch.push_back({Statement::kIf, {condition}, std::move(body), std::move(otherwise)});
+  return branch;
+}
+
+void Append(Statements& to, Statements more) { std::ranges::move(more, std::back_inserter(to)); }
+
+void ForEachStatement(const Statements& statements, const std::function<void(const Statement&)>& visit) {
+  for (const Statement& statement : statements) {
+    visit(statement);
+    ForEachStatement(statement.body, visit);
+    ForEachStatement(statement.otherwise, visit);
+  }
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,100 @@
+// The last form before C: loops, stores and calls over buffers.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace onnxcc {
+
+// A variable. With several lanes its type is one of the runtime's vectors, such as f32x8.
+Expr Local(const std::string& name, DType type, int lanes = 1, Interval range = {});
+// A pointer to `readable` elements whose values lie in `range`. It has no lanes.
+Expr Pointer(const std::string& name, DType type, int64_t readable = 0, Interval range = {});
+inline bool IsPointer(const Expr& e) { return e.Is(Op::kLocal) && e.lanes() == 0; }
+Expr Element(const Expr& pointer, const Expr& offset);
+Expr Address(const Expr& pointer, const Expr& offset);
+Expr Guarded(const Expr& condition, const Expr& a, const Expr& b);
+Expr Runtime(const std::string& function, DType type, int lanes, const Exprs& arguments);
+
+struct Statement;
+using Statements = std::vector<Statement>;
+
+struct Statement {
+  enum Kind : uint8_t {
+    kDeclare,  // (variable, value); the variable may be assigned later.
+    kDefine,   // (variable or symbol, value), for good.
+    kArray,    // (pointer): room on the stack for what it can read.
+    kAssign,   // (variable or element, value)
+    kDo,       // (runtime call)
+    kFor,      // (axis or counter, end[, condition]) body
+    kIf,       // (condition) body, otherwise
+    kRun,      // (arguments...) of the kernel of Program::steps[number]
+    kCall,     // (runtime call) of the application's function, which may fail.
+    kFail,     // Returns the RunError `number`.
+  };
+
+  Kind kind;
+  Exprs operands;
+  Statements body;
+  Statements otherwise;
+  int number = 0;
+
+  bool operator==(const Statement&) const = default;
+};
+
+// These leave out what cannot run or repeat.
+Statements For(const Expr& axis, Statements body);
+Statements When(const Expr& condition, Statements body, Statements otherwise = {});
+void Append(Statements& to, Statements more);
+// Visits nested statements too, each before its bodies.
+void ForEachStatement(const Statements& statements, const std::function<void(const Statement&)>& visit);
+
+struct Kernel {
+  Exprs parameters;  // Pointers, then run-time sizes.
+  Exprs written;     // The pointers that are not const.
+  Statements body;
+  bool operator==(const Kernel&) const = default;
+};
+
+// One call of a kernel, with what comments and reports say about it.
+struct Step {
+  int kernel;
+  Origins origins;
+  std::string shapes;
+  std::string schedule;
+  int64_t macs = 0;
+};
+
+struct Buffer {
+  enum Place : uint8_t { kArena, kCaller, kWeights };
+
+  Place place;
+  Expr pointer;
+  std::string name;  // Any text.
+  int64_t bytes = 0;
+  Tensor contents;  // Of weights.
+
+  // In the arena. Times count the statements of Program::body that touch memory.
+  int64_t offset = 0;
+  int first_step = 0;
+  int last_step = 0;
+  // It may reuse the buffer `over` in the step that ends that one, if it starts `lead` bytes lower.
+  int over = -1;
+  int64_t lead = 0;
+};
+
+struct Program {
+  std::vector<Buffer> buffers;
+  std::vector<int> inputs;  // The buffers of the model's ports.
+  std::vector<int> outputs;
+  std::vector<Kernel> kernels;
+  std::vector<Step> steps;
+  Statements body;
+  int64_t arena_bytes = 0;
+  int64_t arena_lower_bound = 0;
+};
+
+}  // namespace onnxcc

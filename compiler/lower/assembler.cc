@@ -1,0 +1,107 @@
+#include "lower/assembler.h"
+
+#include <algorithm>
+
+#include "passes/formula.h"
+#include "passes/tiling.h"
+#include "support/text.h"
+
+namespace onnxcc {
+namespace {
+
+std::string NameOf(Value value) {
+  const Origins& origins = value.node->origins;
+  if (origins.empty()) return "tensor";
+  return origins.back().name.empty() ? origins.back().type : origins.back().name;
+}
+
+std::string ShapesOf(const Node& node) {
+  const auto show = [](Value value) { return Cat(value.dtype(), ShapeText(value.shape())); };
+  Values data = node.inputs;
+  std::erase_if(data, ConstantOf);
+  return Cat(Join(data, ", ", show), data.empty() ? "" : " -> ", show(node.value()));
+}
+
+}  // namespace
+
+bool IsDense(const View& view, const Shape& shape) {
+  const Exprs dense = Strides(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != 1 && view.strides[axis] != dense[axis]) return false;
+  }
+  return true;
+}
+
+int Assembler::AddBuffer(Buffer::Place place, DType type, int64_t bytes, std::string name) {
+  const int number = static_cast<int>(program_.buffers.size());
+  program_.buffers.push_back({place, Pointer(Cat("buffer", number), type), std::move(name), bytes});
+  return number;
+}
+
+View Assembler::Allocate(Value value, Buffer::Place place) {
+  return {AddBuffer(place, value.dtype(), CapacityBytes(value), NameOf(value)), 0, Strides(value.shape())};
+}
+
+View Assembler::Weights(Value constant) {
+  const Tensor& tensor = *ConstantOf(constant);
+  const auto [found, added] = weights_.try_emplace({tensor.dtype(), tensor.bytes()});
+  if (added) {
+    found->second = Allocate(constant, Buffer::kWeights).buffer;
+    program_.buffers.back().contents = tensor;
+  }
+  return {found->second, 0, Strides(constant.shape())};
+}
+
+Expr Assembler::Scratch(DType type, int64_t elements) {
+  return AddressOf({AddBuffer(Buffer::kArena, type, ByteSize(type, elements), "scratch")});
+}
+
+Expr Assembler::AddressOf(const View& view) const {
+  const Expr& pointer = program_.buffers[view.buffer].pointer;
+  return Address(pointer, Bits(pointer.dtype()) < 8 ? 0 : view.offset);
+}
+Expr Assembler::ScalarAt(const View& view) const {
+  return Element(program_.buffers[view.buffer].pointer, view.offset);
+}
+
+Statements Assembler::Run(const Node& node, const std::vector<View>& inputs, const View& out) {
+  if (CapacityBytes(node.value()) == 0) return {};
+  LoweredKernel lowered = LowerKernel(node, inputs, out, target_);
+  if (lowered.kernel.body.empty()) return {};
+  Exprs arguments = lowered.kernel.parameters;
+  for (size_t k = 0; k < lowered.pointers.size(); ++k) {
+    const int role = lowered.pointers[k];
+    arguments[k] = role == LoweredKernel::kScratch
+                       ? Scratch(arguments[k].dtype(), arguments[k].payload())
+                       : AddressOf(role == LoweredKernel::kOutput ? out : inputs[role]);
+  }
+
+  Exprs key;
+  ForEachStatement(lowered.kernel.body, [&](const Statement& statement) {
+    key.insert(key.end(), statement.operands.begin(), statement.operands.end());
+  });
+  std::vector<int>& alike = kernels_[key];
+  auto same = std::ranges::find_if(alike, [&](int k) { return program_.kernels[k] == lowered.kernel; });
+  if (same == alike.end()) {
+    same = alike.insert(same, static_cast<int>(program_.kernels.size()));
+    program_.kernels.push_back(std::move(lowered.kernel));
+  }
+  const auto* compute = node.As<ComputeOp>();
+  program_.steps.push_back({*same, node.origins, ShapesOf(node),
+                            compute && compute->tiling ? Describe(*compute->tiling) : "", MacsOf(node)});
+  return {{.kind = Statement::kRun,
+           .operands = arguments,
+           .number = static_cast<int>(program_.steps.size()) - 1}};
+}
+
+Statements Assembler::Copy(Value value, const View& from, const View& to) {
+  const bool both_dense = IsDense(from, value.shape()) && IsDense(to, value.shape());
+  if (from.buffer == to.buffer && from.offset == to.offset && (both_dense || from.strides == to.strides))
+    return {};
+  const GraphBuilder builder;
+  const OriginScope origins({{"Copy", NameOf(value)}});
+  const Node& copy = *Compute(value.shape(), [&](const Indices& i) { return value(i); }).node;
+  return Run(copy, std::vector(copy.inputs.size(), from), to);
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,18 @@
+// The loops of one kernel.
+#pragma once
+
+#include "lower/nest.h"
+#include "passes/tiling.h"
+
+namespace onnxcc {
+
+// A nest without a reduction.
+Statements LowerMap(KernelContext& context, Nest nest);
+
+// A reduction. `column` and `row` are the axes of the nest that the tiling names, or the constant 0.
+Statements LowerReduction(KernelContext& context, Nest nest, Tiling tiling, Expr column, Expr row);
+
+// Gives names to the subexpressions that neighbouring statements share, and to very deep ones.
+Statements NameTemporaries(KernelContext& context, Statements statements);
+
+}  // namespace onnxcc

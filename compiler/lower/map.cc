@@ -1,0 +1,135 @@
+// Elementwise kernels: split axes until addresses are affine, merge those that run on, keep the edges of
+// padding out of the interior, and vectorise the innermost.
+#include <algorithm>
+
+#include "ir/polynomial.h"
+#include "lower/loops.h"
+#include "lower/vectorize.h"
+#include "passes/formula.h"
+
+namespace onnxcc {
+namespace {
+
+// An innermost scalar loop this short is written out.
+constexpr int64_t kUnrolledExtent = 4;
+// Each axis whose edges are peeled triples the code.
+constexpr int kMostPeeledAxes = 2;
+
+void SplitAxes(KernelContext& context, Nest& nest) {
+  for (int64_t k = 0; k < std::ssize(nest.axes);) {
+    const Expr axis = nest.axes[k];
+    const int64_t factor = SplitFactor({nest.store, nest.result}, axis);
+    if (factor == 1) {
+      ++k;
+      continue;
+    }
+    const Expr outer = context.NewAxis(axis.operand(0) / factor);
+    const Expr inner = context.NewAxis(factor);
+    nest.Replace({axis}, {outer * factor + inner});
+    nest.axes = Inserted(With(nest.axes, k, inner), k, outer);
+  }
+}
+
+class MapLowering {
+ public:
+  explicit MapLowering(KernelContext& context) : context_(context), target_(context.target()) {}
+
+  Statements Lower(Nest nest, int peeled = 0) {
+    Expr none;
+    MergeAxes(context_, nest, nest.axes, none, none);
+    if (nest.axes.empty()) return {{Statement::kAssign, {nest.store, nest.result}}};
+    const Expr axis = nest.axes.front();
+    if (nest.axes.size() == 1) return Innermost(nest, axis);
+    Exprs edges = Comparisons({nest.result});
+    std::erase_if(edges, [&](const Expr& edge) {
+      return !Uses(edge, axis) || peeled >= kMostPeeledAxes || target_.microcontroller;
+    });
+    return ForTiles(context_, axis, 1, 1, edges, [&](const Expr& at, const Expr&) {
+      Nest inner = nest;
+      inner.Replace({axis}, {at});
+      inner.axes = Part(nest.axes, 1);
+      return Lower(inner, peeled + !edges.empty());
+    });
+  }
+
+ private:
+  Statements Innermost(const Nest& nest, const Expr& axis, bool may_branch = true) {
+    // A condition that holds for the whole loop or not at all is tested once, outside.
+    if (may_branch && (nest.result.Is(Op::kSelect) || nest.result.Is(Op::kGuarded)) &&
+        !Uses(nest.result.operand(0), axis)) {
+      const Exprs parts = Conjuncts(nest.result.operand(0));
+      Nest inside = nest;
+      inside.result = Substitute(nest.result.operand(1), parts, Exprs(parts.size(), Bool(true)));
+      Nest outside = nest;
+      outside.result = nest.result.operand(2);
+      return When(nest.result.operand(0), Innermost(inside, axis, false), Innermost(outside, axis, false));
+    }
+    if (Statements copy = AsBlockCopy(nest, axis); !copy.empty()) return copy;
+    const int lanes = ChooseLanes(nest, axis);
+    const int64_t extent = axis.range().max + 1;
+    const int64_t unrolled = lanes == 1 && axis.operand(0).AsInt() && extent <= kUnrolledExtent ? extent : 1;
+    const Exprs edges = Comparisons({nest.result});
+    return ForTiles(context_, axis, lanes * unrolled, lanes, edges,
+                    [&](const Expr& start, const Expr& count) {
+                      Statements stores;
+                      for (int64_t k = 0; k < unrolled; ++k) {
+                        const Expr lane = lanes == 1 ? k : context_.NewAxis(count.range().max);
+                        Vectorizer vectorize(lane, lanes, count);
+                        stores.push_back(vectorize.Store(Substitute(nest.store, {axis}, {start + lane}),
+                                                         Substitute(nest.result, {axis}, {start + lane})));
+                      }
+                      return stores;
+                    });
+  }
+
+  // The narrowest vector that covers the axis, or else the widest.
+  int ChooseLanes(const Nest& nest, const Expr& axis) {
+    int lanes = target_.units.front().lanes;
+    for (const VectorUnit& unit : target_.units) lanes = unit.lanes > axis.range().max ? unit.lanes : lanes;
+    const int work = ArithmeticCost(nest.result);
+    if (lanes == 1 || (axis.range().max < 3 && work < 4)) return 1;
+    Vectorizer trial(axis, lanes, lanes);
+    trial.Store(nest.store, nest.result);
+    return trial.failed() || trial.gathers() * 3 > work ? 1 : lanes;
+  }
+
+  // A run of adjacent elements copied, or of bytes filled. The C libraries of microcontrollers often go a
+  // byte at a time, so there the pieces are small enough for the C compiler to move them itself.
+  Statements AsBlockCopy(const Nest& nest, const Expr& axis) {
+    const auto adjacent = [&](const Expr& e) {
+      return e.Is(Op::kElement) && Coefficient(e.operand(1), axis) == Expr(1);
+    };
+    const int64_t size = Bits(nest.store.dtype()) / 8;
+    const bool copies = adjacent(nest.result);
+    const bool fills = size == 1 && IsInteger(nest.store.dtype()) && !Uses(nest.result, axis);
+    if (size == 0 || !adjacent(nest.store) || !(copies || fills)) return {};
+    const auto move = [&](const Expr& start, const Expr& count) -> Statements {
+      const auto at = [&](const Expr& e) {
+        return Address(e.operand(0), Substitute(e.operand(1), {axis}, {start}));
+      };
+      const Exprs arguments = {at(nest.store), copies ? at(nest.result) : nest.result, count * size};
+      return {{Statement::kDo, {Runtime(copies ? "copy_bytes" : "fill_bytes", DType::kBool, 1, arguments)}}};
+    };
+    if (!target_.microcontroller) return move(0, axis.operand(0));
+    const int64_t piece = std::max<int64_t>(int64_t{4} * target_.units.front().lanes / size, 1);
+    return ForTiles(context_, axis, piece * 4, piece, {}, [&](const Expr& start, const Expr& count) {
+      if (!count.AsInt()) return move(start, count);
+      Statements moves;
+      for (int64_t done = 0; done < count.payload(); done += piece)
+        Append(moves, move(start + done, Min(count - done, piece)));
+      return moves;
+    });
+  }
+
+  KernelContext& context_;
+  const Target& target_;
+};
+
+}  // namespace
+
+Statements LowerMap(KernelContext& context, Nest nest) {
+  SplitAxes(context, nest);
+  return MapLowering(context).Lower(std::move(nest));
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,118 @@
+// Equal expressions are one object, so finding what a run of statements shares is counting references.
+// Each shared value is named just before its first use, which keeps few of them live.
+//
+// A load may be shared across a store: within one run no kernel reads what it has written.
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+
+#include "ir/expr_node.h"
+#include "lower/loops.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr int kDeepestExpression = 5;
+
+bool IsAtom(const Expr& e) { return e.op() <= Op::kSymbol || e.Is(Op::kLocal); }
+
+bool MayBeNamed(const Expr& e) {
+  const bool scaled_axis = e.dtype() == DType::kIndex && e.Is(Op::kMul) && IsAtom(e.operand(0));
+  const bool displaced = e.dtype() == DType::kIndex && e.Is(Op::kAdd) && e.operand(1).Is(Op::kConst);
+  return !IsAtom(e) && !e.Is(Op::kAddress) && !scaled_axis && !displaced;
+}
+
+class Namer {
+ public:
+  Namer(KernelContext& context, Statements& out) : context_(context), out_(out) {}
+
+  void Run(Statements run) {
+    for (const Statement& statement : run) {
+      for (const Expr& operand : statement.operands) Count(operand);
+    }
+    for (Statement& statement : run) {
+      const bool assigns = statement.kind == Statement::kAssign;
+      const Expr target = assigns ? statement.operands[0] : Expr();
+      for (Expr& operand : statement.operands) {
+        // A place to store and a call without a result are no values.
+        const bool whole =
+            statement.kind == Statement::kDo || (assigns && &operand == statement.operands.data());
+        operand = whole ? Rebuilt(operand).e : Named(operand).e;
+      }
+      out_.push_back(std::move(statement));
+      if (target.Is(Op::kLocal))
+        absl::erase_if(mutable_, [&](const auto& entry) { return Uses(entry.first, target); });
+    }
+  }
+
+ private:
+  struct Result {
+    Expr e;
+    int depth = 0;
+  };
+
+  void Count(const Expr& e) {
+    if (IsAtom(e) || ++uses_[e] > 1) return;
+    for (const Expr& operand : e.operands()) Count(operand);
+  }
+
+  Result Rebuilt(const Expr& e) {
+    if (IsAtom(e)) return {e};
+    ExprNode node = *e.node();
+    int depth = 0;
+    for (size_t k = 0; k < node.operands.size(); ++k) {
+      // A guarded load must stay behind its guard.
+      const Result operand = e.Is(Op::kGuarded) && k == 1 ? Rebuilt(e.operand(k)) : Named(e.operand(k));
+      node.operands[k] = operand.e;
+      depth = std::max(depth, operand.depth);
+    }
+    return {Intern(std::move(node)), depth + (e.dtype() != DType::kIndex && !e.Is(Op::kAddress))};
+  }
+
+  Result Named(const Expr& e) {
+    if (IsAtom(e)) return {e};
+    auto& names = ReadsVariable(e) ? mutable_ : names_;
+    if (const auto found = names.find(e); found != names.end()) return {found->second};
+    const Result rebuilt = Rebuilt(e);
+    if (!MayBeNamed(e) || (uses_[e] < 2 && rebuilt.depth < kDeepestExpression)) return rebuilt;
+    const Expr name = Local(context_.NewName("t"), e.dtype(), e.lanes(), e.range());
+    out_.push_back({Statement::kDefine, {name, rebuilt.e}});
+    names[e] = name;
+    return {name};
+  }
+
+  static bool ReadsVariable(const Expr& e) {
+    return !std::ranges::all_of(Collect(e, Op::kLocal),
+                                [](const Expr& local) { return !local.name().starts_with("acc"); });
+  }
+
+  KernelContext& context_;
+  Statements& out_;
+  absl::flat_hash_map<Expr, int> uses_;
+  absl::flat_hash_map<Expr, Expr> names_;
+  absl::flat_hash_map<Expr, Expr> mutable_;  // Valid until an accumulator inside changes.
+};
+
+}  // namespace
+
+Statements NameTemporaries(KernelContext& context, Statements statements) {
+  Statements out;
+  Statements run;
+  const auto flush = [&] { Namer(context, out).Run(std::exchange(run, {})); };
+  for (Statement& statement : statements) {
+    if (statement.kind != Statement::kFor && statement.kind != Statement::kIf) {
+      run.push_back(std::move(statement));
+      continue;
+    }
+    flush();
+    statement.body = NameTemporaries(context, std::move(statement.body));
+    statement.otherwise = NameTemporaries(context, std::move(statement.otherwise));
+    run.push_back(std::move(statement));
+    flush();
+  }
+  flush();
+  return out;
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,69 @@
+// One register tile of a reduction: its accumulators, how they start and how they end.
+#pragma once
+
+#include <vector>
+
+#include "lower/loops.h"
+#include "lower/vectorize.h"
+
+namespace onnxcc {
+
+// Positions along the vector axis that one vector holds.
+struct Column {
+  Expr position;  // Uses `lane`.
+  Expr lane;
+  Expr count;
+};
+std::vector<Column> Columns(KernelContext& context, const Expr& start, const Expr& count, int lanes);
+
+// The nest and the axes along which its tiles lie. Either axis may be the constant 0.
+struct TiledNest : Nest {
+  Tiling tiling;
+  Expr column;
+  Expr row;
+  bool across_window = false;  // `column` belongs to the window.
+  Expr initial;                // What an accumulator starts from: the bias, if that can be added first.
+};
+
+class Tile {
+ public:
+  Tile(KernelContext& context, const TiledNest& nest, Expr first_row, int rows, std::vector<Column> columns);
+
+  int rows() const { return rows_; }
+  const std::vector<Column>& columns() const { return columns_; }
+  const Expr& accumulator(int row, size_t column) const {
+    return accumulators_[row * columns_.size() + column];
+  }
+
+  // `e` at one row, or at one row and column.
+  Expr AtRow(const Expr& e, int row) const { return Substitute(e, {nest_.row}, {first_row_ + row}); }
+  Expr At(const Expr& e, int row, const Column& column) const;
+  Vectorizer VectorizerFor(const Column& column) const {
+    return {column.lane, nest_.tiling.lanes, column.count};
+  }
+
+  // Starts the accumulators, runs `reduction`, applies the epilogue and stores.
+  Statements Around(Statements reduction) const;
+
+ private:
+  Statements FinishInRegisters() const;
+  Statements FinishThroughMemory() const;
+  Statements FinishAcrossLanes() const;
+
+  KernelContext& context_;
+  const TiledNest& nest_;
+  Expr first_row_;
+  int rows_;
+  std::vector<Column> columns_;
+  Exprs accumulators_;
+};
+
+// The loops over the window, for any term.
+Statements ReduceWindow(KernelContext& context, const TiledNest& nest, const Tile& tile);
+
+// The same with a dot instruction, for one band of rows. `for_columns` repeats a body for each tile of it.
+using ForColumns = std::function<Statements(const std::function<Statements(const Tile&)>&)>;
+Statements ReduceWithDot(KernelContext& context, const TiledNest& nest, const Expr& first_row, int rows,
+                         const ForColumns& for_columns);
+
+}  // namespace onnxcc

@@ -1,0 +1,169 @@
+// The loops over a window. Where padding makes the term the identity of the reduction, the step is skipped:
+// a condition that all rows share goes around the loops inside it, and a short axis along which the rows
+// differ is unrolled, so that at the edges the skipped steps are never written.
+#include <algorithm>
+
+#include "ir/polynomial.h"
+#include "lower/tile.h"
+#include "passes/formula.h"
+
+namespace onnxcc {
+namespace {
+
+// On a core that pays for every instruction, steps per trip of the innermost loop.
+constexpr int64_t kUnrolledSteps = 4;
+
+// The conditions without which the term changes nothing.
+Exprs Preconditions(const Expr& term, Reducer reducer) {
+  if (reducer == Reducer::kSum && term.Is(Op::kMul)) {
+    return Joined(Preconditions(term.operand(0), reducer), Preconditions(term.operand(1), reducer));
+  }
+  if (reducer == Reducer::kSum && term.Is(Op::kCast)) return Preconditions(term.operand(0), reducer);
+  const bool selects = term.Is(Op::kSelect) || term.Is(Op::kGuarded);
+  if (!selects || term.operand(2) != Identity(reducer, term.dtype())) return {};
+  return Joined(Conjuncts(term.operand(0)), Preconditions(term.operand(1), reducer));
+}
+
+Expr AllOf(const Exprs& conditions) {
+  Expr all = Bool(true);
+  for (const Expr& condition : conditions) all = all && condition;
+  return all;
+}
+
+class WindowLowering {
+ public:
+  WindowLowering(KernelContext& context, const TiledNest& nest, const Tile& tile)
+      : context_(context), nest_(nest), tile_(tile) {}
+
+  Statements Lower() {
+    Exprs guards = Preconditions(nest_.term, nest_.reducer);
+    std::erase_if(
+        guards, [&](const Expr& guard) { return Uses(guard, nest_.column) || guard.Contains(Op::kElement); });
+    const Expr term = Substitute(nest_.term, guards, Exprs(guards.size(), Bool(true)));
+    Rows rows;
+    for (int row = 0; row < tile_.rows(); ++row)
+      rows.push_back({row, tile_.AtRow(AllOf(guards), row), tile_.AtRow(term, row)});
+    return Level(0, rows);
+  }
+
+ private:
+  struct Row {
+    int number;
+    Expr guard;
+    Expr term;
+  };
+  using Rows = std::vector<Row>;
+
+  static Rows At(const Rows& rows, const Expr& axis, const Expr& position) {
+    Rows moved;
+    for (const Row& row : rows) {
+      const Expr guard = Substitute(row.guard, {axis}, {position});
+      if (!Proven(!guard)) moved.push_back({row.number, guard, Substitute(row.term, {axis}, {position})});
+    }
+    return moved;
+  }
+
+  // Removes from the guards, and returns, what they share and the axes from `level` on do not affect.
+  Expr TakeSharedGuard(Rows& rows, int64_t level) const {
+    Exprs shared = Conjuncts(rows[0].guard);
+    std::erase_if(shared, [&](const Expr& part) {
+      return !AxesUsed(part, Part(nest_.window, level)).empty() ||
+             std::ranges::any_of(
+                 rows, [&](const Row& row) { return !std::ranges::count(Conjuncts(row.guard), part); });
+    });
+    for (Row& row : rows) row.guard = Substitute(row.guard, shared, Exprs(shared.size(), Bool(true)));
+    return AllOf(shared);
+  }
+
+  Statements Level(int64_t level, Rows rows) {
+    if (rows.empty()) return {};
+    const Expr shared = TakeSharedGuard(rows, level);
+    return When(shared, level == std::ssize(nest_.window) ? Steps(rows, tile_.columns()) : Loop(level, rows));
+  }
+
+  Statements Loop(int64_t level, const Rows& rows) {
+    const Expr& axis = nest_.window[level];
+    const bool innermost = level + 1 == std::ssize(nest_.window);
+    const int lanes = nest_.tiling.lanes;
+    if (innermost && nest_.across_window) {
+      return ForTiles(context_, axis, nest_.tiling.width(), lanes, {},
+                      [&](const Expr& start, const Expr& count) {
+                        return Steps(rows, Columns(context_, start, count, lanes));
+                      });
+    }
+    const int64_t extent = axis.operand(0).AsInt().value_or(kIndexLimit);
+    const bool rows_differ = std::ranges::any_of(rows, [&](const Row& row) {
+      return std::ranges::any_of(Conjuncts(row.guard), [&](const Expr& part) {
+        return Uses(part, axis) && std::ranges::any_of(rows, [&](const Row& other) {
+                 return !std::ranges::count(Conjuncts(other.guard), part);
+               });
+      });
+    });
+    const bool unrolled = extent <= kLongestUnrolled && (rows_differ || (innermost && nest_.tiling.slides));
+    const bool small = std::ssize(rows) * std::ssize(tile_.columns()) < 12 || !context_.target().superscalar;
+    const int64_t steps = unrolled                             ? extent
+                          : innermost && small && !rows_differ ? std::min(kUnrolledSteps, extent)
+                                                               : 1;
+    return ForTiles(context_, axis, steps, 1, {}, [&](const Expr& start, const Expr& count) {
+      Statements out;
+      Rows together;
+      for (int64_t k = 0; k < count.payload(); ++k) {
+        Rows tap = At(rows, axis, start + k);
+        if (innermost && nest_.tiling.slides) {
+          together.insert(together.end(), tap.begin(), tap.end());
+        } else {
+          Append(out, Level(level + 1, std::move(tap)));
+        }
+      }
+      Append(out, Level(level + 1, GroupedByData(std::move(together))));
+      return out;
+    });
+  }
+
+  // Each loaded element is used up at once, so that it needs only one register.
+  static Rows GroupedByData(Rows rows) {
+    const auto offset = [](const Row& row) {
+      const Exprs elements = Collect(row.term, Op::kElement);
+      return elements.empty() ? 0 : Polynomial(elements[0].operand(1)).constant;
+    };
+    std::ranges::stable_sort(rows, {}, offset);
+    return rows;
+  }
+
+  Statements Steps(const Rows& rows, const std::vector<Column>& columns) {
+    Statements out;
+    const DType type = nest_.term.dtype();
+    for (const Row& row : rows) {
+      Statements updates;
+      for (size_t k = 0; k < columns.size(); ++k) {
+        const Column& column = columns[k];
+        Expr term = Substitute(row.term, {nest_.column}, {column.position});
+        Vectorizer vectorize = tile_.VectorizerFor(column);
+        if (nest_.across_window && column.count != nest_.tiling.lanes) {
+          const Expr live = Local("live", DType::kBool);
+          const Expr lane = context_.NewAxis(nest_.tiling.lanes);
+          vectorize.Bind(live, Vectorizer(lane, nest_.tiling.lanes, 0)(lane < column.count));
+          term = Select(live, term, Identity(nest_.reducer, type));
+        }
+        const Expr& accumulator = tile_.accumulator(row.number, k);
+        vectorize.Bind(Accumulator(type), accumulator);
+        updates.push_back(
+            {Statement::kAssign, {accumulator, vectorize(Combine(nest_.reducer, Accumulator(type), term))}});
+      }
+      Append(out, When(row.guard, std::move(updates)));
+    }
+    return out;
+  }
+
+  KernelContext& context_;
+  const TiledNest& nest_;
+  const Tile& tile_;
+};
+
+}  // namespace
+
+Statements ReduceWindow(KernelContext& context, const TiledNest& nest, const Tile& tile) {
+  return WindowLowering(context, nest, tile).Lower();
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,205 @@
+// For each reduction: make the window affine and walk it in memory order, ask the cost model for a tile,
+// then lay the weights out in the order in which that tile reads them. Packing is a formula like any other,
+// so it folds where the weights are constant.
+#include <algorithm>
+
+#include "ir/polynomial.h"
+#include "ir/rewrite.h"
+#include "passes/formula.h"
+#include "passes/passes.h"
+#include "passes/tiling.h"
+#include "support/math.h"
+
+namespace onnxcc {
+namespace {
+
+// Numbers above those of any formula, for axes in the making.
+constexpr int kSpareAxes = 1000;
+
+Exprs DataPositions(const Expr& term) {
+  Exprs positions;
+  for (const Expr& load : Collect(term, Op::kLoad)) {
+    if (!ConstantOf(load.tensor())) positions.push_back(PositionOf(load));
+  }
+  return positions;
+}
+
+ComputeOp WithOrderedWindow(ComputeOp op, int rank) {
+  Indices window = AxesUsed(op.term, Axes(op.window, rank));
+  // An axis that the term does not use still repeats it.
+  for (const Expr& axis : Axes(op.window, rank)) {
+    if (axis.Is(Op::kAxis) && !std::ranges::count(window, axis)) window.push_back(axis);
+  }
+  for (int k = 0, spare = kSpareAxes; k < std::ssize(window);) {
+    const int64_t factor = SplitFactor(DataPositions(op.term), window[k]);
+    if (factor == 1) {
+      ++k;
+      continue;
+    }
+    const Expr outer = Axis(spare++, window[k].operand(0) / factor);
+    const Expr inner = Axis(spare++, factor);
+    op.term = Substitute(op.term, {window[k]}, {outer * factor + inner});
+    window = Inserted(With(window, k, inner), k, outer);
+  }
+  if (const Exprs positions = DataPositions(op.term); !positions.empty()) {
+    std::ranges::stable_sort(window, std::greater(), [&](const Expr& axis) {
+      return std::abs(Coefficient(positions[0], axis).value_or(kIndexLimit).range().max);
+    });
+  }
+  op.window = ExtentsOf(window);
+  op.term = Substitute(op.term, window, Axes(op.window, rank));
+  return op;
+}
+
+// The data of an integer contraction as `Select(inside, bytes - zero, 0)`.
+struct IntegerData {
+  Expr inside;
+  Expr bytes;
+  Expr zero;
+};
+
+std::optional<IntegerData> AsIntegerData(const ComputeOp& op) {
+  const auto factors = FactorsOf(op);
+  if (!factors || op.term.dtype() != DType::kI32 || !IsConstantFormula(factors->weight) ||
+      !RangeOf(DType::kI8).Contains(factors->weight.range())) {
+    return std::nullopt;
+  }
+  IntegerData data{Bool(true), factors->data, Const(DType::kI32, 0)};
+  if (data.bytes.Is(Op::kSelect) && data.bytes.operand(2) == data.zero)
+    data = {data.bytes.operand(0), data.bytes.operand(1), data.zero};
+  if (data.bytes.Is(Op::kSub) && !data.bytes.operand(1).Contains(Op::kAxis))
+    data = {data.inside, data.bytes.operand(0), data.bytes.operand(1)};
+  const auto holds = [&](DType type) {
+    return RangeOf(type).Contains(data.bytes.range()) && RangeOf(type).Contains(data.zero.range());
+  };
+  return holds(DType::kI8) || holds(DType::kU8) ? std::optional(data) : std::nullopt;
+}
+
+class Packer {
+ public:
+  Packer(const Node& node, const Tiling& tiling)
+      : tiling_(tiling),
+        op_(*node.As<ComputeOp>()),
+        outputs_(Axes(node.value().shape())),
+        window_(WindowAxes(node)) {
+    const Indices all = Joined(outputs_, window_);
+    column_ = tiling.vector_axis < 0 ? 0 : all[tiling.vector_axis];
+    row_ = tiling.row_axis < 0 ? 0 : all[tiling.row_axis];
+  }
+
+  ComputeOp Pack() {
+    if (tiling_.dot) {
+      PackForDot(*AsIntegerData(op_));
+    } else {
+      for (const Expr& load : Collect(op_.term, Op::kLoad))
+        op_.term = Substitute(op_.term, {load}, {Packed(load)});
+    }
+    op_.tiling = std::make_shared<Tiling>(tiling_);
+    return op_;
+  }
+
+ private:
+  Indices OtherOutputs(const Expr& e) const {
+    Indices others = AxesUsed(e, outputs_);
+    std::erase(others, column_);
+    return others;
+  }
+
+  Expr Packed(const Expr& load) const {
+    const Indices taps = AxesUsed(load, window_);
+    const Indices others = OtherOutputs(load);
+    if (taps.empty() || !Uses(load, column_) || Uses(load, row_)) return load;
+    const bool across_window = std::ranges::count(taps, column_);
+    const Indices order = Joined(Joined(others, taps), across_window ? Indices{} : Indices{column_});
+    if (Product(ExtentsOf(order)).range().max > 2 * Product(load.tensor().shape()).range().max) return load;
+    if (!IsConstantFormula(load) || across_window) {
+      return tiling_.lanes == 1 || Coefficient(PositionOf(load), column_) == Expr(1) ? load
+                                                                                     : Tabulate(load, order);
+    }
+    const int64_t width = std::min<int64_t>(tiling_.width(), RoundUp(column_.range().max + 1, tiling_.lanes));
+    const Expr panel = Axis(kSpareAxes, CeilDiv(column_.operand(0), width));
+    const Expr lane = Axis(kSpareAxes + 1, width);
+    const Expr table = Tabulate(Substitute(load, {column_}, {panel * width + lane}),
+                                Joined(Joined(others, {panel}), Joined(taps, {lane})));
+    return Substitute(table, {panel, lane}, {column_ / width, column_ % width});
+  }
+
+  // sum((x - z) * w) is sum(x * w) - z * sum(w), where padding reads as z. The weights become
+  // [..., panel of columns, group of taps, column, tap], with zeros past the ends.
+  void PackForDot(const IntegerData& data) {
+    const Dot& dot = *tiling_.dot;
+    const Expr weight = FactorsOf(op_)->weight;
+    const bool fits = RangeOf(dot.activation).Contains(data.bytes.range()) &&
+                      RangeOf(dot.activation).Contains(data.zero.range());
+    const int shift = fits ? 0 : IsSigned(dot.activation) ? -128 : 128;
+    const Expr operand = Select(data.inside, Cast(dot.activation, data.bytes + shift),
+                                Cast(dot.activation, data.zero + shift));
+
+    const Expr taps = Product(op_.window);
+    const Expr columns = column_.Is(Op::kAxis) ? column_.operand(0) : 1;
+    const int width = tiling_.width();
+    const Indices parts =
+        Axes({CeilDiv(columns, width), CeilDiv(taps, dot.depth), width, dot.depth}, kSpareAxes);
+    const Expr column = parts[0] * width + parts[2];
+    const Expr tap = parts[1] * dot.depth + Reordered(parts[3]);
+    const Expr element =
+        Substitute(weight, Joined(window_, {column_}), Joined(Unflatten(tap, op_.window), {column}));
+    const Expr table = Tabulate(Select(tap < taps && column < columns, Cast(DType::kI8, element), 0),
+                                Joined(OtherOutputs(weight), parts));
+    const Expr k = Flatten(window_, op_.window);
+    const Expr packed =
+        Substitute(table, parts, {column_ / width, k / dot.depth, column_ % width, Reordered(k % dot.depth)});
+    op_.term = Cast(DType::kI32, operand) * Cast(DType::kI32, packed);
+    SubtractFromSum(data.zero + shift, weight);
+  }
+
+  // The order is its own inverse.
+  Expr Reordered(const Expr& tap) const {
+    Expr position = tap;
+    for (int k = 0; k < std::ssize(tiling_.dot->weight_order); ++k)
+      position = Select(Eq(tap, k), tiling_.dot->weight_order[k], position);
+    return position;
+  }
+
+  void SubtractFromSum(const Expr& zero, const Expr& weight) {
+    if (zero.AsInt() == 0) return;
+    const Indices used = AxesUsed(weight, outputs_);
+    const Value sums = Folded(Sum(ExtentsOf(used), op_.window, [&](const Indices& i, const Indices& r) {
+      return Substitute(weight, Joined(used, window_), Joined(i, r));
+    }));
+    const Expr accumulator = Accumulator(DType::kI32);
+    Expr biased = accumulator;
+    Expr offset = -zero * sums(used);
+    for (const Expr& sum : Collect(op_.result, Op::kAdd)) {
+      if (sum.operand(0) != accumulator || !IsConstantFormula(sum.operand(1)) ||
+          Substitute(op_.result, {sum}, {offset}).Contains(Op::kAccumulator))
+        continue;
+      biased = sum;
+      offset = offset + sum.operand(1);
+    }
+    if (IsConstantFormula(offset)) offset = Tabulate(offset, AxesUsed(offset, outputs_));
+    op_.result = Substitute(op_.result, {biased}, {accumulator + offset});
+  }
+
+  Tiling tiling_;
+  ComputeOp op_;
+  Indices outputs_;
+  Indices window_;
+  Expr column_;
+  Expr row_;
+};
+
+}  // namespace
+
+Graph Schedule(const Graph& graph, const Target& target) {
+  return Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
+    const auto* op = node.As<ComputeOp>();
+    if (!op || !op->term.defined() || CapacityBytes(node.value()) == 0) return std::nullopt;
+    const Shape& shape = node.value().shape();
+    const Node& ordered = *Compute(shape, WithOrderedWindow(*op, node.value().rank())).node;
+    const bool dots = AsIntegerData(*ordered.As<ComputeOp>()) && StaticDims(op->window);
+    return Values{Compute(shape, Packer(ordered, RankTilings(ordered, target, dots).front()).Pack())};
+  });
+}
+
+}  // namespace onnxcc

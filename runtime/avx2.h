@@ -1,0 +1,135 @@
+/* x86 with AVX2 and FMA. */
+#include <immintrin.h>
+
+typedef __m256 f32x8;
+
+typedef __m256i i32x8;
+
+INLINE f32x8 f32x8_splat(float a) { return _mm256_set1_ps(a); }
+
+INLINE i32x8 i32x8_splat(int32_t a) { return _mm256_set1_epi32(a); }
+
+INLINE f32x8 f32x8_load(const float* from) { return _mm256_loadu_ps(from); }
+
+INLINE void f32x8_store(float* to, f32x8 a) { _mm256_storeu_ps(to, a); }
+
+INLINE f32x8 f32x8_add(f32x8 a, f32x8 b) { return _mm256_add_ps(a, b); }
+
+INLINE f32x8 f32x8_sub(f32x8 a, f32x8 b) { return _mm256_sub_ps(a, b); }
+
+INLINE f32x8 f32x8_mul(f32x8 a, f32x8 b) { return _mm256_mul_ps(a, b); }
+
+INLINE f32x8 f32x8_div(f32x8 a, f32x8 b) { return _mm256_div_ps(a, b); }
+
+INLINE f32x8 f32x8_min(f32x8 a, f32x8 b) { return _mm256_min_ps(a, b); }
+
+INLINE f32x8 f32x8_max(f32x8 a, f32x8 b) { return _mm256_max_ps(a, b); }
+
+INLINE f32x8 f32x8_fma(f32x8 a, f32x8 b, f32x8 c) { return _mm256_fmadd_ps(a, b, c); }
+
+INLINE f32x8 f32x8_sqrt(f32x8 a) { return _mm256_sqrt_ps(a); }
+
+INLINE f32x8 f32x8_round(f32x8 a) {
+  return _mm256_round_ps(a, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+
+INLINE f32x8 f32x8_bitcast(i32x8 a) { return _mm256_castsi256_ps(a); }
+
+INLINE f32x8 f32x8_convert(i32x8 a) { return _mm256_cvtepi32_ps(a); }
+
+INLINE i32x8 i32x8_bitcast(f32x8 a) { return _mm256_castps_si256(a); }
+
+INLINE i32x8 i32x8_truncate(f32x8 a) { return _mm256_cvttps_epi32(a); }
+
+INLINE i32x8 i32x8_mul(i32x8 a, i32x8 b) { return _mm256_mullo_epi32(a, b); }
+
+INLINE i32x8 i32x8_shift_left(i32x8 a, i32x8 b) { return _mm256_sllv_epi32(a, b); }
+
+INLINE i32x8 i32x8_shift_right(i32x8 a, i32x8 b) { return _mm256_srav_epi32(a, b); }
+
+INLINE i32x8 i32x8_add(i32x8 a, i32x8 b) { return _mm256_add_epi32(a, b); }
+
+INLINE i32x8 i32x8_sub(i32x8 a, i32x8 b) { return _mm256_sub_epi32(a, b); }
+
+INLINE i32x8 i32x8_min(i32x8 a, i32x8 b) { return _mm256_min_epi32(a, b); }
+
+INLINE i32x8 i32x8_max(i32x8 a, i32x8 b) { return _mm256_max_epi32(a, b); }
+
+INLINE i32x8 i32x8_and(i32x8 a, i32x8 b) { return _mm256_and_si256(a, b); }
+
+INLINE i32x8 i32x8_or(i32x8 a, i32x8 b) { return _mm256_or_si256(a, b); }
+
+INLINE i32x8 i32x8_xor(i32x8 a, i32x8 b) { return _mm256_xor_si256(a, b); }
+
+INLINE i32x8 f32x8_lt(f32x8 a, f32x8 b) { return i32x8_bitcast(_mm256_cmp_ps(a, b, _CMP_LT_OQ)); }
+
+INLINE i32x8 f32x8_le(f32x8 a, f32x8 b) { return i32x8_bitcast(_mm256_cmp_ps(a, b, _CMP_LE_OQ)); }
+
+INLINE i32x8 f32x8_eq(f32x8 a, f32x8 b) { return i32x8_bitcast(_mm256_cmp_ps(a, b, _CMP_EQ_OQ)); }
+
+INLINE i32x8 i32x8_lt(i32x8 a, i32x8 b) { return _mm256_cmpgt_epi32(b, a); }
+
+INLINE i32x8 i32x8_eq(i32x8 a, i32x8 b) { return _mm256_cmpeq_epi32(a, b); }
+
+INLINE f32x8 f32x8_select(i32x8 a, f32x8 b, f32x8 c) { return _mm256_blendv_ps(c, b, f32x8_bitcast(a)); }
+
+INLINE i32x8 i32x8_load(const void* from, int format) {
+  if (format == AS_I8) return _mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i*)from));
+  if (format == AS_U8) return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i*)from));
+  if (format == AS_I16) return _mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i*)from));
+  if (format == AS_U16) return _mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i*)from));
+  return _mm256_loadu_si256((const __m256i*)from);
+}
+
+INLINE void i32x8_store(void* to, i32x8 a, int format) {
+  if (format == AS_32) {
+    _mm256_storeu_si256((__m256i*)to, a);
+  } else {
+    /* The low bytes of each half, side by side. */
+    const i32x8 low =
+        _mm256_shuffle_epi8(a, _mm256_set1_epi64x(size_of(format) == 1 ? 0x0C080400 : 0x0D0C090805040100));
+    const __m128i first = _mm256_castsi256_si128(low), second = _mm256_extracti128_si256(low, 1);
+    if (size_of(format) == 1) _mm_storel_epi64((__m128i*)to, _mm_unpacklo_epi32(first, second));
+    if (size_of(format) == 2) _mm_storeu_si128((__m128i*)to, _mm_unpacklo_epi64(first, second));
+  }
+}
+
+INLINE i32x8 i32x8_load_part(const void* from, index_t first, index_t begin, index_t end, int format) {
+  int32_t lanes[8] = {0};
+  if (format == AS_32) {
+    const i32x8 lane = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+    const i32x8 mask = _mm256_andnot_si256(i32x8_lt(lane, i32x8_splat((int32_t)begin)),
+                                           i32x8_lt(lane, i32x8_splat((int32_t)end)));
+    return _mm256_maskload_epi32((const int*)masked_address(from, first, format), mask);
+  }
+  for (index_t k = begin; k < end; ++k) lanes[k] = load_as(from, first + k, format);
+  return i32x8_load(lanes, AS_32);
+}
+
+INLINE i32x8 i32x8_mul_high(i32x8 a, i32x8 b) {
+  const i32x8 odd = _mm256_mul_epi32(_mm256_srli_epi64(a, 32), _mm256_srli_epi64(b, 32));
+  return _mm256_blend_epi32(_mm256_srli_epi64(_mm256_mul_epi32(a, b), 32), odd, 0xAA);
+}
+
+INLINE float f32x8_sum(f32x8 a) {
+  a = f32x8_add(a, _mm256_permute2f128_ps(a, a, 1));
+  a = f32x8_add(a, _mm256_permute_ps(a, 0x4E));
+  return _mm256_cvtss_f32(f32x8_add(a, _mm256_permute_ps(a, 0xB1)));
+}
+
+/* Sixteen-bit products: vpmaddubsw would saturate. */
+typedef __m256i i16x16;
+
+INLINE i16x16 dot_i16x16_activations(const void* from) { return i32x8_splat(load_word(from)); }
+
+INLINE i16x16 dot_i16x16_weights(const void* from) {
+  return _mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i*)from));
+}
+
+INLINE i32x8 dot_i16x16(i32x8 sum, i16x16 x, i16x16 w) {
+#if defined(__AVXVNNI__)
+  return _mm256_dpwssd_avx_epi32(sum, x, w);
+#else
+  return i32x8_add(sum, _mm256_madd_epi16(x, w));
+#endif
+}

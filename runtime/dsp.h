@@ -1,0 +1,75 @@
+/* Armv7E-M and later: the DSP instructions. They are written as assembly because GCC finds neither smlad nor
+   the rotation of sxtb16 by itself, and as volatile so that the order that fits the registers is kept. */
+
+INLINE int32_t i32_mul_high(int32_t a, int32_t b) {
+  int32_t high;
+  __asm__("smmul %0, %1, %2" : "=r"(high) : "r"(a), "r"(b));
+  return high;
+}
+
+INLINE int32_t i32_mul_high_add(int32_t a, int32_t b, int32_t c) {
+  int32_t high;
+  __asm__("smmla %0, %1, %2, %3" : "=r"(high) : "r"(a), "r"(b), "r"(c));
+  return high;
+}
+
+INLINE int32_t saturate_i8(int32_t a) {
+  __asm__("ssat %0, #8, %1" : "=r"(a) : "r"(a));
+  return a;
+}
+
+INLINE int32_t saturate_u8(int32_t a) {
+  __asm__("usat %0, #8, %1" : "=r"(a) : "r"(a));
+  return a;
+}
+
+/* Four 16-bit numbers in two registers. */
+typedef struct {
+  int32_t first, second;
+} i16x4;
+
+typedef i16x4 i8x4;
+
+typedef i16x4 u8x4;
+
+/* Bytes 0 and 2, then 1 and 3. */
+INLINE i16x4 widen_signed(const void* from) {
+  i16x4 r;
+  __asm__ volatile("ldr %1, %2\n\tsxtb16 %0, %1\n\tsxtb16 %1, %1, ror #8"
+                   : "=r"(r.first), "=r"(r.second)
+                   : "m"(*(const char(*)[4])from));
+  return r;
+}
+
+INLINE int32_t dot_i16x4(int32_t sum, i16x4 x, i16x4 w) {
+  __asm__ volatile("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(x.first), "r"(w.first));
+  __asm__ volatile("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(x.second), "r"(w.second));
+  return sum;
+}
+
+/* The panel is aligned to four bytes. */
+INLINE i16x4 dot_i16x4_activations(const void* from) {
+  i16x4 r;
+  __asm__ volatile("ldrd %0, %1, %2" : "=r"(r.first), "=r"(r.second) : "Uv"(*(const char(*)[8])from));
+  return r;
+}
+
+INLINE i16x4 dot_i16x4_weights(const void* from) { return widen_signed(from); }
+
+INLINE int32_t dot_i8x4(int32_t sum, i8x4 x, i8x4 w) { return dot_i16x4(sum, x, w); }
+
+INLINE i8x4 dot_i8x4_activations(const void* from) { return widen_signed(from); }
+
+INLINE i8x4 dot_i8x4_weights(const void* from) { return widen_signed(from); }
+
+INLINE int32_t dot_u8x4(int32_t sum, u8x4 x, u8x4 w) { return dot_i16x4(sum, x, w); }
+
+INLINE u8x4 dot_u8x4_activations(const void* from) {
+  u8x4 r;
+  __asm__ volatile("ldr %1, %2\n\tuxtb16 %0, %1\n\tuxtb16 %1, %1, ror #8"
+                   : "=r"(r.first), "=r"(r.second)
+                   : "m"(*(const char(*)[4])from));
+  return r;
+}
+
+INLINE u8x4 dot_u8x4_weights(const void* from) { return widen_signed(from); }

@@ -1,0 +1,114 @@
+/* Armv8.1-M with the integer and floating-point vector extension. */
+#include <arm_mve.h>
+
+typedef float32x4_t f32x4;
+
+typedef int32x4_t i32x4;
+
+INLINE f32x4 f32x4_splat(float a) { return vdupq_n_f32(a); }
+
+INLINE i32x4 i32x4_splat(int32_t a) { return vdupq_n_s32(a); }
+
+INLINE f32x4 f32x4_load(const float* from) { return vld1q_f32(from); }
+
+INLINE void f32x4_store(float* to, f32x4 a) { vst1q_f32(to, a); }
+
+INLINE f32x4 f32x4_add(f32x4 a, f32x4 b) { return vaddq_f32(a, b); }
+
+INLINE i32x4 i32x4_add(i32x4 a, i32x4 b) { return vaddq_s32(a, b); }
+
+INLINE f32x4 f32x4_sub(f32x4 a, f32x4 b) { return vsubq_f32(a, b); }
+
+INLINE i32x4 i32x4_sub(i32x4 a, i32x4 b) { return vsubq_s32(a, b); }
+
+INLINE f32x4 f32x4_mul(f32x4 a, f32x4 b) { return vmulq_f32(a, b); }
+
+INLINE i32x4 i32x4_mul(i32x4 a, i32x4 b) { return vmulq_s32(a, b); }
+
+INLINE f32x4 f32x4_fma(f32x4 a, f32x4 b, f32x4 c) { return vfmaq_f32(c, a, b); }
+
+INLINE f32x4 f32x4_round(f32x4 a) { return vrndnq_f32(a); }
+
+INLINE f32x4 f32x4_bitcast(i32x4 a) { return vreinterpretq_f32_s32(a); }
+
+INLINE f32x4 f32x4_convert(i32x4 a) { return vcvtq_f32_s32(a); }
+
+INLINE i32x4 i32x4_bitcast(f32x4 a) { return vreinterpretq_s32_f32(a); }
+
+INLINE i32x4 i32x4_truncate(f32x4 a) { return vcvtq_s32_f32(a); }
+
+INLINE i32x4 i32x4_min(i32x4 a, i32x4 b) { return vminq_s32(a, b); }
+
+INLINE i32x4 i32x4_max(i32x4 a, i32x4 b) { return vmaxq_s32(a, b); }
+
+INLINE i32x4 i32x4_and(i32x4 a, i32x4 b) { return vandq_s32(a, b); }
+
+INLINE i32x4 i32x4_or(i32x4 a, i32x4 b) { return vorrq_s32(a, b); }
+
+INLINE i32x4 i32x4_xor(i32x4 a, i32x4 b) { return veorq_s32(a, b); }
+
+INLINE i32x4 i32x4_shift_left(i32x4 a, i32x4 b) { return vshlq_s32(a, b); }
+
+INLINE i32x4 i32x4_shift_right(i32x4 a, i32x4 b) { return vshlq_s32(a, vnegq_s32(b)); }
+
+INLINE i32x4 mask_of(mve_pred16_t holds) { return vpselq_s32(i32x4_splat(-1), i32x4_splat(0), holds); }
+
+INLINE i32x4 f32x4_lt(f32x4 a, f32x4 b) { return mask_of(vcmpgtq_f32(b, a)); }
+
+INLINE i32x4 f32x4_le(f32x4 a, f32x4 b) { return mask_of(vcmpgeq_f32(b, a)); }
+
+INLINE i32x4 f32x4_eq(f32x4 a, f32x4 b) { return mask_of(vcmpeqq_f32(a, b)); }
+
+INLINE f32x4 f32x4_min(f32x4 a, f32x4 b) { return vpselq_f32(a, b, vcmpgtq_f32(b, a)); }
+
+INLINE f32x4 f32x4_max(f32x4 a, f32x4 b) { return vpselq_f32(a, b, vcmpgtq_f32(a, b)); }
+
+INLINE i32x4 i32x4_lt(i32x4 a, i32x4 b) { return mask_of(vcmpltq_s32(a, b)); }
+
+INLINE i32x4 i32x4_eq(i32x4 a, i32x4 b) { return mask_of(vcmpeqq_s32(a, b)); }
+
+INLINE i32x4 i32x4_mul_high(i32x4 a, i32x4 b) { return vmulhq_s32(a, b); }
+
+INLINE mve_pred16_t lane_mask(index_t begin, index_t end) {
+  return (mve_pred16_t)(0xFFFFu << 4 * begin & ~(0xFFFFu << 4 * end));
+}
+
+INLINE i32x4 i32x4_load(const void* from, int format) {
+  if (format == AS_I8) return vldrbq_s32((const int8_t*)from);
+  if (format == AS_U8) return vreinterpretq_s32_u32(vldrbq_u32((const uint8_t*)from));
+  if (format == AS_I16) return vldrhq_s32((const int16_t*)from);
+  if (format == AS_U16) return vreinterpretq_s32_u32(vldrhq_u32((const uint16_t*)from));
+  return vreinterpretq_s32_s8(vldrbq_s8((const int8_t*)from));
+}
+
+INLINE i32x4 i32x4_load_part(const void* from, index_t first, index_t begin, index_t end, int format) {
+  const mve_pred16_t mask = lane_mask(begin, end);
+  from = masked_address(from, first, format);
+  if (format == AS_I8) return vldrbq_z_s32((const int8_t*)from, mask);
+  if (format == AS_U8) return vreinterpretq_s32_u32(vldrbq_z_u32((const uint8_t*)from, mask));
+  if (format == AS_I16) return vldrhq_z_s32((const int16_t*)from, mask);
+  if (format == AS_U16) return vreinterpretq_s32_u32(vldrhq_z_u32((const uint16_t*)from, mask));
+  return vreinterpretq_s32_s8(vldrbq_z_s8((const int8_t*)from, mask));
+}
+
+INLINE void i32x4_store(void* to, i32x4 a, int format) {
+  if (size_of(format) == 1) vstrbq_s32((int8_t*)to, a);
+  if (size_of(format) == 2) vstrhq_s32((int16_t*)to, a);
+  if (size_of(format) == 4) vstrbq_s8((int8_t*)to, vreinterpretq_s8_s32(a));
+}
+
+INLINE void i32x4_store_part(void* to, i32x4 a, index_t count, int format) {
+  if (size_of(format) == 1) vstrbq_p_s32((int8_t*)to, a, lane_mask(0, count));
+  if (size_of(format) == 2) vstrhq_p_s32((int16_t*)to, a, lane_mask(0, count));
+  if (size_of(format) == 4) vstrbq_p_s8((int8_t*)to, vreinterpretq_s8_s32(a), lane_mask(0, count));
+}
+
+INLINE int32_t i32x4_sum(i32x4 a) { return vaddvq_s32(a); }
+
+typedef int8x16_t i8x16;
+
+INLINE i8x16 dot_across_i8x16_activations(const int8_t* from) { return vldrbq_s8(from); }
+
+INLINE i8x16 dot_across_i8x16_weights(const int8_t* from) { return vldrbq_s8(from); }
+
+INLINE int32_t dot_across_i8x16(int32_t sum, i8x16 x, i8x16 w) { return vmladavaq_s8(sum, x, w); }

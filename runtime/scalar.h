@@ -1,0 +1,205 @@
+/* Scalar helpers. Each paragraph of a runtime header defines one name, and the code generator pastes those
+   that a model uses. The first paragraph is left out, except for what an instruction set includes there. */
+
+#if defined(__GNUC__) && !defined(__TINYC__)
+#define INLINE static inline __attribute__((always_inline))
+#else
+#define INLINE static inline
+#endif
+
+/* Kernels stay apart: that bounds the stack, and the arena may hold another type in each. */
+#if defined(__GNUC__) && !defined(__TINYC__)
+#define KERNEL static __attribute__((noinline))
+#else
+#define KERNEL static
+#endif
+
+#if defined(__GNUC__)
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#else
+#define ALIGNED(bytes)
+#endif
+
+#if PTRDIFF_MAX >= INT32_MAX
+typedef ptrdiff_t index_t;
+#else
+typedef int32_t index_t;
+#endif
+
+/* What the memory behind a vector holds: bytes per element, negative where they are signed. */
+enum { AS_I8 = -1, AS_U8 = 1, AS_I16 = -2, AS_U16 = 2, AS_32 = 4 };
+
+INLINE int size_of(int format) { return format < 0 ? -format : format; }
+
+INLINE void copy_bytes(void* to, const void* from, index_t count) { memcpy(to, from, (size_t)count); }
+
+INLINE void fill_bytes(void* to, int byte, index_t count) { memset(to, byte, (size_t)count); }
+
+/* Four bytes at any address. */
+INLINE int32_t load_word(const void* from) {
+  int32_t word;
+  memcpy(&word, from, sizeof word);
+  return word;
+}
+
+INLINE int32_t load_as(const void* from, index_t position, int format) {
+  if (format == AS_I8) return ((const int8_t*)from)[position];
+  if (format == AS_U8) return ((const uint8_t*)from)[position];
+  if (format == AS_I16) return ((const int16_t*)from)[position];
+  if (format == AS_U16) return ((const uint16_t*)from)[position];
+  return load_word((const char*)from + 4 * position);
+}
+
+INLINE void store_as(void* to, index_t position, int32_t value, int format) {
+  if (size_of(format) == 1) ((uint8_t*)to)[position] = (uint8_t)value;
+  if (size_of(format) == 2) ((uint16_t*)to)[position] = (uint16_t)value;
+  if (size_of(format) == 4) memcpy((char*)to + 4 * position, &value, 4);
+}
+
+/* The address of an element that may lie outside its tensor, for a load that masks it off. */
+INLINE const void* masked_address(const void* from, index_t position, int format) {
+  return (const void*)((uintptr_t)from + (uintptr_t)(position * size_of(format)));
+}
+
+/* Elements narrower than a byte fill it from its low end. */
+static inline int load_bits(const uint8_t* from, index_t position, int bits) {
+  return from[position / (8 / bits)] >> (position % (8 / bits) * bits) & ((1 << bits) - 1);
+}
+
+static inline void store_bits(uint8_t* to, index_t position, int bits, int value) {
+  const int shift = (int)(position % (8 / bits)) * bits, mask = ((1 << bits) - 1) << shift;
+  uint8_t* byte = to + position / (8 / bits);
+  *byte = (uint8_t)((*byte & ~mask) | ((int)((unsigned)value << shift) & mask));
+}
+
+static inline int sign_extend(int value, int bits) {
+  return (int)((unsigned)value % (1u << bits) ^ 1u << (bits - 1)) - (1 << (bits - 1));
+}
+
+static inline uint32_t f32_to_bits(float x) {
+  uint32_t bits;
+  memcpy(&bits, &x, sizeof bits);
+  return bits;
+}
+
+static inline double f64_from_bits(uint64_t bits) {
+  double x;
+  memcpy(&x, &bits, sizeof x);
+  return x;
+}
+
+/* Sums and products that wrap instead of overflowing. */
+INLINE int32_t i32_add(int32_t a, int32_t b) { return (int32_t)((uint32_t)a + (uint32_t)b); }
+
+INLINE int32_t i32_sub(int32_t a, int32_t b) { return (int32_t)((uint32_t)a - (uint32_t)b); }
+
+INLINE int32_t i32_mul(int32_t a, int32_t b) { return (int32_t)((uint32_t)a * (uint32_t)b); }
+
+INLINE int64_t i64_add(int64_t a, int64_t b) { return (int64_t)((uint64_t)a + (uint64_t)b); }
+
+INLINE int64_t i64_sub(int64_t a, int64_t b) { return (int64_t)((uint64_t)a - (uint64_t)b); }
+
+INLINE int64_t i64_mul(int64_t a, int64_t b) { return (int64_t)((uint64_t)a * (uint64_t)b); }
+
+INLINE int32_t i32_mul_high(int32_t a, int32_t b) { return (int32_t)((int64_t)a * b >> 32); }
+
+INLINE int32_t i32_mul_high_add(int32_t a, int32_t b, int32_t c) { return i32_add(i32_mul_high(a, b), c); }
+
+/* Division by zero gives zero. */
+static inline int32_t i32_div(int32_t a, int32_t b) { return b == 0 ? 0 : b == -1 ? i32_sub(0, a) : a / b; }
+
+static inline int32_t i32_mod(int32_t a, int32_t b) { return b == 0 || b == -1 ? 0 : a % b; }
+
+static inline int64_t i64_div(int64_t a, int64_t b) { return b == 0 ? 0 : b == -1 ? i64_sub(0, a) : a / b; }
+
+static inline int64_t i64_mod(int64_t a, int64_t b) { return b == 0 || b == -1 ? 0 : a % b; }
+
+static inline uint64_t u64_div(uint64_t a, uint64_t b) { return b == 0 ? 0 : a / b; }
+
+static inline uint64_t u64_mod(uint64_t a, uint64_t b) { return b == 0 ? 0 : a % b; }
+
+/* These round down. */
+static inline index_t index_div(index_t a, index_t b) {
+  return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+static inline index_t index_mod(index_t a, index_t b) { return b == 0 ? 0 : a - index_div(a, b) * b; }
+
+static inline int64_t wide_index_div(int64_t a, int64_t b) {
+  return i64_div(a, b) - (i64_mod(a, b) != 0 && (a < 0) != (b < 0));
+}
+
+static inline int64_t wide_index_mod(int64_t a, int64_t b) {
+  return b == 0 ? 0 : i64_sub(a, i64_mul(wide_index_div(a, b), b));
+}
+
+static inline uint64_t u64_shift_left(uint64_t a, uint64_t count) { return count < 64 ? a << count : 0; }
+
+static inline uint64_t u64_shift_right(uint64_t a, uint64_t count) { return count < 64 ? a >> count : 0; }
+
+static inline int64_t i64_shift_right(int64_t a, int64_t count) {
+  return a >> (count >= 0 && count < 64 ? count : 63);
+}
+
+static inline int32_t i32_shift_right(int32_t a, int32_t count) {
+  return a >> (count >= 0 && count < 32 ? count : 31);
+}
+
+static inline int32_t i32_abs(int32_t a) { return a < 0 ? i32_sub(0, a) : a; }
+
+static inline int64_t i64_abs(int64_t a) { return a < 0 ? i64_sub(0, a) : a; }
+
+INLINE int32_t i32_min(int32_t a, int32_t b) { return a < b ? a : b; }
+
+INLINE int32_t i32_max(int32_t a, int32_t b) { return a > b ? a : b; }
+
+INLINE int64_t i64_min(int64_t a, int64_t b) { return a < b ? a : b; }
+
+INLINE int64_t i64_max(int64_t a, int64_t b) { return a > b ? a : b; }
+
+INLINE uint64_t u64_min(uint64_t a, uint64_t b) { return a < b ? a : b; }
+
+INLINE uint64_t u64_max(uint64_t a, uint64_t b) { return a > b ? a : b; }
+
+INLINE index_t index_min(index_t a, index_t b) { return a < b ? a : b; }
+
+INLINE index_t index_max(index_t a, index_t b) { return a > b ? a : b; }
+
+INLINE float f32_min(float a, float b) { return a < b ? a : b; }
+
+INLINE float f32_max(float a, float b) { return a > b ? a : b; }
+
+INLINE double f64_min(double a, double b) { return a < b ? a : b; }
+
+INLINE double f64_max(double a, double b) { return a > b ? a : b; }
+
+INLINE int32_t saturate_i8(int32_t a) { return i32_min(127, i32_max(-128, a)); }
+
+INLINE int32_t saturate_u8(int32_t a) { return i32_min(255, i32_max(0, a)); }
+
+/* Floats to integers: truncated and saturated, with zero for NaN. */
+INLINE int32_t i32_from_f32(float x, int32_t low, int32_t high) {
+  return x != x ? 0 : x <= (float)low ? low : x >= (float)high ? high : (int32_t)x;
+}
+
+static inline int64_t i64_from_f64(double x, int64_t low, int64_t high) {
+  return x != x ? 0 : x <= (double)low ? low : x >= (double)high ? high : (int64_t)x;
+}
+
+static inline uint64_t u64_from_f64(double x) {
+  return !(x > 0) ? 0 : x >= 18446744073709551616.0 ? UINT64_MAX : (uint64_t)x;
+}
+
+/* Ties to even. From 2^23 on, a float has no fraction. */
+INLINE float f32_round(float x) {
+  const uint32_t sign = f32_to_bits(x) & 0x80000000u;
+  const float size = f32_from_bits(f32_to_bits(x) ^ sign);
+  const volatile float shifted = size + 8388608.0f;
+  return size < 8388608.0f ? f32_from_bits(f32_to_bits(shifted - 8388608.0f) | sign) : x;
+}
+
+static inline float f32_exp(float x) { return f32x1_exp(f32x1_splat(x)).lane[0]; }
+
+static inline float f32_tanh(float x) { return f32x1_tanh(f32x1_splat(x)).lane[0]; }
+
+static inline float f32_erf(float x) { return f32x1_erf(f32x1_splat(x)).lane[0]; }
