@@ -22,7 +22,7 @@ static const char kDrawing[kSide][kSide + 1] = {
 /* clang-format on */
 
 int main(void) {
-  static _Alignas(DIGITS_ARENA_ALIGN) unsigned char arena[DIGITS_ARENA_BYTES];
+  static digits_arena_t arena;
   float image[kSide * kSide];
   float probabilities[kClasses];
 
@@ -35,7 +35,7 @@ int main(void) {
     putchar('\n');
   }
 
-  if (digits_run(arena, image, probabilities) != 0) return 1;
+  if (digits_run(&arena, image, probabilities) != 0) return 1;
 
   int best = 0;
   for (int digit = 1; digit < kClasses; ++digit) {

@@ -29,7 +29,9 @@ def tree_rows(draw: Draw) -> Array:
     return np.array(landmarks(draw, 20 * FEATURES, np.nan, 1.0), np.float32).reshape(-1, FEATURES)
 
 
-def forest(draw: Draw, prefix: str, targets: Callable[[int], list[int]], signed: bool = True) -> dict[str, Any]:
+def forest(
+    draw: Draw, prefix: str, targets: Callable[[int], list[int]], signed: bool = True
+) -> dict[str, Any]:
     """`targets` gives those that the leaves of a tree vote for."""
     nodes: list[tuple[Any, ...]] = []
     votes: list[tuple[Any, ...]] = []

@@ -133,7 +133,7 @@ def packed(draw: Draw, shape: list[int]) -> Const:
 def matmul_n_bits(draw: Draw) -> Case:
     depth, columns, bits = draw.between(1, 50), draw.between(1, 5), draw.one_of(4, 8)
     blocks = -(-depth // 16)
-    inputs = [
+    inputs: list[Any] = [
         draw.tensor([2, 3, depth]),
         packed(draw, [columns, blocks, 2 * bits]),
         scale(draw, [columns, blocks]),
@@ -148,7 +148,12 @@ def matmul_n_bits(draw: Draw) -> Case:
 def gather_blocks(draw: Draw) -> Case:
     bits = draw.one_of(4, 8)
     zeros = draw.one_of(None, packed(draw, [9, bits // 4]))
-    inputs = [packed(draw, [9, 4 * bits]), draw.tensor([2, 3], np.int64) % 9, scale(draw, [9, 2]), zeros]
+    inputs: list[Any] = [
+        packed(draw, [9, 4 * bits]),
+        draw.tensor([2, 3], np.int64) % 9,
+        scale(draw, [9, 2]),
+        zeros,
+    ]
     return Case("GatherBlockQuantized", 1, inputs, {"bits": bits, "block_size": 16}, domain=MICROSOFT)
 
 
