@@ -17,9 +17,9 @@ TURN_SECONDS = 0.02
 
 
 def seconds_per_call(repeat: Repeat, times: int) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     repeat(times)
-    return (time.perf_counter() - start) / times
+    return (time.process_time() - start) / times
 
 
 def race(contestants: dict[str, Repeat], rounds: int) -> dict[str, float]:
