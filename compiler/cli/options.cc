@@ -60,7 +60,7 @@ void TakeCapacity(Text text, Limits& limits) {
 }
 
 void TakePasses(Text text, Words& passes) {
-  for (Text pass : ParseList(text)) passes.push_back(pass);
+  for (Text pass : ParseList(text)) passes.push_back(OneOf(pass, PassNames()));
 }
 
 Flags ModelFlags(ImportOptions& options) {

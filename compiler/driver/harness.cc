@@ -114,12 +114,14 @@ Harness::Harness(const Model& model, const Job& job)
     if (!file.path.starts_with(kBoardFolder)) continue;
     ReplaceFiles({{folder_ / file.path.substr(kBoardFolder.size()), file.text}});
   }
-  toolchain_ = FindToolchain(FindTarget(job.compile.target), job.tools, folder_);
 
   job_.progress("compiling the model");
   job_.compile.name = "model";
   Compiled compiled = Compile(model, job_.compile);
   report_ = std::move(compiled.report);
+  Target target = FindTarget(report_.target);
+  target.c_flags = report_.c_flags;  // Those that the user is told, which for `host` name this machine.
+  toolchain_ = FindToolchain(target, job.tools, folder_);
   WriteFile(folder_ / "model.c", compiled.source);
   WriteFile(folder_ / "model.h", compiled.header);
   WriteFile(folder_ / "profiled.c", ProfiledSource(report_.prefix));

@@ -11,8 +11,9 @@
 
 namespace {
 
-struct alignas(std::max(EXACT_ARENA_ALIGN, SMALL_ARENA_ALIGN)) Arena {
-  std::array<unsigned char, std::max(EXACT_ARENA_BYTES, SMALL_ARENA_BYTES)> bytes;
+union Arena {
+  exact_arena_t exact;
+  small_arena_t small;
 };
 
 // Eight rows, with a bit for each pixel.
