@@ -31,11 +31,17 @@ INLINE f32x4 f32x4_round(f32x4 a) { return vrndnq_f32(a); }
 
 INLINE f32x4 f32x4_bitcast(i32x4 a) { return vreinterpretq_f32_s32(a); }
 
-INLINE f32x4 f32x4_convert(i32x4 a) { return vcvtq_f32_s32(a); }
+/* clang 14 folds a power of two into a conversion next to it, and encodes the result wrongly. */
+INLINE f32x4 unfused(f32x4 a) {
+  __asm__("" : "+w"(a));
+  return a;
+}
+
+INLINE f32x4 f32x4_convert(i32x4 a) { return unfused(vcvtq_f32_s32(a)); }
 
 INLINE i32x4 i32x4_bitcast(f32x4 a) { return vreinterpretq_s32_f32(a); }
 
-INLINE i32x4 i32x4_truncate(f32x4 a) { return vcvtq_s32_f32(a); }
+INLINE i32x4 i32x4_truncate(f32x4 a) { return vcvtq_s32_f32(unfused(a)); }
 
 INLINE i32x4 i32x4_min(i32x4 a, i32x4 b) { return vminq_s32(a, b); }
 
@@ -70,7 +76,11 @@ INLINE i32x4 i32x4_eq(i32x4 a, i32x4 b) { return mask_of(vcmpeqq_s32(a, b)); }
 INLINE i32x4 i32x4_mul_high(i32x4 a, i32x4 b) { return vmulhq_s32(a, b); }
 
 INLINE mve_pred16_t lane_mask(index_t begin, index_t end) {
-  return (mve_pred16_t)(0xFFFFu << 4 * begin & ~(0xFFFFu << 4 * end));
+  uint32_t mask = 0xFFFFu << 4 * begin & ~(0xFFFFu << 4 * end);
+#if !defined(__clang__)
+  __asm__("" : "+r"(mask)); /* gcc 12 widens a constant predicate wrongly. */
+#endif
+  return (mve_pred16_t)mask;
 }
 
 INLINE i32x4 i32x4_load(const void* from, int format) {

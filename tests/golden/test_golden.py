@@ -64,6 +64,7 @@ RUNNING = [
     Setup("cortex-m0", "arm-none-eabi-gcc -O2", "cortex-m0", sample=12),
     Setup("cortex-m4", "arm-none-eabi-gcc -O2", "cortex-m4"),
     Setup("cortex-m55", "clang -O2", "cortex-m55"),
+    Setup("cortex-m55-gcc", "arm-none-eabi-gcc -O2", "cortex-m55", sample=12),
     # What is tuned for one machine is right on the others, through the plain C fallback.
     *(
         Setup(f"fallback-{target}", "tcc", target)
