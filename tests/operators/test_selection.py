@@ -9,13 +9,13 @@ def test_top_k() -> None:
         [axis] = draw.axes(len(shape), 1)
         shape[axis] = draw.one_of(1, 5, 16, 37, 100)
         x = draw.tensor(shape, np.int64).astype(draw.one_of(np.float32, np.float64, np.int32, np.int64))
-        k = ints([draw.between(1, shape[axis])])
+        k = ints([min(draw.one_of(1, 3, 18, 40, 90), shape[axis])])
         varying = draw.one_of((), [(0, axis % len(shape))])
         return Case(
             "TopK", 11, [x, k if draw.flag() else k.value], {"axis": axis, "largest": draw.flag()}, 2, varying
         )
 
-    check(top_k)
+    check(top_k, 60)
 
 
 def test_unique() -> None:
