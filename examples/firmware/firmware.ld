@@ -2,7 +2,7 @@
 MEMORY
 {
   FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 64K
-  SRAM (rw) : ORIGIN = 0x20000000, LENGTH = 16K
+  SRAM (rw) : ORIGIN = 0x20000000, LENGTH = 64K
 }
 
 ENTRY(reset_handler)
