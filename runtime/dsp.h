@@ -23,6 +23,14 @@ INLINE int32_t saturate_u8(int32_t a) {
   return a;
 }
 
+/* Hides where a pointer came from, so that loads stay relative to it. */
+INLINE const void* cursor(const void* at) {
+  __asm__ volatile("" : "+r"(at));
+  return at;
+}
+
+typedef int64_t __attribute__((may_alias)) word_pair;
+
 /* Four 16-bit numbers in two registers. */
 typedef struct {
   int32_t first, second;
@@ -50,7 +58,7 @@ INLINE int32_t dot_i16x4(int32_t sum, i16x4 x, i16x4 w) {
 /* The panel is aligned to four bytes. */
 INLINE i16x4 dot_i16x4_activations(const void* from) {
   i16x4 r;
-  __asm__ volatile("ldrd %0, %1, %2" : "=r"(r.first), "=r"(r.second) : "Uv"(*(const char(*)[8])from));
+  __asm__ volatile("ldrd %0, %1, %2" : "=r"(r.first), "=r"(r.second) : "m"(*(const word_pair*)from));
   return r;
 }
 

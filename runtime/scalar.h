@@ -35,6 +35,8 @@ INLINE void copy_bytes(void* to, const void* from, index_t count) { memcpy(to, f
 
 INLINE void fill_bytes(void* to, int byte, index_t count) { memset(to, byte, (size_t)count); }
 
+INLINE const void* cursor(const void* at) { return at; }
+
 /* Four bytes at any address. */
 INLINE int32_t load_word(const void* from) {
   int32_t word;

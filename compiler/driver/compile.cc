@@ -57,7 +57,8 @@ Compiled Compile(const Model& model, const CompileOptions& options) {
       options.name.find("??") != std::string::npos) {
     Fail(Fault::kUsage, "'", options.name, "' cannot stand in an #include line; choose another name with -o");
   }
-  const Target& target = FindTarget(options.target);
+  Target target = FindTarget(options.target);
+  target.compact = options.goal == Goal::kSize;
   const Graph graph = Optimize(model.graph, options, target);
   Program program;
   Timed("lower", options, [&] { program = Lower(graph, target, {options.io_in_arena, options.level > 0}); });

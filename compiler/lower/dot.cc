@@ -1,6 +1,8 @@
 // Integer contractions through a dot instruction, which wants the taps of a row side by side. Where they
 // already are, the data is read in place. Otherwise each band of rows is first copied into a panel, which
 // also takes care of padding, strides and the operand's type, and is then reused by every column.
+#include <algorithm>
+
 #include "ir/polynomial.h"
 #include "ir/shape.h"
 #include "lower/tile.h"
@@ -31,6 +33,70 @@ Statements FillPanel(KernelContext& context, const Indices& window, const Expr& 
   return When(interior,
               LowerMap(context, {window, store, Substitute(data, edges, Exprs(edges.size(), Bool(true)))}),
               LowerMap(context, {window, store, data}));
+}
+
+// The most groups per trip that the budget allows, preferring a number that leaves no remainder.
+int64_t GroupsPerTrip(int64_t groups, int64_t dots, const Target& target) {
+  const int64_t most =
+      target.compact ? 1 : std::clamp<int64_t>((target.superscalar ? 8 : kUnrolledDots) / dots, 1, groups);
+  for (int64_t count = most; 2 * count > most; --count) {
+    if (groups % count == 0) return count;
+  }
+  return most;
+}
+
+// Both operands are read through cursors at small fixed offsets. Left to find such pointers itself, a C
+// compiler makes one for each load, and runs out of registers.
+Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& tile, const Expr& data,
+                   const Expr& weight, int64_t groups) {
+  const Dot& dot = *nest.tiling.dot;
+  const std::string name(dot.name);
+  const int64_t group_bytes = int64_t{nest.tiling.width()} * dot.depth;
+  Statements out;
+  const auto cursor_at = [&](const Expr& element) {
+    Expr cursor = Pointer(context.NewName("from"), element.dtype());
+    out.push_back(
+        {Statement::kDeclare,
+         {cursor, Runtime("cursor", element.dtype(), 0, {Address(element.operand(0), element.operand(1))})}});
+    return cursor;
+  };
+  const Column& first_column = tile.columns()[0];
+  const Expr weights = cursor_at(Substitute(tile.At(weight, 0, first_column), {first_column.lane}, {0}));
+  Exprs cursors;
+  Exprs offsets;
+  for (int row = 0; row < tile.rows(); ++row) {
+    const bool own = row == 0 || dot.cursor_per_row;
+    cursors.push_back(own ? cursor_at(tile.AtRow(data, row)) : cursors[0]);
+    offsets.push_back(own ? 0 : tile.AtRow(data.operand(1), row) - tile.AtRow(data.operand(1), 0));
+  }
+  const auto load = [&](const char* operand, const Expr& cursor, const Expr& offset) {
+    return Runtime(name + operand, dot.activation, dot.lanes * dot.depth, {Address(cursor, offset)});
+  };
+  const int64_t per_trip = GroupsPerTrip(groups, tile.rows() * std::ssize(tile.columns()), context.target());
+  const auto trip = [&](const Expr& start, const Expr& count) {
+    Statements steps;
+    for (int64_t k = 0; k < count.payload(); ++k) {
+      for (int row = 0; row < tile.rows(); ++row) {
+        const Expr x = load("_activations", cursors[row], offsets[row] + k * dot.depth);
+        for (int64_t c = 0; c < std::ssize(tile.columns()); ++c) {
+          const Expr w = load("_weights", weights, k * group_bytes + c * dot.lanes * dot.depth);
+          const Expr& sum = tile.accumulator(row, c);
+          steps.push_back({Statement::kAssign, {sum, Runtime(name, DType::kI32, dot.lanes, {sum, x, w})}});
+        }
+      }
+    }
+    if (start + count == groups) return steps;
+    const auto advance = [&](const Expr& cursor, const Expr& step) {
+      steps.push_back(
+          {Statement::kAssign, {cursor, Runtime("cursor", cursor.dtype(), 0, {Address(cursor, step)})}});
+    };
+    advance(weights, count * group_bytes);
+    for (int row = 0; row < (dot.cursor_per_row ? tile.rows() : 1); ++row)
+      advance(cursors[row], count * dot.depth);
+    return steps;
+  };
+  Append(out, ForTiles(context, context.NewAxis(groups), per_trip, 1, {}, trip));
+  return out;
 }
 
 }  // namespace
@@ -66,37 +132,11 @@ Statements ReduceWithDot(KernelContext& context, const TiledNest& nest, const Ex
     source = Element(panel, (nest.row - first_row) * length);
   }
 
-  const std::string name(dot.name);
-  const int operand_lanes = dot.lanes * dot.depth;
-  const int64_t group_bytes = int64_t{nest.tiling.width()} * dot.depth;
-  Append(
-      out, for_columns([&](const Tile& tile) {
-        const int64_t dots = rows * std::ssize(tile.columns());
-        const int64_t unrolled =
-            std::min(groups, std::max<int64_t>((context.target().superscalar ? 8 : kUnrolledDots) / dots, 1));
-        return ForTiles(
-            context, context.NewAxis(groups), unrolled, 1, {}, [&](const Expr& start, const Expr& count) {
-              Statements steps;
-              for (int64_t k = 0; k < count.payload(); ++k) {
-                for (int row = 0; row < rows; ++row) {
-                  const Expr at = tile.AtRow(at_first_tap(source.operand(1)), row) + (start + k) * dot.depth;
-                  const Expr x = Runtime(name + "_activations", dot.activation, operand_lanes,
-                                         {Address(source.operand(0), at)});
-                  for (size_t c = 0; c < tile.columns().size(); ++c) {
-                    const Column& column = tile.columns()[c];
-                    const Expr first =
-                        Substitute(tile.At(at_first_tap(weight.operand(1)), 0, column), {column.lane}, {0});
-                    const Expr w = Runtime(name + "_weights", dot.activation, operand_lanes,
-                                           {Address(weight.operand(0), first + (start + k) * group_bytes)});
-                    const Expr& sum = tile.accumulator(row, c);
-                    steps.push_back(
-                        {Statement::kAssign, {sum, Runtime(name, DType::kI32, dot.lanes, {sum, x, w})}});
-                  }
-                }
-              }
-              return steps;
-            });
-      }));
+  const Expr first_weight = Element(weight.operand(0), at_first_tap(weight.operand(1)));
+  const Expr first_data = Element(source.operand(0), at_first_tap(source.operand(1)));
+  Append(out, for_columns([&](const Tile& tile) {
+           return DotLoop(context, nest, tile, first_data, first_weight, groups);
+         }));
   return out;
 }
 

@@ -66,13 +66,12 @@ class MapLowering {
     }
     if (Statements copy = AsBlockCopy(nest, axis); !copy.empty()) return copy;
     const int lanes = ChooseLanes(nest, axis);
-    const int64_t extent = axis.range().max + 1;
-    const int64_t unrolled = lanes == 1 && axis.operand(0).AsInt() && extent <= kUnrolledExtent ? extent : 1;
+    const int64_t unrolled = lanes == 1 ? ScalarUnrolling(nest, axis) : 1;
     const Exprs edges = Comparisons({nest.result});
     return ForTiles(context_, axis, lanes * unrolled, lanes, edges,
                     [&](const Expr& start, const Expr& count) {
                       Statements stores;
-                      for (int64_t k = 0; k < unrolled; ++k) {
+                      for (int64_t k = 0; k < (lanes == 1 ? count.payload() : 1); ++k) {
                         const Expr lane = lanes == 1 ? k : context_.NewAxis(count.range().max);
                         Vectorizer vectorize(lane, lanes, count);
                         stores.push_back(vectorize.Store(Substitute(nest.store, {axis}, {start + lane}),
@@ -80,6 +79,15 @@ class MapLowering {
                       }
                       return stores;
                     });
+  }
+
+  int64_t ScalarUnrolling(const Nest& nest, const Expr& axis) const {
+    const int64_t extent = axis.operand(0).AsInt().value_or(0);
+    if (target_.compact || extent == 0) return 1;
+    if (extent <= kUnrolledExtent) return extent;
+    // Where the loop would cost as much as its body.
+    const bool light = ArithmeticCost(nest.result) <= 2 && Comparisons({nest.result}).empty();
+    return light && !target_.superscalar ? std::min(extent, 2 * kUnrolledExtent) : 1;
   }
 
   // The narrowest vector that covers the axis, or else the widest.

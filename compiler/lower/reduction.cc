@@ -6,14 +6,18 @@
 namespace onnxcc {
 namespace {
 
-bool Vectorizes(const Expr& e, const Expr& axis, int lanes) {
-  Vectorizer trial(axis, lanes, lanes);
-  trial(e);
+// At a tile of any position, which packed weights need to be aligned to.
+bool Vectorizes(KernelContext& context, const Expr& e, const Expr& column, const Tiling& tiling) {
+  if (tiling.lanes == 1 || column.Is(Op::kConst)) return true;
+  const Expr lane = context.NewAxis(tiling.lanes);
+  const Expr tile = context.NewAxis(CeilDiv(column.operand(0), tiling.width()));
+  Vectorizer trial(lane, tiling.lanes, tiling.lanes);
+  trial(Substitute(e, {column}, {tile * tiling.width() + lane}));
   return !trial.failed();
 }
 
 // Starts the sum from its bias, which saves an addition for each result.
-void ChooseInitial(TiledNest& nest) {
+void ChooseInitial(KernelContext& context, TiledNest& nest) {
   const Expr accumulator = Accumulator(nest.term.dtype());
   nest.initial = Identity(nest.reducer, nest.term.dtype());
   if (nest.reducer != Reducer::kSum || nest.across_window) return;
@@ -21,7 +25,7 @@ void ChooseInitial(TiledNest& nest) {
     const Expr& bias = sum.operand(1);
     if (sum.operand(0) != accumulator || !(bias.Is(Op::kElement) || bias.Is(Op::kConst)) ||
         Uses(bias, nest.row) || Substitute(nest.result, {sum}, {bias}).Contains(Op::kAccumulator) ||
-        !Vectorizes(bias, nest.column, nest.tiling.lanes)) {
+        !Vectorizes(context, bias, nest.column, nest.tiling)) {
       continue;
     }
     nest.initial = bias;
@@ -33,7 +37,9 @@ void ChooseInitial(TiledNest& nest) {
 class ReductionLowering {
  public:
   ReductionLowering(KernelContext& context, const TiledNest& nest)
-      : context_(context), nest_(nest), edges_(nest.tiling.dot ? Exprs{} : Comparisons({nest.term})) {}
+      : context_(context),
+        nest_(nest),
+        edges_(nest.tiling.dot || context.target().compact ? Exprs{} : Comparisons({nest.term})) {}
 
   Statements Lower() {
     if (!nest_.tiling.columns_outer) {
@@ -93,7 +99,7 @@ class ReductionLowering {
 
 Statements LowerReduction(KernelContext& context, Nest nest, Tiling tiling, Expr column, Expr row) {
   // The cost model saw dense tensors and no guards, so it can be wrong about what vectorises.
-  if (!tiling.dot && tiling.lanes > 1 && !Vectorizes(nest.term, column, tiling.lanes)) {
+  if (!tiling.dot && !Vectorizes(context, nest.term, column, tiling)) {
     tiling = {.rows = 1};
     column = row = 0;
   }
@@ -105,7 +111,7 @@ Statements LowerReduction(KernelContext& context, Nest nest, Tiling tiling, Expr
               across_window ? column : none);
   }
   TiledNest tiled{std::move(nest), tiling, column, row, across_window};
-  ChooseInitial(tiled);
+  ChooseInitial(context, tiled);
   return ReductionLowering(context, tiled).Lower();
 }
 

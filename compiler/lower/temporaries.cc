@@ -30,6 +30,7 @@ class Namer {
   void Run(Statements run) {
     for (const Statement& statement : run) {
       for (const Expr& operand : statement.operands) Count(operand);
+      if (statement.kind == Statement::kAssign) assigned_.insert(statement.operands[0]);
     }
     for (Statement& statement : run) {
       const bool assigns = statement.kind == Statement::kAssign;
@@ -38,7 +39,7 @@ class Namer {
         // A place to store and a call without a result are no values.
         const bool whole =
             statement.kind == Statement::kDo || (assigns && &operand == statement.operands.data());
-        operand = whole ? Rebuilt(operand).e : Named(operand).e;
+        operand = whole || (uses_[operand] < 2 && !IsAtom(operand)) ? Rebuilt(operand).e : Named(operand).e;
       }
       out_.push_back(std::move(statement));
       if (target.Is(Op::kLocal))
@@ -82,16 +83,17 @@ class Namer {
     return {name};
   }
 
-  static bool ReadsVariable(const Expr& e) {
-    return !std::ranges::all_of(Collect(e, Op::kLocal),
-                                [](const Expr& local) { return !local.name().starts_with("acc"); });
+  bool ReadsVariable(const Expr& e) const {
+    return std::ranges::any_of(Collect(e, Op::kLocal),
+                               [&](const Expr& local) { return assigned_.contains(local); });
   }
 
   KernelContext& context_;
   Statements& out_;
   absl::flat_hash_map<Expr, int> uses_;
+  absl::flat_hash_set<Expr> assigned_;
   absl::flat_hash_map<Expr, Expr> names_;
-  absl::flat_hash_map<Expr, Expr> mutable_;  // Valid until an accumulator inside changes.
+  absl::flat_hash_map<Expr, Expr> mutable_;  // Valid until a variable inside changes.
 };
 
 }  // namespace

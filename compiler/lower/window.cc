@@ -6,6 +6,7 @@
 #include "ir/polynomial.h"
 #include "lower/tile.h"
 #include "passes/formula.h"
+#include "support/error.h"
 
 namespace onnxcc {
 namespace {
@@ -101,9 +102,10 @@ class WindowLowering {
     });
     const bool unrolled = extent <= kLongestUnrolled && (rows_differ || (innermost && nest_.tiling.slides));
     const bool small = std::ssize(rows) * std::ssize(tile_.columns()) < 12 || !context_.target().superscalar;
-    const int64_t steps = unrolled                             ? extent
-                          : innermost && small && !rows_differ ? std::min(kUnrolledSteps, extent)
-                                                               : 1;
+    const int64_t steps = unrolled ? extent
+                          : innermost && small && !rows_differ && !context_.target().compact
+                              ? std::min(kUnrolledSteps, extent)
+                              : 1;
     return ForTiles(context_, axis, steps, 1, {}, [&](const Expr& start, const Expr& count) {
       Statements out;
       Rows together;
@@ -149,6 +151,7 @@ class WindowLowering {
         vectorize.Bind(Accumulator(type), accumulator);
         updates.push_back(
             {Statement::kAssign, {accumulator, vectorize(Combine(nest_.reducer, Accumulator(type), term))}});
+        ONNXCC_CHECK(!vectorize.failed(), term);
       }
       Append(out, When(row.guard, std::move(updates)));
     }

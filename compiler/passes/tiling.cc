@@ -65,7 +65,7 @@ class CostModel {
     for (int column = -1; column < std::ssize(axes_); ++column) {
       if (column >= 0 && (extents_[column] <= 1 || (column >= rank && column + 1 < std::ssize(axes_))))
         continue;
-      for (int row = -1; row < rank; ++row) {
+      for (int row = rank - 1; row >= -1; --row) {
         if (row >= 0 && (row == column || extents_[row] <= 1)) continue;
         const Arrangement arrangement = Arrange(column, row);
         for (const VectorUnit& unit : target_.units) {
@@ -96,8 +96,8 @@ class CostModel {
 
   // The weights are the same in every row, and the data in every column.
   bool SuitsDot(int column, int row) const {
-    return column < std::ssize(outputs_) && !Uses(factors_->data, AxisOrNone(column)) &&
-           !Uses(factors_->weight, AxisOrNone(row));
+    return column < std::ssize(outputs_) && (column >= 0 || AxesUsed(factors_->weight, outputs_).empty()) &&
+           !Uses(factors_->data, AxisOrNone(column)) && !Uses(factors_->weight, AxisOrNone(row));
   }
 
   Arrangement Arrange(int column, int row) const {
@@ -155,7 +155,7 @@ class CostModel {
                         : !operand.by_column               ? target_.units.back().load_cost
                                              : unit.load_cost * (operand.by_row ? 1 : distance));
     }
-    if (!target_.superscalar) return loads + arithmetic + (dot || a.tiling.slides ? 0.5 : 1);
+    if (!target_.superscalar) return loads + arithmetic + (dot || a.tiling.slides ? 1.5 : 1);
     return std::max({loads, arithmetic, static_cast<double>(target_.latency)}) +
            0.15 * std::min(loads, arithmetic) + 0.3;
   }
@@ -217,7 +217,8 @@ class CostModel {
         const int variants = (a.rows % rows ? 2 : 1) * (a.columns % width ? 2 : 1);
         tiling.cost = setup + static_cast<double>(a.repeats) *
                                   (static_cast<double>(a.rows / rows) * band(rows) + band(a.rows % rows));
-        tiling.cost = tiling.cost * (1 + 0.004 * variants) + kCodeCost * variants * rows * vectors;
+        tiling.cost = tiling.cost * (1 + 0.004 * variants) +
+                      (target_.compact ? tiling.cost / 2 : kCodeCost) * variants * rows * vectors;
         ranked_.push_back(tiling);
       }
     }

@@ -16,7 +16,7 @@ Dot DualMac(std::string_view name, DType activation) {
           .depth = 4,
           .activation = activation,
           .operand_registers = 2,
-          .activation_cost = widened ? 1.0 : 3.0,
+          .activation_cost = widened ? 1.6 : 3.0,
           .weight_cost = 3,
           .cost = 2,
           .weight_order = widened ? std::vector{0, 2, 1, 3} : std::vector<int>{}};
@@ -116,8 +116,12 @@ const std::vector<Target>& AllTargets() {
        .feature_test = "defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2) && defined(__GNUC__)",
        .c_flags = "-mthumb -mcpu=cortex-m55 -mfloat-abi=hard",
        .units = {{4, 8, 1, 1}, {1, 24, 1, 1}},
-       .dots =
-           {{.name = "dot_across_i8x16", .lanes = 1, .depth = 16, .activation = DType::kI8, .registers = 6}},
+       .dots = {{.name = "dot_across_i8x16",
+                 .lanes = 1,
+                 .depth = 16,
+                 .activation = DType::kI8,
+                 .registers = 6,
+                 .cursor_per_row = true}},
        .microcontroller = true},
   };
   return targets;

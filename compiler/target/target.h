@@ -22,6 +22,7 @@ struct Dot {
   double cost = 1;
   std::vector<int> weight_order;  // Within the depth, where it is not the natural one.
   int registers = 0;              // For the sums, where they are not the operands' registers.
+  bool cursor_per_row = false;    // Loads reach only a short way from their pointer.
 };
 
 // One vector width. Costs are in cycles, or on microcontrollers in instructions.
@@ -47,6 +48,7 @@ struct Target {
   int alignment = 16;
   bool little_endian = true;  // Whether the output may assume it.
   bool microcontroller = false;
+  bool compact = false;                // Set for --optimize size: nothing is unrolled or peeled.
   DType activation_type = DType::kI8;  // The 8-bit type that `dots` prefer.
 };
 
