@@ -161,7 +161,7 @@ def attention(draw: Draw) -> Case:
     x, x_scale, x_zero = operand(draw, [2, 5, 8], np.uint8)
     w, w_scale = Const(small(draw, [8, 24], np.int8)), Const(np.array(2**-8, np.float32))
     lengths = draw.one_of(None, np.array([5, 3], np.int32))
-    inputs = [x, w, draw.tensor([24]), x_scale, w_scale, lengths, x_zero, zero(draw, np.int8)]
+    inputs: Inputs = [x, w, draw.tensor([24]), x_scale, w_scale, lengths, x_zero, zero(draw, np.int8)]
     return Case("QAttention", 1, inputs, {"num_heads": 2, "unidirectional": draw.flag()}, domain=MICROSOFT)
 
 
@@ -171,7 +171,7 @@ def lstm(draw: Draw) -> Case:
     own = draw.one_of([count], [count, 16])
     w, r = (Const(small(draw, [count, depth, 16], np.int8)) for depth in (3, 4))
     scaling = [scale(draw, own), Const(np.zeros(own, np.int8))]
-    inputs = [draw.tensor([5, 1, 3]), w, r, draw.tensor([count, 32]), *[None] * 4, *scaling, *scaling]
+    inputs: Inputs = [draw.tensor([5, 1, 3]), w, r, draw.tensor([count, 32]), *[None] * 4, *scaling, *scaling]
     attributes = {"hidden_size": 4, "direction": direction}
     return Case("DynamicQuantizeLSTM", 1, inputs, attributes, outputs=3, domain=MICROSOFT)
 
