@@ -128,7 +128,7 @@ Outputs TreeEnsembleRegressor(const OnnxNode& node) {
 
 // The trees of two classes may score the second alone: with its probability if no weight is negative and
 // nothing follows, and otherwise with a margin.
-Value BinaryScores(const OnnxNode& node, Forest forest) {
+Value BinaryScores(const OnnxNode& node, Forest& forest) {
   bool is_probability = ReadPostTransform(node) == PostTransform::kNone;
   for (Forest::Node& leaf : forest.nodes) {
     for (auto& [target, weight] : leaf.votes) {
@@ -149,7 +149,7 @@ Outputs TreeEnsembleClassifier(const OnnxNode& node) {
   const Ints classes = node.IntList("class_ids");
   Value scores;
   if (labels.size() == 2 && std::set(classes.begin(), classes.end()).size() == 1) {
-    scores = BinaryScores(node, std::move(forest));
+    scores = BinaryScores(node, forest);
   } else {
     forest.targets = labels.size();
     scores = WithBase(Predict(forest, Features(node[0])), Numbers(node, "base_values"));

@@ -5,7 +5,6 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "ir/rewrite.h"
 #include "passes/formula.h"
@@ -69,7 +68,7 @@ absl::flat_hash_set<Value> ChooseTensors(const Graph& graph, DType from) {
   for (const Value result : graph.results) chosen.erase(result);
   for (size_t before = chosen.size() + 1; chosen.size() < before;) {
     before = chosen.size();
-    for (const auto& node : std::views::reverse(graph.nodes)) {
+    for (const auto& node : graph.nodes) {
       if (node->As<ComputeOp>()) continue;
       if (is_view(*node) && is_chosen(node->value()) && std::ranges::all_of(node->inputs, is_chosen))
         continue;
