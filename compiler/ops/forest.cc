@@ -158,54 +158,100 @@ Value PositionTable(const Ints& positions, int64_t count) {
 // A position from a table, in a form that needs no bounds check.
 Expr Below(const Expr& position, const Expr& count) { return Min(Cast(DType::kIndex, position), count - 1); }
 
-// [trees, rows]: the position of the leaf that each row reaches from each root.
-Value Walk(const std::vector<Entry>& entries, const Ints& roots, Value x) {
-  const int64_t count = std::ssize(entries);
-  std::map<std::pair<int64_t, bool>, int64_t> numbers;  // Of the features in use.
-  Ints columns;
-  Floats signs;
-  Ints feature_list;
-  Ints child_list;
-  Floats threshold_list;
-  int64_t depth = 0;
-  for (const Entry& entry : entries) {
-    const auto [number, is_new] = numbers.try_emplace({entry.column, entry.negated}, columns.size());
-    if (is_new) columns.push_back(entry.column);
-    if (is_new) signs.push_back(entry.negated ? -1 : 1);
-    feature_list.push_back(number->second);
-    child_list.push_back(entry.first_child);
-    threshold_list.push_back(entry.threshold);
-    depth = std::max(depth, entry.depth);
+// The tables as constants, and the features that they test.
+class Walker {
+ public:
+  Walker(const std::vector<Entry>& entries, Value x) : count_(std::ssize(entries)) {
+    std::map<Feature, int64_t> numbers;
+    for (const Entry& entry : entries) numbers[{entry.column, entry.negated}];
+    std::vector<Feature> used;
+    for (auto& [feature, number] : numbers) {
+      number = std::ssize(used);
+      used.push_back(feature);
+    }
+    Ints features;
+    Ints children;
+    Floats thresholds;
+    for (const Entry& entry : entries) {
+      features.push_back(numbers.at({entry.column, entry.negated}));
+      children.push_back(entry.first_child);
+      thresholds.push_back(entry.threshold);
+    }
+    values_ = FeatureValues(used, x);
+    feature_ = PositionTable(features, std::ssize(used));
+    first_child_ = PositionTable(children, count_);
+    threshold_ = Constant(Tensor::FromDoubles(x.dtype(), {count_}, thresholds));
   }
-  const auto [least, greatest] = std::ranges::minmax(columns);
-  if (least < 0 || greatest >= kIndexLimit) Invalid("a tree tests a feature that does not exist");
-  x = Require(x, greatest < x.dim(1), "a tree tests feature ", greatest, ", but the input has ", x.dim(1));
 
-  const Value column = PositionTable(columns, greatest + 1);
-  const Value sign = Constant(Tensor::FromDoubles(x.dtype(), {std::ssize(signs)}, signs));
-  const Value features = Compute({x.dim(0), std::ssize(columns)}, [&](const Indices& i) {
-    return x(i[0], Below(column(i[1]), x.dim(1))) * sign(i[1]);
-  });
-  const Value feature = PositionTable(feature_list, std::ssize(columns));
-  const Value first_child = PositionTable(child_list, count);
-  const Value threshold = Constant(Tensor::FromDoubles(x.dtype(), {count}, threshold_list));
-  const Value root = PositionTable(roots, count);
+  // [trees, rows]: where each row is after at least `steps` from each of the roots.
+  Value Walk(const Ints& roots, int64_t steps) const {
+    const Shape shape = {std::ssize(roots), values_.dim(1)};
+    const int64_t trips = std::max<int64_t>(CeilDiv(steps, kMostStepsPerKernel), 1);
+    const auto descend = [&](const Expr&, const Values& from) {
+      return Values{Compute(shape, [&](const Indices& i) {
+        Expr position = from[0](i);
+        for (int64_t step = 0; step < CeilDiv(steps, trips); ++step) position = Step(position, i[1]);
+        return Cast(from[0].dtype(), position);
+      })};
+    };
+    const Value root = PositionTable(roots, count_);
+    const Values start = {Compute(shape, [&](const Indices& i) { return root(i[0]); })};
+    return (trips == 1 ? descend(0, start) : Loop(trips, start, descend))[0];
+  }
 
-  const Shape shape = {std::ssize(roots), x.dim(0)};
-  const int64_t trips = std::max<int64_t>(CeilDiv(depth, kMostStepsPerKernel), 1);
-  const auto descend = [&](const Expr&, const Values& from) {
-    return Values{Compute(shape, [&](const Indices& i) {
-      Expr position = from[0](i);
-      for (int64_t step = 0; step < CeilDiv(depth, trips); ++step) {
-        const Expr node = Below(position, count);
-        const Expr second = features(i[1], Below(feature(node), features.dim(1))) <= threshold(node);
-        position = Cast(DType::kU32, first_child(node)) + Cast(DType::kU32, second);
-      }
-      return Cast(root.dtype(), position);
-    })};
-  };
-  const Values start = {Compute(shape, [&](const Indices& i) { return root(i[0]); })};
-  return (trips == 1 ? descend(0, start) : Loop(trips, start, descend))[0];
+ private:
+  using Feature = std::pair<int64_t, bool>;  // A column, and whether it is negated.
+
+  // [features, rows], so that neighbouring walks share cache lines. `used` is sorted.
+  static Value FeatureValues(const std::vector<Feature>& used, Value x) {
+    const int64_t last = used.back().first;
+    if (used[0].first < 0 || last >= kIndexLimit) Invalid("a tree tests a feature that does not exist");
+    x = Require(x, last < x.dim(1), "a tree tests feature ", last, ", but the input has ", x.dim(1));
+    Ints columns;
+    Floats signs;
+    for (const auto& [column, negated] : used) {
+      columns.push_back(column);
+      signs.push_back(negated ? -1 : 1);
+    }
+    const Value column = PositionTable(columns, last + 1);
+    const Value sign = Constant(Tensor::FromDoubles(x.dtype(), {std::ssize(used)}, signs));
+    return Compute({std::ssize(used), x.dim(0)},
+                   [&](const Indices& i) { return x(i[1], Below(column(i[0]), x.dim(1))) * sign(i[0]); });
+  }
+
+  Expr Step(const Expr& position, const Expr& row) const {
+    const Expr node = Below(position, count_);
+    const Expr second = values_(Below(feature_(node), values_.dim(0)), row) <= threshold_(node);
+    return Cast(DType::kU32, first_child_(node)) + Cast(DType::kU32, second);
+  }
+
+  int64_t count_;
+  Value values_;
+  Value feature_;
+  Value first_child_;
+  Value threshold_;
+};
+
+// [trees, rows]: the position of the leaf that each row reaches from each root. Trees of about the same depth
+// go together, so that one deep tree does not hold up the others.
+Value Leaves(const std::vector<Entry>& entries, const Ints& roots, Value x) {
+  const Walker walker(entries, x);
+  const auto depth = [&](int64_t tree) { return entries[roots[tree]].depth; };
+  Ints order = Iota(0, std::ssize(roots));
+  std::ranges::stable_sort(order, std::greater(), depth);
+  Values parts;
+  for (size_t next = 0; next < order.size();) {
+    const int64_t steps = depth(order[next]);
+    Ints batch;
+    while (next < order.size() && (steps <= kMostStepsPerKernel || 5 * depth(order[next]) > 4 * steps)) {
+      batch.push_back(roots[order[next++]]);
+    }
+    parts.push_back(walker.Walk(batch, steps));
+  }
+  const Value sorted = Concat(parts, 0);
+  const Value place = PositionTable(Inverse(order), std::ssize(order));
+  return Compute(sorted.shape(),
+                 [&](const Indices& i) { return sorted(Below(place(i[0]), sorted.dim(0)), i[1]); });
 }
 
 double NoVote(Reducer reducer) { return Identity(reducer, DType::kF64).AsDouble().value_or(0); }
@@ -238,7 +284,7 @@ Value ReduceGroups(const Forest& forest, Tables& tables, const Ints& roots, Valu
   Floats weights;
   for (const Entry& entry : tables.entries()) weights.push_back(Votes(entry, forest.reducer, 1)[0]);
   const Value weight = Constant(Tensor::FromDoubles(x.dtype(), {std::ssize(weights)}, weights));
-  const Value leaves = Walk(tables.entries(), grouped, x);
+  const Value leaves = Leaves(tables.entries(), grouped, x);
   return Reduce(forest.reducer, {x.dim(0), forest.targets}, {size}, [&](const Indices& i, const Indices& r) {
     return weight(Below(leaves(i[1] * size + r[0], i[0]), weight.dim(0)));
   });
@@ -259,7 +305,7 @@ Value ReduceRows(const Forest& forest, const Tables& tables, const Ints& roots, 
   const int64_t count = std::ssize(numbers);
   const Value weights = Constant(Tensor::FromRaw(x.dtype(), {count, forest.targets}, bytes));
   const Value row = PositionTable(row_list, count);
-  const Value leaves = Walk(tables.entries(), roots, x);
+  const Value leaves = Leaves(tables.entries(), roots, x);
   return Reduce(forest.reducer, {x.dim(0), forest.targets}, {std::ssize(roots)},
                 [&](const Indices& i, const Indices& r) {
                   return weights(Below(row(Below(leaves(r[0], i[0]), row.dim(0))), count), i[1]);
