@@ -3,9 +3,9 @@
 //
 //   node = first_child[node] + (x[feature[node]] <= threshold[node])
 //
-// A NaN takes the first child, and a leaf is its own first child with a NaN for a threshold. So all trees
-// take the same number of steps, a few at a time over all rows and trees, and the processor overlaps the
-// walks.
+// A NaN takes the first child, and a leaf is its own first child with a NaN for a threshold. So many trees
+// can take the same number of steps. Each step is a kernel over all of them and all rows, whose iterations
+// the processor overlaps; with several steps to a kernel it waits for their loads instead.
 #include "ops/forest.h"
 
 #include <algorithm>
@@ -16,7 +16,6 @@
 #include <span>
 
 #include "ops/checks.h"
-#include "support/math.h"
 
 namespace onnxcc {
 namespace {
@@ -25,7 +24,7 @@ using Test = Forest::Test;
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr int64_t kMostStepsPerKernel = 4;
+constexpr int64_t kShallow = 4;  // Up to this depth, trees are not worth sorting into batches.
 
 // A row of the tables.
 struct Entry {
@@ -183,20 +182,14 @@ class Walker {
     threshold_ = Constant(Tensor::FromDoubles(x.dtype(), {count_}, thresholds));
   }
 
-  // [trees, rows]: where each row is after at least `steps` from each of the roots.
+  // [trees, rows]: where each row is after `steps` from each of the roots.
   Value Walk(const Ints& roots, int64_t steps) const {
     const Shape shape = {std::ssize(roots), values_.dim(1)};
-    const int64_t trips = std::max<int64_t>(CeilDiv(steps, kMostStepsPerKernel), 1);
-    const auto descend = [&](const Expr&, const Values& from) {
-      return Values{Compute(shape, [&](const Indices& i) {
-        Expr position = from[0](i);
-        for (int64_t step = 0; step < CeilDiv(steps, trips); ++step) position = Step(position, i[1]);
-        return Cast(from[0].dtype(), position);
-      })};
-    };
     const Value root = PositionTable(roots, count_);
-    const Values start = {Compute(shape, [&](const Indices& i) { return root(i[0]); })};
-    return (trips == 1 ? descend(0, start) : Loop(trips, start, descend))[0];
+    const Value start = Compute(shape, [&](const Indices& i) { return root(i[0]); });
+    return Loop(steps, {start}, [&](const Expr&, const Values& from) {
+      return Values{Compute(shape, [&](const Indices& i) { return Step(from[0](i), i[1]); })};
+    })[0];
   }
 
  private:
@@ -222,7 +215,7 @@ class Walker {
   Expr Step(const Expr& position, const Expr& row) const {
     const Expr node = Below(position, count_);
     const Expr second = values_(Below(feature_(node), values_.dim(0)), row) <= threshold_(node);
-    return Cast(DType::kU32, first_child_(node)) + Cast(DType::kU32, second);
+    return first_child_(node) + Cast(position.dtype(), second);
   }
 
   int64_t count_;
@@ -243,7 +236,7 @@ Value Leaves(const std::vector<Entry>& entries, const Ints& roots, Value x) {
   for (size_t next = 0; next < order.size();) {
     const int64_t steps = depth(order[next]);
     Ints batch;
-    while (next < order.size() && (steps <= kMostStepsPerKernel || 5 * depth(order[next]) > 4 * steps)) {
+    while (next < order.size() && (steps <= kShallow || 5 * depth(order[next]) > 4 * steps)) {
       batch.push_back(roots[order[next++]]);
     }
     parts.push_back(walker.Walk(batch, steps));
