@@ -7,6 +7,7 @@
 #include <array>
 
 #include "ir/shape.h"
+#include "ir/strided_copy.h"
 
 namespace onnxcc {
 namespace {
@@ -186,6 +187,10 @@ class Evaluator {
   }
 
   Tensor RunCompute(const Node& node, const ComputeOp& op, const Tensors& inputs) const {
+    if (op.result.Is(Op::kLoad)) {
+      const Tensor& source = *Operands(node, inputs)(op.result);
+      if (auto copy = StridedCopy(op.result, source, Dims(node.types[0].shape))) return *std::move(copy);
+    }
     Tensor out(node.types[0].dtype, Dims(node.types[0].shape));
     const int64_t length = std::clamp<int64_t>(out.size(), 1, kRowLength);
     const Ints window = Dims(op.window);
