@@ -17,11 +17,13 @@ Result Compile(const std::filesystem::path& model, const Options& options) {
       Fail(Fault::kUsage, "the flags ask for help, not for code");
     }
     Imported imported = Import(job.model, job.import);
-    Compiled compiled = onnxcc::Compile(imported.model, job.compile);
+    Compiled compiled = onnxcc::Compile(std::move(imported.model), job.compile);
+    imported.notes.insert(imported.notes.end(), compiled.report.notes.begin(), compiled.report.notes.end());
     result = {.notes = std::move(imported.notes),
               .source = std::move(compiled.source),
               .header = std::move(compiled.header),
               .c_flags = compiled.report.c_flags};
+    for (const std::string_view piece : compiled.weights.Pieces()) result.weights += piece;
     return 0;
   });
   result.status = static_cast<Status>(ending.code);

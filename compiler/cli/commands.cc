@@ -2,12 +2,14 @@
 
 #include <iostream>
 #include <new>
+#include <span>
 #include <stdexcept>
 
 #include "cli/console.h"
 #include "cli/operator_list.h"
 #include "cli/options.h"
 #include "cli/reports.h"
+#include "driver/selftest.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -52,34 +54,43 @@ int RunCompile(Settings& s) {
   const fs::path stem = OutputStem(s.output, s.job.model);
   s.job.compile.name = stem.filename().string();
   ShowProgress("reading the model");
-  const Imported imported = Import(s.job.model, s.job.import);
+  Imported imported = Import(s.job.model, s.job.import);
+  if (!s.job.data.empty()) s.job.compile.self_tests = ReadSelfTests(s.job, imported);
   ShowProgress("compiling the model");
-  const Compiled compiled = Compile(imported.model, s.job.compile);
-  const std::string source = stem.string() + ".c";
-  const std::string header = stem.string() + ".h";
-  ReplaceFiles({{source, compiled.source}, {header, compiled.header}});
-  PrintNotes(imported.notes);
+  const Compiled compiled =
+      Compile(std::exchange(imported.model, imported.model.WithoutBody()), s.job.compile);
+  std::vector<NewFile> files{{stem.string() + ".c", compiled.source},
+                             {stem.string() + ".h", compiled.header}};
+  if (s.job.compile.weights_in_file)
+    files.push_back({stem.string() + ".weights", "", compiled.weights.Pieces()});
+  ReplaceFiles(files);
   const Inspection inspection = Describe(s.job, imported, compiled.report);
+  PrintNotes(inspection.notes);
   if (s.json) {
     PrintJson(std::cout, inspection);
   } else if (!s.quiet) {
-    std::cout << Printable(Cat("wrote ", source, " and ", header)) << "\n";
+    const auto name = [](const NewFile& file) { return file.path.string(); };
+    std::cout << Printable(Cat("wrote ", Join(std::span(files).first(files.size() - 1), ", ", name), " and ",
+                               name(files.back())))
+              << "\n";
     PrintSummary(std::cout, inspection);
   }
   return 0;
 }
 
 Subcommand CompileCommand(Settings& s) {
-  return {
-      "compile",
-      "Write DIR/NAME.c and DIR/NAME.h",
-      {"onnxcc compile kws.onnx -o out/kws", "onnxcc compile kws.onnx --target cortex-m4 --io arena",
-       "onnxcc compile bert.onnx --dim batch=1 --dim 'tokens<=128'"},
-      CompilingFlags(s.job, {{"-o,--output", "DIR/NAME", "Where to write (default: the model's name, here)",
-                              [&](Text text) { s.output = text; }},
-                             Switch("-q,--quiet", "Print no summary", s.quiet),
-                             JsonFlag(s)}),
-      [&] { return RunCompile(s); }};
+  return {"compile",
+          "Write DIR/NAME.c and DIR/NAME.h",
+          {"onnxcc compile kws.onnx -o out/kws", "onnxcc compile kws.onnx --target cortex-m4 --io arena",
+           "onnxcc compile bert.onnx --dim batch=1 --dim 'tokens<=128'"},
+          CompilingFlags(
+              s.job, {{"-o,--output", "DIR/NAME", "Where to write (default: the model's name, here)",
+                       [&](Text text) { s.output = text; }},
+                      {"--selftest", "DATA", "Add NAME_selftest, which checks this golden data on the board",
+                       [&](Text text) { s.job.data.emplace_back(text); }},
+                      Switch("-q,--quiet", "Print no summary", s.quiet),
+                      JsonFlag(s)}),
+          [&] { return RunCompile(s); }};
 }
 
 Subcommand VerifyCommand(Settings& s) {

@@ -63,6 +63,9 @@ Json ReportJson(const Report& report) {
           {"arena_bytes", report.arena_bytes},
           {"arena_lower_bound", report.arena_lower_bound},
           {"weight_bytes", report.weight_bytes},
+          {"weights_file_bytes", report.weights_file_bytes.value_or(0)},
+          {"prepared_bytes", report.prepared_bytes.value_or(0)},
+          {"state_bytes", report.state_bytes.value_or(0)},
           {"kernels", Array(report.kernels, KernelJson)}};
 }
 

@@ -25,6 +25,8 @@ Words TargetNames() {
 
 std::string OneOf(Text text, const Words& choices) { return choices[ParseChoice(text, choices)]; }
 
+DType ParseFloatType(Text text) { return DTypeFromName(OneOf(text, {"f16", "bf16", "f32"})).value(); }
+
 void TakeDimension(Text text, ImportOptions& options) {
   auto [name, value] = ParseAssignment(text);
   const bool bounded = name.ends_with('<');
@@ -76,6 +78,10 @@ Flags ModelFlags(ImportOptions& options) {
        [&](Text text) { options.gradient_of = text; }},
       {"--wrt", "A,B", "The inputs or initializers that --grad differentiates by",
        [&](Text text) { std::ranges::copy(ParseList(text), std::back_inserter(options.variables)); }},
+      {"--state", "IN=OUT", "Feed an output back to an input between calls",
+       [&](Text text) { options.states.push_back(ParseAssignment(text)); }},
+      {"--replaceable", "A,B", "Initializers that the application passes to NAME_prepare",
+       [&](Text text) { std::ranges::copy(ParseList(text), std::back_inserter(options.replaceable)); }},
       {"--capacity", "KIND=N", "Bound what the model leaves open: sequence, string, trips or dimension",
        [&](Text text) { TakeCapacity(text, options.limits); }},
   };
@@ -93,6 +99,16 @@ Flags CodeFlags(CompileOptions& options) {
        [&](Text text) {
          options.io_in_arena = OneOf(text, {"pointers", "arena"}) == "arena";
        }},
+      {"--weights", "inline|file", "In NAME.c (default), or in NAME.weights, whose address the caller passes",
+       [&](Text text) {
+         options.weights_in_file = OneOf(text, {"inline", "file"}) == "file";
+       }},
+      {"--weight-type", "f16|bf16", "Store float weights in 16 bits; sums stay in 32",
+       [&](Text text) { options.precision.weights = ParseFloatType(text); }},
+      {"--activation-type", "f16|bf16", "Store the float tensors between kernels in 16 bits",
+       [&](Text text) { options.precision.activations = ParseFloatType(text); }},
+      {"--keep-f32", "A,B", "Nodes, operators or initializers that those two leave alone",
+       [&](Text text) { std::ranges::copy(ParseList(text), std::back_inserter(options.precision.exempt)); }},
   };
 }
 

@@ -99,6 +99,9 @@ void PrintSummary(std::ostream& out, const Inspection& inspection) {
     table.Add({"arena",
                Cat(Bytes(report->arena_bytes), " (lower bound ", Grouped(report->arena_lower_bound), ")")});
     table.Add({"weights", Bytes(report->weight_bytes)});
+    if (report->weights_file_bytes) table.Add({"weights file", Bytes(*report->weights_file_bytes)});
+    if (report->prepared_bytes) table.Add({"prepared", Bytes(*report->prepared_bytes)});
+    if (report->state_bytes) table.Add({"state", Bytes(*report->state_bytes)});
   }
   table.Print(out);
 }

@@ -23,9 +23,10 @@ Benchmark Measure(Harness& harness, const Arguments& arguments, double seconds) 
                       .cost = outcome.cost,
                       .kernels = outcomes[1].kernels};
   if (const std::optional<Footprint> footprint = harness.MeasureFootprint()) {
-    benchmark.board = {.flash_bytes = footprint->flash_bytes,
-                       .ram_bytes = harness.BufferBytes() + footprint->static_bytes + outcome.stack_bytes,
-                       .stack_bytes = outcome.stack_bytes};
+    benchmark.board = {
+        .flash_bytes = footprint->flash_bytes + harness.report().weights_file_bytes.value_or(0),
+        .ram_bytes = harness.BufferBytes() + footprint->static_bytes + outcome.stack_bytes,
+        .stack_bytes = outcome.stack_bytes};
   }
   return benchmark;
 }
@@ -39,6 +40,7 @@ Benchmark Bench(const Job& job, double seconds) {
   Benchmark benchmark = Measure(
       harness, sets.empty() ? SeededArguments(imported.model, 0) : Encode(imported, sets[0]), seconds);
   benchmark.notes = imported.notes;
+  for (const std::string& note : harness.report().notes) benchmark.notes.push_back(note);
   for (const std::string& note : harness.toolchain().Notes()) benchmark.notes.push_back(note);
   return benchmark;
 }

@@ -13,7 +13,8 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int64_t kMostRoundingSteps = 8;
-constexpr double kStepsInRange = 200;  // Calibration leaves some of the 255 unused.
+constexpr double kMixedPrecisionUnits = 16;  // The roundings of all layers add up.
+constexpr double kStepsInRange = 200;        // Calibration leaves some of the 255 unused.
 
 bool IsQuantizedType(DType type) { return IsInteger(type) && Bits(type) <= 16; }
 
@@ -37,12 +38,10 @@ struct Census {
   }
 };
 
-struct Bound {
-  double absolute = 0;
-  double relative = 0;
-};
+double Epsilon(DType half) { return half == DType::kF16 ? 0x1p-10 : 0x1p-7; }
 
-Bound DefaultFloatBound(DType type, const std::vector<double>& expected, int64_t steps) {
+Bound DefaultFloatBound(DType type, const std::vector<double>& expected, int64_t steps,
+                        std::optional<DType> precision) {
   double low = 0;
   double high = 0;
   for (const double value : expected) {
@@ -57,9 +56,10 @@ Bound DefaultFloatBound(DType type, const std::vector<double>& expected, int64_t
     // throughout, such as a probability near zero, came from larger values too.
     bound = {.absolute = 1e-6 + 3e-5 * peak, .relative = 1e-3};
   } else if (Bits(type) == 16) {
-    const double unit = type == DType::kF16 ? 0x1p-10 : 0x1p-7;
+    const double unit = Epsilon(type);
     bound = {.absolute = unit * std::clamp(peak, 1.0, 32.0), .relative = 2 * unit};
   }
+  if (precision) bound.absolute += kMixedPrecisionUnits * Epsilon(*precision) * peak;
   bound.absolute += static_cast<double>(steps) * (high - low) / kStepsInRange;
   return bound;
 }
@@ -109,11 +109,7 @@ Comparison CompareTensors(const Tensor& actual, const Tensor& expected, const To
   const int64_t steps = tolerance.steps.value_or(rounding_steps);
   const bool is_float = IsFloat(actual.dtype());
   Comparison result{.in_steps = IsQuantizedType(actual.dtype()) && std::max(steps, rounding_steps) > 0};
-  Bound bound{.absolute = result.in_steps ? static_cast<double>(steps) : 0};
-  if (is_float) {
-    bound = DefaultFloatBound(actual.dtype(), b, steps);
-    bound = {tolerance.atol.value_or(bound.absolute), tolerance.rtol.value_or(bound.relative)};
-  }
+  const Bound bound = BoundFor(expected, tolerance, rounding_steps);
 
   int64_t wrong = 0;
   int64_t worst = 0;
@@ -145,6 +141,14 @@ Comparison CompareTensors(const Tensor& actual, const Tensor& expected, const To
 }
 
 }  // namespace
+
+Bound BoundFor(const Tensor& expected, const Tolerance& tolerance, int64_t rounding_steps) {
+  const int64_t steps = tolerance.steps.value_or(rounding_steps);
+  if (!IsFloat(expected.dtype()))
+    return {.absolute = IsQuantizedType(expected.dtype()) ? static_cast<double>(steps) : 0};
+  const Bound bound = DefaultFloatBound(expected.dtype(), expected.ToDoubles(), steps, tolerance.precision);
+  return {tolerance.atol.value_or(bound.absolute), tolerance.rtol.value_or(bound.relative)};
+}
 
 std::string ElementText(const Tensor& tensor, int64_t position) {
   if (IsFloat(tensor.dtype())) return Cat(std::setprecision(8), tensor.Double(position));

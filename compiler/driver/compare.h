@@ -15,7 +15,15 @@ struct Tolerance {
   std::optional<double> atol;
   std::optional<double> rtol;
   std::optional<int64_t> steps;
+  std::optional<DType> precision;  // The 16-bit type that weights or activations were rounded to.
 };
+
+struct Bound {
+  double absolute = 0;
+  double relative = 0;
+};
+// What `tolerance` comes to for one output.
+Bound BoundFor(const Tensor& expected, const Tolerance& tolerance, int64_t rounding_steps);
 
 // How many steps two right implementations of the graph may be apart: each requantisation can round the
 // other way. Zero for a graph that is not quantised.

@@ -7,8 +7,11 @@
 #include "emit/emit.h"
 #include "emit/names.h"
 #include "lower/lower.h"
+#include "lower/state.h"
+#include "passes/fixed.h"
 #include "passes/formula.h"
 #include "support/error.h"
+#include "support/math.h"
 
 namespace onnxcc {
 namespace {
@@ -35,37 +38,85 @@ void ReportMemory(const Program& program, Report& report) {
   });
 }
 
-Report MakeReport(const Unit& unit) {
+// The size of a C struct that holds these buffers.
+int64_t StructBytes(const Program& program, const std::vector<int>& members) {
+  int64_t bytes = 0;
+  int64_t alignment = 1;
+  for (const int member : members) {
+    const int64_t width = ByteSize(program.buffers[member].pointer.dtype(), 1);
+    bytes = RoundUp(bytes, width) + program.buffers[member].bytes;
+    alignment = std::max(alignment, width);
+  }
+  return RoundUp(bytes, alignment);
+}
+
+void ReportCompanions(const Unit& unit, Report& report) {
+  if (unit.weights_file) report.weights_file_bytes = unit.weights_file->bytes;
+  if (unit.preparation) {
+    report.prepared_bytes = StructBytes(*unit.preparation, unit.preparation->outputs);
+    for (const Buffer& buffer : unit.preparation->buffers)
+      report.weight_bytes += buffer.place == Buffer::kWeights ? buffer.bytes : 0;
+  }
+  std::vector<int> states;
+  for (const Feedback& state : unit.model.states) states.push_back(unit.program.inputs[state.input]);
+  if (!states.empty()) report.state_bytes = StructBytes(unit.program, states);
+}
+
+Report MakeReport(const Unit& unit, int64_t macs) {
   const Program& program = unit.program;
-  Report report{unit.prefix,
-                std::string(unit.target.name),
-                std::string(unit.target.c_flags),
-                MacsOf(unit.model.graph),
-                program.arena_bytes,
-                program.arena_lower_bound};
+  Report report{unit.prefix, std::string(unit.target.name), std::string(unit.target.c_flags),
+                macs,        program.arena_bytes,           program.arena_lower_bound};
   const std::vector<std::string> names = KernelNames(program);
   for (const Step& step : program.steps)
     report.kernels.push_back({names[step.kernel], step.origins, step.shapes, step.schedule, step.macs});
   ReportMemory(program, report);
+  ReportCompanions(unit, report);
   return report;
 }
 
 }  // namespace
 
-Compiled Compile(const Model& model, const CompileOptions& options) {
+Compiled Compile(Model model, const CompileOptions& options) {
   if (options.name.empty() || options.name.find_first_of("\"\\\n") != std::string::npos ||
       options.name.find("??") != std::string::npos) {
     Fail(Fault::kUsage, "'", options.name, "' cannot stand in an #include line; choose another name with -o");
   }
   Target target = FindTarget(options.target);
   target.compact = options.goal == Goal::kSize;
-  const Graph graph = Optimize(model.graph, options, target);
+  const int64_t macs = MacsOf(model.graph);
+  Graph graph = WithReplaceableParameters(model);
+  model = model.WithoutBody();
+  std::vector<std::string> notes;
+  const Stages stages = SplitPreparation(Optimize(std::move(graph), options, target, notes));
   Program program;
-  Timed("lower", options, [&] { program = Lower(graph, target, {options.io_in_arena, options.level > 0}); });
-  Timed("plan", options, [&] { PlanMemory(program, target); });
-  const Unit unit{options.name, Identifier(options.name), model, program, target, options.io_in_arena};
+  Program preparation;
+  Timed("lower", options, [&] {
+    preparation = Lower(stages.preparation, target, {});
+    program = Lower(stages.run, target, {options.io_in_arena, options.level > 0});
+    ShareStates(program, stages.run, model.states);
+  });
+  Timed("plan", options, [&] {
+    PlanMemory(preparation, target);
+    PlanMemory(program, target);
+    program.arena_bytes = std::max(program.arena_bytes, preparation.arena_bytes);
+  });
   Compiled compiled;
-  Timed("emit", options, [&] { compiled = {EmitSource(unit), EmitHeader(unit), MakeReport(unit)}; });
+  const Unit unit{options.name,
+                  Identifier(options.name),
+                  model,
+                  program,
+                  target,
+                  options.io_in_arena,
+                  model.replaceable.empty() ? nullptr : &preparation,
+                  options.weights_in_file ? &compiled.weights : nullptr,
+                  options.self_tests};
+  Timed("emit", options, [&] {
+    if (options.weights_in_file) compiled.weights = LayOutWeights({&program, &preparation});
+    compiled.source = EmitSource(unit);
+    compiled.header = EmitHeader(unit);
+    compiled.report = MakeReport(unit, macs);
+  });
+  compiled.report.notes = std::move(notes);
   if (options.target == "host" && target.name != "generic") compiled.report.c_flags = "-march=native";
   return compiled;
 }

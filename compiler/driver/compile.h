@@ -3,7 +3,8 @@
 // The pair declares `int NAME_run(void *arena, sizes..., inputs..., outputs...)`, with one `int32_t` for each
 // of Model::sizes and one pointer for each port. With `io_in_arena` the pointers are left out. Each kernel
 // call stands between NAME_KERNEL_BEGIN(k) and NAME_KERNEL_END(k), empty unless defined before the source is
-// compiled; k indexes Report::kernels.
+// compiled; k indexes Report::kernels. A weights file, replaceable weights and state add parameters after the
+// arena: see emit/signature.h.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +13,10 @@
 #include <string>
 #include <vector>
 
+#include "emit/selftest.h"
+#include "emit/weights_file.h"
 #include "ir/model.h"
+#include "passes/precision.h"
 
 namespace onnxcc {
 
@@ -23,6 +27,9 @@ struct CompileOptions {
   std::string target = "host";
   Goal goal = Goal::kSpeed;
   bool io_in_arena = false;
+  bool weights_in_file = false;
+  Precision precision;
+  std::vector<SelfTest> self_tests;
 
   int level = 2;  // 0: only what correctness needs; 1: simplification and fusion too; 2: everything.
   std::vector<std::string> disabled_passes;
@@ -60,15 +67,22 @@ struct Report {
   int64_t weight_bytes = 0;
   std::vector<KernelReport> kernels;
   std::vector<BufferReport> buffers;
+  // What the caller holds beside the arena. Each is absent unless an option asks for it.
+  std::optional<int64_t> weights_file_bytes;
+  std::optional<int64_t> prepared_bytes;
+  std::optional<int64_t> state_bytes;
+  std::vector<std::string> notes;
 };
 
 struct Compiled {
   std::string source;
   std::string header;
   Report report;
+  WeightsFile weights;  // Without parts, unless the weights are in a file.
 };
 
-Compiled Compile(const Model& model, const CompileOptions& options);
+// A caller that moves the model in lets each weight be freed once it has been transformed.
+Compiled Compile(Model model, const CompileOptions& options);
 
 // The passes, in the order in which they first run.
 std::vector<std::string> PassNames();

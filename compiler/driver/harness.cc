@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "emit/signature.h"
 #include "ir/shape.h"
 #include "support/error.h"
 #include "support/runtime_files.h"
@@ -28,23 +29,47 @@ int64_t PortBytes(const Model& model) {
   return bytes;
 }
 
-std::string Signature(const Model& model, const Report& report, bool io_in_arena) {
+// The parameters that some options add, from the blocks that harness.c allocates for them.
+std::string Companions(const Model& model, const Report& report) {
+  const std::string& name = report.prefix;
+  std::string arguments =
+      report.weights_file_bytes ? "memory[PORTS], weights, WEIGHTS_BYTES" : "memory[PORTS]";
+  if (report.prepared_bytes) arguments += ", prepared";
+  std::string initial;
+  for (const std::string& weight : PortNames(model).replaceable)
+    initial += Cat(", ", name, "_initial_", weight, "()");
+  return Cat("#define WEIGHTS_BYTES ", report.weights_file_bytes.value_or(0), "\n#define PREPARED_BYTES ",
+             report.prepared_bytes ? Cat("sizeof(", name, "_prepared_t)") : "0", "\n#define STATE_BYTES ",
+             report.state_bytes ? Cat("sizeof(", name, "_state_t)") : "0", "\n#define PREPARE_MODEL ",
+             report.prepared_bytes ? Cat(name, "_prepare(", arguments, initial, ")") : "0",
+             "\n#define RESET_MODEL ", report.state_bytes ? name + "_reset(state)" : "(void)0",
+             "\n#define LEADING_ARGUMENTS ", arguments, report.state_bytes ? ", state\n" : "\n");
+}
+
+std::string SignatureFile(const Model& model, const Report& report, bool io_in_arena) {
   const std::string macro = absl::AsciiStrToUpper(report.prefix);
   const Values ports = PortValues(model);
+  const PortNames names(model);
   const size_t inputs = model.inputs.size();
-  std::string arguments = "memory[PORTS]";
+  std::string arguments = "LEADING_ARGUMENTS";
   std::string buffers;
   for (size_t k = 0; k < model.sizes.size(); ++k) arguments += Cat(", sizes[", k, "]");
   for (size_t k = 0; k < ports.size(); ++k) {
-    const std::string offset = k < inputs ? Cat(macro, "_INPUT", k) : Cat(macro, "_OUTPUT", k - inputs);
-    if (!io_in_arena) arguments += Cat(", (void *)memory[", k, "]");
-    buffers += Cat("    {", CapacityBytes(ports[k]), ", ", ByteSize(ports[k].dtype(), 1), ", ",
-                   io_in_arena ? offset + "_OFFSET" : "0", "},\n");
+    const size_t number = k < inputs ? k : k - inputs;
+    std::string home = "APART, 0";
+    if (const Feedback* state = model.StateOf(k < inputs, number)) {
+      home = Cat("IN_STATE, offsetof(", report.prefix, "_state_t, ", names.inputs[state->input], ")");
+    } else if (io_in_arena) {
+      home = Cat("IN_ARENA, ", macro, k < inputs ? "_INPUT" : "_OUTPUT", number, "_OFFSET");
+    } else {
+      arguments += Cat(", (void *)memory[", k, "]");
+    }
+    buffers += Cat("    {", CapacityBytes(ports[k]), ", ", ByteSize(ports[k].dtype(), 1), ", ", home, "},\n");
   }
   return Cat("#include \"model.h\"\n\nenum { SIZES = ", model.sizes.size(), ", INPUTS = ", inputs,
              ", PORTS = ", ports.size(), ", KERNELS = ", report.kernels.size(),
-             ", IO_IN_ARENA = ", io_in_arena, " };\n\nstatic const struct buffer buffers[] = {\n", buffers,
-             "    {", macro, "_ARENA_BYTES, ", macro, "_ARENA_ALIGN, 0},\n};\n\n#define CALL_MODEL ",
+             " };\n\nstatic const struct buffer buffers[] = {\n", buffers, "    {", macro, "_ARENA_BYTES, ",
+             macro, "_ARENA_ALIGN, APART, 0},\n};\n\n", Companions(model, report), "#define CALL_MODEL ",
              report.prefix, "_run(", arguments, ")\n");
 }
 
@@ -66,6 +91,7 @@ std::string Request(const std::vector<Trial>& trials) {
     put(trial.poison);
     put(static_cast<uint64_t>(trial.seconds * 1e9));
     put(trial.profile);
+    put(trial.continues);
     std::ranges::for_each(trial.arguments.sizes, put);
     for (const Tensor& tensor : trial.arguments.tensors) {
       const std::string raw = tensor.Raw();
@@ -123,15 +149,17 @@ Harness::Harness(const Model& model, const Job& job)
   target.c_flags = report_.c_flags;  // Those that the user is told, which for `host` name this machine.
   toolchain_ = FindToolchain(target, job.tools, folder_);
   WriteFile(folder_ / "model.c", compiled.source);
+  weights_ = std::move(compiled.weights);
   WriteFile(folder_ / "model.h", compiled.header);
   WriteFile(folder_ / "profiled.c", ProfiledSource(report_.prefix));
-  WriteFile(folder_ / "signature.h", Signature(model, report_, job.compile.io_in_arena));
+  WriteFile(folder_ / "signature.h", SignatureFile(model, report_, job.compile.io_in_arena));
 }
 
 void Harness::Build(const std::string& stem) {
   if (built_.contains(stem)) return;
   job_.progress("building the C code");
-  toolchain_->Build(stem, report_.arena_bytes + PortBytes(model_));
+  toolchain_->Build(stem, BufferBytes() + PortBytes(model_) * job_.compile.io_in_arena +
+                              report_.state_bytes.value_or(0) * 2 + weights_.bytes);
   built_.insert(stem);
 }
 
@@ -139,7 +167,10 @@ std::vector<Outcome> Harness::Run(const std::vector<Trial>& trials) {
   const std::string stem = std::ranges::any_of(trials, &Trial::profile) ? "profiled" : "model";
   Build(stem);
   job_.progress("running");
-  WriteFile(folder_ / "request", Request(trials));
+  const std::string request = Request(trials);
+  std::vector<std::string_view> pieces = weights_.Pieces();
+  pieces.emplace_back(request);
+  ReplaceFiles({{folder_ / "request", "", pieces}});
   WriteFile(folder_ / "reply", "");
   toolchain_->Run(stem);
   return ParseReply(ReadFile(folder_ / "reply"), trials.size());
@@ -182,7 +213,11 @@ std::optional<Footprint> Harness::MeasureFootprint() {
 }
 
 int64_t Harness::BufferBytes() const {
-  return report_.arena_bytes + (job_.compile.io_in_arena ? 0 : PortBytes(model_));
+  int64_t apart = PortBytes(model_);
+  for (const Feedback& state : model_.states)
+    apart -= 2 * CapacityBytes(model_.graph.parameters[state.input]);
+  return report_.arena_bytes + report_.prepared_bytes.value_or(0) + report_.state_bytes.value_or(0) +
+         (job_.compile.io_in_arena ? 0 : apart);
 }
 
 }  // namespace onnxcc

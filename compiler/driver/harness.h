@@ -28,9 +28,10 @@ struct Job {
 
 struct Trial {
   Arguments arguments;
-  uint8_t poison = 0xFF;  // What the arena and the outputs hold beforehand.
-  double seconds = 0;     // For how long to repeat the call, keeping the least costs.
-  bool profile = false;   // Whether to measure each kernel, which slows the whole.
+  uint8_t poison = 0xFF;   // What the arena and the outputs hold beforehand.
+  double seconds = 0;      // For how long to repeat the call, keeping the least costs.
+  bool profile = false;    // Whether to measure each kernel, which slows the whole.
+  bool continues = false;  // Whether it finds the state that the trial before left, or one that was reset.
 };
 
 // Costs are nanoseconds, or on a board instructions.
@@ -61,7 +62,7 @@ class Harness {
   const Toolchain& toolchain() const { return *toolchain_; }
   bool on_board() const { return toolchain_->TicksPerInstruction().has_value(); }
   std::optional<Footprint> MeasureFootprint();
-  int64_t BufferBytes() const;  // The arena, and the inputs and outputs where they lie outside it.
+  int64_t BufferBytes() const;  // The arena, and what the caller holds in RAM outside it.
 
  private:
   void Build(const std::string& stem);
@@ -72,6 +73,7 @@ class Harness {
   TemporaryFolder scratch_;
   std::filesystem::path folder_;
   Report report_;
+  WeightsFile weights_;
   std::unique_ptr<Toolchain> toolchain_;
   std::set<std::string> built_;
 };

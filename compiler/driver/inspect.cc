@@ -54,20 +54,24 @@ Inspection Describe(const Job& job, const Imported& imported, const Report& repo
   const Model& model = imported.model;
   std::vector<std::string> sizes(model.sizes.size());
   std::ranges::transform(model.sizes, sizes.begin(), Cat<Expr>);
+  std::vector<std::string> notes = imported.notes;
+  notes.insert(notes.end(), report.notes.begin(), report.notes.end());
   return {.model = job.model.string(),
           .inputs = Summaries(model.inputs, model.graph.parameters),
           .outputs = Summaries(model.outputs, model.graph.results),
           .sizes = sizes,
-          .notes = imported.notes,
+          .notes = notes,
           .report = report};
 }
 
 Inspection Inspect(const Job& job) {
   try {
     job.progress("reading the model");
-    const Imported imported = Import(job.model, job.import);
+    Imported imported = Import(job.model, job.import);
     job.progress("compiling the model");
-    return Describe(job, imported, Compile(imported.model, job.compile).report);
+    const Compiled compiled =
+        Compile(std::exchange(imported.model, imported.model.WithoutBody()), job.compile);
+    return Describe(job, imported, compiled.report);
   } catch (const Error& error) {
     if (error.fault() == Fault::kUsage || error.fault() == Fault::kInternal) throw;
     const Outline outline = ReadOutline(job.model);

@@ -20,7 +20,8 @@ struct Pass {
   std::function<Graph(const Graph&)> run;
 };
 
-std::vector<Pass> Pipeline(const Target& target) {
+std::vector<Pass> Pipeline(const Target& target, const CompileOptions& options,
+                           std::vector<std::string>& notes) {
   const Pass fold{"fold", 1, FoldConstants};
   const Pass regions{"regions", 1, SimplifyRegions};
   const Pass common{"common", 1, EliminateCommonNodes};
@@ -36,10 +37,12 @@ std::vector<Pass> Pipeline(const Target& target) {
       {"quantize", 1, [&](const Graph& graph) { return LowerQuantization(graph, target.activation_type); }},
       {"scales", 2, FoldScales},
       {"channels", 2, RemoveDeadChannels},
+      {"weights16", 0, [&](const Graph& graph) { return NarrowWeights(graph, options.precision, notes); }},
       {"layout", 2, ChooseLayouts},
       views,
       fuse,
       fold,
+      {"activations16", 0, [&](const Graph& graph) { return NarrowActivations(graph, options.precision); }},
       {"schedule", 2, [&](const Graph& graph) { return Schedule(graph, target); }},
       common,
       views,
@@ -50,7 +53,8 @@ std::vector<Pass> Pipeline(const Target& target) {
 
 std::vector<std::string> PassNames() {
   std::vector<std::string> names;
-  for (const Pass& pass : Pipeline(FindTarget("generic"))) {
+  std::vector<std::string> notes;
+  for (const Pass& pass : Pipeline(FindTarget("generic"), {}, notes)) {
     if (!std::ranges::count(names, pass.name)) names.push_back(pass.name);
   }
   return names;
@@ -64,7 +68,9 @@ void Timed(std::string_view name, const CompileOptions& options, const std::func
     *options.log << absl::StrFormat("%-10s %9.1f ms\n", std::string(name), elapsed.count());
 }
 
-Graph Optimize(Graph graph, const CompileOptions& options, const Target& target) {
+Graph Optimize(Graph graph, const CompileOptions& options, const Target& target,
+               std::vector<std::string>& notes) {
+  CheckExemptions(graph, options.precision);
   for (const auto* names : {&options.disabled_passes, &options.print_after}) {
     for (const std::string& name : *names) {
       if (!std::ranges::count(PassNames(), name) && (names != &options.print_after || name != "import")) {
@@ -78,7 +84,7 @@ Graph Optimize(Graph graph, const CompileOptions& options, const Target& target)
     if (options.verify_passes) Verify(graph);
   };
   finish("import");
-  for (const Pass& pass : Pipeline(target)) {
+  for (const Pass& pass : Pipeline(target, options, notes)) {
     if (pass.level > options.level || std::ranges::count(options.disabled_passes, pass.name)) continue;
     Timed(pass.name, options, [&] { graph = pass.run(graph); });
     finish(pass.name);

@@ -9,7 +9,8 @@
 
 namespace onnxcc {
 
-Graph Optimize(Graph graph, const CompileOptions& options, const Target& target);
+Graph Optimize(Graph graph, const CompileOptions& options, const Target& target,
+               std::vector<std::string>& notes);
 
 // Runs `work`, and logs how long it took if the options ask for that.
 void Timed(std::string_view name, const CompileOptions& options, const std::function<void()>& work);

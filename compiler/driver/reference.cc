@@ -31,6 +31,19 @@ Arguments SeededArguments(const Model& model, uint64_t seed) {
   return arguments;
 }
 
+Arguments WithCarriedState(const Model& model, Arguments arguments, const std::vector<Tensor>& results) {
+  for (const Feedback& state : model.states) {
+    Tensor& tensor = arguments.tensors[state.input];
+    if (tensor.size() > 0) continue;
+    const Tensor last = results.empty() ? model.InitialState(state) : results[state.output];
+    Shape shape = model.graph.parameters[state.input].shape();
+    for (Expr& dim : shape) dim = Substitute(dim, model.sizes, ToShape(arguments.sizes));
+    tensor = Tensor(last.dtype(), Capacities(shape));
+    for (int64_t k = 0; k < std::min(tensor.size(), last.size()); ++k) tensor.Set(k, last.At(k));
+  }
+  return arguments;
+}
+
 NamedData NamedOutputs(const Imported& imported, const Ints& sizes, const std::vector<Tensor>& results) {
   const std::vector<Data> values = Decode(imported, sizes, results);
   NamedData outputs;

@@ -23,4 +23,8 @@ NamedData NamedOutputs(const Imported& imported, const Ints& sizes, const std::v
 NamedData RunOnnxRuntime(const std::filesystem::path& file, const Imported& imported,
                          const Arguments& arguments);
 
+// Fills in each state that has no data: from the `results` of the run before, or without those as after a
+// reset.
+Arguments WithCarriedState(const Model& model, Arguments arguments, const std::vector<Tensor>& results);
+
 }  // namespace onnxcc

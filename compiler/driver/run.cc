@@ -1,5 +1,7 @@
 #include "driver/run.h"
 
+#include <algorithm>
+
 #include "import/outline.h"
 #include "support/error.h"
 
@@ -18,9 +20,11 @@ RunResults RunOnData(const Job& job) {
     std::vector<Trial> trials;
     for (size_t k = results.sets.size(); k < sets.size() && (trials.empty() || Serves(imported, sets[k]));
          ++k) {
-      trials.push_back({Encode(imported, sets[k])});
+      trials.push_back({.arguments = Encode(imported, sets[k]), .continues = !trials.empty()});
     }
-    const std::vector<Outcome> outcomes = Harness(imported.model, job).Run(trials);
+    Harness harness(imported.model, job);
+    std::ranges::copy(harness.report().notes, std::back_inserter(results.notes));
+    const std::vector<Outcome> outcomes = harness.Run(trials);
     for (size_t k = 0; k < trials.size(); ++k) {
       RunResults::Set set{sets[results.sets.size()].name};
       if (!outcomes[k].failure.empty()) Unsupported(set.name, ": ", outcomes[k].failure);

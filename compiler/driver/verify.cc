@@ -31,20 +31,28 @@ class Verifier {
 
   // Takes as many of the leading sets as this build serves.
   void Check(std::span<const DataSet> sets, Verdict& verdict) {
+    size_t count = 1;
+    while (count < sets.size() && Serves(imported_, sets[count])) ++count;
     std::vector<Trial> trials;
-    size_t count = 0;
-    do {
-      const Arguments arguments = ArgumentsOf(sets[count]);
-      for (const uint8_t poison : kPoisons) trials.push_back({arguments, poison});
-    } while (++count < sets.size() && Serves(imported_, sets[count]));
+    for (const uint8_t poison : kPoisons) {
+      for (size_t k = 0; k < count; ++k)
+        trials.push_back({.arguments = ArgumentsOf(sets[k]), .poison = poison, .continues = k > 0});
+    }
 
     const std::vector<Outcome> outcomes = harness_.Run(trials);
     for (size_t k = 0; k < count; ++k) {
-      verdict.sets.push_back(Judge(sets[k], trials[2 * k].arguments, outcomes[2 * k], outcomes[2 * k + 1]));
+      const Arguments arguments = WithCarriedState(imported_.model, trials[k].arguments,
+                                                   k > 0 ? outcomes[k - 1].results : std::vector<Tensor>());
+      verdict.sets.push_back(Judge(sets[k], arguments, outcomes[k], outcomes[count + k]));
     }
     verdict.target = harness_.report().target;
     verdict.tools = harness_.toolchain().Description();
     AddNotes(verdict.notes, imported_.notes);
+    AddNotes(verdict.notes, harness_.report().notes);
+    if (const auto type = job_.compile.precision.Coarsest()) {
+      AddNotes(verdict.notes,
+               {Cat("the errors are what ", *type, " costs; the default tolerance allows for it")});
+    }
     AddNotes(verdict.notes, harness_.toolchain().Notes());
     if (harness_.on_board() && !verdict.benchmark && outcomes[0].failure.empty()) {
       verdict.benchmark = Measure(harness_, trials[0].arguments, 0);
@@ -89,9 +97,11 @@ class Verifier {
     const NamedData actual = NamedOutputs(imported_, arguments.sizes, first.results);
     const NamedData again = NamedOutputs(imported_, arguments.sizes, second.results);
     const int64_t steps = RoundingSteps(imported_.model.graph);
+    Tolerance tolerance = options_.tolerance;
+    tolerance.precision = job_.compile.precision.Coarsest();
     for (const Terminal& output : imported_.outputs) {
       const std::string& name = output.name;
-      Comparison comparison = Compare(actual.at(name), expected.at(name), options_.tolerance, steps);
+      Comparison comparison = Compare(actual.at(name), expected.at(name), tolerance, steps);
       comparison.name = name;
       if (!Identical(actual.at(name), again.at(name))) {
         comparison.mismatch = "it depends on what the arena or the outputs held before the call";
@@ -114,6 +124,7 @@ Trace TraceNodes(Job job, VerifyOptions options, const DataSet& set) {
   const std::vector<OutlineTensor> tensors = ComputedTensors(job.model);
   job.import.outputs.clear();
   for (const OutlineTensor& tensor : tensors) job.import.outputs.push_back(tensor.name);
+  job.import.states.clear();
   job.tools.keep.clear();
   if (options.reference == Reference::kGolden) options.reference = Reference::kEvaluator;
 

@@ -1,8 +1,11 @@
 // Program to C text. Nothing is decided here.
 #pragma once
 
+#include <span>
 #include <string>
 
+#include "emit/selftest.h"
+#include "emit/weights_file.h"
 #include "ir/model.h"
 #include "ir/program.h"
 #include "target/target.h"
@@ -17,6 +20,10 @@ struct Unit {
   const Program& program;
   const Target& target;
   bool io_in_arena = false;
+  // NAME_prepare. Its outputs are the inputs of `program` that follow those of the model.
+  const Program* preparation = nullptr;
+  const WeightsFile* weights_file = nullptr;
+  std::span<const SelfTest> self_tests;
 };
 
 // The C function of each of the program's kernels.

@@ -27,7 +27,7 @@ constexpr std::string_view kReserved =
     "try"
     " typedef typeid typename typeof typeof_unqual union unix unsigned using vector virtual void volatile "
     "weights"
-    " while xor xor_eq ";
+    " while xor xor_eq prepared weights_bytes ";
 
 }  // namespace
 

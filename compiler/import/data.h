@@ -47,7 +47,8 @@ struct Arguments {
   Ints sizes;                   // One for each of Model::sizes.
   std::vector<Tensor> tensors;  // One for each of Model::inputs, in its exact shape.
 };
-// Refuses data that does not fit the model.
+// Refuses data that does not fit the model. A state without data is an empty tensor: it carries on from the
+// run before.
 Arguments Encode(const Imported& imported, const DataSet& set);
 
 // One value for each of Imported::outputs. `results` has a tensor for each output port, of the port's

@@ -128,25 +128,27 @@ Data Load(const Form& form, const Sizes& sizes, std::span<const Tensor> parts, i
 Arguments Encode(const Imported& imported, const DataSet& set) {
   const auto for_each_input = [&](const auto& visit) {
     for (const Terminal& input : imported.inputs) {
+      if (imported.model.StateOf(true, input.first_port) && !set.inputs.contains(input.name)) continue;
       InContext(Cat(set.name, ": input '", input.name, "'"), [&] {
         if (!set.inputs.contains(input.name)) Invalid("there is no data for it");
-        visit(set.inputs.at(input.name), *input.form);
+        visit(set.inputs.at(input.name), input);
       });
     }
   };
   Sizes sizes;
-  for_each_input([&](const Data& data, const Form& form) { Match(data, form, sizes); });
+  for_each_input([&](const Data& data, const Terminal& input) { Match(data, *input.form, sizes); });
   for (const Expr& symbol : imported.model.sizes) {
     if (std::ranges::count(sizes.symbols, symbol) > 0) continue;
     sizes.symbols.push_back(symbol);  // Of an optional that is absent.
     sizes.values.emplace_back(symbol.range().min);
   }
   Arguments arguments{.sizes = sizes.Of(imported.model.sizes)};
-  for_each_input([&](const Data& data, const Form& form) {
-    const size_t first = arguments.tensors.size();
-    for (const FormPart& part : PartsOf(form))
-      arguments.tensors.emplace_back(part.type.dtype, sizes.Of(part.type.shape));
-    Store(data, form, sizes, std::span(arguments.tensors).subspan(first), 0);
+  arguments.tensors.resize(imported.model.inputs.size());
+  for_each_input([&](const Data& data, const Terminal& input) {
+    const auto ports = std::span(arguments.tensors).subspan(input.first_port);
+    for (size_t k = 0; const FormPart& part : PartsOf(*input.form))
+      ports[k++] = Tensor(part.type.dtype, sizes.Of(part.type.shape));
+    Store(data, *input.form, sizes, ports, 0);
   });
   return arguments;
 }

@@ -5,6 +5,7 @@
 
 #include "import/gradients.h"
 #include "import/inputs.h"
+#include "import/lasting.h"
 #include "import/quantization.h"
 #include "import/walker.h"
 #include "ir/builder.h"
@@ -138,8 +139,12 @@ Imported Import(const std::filesystem::path& file, const ImportOptions& options)
       AppendGradients(source, options.gradient_of, options.variables);
     }
     if (source.graph.outputs.empty()) Invalid("the graph has no outputs");
+    std::vector<Replaceable> replaceable = MakeReplaceable(source.graph, options);
     Arrange(source);
-    return Translate(source, options);
+    Imported imported = Translate(source, options);
+    imported.model.replaceable = std::move(replaceable);
+    imported.model.states = FindStates(imported);
+    return imported;
   });
 }
 

@@ -27,6 +27,8 @@ struct ImportOptions {
   std::string gradient_of;                       // --grad
   std::vector<std::string> variables;            // --wrt
   Limits limits;                                 // --capacity
+  std::vector<std::string> replaceable;          // --replaceable
+  std::vector<std::pair<std::string, std::string>> states;  // --state IN=OUT
 };
 
 // An ONNX input or output, and the consecutive ports of the Model that carry it.

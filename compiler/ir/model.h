@@ -22,11 +22,31 @@ struct Port {
   std::optional<Quantization> quantization;
 };
 
+// An output that is an input of the next call. Both are numbers of ports.
+struct Feedback {
+  size_t input;
+  size_t output;
+};
+
+// An initializer that the application may change. In the graph it is the constant that shares the storage of
+// `initial`, and no formula has looked at its elements.
+struct Replaceable {
+  std::string name;
+  Tensor initial;
+};
+
 struct Model {
   Graph graph;
   Exprs sizes;                // The symbols that the caller passes: bounded dimensions of the inputs.
   std::vector<Port> inputs;   // One for each parameter of the graph.
   std::vector<Port> outputs;  // One for each result.
+  std::vector<Feedback> states;
+  std::vector<Replaceable> replaceable;
+
+  const Feedback* StateOf(bool input, size_t port) const;  // Null for a port that is no state.
+  Tensor InitialState(const Feedback& state) const;        // At its capacity.
+  // A model with the same signature that holds on to no weights, and computes nothing.
+  Model WithoutBody() const;
 };
 
 }  // namespace onnxcc

@@ -4,6 +4,7 @@
 
 #include "ir/shape.h"
 #include "lower/loops.h"
+#include "passes/fixed.h"
 #include "passes/formula.h"
 #include "support/text.h"
 
@@ -33,8 +34,9 @@ class KernelLowering {
         output_(Pointer("out", node.value().dtype())) {
     for (size_t k = 0; k < inputs.size(); ++k) {
       const Value input = node.inputs[k];
-      const Tensor* weights = ConstantOf(input);
-      pointers_.push_back(Pointer(Cat(weights ? "w" : "x", k), input.dtype(), weights ? weights->size() : 0,
+      const bool weights = IsFixed(input);
+      pointers_.push_back(Pointer(Cat(weights ? "w" : "x", k), input.dtype(),
+                                  weights ? ElementCount(Capacities(input.shape())) : 0,
                                   ElementRange(input)));
     }
   }

@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "lower/assembler.h"
+#include "passes/fixed.h"
 #include "passes/formula.h"
 
 namespace onnxcc {
@@ -286,15 +287,18 @@ Program Lower(const Graph& graph, const Target& target, const LowerOptions& opti
   const auto ports = [&](const Values& values, std::vector<int>& buffers) {
     Views views;
     for (Value value : values) {
-      views.push_back(assembler.Allocate(value, options.io_in_arena ? Buffer::kArena : Buffer::kCaller));
+      const bool lasts = &values == &graph.parameters && IsFixed(value);
+      views.push_back(
+          assembler.Allocate(value, options.io_in_arena && !lasts ? Buffer::kArena : Buffer::kCaller));
       buffers.push_back(views.back().buffer);
     }
     return views;
   };
   Program& program = assembler.program();
   GraphLowering lowering(assembler, options, graph);
-  lowering.SetParameters(ports(graph.parameters, program.inputs),
-                         options.io_in_arena ? graph.parameters.size() : 0);
+  lowering.SetParameters(
+      ports(graph.parameters, program.inputs),
+      options.io_in_arena ? std::ranges::count_if(graph.parameters, std::not_fn(IsFixed)) : 0);
   program.body = lowering.Into(ports(graph.results, program.outputs));
   return std::move(program);
 }

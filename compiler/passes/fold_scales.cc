@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/rewrite.h"
+#include "passes/fixed.h"
 #include "passes/formula.h"
 #include "passes/passes.h"
 
@@ -29,7 +30,7 @@ AffinePart FindAffinePart(const Expr& result, const Expr& accumulator) {
     const Op op = users[0].op();
     const bool first = users[0].operand(0) == part.whole;
     const Expr other = users[0].operand(first ? 1 : 0);
-    if (!IsConstantFormula(other) || (!first && (op == Op::kSub || op == Op::kDiv))) return part;
+    if (!IsFixedFormula(other) || (!first && (op == Op::kSub || op == Op::kDiv))) return part;
     if (op == Op::kMul || op == Op::kDiv) {
       part.scale = Binary(op, part.scale, other);
       if (part.shift.defined()) part.shift = Binary(op, part.shift, other);
@@ -40,8 +41,9 @@ AffinePart FindAffinePart(const Expr& result, const Expr& accumulator) {
   }
 }
 
-// An infinite factor would turn a zero product into NaN.
+// An infinite factor would turn a zero product into NaN. Replaceable weights are taken to give none.
 bool IsFinite(const Expr& table) {
+  if (!IsConstantFormula(table)) return true;
   const auto values =
       table.Is(Op::kLoad) ? ConstantOf(table.tensor())->ToDoubles() : std::vector{*table.AsDouble()};
   return std::ranges::all_of(values, [](double x) { return std::isfinite(x); });
@@ -54,7 +56,7 @@ Graph FoldScales(const Graph& graph) {
     const auto* op = node.As<ComputeOp>();
     const auto factors = op ? FactorsOf(*op) : std::nullopt;
     if (!factors || !IsFloat(op->term.dtype()) || !factors->weight.Is(Op::kLoad) ||
-        !IsConstantFormula(factors->weight)) {
+        !IsFixedFormula(factors->weight)) {
       return std::nullopt;
     }
     const Expr accumulator = Accumulator(op->term.dtype());

@@ -5,6 +5,7 @@
 #include "ir/evaluate.h"
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
+#include "passes/fixed.h"
 
 namespace onnxcc {
 
@@ -110,7 +111,7 @@ std::optional<Factors> FactorsOf(const ComputeOp& op) {
   const Expr& a = op.term.operand(0);
   const Expr& b = op.term.operand(1);
   if (a == b || !a.Contains(Op::kLoad) || !b.Contains(Op::kLoad)) return std::nullopt;
-  return IsConstantFormula(a) ? Factors{b, a} : Factors{a, b};
+  return IsFixedFormula(a) ? Factors{b, a} : Factors{a, b};
 }
 
 int64_t MacsOf(const Node& node) {

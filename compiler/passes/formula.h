@@ -40,7 +40,7 @@ Value Folded(Value value);
 // A load that gives `e` from a new tensor over `axes`, which must include all that it uses.
 Expr Tabulate(const Expr& e, const Indices& axes);
 
-// The two factors of a contraction. Where one is constant, that is `weight`.
+// The two factors of a contraction. Where one is fixed between runs, that is `weight`.
 struct Factors {
   Expr data;
   Expr weight;

@@ -7,6 +7,7 @@
 
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
+#include "passes/fixed.h"
 #include "passes/formula.h"
 #include "passes/passes.h"
 
@@ -44,7 +45,7 @@ bool HasSimpleAddresses(const Expr& e) {
       const bool affine = part.op() <= Op::kSymbol || part.Is(Op::kAdd) || part.Is(Op::kMul);
       const bool splits = (part.Is(Op::kDiv) || part.Is(Op::kMod)) && part.operand(1).AsInt() &&
                           Collect(part, Op::kAxis).size() == 1;
-      if (part.Contains(Op::kAxis) && !affine && !splits && !ConstantOf(load.tensor())) return false;
+      if (part.Contains(Op::kAxis) && !affine && !splits && !IsFixed(load.tensor())) return false;
     }
   }
   return true;

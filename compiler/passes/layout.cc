@@ -5,6 +5,7 @@
 
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
+#include "passes/fixed.h"
 #include "passes/formula.h"
 #include "passes/passes.h"
 
@@ -43,7 +44,7 @@ Ints FollowOperand(const ComputeOp& op, const Shape& shape) {
   Expr main;
   const auto size = [&](const Expr& load) { return Product(ExtentsOf(AxesUsed(load, axes))).range().max; };
   for (const Expr& load : LoadsOf(op)) {
-    if (!ConstantOf(load.tensor()) && (!main.defined() || size(load) > size(main))) main = load;
+    if (!IsFixed(load.tensor()) && (!main.defined() || size(load) > size(main))) main = load;
   }
   Ints order = Iota(0, std::ssize(shape));
   if (!main.defined()) return order;
@@ -90,7 +91,7 @@ class LayoutChooser {
     const Shape& shape = node.value().shape();
     const auto factors = FactorsOf(op);
     Ints order = Iota(0, std::ssize(shape));
-    if (factors && IsConstantFormula(factors->weight)) {
+    if (factors && IsFixedFormula(factors->weight)) {
       order = ChannelsLast(*factors, shape).value_or(order);
     } else if (!factors) {
       order = FollowOperand(op, shape);

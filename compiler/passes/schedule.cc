@@ -5,6 +5,7 @@
 
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
+#include "passes/fixed.h"
 #include "passes/formula.h"
 #include "passes/passes.h"
 #include "passes/tiling.h"
@@ -19,7 +20,7 @@ constexpr int kSpareAxes = 1000;
 Exprs DataPositions(const Expr& term) {
   Exprs positions;
   for (const Expr& load : Collect(term, Op::kLoad)) {
-    if (!ConstantOf(load.tensor())) positions.push_back(PositionOf(load));
+    if (!IsFixed(load.tensor())) positions.push_back(PositionOf(load));
   }
   return positions;
 }
@@ -60,7 +61,7 @@ struct IntegerData {
 
 std::optional<IntegerData> AsIntegerData(const ComputeOp& op) {
   const auto factors = FactorsOf(op);
-  if (!factors || op.term.dtype() != DType::kI32 || !IsConstantFormula(factors->weight) ||
+  if (!factors || op.term.dtype() != DType::kI32 || !IsFixedFormula(factors->weight) ||
       !RangeOf(DType::kI8).Contains(factors->weight.range())) {
     return std::nullopt;
   }
@@ -112,7 +113,7 @@ class Packer {
     const bool across_window = std::ranges::count(taps, column_);
     const Indices order = Joined(Joined(others, taps), across_window ? Indices{} : Indices{column_});
     if (Product(ExtentsOf(order)).range().max > 2 * Product(load.tensor().shape()).range().max) return load;
-    if (!IsConstantFormula(load) || across_window) {
+    if (!IsFixedFormula(load) || across_window) {
       return tiling_.lanes == 1 || Coefficient(PositionOf(load), column_) == Expr(1) ? load
                                                                                      : Tabulate(load, order);
     }
@@ -171,13 +172,13 @@ class Packer {
     Expr biased = accumulator;
     Expr offset = -zero * sums(used);
     for (const Expr& sum : Collect(op_.result, Op::kAdd)) {
-      if (sum.operand(0) != accumulator || !IsConstantFormula(sum.operand(1)) ||
+      if (sum.operand(0) != accumulator || !IsFixedFormula(sum.operand(1)) ||
           Substitute(op_.result, {sum}, {offset}).Contains(Op::kAccumulator))
         continue;
       biased = sum;
       offset = offset + sum.operand(1);
     }
-    if (IsConstantFormula(offset)) offset = Tabulate(offset, AxesUsed(offset, outputs_));
+    if (IsFixedFormula(offset)) offset = Tabulate(offset, AxesUsed(offset, outputs_));
     op_.result = Substitute(op_.result, {biased}, {accumulator + offset});
   }
 

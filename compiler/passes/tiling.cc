@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ir/polynomial.h"
+#include "passes/fixed.h"
 #include "passes/formula.h"
 #include "support/math.h"
 #include "support/text.h"
@@ -57,7 +58,7 @@ class CostModel {
       addresses_.push_back(PositionOf(load));
       addresses_.push_back(InBounds(load.operands(), load.tensor().shape()));
     }
-    for (Value input : node.inputs) weight_bytes_ += ConstantOf(input) ? CapacityBytes(input) : 0;
+    for (Value input : node.inputs) weight_bytes_ += IsFixed(input) ? CapacityBytes(input) : 0;
   }
 
   std::vector<Tiling> Rank(bool dots) {
@@ -122,8 +123,8 @@ class CostModel {
       Operand operand{Uses(load, AxisOrNone(column)), Uses(load, AxisOrNone(row))};
       if (operand.by_column && Coefficient(position, axes_[column]) != Expr(1)) {
         // Weights are packed for free. Another shared operand is transposed first.
-        operand.gathered = operand.by_row || (!ConstantOf(load.tensor()) && a.rows < 4);
-        if (!operand.gathered && !ConstantOf(load.tensor()))
+        operand.gathered = operand.by_row || (!IsFixed(load.tensor()) && a.rows < 4);
+        if (!operand.gathered && !IsFixed(load.tensor()))
           a.setup += static_cast<double>(CapacityBytes(load.tensor())) / 3;
       }
       const auto per_tap = Coefficient(position, axes_.back()).value_or(0).AsInt().value_or(0);
@@ -132,7 +133,7 @@ class CostModel {
         operand.row_shift = per_row % per_tap == 0 && per_row / per_tap < a.taps ? per_row / per_tap : 0;
         a.tiling.slides |= operand.row_shift > 0 && operand.by_column;
       }
-      if (!ConstantOf(load.tensor()))
+      if (!IsFixed(load.tensor()))
         a.in_place = per_tap == 1 && Proven(InBounds(load.operands(), load.tensor().shape()));
       a.operands.push_back(operand);
     }

@@ -29,11 +29,13 @@ void Require(const std::error_code& error, std::string_view action, const fs::pa
   if (error) Fail(Fault::kInvalid, "cannot ", action, " ", path.string(), ": ", error.message());
 }
 
-std::error_code TryWrite(const fs::path& path, std::string_view contents) {
+std::error_code TryWrite(const fs::path& path, const NewFile& text) {
   File file(std::fopen(path.c_str(), "wb"));
-  const bool written = file &&
-                       std::fwrite(contents.data(), 1, contents.size(), file.get()) == contents.size() &&
-                       std::fclose(file.release()) == 0;
+  const auto put = [&](std::string_view part) {
+    return std::fwrite(part.data(), 1, part.size(), file.get()) == part.size();
+  };
+  const bool written =
+      file && put(text.contents) && std::ranges::all_of(text.more, put) && std::fclose(file.release()) == 0;
   return written ? std::error_code() : LastError();
 }
 
@@ -71,14 +73,14 @@ class Replacement {
     fs::remove(fresh_, ignored);
   }
 
-  void Write(std::string_view contents) const {
+  void Write(const NewFile& text) const {
     std::error_code error;
     if (fs::exists(path_, error) && !fs::is_regular_file(path_, error)) {
       Fail(Fault::kInvalid, "cannot write ", path_.string(), ": it is not a regular file");
     }
     if (path_.has_parent_path()) fs::create_directories(path_.parent_path(), error);
     Require(error, "write", path_);
-    Require(TryWrite(fresh_, contents), "write", path_);
+    Require(TryWrite(fresh_, text), "write", path_);
   }
 
   void Place() {
@@ -122,14 +124,14 @@ std::string ReadFile(const fs::path& path) {
 }
 
 void WriteFile(const fs::path& path, std::string_view contents) {
-  Require(TryWrite(path, contents), "write", path);
+  Require(TryWrite(path, {path, contents}), "write", path);
 }
 
 void ReplaceFiles(const std::vector<NewFile>& files) {
   const DeferredInterrupts deferred;
   std::vector<std::unique_ptr<Replacement>> replacements;
   for (const NewFile& file : files) {
-    replacements.emplace_back(std::make_unique<Replacement>(file.path))->Write(file.contents);
+    replacements.emplace_back(std::make_unique<Replacement>(file.path))->Write(file);
   }
   std::ranges::for_each(replacements, &Replacement::Place);
   std::ranges::for_each(replacements, &Replacement::Keep);

@@ -16,6 +16,7 @@ void WriteFile(const std::filesystem::path& path, std::string_view contents);
 struct NewFile {
   std::filesystem::path path;
   std::string_view contents;
+  std::vector<std::string_view> more;  // Follows the contents, and need not be in one piece of memory.
 };
 
 // Writes all of the files or none: after a failure or an interrupt the earlier ones are as they were.

@@ -32,6 +32,7 @@ struct Result {
   std::string source;   // NAME.c
   std::string header;   // NAME.h
   std::string c_flags;  // For full speed, beside -O2.
+  std::string weights;  // NAME.weights, with --weights file.
 
   bool ok() const { return status == Status::kOk; }
 };

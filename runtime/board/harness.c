@@ -7,8 +7,9 @@
 
 struct buffer {
   size_t bytes;
-  size_t width;  /* Of an element; for the arena, its alignment. */
-  size_t offset; /* In the arena, if the model keeps its inputs and outputs there. */
+  size_t width;                            /* Of an element; for the arena, its alignment. */
+  enum { APART, IN_ARENA, IN_STATE } home; /* Where the model has it. */
+  size_t offset;
 };
 
 #include "signature.h"
@@ -26,12 +27,13 @@ struct buffer {
 #define GUARD_BYTES 64
 #endif
 
-enum { kArena = PORTS, kIdle = KERNELS, kCacheLine = 64, kGuard = 0xA5 };
+enum { kArena = PORTS, kIdle = KERNELS, kCacheLine = 64, kGuard = 0xA5, kLasting = 3 };
 
 /* Not static, so that the blocks stay reachable in the eyes of a leak checker. */
-unsigned char* harness_blocks[PORTS + 1];
+unsigned char* harness_blocks[PORTS + 1 + kLasting];
 static unsigned char* memory[PORTS + 1];
 static int32_t sizes[SIZES + 1];
+void *weights, *prepared, *state;
 
 static int profiling;
 static uint64_t started[KERNELS + 1], spent[KERNELS + 1], calls[KERNELS + 1], least[KERNELS + 1];
@@ -107,9 +109,13 @@ struct outcome {
   uint32_t stack;
 };
 
+static unsigned char* home_of(int port) {
+  return (buffers[port].home == IN_STATE ? (unsigned char*)state : memory[kArena]) + buffers[port].offset;
+}
+
 static void call_model(struct outcome* best) {
-  for (int k = 0; IO_IN_ARENA && k != INPUTS; ++k) {
-    memcpy(memory[kArena] + buffers[k].offset, memory[k], buffers[k].bytes);
+  for (int k = 0; k != INPUTS; ++k) {
+    if (buffers[k].home != APART) memcpy(home_of(k), memory[k], buffers[k].bytes);
   }
   memset(spent, 0, sizeof spent);
   memset(calls, 0, sizeof calls);
@@ -129,11 +135,16 @@ static void serve_trial(void) {
   const int poison = (int)read_number();
   const uint64_t duration = read_number();
   profiling = (int)read_number();
+  if (!read_number()) RESET_MODEL;
   for (int k = 0; k <= kArena; ++k) place_buffer(k, duration != 0, poison);
+  const int preparation = PREPARE_MODEL;
+  memset(memory[kArena], poison, buffers[kArena].bytes);
   for (int k = 0; k != SIZES; ++k) sizes[k] = (int32_t)read_number();
   for (int k = 0; k != INPUTS; ++k) {
-    board_read(memory[k], (size_t)read_number());
+    const size_t bytes = (size_t)read_number();
+    board_read(memory[k], bytes);
     swap_if_big_endian(k);
+    if (buffers[k].home == IN_STATE && bytes == 0) memcpy(memory[k], home_of(k), buffers[k].bytes);
   }
 
   struct outcome best = {0, UINT64_MAX, UINT64_MAX, 0};
@@ -144,7 +155,7 @@ static void serve_trial(void) {
     call_model(&best);
   } while (duration != 0 && best.status == 0 && (++rounds < 3 || board_clock() - start < duration));
 
-  write_number((uint64_t)best.status);
+  write_number((uint64_t)(preparation ? preparation : best.status));
   write_number((uint64_t)overrun_buffer());
   write_number(minus(best.time, best.clock_cost));
   write_number(best.stack);
@@ -153,13 +164,22 @@ static void serve_trial(void) {
     write_number(calls[k]);
   }
   for (int k = INPUTS; k != PORTS; ++k) {
-    if (IO_IN_ARENA) memcpy(memory[k], memory[kArena] + buffers[k].offset, buffers[k].bytes);
+    if (buffers[k].home != APART) memcpy(memory[k], home_of(k), buffers[k].bytes);
     swap_if_big_endian(k);
     board_write(memory[k], buffers[k].bytes);
   }
 }
 
+static void* allocate_lasting(int k, size_t bytes) {
+  unsigned char* const block = harness_blocks[kArena + 1 + k] = board_allocate(bytes + kCacheLine);
+  return memset(block + -(uintptr_t)block % kCacheLine, kGuard, bytes);
+}
+
 void harness(void) {
+  weights = allocate_lasting(0, WEIGHTS_BYTES);
+  prepared = allocate_lasting(1, PREPARED_BYTES);
+  state = allocate_lasting(2, STATE_BYTES);
+  board_read(weights, WEIGHTS_BYTES);
   write_number(board_calibrate((uint32_t)read_number()));
   for (uint64_t trials = read_number(); trials > 0; --trials) serve_trial();
 }

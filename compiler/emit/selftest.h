@@ -1,0 +1,32 @@
+// NAME_selftest, which runs the model on data that is compiled in.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/tensor.h"
+
+namespace onnxcc {
+
+struct Signature;
+
+// One run.
+struct SelfTest {
+  struct Expectation {
+    size_t port;
+    Tensor values;        // Its leading elements,
+    double absolute = 0;  // from which each may differ by absolute + relative * |value|.
+    double relative = 0;
+  };
+
+  std::string name;
+  Ints sizes;
+  std::vector<Tensor> inputs;  // A state that is empty carries on from the run before.
+  std::vector<Expectation> outputs;
+};
+
+std::string DeclareSelfTest(const Signature& signature);
+// Appends the definitions of its tensors to `data`, and its functions to `code`.
+void DefineSelfTest(const Signature& signature, std::string& data, std::string& code);
+
+}  // namespace onnxcc

@@ -1,0 +1,33 @@
+#include "ir/model.h"
+
+#include <algorithm>
+
+#include "ir/builder.h"
+
+namespace onnxcc {
+
+const Feedback* Model::StateOf(bool input, size_t port) const {
+  const auto found = std::ranges::find(states, port, input ? &Feedback::input : &Feedback::output);
+  return found == states.end() ? nullptr : &*found;
+}
+
+Tensor Model::InitialState(const Feedback& state) const {
+  const Value value = graph.parameters[state.input];
+  Tensor zeros(value.dtype(), Capacities(value.shape()));
+  const auto& quantization = inputs[state.input].quantization;
+  for (int64_t k = 0; quantization && k < zeros.size(); ++k) zeros.Set(k, quantization->zero_point);
+  return zeros;
+}
+
+Model Model::WithoutBody() const {
+  const GraphBuilder builder;
+  for (const Value parameter : graph.parameters) Parameter(TypeOf(parameter));
+  Values results;
+  for (const Value result : graph.results) results.push_back(Parameter(TypeOf(result)));
+  Model hollow = *this;
+  hollow.graph = builder.Finish(results);
+  hollow.graph.parameters.resize(graph.parameters.size());
+  return hollow;
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,228 @@
+#include "passes/precision.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <set>
+
+#include "ir/rewrite.h"
+#include "passes/fixed.h"
+#include "passes/formula.h"
+#include "support/error.h"
+#include "support/spelling.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr DType kF32 = DType::kF32;
+constexpr double kLeastNormalF16 = 0x1p-14;
+
+// These magnify a rounding error, or need the range of f32.
+constexpr std::array<std::string_view, 25> kSensitive = {"CumSum",
+                                                         "DFT",
+                                                         "Exp",
+                                                         "Gradient",
+                                                         "GridSample",
+                                                         "GroupNormalization",
+                                                         "InstanceNormalization",
+                                                         "LRN",
+                                                         "LayerNormalization",
+                                                         "Log",
+                                                         "LogSoftmax",
+                                                         "LpNormalization",
+                                                         "MeanVarianceNormalization",
+                                                         "NegativeLogLikelihoodLoss",
+                                                         "Pow",
+                                                         "RMSNormalization",
+                                                         "Reciprocal",
+                                                         "ReduceL2",
+                                                         "ReduceLogSumExp",
+                                                         "ReduceProd",
+                                                         "ReduceSum",
+                                                         "ReduceSumSquare",
+                                                         "STFT",
+                                                         "Softmax",
+                                                         "SoftmaxCrossEntropyLoss"};
+
+bool IsExempt(const Node& node, const Precision& precision) {
+  return std::ranges::any_of(node.origins, [&](const Origin& origin) {
+    return std::ranges::count(precision.exempt, origin.name) +
+               std::ranges::count(precision.exempt, origin.type) >
+           0;
+  });
+}
+
+class WeightNarrower {
+ public:
+  WeightNarrower(const Precision& precision, std::vector<std::string>& notes)
+      : precision_(precision), notes_(notes) {}
+
+  std::optional<Values> Visit(const Node& node) {
+    const auto* op = node.As<ComputeOp>();
+    if (!op || IsExempt(node, precision_)) return std::nullopt;
+    const auto factors = FactorsOf(*op);
+    Exprs from;
+    Exprs to;
+    for (const Expr& load : LoadsOf(*op)) {
+      if (!IsLearned(load.tensor()) ||
+          !(IsEmbedding(load, node) || (factors && Multiplies(load, node, *factors))))
+        continue;
+      const auto [found, added] = narrowed_.try_emplace(load.tensor());
+      if (added) found->second = Narrowed(load.tensor());
+      if (!found->second.defined()) continue;
+      from.push_back(load);
+      to.push_back(Cast(kF32, found->second(load.operands())));
+    }
+    if (from.empty()) return std::nullopt;
+    return Values{Compute(node.value().shape(),
+                          MapFormula(*op, [&](const Expr& e) { return Substitute(e, from, to); }))};
+  }
+
+ private:
+  // From the model, unlike the tables that an operator's own formula makes.
+  bool IsLearned(Value value) const {
+    const Origins& origins = value.node->origins;
+    return ConstantOf(value) && value.dtype() == kF32 && !IsExempt(*value.node, precision_) &&
+           !origins.empty() && (origins[0].type.empty() || origins[0].type == "Constant");
+  }
+
+  static bool IsEmbedding(const Expr& load, const Node& node) {
+    return load.operands().size() >= 2 && load.operand(0).Contains(Op::kLoad) &&
+           std::ranges::count(node.origins, "Gather", &Origin::type) > 0;
+  }
+
+  // A scale that is the same all over the window is small, and its error would not average out.
+  static bool Multiplies(const Expr& load, const Node& node, const Factors& factors) {
+    return IsFixedFormula(factors.weight) && Uses(factors.weight, load) &&
+           !factors.weight.Contains(Op::kDequantize) && !AxesUsed(load, WindowAxes(node)).empty();
+  }
+
+  Value Narrowed(Value weight) {
+    const Tensor& wide = *ConstantOf(weight);
+    const DType type = precision_.weights;
+    Tensor narrow(type, wide.dims());
+    double peak = 0;
+    for (int64_t k = 0; k < wide.size(); ++k) {
+      const double x = wide.Double(k);
+      narrow.Set(k, FromDouble(x, type));
+      if (std::isfinite(x)) peak = std::max(peak, std::abs(x));
+    }
+    const bool overflows = std::isinf(ToDouble(FromDouble(peak, type), type));
+    if (overflows || (type == DType::kF16 && peak > 0 && peak < kLeastNormalF16)) {
+      notes_.push_back(Cat("weight '", weight.node->origins[0].name, "' stays f32: its largest magnitude, ",
+                           peak, ", is too ", overflows ? "large" : "small", " for ", type));
+      return {};
+    }
+    const OriginScope origins(weight.node->origins);
+    return Constant(std::move(narrow));
+  }
+
+  const Precision& precision_;
+  std::vector<std::string>& notes_;
+  absl::flat_hash_map<Value, Value> narrowed_;  // Undefined where the type cannot hold it.
+};
+
+bool OnlyMoves(const Node& node) { return node.As<ReshapeOp>() || node.As<ConcatOp>(); }
+
+bool ToleratesRounding(const Node& node, const Precision& precision) {
+  const auto sensitive = [](const Origin& origin) { return std::ranges::count(kSensitive, origin.type) > 0; };
+  // A rounded value could change an index, a class or a quantised code.
+  return (node.As<ComputeOp>() || OnlyMoves(node)) && node.value().dtype() == kF32 &&
+         !IsExempt(node, precision) && std::ranges::none_of(node.origins, sensitive) &&
+         !IsFixed(node.value());
+}
+
+// The tensors whose producer and readers all tolerate rounding. A reshape or a concatenation joins the fate
+// of its inputs to that of its result.
+void ChooseActivations(const Graph& graph, const Precision& precision, absl::flat_hash_set<Value>& chosen) {
+  for (const auto& node : graph.nodes) {
+    if (ToleratesRounding(*node, precision)) {
+      if (!node->inputs.empty()) chosen.insert(node->value());
+    } else {
+      for (const Value input : node->inputs) chosen.erase(input);
+    }
+    for (const Expr& e : Subexpressions(ExpressionsOf(*node))) {
+      if (!e.Is(Op::kCast) || e.dtype() != DType::kIndex) continue;
+      for (const Expr& load : Collect(e, Op::kLoad)) chosen.erase(load.tensor());
+    }
+  }
+  for (const Value result : graph.results) chosen.erase(result);
+  for (size_t before = 0; std::exchange(before, chosen.size()) != chosen.size();) {
+    for (const auto& node : graph.nodes) {
+      if (!OnlyMoves(*node)) continue;
+      Values joined = node->inputs;
+      joined.push_back(node->value());
+      if (std::ranges::all_of(joined, [&](Value value) { return chosen.contains(value); })) continue;
+      for (const Value value : joined) chosen.erase(value);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<DType> Precision::Coarsest() const {
+  for (const DType type : {DType::kBF16, DType::kF16}) {
+    if (weights == type || activations == type) return type;
+  }
+  return std::nullopt;
+}
+
+void CheckExemptions(const Graph& graph, const Precision& precision) {
+  if (precision.exempt.empty()) return;
+  std::set<std::string> names;
+  ForEachGraph(graph, [&](const Graph& region) {
+    for (const auto& node : region.nodes) {
+      for (const Origin& origin : node->origins) names.insert({origin.type, origin.name});
+    }
+  });
+  for (const std::string& name : precision.exempt) {
+    if (names.contains(name)) continue;
+    Fail(Fault::kUsage, "--keep-f32: there is no node, operator or initializer '", name, "'",
+         DidYouMean(name, {names.begin(), names.end()}));
+  }
+}
+
+Graph NarrowWeights(const Graph& graph, const Precision& precision, std::vector<std::string>& notes) {
+  if (precision.weights == kF32) return graph;
+  WeightNarrower narrower(precision, notes);
+  return Rewrite(graph, [&](const Node& node, const Node&) { return narrower.Visit(node); });
+}
+
+// A narrowed tensor is followed by a widening, which keeps the types of the graph and which all readers look
+// through.
+Graph NarrowActivations(const Graph& graph, const Precision& precision) {
+  if (precision.activations == kF32) return graph;
+  absl::flat_hash_set<Value> chosen;
+  ForEachGraph(graph, [&](const Graph& region) { ChooseActivations(region, precision, chosen); });
+  absl::flat_hash_map<Value, Value> behind;
+  const auto look_through = [&](const Expr& e) {
+    return Transform(e, [&](const Expr& part) {
+      return part.Is(Op::kLoad) && behind.contains(part.tensor())
+                 ? Cast(kF32, behind.at(part.tensor())(part.operands()))
+                 : part;
+    });
+  };
+  return Rewrite(graph, [&](const Node& node, const Node& original) -> std::optional<Values> {
+    const bool narrows = chosen.contains(original.value());
+    Value stored;
+    if (const auto* op = node.As<ComputeOp>()) {
+      ComputeOp formula = MapFormula(*op, look_through);
+      if (!narrows) return Values{Compute(node.value().shape(), formula)};
+      formula.result = Cast(precision.activations, formula.result);
+      stored = Compute(node.value().shape(), formula);
+    } else if (narrows) {
+      Values inputs = node.inputs;
+      for (Value& input : inputs) input = behind.at(input);
+      stored = AddNode(node.kind, inputs, {{precision.activations, node.value().shape()}}).value();
+    } else {
+      return std::nullopt;
+    }
+    const Value widened = Compute(stored.shape(), [&](const Indices& i) { return Cast(kF32, stored(i)); });
+    behind[widened] = stored;
+    return Values{widened};
+  });
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,30 @@
+// Mixed precision: f32 tensors stored in 16 bits. Kernels widen them as they load, and compute in 32.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace onnxcc {
+
+struct Precision {
+  DType weights = DType::kF32;
+  DType activations = DType::kF32;
+  std::vector<std::string> exempt;  // ONNX nodes, operator types and initializers that keep f32.
+
+  // The type that rounds most, unless all is f32.
+  std::optional<DType> Coarsest() const;
+};
+
+// Refuses an exemption that names nothing in the graph.
+void CheckExemptions(const Graph& graph, const Precision& precision);
+
+// Narrows the weights of products, and embedding tables. Notes those that the type cannot hold.
+Graph NarrowWeights(const Graph& graph, const Precision& precision, std::vector<std::string>& notes);
+
+// Narrows the tensors between the kernels of a fused graph.
+Graph NarrowActivations(const Graph& graph, const Precision& precision);
+
+}  // namespace onnxcc
