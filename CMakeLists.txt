@@ -7,6 +7,7 @@ endif()
 enable_language(C CXX)
 
 option(ONNXCC_BUILD_TESTS "Build the unit tests" ON)
+option(ONNXCC_FUZZ "Build everything for libFuzzer and the sanitizers; needs clang" OFF)
 option(ONNXCC_WERROR "Treat warnings as errors" OFF)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -19,6 +20,10 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Folded constants must not depend on whether the host fuses a multiply with an add.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffp-contract=off
                     $<$<BOOL:${ONNXCC_WERROR}>:-Werror>)
+if(ONNXCC_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 include(third_party/dependencies.cmake)
 include(cmake/embed.cmake)

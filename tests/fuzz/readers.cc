@@ -1,0 +1,67 @@
+// The libFuzzer target for everything that onnxcc parses. ONNXCC_READER chooses the reader. It may accept a
+// file or refuse it; anything else, an internal error included, is a finding.
+#include <cstdlib>
+#include <iostream>
+#include <map>
+
+#include "import/numpy.h"
+#include "ir/text.h"
+#include "ir/verify.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace onnxcc {
+namespace {
+
+using Path = std::filesystem::path;
+using Reader = void (*)(const Path&);
+
+// What a reader refuses is fine, but what it accepts must pass this.
+void RequireSound(const Graph& graph) {
+  try {
+    Verify(graph);
+  } catch (const Error& error) {
+    Fail(Fault::kInternal, "the graph does not verify: ", error.what());
+  }
+}
+
+void ReadAsEveryKind(const Path& file) {
+  for (const Data::Kind kind : {Data::kTensor, Data::kSequence, Data::kOptional}) {
+    try {
+      ReadData(file, kind);
+    } catch (const Error& error) {
+      if (error.fault() == Fault::kInternal) throw;
+    }
+  }
+}
+
+Reader ChosenReader() {
+  const std::map<std::string, Reader> readers = {
+      {"model", [](const Path& file) { RequireSound(Import(file, {}).model.graph); }},
+      {"tensor", ReadAsEveryKind},
+      {"npy", [](const Path& file) { ReadNpy(file); }},
+      {"npz", [](const Path& file) { ReadNpz(file); }},
+      {"text", [](const Path& file) { Print(Parse(ReadFile(file))); }},
+  };
+  const char* name = std::getenv("ONNXCC_READER");
+  if (name == nullptr || !readers.contains(name)) Fail(Fault::kUsage, "ONNXCC_READER names no reader");
+  return readers.at(name);
+}
+
+}  // namespace
+}  // namespace onnxcc
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
+  static const onnxcc::Reader read = onnxcc::ChosenReader();
+  static const onnxcc::TemporaryFolder folder;
+  const onnxcc::Path file = folder.path() / "input";
+  onnxcc::WriteFile(file, {data, size});
+  try {
+    read(file);
+  } catch (const onnxcc::Error& error) {
+    if (error.fault() != onnxcc::Fault::kInternal) return 0;
+    std::cerr << error.what() << '\n';
+    std::abort();
+  }
+  return 0;
+}
