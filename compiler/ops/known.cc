@@ -197,7 +197,10 @@ Expr ScalarElement(Value x, std::string_view what) {
 Expr AsDimension(const OnnxNode& node, const Expr& size, std::string_view what) {
   if (Proven(size < 0)) Invalid(what, " must not be negative");
   if (size.range().min >= kIndexLimit) Unsupported(what, " is too large");
-  if (!Loads(size) && size.range().max < kIndexLimit) return Max(size, 0);
+  if (!Loads(size) && size.range().max < kIndexLimit) {
+    node.scope->precondition = node.scope->precondition && size >= 0;
+    return Max(size, 0);
+  }
   if (size.range().max <= kMostCredibleBound) return RunTimeSize(size, {0, size.range().max});
   if (const Value value = ScalarOf(size); FollowsFromSettings(value)) throw NeedsConstant(value, what);
   const int64_t capacity = node.scope->limits.dimension;

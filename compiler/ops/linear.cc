@@ -131,15 +131,16 @@ Outputs ConvTranspose(const OnnxNode& node) {
 }
 
 Outputs Col2Im(const OnnxNode& node) {
-  ExpectRank(ExpectNumber(node[0]), 3, "the input");
+  ExpectRank(node[0], 3, "the input");
   const Window window =
       ReadWindow(node, ShapeOperand(node, 1, "the image shape"), ShapeOperand(node, 2, "the block shape"));
   const Expr block = Product(window.kernel);
   const Expr channels = node[0].dim(1) / block;
-  const Value x =
-      RequireShape(node[0], {node[0].dim(0), channels * block, Product(window.output)}, "the input");
-  return Sum(
-      Joined({x.dim(0), channels}, window.input), window.kernel, [&](const Indices& i, const Indices& r) {
+  const DType type = node[0].dtype();
+  const Value x = RequireShape(Cast(type == DType::kBool ? DType::kI32 : type, node[0]),
+                               {node[0].dim(0), channels * block, Product(window.output)}, "the input");
+  const Value sums =
+      Sum(Joined({x.dim(0), channels}, window.input), window.kernel, [&](const Indices& i, const Indices& r) {
         Indices column;
         Expr covered = Bool(true);
         for (size_t k = 0; k < r.size(); ++k) {
@@ -150,6 +151,7 @@ Outputs Col2Im(const OnnxNode& node) {
         return Select(covered && InBounds(column, window.output),
                       x(i[0], i[1] * block + Flatten(r, window.kernel), Flatten(column, window.output)), 0);
       });
+  return Cast(type, sums);
 }
 
 // Integers may be scaled by a fraction too.

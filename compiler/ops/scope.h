@@ -31,6 +31,7 @@ struct Scope {
   const Limits& limits;
   Strings& notes;
   std::string subject;
+  Expr precondition = Bool(true);  // On run-time sizes. Where it fails, the node stops the run with kShape.
 };
 
 }  // namespace onnxcc

@@ -40,15 +40,29 @@ Value Enumerate(OnnxNode& node) {
   return Concat(tables, 0);
 }
 
+// The table's rows are numbered from `first`.
+Datum LookUp(Value table, Value numbers, int first) {
+  return StringsOf(Compute(Joined(numbers.shape(), {table.dim(1)}), [&](const Indices& i) {
+    return table(numbers(Part(i, 0, numbers.rank())) - first, i.back());
+  }));
+}
+
 Outputs Moved(const Operator& op, OnnxNode& node) {
   const Value table = Enumerate(node);
   Outputs outputs = op.formula(node);
-  for (Datum& output : outputs) {
-    const Value numbers = output.tensor;
-    output = StringsOf(Compute(Joined(numbers.shape(), {table.dim(1)}), [&](const Indices& i) {
-      return table(numbers(Part(i, 0, numbers.rank())) - 1, i.back());
-    }));
-  }
+  for (Datum& output : outputs) output = LookUp(table, output.tensor, 1);
+  return outputs;
+}
+
+// Unique on the rows of bytes gives each string its rank, which then stands in for it.
+Outputs UniqueStrings(const Operator& op, OnnxNode& node) {
+  OnnxNode on_rows = node;
+  on_rows.inputs = {Enumerate(node)};
+  on_rows.attributes = {{"axis", int64_t{0}}};
+  const Outputs distinct = op.formula(on_rows);
+  node.inputs[0] = Reshape(distinct[2].tensor, node[0].shape());
+  Outputs outputs = op.formula(node);
+  outputs[0] = LookUp(distinct[0].tensor, outputs[0].tensor, 0);
   return outputs;
 }
 
@@ -85,6 +99,7 @@ std::optional<Outputs> TryStringForm(const Operator& op, OnnxNode& node) {
   }
   if (op.name == "Equal" && node.Has(1))
     return EqualStrings(BytesOf(node.inputs[0]), BytesOf(node.inputs[1]));
+  if (op.name == "Unique" && IsStrings(node.inputs[0])) return UniqueStrings(op, node);
   if (op.name == "Shape" || op.name == "Size") Enumerate(node);
   return OnlyMoves(node) ? std::optional(Moved(op, node)) : std::nullopt;
 }

@@ -127,3 +127,12 @@ def test_tf_idf(mode: str) -> None:
     agree(
         with_nodes([node]), {"x": strings([[draw.one_of(*WORDS[1:5]) for _ in range(24)] for _ in range(2)])}
     )
+
+
+@pytest.mark.parametrize("attributes", ["sorted = 1", "sorted = 0"])
+def test_unique(attributes: str) -> None:
+    outputs = "string[] y, int64[] first, int64[] inverse, int64[] counts"
+    model = parse(
+        f"g (string[2,6] x) => ({outputs}) {{ y, first, inverse, counts = Unique<{attributes}>(x) }}"
+    )
+    agree(model, {"x": strings([["b", "ab", "", "é", "a", "b"], ["a", "b", "abab", "A", "é", "ab"]])})

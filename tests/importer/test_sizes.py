@@ -1,0 +1,35 @@
+"""Operands that hold sizes."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.cli.commands import report
+from tests.importer.graphs import floats, parse
+
+
+@pytest.mark.parametrize("node", ["ConstantOfShape(n)", "Tile(x, n)", "Expand(one, n)"])
+def test_a_size_that_turns_negative_stops_the_run(node: str, tmp_path: Path) -> None:
+    model = parse(f"""g (float[T] x) => (float[] y) <int64[1] three = {{3}}, float[1] one = {{1}}>
+        {{ t = Shape(x) n = Sub(t, three) y = {node} }}""")
+    onnx.save(model, tmp_path / "m.onnx")
+    for length, failure in ((5, ""), (3, ""), (2, "ERR_SHAPE")):
+        np.save(tmp_path / "x.npy", floats(length))
+        options = ["--dim=T<=8", "--target=generic", "--data", str(tmp_path / "x.npy")]
+        (verdict,) = report("verify", tmp_path / "m.onnx", *options, status=int(bool(failure)))["sets"]
+        assert failure in (verdict["failure"] or "")
+
+
+def test_col2im_on_booleans(tmp_path: Path) -> None:
+    """Blocks that overlap are joined by `or`. ONNX Runtime has no such kernel."""
+    model = parse("""g (bool[1,2,3] x) => (bool[] y) <int64[2] image = {1, 4}, int64[2] block = {1, 2}>
+        { y = Col2Im(x, image, block) }""")
+    onnx.save(model, tmp_path / "m.onnx")
+    np.savez(
+        tmp_path / "data.npz",
+        x=np.array([[[0, 1, 0], [1, 1, 0]]], bool),
+        y=np.array([[[[0, 1, 1, 0]]]], bool),
+    )
+    assert report("verify", tmp_path / "m.onnx", "--data", tmp_path / "data.npz")["ok"]
