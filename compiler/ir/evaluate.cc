@@ -16,7 +16,13 @@ using Tensors = std::vector<Tensor>;
 using Sizes = absl::flat_hash_map<Expr, int64_t>;
 
 constexpr int64_t kRowLength = 256;
-constexpr int64_t kLargestEvaluated = int64_t{1} << 28;  // Bytes, for TryEvaluate.
+
+// What TryEvaluate may spend on a node. A step is one element or one term of a reduction.
+constexpr int64_t kLargestEvaluatedBytes = int64_t{1} << 28;  // Unless an input is larger.
+constexpr double kMostSteps = 1 << 30;
+constexpr double kStepsPerNode = 1 << 13;  // Generous, so that an endless loop is given up early.
+
+struct TooCostly : std::exception {};
 
 void Advance(Ints& position, const Ints& dims) {
   for (size_t axis = dims.size(); axis-- > 0 && ++position[axis] == dims[axis];) position[axis] = 0;
@@ -96,6 +102,9 @@ class RowMachine {
 
 class Evaluator {
  public:
+  // From here on, work past the limits throws TooCostly.
+  void Limit() { steps_left_ = kMostSteps; }
+
   void BindSizes(const Graph& graph, const Tensors& inputs) {
     for (size_t k = 0; k < inputs.size(); ++k) {
       const Shape& shape = graph.parameters[k].shape();
@@ -140,6 +149,7 @@ class Evaluator {
 
   Tensors Run(const Node& node, Tensors inputs) {
     if (const auto* op = node.As<ConstantOp>()) return {op->tensor};
+    if (steps_left_) Charge(node, inputs);
     if (const auto* op = node.As<ComputeOp>()) return {RunCompute(node, *op, inputs)};
     if (const auto* op = node.As<ConcatOp>()) return {RunConcat(node, *op, inputs)};
     if (const auto* op = node.As<UpdateOp>()) return {RunUpdate(node, *op, inputs)};
@@ -160,6 +170,24 @@ class Evaluator {
   }
 
  private:
+  void Spend(double steps) {
+    if (steps_left_ && (*steps_left_ -= steps) < 0) throw TooCostly();
+  }
+
+  void Charge(const Node& node, const Tensors& inputs) {
+    int64_t read = 0;
+    for (const Tensor& input : inputs) read = std::max(read, ByteSize(input.dtype(), input.size()));
+    const auto count = [&](const Shape& shape) { return static_cast<double>(ElementCount(Dims(shape))); };
+    Spend(kStepsPerNode);
+    if (node.As<ReshapeOp>() || node.As<CheckOp>()) return;
+    if (const auto* op = node.As<UpdateOp>()) return Spend(count(op->domain));
+    const auto* compute = node.As<ComputeOp>();
+    for (Value value : node.values()) {
+      if (CapacityBytes(value) > std::max(read, kLargestEvaluatedBytes)) throw TooCostly();
+      Spend(count(value.shape()) * (compute ? count(compute->window) : 1));
+    }
+  }
+
   void Define(const Expr& symbol, int64_t value) {
     if (!symbol.range().Contains({value, value})) throw RunFailure(RunError::kSize);
     sizes_[symbol] = value;
@@ -265,6 +293,7 @@ class Evaluator {
     inputs.resize(op.body.results.size());
     const int64_t trips = Size(op.trips);
     for (int64_t trip = 0; trip < trips && (!op.conditional || inputs[0].At(0)); ++trip) {
+      Spend(kStepsPerNode);
       sizes_[op.counter] = trip;
       inputs.insert(inputs.end(), fixed.begin(), fixed.end());
       inputs = Run(op.body, std::move(inputs));
@@ -273,11 +302,17 @@ class Evaluator {
   }
 
   Sizes sizes_;
+  std::optional<double> steps_left_;
 };
 
+bool Calls(const Node& node) {
+  return node.As<CallOp>() || std::ranges::any_of(RegionsOf(node), [](const Graph* region) {
+           return std::ranges::any_of(region->nodes, [](const auto& inner) { return Calls(*inner); });
+         });
+}
+
 bool CanEvaluate(const Node& node) {
-  return !node.As<ParameterOp>() && !node.As<CallOp>() && FreeSymbols(node).empty() &&
-         std::ranges::all_of(node.values(), [](Value v) { return CapacityBytes(v) <= kLargestEvaluated; });
+  return !node.As<ParameterOp>() && !Calls(node) && FreeSymbols(node).empty();
 }
 
 }  // namespace
@@ -293,6 +328,19 @@ Tensors Evaluate(const Graph& graph, const Tensors& inputs) {
 }
 
 Tensors Evaluate(const Node& node, const Tensors& inputs) { return Evaluator().Run(node, inputs); }
+
+std::optional<Tensors> TryEvaluate(const Node& node, const Tensors& inputs) {
+  if (!CanEvaluate(node)) return std::nullopt;
+  Evaluator evaluator;
+  evaluator.Limit();
+  try {
+    return evaluator.Run(node, inputs);
+  } catch (const RunFailure&) {
+    return std::nullopt;  // The run reports it, if it gets there.
+  } catch (const TooCostly&) {
+    return std::nullopt;
+  }
+}
 
 std::optional<Tensor> TryEvaluate(Value value) {
   // Which nodes depend on the data is remembered, or each question would walk back to the model's inputs.
@@ -316,11 +364,9 @@ std::optional<Tensor> TryEvaluate(Value value) {
     }
     Tensors inputs;
     for (Value input : node.inputs) inputs.push_back(known.at(input.node)[input.result]);
-    try {
-      known[&node] = Evaluate(node, inputs);
-    } catch (const RunFailure&) {
-      return give_up();
-    }
+    std::optional<Tensors> results = TryEvaluate(node, inputs);
+    if (!results) return give_up();
+    known[&node] = *std::move(results);
     path.pop_back();
   }
   return known.at(value.node)[value.result];

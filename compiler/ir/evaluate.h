@@ -24,6 +24,8 @@ std::vector<Tensor> Evaluate(const Graph& graph, const std::vector<Tensor>& inpu
 
 // One node that uses no outer symbol.
 std::vector<Tensor> Evaluate(const Node& node, const std::vector<Tensor>& inputs);
+// The same for any node, but nothing if it needs the run, stops it, or costs too much time or memory.
+std::optional<std::vector<Tensor>> TryEvaluate(const Node& node, const std::vector<Tensor>& inputs);
 
 // The elements of `value`, if they follow from constants alone. The graph is not changed.
 std::optional<Tensor> TryEvaluate(Value value);

@@ -155,18 +155,21 @@ Plan ChooseChannels(const Graph& graph) {
   absl::flat_hash_set<const Node*> shortened;  // A sum loses terms along one axis at a time.
   for (const std::vector<NodeAxis>& group : groups.FreeGroups()) {
     const int64_t count = ExtentOf(group[0]).payload();
-    Ints dead = Iota(0, count);
+    Ints dead;
     std::vector<std::pair<NodeAxis, std::map<int64_t, Expr>>> sums;
     for (const NodeAxis& axis : group) {
-      if (axis.second < axis.first->value().rank() || dead.empty()) continue;
+      if (axis.second < axis.first->value().rank() || (dead.empty() && !sums.empty())) continue;
       const bool repeats =
           std::ranges::any_of(sums, [&](const auto& sum) { return sum.first.first == axis.first; });
-      if (repeats || shortened.contains(axis.first)) dead.clear();
       const auto& terms = sums.emplace_back(axis, channels.KnownTerms(axis)).second;
+      if (sums.size() == 1) {
+        for (const auto& [channel, term] : terms) dead.push_back(channel);
+      }
+      if (repeats || shortened.contains(axis.first)) dead.clear();
       std::erase_if(dead, [&](int64_t channel) { return !terms.contains(channel); });
     }
-    if (std::ssize(dead) == count) dead.pop_back();
-    if (dead.empty() || sums.empty()) continue;
+    if (!dead.empty() && std::ssize(dead) == count) dead.pop_back();
+    if (dead.empty()) continue;
     Ints kept;
     std::ranges::set_difference(Iota(0, count), dead, std::back_inserter(kept));
     for (const NodeAxis& axis : group) plan.kept[axis] = kept;

@@ -1,5 +1,7 @@
 // Constant folding. A result is kept as a formula where storing it would take more room than computing it
 // is worth: a broadcast, a mask, or weights widened from a narrower type. Those fuse into their readers.
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 
 #include "ir/evaluate.h"
@@ -22,33 +24,29 @@ bool IsCostly(const ComputeOp& op) {
 
 bool WorthFolding(const Node& node) {
   const auto* op = node.As<ComputeOp>();
-  if (!op)
-    return !node.As<ParameterOp>() && !node.As<ConstantOp>() && !node.As<SizeOp>() && !node.As<CallOp>();
+  if (!op && !node.As<ConcatOp>()) return !node.As<ConstantOp>() && !node.As<SizeOp>();
   const Value out = node.value();
-  if (op->result.Is(Op::kDequantize) && ElementCount(Capacities(out.shape())) > 1) return false;
+  if (op && op->result.Is(Op::kDequantize) && ElementCount(Capacities(out.shape())) > 1) return false;
   int64_t read = 0;
-  for (Value input : node.inputs) read += CapacityBytes(input);
+  for (Value input : absl::flat_hash_set<Value>(node.inputs.begin(), node.inputs.end()))
+    read += CapacityBytes(input);
   return CapacityBytes(out) <=
-         std::max(read + read / 4, IsCostly(*op) ? kLargestTableBytes : kAlwaysFoldedBytes);
+         std::max(read + read / 4, !op || IsCostly(*op) ? kLargestTableBytes : kAlwaysFoldedBytes);
 }
 
 }  // namespace
 
 Graph FoldConstants(const Graph& graph) {
   return Rewrite(graph, [](const Node& node, const Node&) -> std::optional<Values> {
-    if (!std::ranges::all_of(node.inputs, ConstantOf) || !WorthFolding(node) || !FreeSymbols(node).empty()) {
-      return std::nullopt;
-    }
+    if (!std::ranges::all_of(node.inputs, ConstantOf) || !WorthFolding(node)) return std::nullopt;
     std::vector<Tensor> inputs;
     for (Value input : node.inputs) inputs.push_back(*ConstantOf(input));
     const OriginScope origins(node.inputs.empty() ? node.origins : node.inputs[0].node->origins);
-    try {
-      Values results;
-      for (Tensor& tensor : Evaluate(node, inputs)) results.push_back(Constant(std::move(tensor)));
-      return results;
-    } catch (const RunFailure&) {
-      return std::nullopt;  // The run reports it, if it gets there.
-    }
+    const auto tensors = TryEvaluate(node, inputs);
+    if (!tensors) return std::nullopt;
+    Values results;
+    for (const Tensor& tensor : *tensors) results.push_back(Constant(tensor));
+    return results;
   });
 }
 

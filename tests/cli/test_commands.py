@@ -5,6 +5,7 @@ import pty
 import re
 import resource
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -87,6 +88,36 @@ def test_a_failed_write_leaves_the_earlier_pair(tmp_path: Path) -> None:
         "cannot write" in onnxcc("compile", DIGITS, "-o", tmp_path / "m", status=3, preexec_fn=limit).stderr
     )
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == earlier
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_an_interrupt_leaves_a_whole_pair(stop: signal.Signals, tmp_path: Path) -> None:
+    """The signal is sent as soon as the first new file appears."""
+    onnxcc("compile", DIGITS, "-o", tmp_path / "m")
+    later = {path.name: path.read_text() for path in tmp_path.iterdir()}
+    earlier = {"m.c": "source", "m.h": "header"}
+    for name, text in earlier.items():
+        (tmp_path / name).write_text(text)
+    with subprocess.Popen([ONNXCC, "compile", DIGITS, "-o", tmp_path / "m", "--quiet"]) as process:
+        while process.poll() is None and len(list(tmp_path.iterdir())) == len(earlier):
+            pass
+        process.send_signal(stop)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} in (earlier, later)
+
+
+def test_no_path_passes_through_a_shell(tmp_path: Path) -> None:
+    odd = tmp_path / '-it\'s "é" $(touch made) `touch made`; *'
+    shutil.copytree(DIGITS.parent, odd)
+    for extra in ([], ["--keep", str(odd / "kept")]):
+        onnxcc(
+            "verify",
+            odd / "model.onnx",
+            "--target=generic",
+            *extra,
+            cwd=odd,
+            env=os.environ | {"TMPDIR": str(odd)},
+        )
+    assert not list(tmp_path.rglob("made"))
 
 
 def test_colour_and_progress_only_on_a_terminal(tmp_path: Path) -> None:
