@@ -1,6 +1,7 @@
 """Where onnxcc and the models are, and how the end-to-end tests start a program."""
 
 import os
+import re
 import shlex
 import subprocess
 import zlib
@@ -13,6 +14,9 @@ ONNXCC = Path(os.environ.get("ONNXCC", ROOT / "build/onnxcc"))
 # Optional: further models in its folders models/ and cases/, laid out like our own.
 CORPUS = Path(os.environ.get("ONNXCC_CORPUS", ROOT.parent / "shared"))
 STRICT_C99 = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+BOUND_INPUT = re.compile(r"input '(.*)' decides a shape")  # A note of `verify`.
+# Unoptimised and with nothing inlined, a sanitized build is several times quicker.
+SANITIZED = "gcc -O0 -Dalways_inline=unused -fsanitize=address,undefined,float-cast-overflow"
 
 
 def model_folders(parent: Path) -> list[Path]:

@@ -1,14 +1,16 @@
 """The backend tests that come with the onnx package."""
 
 import math
-import re
+import shutil
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 import onnx
 import pytest
 
-from tests.product import Failed, declared_inputs, model_folders, one_in, verify
+from tests.product import BOUND_INPUT, Failed, declared_inputs, model_folders, one_in, verify
+from tests.wild import check_wild_values
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 FOLDERS = [folder for suite in sorted(DATA.iterdir()) for folder in model_folders(suite)]
@@ -17,7 +19,6 @@ KNOWN_FAILURES = dict(line.split(": ", 1) for line in LINES if line and not line
 
 # An input that decides a shape is a list of sizes, axes or pads. Anything larger carries data.
 MOST_BOUND_ELEMENTS = 16
-BOUND_INPUT = re.compile(r"input '(.*)' decides a shape")
 
 
 def marks(name: str) -> list[pytest.MarkDecorator]:
@@ -30,14 +31,35 @@ def marks(name: str) -> list[pytest.MarkDecorator]:
 
 @pytest.mark.parametrize("folder", [pytest.param(f, id=f.name, marks=marks(f.name)) for f in FOLDERS])
 def test_backend(folder: Path, pytestconfig: pytest.Config) -> None:
-    # Including the intrinsics costs more than all else in one of these tests.
-    target = "host" if pytestconfig.getoption("full") or one_in(6, folder.name) else "generic"
-    report = verify(folder, "--target", target, "--cc", "cc -O1")
+    # An optimising compiler and the intrinsics cost many times more than all else in one of these tests.
+    thorough = pytestconfig.getoption("full") or one_in(12, folder.name) or not shutil.which("tcc")
+    report = verify(folder, *(["--cc", "cc -O1"] if thorough else ["--target=generic", "--cc=tcc"]))
     for name in BOUND_INPUT.findall(report):
         position = [value.name for value in declared_inputs(folder)].index(name)
         dims = onnx.load_tensor(folder / f"test_data_set_0/input_{position}.pb").dims
         if math.prod(dims) > MOST_BOUND_ELEMENTS:
             raise Failed(f"input '{name}' carries data, but was bound as a constant")
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """Models of the same operators and types differ too little to be worth a sanitized build each."""
+    if "distinct" not in metafunc.fixturenames:
+        return
+    kinds = {}
+    for folder in FOLDERS:
+        if marks(folder.name) or "expanded" in folder.name:
+            continue
+        graph = onnx.load(folder / "model.onnx").graph
+        types = [value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]]
+        modes = [attribute.s for node in graph.node for attribute in node.attribute if attribute.s]
+        kinds[(*(node.op_type for node in graph.node), *types, *modes)] = folder
+    chosen = [f for f in kinds.values() if metafunc.config.getoption("full") or one_in(25, f.name)]
+    metafunc.parametrize("distinct", chosen, ids=lambda folder: folder.name)
+
+
+def test_wild_values(distinct: Path, need: Callable[..., None]) -> None:
+    need("gcc", "tcc")
+    check_wild_values(distinct)
 
 
 def test_the_suite_is_complete() -> None:

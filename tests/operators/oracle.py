@@ -15,12 +15,15 @@ import onnxruntime
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
+from tests.wild import check_wild_values
+
 Array = NDArray[Any]
 Feed = dict[str, Array]
 T = TypeVar("T")
 
 BUILD = Path(os.environ.get("ONNXCC_BUILD", Path(__file__).parents[2] / "build"))
 ROUNDS = int(os.environ.get("ONNXCC_ROUNDS", "1"))  # Multiplies the number of random cases.
+WILD = int(os.environ.get("ONNXCC_WILD", "0"))  # So many of each test's cases also run as C, on wild values.
 
 
 class Draw:
@@ -133,6 +136,8 @@ def check_models(
             write_case(folder, model, feeds)
         command: list[str | Path] = [BUILD / "tests/evaluate_cases", "--tolerance", tolerance, *folders]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
+        for folder in folders[:WILD]:
+            check_wild_values(folder)
     failed = [int(line[5 : line.index(":")]) for line in done.stdout.splitlines() if line.startswith("FAIL ")]
     shown = [onnx.printer.to_text(models[k][0]) for k in failed[:3]]
     assert done.returncode == 0, "\n".join([done.stdout, done.stderr, *shown])
