@@ -1,0 +1,93 @@
+"""Fuzzes one reader: python -m tests.fuzz READER SECONDS. Its corpus stays in the build folder."""
+
+import argparse
+import io
+import os
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from tests.differential.graphs import mixed_graph
+from tests.differential.trials import Case
+from tests.product import ONNXCC, ROOT, run
+
+LONGEST_SEED = 4096
+ARRAYS = [
+    np.arange(6).reshape(2, 3).astype(dtype, order=order)
+    for dtype in ["<f4", ">f8", "<f2", "i1", "<u2", ">i8", "?", "S3", "<U2"]
+    for order in ("C", "F")
+]
+
+
+def models() -> Iterator[bytes]:
+    """Random graphs for the connections, and the backend tests for the operators."""
+    for seed in range(200):
+        yield Case(tuple(mixed_graph(seed))).model().SerializeToString()
+    for path in sorted((Path(onnx.__file__).parent / "backend/test/data").glob("*/*/model.onnx")):
+        yield path.read_bytes()
+
+
+def tensors() -> Iterator[bytes]:
+    for array in ARRAYS:
+        if array.dtype.isnative and array.dtype.kind not in "SU":
+            typed = helper.make_tensor("x", helper.np_dtype_to_tensor_dtype(array.dtype), array.shape, array)
+            wrapped = [numpy_helper.from_list([array, array]), numpy_helper.from_optional(array)]
+            yield from (
+                proto.SerializeToString() for proto in [typed, numpy_helper.from_array(array), *wrapped]
+            )
+    yield helper.make_tensor("x", onnx.TensorProto.STRING, [2], [b"a", b"bc"]).SerializeToString()
+    yield helper.make_tensor("x", onnx.TensorProto.INT4, [3], [1, -2, 3]).SerializeToString()
+
+
+def saved(*savers: Callable[..., None]) -> Iterator[bytes]:
+    for save in savers:
+        for array in ARRAYS:
+            file = io.BytesIO()
+            save(file, array)
+            yield file.getvalue()
+
+
+def texts(scratch: Path) -> Iterator[bytes]:
+    for seed in range(100):
+        arguments = Case(tuple(mixed_graph(seed))).write(scratch, sets=0)
+        printed = run(ONNXCC, "compile", *arguments, "-o", scratch / "m", "--print-after=fuse")
+        for dump in printed.split("# after fuse\n")[1:]:
+            if "{...}" not in dump:
+                yield dump[: dump.index("\n}\n") + 3].encode()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("reader", choices=["model", "tensor", "npy", "npz", "text"])
+    parser.add_argument("seconds", type=int)
+    parser.add_argument("--build", type=Path, default=ROOT / "build/fuzz", help="made with -DONNXCC_FUZZ=ON")
+    args = parser.parse_args()
+    corpus = args.build / "corpus" / args.reader
+    if not corpus.exists():
+        seeds = {
+            "model": models(),
+            "tensor": tensors(),
+            "npy": saved(np.save),
+            "npz": saved(np.savez, np.savez_compressed),
+            "text": texts(args.build / "scratch"),
+        }
+        corpus.mkdir(parents=True)
+        for k, seed in enumerate(seeds[args.reader]):
+            if len(seed) <= LONGEST_SEED:
+                (corpus / f"seed{k}").write_bytes(seed)
+    limits = [
+        f"-max_total_time={args.seconds}",
+        f"-max_len={LONGEST_SEED}",
+        "-timeout=120",
+        "-rss_limit_mb=4096",
+    ]
+    command = [args.build / "tests/fuzz", corpus, f"-artifact_prefix={corpus}-", *limits]
+    return subprocess.run(command, env={**os.environ, "ONNXCC_READER": args.reader}).returncode
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
