@@ -33,6 +33,10 @@ INLINE int size_of(int format) { return format < 0 ? -format : format; }
 
 INLINE void copy_bytes(void* to, const void* from, index_t count) { memcpy(to, from, (size_t)count); }
 
+INLINE void move_bytes(void* to, const void* from, index_t count) { memmove(to, from, (size_t)count); }
+
+INLINE void* bytes_at(void* base, index_t offset) { return (char*)base + offset; }
+
 INLINE void fill_bytes(void* to, int byte, index_t count) { memset(to, byte, (size_t)count); }
 
 INLINE const void* cursor(const void* at) { return at; }
@@ -42,6 +46,21 @@ INLINE int32_t load_word(const void* from) {
   int32_t word;
   memcpy(&word, from, sizeof word);
   return word;
+}
+
+/* memmove for multiples of 16 bytes. The C libraries of microcontrollers often go a byte at a time. */
+KERNEL void move_blocks(void* to, const void* from, index_t count) {
+  const index_t step = (char*)to < (const char*)from ? 16 : -16;
+  for (index_t at = step > 0 ? 0 : count - 16; count > 0; count -= 16, at += step) {
+    const char* source = (const char*)from + at;
+    char* target = (char*)to + at;
+    const int32_t a = load_word(source), b = load_word(source + 4);
+    const int32_t c = load_word(source + 8), d = load_word(source + 12);
+    memcpy(target, &a, 4);
+    memcpy(target + 4, &b, 4);
+    memcpy(target + 8, &c, 4);
+    memcpy(target + 12, &d, 4);
+  }
 }
 
 INLINE int32_t load_as(const void* from, index_t position, int format) {

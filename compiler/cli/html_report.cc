@@ -99,11 +99,15 @@ std::string Fill(size_t shade) { return Cat("fill='hsl(", 165 + shade * 37 % 110
 std::string ArenaMap(const Report& report) {
   if (report.arena_bytes == 0 || report.kernels.empty()) return "";
   Chart chart(report.kernels.size(), report.arena_bytes, 240);
+  std::vector<int64_t> bases = {0};  // The arenas of several pools lie one above the other.
+  for (const Arena& arena : report.arenas) bases.push_back(bases.back() + arena.bytes);
   for (size_t shade = 0; const BufferReport& buffer : report.buffers) {
+    const int64_t start = bases[buffer.arena] + buffer.offset;
     chart.Box(std::max(buffer.first_kernel, 0),
-              std::clamp<int64_t>(buffer.last_kernel, 0, std::ssize(report.kernels) - 1), buffer.offset,
-              buffer.offset + buffer.bytes, Fill(shade++),
-              Cat(buffer.name, ": ", Grouped(buffer.bytes), " bytes at ", Grouped(buffer.offset)));
+              std::clamp<int64_t>(buffer.last_kernel, 0, std::ssize(report.kernels) - 1), start,
+              start + buffer.bytes, Fill(shade++),
+              Cat(buffer.name, ": ", Grouped(buffer.bytes), " bytes at ", Grouped(buffer.offset),
+                  report.pools.empty() ? "" : " in " + report.pools[buffer.arena].name));
   }
   const auto peak = std::ranges::max_element(report.kernels, {}, &KernelReport::live_bytes);
   chart.MarkPeak(peak - report.kernels.begin(),

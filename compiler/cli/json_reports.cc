@@ -49,6 +49,7 @@ Json KernelJson(const KernelReport& kernel) {
 
 Json BufferJson(const BufferReport& buffer) {
   return {{"name", buffer.name},
+          {"pool", buffer.arena},
           {"offset", buffer.offset},
           {"bytes", buffer.bytes},
           {"first_kernel", buffer.first_kernel},
@@ -56,12 +57,16 @@ Json BufferJson(const BufferReport& buffer) {
 }
 
 Json ReportJson(const Report& report) {
+  Json pools = Json::array();
+  for (size_t k = 0; const Pool& pool : report.pools)
+    pools.push_back({{"name", pool.name}, {"bytes", pool.bytes}, {"arena_bytes", report.arenas[k++].bytes}});
   return {{"prefix", report.prefix},
           {"target", report.target},
           {"c_flags", report.c_flags},
           {"macs", report.macs},
           {"arena_bytes", report.arena_bytes},
           {"arena_lower_bound", report.arena_lower_bound},
+          {"pools", pools},
           {"weight_bytes", report.weight_bytes},
           {"weights_file_bytes", report.weights_file_bytes.value_or(0)},
           {"prepared_bytes", report.prepared_bytes.value_or(0)},

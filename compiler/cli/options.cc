@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
@@ -8,6 +9,7 @@
 #include <cmath>
 #include <iostream>
 
+#include "emit/names.h"
 #include "support/error.h"
 #include "support/spelling.h"
 #include "target/target.h"
@@ -26,6 +28,30 @@ Words TargetNames() {
 std::string OneOf(Text text, const Words& choices) { return choices[ParseChoice(text, choices)]; }
 
 DType ParseFloatType(Text text) { return DTypeFromName(OneOf(text, {"f16", "bf16", "f32"})).value(); }
+
+// "1500", "64K", "1.5MB": the units are powers of 1024.
+int64_t ParseBytes(Text text) {
+  std::string number = absl::AsciiStrToUpper(text);
+  if (number.ends_with('B')) number.resize(number.size() - (number.ends_with("IB") ? 2 : 1));
+  const size_t unit = number.empty() ? std::string::npos : std::string_view("KMG").find(number.back());
+  if (unit != std::string::npos) number.pop_back();
+  double amount = 0;
+  const bool parsed = absl::SimpleAtod(number, &amount);
+  amount = std::ldexp(amount, unit == std::string::npos ? 0 : 10 * (static_cast<int>(unit) + 1));
+  if (!parsed || !(amount >= 0) || amount > 0x1p48)
+    Fail(Fault::kUsage, "'", text, "' is not a size such as 20000, 64K or 1.5M");
+  return static_cast<int64_t>(amount);
+}
+
+// NAME=SIZE or NAME=SIZE:TIME. Without a time, a pool is as fast as the one before it.
+void TakePool(Text text, std::vector<Pool>& pools) {
+  const auto [name, value] = ParseAssignment(text);
+  if (Identifier(name) != name) Fail(Fault::kUsage, "the pool name '", name, "' cannot be part of a C name");
+  const std::pair<std::string, std::string> parts = absl::StrSplit(value, absl::MaxSplits(':', 1));
+  const double before = pools.empty() ? 1 : pools.back().access_time;
+  pools.push_back({absl::AsciiStrToLower(name), ParseBytes(parts.first),
+                   value == parts.first ? before : ParseAmount(parts.second)});
+}
 
 void TakeDimension(Text text, ImportOptions& options) {
   auto [name, value] = ParseAssignment(text);
@@ -95,6 +121,14 @@ Flags CodeFlags(CompileOptions& options) {
        [&](Text text) {
          options.goal = static_cast<Goal>(ParseChoice(text, {"speed", "size", "ram"}));
        }},
+      {"--max-ram", "64K", "Take the fastest plan whose arena fits, or fail; the stack is not counted",
+       [&](Text text) { options.max_ram = ParseBytes(text); }},
+      {"--max-flash", "256K", "Likewise for the weights plus an estimate of the code",
+       [&](Text text) { options.max_flash = ParseBytes(text); }},
+      {"--pool", "NAME=SIZE[:TIME]",
+       "A memory that gets an arena of its own, and how long an access takes;\nthe busiest buffers go to the "
+       "fastest",
+       [&](Text text) { TakePool(text, options.pools); }},
       {"--io", "pointers|arena", "Where inputs and outputs lie (default pointers)",
        [&](Text text) {
          options.io_in_arena = OneOf(text, {"pointers", "arena"}) == "arena";

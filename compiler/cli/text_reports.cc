@@ -98,7 +98,11 @@ void PrintSummary(std::ostream& out, const Inspection& inspection) {
                            report->kernels.size() == 1 ? " kernel" : " kernels")});
     table.Add({"arena",
                Cat(Bytes(report->arena_bytes), " (lower bound ", Grouped(report->arena_lower_bound), ")")});
+    for (size_t k = 0; const Pool& pool : report->pools)
+      table.Add({"  in " + pool.name, Cat(Bytes(report->arenas[k++].bytes), " of ", Grouped(pool.bytes))});
     table.Add({"weights", Bytes(report->weight_bytes)});
+    if (const auto code = report->estimated_code_bytes)
+      table.Add({"code", Cat("about ", Bytes(*code), " (an estimate, without the C library)")});
     if (report->weights_file_bytes) table.Add({"weights file", Bytes(*report->weights_file_bytes)});
     if (report->prepared_bytes) table.Add({"prepared", Bytes(*report->prepared_bytes)});
     if (report->state_bytes) table.Add({"state", Bytes(*report->state_bytes)});
@@ -141,7 +145,7 @@ void PrintText(std::ostream& out, const Benchmark& benchmark) {
   for (size_t k = 0; k < benchmark.kernels.size(); ++k) {
     const KernelReport& kernel = benchmark.report.kernels[k];
     const auto [spent, calls] = benchmark.kernels[k];
-    table.Add({Cat(k), cost(spent), Percent(spent, sum), rate(spent, kernel.macs * calls),
+    table.Add({Cat(k), cost(spent), Percent(spent, sum), rate(spent, kernel.macs * calls / kernel.bands),
                calls == 1 ? kernel.function : Cat(kernel.function, " x", calls), kernel.shapes,
                kernel.schedule, BriefNodes(kernel.origins)});
   }

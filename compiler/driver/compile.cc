@@ -3,11 +3,14 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
+#include <algorithm>
+
+#include "driver/budget.h"
 #include "driver/pipeline.h"
 #include "emit/emit.h"
 #include "emit/names.h"
+#include "emit/signature.h"
 #include "lower/lower.h"
-#include "lower/state.h"
 #include "passes/fixed.h"
 #include "passes/formula.h"
 #include "support/error.h"
@@ -23,10 +26,12 @@ void ReportMemory(const Program& program, Report& report) {
     if (buffer.place == Buffer::kWeights) weights[buffer.pointer] = buffer.bytes;
     if (buffer.place == Buffer::kWeights) report.weight_bytes += buffer.bytes;
     if (buffer.place != Buffer::kArena || buffer.bytes == 0) continue;
-    report.buffers.push_back({buffer.name, buffer.offset, buffer.bytes, buffer.first_step, buffer.last_step});
+    report.buffers.push_back(
+        {buffer.name, buffer.offset, buffer.bytes, buffer.first_step, buffer.last_step, buffer.arena});
     change[buffer.first_step] += buffer.bytes;
     change[buffer.last_step + 1] -= buffer.bytes;
   }
+  report.arenas = program.arenas;
   int64_t live = 0;
   for (size_t k = 0; k < report.kernels.size(); ++k)
     report.kernels[k].live_bytes = std::min(live += change[k], program.arena_bytes);
@@ -68,10 +73,23 @@ Report MakeReport(const Unit& unit, int64_t macs) {
                 macs,        program.arena_bytes,           program.arena_lower_bound};
   const std::vector<std::string> names = KernelNames(program);
   for (const Step& step : program.steps)
-    report.kernels.push_back({names[step.kernel], step.origins, step.shapes, step.schedule, step.macs});
+    report.kernels.push_back(
+        {names[step.kernel], step.origins, step.shapes, step.schedule, step.macs, step.bands});
   ReportMemory(program, report);
   ReportCompanions(unit, report);
   return report;
+}
+
+void CheckPools(const std::vector<Pool>& pools, const Model& model) {
+  const PortNames names(model);
+  for (const Pool& pool : pools) {
+    if (std::ranges::count(pools, pool.name, &Pool::name) > 1)
+      Fail(Fault::kUsage, "two pools are named '", pool.name, "'");
+    for (const auto* taken : {&names.inputs, &names.outputs, &names.sizes, &names.replaceable}) {
+      if (std::ranges::count(*taken, "arena_" + pool.name))
+        Fail(Fault::kUsage, "the model has a parameter 'arena_", pool.name, "'; give the pool another name");
+    }
+  }
 }
 
 }  // namespace
@@ -83,23 +101,13 @@ Compiled Compile(Model model, const CompileOptions& options) {
   }
   Target target = FindTarget(options.target);
   target.compact = options.goal == Goal::kSize;
+  CheckPools(options.pools, model);
   const int64_t macs = MacsOf(model.graph);
   Graph graph = WithReplaceableParameters(model);
   model = model.WithoutBody();
-  std::vector<std::string> notes;
-  const Stages stages = SplitPreparation(Optimize(std::move(graph), options, target, notes));
-  Program program;
-  Program preparation;
-  Timed("lower", options, [&] {
-    preparation = Lower(stages.preparation, target, {});
-    program = Lower(stages.run, target, {options.io_in_arena, options.level > 0});
-    ShareStates(program, stages.run, model.states);
-  });
-  Timed("plan", options, [&] {
-    PlanMemory(preparation, target);
-    PlanMemory(program, target);
-    program.arena_bytes = std::max(program.arena_bytes, preparation.arena_bytes);
-  });
+  Build build = BuildPrograms(std::move(graph), model.states, options, target);
+  Program& program = build.run;
+  Program& preparation = build.preparation;
   Compiled compiled;
   const Unit unit{options.name,
                   Identifier(options.name),
@@ -116,7 +124,11 @@ Compiled Compile(Model model, const CompileOptions& options) {
     compiled.header = EmitHeader(unit);
     compiled.report = MakeReport(unit, macs);
   });
-  compiled.report.notes = std::move(notes);
+  compiled.report.pools = options.pools;
+  if (options.max_flash)
+    compiled.report.estimated_code_bytes =
+        EstimateCodeBytes(program, target) + EstimateCodeBytes(preparation, target);
+  compiled.report.notes = std::move(build.notes);
   if (options.target == "host" && target.name != "generic") compiled.report.c_flags = "-march=native";
   return compiled;
 }

@@ -16,6 +16,8 @@
 #include "emit/selftest.h"
 #include "emit/weights_file.h"
 #include "ir/model.h"
+#include "ir/program.h"
+#include "memory/pools.h"
 #include "passes/precision.h"
 
 namespace onnxcc {
@@ -30,6 +32,9 @@ struct CompileOptions {
   bool weights_in_file = false;
   Precision precision;
   std::vector<SelfTest> self_tests;
+  std::optional<int64_t> max_ram;    // Of the arena.
+  std::optional<int64_t> max_flash;  // Of the weights and the estimated code.
+  std::vector<Pool> pools;           // Each gets an arena, in this order, in place of the one.
 
   int level = 2;  // 0: only what correctness needs; 1: simplification and fusion too; 2: everything.
   std::vector<std::string> disabled_passes;
@@ -45,6 +50,7 @@ struct KernelReport {
   std::string shapes;  // "f32[1, 8, 8, 4] -> f32[1, 8, 8, 16]"
   std::string schedule;
   int64_t macs = 0;
+  int64_t bands = 1;  // The calls that share these MACs, in a depth-first chain.
   int64_t weight_bytes = 0;
   int64_t live_bytes = 0;  // In the arena while it runs.
 };
@@ -55,6 +61,7 @@ struct BufferReport {
   int64_t bytes = 0;
   int first_kernel = 0;
   int last_kernel = 0;
+  int arena = 0;
 };
 
 struct Report {
@@ -67,6 +74,9 @@ struct Report {
   int64_t weight_bytes = 0;
   std::vector<KernelReport> kernels;
   std::vector<BufferReport> buffers;
+  std::vector<Arena> arenas;
+  std::vector<Pool> pools;
+  std::optional<int64_t> estimated_code_bytes;  // Under a budget for flash.
   // What the caller holds beside the arena. Each is absent unless an option asks for it.
   std::optional<int64_t> weights_file_bytes;
   std::optional<int64_t> prepared_bytes;

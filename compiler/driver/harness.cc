@@ -32,8 +32,9 @@ int64_t PortBytes(const Model& model) {
 // The parameters that some options add, from the blocks that harness.c allocates for them.
 std::string Companions(const Model& model, const Report& report) {
   const std::string& name = report.prefix;
-  std::string arguments =
-      report.weights_file_bytes ? "memory[PORTS], weights, WEIGHTS_BYTES" : "memory[PORTS]";
+  std::string arguments = Join(Iota(0, std::ssize(report.arenas)), ", ",
+                               [](int64_t k) { return Cat("memory[PORTS + ", k, "]"); });
+  if (report.weights_file_bytes) arguments += ", weights, WEIGHTS_BYTES";
   if (report.prepared_bytes) arguments += ", prepared";
   std::string initial;
   for (const std::string& weight : PortNames(model).replaceable)
@@ -56,21 +57,26 @@ std::string SignatureFile(const Model& model, const Report& report, bool io_in_a
   for (size_t k = 0; k < model.sizes.size(); ++k) arguments += Cat(", sizes[", k, "]");
   for (size_t k = 0; k < ports.size(); ++k) {
     const size_t number = k < inputs ? k : k - inputs;
-    std::string home = "APART, 0";
+    std::string home = "APART, 0, 0";
     if (const Feedback* state = model.StateOf(k < inputs, number)) {
-      home = Cat("IN_STATE, offsetof(", report.prefix, "_state_t, ", names.inputs[state->input], ")");
+      home = Cat("IN_STATE, 0, offsetof(", report.prefix, "_state_t, ", names.inputs[state->input], ")");
     } else if (io_in_arena) {
-      home = Cat("IN_ARENA, ", macro, k < inputs ? "_INPUT" : "_OUTPUT", number, "_OFFSET");
+      const std::string port = Cat(macro, k < inputs ? "_INPUT" : "_OUTPUT", number);
+      home = Cat("IN_ARENA, ", report.pools.empty() ? "0" : port + "_POOL", ", ", port, "_OFFSET");
     } else {
       arguments += Cat(", (void *)memory[", k, "]");
     }
     buffers += Cat("    {", CapacityBytes(ports[k]), ", ", ByteSize(ports[k].dtype(), 1), ", ", home, "},\n");
   }
+  for (const Arena& arena : report.arenas) {
+    buffers += Cat("    {", macro, "_", absl::AsciiStrToUpper(arena.name), "_BYTES, ", macro,
+                   "_ARENA_ALIGN, APART, 0, 0},\n");
+  }
   return Cat("#include \"model.h\"\n\nenum { SIZES = ", model.sizes.size(), ", INPUTS = ", inputs,
-             ", PORTS = ", ports.size(), ", KERNELS = ", report.kernels.size(),
-             " };\n\nstatic const struct buffer buffers[] = {\n", buffers, "    {", macro, "_ARENA_BYTES, ",
-             macro, "_ARENA_ALIGN, APART, 0},\n};\n\n", Companions(model, report), "#define CALL_MODEL ",
-             report.prefix, "_run(", arguments, ")\n");
+             ", PORTS = ", ports.size(), ", ARENAS = ", report.arenas.size(),
+             ", KERNELS = ", report.kernels.size(), " };\n\nstatic const struct buffer buffers[] = {\n",
+             buffers, "};\n\n", Companions(model, report), "#define CALL_MODEL ", report.prefix, "_run(",
+             arguments, ")\n");
 }
 
 std::string ProfiledSource(const std::string& prefix) {

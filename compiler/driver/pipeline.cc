@@ -46,6 +46,7 @@ std::vector<Pass> Pipeline(const Target& target, const CompileOptions& options,
       {"schedule", 2, [&](const Graph& graph) { return Schedule(graph, target); }},
       common,
       views,
+      {"order", 2, [&](const Graph& graph) { return OrderForMemory(graph, options.io_in_arena); }},
   };
 }
 

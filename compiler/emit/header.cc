@@ -45,24 +45,31 @@ std::string PortSection(const Unit& unit, bool input, size_t k, const std::strin
     out += Cat(macro, "_ZERO_POINT (", port.quantization->zero_point, ")\n");
   }
   if (!unit.io_in_arena || unit.model.StateOf(input, k)) return out;
-  const int64_t offset = unit.program.buffers[(input ? unit.program.inputs : unit.program.outputs)[k]].offset;
+  const Buffer& buffer = unit.program.buffers[(input ? unit.program.inputs : unit.program.outputs)[k]];
+  const std::string& arena = unit.program.arenas[buffer.arena].name;
   const std::string type = StorageType(value.dtype());
-  return Cat(out, macro, "_OFFSET ", offset, "\nstatic inline ", type, " *", unit.prefix,
-             input ? "_input_" : "_output_", name, "(void *arena) {\n  return (", type,
-             " *)(void *)((unsigned char *)arena + ", offset, ");\n}\n");
+  if (arena != Arena().name) out += Cat(macro, "_POOL ", buffer.arena, " /* ", arena, " */\n");
+  return Cat(out, macro, "_OFFSET ", buffer.offset, "\nstatic inline ", type, " *", unit.prefix,
+             input ? "_input_" : "_output_", name, "(void *", arena, ") {\n  return (", type,
+             " *)(void *)((unsigned char *)", arena, " + ", buffer.offset, ");\n}\n");
 }
 
 std::string ArenaSection(const Unit& unit) {
   const std::string caps = Capitals(unit.prefix);
   const int alignment = unit.target.alignment;
-  return Cat(
+  std::string out =
       "\n/* Working memory. It needs no initialising and keeps nothing between calls, so models can share "
-      "it. */\n",
-      "#define ", caps, "_ARENA_BYTES ", unit.program.arena_bytes, "\n#define ", caps, "_ARENA_ALIGN ",
-      alignment, "\n", "typedef union\n#if defined(__GNUC__)\n    __attribute__((aligned(", alignment,
-      ")))\n", "#elif defined(_MSC_VER)\n    __declspec(align(", alignment, "))\n#endif\n{\n",
-      "  unsigned char bytes[", std::max<int64_t>(unit.program.arena_bytes, 1),
-      "];\n  int64_t for_alignment;\n} ", unit.prefix, "_arena_t;\n");
+      "it. */\n";
+  for (const Arena& arena : unit.program.arenas)
+    out += Cat("#define ", caps, "_", Capitals(arena.name), "_BYTES ", arena.bytes, "\n");
+  out += Cat("#define ", caps, "_ARENA_ALIGN ", alignment, "\n");
+  for (const Arena& arena : unit.program.arenas) {
+    out += Cat("typedef union\n#if defined(__GNUC__)\n    __attribute__((aligned(", alignment, ")))\n",
+               "#elif defined(_MSC_VER)\n    __declspec(align(", alignment, "))\n#endif\n{\n",
+               "  unsigned char bytes[", std::max<int64_t>(arena.bytes, 1),
+               "];\n  int64_t for_alignment;\n} ", unit.prefix, "_", arena.name, "_t;\n");
+  }
+  return out;
 }
 
 }  // namespace

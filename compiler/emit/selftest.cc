@@ -82,9 +82,11 @@ class SelfTestWriter {
   std::string Home(bool input, size_t port) const {
     if (unit_.model.StateOf(input, port)) return "room->state." + signature_.StateMember(input, port);
     if (!unit_.io_in_arena) return "";
+    const Program& program = unit_.program;
+    const Buffer& buffer = program.buffers[(input ? program.inputs : program.outputs)[port]];
     return Cat(unit_.prefix,
-               input ? "_input_" + signature_.inputs[port] : "_output_" + signature_.outputs[port],
-               "(arena)");
+               input ? "_input_" + signature_.inputs[port] : "_output_" + signature_.outputs[port], "(",
+               program.arenas[buffer.arena].name, ")");
   }
 
   std::string Run(const SelfTest& test) {

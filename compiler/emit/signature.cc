@@ -14,7 +14,8 @@ using Strings = std::vector<std::string>;
 constexpr const char* kWeightsParameters = "const void *weights, size_t weights_bytes";
 
 std::string Function(const Unit& unit, std::string_view name, const Strings& own) {
-  Strings parameters = {"void *arena"};
+  Strings parameters;
+  for (const Arena& arena : unit.program.arenas) parameters.push_back("void *" + arena.name);
   if (unit.weights_file) parameters.emplace_back(kWeightsParameters);
   parameters.insert(parameters.end(), own.begin(), own.end());
   return Cat("int ", unit.prefix, name, "(", Join(parameters, parameters.size() > 4 ? ",\n    " : ", "), ")");
@@ -81,7 +82,10 @@ std::string Signature::StateMember(bool input, size_t port) const {
 }
 
 Strings Signature::LeadingArguments() const {
-  return unit.weights_file ? Strings{"arena", "weights", "weights_bytes"} : Strings{"arena"};
+  Strings arguments;
+  for (const Arena& arena : unit.program.arenas) arguments.push_back(arena.name);
+  if (unit.weights_file) arguments.insert(arguments.end(), {"weights", "weights_bytes"});
+  return arguments;
 }
 
 std::string Member(DType type, const std::string& name, int64_t bytes) {

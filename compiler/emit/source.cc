@@ -162,17 +162,19 @@ class SourceWriter {
                           OpenWeightsFile());
     const std::string unused = NamePorts();
     NameTable names;
-    bool uses_arena = false;
+    std::vector<Arena> idle = program_.arenas;
     for (const Buffer& buffer : program_.buffers) {
       if (buffer.place != Buffer::kArena || !used_.contains(buffer.pointer)) continue;
       const std::string name = "at_" + names.Add(buffer.name);
       const std::string type = StorageType(buffer.pointer.dtype());
       writer_.SetName(buffer.pointer, name);
-      out += Cat("  ", type, " *const ", name, " = (", type, " *)(void *)((char *)arena + ", buffer.offset,
-                 "); /* ", buffer.bytes, " bytes */\n");
-      uses_arena = true;
+      const std::string& arena = program_.arenas[buffer.arena].name;
+      out += Cat("  ", type, " *const ", name, " = (", type, " *)(void *)((char *)", arena, " + ",
+                 buffer.offset, "); /* ", buffer.bytes, " bytes */\n");
+      std::erase_if(idle, [&](const Arena& other) { return other.name == arena; });
     }
-    out += (uses_arena ? "" : "  (void)arena;\n") + unused;
+    for (const Arena& arena : idle) out += Cat("  (void)", arena.name, ";\n");
+    out += unused;
     for (size_t k = 0; k < signature_.sizes.size() && !prepares_; ++k) {
       const std::string name = "given_" + signature_.sizes[k];
       writer_.SetName(unit_.model.sizes[k], name);

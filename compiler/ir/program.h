@@ -19,6 +19,9 @@ Expr Address(const Expr& pointer, const Expr& offset);
 Expr Guarded(const Expr& condition, const Expr& a, const Expr& b);
 Expr Runtime(const std::string& function, DType type, int lanes, const Exprs& arguments);
 
+// The `number` of the loop that runs a depth-first chain. To the arena, all of it is one moment.
+inline constexpr int kChainLoop = 1;
+
 struct Statement;
 using Statements = std::vector<Statement>;
 
@@ -65,7 +68,8 @@ struct Step {
   Origins origins;
   std::string shapes;
   std::string schedule;
-  int64_t macs = 0;
+  int64_t macs = 0;   // Of all its bands together.
+  int64_t bands = 1;  // The calls that it takes in a depth-first chain.
 };
 
 struct Buffer {
@@ -78,12 +82,19 @@ struct Buffer {
   Tensor contents;  // Of weights.
 
   // In the arena. Times count the statements of Program::body that touch memory.
+  int arena = 0;
   int64_t offset = 0;
   int first_step = 0;
   int last_step = 0;
   // It may reuse the buffer `over` in the step that ends that one, if it starts `lead` bytes lower.
   int over = -1;
   int64_t lead = 0;
+};
+
+// Working memory that the caller passes. There is one for each of the user's pools, or else just one.
+struct Arena {
+  std::string name = "arena";  // Of its parameter.
+  int64_t bytes = 0;
 };
 
 struct Program {
@@ -93,8 +104,11 @@ struct Program {
   std::vector<Kernel> kernels;
   std::vector<Step> steps;
   Statements body;
-  int64_t arena_bytes = 0;
+  std::vector<Arena> arenas;
+  int64_t overflow = 0;     // The bytes by which the pools are too small.
+  int64_t arena_bytes = 0;  // Of all arenas together.
   int64_t arena_lower_bound = 0;
+  std::vector<int> peak_buffers;  // Those that are live when the arena is fullest.
 };
 
 }  // namespace onnxcc

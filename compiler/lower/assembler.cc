@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/formula.h"
+#include "passes/storage.h"
 #include "passes/tiling.h"
 #include "support/text.h"
 
@@ -22,7 +23,26 @@ std::string ShapesOf(const Node& node) {
   return Cat(Join(data, ", ", show), data.empty() ? "" : " -> ", show(node.value()));
 }
 
+// A kernel that only has the pointers of the real one.
+LoweredKernel Sketch(const Node& node) {
+  LoweredKernel sketch{{.body = {{Statement::kFail}}}};
+  const auto take = [&](DType type, int64_t elements, int role) {
+    sketch.kernel.parameters.push_back(Pointer("sketch", type, elements));
+    sketch.pointers.push_back(role);
+  };
+  take(node.value().dtype(), 0, LoweredKernel::kOutput);
+  for (int k = node.As<UpdateOp>() && !ReadsInitial(node); k < std::ssize(node.inputs); ++k)
+    take(node.inputs[k].dtype(), 0, k);
+  if (PanelBytes(node) > 0) take(DType::kU8, PanelBytes(node), LoweredKernel::kScratch);
+  return sketch;
+}
+
 }  // namespace
+
+Assembler::Assembler(const Target& target, int64_t compact_below, bool sketch)
+    : target_(target), compact_target_(target), compact_below_(compact_below), sketch_(sketch) {
+  compact_target_.compact = true;
+}
 
 bool IsDense(const View& view, const Shape& shape) {
   const Exprs dense = Strides(shape);
@@ -56,6 +76,16 @@ Expr Assembler::Scratch(DType type, int64_t elements) {
   return AddressOf({AddBuffer(Buffer::kArena, type, ByteSize(type, elements), "scratch")});
 }
 
+View Assembler::Workspace(const Node& first, const Node& last, int64_t bytes) {
+  const std::string name = Cat("rows from ", NameOf(first.value()), " to ", NameOf(last.value()));
+  return {AddBuffer(Buffer::kArena, DType::kI64, bytes, name)};  // The type that needs the most alignment.
+}
+
+Expr Assembler::RowSymbol(int64_t number, int64_t most) {
+  if (most == 0) return 0;
+  return row_symbols_.try_emplace({number, most}, Symbol("row", {0, most})).first->second;
+}
+
 Expr Assembler::AddressOf(const View& view) const {
   const Expr& pointer = program_.buffers[view.buffer].pointer;
   return Address(pointer, Bits(pointer.dtype()) < 8 ? 0 : view.offset);
@@ -66,7 +96,7 @@ Expr Assembler::ScalarAt(const View& view) const {
 
 Statements Assembler::Run(const Node& node, const std::vector<View>& inputs, const View& out) {
   if (CapacityBytes(node.value()) == 0) return {};
-  LoweredKernel lowered = LowerKernel(node, inputs, out, target_);
+  LoweredKernel lowered = Prepare(node, inputs, out);
   if (lowered.kernel.body.empty()) return {};
   Exprs arguments = lowered.kernel.parameters;
   for (size_t k = 0; k < lowered.pointers.size(); ++k) {
@@ -75,7 +105,16 @@ Statements Assembler::Run(const Node& node, const std::vector<View>& inputs, con
                        ? Scratch(arguments[k].dtype(), arguments[k].payload())
                        : AddressOf(role == LoweredKernel::kOutput ? out : inputs[role]);
   }
+  return Call(node, std::move(lowered), arguments);
+}
 
+LoweredKernel Assembler::Prepare(const Node& node, const std::vector<View>& inputs, const View& out,
+                                 int64_t calls) {
+  if (sketch_) return Sketch(node);
+  return LowerKernel(node, inputs, out, MacsOf(node) * calls < compact_below_ ? compact_target_ : target_);
+}
+
+Statements Assembler::Call(const Node& node, LoweredKernel lowered, const Exprs& arguments) {
   Exprs key;
   ForEachStatement(lowered.kernel.body, [&](const Statement& statement) {
     key.insert(key.end(), statement.operands.begin(), statement.operands.end());

@@ -69,7 +69,7 @@ class KernelLowering {
  private:
   static Expr At(const Expr& pointer, const View& view, const Indices& indices) {
     // A pointer cannot point into a byte.
-    Expr offset = Bits(pointer.dtype()) < 8 ? view.offset : 0;
+    Expr offset = (Bits(pointer.dtype()) < 8 ? view.offset : 0) - view.skipped;
     for (size_t axis = 0; axis < indices.size(); ++axis) offset = offset + indices[axis] * view.strides[axis];
     return Element(pointer, offset);
   }

@@ -13,6 +13,7 @@ struct View {
   int buffer = -1;
   Expr offset = 0;  // In elements, like the strides.
   Exprs strides;
+  Expr skipped = 0;  // Elements before the pointer that a kernel gets: a band needs only some rows.
   bool operator==(const View&) const = default;
 };
 

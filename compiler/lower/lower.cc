@@ -8,9 +8,10 @@
 
 #include <algorithm>
 
-#include "lower/assembler.h"
+#include "lower/chain.h"
 #include "passes/fixed.h"
 #include "passes/formula.h"
+#include "passes/storage.h"
 
 namespace onnxcc {
 namespace {
@@ -119,11 +120,6 @@ class GraphLowering {
     }
   }
 
-  static bool ReadsInitial(const Node& update) {
-    return std::ranges::any_of(Subexpressions(ExpressionsOf(update)),
-                               [&](const Expr& e) { return e.tensor() == update.inputs[0]; });
-  }
-
   void Define(Value value, const View& view) {
     views_[value] = view;
     needed_until_[view.buffer] = std::max(needed_until_[view.buffer], last_use_[value]);
@@ -139,24 +135,26 @@ class GraphLowering {
   }
   View PlaceFor(Value value) { return wishes_.contains(value) ? wishes_.at(value).view : Fresh(value); }
 
-  // Whether input k of the current node fills a buffer that nothing else will read.
-  bool Dies(const Node& node, size_t k) {
-    const View& view = views_.at(node.inputs[k]);
-    const auto aliases = [&](Value input) { return views_.at(input).buffer == view.buffer; };
-    return options_.in_place && writable_.contains(view.buffer) && needed_until_[view.buffer] <= now_ &&
-           view.offset == 0 &&
-           assembler_.program().buffers[view.buffer].bytes == CapacityBytes(node.inputs[k]) &&
-           IsDense(view, node.inputs[k].shape()) && std::ranges::count_if(node.inputs, aliases) == 1;
+  bool FillsBuffer(Value value) {
+    const View& view = views_.at(value);
+    return view.offset == 0 && assembler_.program().buffers[view.buffer].bytes == CapacityBytes(value) &&
+           IsDense(view, value.shape());
   }
 
-  View PlaceForCompute(const Node& node, const ComputeOp& op) {
+  // Whether one of the inputs of the current step fills a buffer that nothing else will read.
+  bool Dies(Value value, const Values& inputs) {
+    const int buffer = views_.at(value).buffer;
+    const auto aliases = [&](Value input) { return views_.at(input).buffer == buffer; };
+    return options_.in_place && writable_.contains(buffer) && needed_until_[buffer] <= now_ &&
+           FillsBuffer(value) && std::ranges::count_if(inputs, aliases) == 1;
+  }
+  bool Dies(const Node& node, size_t k) { return Dies(node.inputs[k], node.inputs); }
+
+  View PlaceForCompute(const Node& node) {
     const Value result = node.value();
     for (size_t k = 0; k < node.inputs.size() && !wishes_.contains(result); ++k) {
       const Value input = node.inputs[k];
-      const auto harmless = [&](const Expr& load) {
-        return load.tensor() != input || (ReadsInOrder(load, result.shape()) && !Uses(op.term, load));
-      };
-      if (input.dtype() == result.dtype() && Dies(node, k) && std::ranges::all_of(LoadsOf(op), harmless)) {
+      if (Dies(node, k) && CanOverwrite(node, input)) {
         return {views_.at(input).buffer, 0, Strides(result.shape())};
       }
     }
@@ -171,19 +169,56 @@ class GraphLowering {
 
   void LowerNodes() {
     for (size_t k = graph_.nodes.size(); k-- > 0;) PassWishesBack(*graph_.nodes[k]);
+    const ChainChoice* chain = nullptr;
     for (now_ = 0; now_ < std::ssize(graph_.nodes); ++now_) {
       const Node& node = *graph_.nodes[now_];
+      if (options_.chains.contains(&node)) chain = &options_.chains.at(&node);
+      if (chain && node.As<ComputeOp>()) {
+        if (&node == chain->stages.back().node) LowerStages(*std::exchange(chain, nullptr));
+        continue;
+      }
       const Views results = std::visit([&](const auto& op) { return LowerNode(node, op); }, node.kind);
       for (int k = 0; k < std::ssize(results); ++k) Define(node.value(k), results[k]);
     }
+  }
+
+  void LowerStages(const ChainChoice& choice) {
+    std::vector<const Stage*> stages;
+    for (const Stage& stage : choice.stages) stages.push_back(&stage);
+    Chain chain(
+        stages, [&](Value value) { return last_use_[value] > now_; }, assembler_.target());
+    const Values inputs(chain.tensors.begin() + std::ssize(stages), chain.tensors.end());
+    for (int k = 0; k < std::ssize(stages); ++k) {
+      if (!chain.rows.IsInner(k)) Define(chain.tensors[k], PlaceFor(chain.tensors[k]));
+    }
+    const auto overlaps = chain.FindOverlaps([&](Value value) {
+      return assembler_.program().buffers[views_.at(value).buffer].place == Buffer::kArena &&
+             (std::ranges::count(inputs, value) ? Dies(value, inputs) : FillsBuffer(value));
+    });
+    Append(out_, LowerChain(assembler_, std::move(chain), choice.roomy, views_, overlaps));
   }
 
   // These return where the results are.
   static Views LowerNode(const Node&, const ParameterOp&) { return {}; }
   Views LowerNode(const Node& node, const ConstantOp&) { return {assembler_.Weights(node.value())}; }
 
+  // A slice that is one run of memory needs no copy, where that memory is kept long enough anyway.
+  std::optional<View> AsView(Value slice, const Expr& load) {
+    if (!options_.in_place || !load.Is(Op::kLoad) || wishes_.contains(slice) || Bits(slice.dtype()) < 8)
+      return std::nullopt;
+    const View& whole = views_.at(load.tensor());
+    const Expr start = PositionOf(load) - Flatten(Axes(slice.shape()), slice.shape());
+    const bool lasts = !writable_.contains(whole.buffer) || needed_until_[whole.buffer] >= last_use_[slice];
+    if (!lasts || start.Contains(Op::kAxis) || start.Contains(Op::kLoad) ||
+        !IsDense(whole, load.tensor().shape()) || !Proven(InBounds(load.operands(), load.tensor().shape()))) {
+      return std::nullopt;
+    }
+    return View{whole.buffer, whole.offset + start, Strides(slice.shape())};
+  }
+
   Views LowerNode(const Node& node, const ComputeOp& op) {
-    const View place = PlaceForCompute(node, op);
+    if (const std::optional<View> view = AsView(node.value(), op.result)) return {*view};
+    const View place = PlaceForCompute(node);
     Append(out_, assembler_.Run(node, ViewsOf(node.inputs), place));
     return {place};
   }
@@ -283,7 +318,7 @@ class GraphLowering {
 }  // namespace
 
 Program Lower(const Graph& graph, const Target& target, const LowerOptions& options) {
-  Assembler assembler(target);
+  Assembler assembler(target, options.compact_below, options.sketch);
   const auto ports = [&](const Values& values, std::vector<int>& buffers) {
     Views views;
     for (Value value : values) {

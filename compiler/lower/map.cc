@@ -136,6 +136,22 @@ class MapLowering {
 }  // namespace
 
 Statements LowerMap(KernelContext& context, Nest nest) {
+  // The parts of a concatenation get a loop each.
+  const Expr choice = nest.result.Is(Op::kSelect) ? nest.result.operand(0) : Expr();
+  if (choice.Is(Op::kLt) && std::ranges::count(nest.axes, choice.operand(0)) && choice.operand(1).AsInt() &&
+      choice.operand(0).operand(0).AsInt() && !nest.result.operand(2).Is(Op::kConst)) {
+    const Expr& axis = choice.operand(0);
+    const auto part = [&](const Expr& start, const Expr& end) {
+      Nest own = nest;
+      const Expr within = context.NewAxis(end - start);
+      own.Replace({axis}, {start + within});
+      std::ranges::replace(own.axes, axis, within);
+      return LowerMap(context, std::move(own));
+    };
+    Statements out = part(0, choice.operand(1));
+    Append(out, part(choice.operand(1), axis.operand(0)));
+    return out;
+  }
   SplitAxes(context, nest);
   return MapLowering(context).Lower(std::move(nest));
 }

@@ -39,4 +39,11 @@ Graph FindViews(const Graph& graph);
 // Gives each reduction a Tiling, and packs its weights in the order in which the tiles read them.
 Graph Schedule(const Graph& graph, const Target& target);
 
+// Runs the nodes in the order that needs the least memory at its peak.
+Graph OrderForMemory(const Graph& graph, bool ports_in_arena);
+
+// Turns each Concat of channels or columns into a formula. Not in the pipeline: it is tried where RAM is
+// short.
+Graph SpellOutConcats(const Graph& graph);
+
 }  // namespace onnxcc

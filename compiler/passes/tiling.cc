@@ -16,7 +16,8 @@ namespace {
 constexpr int kMostVectors = 8;
 constexpr int kMostRows = 16;
 constexpr double kHorizontalCost = 10;  // Of combining the lanes of a vector.
-constexpr double kCodeCost = 1.5;       // Of each accumulator in each variant of the tile, once.
+constexpr double kDearestSmallPanel = 1.4;
+constexpr double kCodeCost = 1.5;  // Of each accumulator in each variant of the tile, once.
 
 // How one load of the term varies across the tile.
 struct Operand {
@@ -80,10 +81,21 @@ class CostModel {
       }
     }
     std::ranges::stable_sort(ranked_, {}, &Tiling::cost);
+    PreferSmallPanel();
     return ranked_;
   }
 
  private:
+  // Puts first the cheapest tiling within the panel limit, or the nearest to it that is not much slower.
+  void PreferSmallPanel() {
+    const auto slow =
+        std::ranges::upper_bound(ranked_, ranked_[0].cost * kDearestSmallPanel, {}, &Tiling::cost);
+    const auto chosen = std::ranges::min_element(ranked_.begin(), slow, {}, [&](const Tiling& t) {
+      return std::max(t.panel_bytes, target_.panel_limit);
+    });
+    std::rotate(ranked_.begin(), chosen, chosen + 1);
+  }
+
   Expr AxisOrNone(int number) const { return number < 0 ? 0 : axes_[number]; }
 
   bool Vectorizes(const Expr& axis) const {
@@ -205,6 +217,7 @@ class CostModel {
         tiling.vectors = vectors;
         tiling.rows = rows;
         tiling.dot = dot;
+        tiling.panel_bytes = panel ? ByteSize(dot->activation, rows * RoundUp(a.steps, dot->depth)) : 0;
         tiling.slides &= !dot;
         tiling.columns_outer =
             !panel && !a.across_window && target_.l2_bytes && weight_bytes_ > target_.l2_bytes / 2;
@@ -251,6 +264,11 @@ std::string Describe(const Tiling& tiling) {
              : tiling.lanes > 1 ? Cat(", ", tiling.lanes, " lanes")
                                 : "",
              tiling.slides ? ", sliding" : "", tiling.columns_outer ? ", columns outermost" : "");
+}
+
+int64_t PanelBytes(const Node& node) {
+  const auto* op = node.As<ComputeOp>();
+  return op && op->tiling ? op->tiling->panel_bytes : 0;
 }
 
 bool HasVectorForm(const Expr& e) {

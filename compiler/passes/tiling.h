@@ -20,7 +20,8 @@ struct Tiling {
   bool slides = false;         // Rows share loads across the innermost axis of the window, which is unrolled.
   bool columns_outer = false;  // Weights too large for the cache are then read only once.
   const Dot* dot = nullptr;
-  double cost = 0;  // Estimated, in the target's cycles or instructions.
+  int64_t panel_bytes = 0;  // Of the arena, for a copy of the data that the dot instruction can read.
+  double cost = 0;          // Estimated, in the target's cycles or instructions.
 
   int width() const { return lanes * vectors; }
 };
@@ -31,6 +32,7 @@ inline constexpr int64_t kLongestUnrolled = 7;
 // The tilings that fit the target's registers, cheapest first. `dots` allows the dot instructions.
 std::vector<Tiling> RankTilings(const Node& reduction, const Target& target, bool dots);
 std::string Describe(const Tiling& tiling);
+int64_t PanelBytes(const Node& node);
 
 // Whether the runtime's vectors can do this one operation.
 bool HasVectorForm(const Expr& e);

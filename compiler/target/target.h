@@ -50,6 +50,7 @@ struct Target {
   bool microcontroller = false;
   bool compact = false;                // Set for --optimize size: nothing is unrolled or peeled.
   DType activation_type = DType::kI8;  // The 8-bit type that `dots` prefer.
+  int64_t panel_limit = INT64_MAX;     // The scratch that a kernel should keep to, where RAM is short.
 };
 
 // Resolves "host" too. Refuses an unknown name.

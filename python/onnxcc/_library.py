@@ -43,6 +43,8 @@ class Library:
                 )
         if "_OUTPUT0_OFFSET" in compiled.header:
             raise Error("code that was compiled with --io arena cannot be loaded", UNSUPPORTED)
+        if compiled.report["pools"]:
+            raise Error("code that was compiled with --pool cannot be loaded", UNSUPPORTED)
 
         command = shlex.split(cc or f"{os.environ.get('CC', 'cc')} -O2 {compiled.report['c_flags']}")
         with tempfile.TemporaryDirectory() as folder:

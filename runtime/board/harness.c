@@ -9,6 +9,7 @@ struct buffer {
   size_t bytes;
   size_t width;                            /* Of an element; for the arena, its alignment. */
   enum { APART, IN_ARENA, IN_STATE } home; /* Where the model has it. */
+  int arena;
   size_t offset;
 };
 
@@ -27,11 +28,11 @@ struct buffer {
 #define GUARD_BYTES 64
 #endif
 
-enum { kArena = PORTS, kIdle = KERNELS, kCacheLine = 64, kGuard = 0xA5, kLasting = 3 };
+enum { kBuffers = PORTS + ARENAS, kIdle = KERNELS, kCacheLine = 64, kGuard = 0xA5, kLasting = 3 };
 
 /* Not static, so that the blocks stay reachable in the eyes of a leak checker. */
-unsigned char* harness_blocks[PORTS + 1 + kLasting];
-static unsigned char* memory[PORTS + 1];
+unsigned char* harness_blocks[kBuffers + kLasting];
+static unsigned char* memory[kBuffers];
 static int32_t sizes[SIZES + 1];
 void *weights, *prepared, *state;
 
@@ -92,7 +93,7 @@ static void place_buffer(int k, int timed, int poison) {
 
 /* One more than the number of the first buffer that was overrun, or 0. */
 static int overrun_buffer(void) {
-  for (int k = 0; k <= kArena; ++k) {
+  for (int k = 0; k != kBuffers; ++k) {
     for (int i = 0; i != GUARD_BYTES; ++i) {
       if (memory[k][buffers[k].bytes + i] != kGuard) return k + 1;
     }
@@ -110,7 +111,8 @@ struct outcome {
 };
 
 static unsigned char* home_of(int port) {
-  return (buffers[port].home == IN_STATE ? (unsigned char*)state : memory[kArena]) + buffers[port].offset;
+  const struct buffer* buffer = &buffers[port];
+  return (buffer->home == IN_STATE ? (unsigned char*)state : memory[PORTS + buffer->arena]) + buffer->offset;
 }
 
 static void call_model(struct outcome* best) {
@@ -136,9 +138,9 @@ static void serve_trial(void) {
   const uint64_t duration = read_number();
   profiling = (int)read_number();
   if (!read_number()) RESET_MODEL;
-  for (int k = 0; k <= kArena; ++k) place_buffer(k, duration != 0, poison);
+  for (int k = 0; k != kBuffers; ++k) place_buffer(k, duration != 0, poison);
   const int preparation = PREPARE_MODEL;
-  memset(memory[kArena], poison, buffers[kArena].bytes);
+  for (int k = PORTS; k != kBuffers; ++k) memset(memory[k], poison, buffers[k].bytes);
   for (int k = 0; k != SIZES; ++k) sizes[k] = (int32_t)read_number();
   for (int k = 0; k != INPUTS; ++k) {
     const size_t bytes = (size_t)read_number();
@@ -171,7 +173,7 @@ static void serve_trial(void) {
 }
 
 static void* allocate_lasting(int k, size_t bytes) {
-  unsigned char* const block = harness_blocks[kArena + 1 + k] = board_allocate(bytes + kCacheLine);
+  unsigned char* const block = harness_blocks[kBuffers + k] = board_allocate(bytes + kCacheLine);
   return memset(block + -(uintptr_t)block % kCacheLine, kGuard, bytes);
 }
 

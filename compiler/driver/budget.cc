@@ -1,0 +1,225 @@
+// For RAM the plans are tried from the fastest down: whole layers, depth-first chains, chains that pass
+// through concatenations, and then the same with smaller panels. For flash, ever busier kernels are made
+// compact. Plans are compared as sketches, but the one that is taken is lowered and planned in full, so what
+// is said to fit does.
+#include "driver/budget.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "driver/pipeline.h"
+#include "ir/rewrite.h"
+#include "lower/chain_search.h"
+#include "lower/state.h"
+#include "passes/fixed.h"
+#include "passes/formula.h"
+#include "passes/passes.h"
+#include "passes/tiling.h"
+#include "support/error.h"
+
+namespace onnxcc {
+namespace {
+
+// Where RAM is short, a panel should take no more than this part of it.
+constexpr int64_t kPanelShare = 10;
+// The search does not see the gaps between buffers. Where they matter, it is asked for other plans.
+constexpr int kMostAttempts = 4;
+constexpr size_t kMostTensorsShown = 6;
+
+struct Plan {
+  const Target* target = nullptr;  // Its tilings point into it.
+  Stages graphs;
+  ChainChoices chains;
+  int64_t compact_below = 0;
+};
+
+int64_t LargestPanel(const Graph& graph) {
+  int64_t largest = 0;
+  ForEachGraph(graph, [&](const Graph& region) {
+    for (const auto& node : region.nodes) largest = std::max(largest, PanelBytes(*node));
+  });
+  return largest;
+}
+
+int64_t WeightBytes(const Build& build) {
+  int64_t bytes = 0;
+  for (const Program* program : {&build.run, &build.preparation}) {
+    for (const Buffer& buffer : program->buffers)
+      bytes += buffer.place == Buffer::kWeights ? buffer.bytes : 0;
+  }
+  return bytes;
+}
+
+std::string DescribePeak(const Program& program) {
+  std::vector<const Buffer*> buffers;
+  for (const int k : program.peak_buffers) buffers.push_back(&program.buffers[k]);
+  std::ranges::stable_sort(buffers, std::greater(), &Buffer::bytes);
+  const size_t others = buffers.size() - std::min(buffers.size(), kMostTensorsShown);
+  buffers.resize(buffers.size() - others);
+  return Join(buffers, "", [](const Buffer* b) { return Cat("\n    ", b->bytes, " bytes: ", b->name); }) +
+         (others > 0 ? Cat("\n    and ", others, " smaller ones") : "");
+}
+
+class PlanSearch {
+ public:
+  PlanSearch(Graph graph, const std::vector<Feedback>& states, const CompileOptions& options)
+      : source_(std::move(graph)), states_(states), options_(options) {
+    int64_t pooled = 0;
+    for (const Pool& pool : options.pools) pooled += pool.bytes;
+    budget_ = std::min(options.max_ram.value_or(INT64_MAX), options.pools.empty() ? INT64_MAX : pooled);
+  }
+
+  Build Run(Target target) {
+    Build build = WithinRam(target);
+    if (Excess(build) > 0) RefuseRam(build);
+    if (options_.max_flash && !FitsFlash(build)) build = WithinFlash(std::move(target));
+    build.notes = notes_;
+    return build;
+  }
+
+ private:
+  bool LeastWanted() const { return options_.goal == Goal::kRam; }
+  int64_t Excess(const Build& build) const {
+    return std::max({build.run.arena_bytes - budget_, build.run.overflow, build.preparation.overflow});
+  }
+
+  Plan Schedule(const Target& target) {
+    const Target& kept = targets_.emplace_back(target);
+    // Unless it may be needed again, the source is given up, so that weights are freed as they are packed.
+    const bool again = LeastWanted() || budget_ < INT64_MAX || options_.max_flash;
+    notes_.clear();
+    return {&kept, SplitPreparation(Optimize(again ? source_ : std::move(source_), options_, kept, notes_))};
+  }
+
+  Build Realize(const Plan& plan, bool sketch) const {
+    Build build;
+    Timed(sketch ? "sketch" : "lower", options_, [&] {
+      build.preparation = Lower(plan.graphs.preparation, *plan.target, {.sketch = sketch});
+      build.run = Lower(plan.graphs.run, *plan.target,
+                        {options_.io_in_arena, options_.level > 0, plan.chains, plan.compact_below, sketch});
+      ShareStates(build.run, plan.graphs.run, states_);
+    });
+    Timed("plan", options_, [&] {
+      PlanMemory(build.preparation, *plan.target, options_.pools);
+      PlanMemory(build.run, *plan.target, options_.pools);
+    });
+    build.run.arena_bytes = 0;
+    for (size_t k = 0; Arena & arena : build.run.arenas)
+      build.run.arena_bytes += arena.bytes = std::max(arena.bytes, build.preparation.arenas[k++].bytes);
+    return build;
+  }
+
+  // The fastest build that fits, or else the smallest.
+  Build WithinRam(Target target) {
+    least_ = {INT64_MAX, INT64_MAX};
+    TryGraphs(Schedule(target));
+    target.panel_limit = least_.second / kPanelShare;
+    if (!found_ && LargestPanel(best_.graphs.run) > target.panel_limit) TryGraphs(Schedule(target));
+    return found_ ? *std::exchange(found_, std::nullopt) : Realize(best_, false);
+  }
+
+  void TryGraphs(Plan plan) {
+    if (!LeastWanted() && budget_ == INT64_MAX) {
+      found_ = Realize(best_ = std::move(plan), false);
+      return;
+    }
+    Try(plan);
+    if (found_ || options_.level < 2) return;
+    TryChains(plan);
+    if (found_) return;
+    Graph spelled = SpellOutConcats(plan.graphs.run);
+    if (spelled.nodes == plan.graphs.run.nodes) return;
+    plan.graphs.run = std::move(spelled);
+    TryChains(plan);
+  }
+
+  void TryChains(Plan plan) {
+    ChainSearch search(plan.graphs.run, *plan.target, options_.io_in_arena);
+    const auto choose = [&](int64_t bytes) {
+      std::optional<ChainChoices> chains;
+      Timed("chains", options_, [&] { chains = search.Fastest(bytes); });
+      if (chains) plan.chains = *std::move(chains);
+      return chains.has_value();
+    };
+    int64_t asked = budget_;
+    for (int attempt = 0; attempt < kMostAttempts && !LeastWanted() && !found_ && choose(asked); ++attempt)
+      asked -= std::max(Try(plan).first, asked / 32) << attempt;
+    if (found_) return;
+    Timed("chains", options_, [&] { asked = search.LeastBytes(); });
+    for (int attempt = 0; attempt < kMostAttempts && !found_ && choose(asked); ++attempt) {
+      if (asked + asked / 50 >= least_.second && least_.first == 0) break;
+      const int64_t bytes = Try(plan).second;
+      if (bytes <= asked + asked / 50) break;
+      asked += (bytes - asked) / 3;
+    }
+  }
+
+  // Returns the bytes by which the plan is over the budget, and all that it takes.
+  std::pair<int64_t, int64_t> Try(const Plan& plan) {
+    Build build = Realize(plan, true);
+    const bool promising = Excess(build) <= 0 && !LeastWanted();
+    if (promising) build = Realize(plan, false);
+    const std::pair size(std::max<int64_t>(Excess(build), 0), build.run.arena_bytes);
+    if (size < least_) least_ = size, best_ = plan;
+    if (promising && size.first == 0) found_ = std::move(build);
+    return size;
+  }
+
+  bool FitsFlash(const Build& build) {
+    const Target& target = targets_.back();
+    const int64_t weights = WeightBytes(build);
+    const int64_t flash =
+        weights + EstimateCodeBytes(build.run, target) + EstimateCodeBytes(build.preparation, target);
+    least_flash_ = std::min(least_flash_, {flash, weights});
+    return flash <= *options_.max_flash;
+  }
+
+  Build WithinFlash(Target target) {
+    const int64_t macs = MacsOf(best_.graphs.run);
+    for (const int64_t threshold : {macs / 64 + 1, macs / 16 + 1, macs / 4 + 1, macs + 1}) {
+      if (target.compact || least_flash_.second > *options_.max_flash) break;
+      best_.compact_below = threshold;
+      if (Build build = Realize(best_, false); Excess(build) <= 0 && FitsFlash(build)) return build;
+    }
+    if (!std::exchange(target.compact, true)) {
+      if (Build build = WithinRam(target); Excess(build) <= 0 && FitsFlash(build)) return build;
+    }
+    const auto [flash, weights] = least_flash_;
+    Fail(Fault::kOverBudget, "the model does not fit --max-flash ", *options_.max_flash,
+         "; the least that can be reached", budget_ < INT64_MAX ? " within the RAM" : "", " is about ", flash,
+         " bytes\n    ", weights, " bytes: weights and tables, exactly\n    ", flash - weights,
+         " bytes: code, an estimate that leaves out the C library");
+  }
+
+  [[noreturn]] void RefuseRam(const Build& least) const {
+    const Program& program = least.run;
+    const bool over_maximum = program.arena_bytes > options_.max_ram.value_or(INT64_MAX);
+    Fail(Fault::kOverBudget, "the model does not fit ",
+         over_maximum ? Cat("--max-ram ", *options_.max_ram)
+                      : Cat("the pools, of which the slowest lacks ", Excess(least), " bytes"),
+         "; the least that can be reached is ", program.arena_bytes,
+         " bytes\n  these are live at the peak:", DescribePeak(program),
+         "\n  the budget counts the arena, exactly, ", options_.io_in_arena ? "with" : "without",
+         " the inputs and outputs; it does not count the stack", states_.empty() ? "" : " or the state");
+  }
+
+  Graph source_;
+  const std::vector<Feedback>& states_;
+  const CompileOptions& options_;
+  int64_t budget_;
+  std::deque<Target> targets_;
+  std::vector<std::string> notes_;
+  Plan best_;
+  std::pair<int64_t, int64_t> least_;  // What Try returned for it.
+  std::optional<Build> found_;
+  std::pair<int64_t, int64_t> least_flash_{INT64_MAX, 0};  // In all, and of weights.
+};
+
+}  // namespace
+
+Build BuildPrograms(Graph graph, const std::vector<Feedback>& states, const CompileOptions& options,
+                    const Target& target) {
+  return PlanSearch(std::move(graph), states, options).Run(target);
+}
+
+}  // namespace onnxcc

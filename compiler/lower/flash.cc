@@ -1,0 +1,35 @@
+// Only the C compiler knows the size of the code, so it is estimated from the operations that it will see.
+#include <algorithm>
+
+#include "lower/lower.h"
+
+namespace onnxcc {
+namespace {
+
+// Fitted to gcc -O2.
+constexpr int64_t kThumbOperationBytes = 5;
+constexpr int64_t kOtherOperationBytes = 8;
+constexpr int64_t kOperationsPerLoop = 6;
+constexpr int64_t kOperationsPerFunction = 8;
+
+int64_t Operations(const Statements& statements) {
+  int64_t count = kOperationsPerFunction;
+  ForEachStatement(statements, [&](const Statement& statement) {
+    if (statement.kind == Statement::kFor) count += kOperationsPerLoop;
+    if (statement.kind == Statement::kRun) count += std::ssize(statement.operands);
+    count += std::ranges::count_if(Subexpressions(statement.operands), [](const Expr& e) {
+      return e.op() >= Op::kAdd && !e.Is(Op::kLocal) && !e.Is(Op::kCast) && e.dtype() != DType::kIndex;
+    });
+  });
+  return count;
+}
+
+}  // namespace
+
+int64_t EstimateCodeBytes(const Program& program, const Target& target) {
+  int64_t operations = Operations(program.body);
+  for (const Kernel& kernel : program.kernels) operations += Operations(kernel.body);
+  return operations * (target.microcontroller ? kThumbOperationBytes : kOtherOperationBytes);
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,177 @@
+#include "lower/stage.h"
+
+#include <algorithm>
+
+#include "ir/polynomial.h"
+#include "passes/fixed.h"
+#include "passes/formula.h"
+#include "passes/tiling.h"
+#include "support/math.h"
+
+namespace onnxcc {
+namespace {
+
+// Each band is a call and a line of a table, so many rows, or short ones, go in taller bands.
+constexpr int64_t kMostBands = 256;
+constexpr int64_t kLeastBandBytes = 128;
+// In bands up to this tall, an index that is not affine is evaluated row by row.
+constexpr int64_t kTallestEnumerated = 8;
+
+bool HasRows(Value tensor) {
+  return StaticDims(tensor.shape()) && Bits(tensor.dtype()) >= 8 && CapacityBytes(tensor) > 0;
+}
+
+Exprs WithoutWeights(Exprs loads) {
+  std::erase_if(loads, [](const Expr& load) { return IsFixed(load.tensor()); });
+  return loads;
+}
+
+// The rows of the result, unless they all need the whole of an input that is better taken as it comes.
+Expr AxisToDivide(const Node& node, bool whole) {
+  const ComputeOp& op = *node.As<ComputeOp>();
+  const Value result = node.value();
+  const Indices outputs = Axes(result.shape());
+  Expr own = RowAxis(result) < 0 ? 0 : outputs[RowAxis(result)];
+  Exprs loads = WithoutWeights(Collect(op.term.defined() ? op.term : op.result, Op::kLoad));
+  std::erase_if(loads, [](const Expr& load) { return load.tensor().node->As<ParameterOp>(); });
+  if (loads.empty()) return own;
+  const Expr main = std::ranges::max(loads, {}, [](const Expr& e) { return CapacityBytes(e.tensor()); });
+  const Indices along = AxesUsed(RowOf(main), Joined(outputs, WindowAxes(node)));
+  if (along.empty() || std::ranges::count(along, own)) return own;
+  int64_t held = whole ? 0 : CapacityBytes(result);
+  if (along[0].payload() >= result.rank()) {
+    // A dot instruction takes the taps in groups that ignore the ends of rows.
+    if ((op.tiling && op.tiling->dot) || op.term.dtype() == DType::kIndex) return own;
+    held += ByteSize(op.term.dtype(), Product(result.shape()).payload());
+  }
+  return held + 2 * RowBytes(main.tensor()) <= CapacityBytes(main.tensor()) ? along[0] : own;
+}
+
+// Equal bands need only one kernel, so a divisor is worth a somewhat lower band.
+int64_t EvenHeight(int64_t extent, int64_t wanted) {
+  wanted = std::min(wanted, extent);
+  for (int64_t height = wanted; 2 * height > wanted; --height) {
+    if (extent % height == 0) return height;
+  }
+  return wanted;
+}
+
+// The rows that the indices `rows` reach while the stage's axis goes through `count` positions from `first`.
+Interval Span(const Stage& stage, const Exprs& rows, int64_t first, int64_t count) {
+  const int64_t step = count <= kTallestEnumerated ? 1 : count;
+  const Expr within = Axis(static_cast<int>(stage.axis.payload()), step);
+  Interval all{kIndexLimit, -kIndexLimit};
+  for (const Expr& row : rows) {
+    for (int64_t at = first; at < first + count; at += step) {
+      const Interval own = Substitute(row, {stage.axis}, {within + at}).range();
+      all = {std::min(all.min, std::max(own.min, -kIndexLimit)),
+             std::max(all.max, std::min(own.max, kIndexLimit))};
+    }
+  }
+  return all;
+}
+
+Reach ReachOf(const Stage& stage, Value tensor, const Exprs& rows) {
+  const auto slope = [&](const Expr& row) {
+    return Coefficient(row, stage.axis).value_or(-1).AsInt().value_or(-1);
+  };
+  const Interval top = Span(stage, rows, 0, 1);
+  Reach reach{.tensor = tensor, .offset = top.min};
+  if (top.min > -kIndexLimit && top.max < kIndexLimit && slope(rows[0]) >= 0 &&
+      std::ranges::count(rows, slope(rows[0]), slope) == std::ssize(rows)) {
+    reach.slope = slope(rows[0]);
+  }
+  const int64_t count = RowCount(tensor);
+  for (int64_t first = 0; first < stage.extent; first += stage.height) {
+    const int64_t height = std::min(stage.height, stage.extent - first);
+    const Interval read =
+        reach.slope ? Interval{top.min + *reach.slope * first, top.max + *reach.slope * (first + height - 1)}
+                    : Span(stage, rows, first, height);
+    reach.rows.push_back(
+        {std::clamp<int64_t>(read.min, 0, count), std::clamp<int64_t>(read.max + 1, 0, count)});
+  }
+  return reach;
+}
+
+// Whether the weights are packed in panels along `axis`, which a band would cut through.
+bool CutsPanels(const ComputeOp& op, const Expr& axis) {
+  return op.tiling && op.tiling->vector_axis == axis.payload() &&
+         std::ranges::any_of(Collect(op.term, Op::kLoad),
+                             [&](const Expr& load) { return IsFixed(load.tensor()) && Uses(load, axis); });
+}
+
+// The weights are packed for the tile's columns, but its rows can suit the band.
+Tiling Retiled(const Node& band, const Tiling& packed, const Expr& divided, const Target& target) {
+  const std::vector<Tiling> ranked = RankTilings(band, target, packed.dot != nullptr);
+  if (packed.vector_axis == divided.payload() && !packed.dot) return ranked.front();
+  const auto found = std::ranges::find_if(ranked, [&](const Tiling& tiling) {
+    return tiling.vector_axis == packed.vector_axis && tiling.lanes == packed.lanes &&
+           tiling.vectors == packed.vectors && tiling.dot == packed.dot &&
+           tiling.panel_bytes <= packed.panel_bytes;
+  });
+  return found == ranked.end() ? packed : *found;
+}
+
+}  // namespace
+
+int RowAxis(Value tensor) {
+  const auto found = std::ranges::find_if(tensor.shape(), [](const Expr& dim) { return dim != 1; });
+  return found == tensor.shape().end() ? -1 : static_cast<int>(found - tensor.shape().begin());
+}
+
+int64_t RowCount(Value tensor) { return RowAxis(tensor) < 0 ? 1 : tensor.dim(RowAxis(tensor)).payload(); }
+int64_t RowBytes(Value tensor) { return CapacityBytes(tensor) / RowCount(tensor); }
+Expr RowOf(const Expr& load) { return RowAxis(load.tensor()) < 0 ? 0 : load.operand(RowAxis(load.tensor())); }
+
+std::optional<Stage> StageOf(const Node& node, int64_t height, bool whole) {
+  const auto* op = node.As<ComputeOp>();
+  if (!op || !HasRows(node.value()) || !StaticDims(op->window) || IsFixed(node.value()) ||
+      !std::ranges::all_of(node.inputs, [](Value input) { return IsFixed(input) || HasRows(input); })) {
+    return std::nullopt;
+  }
+  const Value result = node.value();
+  const Expr axis = AxisToDivide(node, whole);
+  if (!axis.Is(Op::kAxis) || CutsPanels(*op, axis)) return std::nullopt;
+  Stage stage{&node, axis,
+              axis.payload() == RowAxis(result) ? Stage::kStreams
+              : axis.payload() < result.rank()  ? Stage::kScatters
+                                                : Stage::kReduces,
+              axis.operand(0).payload()};
+  const Exprs loads =
+      WithoutWeights(stage.kind == Stage::kReduces ? Collect(op->term, Op::kLoad) : LoadsOf(*op));
+  int64_t largest = CapacityBytes(result);
+  for (const Expr& load : loads) largest = std::max(largest, CapacityBytes(load.tensor()));
+  const int64_t most_bands = std::clamp<int64_t>(largest / kLeastBandBytes, 1, kMostBands);
+  stage.height = EvenHeight(stage.extent, height * CeilDiv(stage.extent, most_bands));
+  stage.bands = CeilDiv(stage.extent, stage.height);
+  for (Value input : node.inputs) {
+    Exprs rows;
+    for (const Expr& load : loads) {
+      if (load.tensor() == input) rows.push_back(RowOf(load));
+    }
+    if (!rows.empty()) stage.reaches.push_back(ReachOf(stage, input, rows));
+  }
+  return stage;
+}
+
+const Node& BandOf(const Stage& stage, const Expr& first_row, int64_t height, Value sums,
+                   const Target& target) {
+  const OriginScope origins(stage.node->origins);
+  const int number = static_cast<int>(stage.axis.payload());
+  ComputeOp op = MapFormula(*stage.node->As<ComputeOp>(), [&](const Expr& e) {
+    return Substitute(e, {stage.axis}, {first_row + Axis(number, height)});
+  });
+  Shape shape = stage.node->value().shape();
+  if (stage.kind == Stage::kReduces) {
+    op.window[number - shape.size()] = height;
+    op.result = Combine(op.reducer, sums(Axes(shape)), Accumulator(sums.dtype()));
+  } else {
+    shape[number] = height;
+  }
+  const Node& band = *Compute(shape, op).node;
+  if (!op.tiling || !band.As<ComputeOp>()->term.defined()) return band;
+  op.tiling = std::make_shared<Tiling>(Retiled(band, *op.tiling, stage.axis, target));
+  return *Compute(shape, op).node;
+}
+
+}  // namespace onnxcc

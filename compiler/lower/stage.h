@@ -1,0 +1,54 @@
+// A node as a stage of a depth-first chain: the same formula, for a band of rows at a time. The rows of a
+// tensor lie along its first axis that is longer than 1, so each is one run of memory.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ir/graph.h"
+#include "memory/rows.h"
+#include "target/target.h"
+
+namespace onnxcc {
+
+// Of a tensor with a static shape. A single element has no such axis, -1, and is one row.
+int RowAxis(Value tensor);
+int64_t RowCount(Value tensor);
+int64_t RowBytes(Value tensor);
+Expr RowOf(const Expr& load);
+
+// What a stage reads of one input.
+struct Reach {
+  Value tensor;
+  std::vector<RowRange> rows;  // For each band.
+  // If there is a slope, the band at row r starts reading at max(0, slope * r + offset).
+  std::optional<int64_t> slope;
+  int64_t offset = 0;
+};
+
+struct Stage {
+  // By the axis that the bands divide. Only a stage that streams has readers in its own chain.
+  enum Kind : uint8_t {
+    kStreams,   // The rows of the result.
+    kScatters,  // Another axis of the result, as where channels move to the front.
+    kReduces,   // An axis of the window: each band adds to sums, which are finished after the chain.
+  };
+
+  const Node* node;
+  Expr axis;
+  Kind kind;
+  int64_t extent;
+  int64_t height;  // The last band may be shorter.
+  int64_t bands;
+  std::vector<Reach> reaches;  // Weights aside.
+};
+
+// With bands of about `height` times the least that is worth a call. Nothing, if the node cannot run in
+// bands. `whole` says that the result has to exist whole in any case.
+std::optional<Stage> StageOf(const Node& node, int64_t height, bool whole);
+
+// Builds the node that computes `height` rows from `first_row` on. That of a reduction adds to `sums`.
+const Node& BandOf(const Stage& stage, const Expr& first_row, int64_t height, Value sums,
+                   const Target& target);
+
+}  // namespace onnxcc
