@@ -24,9 +24,9 @@ INLINE int32_t saturate_u8(int32_t a) {
 }
 
 /* Hides where a pointer came from, so that loads stay relative to it. */
-INLINE const void* cursor(const void* at) {
+INLINE void* cursor(const void* at) {
   __asm__ volatile("" : "+r"(at));
-  return at;
+  return (void*)(uintptr_t)at;
 }
 
 typedef int64_t __attribute__((may_alias)) word_pair;

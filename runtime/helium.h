@@ -55,7 +55,7 @@ INLINE i32x4 i32x4_xor(i32x4 a, i32x4 b) { return veorq_s32(a, b); }
 
 INLINE i32x4 i32x4_shift_left(i32x4 a, i32x4 b) { return vshlq_s32(a, b); }
 
-INLINE i32x4 i32x4_shift_right(i32x4 a, i32x4 b) { return vshlq_s32(a, vnegq_s32(b)); }
+INLINE i32x4 i32x4_shift_right(i32x4 a, i32x4 b) { return a >> b; }
 
 INLINE i32x4 mask_of(mve_pred16_t holds) { return vpselq_s32(i32x4_splat(-1), i32x4_splat(0), holds); }
 

@@ -39,7 +39,7 @@ INLINE void* bytes_at(void* base, index_t offset) { return (char*)base + offset;
 
 INLINE void fill_bytes(void* to, int byte, index_t count) { memset(to, byte, (size_t)count); }
 
-INLINE const void* cursor(const void* at) { return at; }
+INLINE void* cursor(const void* at) { return (void*)(uintptr_t)at; }
 
 /* Four bytes at any address. */
 INLINE int32_t load_word(const void* from) {

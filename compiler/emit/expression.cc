@@ -35,7 +35,7 @@ std::string StorageType(DType type) {
 }
 
 std::string VariableType(const Expr& e) {
-  if (IsPointer(e)) return Cat("const ", StorageType(e.dtype()), " *");
+  if (IsPointer(e)) return Cat(StorageType(e.dtype()), " *");
   if (e.lanes() > 1) return Cat(e.dtype(), "x", e.lanes());
   if (e.dtype() == DType::kIndex) return IsWide(e) ? "int64_t" : "index_t";
   return Bits(e.dtype()) < 8 || e.dtype() == DType::kBool ? "int" : StorageType(e.dtype());

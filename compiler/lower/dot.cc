@@ -45,8 +45,7 @@ int64_t GroupsPerTrip(int64_t groups, int64_t dots, const Target& target) {
   return most;
 }
 
-// Both operands are read through cursors at small fixed offsets. Left to find such pointers itself, a C
-// compiler makes one for each load, and runs out of registers.
+// Each operand is read through a cursor that moves on, so that the loop needs no other register.
 Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& tile, const Expr& data,
                    const Expr& weight, int64_t groups) {
   const Dot& dot = *nest.tiling.dot;
@@ -55,20 +54,12 @@ Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& ti
   Statements out;
   const auto cursor_at = [&](const Expr& element) {
     Expr cursor = Pointer(context.NewName("from"), element.dtype());
-    out.push_back(
-        {Statement::kDeclare,
-         {cursor, Runtime("cursor", element.dtype(), 0, {Address(element.operand(0), element.operand(1))})}});
+    out.push_back({Statement::kDeclare, {cursor, Cursor(Address(element.operand(0), element.operand(1)))}});
     return cursor;
   };
   const Column& first_column = tile.columns()[0];
   const Expr weights = cursor_at(Substitute(tile.At(weight, 0, first_column), {first_column.lane}, {0}));
-  Exprs cursors;
-  Exprs offsets;
-  for (int row = 0; row < tile.rows(); ++row) {
-    const bool own = row == 0 || dot.cursor_per_row;
-    cursors.push_back(own ? cursor_at(tile.AtRow(data, row)) : cursors[0]);
-    offsets.push_back(own ? 0 : tile.AtRow(data.operand(1), row) - tile.AtRow(data.operand(1), 0));
-  }
+  const Expr rows = cursor_at(tile.AtRow(data, 0));
   const auto load = [&](const char* operand, const Expr& cursor, const Expr& offset) {
     return Runtime(name + operand, dot.activation, dot.lanes * dot.depth, {Address(cursor, offset)});
   };
@@ -77,7 +68,9 @@ Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& ti
     Statements steps;
     for (int64_t k = 0; k < count.payload(); ++k) {
       for (int row = 0; row < tile.rows(); ++row) {
-        const Expr x = load("_activations", cursors[row], offsets[row] + k * dot.depth);
+        const Expr x =
+            load("_activations", rows,
+                 tile.AtRow(data.operand(1), row) - tile.AtRow(data.operand(1), 0) + k * dot.depth);
         for (int64_t c = 0; c < std::ssize(tile.columns()); ++c) {
           const Expr w = load("_weights", weights, k * group_bytes + c * dot.lanes * dot.depth);
           const Expr& sum = tile.accumulator(row, c);
@@ -86,13 +79,8 @@ Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& ti
       }
     }
     if (start + count == groups) return steps;
-    const auto advance = [&](const Expr& cursor, const Expr& step) {
-      steps.push_back(
-          {Statement::kAssign, {cursor, Runtime("cursor", cursor.dtype(), 0, {Address(cursor, step)})}});
-    };
-    advance(weights, count * group_bytes);
-    for (int row = 0; row < (dot.cursor_per_row ? tile.rows() : 1); ++row)
-      advance(cursors[row], count * dot.depth);
+    steps.push_back({Statement::kAssign, {weights, Cursor(Address(weights, count * group_bytes))}});
+    steps.push_back({Statement::kAssign, {rows, Cursor(Address(rows, count * dot.depth))}});
     return steps;
   };
   Append(out, ForTiles(context, context.NewAxis(groups), per_trip, 1, {}, trip));

@@ -1,6 +1,7 @@
 #include "lower/nest.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/shape.h"
 #include "passes/tiling.h"
@@ -93,6 +94,23 @@ Statements ForTiles(KernelContext& context, const Expr& axis, int64_t size, int6
   loop(begin, end - begin);
   edge(end, tiles);
   if (extent.payload() % size != 0) Append(out, body(tiles * size, extent.payload() % size));
+  return out;
+}
+
+Statements ForEachRun(Statements statements, const RunRewriter& rewrite) {
+  Statements out;
+  Statements run;
+  for (Statement& statement : statements) {
+    const bool compound = statement.kind == Statement::kFor || statement.kind == Statement::kIf;
+    if (compound) {
+      rewrite(std::exchange(run, {}), out);
+      statement.body = ForEachRun(std::move(statement.body), rewrite);
+      statement.otherwise = ForEachRun(std::move(statement.otherwise), rewrite);
+    }
+    run.push_back(std::move(statement));
+    if (compound) rewrite(std::exchange(run, {}), out);
+  }
+  rewrite(std::move(run), out);
   return out;
 }
 

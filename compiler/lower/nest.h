@@ -54,4 +54,8 @@ using TileBody = std::function<Statements(const Expr& start, const Expr& count)>
 Statements ForTiles(KernelContext& context, const Expr& axis, int64_t size, int64_t fine,
                     const Exprs& comparisons, const TileBody& body);
 
+// Rewrites each run of statements without control flow, nested ones too. A loop or a branch is a run alone.
+using RunRewriter = std::function<void(Statements run, Statements& out)>;
+Statements ForEachRun(Statements statements, const RunRewriter& rewrite);
+
 }  // namespace onnxcc

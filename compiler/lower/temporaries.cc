@@ -99,22 +99,8 @@ class Namer {
 }  // namespace
 
 Statements NameTemporaries(KernelContext& context, Statements statements) {
-  Statements out;
-  Statements run;
-  const auto flush = [&] { Namer(context, out).Run(std::exchange(run, {})); };
-  for (Statement& statement : statements) {
-    if (statement.kind != Statement::kFor && statement.kind != Statement::kIf) {
-      run.push_back(std::move(statement));
-      continue;
-    }
-    flush();
-    statement.body = NameTemporaries(context, std::move(statement.body));
-    statement.otherwise = NameTemporaries(context, std::move(statement.otherwise));
-    run.push_back(std::move(statement));
-    flush();
-  }
-  flush();
-  return out;
+  return ForEachRun(std::move(statements),
+                    [&](Statements run, Statements& out) { Namer(context, out).Run(std::move(run)); });
 }
 
 }  // namespace onnxcc

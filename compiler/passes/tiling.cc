@@ -39,6 +39,7 @@ struct Arrangement {
   bool scattered = false;  // Results of one vector are not adjacent.
   bool in_place = false;   // A dot instruction can read the data where it is.
   double setup = 0;
+  double disorder = 1;
   std::vector<Operand> operands;
 };
 
@@ -128,6 +129,8 @@ class CostModel {
     for (int k = 0; k < std::ssize(axes_); ++k) {
       if (k != column) (k >= rank ? a.steps : k >= first_row && k <= row ? a.rows : a.repeats) *= extents_[k];
     }
+    // A tile that is not along the innermost free axis reads and writes memory out of order.
+    for (int k = row + 1; k < rank && row >= 0; ++k) a.disorder *= k != column && extents_[k] > 1 ? 1.3 : 1;
     a.scattered = column >= 0 && !a.across_window && Coefficient(store_, axes_[column]) != Expr(1);
     for (const Expr& load : Collect(op_.term, Op::kLoad)) {
       if (AxesUsed(load, Part(axes_, rank)).empty()) continue;
@@ -231,7 +234,7 @@ class CostModel {
         const int variants = (a.rows % rows ? 2 : 1) * (a.columns % width ? 2 : 1);
         tiling.cost = setup + static_cast<double>(a.repeats) *
                                   (static_cast<double>(a.rows / rows) * band(rows) + band(a.rows % rows));
-        tiling.cost = tiling.cost * (1 + 0.004 * variants) +
+        tiling.cost = tiling.cost * a.disorder * (1 + 0.004 * variants) +
                       (target_.compact ? tiling.cost / 2 : kCodeCost) * variants * rows * vectors;
         ranked_.push_back(tiling);
       }

@@ -69,7 +69,7 @@ const std::vector<Target>& AllTargets() {
        .feature_test = "defined(__AVX512BW__) && defined(__AVX512VL__) && defined(__AVX512DQ__) && "
                        "(defined(__FMA__) || defined(_MSC_VER))",
        .c_flags = "-march=skylake-avx512",
-       .units = {{16, 32, 0.95, 0.95}, {8, 32, 0.5, 0.5}, {1, 32, 0.5, 0.5}},
+       .units = {{16, 32, 0.58, 0.58}, {8, 32, 0.5, 0.5}, {1, 32, 0.5, 0.5}},
        .dots = {{.name = "dot_u8x64", .lanes = 16, .depth = 4, .activation = DType::kU8}},
        .latency = 4,
        .superscalar = true,
@@ -98,6 +98,7 @@ const std::vector<Target>& AllTargets() {
        .c_flags = "-mthumb -mcpu=cortex-m0",
        .units = {{1, 5, 2, 1}},
        .integer_registers = 5,
+       .displacements = {0, 31},
        .alignment = 8,
        .microcontroller = true,
        .activation_type = DType::kU8},
@@ -108,6 +109,7 @@ const std::vector<Target>& AllTargets() {
        .units = {{1, 24, 1, 1}},
        .dots = {DualMac("dot_u8x4", DType::kU8), DualMac("dot_i8x4", DType::kI8),
                 DualMac("dot_i16x4", DType::kI16)},
+       .displacements = {-255, 1020},
        .alignment = 8,
        .microcontroller = true,
        .activation_type = DType::kU8},
@@ -116,12 +118,9 @@ const std::vector<Target>& AllTargets() {
        .feature_test = "defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2) && defined(__GNUC__)",
        .c_flags = "-mthumb -mcpu=cortex-m55 -mfloat-abi=hard",
        .units = {{4, 8, 1, 1}, {1, 24, 1, 1}},
-       .dots = {{.name = "dot_across_i8x16",
-                 .lanes = 1,
-                 .depth = 16,
-                 .activation = DType::kI8,
-                 .registers = 6,
-                 .cursor_per_row = true}},
+       .dots =
+           {{.name = "dot_across_i8x16", .lanes = 1, .depth = 16, .activation = DType::kI8, .registers = 6}},
+       .displacements = {-127, 127},
        .microcontroller = true},
   };
   return targets;

@@ -22,7 +22,6 @@ struct Dot {
   double cost = 1;
   std::vector<int> weight_order;  // Within the depth, where it is not the natural one.
   int registers = 0;              // For the sums, where they are not the operands' registers.
-  bool cursor_per_row = false;    // Loads reach only a short way from their pointer.
 };
 
 // One vector width. Costs are in cycles, or on microcontrollers in instructions.
@@ -45,6 +44,7 @@ struct Target {
   bool superscalar = false;    // Loads and arithmetic overlap.
   int64_t l1_bytes = 0;        // Zero without a data cache.
   int64_t l2_bytes = 0;
+  Interval displacements;  // The bytes that a load reaches from its pointer.
   int alignment = 16;
   bool little_endian = true;  // Whether the output may assume it.
   bool microcontroller = false;

@@ -1,0 +1,118 @@
+// A small core has few registers and short displacements. Given `x[i + 0]` to `x[i + 448]` in a loop, C
+// compilers keep an address for each and spill them. So each run of statements reaches memory through a
+// pointer that it sets itself and that the C compiler cannot see through.
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <map>
+
+#include "ir/polynomial.h"
+#include "ir/tensor.h"
+#include "lower/loops.h"
+
+namespace onnxcc {
+namespace {
+
+// Those that always happen, at positions that the data does not decide. Others may be out of bounds.
+Exprs Accesses(const Statement& statement) {
+  Exprs found = Subexpressions(statement.operands);
+  if (std::ranges::any_of(found, [](const Expr& e) { return e.Is(Op::kGuarded); })) return {};
+  std::erase_if(found, [](const Expr& e) {
+    return !(e.Is(Op::kElement) || e.Is(Op::kAddress)) || Bits(e.dtype()) < 8 ||
+           e.operand(1).Contains(Op::kLocal);
+  });
+  return found;
+}
+
+int64_t Displacement(const Expr& access) { return Polynomial(access.operand(1)).constant; }
+
+class CursorPlacer {
+ public:
+  explicit CursorPlacer(KernelContext& context) : context_(context) {}
+
+  void Run(Statements run, Statements& out) {
+    streams_.clear();
+    for (const Statement& statement : run) {
+      for (const Expr& access : Accesses(statement))
+        StreamOf(access).displacements.push_back(Displacement(access));
+    }
+    for (Statement& statement : run) {
+      const Exprs from = Accesses(statement);
+      Exprs to;
+      for (const Expr& access : from) to.push_back(ThroughCursor(access, out));
+      for (Expr& operand : statement.operands) operand = Substitute(operand, from, to);
+      if ((statement.kind == Statement::kDeclare || statement.kind == Statement::kAssign) &&
+          IsPointer(statement.operands[0])) {
+        own_.insert(statement.operands[0]);
+        for (auto& [key, stream] : streams_) {
+          if (key.first == statement.operands[0]) stream.cursors.clear();
+        }
+      }
+      out.push_back(std::move(statement));
+    }
+  }
+
+ private:
+  // The accesses to one pointer at one variable position.
+  struct Stream {
+    Ints displacements;
+    std::map<int64_t, Expr> cursors;  // By their displacements.
+  };
+
+  Stream& StreamOf(const Expr& access) {
+    return streams_[{access.operand(0), access.operand(1) - Displacement(access)}];
+  }
+
+  Expr ThroughCursor(const Expr& access, Statements& out) {
+    const Expr& pointer = access.operand(0);
+    const int64_t wanted = Displacement(access);
+    const Interval bytes = context_.target().displacements;
+    const int64_t size = Bits(access.dtype()) / 8;
+    const auto reaches = [&](int64_t from, int64_t to) {
+      return bytes.Contains({(to - from) * size, (to - from) * size});
+    };
+    Stream& stream = StreamOf(access);
+    const auto [least, most] = std::ranges::minmax(stream.displacements);
+    const bool direct = own_.contains(pointer) && access.operand(1) == wanted && reaches(0, wanted);
+    if (least == most || direct) return access;
+
+    auto cursor =
+        std::ranges::find_if(stream.cursors, [&](const auto& entry) { return reaches(entry.first, wanted); });
+    if (cursor == stream.cursors.end()) {
+      // At the access from which most others can be reached too.
+      const auto served = [&](int64_t at) {
+        return !reaches(at, wanted) ? 0 : std::ranges::count_if(stream.displacements, [&](int64_t other) {
+          return reaches(at, other) && std::ranges::none_of(stream.cursors, [&](const auto& entry) {
+                   return reaches(entry.first, other);
+                 });
+        });
+      };
+      const int64_t at = std::ranges::max(stream.displacements, {}, served);
+      const auto last = stream.cursors.rbegin();
+      const Expr address = stream.cursors.empty() ? Address(pointer, access.operand(1) - wanted + at)
+                                                  : Address(last->second, at - last->first);
+      cursor = stream.cursors.emplace(at, Pointer(context_.NewName("at"), access.dtype(), 0, pointer.range()))
+                   .first;
+      out.push_back({Statement::kDeclare, {cursor->second, Cursor(address)}});
+    }
+    return WithOperands(access, {cursor->second, wanted - cursor->first});
+  }
+
+  KernelContext& context_;
+  absl::flat_hash_set<Expr> own_;  // The pointers that the kernel moves itself.
+  absl::flat_hash_map<std::pair<Expr, Expr>, Stream> streams_;
+};
+
+}  // namespace
+
+Expr Cursor(const Expr& address) { return Runtime("cursor", address.dtype(), 0, {address}); }
+
+Statements PlaceCursors(KernelContext& context, Statements statements) {
+  if (!context.target().microcontroller) return statements;
+  CursorPlacer placer(context);
+  return ForEachRun(std::move(statements),
+                    [&](Statements run, Statements& out) { placer.Run(std::move(run), out); });
+}
+
+}  // namespace onnxcc
