@@ -27,6 +27,8 @@ std::vector<Pass> Pipeline(const Target& target, const CompileOptions& options,
   const Pass common{"common", 1, EliminateCommonNodes};
   const Pass fuse{"fuse", 1, Fuse};
   const Pass views{"views", 1, FindViews};
+  const bool speed_alone = options.goal == Goal::kSpeed && !options.max_ram && !options.max_flash &&
+                           options.pools.empty() && !options.precision.Coarsest();
   return {
       fold,
       regions,
@@ -43,6 +45,12 @@ std::vector<Pass> Pipeline(const Target& target, const CompileOptions& options,
       fuse,
       fold,
       {"activations16", 0, [&](const Graph& graph) { return NarrowActivations(graph, options.precision); }},
+      {"subnormals", 2,
+       [&](const Graph& graph) {
+         return target.microcontroller ? graph : FlushSubnormalWeights(graph, notes);
+       }},
+      {"winograd", 2,
+       [&, speed_alone](const Graph& graph) { return speed_alone ? ApplyWinograd(graph, target) : graph; }},
       {"schedule", 2, [&](const Graph& graph) { return Schedule(graph, target); }},
       common,
       views,

@@ -1,10 +1,12 @@
 // Elementwise kernels: split axes until addresses are affine, merge those that run on, keep the edges of
-// padding out of the interior, and vectorise the innermost.
+// padding out of the interior, and vectorise the innermost. Where the formula chooses among a few cases by
+// an outer axis, the cases are unrolled and jammed into the innermost loop, where they share their work.
 #include <algorithm>
 
 #include "ir/polynomial.h"
 #include "lower/loops.h"
 #include "lower/vectorize.h"
+#include "passes/arithmetic.h"
 #include "passes/formula.h"
 
 namespace onnxcc {
@@ -14,11 +16,32 @@ namespace {
 constexpr int64_t kUnrolledExtent = 4;
 // Each axis whose edges are peeled triples the code.
 constexpr int kMostPeeledAxes = 2;
+// Along one axis, and in all.
+constexpr int64_t kMostCases = 8;
+constexpr int64_t kMostJammed = 36;
+
+// The number of cases among which a formula chooses by `axis`, or by a remainder of it, or else 1.
+int64_t CasesAlong(const Expr& e, const Expr& axis) {
+  if (!axis.Is(Op::kAxis) || !axis.operand(0).AsInt()) return 1;
+  for (const Expr& select : Collect(e, Op::kSelect)) {
+    const Expr& test = select.operand(0);
+    if (select.dtype() == DType::kIndex || !test.Is(Op::kEq) || test.Contains(Op::kElement) ||
+        Collect(test, Op::kAxis) != Exprs{axis})
+      continue;
+    const Exprs remainders = Collect(test, Op::kMod);
+    const int64_t cases =
+        remainders.empty() ? axis.operand(0).payload() : remainders[0].operand(1).range().max;
+    if (cases <= kMostCases) return cases;
+  }
+  return 1;
+}
 
 void SplitAxes(KernelContext& context, Nest& nest) {
   for (int64_t k = 0; k < std::ssize(nest.axes);) {
     const Expr axis = nest.axes[k];
-    const int64_t factor = SplitFactor({nest.store, nest.result}, axis);
+    const int64_t factor = CasesAlong(nest.result, axis) > 1 && k + 1 < std::ssize(nest.axes)
+                               ? 1
+                               : SplitFactor({nest.store, nest.result}, axis);
     if (factor == 1) {
       ++k;
       continue;
@@ -36,19 +59,29 @@ class MapLowering {
 
   Statements Lower(Nest nest, int peeled = 0) {
     Expr none;
-    MergeAxes(context_, nest, nest.axes, none, none);
-    if (nest.axes.empty()) return {{Statement::kAssign, {nest.store, nest.result}}};
+    // Merging would hide the cases.
+    const bool has_cases =
+        std::ranges::any_of(nest.axes, [&](const Expr& axis) { return CasesAlong(nest.result, axis) > 1; });
+    std::erase(nest.axes, 0);
+    if (!has_cases) MergeAxes(context_, nest, nest.axes, none, none);
+    if (nest.axes.empty()) return Stores(Cases(nest), 0, 0, 1, 1);
     const Expr axis = nest.axes.front();
-    if (nest.axes.size() == 1) return Innermost(nest, axis);
+    if (nest.axes.size() == 1)
+      return Product(ExtentsOf(jammed_)) == 1 ? Innermost(nest, axis) : Loop(Cases(nest), axis);
     Exprs edges = Comparisons({nest.result});
     std::erase_if(edges, [&](const Expr& edge) {
       return !Uses(edge, axis) || peeled >= kMostPeeledAxes || target_.microcontroller;
     });
-    return ForTiles(context_, axis, 1, 1, edges, [&](const Expr& at, const Expr&) {
+    int64_t cases = target_.compact ? 1 : CasesAlong(nest.result, axis);
+    if (cases * Product(ExtentsOf(jammed_)).payload() > kMostJammed) cases = 1;
+    return ForTiles(context_, axis, cases, 1, edges, [&](const Expr& start, const Expr& count) {
       Nest inner = nest;
-      inner.Replace({axis}, {at});
+      jammed_.push_back(context_.NewAxis(count));
+      inner.Replace({axis}, {start + jammed_.back()});
       inner.axes = Part(nest.axes, 1);
-      return Lower(inner, peeled + !edges.empty());
+      Statements body = Lower(inner, peeled + !edges.empty());
+      jammed_.pop_back();
+      return body;
     });
   }
 
@@ -65,20 +98,41 @@ class MapLowering {
       return When(nest.result.operand(0), Innermost(inside, axis, false), Innermost(outside, axis, false));
     }
     if (Statements copy = AsBlockCopy(nest, axis); !copy.empty()) return copy;
-    const int lanes = ChooseLanes(nest, axis);
-    const int64_t unrolled = lanes == 1 ? ScalarUnrolling(nest, axis) : 1;
-    const Exprs edges = Comparisons({nest.result});
-    return ForTiles(context_, axis, lanes * unrolled, lanes, edges,
-                    [&](const Expr& start, const Expr& count) {
-                      Statements stores;
-                      for (int64_t k = 0; k < (lanes == 1 ? count.payload() : 1); ++k) {
-                        const Expr lane = lanes == 1 ? k : context_.NewAxis(count.range().max);
-                        Vectorizer vectorize(lane, lanes, count);
-                        stores.push_back(vectorize.Store(Substitute(nest.store, {axis}, {start + lane}),
-                                                         Substitute(nest.result, {axis}, {start + lane})));
-                      }
-                      return stores;
-                    });
+    return Loop({nest}, axis);
+  }
+
+  std::vector<Nest> Cases(const Nest& nest) const {
+    const Shape extents = ExtentsOf(jammed_);
+    std::vector<Nest> cases(Product(extents).payload(), nest);
+    for (int64_t k = 0; k < std::ssize(cases); ++k) cases[k].Replace(jammed_, Unflatten(k, extents));
+    return cases;
+  }
+
+  Statements Loop(const std::vector<Nest>& cases, const Expr& axis) {
+    int lanes = target_.units.front().lanes;
+    Exprs results;
+    for (const Nest& nest : cases) {
+      lanes = std::min(lanes, ChooseLanes(nest, axis));
+      results.push_back(nest.result);
+    }
+    const int64_t unrolled = lanes == 1 && cases.size() == 1 ? ScalarUnrolling(cases[0], axis) : 1;
+    return ForTiles(
+        context_, axis, lanes * unrolled, lanes, Comparisons(results),
+        [&](const Expr& start, const Expr& count) { return Stores(cases, axis, start, count, lanes); });
+  }
+
+  Statements Stores(const std::vector<Nest>& cases, const Expr& axis, const Expr& start, const Expr& count,
+                    int lanes) {
+    Statements stores;
+    for (int64_t k = 0; k < (lanes == 1 ? count.payload() : 1); ++k) {
+      const Expr lane = lanes == 1 ? k : context_.NewAxis(count.range().max);
+      Vectorizer vectorize(lane, lanes, count);
+      for (Nest nest : cases) {
+        nest.Replace({axis}, {start + lane});
+        stores.push_back(vectorize.Store(nest.store, nest.result));
+      }
+    }
+    return stores;
   }
 
   int64_t ScalarUnrolling(const Nest& nest, const Expr& axis) const {
@@ -131,6 +185,7 @@ class MapLowering {
 
   KernelContext& context_;
   const Target& target_;
+  Indices jammed_;  // Outer axes whose cases are written out inside the innermost loop.
 };
 
 }  // namespace

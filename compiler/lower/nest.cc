@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "ir/shape.h"
-#include "passes/tiling.h"
+#include "passes/formula.h"
 
 namespace onnxcc {
 namespace {

@@ -20,7 +20,7 @@ bool IsAtom(const Expr& e) { return e.op() <= Op::kSymbol || e.Is(Op::kLocal); }
 bool MayBeNamed(const Expr& e) {
   const bool scaled_axis = e.dtype() == DType::kIndex && e.Is(Op::kMul) && IsAtom(e.operand(0));
   const bool displaced = e.dtype() == DType::kIndex && e.Is(Op::kAdd) && e.operand(1).Is(Op::kConst);
-  return !IsAtom(e) && !e.Is(Op::kAddress) && !scaled_axis && !displaced;
+  return !IsAtom(e) && !e.Is(Op::kAddress) && e.lanes() > 0 && !scaled_axis && !displaced;
 }
 
 class Namer {

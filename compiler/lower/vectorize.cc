@@ -5,7 +5,7 @@
 
 #include "ir/polynomial.h"
 #include "lower/nest.h"
-#include "passes/tiling.h"
+#include "passes/arithmetic.h"
 #include "support/text.h"
 
 namespace onnxcc {

@@ -68,6 +68,15 @@ int64_t SplitFactor(const Exprs& roots, const Expr& axis) {
   return 1;
 }
 
+bool CanMerge(const Exprs& roots, const Expr& outer, const Expr& inner) {
+  const Expr extent = inner.operand(0);
+  const Expr both = Axis(-1, outer.operand(0) * extent);
+  return std::ranges::all_of(roots, [&](const Expr& root) {
+    return Divisions({Substitute(root, {outer, inner}, {both / extent, both % extent})}).size() <=
+           Divisions({root}).size();
+  });
+}
+
 bool IsConstantFormula(const Expr& e) {
   return !e.Contains(Op::kSymbol) && !e.Contains(Op::kAccumulator) && !e.Contains(Op::kState) &&
          std::ranges::all_of(Collect(e, Op::kLoad),

@@ -10,6 +10,9 @@
 
 namespace onnxcc {
 
+// Numbers above those of any formula, for axes in the making.
+inline constexpr int kSpareAxes = 1000;
+
 // For each value, the nodes that read it plus the graph results that it is.
 using UseCounts = absl::flat_hash_map<Value, int>;
 UseCounts CountUses(const Graph& graph);
@@ -29,6 +32,8 @@ bool ReadsInOrder(const Expr& load, const Shape& shape);
 Exprs Divisions(const Exprs& roots);
 // The factor by which `axis` can be split to remove one of them, or 1.
 int64_t SplitFactor(const Exprs& roots, const Expr& axis);
+// Whether `outer` and `inner` can be walked as one axis without dividing it again in `roots`.
+bool CanMerge(const Exprs& roots, const Expr& outer, const Expr& inner);
 
 // Whether `e` follows from constants and axes alone.
 bool IsConstantFormula(const Expr& e);

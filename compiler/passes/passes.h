@@ -36,6 +36,13 @@ Graph ChooseLayouts(const Graph& graph);
 // Turns copies that move no element into reshapes.
 Graph FindViews(const Graph& graph);
 
+// Computes large 3x3 convolutions with fewer products, for larger weights and somewhat larger rounding
+// errors.
+Graph ApplyWinograd(const Graph& graph, const Target& target);
+
+// Sets the subnormal weights of contractions to zero where there are enough to slow a processor down.
+Graph FlushSubnormalWeights(const Graph& graph, std::vector<std::string>& notes);
+
 // Gives each reduction a Tiling, and packs its weights in the order in which the tiles read them.
 Graph Schedule(const Graph& graph, const Target& target);
 

@@ -14,9 +14,6 @@
 namespace onnxcc {
 namespace {
 
-// Numbers above those of any formula, for axes in the making.
-constexpr int kSpareAxes = 1000;
-
 Exprs DataPositions(const Expr& term) {
   Exprs positions;
   for (const Expr& load : Collect(term, Op::kLoad)) {
@@ -50,6 +47,30 @@ ComputeOp WithOrderedWindow(ComputeOp op, int rank) {
   op.window = ExtentsOf(window);
   op.term = Substitute(op.term, window, Axes(op.window, rank));
   return op;
+}
+
+// Joins the last two axes where only the weights use them, so that together they fill a vector: the phases
+// and the channels of a transposed convolution, for one.
+std::pair<Shape, ComputeOp> WithWideColumns(Shape shape, ComputeOp op, int lanes) {
+  const Indices axes = Axes(shape);
+  const auto factors = FactorsOf(op);
+  if (!factors || !IsFixedFormula(factors->weight) || axes.size() < 2) return {shape, op};
+  const Indices last = Part(axes, std::ssize(axes) - 2);
+  const Expr width = shape.back();
+  if (AxesUsed(factors->weight, last) != last || !AxesUsed(factors->data, last).empty() || width % lanes == 0)
+    return {shape, op};
+  Shape joined = With(Without(shape, std::ssize(shape) - 1), std::ssize(shape) - 2, Product(ExtentsOf(last)));
+  const Expr column = Axes(joined).back();
+  ComputeOp wide = MapFormula(op, [&](const Expr& e) {
+    return Substitute(e, Joined(last, Axes(op.window, shape.size())),
+                      Joined({column / width, column % width}, Axes(op.window, joined.size())));
+  });
+  for (const Expr& load : Collect(wide.result, Op::kLoad)) {
+    if (Divisions({PositionOf(load)}).empty()) continue;
+    if (!IsFixedFormula(load)) return {shape, op};
+    wide.result = Substitute(wide.result, {load}, {Tabulate(load, AxesUsed(load, Axes(joined)))});
+  }
+  return {joined, wide};
 }
 
 // The data of an integer contraction as `Select(inside, bytes - zero, 0)`.
@@ -112,7 +133,7 @@ class Packer {
     if (taps.empty() || !Uses(load, column_) || Uses(load, row_)) return load;
     const bool across_window = std::ranges::count(taps, column_);
     const Indices order = Joined(Joined(others, taps), across_window ? Indices{} : Indices{column_});
-    if (Product(ExtentsOf(order)).range().max > 2 * Product(load.tensor().shape()).range().max) return load;
+    if (!WorthPacking(load, order)) return load;
     if (!IsFixedFormula(load) || across_window) {
       return tiling_.lanes == 1 || Coefficient(PositionOf(load), column_) == Expr(1) ? load
                                                                                      : Tabulate(load, order);
@@ -196,10 +217,11 @@ Graph Schedule(const Graph& graph, const Target& target) {
   return Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
     const auto* op = node.As<ComputeOp>();
     if (!op || !op->term.defined() || CapacityBytes(node.value()) == 0) return std::nullopt;
-    const Shape& shape = node.value().shape();
-    const Node& ordered = *Compute(shape, WithOrderedWindow(*op, node.value().rank())).node;
+    const auto [shape, wide] = WithWideColumns(node.value().shape(), *op, target.units.front().lanes);
+    const Node& ordered = *Compute(shape, WithOrderedWindow(wide, static_cast<int>(shape.size()))).node;
     const bool dots = AsIntegerData(*ordered.As<ComputeOp>()) && StaticDims(op->window);
-    return Values{Compute(shape, Packer(ordered, RankTilings(ordered, target, dots).front()).Pack())};
+    const Value tiled = Compute(shape, Packer(ordered, RankTilings(ordered, target, dots).front()).Pack());
+    return Values{Reshape(tiled, node.value().shape())};
   });
 }
 

@@ -31,15 +31,9 @@ inline constexpr int64_t kLongestUnrolled = 7;
 
 // The tilings that fit the target's registers, cheapest first. `dots` allows the dot instructions.
 std::vector<Tiling> RankTilings(const Node& reduction, const Target& target, bool dots);
+// Whether a copy of what `load` reads at each point of `axes` is not much larger than its tensor.
+bool WorthPacking(const Expr& load, const Indices& axes);
 std::string Describe(const Tiling& tiling);
 int64_t PanelBytes(const Node& node);
-
-// Whether the runtime's vectors can do this one operation.
-bool HasVectorForm(const Expr& e);
-// Roughly the instructions that evaluating `e` takes, loads and addresses aside.
-int ArithmeticCost(const Expr& e);
-
-// Whether `outer` and `inner` can be walked as one axis without dividing it again in `roots`.
-bool CanMerge(const Exprs& roots, const Expr& outer, const Expr& inner);
 
 }  // namespace onnxcc

@@ -1,0 +1,208 @@
+// Winograd's minimal filtering. A 3x3 convolution makes a tile of m x m outputs from (m + 2)^2 products for
+// each pair of channels, where the definition takes 9 m^2. Data and weights are evaluated as polynomials at
+// 0, at a few points +p and -p, and at infinity; one matrix product sums over the channels at each point;
+// and the results are interpolated. The transforms choose their row by a Select on an axis, which lowering
+// unrolls, so that the rows share their partial sums.
+#include <algorithm>
+#include <cmath>
+
+#include "ir/rewrite.h"
+#include "passes/formula.h"
+#include "passes/passes.h"
+#include "support/math.h"
+
+namespace onnxcc {
+namespace {
+
+using Points = std::vector<double>;  // The positive ones.
+using Line = std::function<Expr(int64_t)>;
+
+// Smaller layers have too little to gain for their larger weights and rounding errors.
+constexpr double kFewestMacs = 8e6;
+constexpr double kLeastGain = 1.25;
+constexpr double kTransformCycles = 5;      // For each vector that a transform writes or reads.
+constexpr double kWeightBytesPerCycle = 8;  // From beyond the second cache.
+// With this many tiles in a row, rows of tiles are kept apart, so that they can pass through the cache.
+constexpr int64_t kTilesInBand = 12;
+
+int64_t TileSize(const Points& points) { return 2 * std::ssize(points); }
+
+Expr Choose(const Expr& which, const Exprs& cases) {
+  Expr chosen = cases.back();
+  for (int64_t k = std::ssize(cases) - 2; k >= 0; --k) chosen = Select(Eq(which, k), cases[k], chosen);
+  return chosen;
+}
+
+// x^power times the product of (x^2 - p^2) over the points, with data(k) in place of x^k.
+Expr Vanishing(const Line& data, const Points& points, int64_t power) {
+  if (points.empty()) return data(power);
+  const Points rest(points.begin() + 1, points.end());
+  return Vanishing(data, rest, power) * -(points[0] * points[0]) + Vanishing(data, rest, power + 2);
+}
+
+// The rows of each transform are in the order 0, +p, -p, ..., infinity.
+Expr TransformData(const Points& points, const Expr& row, const Line& data) {
+  Exprs rows = {Vanishing(data, points, 0)};
+  for (int64_t k = 0; k < std::ssize(points); ++k) {
+    Points others = points;
+    others.erase(others.begin() + k);
+    for (double p : {points[k], -points[k]})
+      rows.push_back(Vanishing(data, others, 1) * p + Vanishing(data, others, 2));
+  }
+  rows.push_back(Vanishing(data, points, 1));
+  return Choose(row, rows);
+}
+
+Expr TransformProducts(const Points& points, const Expr& row, const Line& products) {
+  const int64_t size = TileSize(points);
+  Exprs rows;
+  for (int64_t power = 0; power < size; ++power) {
+    Expr sum = power == 0 ? products(0) : power == size - 1 ? products(size + 1) : Expr();
+    for (int64_t k = 0; k < std::ssize(points); ++k) {
+      const Expr plus = products(2 * k + 1);
+      const Expr minus = products(2 * k + 2);
+      const Expr term = (power % 2 ? plus - minus : plus + minus) * std::pow(points[k], power);
+      sum = sum.defined() ? term + sum : term;
+    }
+    rows.push_back(sum);
+  }
+  return Choose(row, rows);
+}
+
+// [row, tap]. It carries the denominators of the interpolation.
+Value WeightTransform(const Points& points) {
+  Points finite = {0};
+  for (double p : points) finite.insert(finite.end(), {p, -p});
+  std::vector<double> table;
+  for (double p : finite) {
+    double denominator = 1;
+    for (double other : finite) denominator *= other == p ? 1 : p - other;
+    table.insert(table.end(), {1 / denominator, p / denominator, p * p / denominator});
+  }
+  table.insert(table.end(), {0, 0, 1});
+  return Constant(Tensor::FromDoubles(DType::kF64, {std::ssize(finite) + 1, 3}, table));
+}
+
+// A sum of `data * weight` in which two taps of extent 3 move the data as two of the positions do.
+struct Convolution : Factors {
+  Indices positions;
+  Indices taps;
+  Indices inputs;   // The rest of the window.
+  Indices outputs;  // The axes that only the weights use.
+  Indices batch;    // The remaining axes, groups included.
+};
+
+std::optional<Convolution> AsConvolution(const Node& node) {
+  const auto* op = node.As<ComputeOp>();
+  const auto factors = op ? FactorsOf(*op) : std::nullopt;
+  if (!factors || op->term.dtype() != DType::kF32 || !factors->weight.Is(Op::kLoad) ||
+      !IsConstantFormula(factors->weight) || !StaticDims(Joined(node.value().shape(), op->window))) {
+    return std::nullopt;
+  }
+  Convolution c{*factors};
+  c.inputs = AxesUsed(c.data, WindowAxes(node));
+  if (Product(ExtentsOf(c.inputs)) != Product(op->window)) return std::nullopt;
+  for (const Expr& axis : Axes(node.value().shape())) {
+    if (!axis.Is(Op::kAxis)) continue;
+    const auto tap = std::ranges::find_if(c.inputs, [&](const Expr& r) {
+      const Expr sum = Symbol("sum", {-kIndexLimit, kIndexLimit});
+      return r.operand(0) == 3 && !Uses(c.weight, axis) && !Uses(Substitute(c.data, {axis}, {sum - r}), r);
+    });
+    (tap != c.inputs.end() ? c.positions : Uses(c.data, axis) ? c.batch : c.outputs).push_back(axis);
+    if (tap == c.inputs.end()) continue;
+    c.taps.push_back(*tap);
+    c.inputs.erase(tap);
+  }
+  return c.taps.size() == 2 ? std::optional(c) : std::nullopt;
+}
+
+double Count(const Indices& axes) { return static_cast<double>(Product(ExtentsOf(axes)).payload()); }
+
+// The points of the fastest form, or none where that is the plain convolution.
+Points ChoosePoints(const Convolution& c, const VectorUnit& unit) {
+  const double inputs = Count(c.inputs);
+  const double outputs = Count(c.outputs);
+  const auto cycles = [&](double products, double tiles) {
+    return products * inputs * outputs *
+           (tiles * Count(c.batch) * unit.arithmetic_cost / unit.lanes +
+            sizeof(float) / kWeightBytesPerCycle);
+  };
+  if (9 * inputs * outputs * Count(c.positions) * Count(c.batch) < kFewestMacs ||
+      std::min(inputs, outputs) < unit.lanes)
+    return {};
+  Points best;
+  double least = cycles(9, Count(c.positions)) / kLeastGain;
+  // The second pair rounds several times less than the usual 1 and 2.
+  for (const Points& points : {Points{1}, Points{0.625, 1.5}}) {
+    const int64_t size = TileSize(points);
+    const auto products = static_cast<double>((size + 2) * (size + 2));
+    double tiles = 1;
+    for (const Expr& extent : ExtentsOf(c.positions))
+      tiles *= static_cast<double>(CeilDiv(extent.payload(), size));
+    const double cost = cycles(products, tiles) + products * tiles * Count(c.batch) * (inputs + outputs) /
+                                                      unit.lanes * kTransformCycles;
+    if (cost < least) std::tie(least, best) = std::pair(cost, points);
+  }
+  return best;
+}
+
+// [row, column, the axes of the weights but the taps...]
+Expr TransformWeights(const Convolution& c, const Points& points, const Indices& at) {
+  const Value table = WeightTransform(points);
+  Expr weight = Cast(DType::kF64, c.weight);
+  for (int k = 0; k < 2; ++k) {
+    Expr sum = Const(DType::kF64, 0);
+    for (int tap = 0; tap < 3; ++tap) sum = sum + table(at[k], tap) * Substitute(weight, {c.taps[k]}, {tap});
+    if (k == 1) sum = Cast(DType::kF32, sum);
+    weight =
+        Tabulate(sum, Joined(Part(at, 0, k + 1),
+                             AxesUsed(sum, Joined(Joined(c.taps, c.batch), Joined(c.outputs, c.inputs)))));
+  }
+  return weight;
+}
+
+Value Filter(const Node& node, const Convolution& c, const Points& points) {
+  const int64_t size = TileSize(points);
+  const Shape image = ExtentsOf(c.positions);
+  const Indices point = Axes({size + 2, size + 2}, kSpareAxes);
+  const Indices tile = Axes({CeilDiv(image[0], size), CeilDiv(image[1], size)}, kSpareAxes + 2);
+  const bool bands = tile[1].range().max + 1 >= kTilesInBand;
+  const Indices leading = bands ? Joined(Joined(c.batch, {tile[0]}), Joined(point, {tile[1]}))
+                                : Joined(point, Joined(c.batch, tile));
+
+  const Expr data =
+      Tabulate(TransformData(points, point[1],
+                             [&](int64_t x) {
+                               return TransformData(points, point[0], [&](int64_t y) {
+                                 return Substitute(c.data, Joined(c.positions, c.taps),
+                                                   {tile[0] * size + y, tile[1] * size + x, 0, 0});
+                               });
+                             }),
+               Joined(leading, c.inputs));
+  const Expr term = data * TransformWeights(c, points, point);
+  const Indices axes = Joined(leading, c.outputs);
+  const Expr products = Sum(ExtentsOf(axes), ExtentsOf(c.inputs), [&](const Indices& i, const Indices& r) {
+    return Substitute(term, Joined(axes, c.inputs), Joined(i, r));
+  })(axes);
+  const Expr sum = TransformProducts(points, c.positions[1] % size, [&](int64_t x) {
+    return TransformProducts(points, c.positions[0] % size, [&](int64_t y) {
+      return Substitute(products, Joined(point, tile), {y, x, c.positions[0] / size, c.positions[1] / size});
+    });
+  });
+  return Compute(node.value().shape(),
+                 ComputeOp{Substitute(node.As<ComputeOp>()->result, {Accumulator(DType::kF32)}, {sum})});
+}
+
+}  // namespace
+
+Graph ApplyWinograd(const Graph& graph, const Target& target) {
+  if (target.units.front().lanes == 1 || target.microcontroller) return graph;
+  return Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
+    const std::optional<Convolution> convolution = AsConvolution(node);
+    const Points points = convolution ? ChoosePoints(*convolution, target.units.front()) : Points{};
+    if (points.empty()) return std::nullopt;
+    return Values{Filter(node, *convolution, points)};
+  });
+}
+
+}  // namespace onnxcc
