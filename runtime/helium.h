@@ -75,12 +75,36 @@ INLINE i32x4 i32x4_eq(i32x4 a, i32x4 b) { return mask_of(vcmpeqq_s32(a, b)); }
 
 INLINE i32x4 i32x4_mul_high(i32x4 a, i32x4 b) { return vmulhq_s32(a, b); }
 
-INLINE mve_pred16_t lane_mask(index_t begin, index_t end) {
-  uint32_t mask = 0xFFFFu << 4 * begin & ~(0xFFFFu << 4 * end);
+INLINE mve_pred16_t byte_mask(index_t begin, index_t end) {
+  uint32_t mask = 0xFFFFu << begin & ~(0xFFFFu << end);
 #if !defined(__clang__)
   __asm__("" : "+r"(mask)); /* gcc 12 widens a constant predicate wrongly. */
 #endif
   return (mve_pred16_t)mask;
+}
+
+INLINE mve_pred16_t lane_mask(index_t begin, index_t end) { return byte_mask(4 * begin, 4 * end); }
+
+/* clang calls the C library for bytes whose alignment it does not know. */
+INLINE void copy_bytes(void* to, const void* from, index_t count) {
+  if (count > 16) {
+    memcpy(to, from, (size_t)count);
+  } else if (count == 16) {
+    vstrbq_s8((int8_t*)to, vldrbq_s8((const int8_t*)from));
+  } else {
+    const mve_pred16_t mask = byte_mask(0, count);
+    vstrbq_p_s8((int8_t*)to, vldrbq_z_s8((const int8_t*)from, mask), mask);
+  }
+}
+
+INLINE void fill_bytes(void* to, int byte, index_t count) {
+  if (count > 16) {
+    memset(to, byte, (size_t)count);
+  } else if (count == 16) {
+    vstrbq_s8((int8_t*)to, vdupq_n_s8((int8_t)byte));
+  } else {
+    vstrbq_p_s8((int8_t*)to, vdupq_n_s8((int8_t)byte), byte_mask(0, count));
+  }
 }
 
 INLINE i32x4 i32x4_load(const void* from, int format) {
@@ -121,4 +145,8 @@ INLINE i8x16 dot_across_i8x16_activations(const int8_t* from) { return vldrbq_s8
 
 INLINE i8x16 dot_across_i8x16_weights(const int8_t* from) { return vldrbq_s8(from); }
 
-INLINE int32_t dot_across_i8x16(int32_t sum, i8x16 x, i8x16 w) { return vmladavaq_s8(sum, x, w); }
+INLINE int32_t dot_across_i8x16(int32_t sum, i8x16 x, i8x16 w) {
+  sum = vmladavaq_s8(sum, x, w);
+  __asm__ volatile("" : "+r"(sum)); /* Keeps the order that fits the registers. */
+  return sum;
+}

@@ -271,7 +271,11 @@ class CostModel {
     if (c.dot && c.dot->registers) return sums <= c.dot->registers;
     if (c.dot) return sums + ((rows > 1 ? vectors : 1) + 1) * c.dot->operand_registers <= registers;
     const int64_t weights = rows == 1 || !factors_ ? 1 : vectors * (c.tiling.slides ? c.taps : 1);
-    return sums == 1 || sums + weights + (arithmetic_ > 1 || c.tiling.slides ? 2 : 1) <= registers;
+    // Compilers for larger cores group the taps by sum, and then hold the data of each.
+    const int64_t data = c.tiling.slides && target_.superscalar ? std::min<int64_t>(c.taps, 3) + 1
+                         : arithmetic_ > 1 || c.tiling.slides   ? 2
+                                                                : 1;
+    return sums == 1 || sums + weights + data <= registers;
   }
 
   void TrySizes(const Candidate& c) {

@@ -17,11 +17,16 @@ namespace {
 using Points = std::vector<double>;  // The positive ones.
 using Line = std::function<Expr(int64_t)>;
 
-// Smaller layers have too little to gain for their larger weights and rounding errors.
-constexpr double kFewestMacs = 8e6;
+struct Form {
+  Points points;
+  double fewest_macs;  // Smaller layers gain too little for the larger weights and rounding errors.
+};
+
 constexpr double kLeastGain = 1.25;
-constexpr double kTransformCycles = 5;      // For each vector that a transform writes or reads.
-constexpr double kWeightBytesPerCycle = 8;  // From beyond the second cache.
+// For each vector that a transform writes or reads: within the second cache, and beyond it.
+constexpr double kNearTransformCycles = 2;
+constexpr double kFarTransformCycles = 5;
+constexpr double kWeightBytesPerCycle = 8;
 // With this many tiles in a row, rows of tiles are kept apart, so that they can pass through the cache.
 constexpr int64_t kTilesInBand = 12;
 
@@ -119,7 +124,8 @@ std::optional<Convolution> AsConvolution(const Node& node) {
 double Count(const Indices& axes) { return static_cast<double>(Product(ExtentsOf(axes)).payload()); }
 
 // The points of the fastest form, or none where that is the plain convolution.
-Points ChoosePoints(const Convolution& c, const VectorUnit& unit) {
+Points ChoosePoints(const Convolution& c, const Target& target) {
+  const VectorUnit& unit = target.units.front();
   const double inputs = Count(c.inputs);
   const double outputs = Count(c.outputs);
   const auto cycles = [&](double products, double tiles) {
@@ -127,20 +133,21 @@ Points ChoosePoints(const Convolution& c, const VectorUnit& unit) {
            (tiles * Count(c.batch) * unit.arithmetic_cost / unit.lanes +
             sizeof(float) / kWeightBytesPerCycle);
   };
-  if (9 * inputs * outputs * Count(c.positions) * Count(c.batch) < kFewestMacs ||
-      std::min(inputs, outputs) < unit.lanes)
-    return {};
+  if (std::min(inputs, outputs) < unit.lanes) return {};
   Points best;
   double least = cycles(9, Count(c.positions)) / kLeastGain;
-  // The second pair rounds several times less than the usual 1 and 2.
-  for (const Points& points : {Points{1}, Points{0.625, 1.5}}) {
+  // The second pair of points rounds several times less than the usual 1 and 2.
+  for (const auto& [points, fewest_macs] : {Form{{1}, 1e6}, Form{{0.625, 1.5}, 8e6}}) {
+    if (9 * inputs * outputs * Count(c.positions) * Count(c.batch) < fewest_macs) continue;
     const int64_t size = TileSize(points);
     const auto products = static_cast<double>((size + 2) * (size + 2));
     double tiles = 1;
     for (const Expr& extent : ExtentsOf(c.positions))
       tiles *= static_cast<double>(CeilDiv(extent.payload(), size));
-    const double cost = cycles(products, tiles) + products * tiles * Count(c.batch) * (inputs + outputs) /
-                                                      unit.lanes * kTransformCycles;
+    const double transformed = products * tiles * Count(c.batch) * (inputs + outputs);
+    const bool near = transformed * sizeof(float) <= static_cast<double>(target.l2_bytes);
+    const double cost = cycles(products, tiles) +
+                        transformed / unit.lanes * (near ? kNearTransformCycles : kFarTransformCycles);
     if (cost < least) std::tie(least, best) = std::pair(cost, points);
   }
   return best;
@@ -199,7 +206,7 @@ Graph ApplyWinograd(const Graph& graph, const Target& target) {
   if (target.units.front().lanes == 1 || target.microcontroller) return graph;
   return Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
     const std::optional<Convolution> convolution = AsConvolution(node);
-    const Points points = convolution ? ChoosePoints(*convolution, target.units.front()) : Points{};
+    const Points points = convolution ? ChoosePoints(*convolution, target) : Points{};
     if (points.empty()) return std::nullopt;
     return Values{Filter(node, *convolution, points)};
   });
