@@ -106,6 +106,35 @@ INLINE i32x8 i32x8_load_part(const void* from, index_t first, index_t begin, ind
   return i32x8_load(lanes, AS_32);
 }
 
+INLINE f32x8 f32x8_from_f16(i32x8 a) {
+#if defined(__F16C__)
+  return _mm256_cvtph_ps(_mm_packus_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1)));
+#endif
+  return f32x8_decode_f16(a);
+}
+
+INLINE f32x8 f32x8_load_f16(const uint16_t* from) {
+#if defined(__F16C__)
+  return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)from));
+#endif
+  return f32x8_decode_f16(i32x8_load(from, AS_U16));
+}
+
+INLINE i32x8 i32x8_to_f16(f32x8 a) {
+#if defined(__F16C__)
+  return _mm256_cvtepu16_epi32(_mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
+#endif
+  return i32x8_encode_f16(a);
+}
+
+INLINE float f16_decode(uint32_t code) {
+#if defined(__F16C__)
+  const f32x8 copies = _mm256_cvtph_ps(_mm_set1_epi16((short)code));
+  return _mm256_cvtss_f32(copies);
+#endif
+  return minifloat_decode(code, 5, 10, 15, 0);
+}
+
 INLINE i32x8 i32x8_mul_high(i32x8 a, i32x8 b) {
   const i32x8 odd = _mm256_mul_epi32(_mm256_srli_epi64(a, 32), _mm256_srli_epi64(b, 32));
   return _mm256_blend_epi32(_mm256_srli_epi64(_mm256_mul_epi32(a, b), 32), odd, 0xAA);

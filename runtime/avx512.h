@@ -80,6 +80,14 @@ INLINE f32x16 f32x16_scale(f32x16 a, f32x16 b) { return _mm512_scalef_ps(a, b); 
 
 INLINE f32x16 f32x16_from_f16(i32x16 a) { return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(a)); }
 
+INLINE f32x16 f32x16_load_f16(const uint16_t* from) {
+  return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i*)from));
+}
+
+INLINE i32x16 i32x16_to_f16(f32x16 a) {
+  return _mm512_cvtepu16_epi32(_mm512_maskz_cvtps_ph(0xFFFF, a, _MM_FROUND_TO_NEAREST_INT));
+}
+
 INLINE __mmask16 lane_mask(index_t begin, index_t end) {
   return (__mmask16)(0xFFFFu << begin & ~(0xFFFFu << end));
 }

@@ -23,6 +23,24 @@ INLINE int32_t saturate_u8(int32_t a) {
   return a;
 }
 
+/* Every Cortex-M floating-point unit converts f16. */
+INLINE float f16_decode(uint32_t code) {
+#if defined(__ARM_FP) && (__ARM_FP & 2)
+  float x = f32_from_bits(code);
+  __asm__("vcvtb.f32.f16 %0, %0" : "+t"(x));
+  return x;
+#endif
+  return minifloat_decode(code, 5, 10, 15, 0);
+}
+
+INLINE uint32_t f16_from_f32(float x) {
+#if defined(__ARM_FP) && (__ARM_FP & 2)
+  __asm__("vcvtb.f16.f32 %0, %0" : "+t"(x));
+  return f32_to_bits(x) & 0xFFFF;
+#endif
+  return f16_in_software(x);
+}
+
 /* Hides where a pointer came from, so that loads stay relative to it. */
 INLINE void* cursor(const void* at) {
   __asm__ volatile("" : "+r"(at));

@@ -63,7 +63,8 @@ INLINE i32x4 f32x4_lt(f32x4 a, f32x4 b) { return mask_of(vcmpgtq_f32(b, a)); }
 
 INLINE i32x4 f32x4_le(f32x4 a, f32x4 b) { return mask_of(vcmpgeq_f32(b, a)); }
 
-INLINE i32x4 f32x4_eq(f32x4 a, f32x4 b) { return mask_of(vcmpeqq_f32(a, b)); }
+/* clang 14 takes a NaN for equal to itself, if it sees that both sides are the same. */
+INLINE i32x4 f32x4_eq(f32x4 a, f32x4 b) { return mask_of(vcmpeqq_f32(a, unfused(b))); }
 
 INLINE f32x4 f32x4_min(f32x4 a, f32x4 b) { return vpselq_f32(a, b, vcmpgtq_f32(b, a)); }
 
@@ -74,6 +75,12 @@ INLINE i32x4 i32x4_lt(i32x4 a, i32x4 b) { return mask_of(vcmpltq_s32(a, b)); }
 INLINE i32x4 i32x4_eq(i32x4 a, i32x4 b) { return mask_of(vcmpeqq_s32(a, b)); }
 
 INLINE i32x4 i32x4_mul_high(i32x4 a, i32x4 b) { return vmulhq_s32(a, b); }
+
+INLINE f32x4 f32x4_from_f16(i32x4 a) { return vcvtbq_f32_f16(vreinterpretq_f16_s32(a)); }
+
+INLINE i32x4 i32x4_to_f16(f32x4 a) {
+  return vreinterpretq_s32_f16(vcvtbq_f16_f32(vreinterpretq_f16_s32(i32x4_splat(0)), a));
+}
 
 INLINE mve_pred16_t byte_mask(index_t begin, index_t end) {
   uint32_t mask = 0xFFFFu << begin & ~(0xFFFFu << end);

@@ -69,6 +69,18 @@ INLINE i32x4 i32x4_select(i32x4 a, i32x4 b, i32x4 c) { return vbslq_s32(vreinter
 
 INLINE f32x4 f32x4_from_f16(i32x4 a) { return vcvt_f32_f16(vreinterpret_f16_s16(vmovn_s32(a))); }
 
+INLINE f32x4 f32x4_load_f16(const uint16_t* from) {
+  return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
+}
+
+INLINE i32x4 i32x4_to_f16(f32x4 a) {
+  return vreinterpretq_s32_u32(vmovl_u16(vreinterpret_u16_f16(vcvt_f16_f32(a))));
+}
+
+INLINE float f16_decode(uint32_t code) {
+  return vgetq_lane_f32(f32x4_from_f16(i32x4_splat((int32_t)code)), 0);
+}
+
 INLINE i32x4 i32x4_mul_high(i32x4 a, i32x4 b) {
   return vuzp2q_s32(vreinterpretq_s32_s64(vmull_s32(vget_low_s32(a), vget_low_s32(b))),
                     vreinterpretq_s32_s64(vmull_high_s32(a, b)));

@@ -224,3 +224,21 @@ static inline float f32_exp(float x) { return f32x1_exp(f32x1_splat(x)).lane[0];
 static inline float f32_tanh(float x) { return f32x1_tanh(f32x1_splat(x)).lane[0]; }
 
 static inline float f32_erf(float x) { return f32x1_erf(f32x1_splat(x)).lane[0]; }
+
+/* These round to nearest even like minifloat_encode, without its 64-bit arithmetic. */
+static inline uint32_t f16_in_software(float x) {
+  const uint32_t bits = f32_to_bits(x), size = bits & 0x7FFFFFFFu, sign = (bits ^ size) >> 16;
+  const uint32_t dropped = size < UINT32_C(113) << 23 ? 126 - (size >> 23) : 13;
+  const uint32_t kept =
+      size < UINT32_C(113) << 23 ? (size & 0x7FFFFFu) | 0x800000u : size - (UINT32_C(112) << 23);
+  if (size >= UINT32_C(143) << 23) return sign | (size > 0x7F800000u ? 0x7E00u : 0x7C00u);
+  if (dropped > 24) return sign;
+  return sign | (kept + ((uint32_t)1 << (dropped - 1)) - 1 + (kept >> dropped & 1)) >> dropped;
+}
+
+static inline uint32_t f16_from_f32(float x) { return f16_in_software(x); }
+
+static inline uint32_t bf16_from_f32(float x) {
+  const uint32_t bits = f32_to_bits(x);
+  return x != x ? bits >> 16 | 0x7FC0u : (bits + 0x7FFFu + (bits >> 16 & 1)) >> 16;
+}

@@ -84,7 +84,7 @@ INLINE i32xN i32xN_saturate(f32xN a, f32xN low, f32xN high) {
 
 INLINE f32xN f32xN_from_bf16(i32xN a) { return f32xN_bitcast(i32xN_shift_left(a, i32xN_splat(16))); }
 
-INLINE f32xN f32xN_from_f16(i32xN a) {
+INLINE f32xN f32xN_decode_f16(i32xN a) {
   const i32xN size = i32xN_and(a, i32xN_splat(0x7FFF)), moved = i32xN_shift_left(size, i32xN_splat(13));
   const i32xN rebias =
       i32xN_select(i32xN_lt(size, i32xN_splat(0x7C00)), i32xN_splat(112 << 23), i32xN_splat(224 << 23));
@@ -92,6 +92,33 @@ INLINE f32xN f32xN_from_f16(i32xN a) {
   const i32xN bits = i32xN_select(i32xN_lt(size, i32xN_splat(0x400)), tiny, i32xN_add(moved, rebias));
   return f32xN_bitcast(i32xN_or(bits, i32xN_shift_left(i32xN_xor(a, size), i32xN_splat(16))));
 }
+
+INLINE f32xN f32xN_from_f16(i32xN a) { return f32xN_decode_f16(a); }
+
+INLINE f32xN f32xN_load_f16(const uint16_t* from) { return f32xN_from_f16(i32xN_load(from, AS_U16)); }
+
+/* Drops the low bits, rounding to nearest even. */
+INLINE i32xN i32xN_round_off(i32xN a, int bits) {
+  const i32xN count = i32xN_splat(bits), odd = i32xN_and(i32xN_shift_right(a, count), i32xN_splat(1));
+  return i32xN_shift_right(i32xN_add(i32xN_add(a, odd), i32xN_splat((1 << (bits - 1)) - 1)), count);
+}
+
+INLINE i32xN i32xN_to_bf16(f32xN a) {
+  const i32xN rounded = i32xN_and(i32xN_round_off(i32xN_bitcast(a), 16), i32xN_splat(0xFFFF));
+  return i32xN_select(f32xN_eq(a, a), rounded, i32xN_splat(0x7FC0));
+}
+
+/* Adding a half leaves a small number with the steps of a subnormal f16. */
+INLINE i32xN i32xN_encode_f16(f32xN a) {
+  const f32xN size = f32xN_min(f32xN_abs(a), f32xN_splat(65536)), half = f32xN_splat(0.5f);
+  const i32xN sign = i32xN_and(i32xN_shift_right(i32xN_bitcast(a), i32xN_splat(16)), i32xN_splat(0x8000));
+  const i32xN normal = i32xN_round_off(i32xN_sub(i32xN_bitcast(size), i32xN_splat(112 << 23)), 13);
+  const i32xN tiny = i32xN_sub(i32xN_bitcast(f32xN_add(size, half)), i32xN_bitcast(half));
+  const i32xN code = i32xN_select(f32xN_lt(size, f32xN_splat(1.0f / 16384)), tiny, normal);
+  return i32xN_or(sign, i32xN_select(f32xN_eq(a, a), code, i32xN_splat(0x7E00)));
+}
+
+INLINE i32xN i32xN_to_f16(f32xN a) { return i32xN_encode_f16(a); }
 
 /* a * 2^n for a whole n up to 252 in size, in two steps so that each power is a float. */
 INLINE f32xN f32xN_scale(f32xN a, f32xN n) {

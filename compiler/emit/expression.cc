@@ -287,6 +287,8 @@ ExpressionWriter::Text ExpressionWriter::Conversion(const Expr& e) const {
     return Write(Cast(to, decoded));
   }
   if (to == DType::kBool) return {Cat(Operand(a, kSum), " != 0"), kComparison};
+  if (from == DType::kF32 && IsFloat(to) && Bits(to) == 16)
+    return Converted(StorageType(to), Call(Cat(to, "_from_f32"), {a}));
   if (IsFloat(to))
     return Converted(StorageType(to),
                      Bits(to) < 32 ? Call(Cat(to, "_encode"), {Cast(DType::kF64, a)}) : Write(a));

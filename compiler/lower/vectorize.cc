@@ -109,7 +109,10 @@ Expr Vectorizer::Conversion(const Expr& e) {
     return AsVector(Const(type, static_cast<double>(value)));
   };
   if (e.Is(Op::kBitcast) && (from == kF32 || to == kF32)) return Call(to, "bitcast", {x});
+  if (from == DType::kF16 && x.Is(Op::kRuntime) && x.name().ends_with("_load"))
+    return Call(kF32, "load_f16", {x.operand(0)});
   if (from == DType::kF16 || from == DType::kBF16) return Call(kF32, Cat("from_", from), {x});
+  if (to == DType::kF16 || to == DType::kBF16) return Call(kI32, Cat("to_", to), {x});
   if (from == kF32)
     return Call(kI32, "saturate", {x, constant(kF32, RangeOf(to).min), constant(kF32, RangeOf(to).max)});
   if (from == DType::kBool) x = Call(kI32, "neg", {x});

@@ -18,6 +18,7 @@ bool HasVectorForm(const Expr& e) {
   if (e.Is(Op::kLoad) || e.Is(Op::kElement) || e.Is(Op::kGuarded) || e.Is(Op::kSelect))
     return in_lanes(e) || half(e);
   if (e.Is(Op::kCast) && half(e.operand(0))) return e.dtype() == DType::kF32;
+  if (e.Is(Op::kCast) && half(e)) return e.operand(0).dtype() == DType::kF32;
   if (!in_lanes(e) || !std::ranges::all_of(e.operands(), in_lanes)) return false;
   const bool real = IsFloat(e.dtype());
   switch (e.op()) {

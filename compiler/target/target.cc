@@ -49,7 +49,7 @@ const std::vector<Target>& AllTargets() {
       {.name = "x86-avx2",
        .headers = {"avx2.h"},
        .feature_test = "defined(__AVX2__) && (defined(__FMA__) || defined(_MSC_VER))",
-       .c_flags = "-mavx2 -mfma",
+       .c_flags = "-mavx2 -mfma -mf16c",
        .units = {{8, 16, 0.5, 0.5}, {1, 16, 0.5, 0.5}},
        .dots = {{.name = "dot_i16x16",
                  .lanes = 8,
