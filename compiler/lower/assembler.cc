@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/fixed.h"
 #include "passes/formula.h"
 #include "passes/storage.h"
 #include "passes/tiling.h"
@@ -19,7 +20,7 @@ std::string NameOf(Value value) {
 std::string ShapesOf(const Node& node) {
   const auto show = [](Value value) { return Cat(value.dtype(), ShapeText(value.shape())); };
   Values data = node.inputs;
-  std::erase_if(data, ConstantOf);
+  std::erase_if(data, IsFixed);
   return Cat(Join(data, ", ", show), data.empty() ? "" : " -> ", show(node.value()));
 }
 

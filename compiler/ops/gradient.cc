@@ -303,8 +303,10 @@ Value Variable(Value x) { return AddNode(CallOp{}, {x}, {TypeOf(x)}).value(); }
 bool IsVariable(Value x) { return x.node->As<CallOp>() != nullptr && x.node->As<CallOp>()->function.empty(); }
 
 Graph WithoutVariables(const Graph& graph) {
-  return Rewrite(graph, [](const Node& node, const Node&) {
-    return IsVariable(node.value()) ? std::optional(node.inputs) : std::nullopt;
+  return Rewrite(graph, [](const Node& node, const Node&) -> std::optional<Values> {
+    if (!IsVariable(node.value())) return std::nullopt;
+    // Formulas would take in the elements of a constant, and it may yet be replaced.
+    return ConstantOf(node.inputs[0]) ? AddNode(ReshapeOp{}, node.inputs, node.types).values() : node.inputs;
   });
 }
 

@@ -9,14 +9,19 @@ namespace onnxcc {
 bool IsFixed(Value value);
 // Whether `e` follows from fixed tensors and axes alone.
 bool IsFixedFormula(const Expr& e);
+// Whether a node follows from replaceable weights, and takes no more room than they do.
+bool IsWorthPreparing(const Node& node);
 
 // The graph of `model` with a further parameter, a fixed one, for each replaceable weight.
 Graph WithReplaceableParameters(const Model& model);
+
+// Lets the inside of each branch and loop know which of its parameters are fixed.
+Graph MarkFixedCaptures(const Graph& graph);
 
 struct Stages {
   Graph preparation;  // From the fixed parameters.
   Graph run;          // From the other parameters, and then the results of the preparation.
 };
-Stages SplitPreparation(const Graph& graph);
+Stages SplitPreparation(const Graph& whole);
 
 }  // namespace onnxcc

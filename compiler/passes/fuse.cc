@@ -102,8 +102,9 @@ class Fuser {
     if (op && !IsMovement(op->result)) {
       const Shape& shape = load.tensor().shape();
       const bool repeats = Product(site.domain).range().max > Product(shape).range().max;
+      if (IsWorthPreparing(producer)) return {};
       // Weights that are decoded as they are read must not be spread out in RAM.
-      const bool decodes = IsConstantFormula(op->result) && op->result.Contains(Op::kLoad);
+      const bool decodes = IsFixedFormula(op->result) && op->result.Contains(Op::kLoad);
       // A quantised tensor is where one integer layer ends.
       if (op->result.Contains(Op::kQuantize) && !site.only_moves) return {};
       if (!decodes && (repeats || !(ReadOnce(load, site) || IsCheap(op->result, shape)))) return {};
@@ -125,7 +126,7 @@ class Fuser {
         for (Value input : producer.inputs) uses_[input] += !ReadOnce(load, site);
         std::erase(site.loads, load);
         site.loads = Joined(site.loads, Collect(element, Op::kLoad));
-        if (!IsConstantFormula(element)) origins_ = Merged(origins_, producer.origins);
+        if (!IsFixedFormula(element)) origins_ = Merged(origins_, producer.origins);
         e = Substitute(e, {load}, {element});
         changed_ = true;
       }

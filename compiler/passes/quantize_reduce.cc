@@ -5,6 +5,7 @@
 // and a zero point that the weights keep is paid for by a sum of the activations, which all channels share.
 #include <algorithm>
 
+#include "passes/fixed.h"
 #include "passes/formula.h"
 #include "passes/grid.h"
 #include "passes/quantize.h"
@@ -72,7 +73,13 @@ std::optional<Weights> AsSignedBytes(const Expr& factor, int rank) {
   const bool centered = factor.Is(Op::kSub) && !VariesInWindow(factor.operand(1), rank);
   Expr wide = centered ? factor.operand(0) : factor;
   Expr zero = centered ? factor.operand(1) : Const(DType::kI32, 0);
-  if (!IsConstantFormula(wide)) return std::nullopt;
+  if (!IsFixedFormula(wide)) return std::nullopt;
+  if (!IsConstantFormula(wide)) {  // Replaceable, so only the type tells of the values.
+    const int shift = RangeOf(DType::kI8).Contains(wide.range()) ? 0 : 128;
+    if (!RangeOf(DType::kI8).Contains((wide - shift).range())) return std::nullopt;
+    return Weights{Cast(DType::kI8, wide - shift),
+                   (IsConstantFormula(zero) ? Compacted(zero) : zero) - shift};
+  }
   const bool widened =
       wide.Is(Op::kCast) && IsInteger(wide.operand(0).dtype()) && Bits(wide.operand(0).dtype()) < 32;
   const auto load = AsConstantLoad(widened ? wide.operand(0) : wide);
@@ -108,9 +115,9 @@ Expr NormalizeProduct(const Shape& shape, ComputeOp& op) {
   const bool guarded = op.term.Is(Op::kSelect) && IsZero(op.term.operand(2));
   const Expr product = guarded ? op.term.operand(1) : op.term;
   if (!product.Is(Op::kMul)) return sum;
-  const size_t side = IsConstantFormula(product.operand(1)) ? 1 : 0;
+  const size_t side = IsFixedFormula(product.operand(1)) ? 1 : 0;
   Expr activation = product.operand(1 - side);
-  if (IsConstantFormula(activation) || Magnitude(activation) > UINT16_MAX + 1) return sum;
+  if (IsFixedFormula(activation) || Magnitude(activation) > UINT16_MAX + 1) return sum;
   const auto weights = AsSignedBytes(product.operand(side), static_cast<int>(shape.size()));
   if (!weights) return sum;
   if (guarded) activation = Select(op.term.operand(0), activation, 0);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/rewrite.h"
+#include "passes/fixed.h"
 #include "passes/formula.h"
 #include "passes/passes.h"
 
@@ -65,15 +66,17 @@ Values SimplifyLoop(const Node& node, const LoopOp& op, const std::vector<bool>&
 
 Graph SimplifyRegions(const Graph& graph) {
   const UseCounts uses = CountUses(graph);
-  return Rewrite(graph, [&](const Node& node, const Node& original) -> std::optional<Values> {
-    std::vector<bool> read;
-    for (Value value : original.values()) read.push_back(uses.contains(value));
-    if (const auto* op = node.As<IfOp>()) return SimplifyIf(node, *op, read);
-    if (const auto* op = node.As<LoopOp>()) return SimplifyLoop(node, *op, read);
-    const Tensor* holds = node.As<CheckOp>() ? ConstantOf(node.inputs[1]) : nullptr;
-    if (holds && holds->At(0)) return Values{node.inputs[0]};
-    return std::nullopt;
-  });
+  const Graph simplified =
+      Rewrite(graph, [&](const Node& node, const Node& original) -> std::optional<Values> {
+        std::vector<bool> read;
+        for (Value value : original.values()) read.push_back(uses.contains(value));
+        if (const auto* op = node.As<IfOp>()) return SimplifyIf(node, *op, read);
+        if (const auto* op = node.As<LoopOp>()) return SimplifyLoop(node, *op, read);
+        const Tensor* holds = node.As<CheckOp>() ? ConstantOf(node.inputs[1]) : nullptr;
+        if (holds && holds->At(0)) return Values{node.inputs[0]};
+        return std::nullopt;
+      });
+  return MarkFixedCaptures(simplified);
 }
 
 }  // namespace onnxcc
