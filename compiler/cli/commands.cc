@@ -55,7 +55,7 @@ int RunCompile(Settings& s) {
   s.job.compile.name = stem.filename().string();
   ShowProgress("reading the model");
   Imported imported = Import(s.job.model, s.job.import);
-  if (!s.job.data.empty()) s.job.compile.self_tests = ReadSelfTests(s.job, imported);
+  s.job = WithSelfTests(s.job, imported);
   ShowProgress("compiling the model");
   const Compiled compiled =
       Compile(std::exchange(imported.model, imported.model.WithoutBody()), s.job.compile);
@@ -79,18 +79,16 @@ int RunCompile(Settings& s) {
 }
 
 Subcommand CompileCommand(Settings& s) {
-  return {"compile",
-          "Write DIR/NAME.c and DIR/NAME.h",
-          {"onnxcc compile kws.onnx -o out/kws", "onnxcc compile kws.onnx --target cortex-m4 --io arena",
-           "onnxcc compile bert.onnx --dim batch=1 --dim 'tokens<=128'"},
-          CompilingFlags(
-              s.job, {{"-o,--output", "DIR/NAME", "Where to write (default: the model's name, here)",
-                       [&](Text text) { s.output = text; }},
-                      {"--selftest", "DATA", "Add NAME_selftest, which checks this golden data on the board",
-                       [&](Text text) { s.job.data.emplace_back(text); }},
-                      Switch("-q,--quiet", "Print no summary", s.quiet),
-                      JsonFlag(s)}),
-          [&] { return RunCompile(s); }};
+  return {
+      "compile",
+      "Write DIR/NAME.c and DIR/NAME.h",
+      {"onnxcc compile kws.onnx -o out/kws", "onnxcc compile kws.onnx --target cortex-m4 --io arena",
+       "onnxcc compile bert.onnx --dim batch=1 --dim 'tokens<=128'"},
+      CompilingFlags(s.job, {{"-o,--output", "DIR/NAME", "Where to write (default: the model's name, here)",
+                              [&](Text text) { s.output = text; }},
+                             Switch("-q,--quiet", "Print no summary", s.quiet),
+                             JsonFlag(s)}),
+      [&] { return RunCompile(s); }};
 }
 
 Subcommand VerifyCommand(Settings& s) {

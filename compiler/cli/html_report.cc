@@ -134,16 +134,22 @@ std::string Cards(const Report& report) {
   const auto card = [](std::string_view label, const std::string& value) {
     return Cat("<div><small>", label, "</small><b>", Escaped(value), "</b></div>");
   };
+  const auto optional = [&](std::string_view label, std::optional<int64_t> bytes) {
+    return bytes ? card(label, Grouped(*bytes)) : "";
+  };
   return Cat("<div class='cards'>", card("target", report.target), card("MACs", Grouped(report.macs)),
              card("weight bytes", Grouped(report.weight_bytes)),
              card("arena bytes", Grouped(report.arena_bytes)),
-             card("arena lower bound", Grouped(report.arena_lower_bound)), "</div>\n");
+             card("arena lower bound", Grouped(report.arena_lower_bound)),
+             optional("state bytes", report.state_bytes), optional("prepared bytes", report.prepared_bytes),
+             "</div>\n");
 }
 
 std::string PortRows(std::string_view role, const std::vector<PortSummary>& ports) {
   return Join(ports, "", [&](const PortSummary& port) {
     const auto& q = port.quantization;
-    return Cat("<tr><th>", role, "<td>", Escaped(port.name), "<td>", Escaped(port.type), "<td>",
+    return Cat("<tr><th>", role, "<td>", Escaped(port.name), "<td>", Escaped(port.type),
+               port.is_state ? ", in the state" : "", "<td>",
                q ? Cat("scale ", q->scale, ", zero point ", q->zero_point) : "", "\n");
   });
 }
@@ -179,7 +185,8 @@ std::string HtmlPage(const Inspection& inspection) {
       Cat("<!DOCTYPE html>\n<html lang='en'><meta charset='utf-8'>",
           "<meta name='viewport' content='width=device-width'>\n<title>", title, "</title>\n<style>", kStyle,
           "</style>\n<h1>", title, "</h1>\n", report ? Cards(*report) : "", "<table>",
-          PortRows("input", inspection.inputs), PortRows("output", inspection.outputs), "</table>\n");
+          PortRows("input", inspection.inputs), PortRows("output", inspection.outputs),
+          PortRows("replaceable", inspection.replaceable), "</table>\n");
   for (const std::string& note : inspection.notes) html += Cat("<p>Note: ", Escaped(note), "</p>\n");
   if (report) {
     html += ArenaMap(*report) + Bars(*report, "MACs per kernel", &KernelReport::macs, 1) +

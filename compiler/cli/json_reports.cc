@@ -30,6 +30,7 @@ Json PortJson(const PortSummary& port) {
     json["shape"] = Array(port.tensor->shape,
                           [](const Expr& dim) { return dim.AsInt() ? Json(*dim.AsInt()) : Json(Cat(dim)); });
   }
+  if (port.is_state) json["state"] = true;
   if (port.quantization) {
     json["scale"] = port.quantization->scale;
     json["zero_point"] = port.quantization->zero_point;
@@ -148,6 +149,7 @@ void PrintJson(std::ostream& out, const Inspection& inspection) {
             {"compiles", inspection.report.has_value()},
             {"inputs", Array(inspection.inputs, PortJson)},
             {"outputs", Array(inspection.outputs, PortJson)},
+            {"replaceable", Array(inspection.replaceable, PortJson)},
             {"sizes", inspection.sizes},
             {"blockers", Array(inspection.blockers, blocker_json)},
             {"notes", inspection.notes}};

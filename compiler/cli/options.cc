@@ -184,6 +184,9 @@ Flags CompilingFlags(Job& job, Flags own) {
   own.push_back({"MODEL", "FILE", "The .onnx file", [&](Text text) { job.model = text; }});
   AddGroup(own, "The model", ModelFlags(job.import));
   AddGroup(own, "The generated code", CodeFlags(job.compile));
+  AddGroup(own, "The generated code",
+           {{"--selftest", "DATA", "Add NAME_selftest, which checks this golden data on the board",
+             [&](Text text) { job.self_test_data.emplace_back(text); }}});
   AddGroup(own, "The passes", PassFlags(job.compile));
   return own;
 }

@@ -29,7 +29,7 @@ std::string BriefNodes(const Origins& origins) {
 void AddPorts(Table& table, const std::string& role, const std::vector<PortSummary>& ports) {
   for (const PortSummary& port : ports) {
     const auto& q = port.quantization;
-    table.Add({role, Cat(port.name, ": ", port.type,
+    table.Add({role, Cat(port.name, ": ", port.type, port.is_state ? ", in the state" : "",
                          q ? Cat(", scale ", q->scale, ", zero point ", q->zero_point) : "")});
   }
 }
@@ -91,6 +91,7 @@ void PrintSummary(std::ostream& out, const Inspection& inspection) {
   Table table("ll");
   AddPorts(table, "input", inspection.inputs);
   AddPorts(table, "output", inspection.outputs);
+  AddPorts(table, "replaceable", inspection.replaceable);
   if (const auto& report = inspection.report) {
     table.Add({"target", report->target});
     table.Add({"C flags", "-O2 " + report->c_flags});

@@ -1,6 +1,7 @@
 #include "driver/bench.h"
 
 #include "driver/reference.h"
+#include "driver/selftest.h"
 #include "support/error.h"
 
 namespace onnxcc {
@@ -33,10 +34,10 @@ Benchmark Measure(Harness& harness, const Arguments& arguments, double seconds) 
 
 Benchmark Bench(const Job& job, double seconds) {
   job.progress("reading the model");
-  const std::vector<DataSet> sets = ReadDataSets(job.model, job.data);
-  const Imported imported =
+  const std::vector<DataSet> sets = ReadDataSets(job.model, job.data, job.import);
+  Imported imported =
       sets.empty() ? Import(job.model, job.import) : ImportFor(job.model, job.import, sets[0]);
-  Harness harness(imported.model, job);
+  Harness harness(imported.model, WithSelfTests(job, imported));
   Benchmark benchmark = Measure(
       harness, sets.empty() ? SeededArguments(imported.model, 0) : Encode(imported, sets[0]), seconds);
   benchmark.notes = imported.notes;

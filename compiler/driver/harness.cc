@@ -29,25 +29,34 @@ int64_t PortBytes(const Model& model) {
   return bytes;
 }
 
-// The parameters that some options add, from the blocks that harness.c allocates for them.
-std::string Companions(const Model& model, const Report& report) {
+// What some options add to the pair, as macros over the blocks that harness.c allocates for it.
+std::string Companions(const Model& model, const Report& report, const CompileOptions& options) {
   const std::string& name = report.prefix;
-  std::string arguments = Join(Iota(0, std::ssize(report.arenas)), ", ",
-                               [](int64_t k) { return Cat("memory[PORTS + ", k, "]"); });
-  if (report.weights_file_bytes) arguments += ", weights, WEIGHTS_BYTES";
-  if (report.prepared_bytes) arguments += ", prepared";
+  std::string leading = Join(Iota(0, std::ssize(report.arenas)), ", ",
+                             [](int64_t k) { return Cat("memory[PORTS + ", k, "]"); });
+  if (report.weights_file_bytes) leading += ", weights, WEIGHTS_BYTES";
   std::string initial;
   for (const std::string& weight : PortNames(model).replaceable)
     initial += Cat(", ", name, "_initial_", weight, "()");
-  return Cat("#define WEIGHTS_BYTES ", report.weights_file_bytes.value_or(0), "\n#define PREPARED_BYTES ",
-             report.prepared_bytes ? Cat("sizeof(", name, "_prepared_t)") : "0", "\n#define STATE_BYTES ",
-             report.state_bytes ? Cat("sizeof(", name, "_state_t)") : "0", "\n#define PREPARE_MODEL ",
-             report.prepared_bytes ? Cat(name, "_prepare(", arguments, initial, ")") : "0",
-             "\n#define RESET_MODEL ", report.state_bytes ? name + "_reset(state)" : "(void)0",
-             "\n#define LEADING_ARGUMENTS ", arguments, report.state_bytes ? ", state\n" : "\n");
+  std::string out;
+  const auto define = [&](std::string_view macro, bool present, const std::string& value) {
+    out += Cat("#define ", macro, " ", present ? value : "0", "\n");
+  };
+  const bool prepares = report.prepared_bytes.has_value();
+  const bool streams = report.state_bytes.has_value();
+  const bool tests = !options.self_tests.empty();
+  define("WEIGHTS_BYTES", true, Cat(report.weights_file_bytes.value_or(0)));
+  define("PREPARED_BYTES", prepares, Cat("sizeof(", name, "_prepared_t)"));
+  define("PREPARE_MODEL", prepares, Cat(name, "_prepare(", leading, ", prepared", initial, ")"));
+  define("STATE_BYTES", streams, Cat("sizeof(", name, "_state_t)"));
+  define("RESET_MODEL", streams, Cat(name, "_reset(state)"));
+  define("ROOM_BYTES", tests, Cat("sizeof(", name, "_selftest_t)"));
+  define("TEST_MODEL", tests, Cat(name, "_selftest(", leading, ", room)"));
+  define("LEADING_ARGUMENTS", true, Cat(leading, prepares ? ", prepared" : "", streams ? ", state" : ""));
+  return out;
 }
 
-std::string SignatureFile(const Model& model, const Report& report, bool io_in_arena) {
+std::string SignatureFile(const Model& model, const Report& report, const CompileOptions& options) {
   const std::string macro = absl::AsciiStrToUpper(report.prefix);
   const Values ports = PortValues(model);
   const PortNames names(model);
@@ -60,7 +69,7 @@ std::string SignatureFile(const Model& model, const Report& report, bool io_in_a
     std::string home = "APART, 0, 0";
     if (const Feedback* state = model.StateOf(k < inputs, number)) {
       home = Cat("IN_STATE, 0, offsetof(", report.prefix, "_state_t, ", names.inputs[state->input], ")");
-    } else if (io_in_arena) {
+    } else if (options.io_in_arena) {
       const std::string port = Cat(macro, k < inputs ? "_INPUT" : "_OUTPUT", number);
       home = Cat("IN_ARENA, ", report.pools.empty() ? "0" : port + "_POOL", ", ", port, "_OFFSET");
     } else {
@@ -75,8 +84,8 @@ std::string SignatureFile(const Model& model, const Report& report, bool io_in_a
   return Cat("#include \"model.h\"\n\nenum { SIZES = ", model.sizes.size(), ", INPUTS = ", inputs,
              ", PORTS = ", ports.size(), ", ARENAS = ", report.arenas.size(),
              ", KERNELS = ", report.kernels.size(), " };\n\nstatic const struct buffer buffers[] = {\n",
-             buffers, "};\n\n", Companions(model, report), "#define CALL_MODEL ", report.prefix, "_run(",
-             arguments, ")\n");
+             buffers, "};\n\n", Companions(model, report, options), "#define CALL_MODEL ", report.prefix,
+             "_run(", arguments, ")\n");
 }
 
 std::string ProfiledSource(const std::string& prefix) {
@@ -134,6 +143,7 @@ std::string BufferName(const Model& model, size_t k) {
 
 std::string ErrorName(const std::string& prefix, int64_t code) {
   constexpr std::array kNames{"SIZE", "INDEX", "SHAPE", "WEIGHTS", "CALL"};  // In the order of RunError.
+  if (code == SelfTest::kFailure) return absl::AsciiStrToUpper(prefix) + "_ERR_SELFTEST";
   if (code < 1 || code > std::ssize(kNames)) return Cat("the unknown code ", code);
   return Cat(absl::AsciiStrToUpper(prefix), "_ERR_", kNames[code - 1]);
 }
@@ -158,7 +168,7 @@ Harness::Harness(const Model& model, const Job& job)
   weights_ = std::move(compiled.weights);
   WriteFile(folder_ / "model.h", compiled.header);
   WriteFile(folder_ / "profiled.c", ProfiledSource(report_.prefix));
-  WriteFile(folder_ / "signature.h", SignatureFile(model, report_, job.compile.io_in_arena));
+  WriteFile(folder_ / "signature.h", SignatureFile(model, report_, job.compile));
 }
 
 void Harness::Build(const std::string& stem) {
@@ -215,7 +225,10 @@ std::vector<Outcome> Harness::ParseReply(std::string_view reply, size_t count) c
 std::optional<Footprint> Harness::MeasureFootprint() {
   if (!on_board()) return std::nullopt;
   Build("model");
-  return toolchain_->Measure("model", report_.prefix + "_run");
+  std::vector<std::string> entries = {report_.prefix + "_run"};
+  if (report_.prepared_bytes) entries.push_back(report_.prefix + "_prepare");
+  if (!job_.compile.self_tests.empty()) entries.push_back(report_.prefix + "_selftest");
+  return toolchain_->Measure("model", entries);
 }
 
 int64_t Harness::BufferBytes() const {

@@ -23,6 +23,7 @@ struct Job {
   CompileOptions compile;
   ToolOptions tools;
   std::vector<std::filesystem::path> data;
+  std::vector<std::filesystem::path> self_test_data;
   std::function<void(const std::string& step)> progress = [](const std::string&) {};
 };
 

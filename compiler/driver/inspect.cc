@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "driver/selftest.h"
 #include "import/outline.h"
 #include "ir/shape.h"
 
@@ -56,12 +57,19 @@ Inspection Describe(const Job& job, const Imported& imported, const Report& repo
   std::ranges::transform(model.sizes, sizes.begin(), Cat<Expr>);
   std::vector<std::string> notes = imported.notes;
   notes.insert(notes.end(), report.notes.begin(), report.notes.end());
-  return {.model = job.model.string(),
-          .inputs = Summaries(model.inputs, model.graph.parameters),
-          .outputs = Summaries(model.outputs, model.graph.results),
-          .sizes = sizes,
-          .notes = notes,
-          .report = report};
+  Inspection inspection{.model = job.model.string(),
+                        .inputs = Summaries(model.inputs, model.graph.parameters),
+                        .outputs = Summaries(model.outputs, model.graph.results),
+                        .sizes = sizes,
+                        .notes = notes,
+                        .report = report};
+  for (const auto& [input, output] : model.states)
+    inspection.inputs[input].is_state = inspection.outputs[output].is_state = true;
+  for (const auto& [name, initial] : model.replaceable) {
+    const TensorType type{initial.dtype(), ToShape(initial.dims())};
+    inspection.replaceable.push_back({name, Cat(type.dtype, ShapeText(type.shape)), std::nullopt, type});
+  }
+  return inspection;
 }
 
 Inspection Inspect(const Job& job) {
@@ -69,8 +77,8 @@ Inspection Inspect(const Job& job) {
     job.progress("reading the model");
     Imported imported = Import(job.model, job.import);
     job.progress("compiling the model");
-    const Compiled compiled =
-        Compile(std::exchange(imported.model, imported.model.WithoutBody()), job.compile);
+    const CompileOptions options = WithSelfTests(job, imported).compile;
+    const Compiled compiled = Compile(std::exchange(imported.model, imported.model.WithoutBody()), options);
     return Describe(job, imported, compiled.report);
   } catch (const Error& error) {
     if (error.fault() == Fault::kUsage || error.fault() == Fault::kInternal) throw;

@@ -15,6 +15,7 @@ struct PortSummary {
   std::string type;  // "f32[1, N, 8]"
   std::optional<Quantization> quantization;
   std::optional<TensorType> tensor;  // Unless the model does not compile.
+  bool is_state = false;
 };
 
 struct Obstacle {
@@ -26,6 +27,7 @@ struct Inspection {
   std::string model;
   std::vector<PortSummary> inputs;  // As compiled, or else as the file declares them.
   std::vector<PortSummary> outputs;
+  std::vector<PortSummary> replaceable;
   std::vector<std::string> sizes;  // The dimensions that the caller passes.
   std::vector<std::string> notes;
   std::optional<Report> report;  // Unless there are blockers.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "driver/selftest.h"
 #include "import/outline.h"
 #include "support/error.h"
 
@@ -9,20 +10,20 @@ namespace onnxcc {
 
 RunResults RunOnData(const Job& job) {
   job.progress("reading the model");
-  std::vector<DataSet> sets = ReadDataSets(job.model, job.data);
+  std::vector<DataSet> sets = ReadDataSets(job.model, job.data, job.import);
   if (sets.empty() && !ReadOutline(job.model).inputs.empty())
     Fail(Fault::kUsage, "there is no data to run on\n  give it with --data");
   if (sets.empty()) sets.push_back({.name = "no inputs"});
   RunResults results;
   while (results.sets.size() < sets.size()) {
-    const Imported imported = ImportFor(job.model, job.import, sets[results.sets.size()]);
-    results.notes = imported.notes;
+    Imported imported = ImportFor(job.model, job.import, sets[results.sets.size()]);
     std::vector<Trial> trials;
     for (size_t k = results.sets.size(); k < sets.size() && (trials.empty() || Serves(imported, sets[k]));
          ++k) {
       trials.push_back({.arguments = Encode(imported, sets[k]), .continues = !trials.empty()});
     }
-    Harness harness(imported.model, job);
+    Harness harness(imported.model, WithSelfTests(job, imported));
+    results.notes = imported.notes;
     std::ranges::copy(harness.report().notes, std::back_inserter(results.notes));
     const std::vector<Outcome> outcomes = harness.Run(trials);
     for (size_t k = 0; k < trials.size(); ++k) {

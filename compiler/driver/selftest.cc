@@ -61,11 +61,12 @@ void Expect(const Imported& imported, const Terminal& output, const Data& golden
 
 }  // namespace
 
-std::vector<SelfTest> ReadSelfTests(const Job& job, Imported& imported) {
-  std::vector<DataSet> sets = ReadDataSets(job.model, job.data);
-  if (sets.empty()) Fail(Fault::kUsage, "--selftest: there is no data in ", job.data[0].string());
+Job WithSelfTests(Job job, Imported& imported) {
+  if (job.self_test_data.empty()) return job;
+  std::vector<DataSet> sets = ReadDataSets(job.model, job.self_test_data, job.import);
+  if (sets.empty()) Fail(Fault::kUsage, "--selftest: there is no data in ", job.self_test_data[0].string());
   CompleteByEvaluator(imported, sets);
-  std::vector<SelfTest> tests;
+  std::vector<SelfTest>& tests = job.compile.self_tests;
   for (const DataSet& set : sets) {
     Arguments arguments = Encode(imported, set);
     SelfTest& test = tests.emplace_back(SelfTest{set.name, arguments.sizes, std::move(arguments.tensors)});
@@ -76,7 +77,7 @@ std::vector<SelfTest> ReadSelfTests(const Job& job, Imported& imported) {
     }
     test.name = Cat("Data set ", tests.size() - 1, ".");  // A path would tie the output to a machine.
   }
-  return tests;
+  return job;
 }
 
 }  // namespace onnxcc

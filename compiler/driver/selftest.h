@@ -7,8 +7,8 @@
 
 namespace onnxcc {
 
-// The runs that Job::data holds, with the tolerances of `verify`. Notes where the evaluator stands in for
-// golden outputs.
-std::vector<SelfTest> ReadSelfTests(const Job& job, Imported& imported);
+// `job` with the runs that its self-test data holds, at the tolerances of `verify`. Notes where the evaluator
+// stands in for golden outputs.
+Job WithSelfTests(Job job, Imported& imported);
 
 }  // namespace onnxcc

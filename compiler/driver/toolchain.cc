@@ -172,8 +172,11 @@ class BoardToolchain final : public Toolchain {
             folder_);
   }
 
-  std::optional<Footprint> Measure(const std::string& stem, const std::string& entry) override {
-    RunTool(linker_ + Command{"-Wl,--entry=" + entry, stem + ".o", "-lm", "-o", "alone.elf"}, folder_);
+  std::optional<Footprint> Measure(const std::string& stem,
+                                   const std::vector<std::string>& entries) override {
+    RunTool(linker_ + Command{"-Wl,--entry=" + Join(entries, ",--undefined="), stem + ".o", "-lm", "-o",
+                              "alone.elf"},
+            folder_);
     const std::string table = RunTool({"arm-none-eabi-size", "alone.elf"}, folder_);
     std::istringstream row(table.substr(table.find('\n') + 1));
     int64_t text = 0;

@@ -38,7 +38,8 @@ class Toolchain {
   virtual void Build(const std::string& stem, int64_t ram_bytes) = 0;
   // Runs what Build() made, which turns the file "request" into the file "reply".
   virtual void Run(const std::string& stem) = 0;
-  virtual std::optional<Footprint> Measure(const std::string& /*stem*/, const std::string& /*entry*/) {
+  virtual std::optional<Footprint> Measure(const std::string& /*stem*/,
+                                           const std::vector<std::string>& /*entries*/) {
     return std::nullopt;
   }
 };

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "driver/reference.h"
+#include "driver/selftest.h"
 #include "import/outline.h"
 #include "ir/evaluate.h"
 #include "support/error.h"
@@ -27,7 +28,7 @@ class Verifier {
       : job_(job),
         options_(options),
         imported_(IsSeeded(first) ? Import(job.model, job.import) : ImportFor(job.model, job.import, first)),
-        harness_(imported_.model, job) {}
+        harness_(imported_.model, WithSelfTests(job, imported_)) {}
 
   // Takes as many of the leading sets as this build serves.
   void Check(std::span<const DataSet> sets, Verdict& verdict) {
@@ -124,7 +125,7 @@ Trace TraceNodes(Job job, VerifyOptions options, const DataSet& set) {
   const std::vector<OutlineTensor> tensors = ComputedTensors(job.model);
   job.import.outputs.clear();
   for (const OutlineTensor& tensor : tensors) job.import.outputs.push_back(tensor.name);
-  job.import.states.clear();
+  job.self_test_data.clear();
   job.tools.keep.clear();
   if (options.reference == Reference::kGolden) options.reference = Reference::kEvaluator;
 
@@ -150,7 +151,7 @@ bool Verdict::agrees() const { return std::ranges::all_of(sets, &SetVerdict::agr
 
 Verdict Verify(const Job& job, const VerifyOptions& options) {
   job.progress("reading the model");
-  std::vector<DataSet> sets = ReadDataSets(job.model, job.data);
+  std::vector<DataSet> sets = ReadDataSets(job.model, job.data, job.import);
   for (DataSet& set : sets) {
     if (set.name.empty()) set.name = "data";
   }

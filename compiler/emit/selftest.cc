@@ -144,7 +144,7 @@ std::string DeclareSelfTest(const Signature& signature) {
   const std::string error = Capitals(unit.prefix) + "_ERR_SELFTEST";
   return Cat("\n/* Room for the outputs of the self-test. It needs no initialising. */\ntypedef struct {\n",
              members.empty() ? "  char unused;\n" : members, "} ", unit.prefix, "_selftest_t;\n\n#define ",
-             error, " 100 /* An output differs from the golden data. */\n\n",
+             error, " ", SelfTest::kFailure, " /* An output differs from the golden data. */\n\n",
              Comment(Cat("Runs the model on the golden data that was compiled in. Returns 0, ", error,
                          ", or the error code of a run.")),
              signature.SelfTest(), ";\n");

@@ -12,6 +12,8 @@ struct Signature;
 
 // One run.
 struct SelfTest {
+  static constexpr int kFailure = 100;  // NAME_ERR_SELFTEST, apart from the codes of a run.
+
   struct Expectation {
     size_t port;
     Tensor values;        // Its leading elements,

@@ -33,9 +33,11 @@ struct DataSet {
 
 // Each source is a test_data_set_N folder or a folder of them. Loose .npy, .npz and .pb files together make
 // one set: an array goes to the tensor of its name, or to `input_K` or `output_K`, or else takes the next
-// free input and then output. Without sources, the sets beside the model, which may be none.
+// free input and then output. Without sources, the sets beside the model, which may be none. The states
+// of `options` are the last to be free, and one without an axis of samples goes to the first sample only.
 std::vector<DataSet> ReadDataSets(const std::filesystem::path& model,
-                                  const std::vector<std::filesystem::path>& sources);
+                                  const std::vector<std::filesystem::path>& sources,
+                                  const ImportOptions& options = {});
 
 // Imports with what `options` leaves open taken from the data: shapes, capacities and, with a note, the
 // values of inputs that decide shapes. Import(file, result.options) gives the same model.

@@ -47,7 +47,8 @@ DataSet ReadFolder(const SourceGraph& signature, const fs::path& folder) {
   return set;
 }
 
-DataSet ReadFiles(const SourceGraph& signature, const std::vector<fs::path>& files) {
+DataSet ReadFiles(const SourceGraph& signature, const std::vector<fs::path>& files,
+                  const ImportOptions& options) {
   struct Item {
     std::string name;
     std::function<Data(Data::Kind)> read;
@@ -64,6 +65,11 @@ DataSet ReadFiles(const SourceGraph& signature, const std::vector<fs::path>& fil
   }
   DataSet set{.name = Join(files, ", ", [](const fs::path& file) { return file.string(); })};
   std::vector<Slot> free = SlotsOf(signature, set);
+  std::ranges::stable_partition(free, [&](const Slot& slot) {
+    return std::ranges::none_of(options.states, [&](const auto& state) {
+      return slot.declared->name == (slot.values == &set.inputs ? state.first : state.second);
+    });
+  });
   const auto place = [&](const Item& item, std::vector<Slot>::iterator slot) {
     if (slot == free.end()) return false;
     (*slot->values)[slot->declared->name] = item.read(slot->declared->kind());
@@ -147,7 +153,8 @@ bool BindConstants(const Blockers& blockers, const DataSet& set, ImportOptions& 
 
 }  // namespace
 
-std::vector<DataSet> ReadDataSets(const fs::path& model, const std::vector<fs::path>& sources) {
+std::vector<DataSet> ReadDataSets(const fs::path& model, const std::vector<fs::path>& sources,
+                                  const ImportOptions& options) {
   const SourceGraph signature = ReadSignature(model);
   std::vector<fs::path> folders = sources.empty() ? SetsIn(model.parent_path()) : std::vector<fs::path>();
   std::vector<fs::path> files;
@@ -164,7 +171,14 @@ std::vector<DataSet> ReadDataSets(const fs::path& model, const std::vector<fs::p
   std::vector<DataSet> sets;
   for (const fs::path& folder : folders) sets.push_back(ReadFolder(signature, folder));
   if (files.empty()) return sets;
-  std::ranges::move(SplitSamples(signature, ReadFiles(signature, files)), std::back_inserter(sets));
+  const DataSet stacked = ReadFiles(signature, files, options);
+  std::vector<DataSet> samples = SplitSamples(signature, stacked);
+  for (const auto& [input, output] : options.states) {
+    const auto given = stacked.inputs.find(input);
+    if (given == stacked.inputs.end() || given->second.tensor != samples[0].inputs.at(input).tensor) continue;
+    for (size_t k = 1; k < samples.size(); ++k) samples[k].inputs.erase(input);
+  }
+  std::ranges::move(samples, std::back_inserter(sets));
   return sets;
 }
 

@@ -80,6 +80,8 @@ class WeightNarrower {
                           MapFormula(*op, [&](const Expr& e) { return Substitute(e, from, to); }))};
   }
 
+  bool found_weights() const { return !narrowed_.empty(); }
+
  private:
   // From the model, unlike the tables that an operator's own formula makes.
   bool IsLearned(Value value) const {
@@ -171,6 +173,7 @@ std::optional<DType> Precision::Coarsest() const {
 
 void CheckExemptions(const Graph& graph, const Precision& precision) {
   if (precision.exempt.empty()) return;
+  if (!precision.Coarsest()) Fail(Fault::kUsage, "--keep-f32 goes with --weight-type or --activation-type");
   std::set<std::string> names;
   ForEachGraph(graph, [&](const Graph& region) {
     for (const auto& node : region.nodes) {
@@ -187,7 +190,13 @@ void CheckExemptions(const Graph& graph, const Precision& precision) {
 Graph NarrowWeights(const Graph& graph, const Precision& precision, std::vector<std::string>& notes) {
   if (precision.weights == kF32) return graph;
   WeightNarrower narrower(precision, notes);
-  return Rewrite(graph, [&](const Node& node, const Node&) { return narrower.Visit(node); });
+  Graph narrowed = Rewrite(graph, [&](const Node& node, const Node&) { return narrower.Visit(node); });
+  for (const Value parameter : graph.parameters) {
+    if (IsFixed(parameter) && parameter.dtype() == kF32)
+      notes.push_back(Cat("weight '", parameter.node->origins[0].name, "' stays f32: it is replaceable"));
+  }
+  if (!narrower.found_weights()) notes.emplace_back("--weight-type found no f32 weights to store in 16 bits");
+  return narrowed;
 }
 
 // A narrowed tensor is followed by a widening, which keeps the types of the graph and which all readers look

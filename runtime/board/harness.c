@@ -28,13 +28,13 @@ struct buffer {
 #define GUARD_BYTES 64
 #endif
 
-enum { kBuffers = PORTS + ARENAS, kIdle = KERNELS, kCacheLine = 64, kGuard = 0xA5, kLasting = 3 };
+enum { kBuffers = PORTS + ARENAS, kIdle = KERNELS, kCacheLine = 64, kGuard = 0xA5, kLasting = 4 };
 
 /* Not static, so that the blocks stay reachable in the eyes of a leak checker. */
 unsigned char* harness_blocks[kBuffers + kLasting];
 static unsigned char* memory[kBuffers];
 static int32_t sizes[SIZES + 1];
-void *weights, *prepared, *state;
+void *weights, *prepared, *state, *room;
 
 static int profiling;
 static uint64_t started[KERNELS + 1], spent[KERNELS + 1], calls[KERNELS + 1], least[KERNELS + 1];
@@ -133,13 +133,14 @@ static void call_model(struct outcome* best) {
   for (int k = 0; k <= kIdle; ++k) least[k] = less(least[k], spent[k]);
 }
 
-static void serve_trial(void) {
+static void serve_trial(int is_first) {
   const int poison = (int)read_number();
   const uint64_t duration = read_number();
   profiling = (int)read_number();
-  if (!read_number()) RESET_MODEL;
+  if (!read_number()) (void)RESET_MODEL;
   for (int k = 0; k != kBuffers; ++k) place_buffer(k, duration != 0, poison);
-  const int preparation = PREPARE_MODEL;
+  int preparation = PREPARE_MODEL;
+  if (is_first && preparation == 0) preparation = TEST_MODEL;
   for (int k = PORTS; k != kBuffers; ++k) memset(memory[k], poison, buffers[k].bytes);
   for (int k = 0; k != SIZES; ++k) sizes[k] = (int32_t)read_number();
   for (int k = 0; k != INPUTS; ++k) {
@@ -181,7 +182,8 @@ void harness(void) {
   weights = allocate_lasting(0, WEIGHTS_BYTES);
   prepared = allocate_lasting(1, PREPARED_BYTES);
   state = allocate_lasting(2, STATE_BYTES);
+  room = allocate_lasting(3, ROOM_BYTES);
   board_read(weights, WEIGHTS_BYTES);
   write_number(board_calibrate((uint32_t)read_number()));
-  for (uint64_t trials = read_number(); trials > 0; --trials) serve_trial();
+  for (uint64_t trials = read_number(), k = 0; k < trials; ++k) serve_trial(k == 0);
 }
