@@ -2,7 +2,7 @@
 #
 # Adds the static library NAME, whose users can include NAME.h. OPTIONS go to `onnxcc compile`. The code is
 # made again when the model, the options, the compiler or a file in DEPENDS changes. Paths start at the
-# current source folder.
+# current source folder. With `--weights file`, the target property ONNXCC_WEIGHTS names that file.
 function(onnxcc_add_model name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" MODEL "OPTIONS;DEPENDS")
   if(NOT arg_MODEL OR arg_UNPARSED_ARGUMENTS)
@@ -28,8 +28,13 @@ function(onnxcc_add_model name)
   # Not every generator notices a changed command, but each notices a changed file.
   file(GENERATE OUTPUT "${folder}/options.txt" CONTENT "${model};${arg_OPTIONS}\n")
 
+  set(weights_file "")
+  if("${arg_OPTIONS}" MATCHES ".*--weights[;=]([a-z]+)" AND CMAKE_MATCH_1 STREQUAL "file")
+    set(weights_file "${folder}/${name}.weights")
+  endif()
+
   add_custom_command(
-    OUTPUT "${folder}/${name}.c" "${folder}/${name}.h"
+    OUTPUT "${folder}/${name}.c" "${folder}/${name}.h" ${weights_file}
     COMMAND "${program}" compile "${model}" -o "${folder}/${name}.c" ${arg_OPTIONS}
     DEPENDS "${model}" "${program}" "${folder}/options.txt" ${arg_DEPENDS}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
@@ -37,6 +42,7 @@ function(onnxcc_add_model name)
     VERBATIM)
   add_library(${name} STATIC "${folder}/${name}.c" "${folder}/${name}.h")
   add_dependencies(${name} onnxcc::onnxcc)
+  set_target_properties(${name} PROPERTIES ONNXCC_WEIGHTS "${weights_file}")
   target_include_directories(${name} PUBLIC "${folder}")
   if(UNIX OR CMAKE_C_COMPILER_ID STREQUAL GNU)
     target_link_libraries(${name} PUBLIC m)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Port:
-    """A pointer parameter of NAME_run. A dimension that is only known at run time is text."""
+    """A tensor that the caller holds. A dimension that is only known at run time is text."""
 
     name: str
     type: str
@@ -29,6 +29,7 @@ class Port:
     shape: list[int | str]
     scale: float | None = None
     zero_point: int | None = None
+    state: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,16 @@ class Compiled:
     outputs: list[Port]
     arena_bytes: int
     report: dict[str, Any] = field(repr=False)
+    replaceable: list[Port] = field(default_factory=list)
+    weights: bytes | None = field(default=None, repr=False)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes NAME.c and NAME.h."""
+        """Writes NAME.c, NAME.h and, if the weights are in a file, NAME.weights."""
         Path(folder).mkdir(parents=True, exist_ok=True)
         Path(folder, f"{self.name}.c").write_text(self.source, encoding="utf-8")
         Path(folder, f"{self.name}.h").write_text(self.header, encoding="utf-8")
+        if self.weights is not None:
+            Path(folder, f"{self.name}.weights").write_bytes(self.weights)
 
     def load(self, cc: str | None = None) -> Library:
         """Builds the code with `cc`, or else $CC with the target's flags, and returns a callable."""
@@ -74,6 +79,8 @@ def compile(
     bounds: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     outputs: Sequence[str] = (),
+    states: Mapping[str, str] | None = None,
+    replaceable: Sequence[str] = (),
     options: Sequence[str] = (),
 ) -> Compiled:
     """Compiles a file or a ModelProto. `options` takes any further words of `onnxcc compile`."""
@@ -82,13 +89,18 @@ def compile(
     words += [f"--dim={symbol}<={size}" for symbol, size in (bounds or {}).items()]
     words += [f"--shape={tensor}={'x'.join(map(str, shape))}" for tensor, shape in (shapes or {}).items()]
     words += [f"--outputs={tensor}" for tensor in outputs]
+    words += [f"--state={before}={after}" for before, after in (states or {}).items()]
+    words += [f"--replaceable={weight}" for weight in replaceable]
     with tempfile.TemporaryDirectory() as folder:
         path = _as_file(model, folder)
         name = name or path.stem
         report = ask("compile", path, [*words, "-o", Path(folder, f"{name}.c")])
         source, header = (Path(folder, f"{name}.{ending}").read_text(encoding="utf-8") for ending in "ch")
-    ports = [[Port(**port) for port in report[role]] for role in ("inputs", "outputs")]
-    return Compiled(name, source, header, ports[0], ports[1], report["arena_bytes"], report)
+        weights = Path(folder, f"{name}.weights").read_bytes() if report["weights_file_bytes"] else None
+    ports = [[Port(**port) for port in report[role]] for role in ("inputs", "outputs", "replaceable")]
+    return Compiled(
+        name, source, header, ports[0], ports[1], report["arena_bytes"], report, ports[2], weights
+    )
 
 
 def run(

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +27,19 @@ def _buffer(size: int) -> NDArray[np.uint8]:
     return memory[-memory.ctypes.data % ALIGNMENT :][:size]
 
 
+def _address(array: NDArray[Any]) -> ctypes.c_void_p:
+    return ctypes.c_void_p(array.ctypes.data)
+
+
 def _is_packed(port: Port) -> bool:
     return re.match(r"[iuf][24]\D", port.type) is not None
 
 
 class Library:
-    """Call it with the inputs, in order or by name, for the list of outputs. Threads may share it."""
+    """Call it with the inputs, in order or by name, for the list of outputs.
+
+    It holds the weights file, the prepared weights and the state. Threads may share one that has no state.
+    """
 
     def __init__(self, compiled: Compiled, cc: str | None = None) -> None:
         self._compiled = compiled
@@ -41,7 +49,7 @@ class Library:
                 raise Error(
                     f"'{port.name}' is {port.type}: fix its dimensions, or use onnxcc.run", UNSUPPORTED
                 )
-        if "_OUTPUT0_OFFSET" in compiled.header:
+        if re.search(r"^#define \w+PUT\d+_OFFSET", compiled.header, re.M):
             raise Error("code that was compiled with --io arena cannot be loaded", UNSUPPORTED)
         if compiled.report["pools"]:
             raise Error("code that was compiled with --pool cannot be loaded", UNSUPPORTED)
@@ -54,30 +62,70 @@ class Library:
                 call([*command, "-shared", "-fPIC", Path(folder, f"{compiled.name}.c"), "-lm", "-o", library])
             except (Error, OSError) as error:
                 raise Error(f"{command[0]} failed: {error}", TOOL_FAILED) from None
-            self._run = ctypes.CDLL(str(library))[compiled.report["prefix"] + "_run"]
+            self._library = ctypes.CDLL(str(library))
+
+        self._weights = _buffer(len(compiled.weights or b""))
+        self._weights[:] = np.frombuffer(compiled.weights or b"", np.uint8)
+        self._prepared = _buffer(compiled.report["prepared_bytes"])
+        self._state = _buffer(compiled.report["state_bytes"])
+        self._has_state = any(port.state for port in compiled.inputs)
+        self.reset()
+        if compiled.replaceable:
+            self.prepare({})
+
+    def reset(self) -> None:
+        """Starts a new stream."""
+        if self._has_state:
+            self._library[self._compiled.report["prefix"] + "_reset"](_address(self._state))
+
+    def prepare(self, weights: Mapping[str, ArrayLike]) -> None:
+        """Replaces weights by name. Those that are left out get their value in the model."""
+        ports = self._compiled.replaceable
+        if unknown := set(weights) - {port.name for port in ports}:
+            raise ValueError(f"not compiled as replaceable: {', '.join(sorted(unknown))}")
+        if not ports:
+            return
+        given = {
+            port.name: self._input(port, weights[port.name], {}) for port in ports if port.name in weights
+        }
+        pointers = []
+        getters = re.findall(r"^const \w+ \*(\w+)\(void\);", self._compiled.header, re.M)
+        for port, getter in zip(ports, getters, strict=True):
+            initial = ctypes.CFUNCTYPE(ctypes.c_void_p)((getter, self._library))
+            pointers.append(_address(given[port.name]) if port.name in given else ctypes.c_void_p(initial()))
+        self._call("_prepare", pointers)
 
     def __call__(self, /, *values: ArrayLike, **named: ArrayLike) -> list[NDArray[Any]]:
         if values and named:
             raise TypeError("give the inputs either in order or by name")
-        ports = self._compiled.inputs
+        ports = [port for port in self._compiled.inputs if not port.state]
+        results = [port for port in self._compiled.outputs if not port.state]
         sizes: dict[int | str, int] = {}
         given = in_order([port.name for port in ports], named or values)
         inputs = [self._input(port, value, sizes) for port, value in zip(ports, given, strict=True)]
-        shapes = [[int(sizes.get(dim, dim)) for dim in port.shape] for port in self._compiled.outputs]
         outputs = [
-            np.empty(shape, onnx.helper.tensor_dtype_to_np_dtype(port.elem_type))
-            for port, shape in zip(self._compiled.outputs, shapes, strict=True)
+            np.empty(
+                [int(sizes.get(dim, dim)) for dim in port.shape],
+                onnx.helper.tensor_dtype_to_np_dtype(port.elem_type),
+            )
+            for port in results
         ]
+        arguments: list[Any] = [_address(self._state)] if self._has_state else []
+        arguments += [ctypes.c_int32(sizes[name]) for name in self._sizes]
+        self._call("_run", [*arguments, *map(_address, inputs + outputs)])
+        return [self._output(port, array) for port, array in zip(results, outputs, strict=True)]
+
+    def _call(self, function: str, own: list[Any]) -> None:
+        """Calls NAME_run or NAME_prepare, which start with the same parameters."""
         arena = _buffer(self._compiled.arena_bytes)
-        pointers = [ctypes.c_void_p(array.ctypes.data) for array in (arena, *inputs, *outputs)]
-        if code := self._run(
-            pointers[0], *(ctypes.c_int32(sizes[name]) for name in self._sizes), *pointers[1:]
-        ):
+        arguments: list[Any] = [_address(arena)]
+        if self._compiled.weights is not None:
+            arguments += [_address(self._weights), ctypes.c_size_t(self._weights.size)]
+        if self._compiled.replaceable:
+            arguments.append(_address(self._prepared))
+        if code := self._library[self._compiled.report["prefix"] + function](*arguments, *own):
             name = re.search(rf"(\w+_ERR_\w+)\W+{code}\b", self._compiled.header)
             raise Error(f"the generated code returned {name[1] if name else code}", UNSUPPORTED)
-        return [
-            self._output(port, array) for port, array in zip(self._compiled.outputs, outputs, strict=True)
-        ]
 
     @staticmethod
     def _input(port: Port, value: ArrayLike, sizes: dict[int | str, int]) -> NDArray[Any]:
