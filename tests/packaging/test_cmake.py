@@ -76,6 +76,34 @@ def test_finetune_example(installed: Path, tmp_path: Path, need: Callable[..., N
     assert losses[-1] < losses[0] / 4
 
 
+def example(name: str, installed: Path, folder: Path) -> Path:
+    return build(EXAMPLES / name, folder, f"-DCMAKE_PREFIX_PATH={installed}") / name
+
+
+def test_streaming_example(installed: Path, tmp_path: Path) -> None:
+    shown = run(example("streaming", installed, tmp_path))
+    starts, stops = map(int, re.findall(r"in frame (\d+)", shown))
+    assert "self-test passed" in shown and 100 <= starts < 105 and 200 <= stops < 210
+    assert int(re.findall(r"fed (\d+)", shown)[0]) >= 300
+
+
+def test_weights_file_example(installed: Path, tmp_path: Path) -> None:
+    program = example("weights_file", installed, tmp_path)
+    assert "This is a 0" in run(program, cwd=program.parent)
+    os.truncate(program.parent / "digits.weights", 4096)
+    with pytest.raises(Failed, match="truncated"):
+        run(program, cwd=program.parent)
+
+
+def test_half_precision_example(installed: Path, tmp_path: Path) -> None:
+    before, after, error = re.findall(r" (\d\S*)", run(example("half_precision", installed, tmp_path)))
+    assert int(after) < 0.7 * int(before) and 0 < float(error) < 0.002
+
+
+def test_replaceable_example(installed: Path, tmp_path: Path) -> None:
+    assert re.findall(r"class (-?\d)", run(example("replaceable", installed, tmp_path))) == ["0", "9"]
+
+
 def test_library_example(installed: Path, tmp_path: Path) -> None:
     program = build(EXAMPLES / "library", tmp_path, f"-DCMAKE_PREFIX_PATH={installed}") / "print_header"
     assert "NET_INPUT0_OFFSET" in run(program, DIGITS)

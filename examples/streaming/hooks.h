@@ -1,0 +1,8 @@
+/* The build includes this ahead of tone.c. */
+#ifndef HOOKS_H
+#define HOOKS_H
+
+void feed_watchdog(void);
+#define TONE_KERNEL_END(k) feed_watchdog()
+
+#endif

@@ -1,0 +1,142 @@
+"""`--weight-type`, `--activation-type`, and the conversions that they rest on."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report, write_model
+from tests.product import run
+from tests.signatures.support import in_corpus, noise, saved, with_weights
+
+MACHINES = {
+    "generic": ["--target=generic"],
+    "host": [],
+    "avx2": ["--target=x86-avx2"],
+    "avx2 without f16c": ["--target=x86-avx2", "--cc=cc -march=x86-64 -mavx2 -mfma"],
+    "portable vectors": ["--target=arm-neon", "--cc=tcc"],
+    "neon": ["--target=arm-neon", "--cc=aarch64-linux-gnu-gcc -static", "--run=qemu-aarch64"],
+    "m4": ["--target=cortex-m4"],
+    "m55": ["--target=cortex-m55"],
+}
+TOOLS = ["tcc", "clang", "aarch64-linux-gnu-gcc", "qemu-aarch64", "arm-none-eabi-gcc", "qemu-system-arm"]
+HALVES = ["--weight-type=f16", "--activation-type=f16"]
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_conversions_are_exact(machine: str, tmp_path: Path, need: Callable[..., None]) -> None:
+    """Codes of every exponent, the ties between neighbours, and the floats on both sides of each tie."""
+    need(*TOOLS)
+    if "avx2" in machine and "avx2" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this machine has no AVX2")
+    codes = np.unique(
+        np.concatenate([np.arange(start, 1 << 16, step) for start, step in ((0, 61), (0, 128), (127, 128))])
+    )
+    floats = [np.array([65519.996, 65520, 1e-45, 3.4028235e38], np.float32)]
+    with np.errstate(all="ignore"):
+        for half in (np.float16, ml_dtypes.bfloat16):
+            low, high = ((codes + k).astype(np.uint16).view(half).astype(np.float32) for k in (0, 1))
+            tie = low / 2 + high / 2
+            floats += [low, tie, np.nextafter(tie, low), np.nextafter(tie, high)]
+        x = np.concatenate(floats)
+        f16, bf16 = (x.astype(half).astype(np.float32) for half in (np.float16, ml_dtypes.bfloat16))
+        np.savez(tmp_path / "data", x=x, given=f16.astype(np.float16), a=f16, b=bf16, c=f16)
+    graph = """(float[N] x, float16[N] given) => (float[N] a, float[N] b, float[N] c) {
+        f16 = Cast<to = 10>(x)
+        a = Cast<to = 1>(f16)
+        bf16 = Cast<to = 16>(x)
+        b = Cast<to = 1>(bf16)
+        c = Cast<to = 1>(given)
+    }"""
+    exact = ["--atol=0", "--rtol=0", "--data", str(tmp_path / "data.npz")]
+    onnxcc("verify", write_model(tmp_path, graph), *exact, *MACHINES[machine])
+
+
+@pytest.mark.parametrize(
+    ("machine", "half"), [("host", "f16"), ("generic", "bf16"), ("neon", "f16"), ("m55", "f16")]
+)
+def test_verify_shows_the_cost(machine: str, half: str, need: Callable[..., None]) -> None:
+    need(*TOOLS)
+    verdict = report(
+        "verify", DIGITS, f"--weight-type={half}", f"--activation-type={half}", *MACHINES[machine]
+    )
+    outputs = [one["outputs"][0] for one in verdict["sets"]]
+    assert 1e-7 < max(output["max_error"] for output in outputs) < (0.002 if half == "f16" else 0.02)
+    assert all(output["top1"] == 1 for output in outputs)
+    assert any(f"what {half} costs" in note for note in verdict["notes"])
+
+
+def object_bytes(model: Path, folder: Path, *options: str) -> int:
+    flags = report("compile", model, "-o", folder / "net", *options)["c_flags"].split()
+    run("cc", "-O2", *flags, "-c", folder / "net.c", "-o", folder / "net.o")
+    return (folder / "net.o").stat().st_size
+
+
+def test_flash_halves(tmp_path: Path) -> None:
+    model = in_corpus("tiny_ad_f32")
+    assert object_bytes(model, tmp_path, "--weight-type=f16") <= 0.55 * object_bytes(model, tmp_path)
+
+
+@pytest.mark.parametrize("target", ["x86-avx2", "x86-avx512", "arm-neon", "cortex-m4"])
+def test_weights_widen_inside_the_same_kernels(target: str) -> None:
+    full, half = (
+        report("inspect", DIGITS, "--target", target, *more) for more in ([], ["--weight-type=f16"])
+    )
+    assert half["weight_bytes"] < 0.55 * full["weight_bytes"]
+    assert half["arena_bytes"] == full["arena_bytes"] and len(half["kernels"]) == len(full["kernels"])
+
+
+@pytest.mark.parametrize("target", ["x86-avx2", "x86-avx512", "arm-neon"])
+def test_conversions_are_vectorised(target: str, tmp_path: Path) -> None:
+    onnxcc("compile", DIGITS, "--target", target, *HALVES, "-o", tmp_path / "net")
+    kernels = (tmp_path / "net.c").read_text().split("KERNEL void", 1)[1]
+    assert re.search(r"f32x\d+_load_f16\(", kernels) and re.search(r"i32x\d+_to_f16\(", kernels)
+    assert "f16_from_f32" not in kernels
+
+
+def test_weights_inside_a_loop(tmp_path: Path) -> None:
+    graph = "(float[9,1,8] x) => (float[9,1,1,16] y) { y = GRU<hidden_size = 16>(x, w, r) }"
+    model = saved(with_weights(graph, w=noise(1, 48, 8) / 3, r=noise(1, 48, 16) / 4), tmp_path)
+    assert report("inspect", model, "--target=generic", *HALVES)["weight_bytes"] < 0.6 * 4 * 48 * 24
+    onnxcc("verify", model, "--target=generic", "--cc=cc -O0", *HALVES)
+
+
+def kernel_of(found: Any, node: str) -> Any:
+    return next(k for k in found["kernels"] if node in [origin["name"] for origin in k["nodes"]])
+
+
+@pytest.mark.parametrize("name", ["conv2", "Conv", "conv2_weight"])
+def test_exemptions(name: str) -> None:
+    found = report("inspect", DIGITS, "--target=generic", *HALVES, "--keep-f32", name)
+    assert kernel_of(found, "conv2")["weight_bytes"] >= 4 * 16 * 72
+    assert kernel_of(found, "dense")["weight_bytes"] < 3 * 10 * 256
+    assert ("f16" in kernel_of(found, "conv2")["shapes"]) == (name == "conv2_weight")
+
+
+def test_sensitive_operators_keep_32_bits() -> None:
+    found = report("inspect", DIGITS, "--target=generic", "--activation-type=f16")
+    assert re.fullmatch(r"f16\[.*\] -> f32\[.*\]", kernel_of(found, "dense")["shapes"])  # Softmax reads it.
+
+
+@pytest.mark.parametrize(
+    ("scale", "half", "note"), [(1e6, "f16", "too large"), (1e-7, "f16", "too small"), (1e6, "bf16", "")]
+)
+def test_weights_out_of_range_stay_f32(tmp_path: Path, scale: float, half: str, note: str) -> None:
+    model = with_weights("(float[1,8] x) => (float[1,8] y) { y = MatMul(x, w) }", w=noise(8, 8) * scale)
+    found = report("inspect", saved(model, tmp_path), "--target=generic", "--weight-type", half)
+    assert found["weight_bytes"] == (256 if note else 128)
+    assert [note in text for text in found["notes"]] == ([True] if note else [])
+
+
+def test_nothing_is_ignored_in_silence() -> None:
+    assert "no f32 weights" in report("inspect", DIGITS_INT8, "--weight-type=f16")["notes"][0]
+    assert (
+        "replaceable"
+        in report("inspect", DIGITS, "--weight-type=f16", "--replaceable=dense_weight")["notes"][0]
+    )
+    assert "did you mean 'dense'" in onnxcc("inspect", DIGITS, *HALVES, "--keep-f32=dens", status=2).stderr
+    assert "goes with" in onnxcc("inspect", DIGITS, "--keep-f32=dense", status=2).stderr
