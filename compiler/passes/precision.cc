@@ -205,11 +205,12 @@ Graph NarrowActivations(const Graph& graph, const Precision& precision) {
   if (precision.activations == kF32) return graph;
   absl::flat_hash_set<Value> chosen;
   ForEachGraph(graph, [&](const Graph& region) { ChooseActivations(region, precision, chosen); });
-  absl::flat_hash_map<Value, Value> behind;
+  absl::flat_hash_map<int64_t, Value>
+      behind;  // By serial: a region frees its widenings once it is rewritten.
   const auto look_through = [&](const Expr& e) {
     return Transform(e, [&](const Expr& part) {
-      return part.Is(Op::kLoad) && behind.contains(part.tensor())
-                 ? Cast(kF32, behind.at(part.tensor())(part.operands()))
+      return part.Is(Op::kLoad) && behind.contains(part.tensor().node->serial)
+                 ? Cast(kF32, behind.at(part.tensor().node->serial)(part.operands()))
                  : part;
     });
   };
@@ -223,13 +224,13 @@ Graph NarrowActivations(const Graph& graph, const Precision& precision) {
       stored = Compute(node.value().shape(), formula);
     } else if (narrows) {
       Values inputs = node.inputs;
-      for (Value& input : inputs) input = behind.at(input);
+      for (Value& input : inputs) input = behind.at(input.node->serial);
       stored = AddNode(node.kind, inputs, {{precision.activations, node.value().shape()}}).value();
     } else {
       return std::nullopt;
     }
     const Value widened = Compute(stored.shape(), [&](const Indices& i) { return Cast(kF32, stored(i)); });
-    behind[widened] = stored;
+    behind[widened.node->serial] = stored;
     return Values{widened};
   });
 }

@@ -99,9 +99,11 @@ def test_conversions_are_vectorised(target: str, tmp_path: Path) -> None:
 
 
 def test_weights_inside_a_loop(tmp_path: Path) -> None:
-    graph = "(float[9,1,8] x) => (float[9,1,1,16] y) { y = GRU<hidden_size = 16>(x, w, r) }"
-    model = saved(with_weights(graph, w=noise(1, 48, 8) / 3, r=noise(1, 48, 16) / 4), tmp_path)
-    assert report("inspect", model, "--target=generic", *HALVES)["weight_bytes"] < 0.6 * 4 * 48 * 24
+    graph = """(float[9,1,8] x) => (float[9,2,1,16] y) {
+        y = GRU<hidden_size = 16, direction = "bidirectional">(x, w, r)
+    }"""
+    model = saved(with_weights(graph, w=noise(2, 48, 8) / 3, r=noise(2, 48, 16) / 4), tmp_path)
+    assert report("inspect", model, "--target=generic", *HALVES)["weight_bytes"] < 0.6 * 4 * 2 * 48 * 24
     onnxcc("verify", model, "--target=generic", "--cc=cc -O0", *HALVES)
 
 
