@@ -200,7 +200,8 @@ class PlanSearch {
          "; the least that can be reached is ", program.arena_bytes,
          " bytes\n  these are live at the peak:", DescribePeak(program),
          "\n  the budget counts the arena, exactly, ", options_.io_in_arena ? "with" : "without",
-         " the inputs and outputs; it does not count the stack", states_.empty() ? "" : " or the state");
+         " the inputs and outputs; it does not count the stack", states_.empty() ? "" : " or the state",
+         least.preparation.inputs.empty() ? "" : " or the prepared weights");
   }
 
   Graph source_;

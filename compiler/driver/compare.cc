@@ -13,8 +13,8 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int64_t kMostRoundingSteps = 8;
-constexpr double kMixedPrecisionUnits = 16;  // The roundings of all layers add up.
-constexpr double kStepsInRange = 200;        // Calibration leaves some of the 255 unused.
+constexpr double kMixedPrecisionUnits = 8;  // The roundings of all layers add up.
+constexpr double kStepsInRange = 200;       // Calibration leaves some of the 255 unused.
 
 bool IsQuantizedType(DType type) { return IsInteger(type) && Bits(type) <= 16; }
 

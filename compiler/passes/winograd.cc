@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "ir/rewrite.h"
+#include "passes/fixed.h"
 #include "passes/formula.h"
 #include "passes/passes.h"
 #include "support/math.h"
@@ -101,7 +102,7 @@ std::optional<Convolution> AsConvolution(const Node& node) {
   const auto* op = node.As<ComputeOp>();
   const auto factors = op ? FactorsOf(*op) : std::nullopt;
   if (!factors || op->term.dtype() != DType::kF32 || !factors->weight.Is(Op::kLoad) ||
-      !IsConstantFormula(factors->weight) || !StaticDims(Joined(node.value().shape(), op->window))) {
+      !IsFixedFormula(factors->weight) || !StaticDims(Joined(node.value().shape(), op->window))) {
     return std::nullopt;
   }
   Convolution c{*factors};
