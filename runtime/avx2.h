@@ -146,6 +146,25 @@ INLINE float f32x8_sum(f32x8 a) {
   return _mm256_cvtss_f32(f32x8_add(a, _mm256_permute_ps(a, 0xB1)));
 }
 
+/* Adds the products of pairs of 16-bit numbers. */
+INLINE i32x8 i32x8_add_pairs(i32x8 sum, i32x8 a, i32x8 b) {
+#if defined(__GNUC__) && !defined(__clang__) && defined(__AVXVNNI__) && !defined(__AVX512VL__)
+  __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  return sum;
+#elif defined(__GNUC__) && !defined(__clang__)
+  /* With intrinsics, GCC makes all the products first, and spills the sums. */
+  i32x8 products;
+  __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
+  return sum;
+#else
+  return i32x8_add(sum, _mm256_madd_epi16(a, b));
+#endif
+}
+
+INLINE i32x8 i32x8_fma16(i32x8 a, i32x8 b, i32x8 c) {
+  return i32x8_add_pairs(c, a, i32x8_and(b, i32x8_splat(0xFFFF)));
+}
+
 /* Sixteen-bit products: vpmaddubsw would saturate. */
 typedef __m256i i16x16;
 
@@ -155,10 +174,4 @@ INLINE i16x16 dot_i16x16_weights(const void* from) {
   return _mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i*)from));
 }
 
-INLINE i32x8 dot_i16x16(i32x8 sum, i16x16 x, i16x16 w) {
-#if defined(__AVXVNNI__)
-  return _mm256_dpwssd_avx_epi32(sum, x, w);
-#else
-  return i32x8_add(sum, _mm256_madd_epi16(x, w));
-#endif
-}
+INLINE i32x8 dot_i16x16(i32x8 sum, i16x16 x, i16x16 w) { return i32x8_add_pairs(sum, x, w); }

@@ -133,6 +133,24 @@ INLINE float f32x16_greatest(f32x16 a) { return _mm512_reduce_max_ps(a); }
 
 INLINE float f32x16_least(f32x16 a) { return _mm512_reduce_min_ps(a); }
 
+/* Adds the products of pairs of 16-bit numbers. */
+INLINE i32x16 i32x16_add_pairs(i32x16 sum, i32x16 a, i32x16 b) {
+#if defined(__AVX512VNNI__) && defined(__GNUC__) && !defined(__clang__)
+  __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#elif defined(__GNUC__) && !defined(__clang__)
+  /* With intrinsics, GCC makes all the products first, and spills the sums. */
+  i32x16 products;
+  __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
+#else
+  sum = i32x16_add(sum, _mm512_madd_epi16(a, b));
+#endif
+  return sum;
+}
+
+INLINE i32x16 i32x16_fma16(i32x16 a, i32x16 b, i32x16 c) {
+  return i32x16_add_pairs(c, a, i32x16_and(b, i32x16_splat(0xFFFF)));
+}
+
 typedef __m512i u8x64;
 
 INLINE u8x64 dot_u8x64_activations(const void* from) { return i32x16_splat(load_word(from)); }
@@ -148,9 +166,8 @@ INLINE i32x16 dot_u8x64(i32x16 sum, u8x64 x, u8x64 w) {
   return _mm512_dpbusd_epi32(sum, x, w);
 #else
   /* Even and odd bytes apart, as 16-bit products: vpmaddubsw would saturate. */
-  const i32x16 even = _mm512_madd_epi16(i32x16_and(x, i32x16_splat(0x00FF00FF)),
-                                        _mm512_srai_epi16(_mm512_slli_epi16(w, 8), 8));
-  return i32x16_add(i32x16_add(sum, even),
-                    _mm512_madd_epi16(_mm512_srli_epi16(x, 8), _mm512_srai_epi16(w, 8)));
+  sum = i32x16_add_pairs(sum, i32x16_and(x, i32x16_splat(0x00FF00FF)),
+                         _mm512_srai_epi16(_mm512_slli_epi16(w, 8), 8));
+  return i32x16_add_pairs(sum, _mm512_srli_epi16(x, 8), _mm512_srai_epi16(w, 8));
 #endif
 }

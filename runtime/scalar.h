@@ -41,6 +41,15 @@ INLINE void fill_bytes(void* to, int byte, index_t count) { memset(to, byte, (si
 
 INLINE void* cursor(const void* at) { return (void*)(uintptr_t)at; }
 
+/* A hint, so the address may lie outside the array. */
+INLINE void prefetch(const void* from, int64_t bytes) {
+#if defined(__GNUC__)
+  __builtin_prefetch((const void*)((uintptr_t)from + (uintptr_t)bytes), 0, 2);
+#else
+  (void)from, (void)bytes;
+#endif
+}
+
 /* Four bytes at any address. */
 INLINE int32_t load_word(const void* from) {
   int32_t word;

@@ -26,6 +26,9 @@ INLINE i32xN i32xN_gather(const void* from, i32xN positions, index_t begin, inde
   return i32xN_load(lanes, AS_32);
 }
 
+/* a * b + c, where a and b fit in 16 bits. */
+INLINE i32xN i32xN_fma16(i32xN a, i32xN b, i32xN c) { return i32xN_add(c, i32xN_mul(a, b)); }
+
 INLINE i32xN i32xN_neg(i32xN a) { return i32xN_sub(i32xN_splat(0), a); }
 
 INLINE i32xN i32xN_not(i32xN a) { return i32xN_xor(a, i32xN_splat(-1)); }

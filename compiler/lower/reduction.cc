@@ -44,7 +44,9 @@ class ReductionLowering {
   Statements Lower() {
     if (!nest_.tiling.columns_outer) {
       return ForRows([&](const Expr& first, int rows) {
-        return Band(first, rows, [&](const ColumnsBody& body) { return ForAllColumns(body); });
+        Statements out = PrefetchBand(context_, nest_, first, rows);
+        Append(out, Band(first, rows, [&](const ColumnsBody& body) { return ForAllColumns(body); }));
+        return out;
       });
     }
     return ForAllColumns([&](const std::vector<Column>& columns) {

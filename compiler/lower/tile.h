@@ -58,6 +58,9 @@ class Tile {
   Exprs accumulators_;
 };
 
+// Hints for the cache, to stand before a band of rows.
+Statements PrefetchBand(KernelContext& context, const TiledNest& nest, const Expr& first_row, int rows);
+
 // The loops over the window, for any term.
 Statements ReduceWindow(KernelContext& context, const TiledNest& nest, const Tile& tile);
 

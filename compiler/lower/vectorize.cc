@@ -77,10 +77,12 @@ Expr Vectorizer::Operation(const Expr& e) {
   if (e.Is(Op::kCast) || e.Is(Op::kBitcast) || e.Is(Op::kQuantize) || e.Is(Op::kDequantize))
     return Conversion(e);
   const DType type = LaneType(e.dtype());
-  for (int k = 0; k < 2 && e.Is(Op::kAdd) && type == kF32; ++k) {
+  for (int k = 0; k < 2 && e.Is(Op::kAdd) && e.dtype() == type; ++k) {
     const Expr& product = e.operand(k);
     if (!product.Is(Op::kMul) || Visit(product).lanes() == 1) continue;
-    return Call(type, "fma",
+    const auto narrow = [](const Expr& factor) { return RangeOf(DType::kI16).Contains(factor.range()); };
+    if (type == kI32 && !std::ranges::all_of(product.operands(), narrow)) continue;
+    return Call(type, type == kF32 ? "fma" : "fma16",
                 {(*this)(product.operand(0)), (*this)(product.operand(1)), (*this)(e.operand(1 - k))});
   }
   Exprs operands;

@@ -97,10 +97,34 @@ std::optional<IntegerData> AsIntegerData(const ComputeOp& op) {
   return holds(DType::kI8) || holds(DType::kU8) ? std::optional(data) : std::nullopt;
 }
 
+// The same operand, read from a copy that includes the padding. Rows of a window are then plain runs of
+// bytes.
+Expr FromPaddedCopy(const Expr& operand, const Expr& inside) {
+  const Exprs loads = Collect(operand, Op::kLoad);
+  if (loads.size() != 1 || inside != InBounds(loads[0].operands(), loads[0].tensor().shape())) return operand;
+  const Expr& load = loads[0];
+  Indices axes;
+  Indices source;
+  Indices shifted;
+  for (const Expr& index : load.operands()) {
+    const Interval range = index.range();
+    if (range.min <= -kIndexLimit || range.max >= kIndexLimit) return operand;
+    axes.push_back(Axis(kSpareAxes + static_cast<int>(axes.size()), range.max - range.min + 1));
+    source.push_back(axes.back() + range.min);
+    shifted.push_back(index - range.min);
+  }
+  const Expr element =
+      Substitute(operand, {inside, load}, {InBounds(source, load.tensor().shape()), load.tensor()(source)});
+  const bool small = Product(ExtentsOf(axes)).range().max <= 2 * Product(load.tensor().shape()).range().max;
+  if (!small || AxesUsed(element, axes).size() != Collect(element, Op::kAxis).size()) return operand;
+  return Substitute(Tabulate(element, axes), axes, shifted);
+}
+
 class Packer {
  public:
-  Packer(const Node& node, const Tiling& tiling)
+  Packer(const Node& node, const Tiling& tiling, const Target& target)
       : tiling_(tiling),
+        target_(target),
         op_(*node.As<ComputeOp>()),
         outputs_(Axes(node.value().shape())),
         window_(WindowAxes(node)) {
@@ -154,8 +178,12 @@ class Packer {
     const bool fits = RangeOf(dot.activation).Contains(data.bytes.range()) &&
                       RangeOf(dot.activation).Contains(data.zero.range());
     const int shift = fits ? 0 : IsSigned(dot.activation) ? -128 : 128;
-    const Expr operand = Select(data.inside, Cast(dot.activation, data.bytes + shift),
-                                Cast(dot.activation, data.zero + shift));
+    Expr operand = Select(data.inside, Cast(dot.activation, data.bytes + shift),
+                          Cast(dot.activation, data.zero + shift));
+    // Runs shorter than a vector are slow to pad and convert one by one, and RAM is not short here.
+    const bool short_runs =
+        !window_.empty() && Uses(data.inside, window_.back()) && op_.window.back().payload() < dot.lanes;
+    if (short_runs && !target_.microcontroller) operand = FromPaddedCopy(operand, data.inside);
 
     const Expr taps = Product(op_.window);
     const Expr columns = column_.Is(Op::kAxis) ? column_.operand(0) : 1;
@@ -204,6 +232,7 @@ class Packer {
   }
 
   Tiling tiling_;
+  const Target& target_;
   ComputeOp op_;
   Indices outputs_;
   Indices window_;
@@ -220,7 +249,8 @@ Graph Schedule(const Graph& graph, const Target& target) {
     const auto [shape, wide] = WithWideColumns(node.value().shape(), *op, target.units.front().lanes);
     const Node& ordered = *Compute(shape, WithOrderedWindow(wide, static_cast<int>(shape.size()))).node;
     const bool dots = AsIntegerData(*ordered.As<ComputeOp>()) && StaticDims(op->window);
-    const Value tiled = Compute(shape, Packer(ordered, RankTilings(ordered, target, dots).front()).Pack());
+    const Value tiled =
+        Compute(shape, Packer(ordered, RankTilings(ordered, target, dots).front(), target).Pack());
     return Values{Reshape(tiled, node.value().shape())};
   });
 }

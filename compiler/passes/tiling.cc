@@ -87,7 +87,7 @@ class CostModel {
       addresses_.push_back(PositionOf(load));
       addresses_.push_back(InBounds(load.operands(), load.tensor().shape()));
     }
-    for (Value input : node.inputs) weight_bytes_ += IsFixed(input) ? CapacityBytes(input) : 0;
+    for (Value input : node.inputs) (IsFixed(input) ? weight_bytes_ : data_bytes_) += CapacityBytes(input);
     // Each position along an axis that the data uses too has weights of its own.
     if (factors_)
       weight_bytes_ /= std::max<int64_t>(
@@ -207,6 +207,12 @@ class CostModel {
                       Collect(factors_->data, Op::kLoad)[0].dtype() == c.dot->activation);
   }
 
+  // Whether it is the data that should stay in the cache while the weights go by once.
+  bool WeightsOutweighData() const {
+    const bool data_fits = data_bytes_ <= target_.l2_bytes / 2 && weight_bytes_ > 2 * target_.l1_bytes;
+    return target_.l2_bytes > 0 && (data_fits || weight_bytes_ > target_.l2_bytes / 2);
+  }
+
   double PanelCost(const Candidate& c) const {
     const bool by_words = Bits(c.dot->activation) == 8 && c.taps % 4 == 0;
     return Real(c.repeats * c.rows * c.steps) * (by_words ? 0.75 : 2.5) / target_.units.front().lanes;
@@ -269,7 +275,9 @@ class CostModel {
     const int registers = scalar_integer ? target_.integer_registers : c.unit.registers;
     const int sums = rows * vectors;
     if (c.dot && c.dot->registers) return sums <= c.dot->registers;
-    if (c.dot) return sums + ((rows > 1 ? vectors : 1) + 1) * c.dot->operand_registers <= registers;
+    if (c.dot)
+      return sums + ((rows > 1 ? vectors : 1) + 1) * c.dot->operand_registers + target_.superscalar <=
+             registers;
     const int64_t weights = rows == 1 || !factors_ ? 1 : vectors * (c.tiling.slides ? c.taps : 1);
     // Compilers for larger cores group the taps by sum, and then hold the data of each.
     const int64_t data = c.tiling.slides && target_.superscalar ? std::min<int64_t>(c.taps, 3) + 1
@@ -285,8 +293,7 @@ class CostModel {
     tiling.lanes = c.unit.lanes;
     tiling.dot = c.dot;
     tiling.slides &= !c.dot;
-    tiling.columns_outer =
-        !panel && !c.across_window && target_.l2_bytes && weight_bytes_ > target_.l2_bytes / 2;
+    tiling.columns_outer = !panel && !c.across_window && WeightsOutweighData();
     for (int vectors = 1; vectors <= std::min<int64_t>(kMostVectors, CeilDiv(c.columns, c.unit.lanes));
          ++vectors) {
       for (int rows = 1; rows <= std::min<int64_t>(kMostRows, c.rows) && Fits(c, rows, vectors); ++rows) {
@@ -318,6 +325,7 @@ class CostModel {
   int epilogue_;
   int64_t epilogue_loads_;
   int64_t weight_bytes_ = 0;  // That one band of rows goes through.
+  int64_t data_bytes_ = 0;
   std::vector<Tiling> ranked_;
 };
 

@@ -56,7 +56,7 @@ const std::vector<Target>& AllTargets() {
                  .depth = 2,
                  .activation = DType::kI16,
                  .activation_cost = 0.5,
-                 .weight_cost = 0.7,
+                 .weight_cost = 0.5,
                  .cost = 0.7}},
        .latency = 4,
        .superscalar = true,
