@@ -19,6 +19,7 @@
 #include "passes/formula.h"
 #include "passes/grid.h"
 #include "passes/passes.h"
+#include "support/math.h"
 
 namespace onnxcc {
 namespace {
@@ -148,7 +149,7 @@ struct Plan {
   absl::flat_hash_map<NodeAxis, Exprs> known_terms;  // That sums lose, but for the zeros.
 };
 
-Plan ChooseChannels(const Graph& graph) {
+Plan ChooseChannels(const Graph& graph, int multiple) {
   const AxisGroups groups(graph);
   Channels channels(graph, groups);
   Plan plan;
@@ -168,7 +169,8 @@ Plan ChooseChannels(const Graph& graph) {
       if (repeats || shortened.contains(axis.first)) dead.clear();
       std::erase_if(dead, [&](int64_t channel) { return !terms.contains(channel); });
     }
-    if (!dead.empty() && std::ssize(dead) == count) dead.pop_back();
+    const int64_t staying = RoundUp(std::max<int64_t>(count - std::ssize(dead), 1), multiple);
+    dead.resize(std::max<int64_t>(count - staying, 0));
     if (dead.empty()) continue;
     Ints kept;
     std::ranges::set_difference(Iota(0, count), dead, std::back_inserter(kept));
@@ -266,10 +268,10 @@ class Narrower {
 
 }  // namespace
 
-Graph RemoveDeadChannels(const Graph& graph) {
+Graph RemoveDeadChannels(const Graph& graph, int multiple) {
   Graph result = graph;
   for (int round = 0; round < kMostRounds; ++round) {
-    Plan plan = ChooseChannels(result);
+    Plan plan = ChooseChannels(result, multiple);
     if (plan.kept.empty()) break;
     Narrower narrower(std::move(plan));
     result = Rewrite(result, std::ref(narrower));

@@ -24,8 +24,9 @@ Graph Fuse(const Graph& graph);
 // between layers are stored as `activation_type`, which does not change a bit of the results.
 Graph LowerQuantization(const Graph& graph, DType activation_type);
 
-// Removes the channels of a fused graph that are constant, or that only zero weights read.
-Graph RemoveDeadChannels(const Graph& graph);
+// Removes the channels of a fused graph that are constant, or that only zero weights read. Some stay, so
+// that the count that is left is a multiple of `multiple`.
+Graph RemoveDeadChannels(const Graph& graph, int multiple);
 
 // Moves constant factors from an epilogue into the weights: BatchNorm after a convolution, for one.
 Graph FoldScales(const Graph& graph);

@@ -73,6 +73,24 @@ std::pair<Shape, ComputeOp> WithWideColumns(Shape shape, ComputeOp op, int lanes
   return {joined, wide};
 }
 
+// Spreads a small operand that is indexed by a quotient of the last axis over all of that axis, so that
+// vectors can load it: the statistics of groups of channels, for one.
+std::optional<Values> WithSpreadOperands(const Node& map) {
+  constexpr int64_t kLeastReuse = 16;
+  const Shape& shape = map.value().shape();
+  const Indices axes = Axes(shape);
+  ComputeOp op = *map.As<ComputeOp>();
+  for (const Expr& load : Collect(op.result, Op::kLoad)) {
+    const Indices used = AxesUsed(load, axes);
+    const auto divides_last = [&](const Expr& division) { return Uses(division, axes.back()); };
+    if (Proven(Product(ExtentsOf(used)) * kLeastReuse <= Product(shape)) &&
+        std::ranges::any_of(Divisions(load.operands()), divides_last))
+      op.result = Substitute(op.result, {load}, {Tabulate(load, used)});
+  }
+  if (op.result == map.As<ComputeOp>()->result) return std::nullopt;
+  return Values{Compute(shape, op)};
+}
+
 // The data of an integer contraction as `Select(inside, bytes - zero, 0)`.
 struct IntegerData {
   Expr inside;
@@ -245,7 +263,8 @@ class Packer {
 Graph Schedule(const Graph& graph, const Target& target) {
   return Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
     const auto* op = node.As<ComputeOp>();
-    if (!op || !op->term.defined() || CapacityBytes(node.value()) == 0) return std::nullopt;
+    if (!op || CapacityBytes(node.value()) == 0) return std::nullopt;
+    if (!op->term.defined()) return target.units.front().lanes > 1 ? WithSpreadOperands(node) : std::nullopt;
     const auto [shape, wide] = WithWideColumns(node.value().shape(), *op, target.units.front().lanes);
     const Node& ordered = *Compute(shape, WithOrderedWindow(wide, static_cast<int>(shape.size()))).node;
     const bool dots = AsIntegerData(*ordered.As<ComputeOp>()) && StaticDims(op->window);

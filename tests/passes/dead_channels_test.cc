@@ -4,8 +4,10 @@
 namespace onnxcc {
 namespace {
 
+Graph RemoveAll(const Graph& graph) { return RemoveDeadChannels(graph, 1); }
+
 TEST(DeadChannels, ConstantOnesJoinTheBiasAndUnreadOnesGo) {
-  ExpectPass(RemoveDeadChannels, R"(
+  ExpectPass(RemoveAll, R"(
     graph (%x: i8[2]) {
       %u: i8[4, 2] = constant {1, 2, 0, 0, 3, 4, 5, 6}
       %a: i32[4] = constant {1, 7, 2, 3}
@@ -28,7 +30,7 @@ TEST(DeadChannels, ConstantOnesJoinTheBiasAndUnreadOnesGo) {
 }
 
 TEST(DeadChannels, GoThroughPoolsAndReshapesOfFloats) {
-  const Graph graph = RunCheckedPass(RemoveDeadChannels, R"(
+  const Graph graph = RunCheckedPass(RemoveAll, R"(
     graph (%x: f32[2, 6]) {
       %u: f32[3, 2] = constant {1.0, 2.0, 0.0, 0.0, 3.0, 4.0}
       %v: f32[3] = constant {0.5, 2.0, -1.0}
@@ -43,7 +45,7 @@ TEST(DeadChannels, GoThroughPoolsAndReshapesOfFloats) {
 }
 
 TEST(DeadChannels, OneIsLeftWhereAllAreDead) {
-  RunCheckedPass(RemoveDeadChannels, R"(
+  RunCheckedPass(RemoveAll, R"(
     graph (%x: i8[2]) {
       %u: i8[3, 2] = constant {0, 0, 0, 0, 0, 0}
       %v: i8[3] = constant {1, 2, 3}
@@ -51,6 +53,18 @@ TEST(DeadChannels, OneIsLeftWhereAllAreDead) {
       %y: i32[] = reduce sum [3] i32(%h[i0]) * i32(%v[i0])
       return %y
     })");
+}
+
+TEST(DeadChannels, SomeStayToMakeAMultiple) {
+  const Graph graph = RunCheckedPass([](const Graph& before) { return RemoveDeadChannels(before, 4); }, R"(
+    graph (%x: i8[2]) {
+      %u: i8[7] = constant {1, 2, 3, 4, 5, 6, 7}
+      %v: i8[7] = constant {0, 2, 0, 0, 5, 0, 0}
+      %h: i8[7] = reduce sum [2] %x[i1] * %u[i0]
+      %y: i8[] = reduce sum [7] %h[i0] * %v[i0]
+      return %y
+    })");
+  EXPECT_EQ(graph.results[0].node->As<ComputeOp>()->window, Shape{4});
 }
 
 TEST(DeadChannels, StayWhereTheyCanBeSeen) {
@@ -63,11 +77,10 @@ TEST(DeadChannels, StayWhereTheyCanBeSeen) {
                reader, " }");
   };
   // At a padded border, as a result, by position, and in a maximum.
-  ExpectUnchanged(RemoveDeadChannels,
-                  with("reduce sum [3, 2] i32(%h[i1, i0 + i2]) * i32(%v[i1, i2]) return %y"));
-  ExpectUnchanged(RemoveDeadChannels, with("reduce sum [3] i32(%h[i1, i0]) * i32(%v[i1, 0]) return %y, %h"));
-  ExpectUnchanged(RemoveDeadChannels, with("reduce sum [3] i32(%h[2 - i1, i0]) * i32(%v[i1, 0]) return %y"));
-  ExpectUnchanged(RemoveDeadChannels, with("reduce max [3] i32(%h[i1, i0]) * i32(%v[i1, 0]) return %y"));
+  ExpectUnchanged(RemoveAll, with("reduce sum [3, 2] i32(%h[i1, i0 + i2]) * i32(%v[i1, i2]) return %y"));
+  ExpectUnchanged(RemoveAll, with("reduce sum [3] i32(%h[i1, i0]) * i32(%v[i1, 0]) return %y, %h"));
+  ExpectUnchanged(RemoveAll, with("reduce sum [3] i32(%h[2 - i1, i0]) * i32(%v[i1, 0]) return %y"));
+  ExpectUnchanged(RemoveAll, with("reduce max [3] i32(%h[i1, i0]) * i32(%v[i1, 0]) return %y"));
 }
 
 }  // namespace
