@@ -1,11 +1,12 @@
 // For RAM the plans are tried from the fastest down: whole layers, depth-first chains, chains that pass
-// through concatenations, and then the same with smaller panels. For flash, ever busier kernels are made
-// compact. Plans are compared as sketches, but the one that is taken is lowered and planned in full, so what
-// is said to fit does.
+// through reshapes and concatenations, and then the same with smaller panels. For flash, ever busier kernels
+// are made compact. Plans are compared as sketches, but the one that is taken is lowered and planned in full,
+// so what is said to fit does.
 #include "driver/budget.h"
 
 #include <algorithm>
 #include <deque>
+#include <ostream>
 
 #include "driver/pipeline.h"
 #include "ir/rewrite.h"
@@ -32,6 +33,28 @@ struct Plan {
   ChainChoices chains;
   int64_t compact_below = 0;
 };
+
+struct Size {
+  int64_t excess;  // Over the budget.
+  int64_t bytes;
+  auto operator<=>(const Size&) const = default;
+};
+constexpr Size kNoSize{INT64_MAX, INT64_MAX};
+
+void PrintChains(std::ostream& out, const Plan& plan) {
+  out << "# after " << kChainsPass << "\n";
+  ForEachGraph(plan.graphs.run, [&](const Graph& graph) {
+    for (const auto& node : graph.nodes) {
+      if (!plan.chains.contains(node.get())) continue;
+      out << "chain\n";
+      for (const Stage& stage : plan.chains.at(node.get()).stages) {
+        out << "  " << Join(stage.node->origins, "+", [](const Origin& origin) { return origin.type; }) << " "
+            << ShapeText(stage.node->value().shape()) << ": " << stage.bands << " bands of " << stage.height
+            << "\n";
+      }
+    }
+  });
+}
 
 int64_t LargestPanel(const Graph& graph) {
   int64_t largest = 0;
@@ -69,29 +92,55 @@ class PlanSearch {
     budget_ = std::min(options.max_ram.value_or(INT64_MAX), options.pools.empty() ? INT64_MAX : pooled);
   }
 
-  Build Run(Target target) {
-    Build build = WithinRam(target);
-    if (Excess(build) > 0) RefuseRam(build);
-    if (options_.max_flash && !FitsFlash(build)) build = WithinFlash(std::move(target));
-    build.notes = notes_;
-    return build;
+  Build Run(const Target& target) {
+    std::optional<Build> build = Unconstrained(target);
+    if (!build) build = WithinRam(target);
+    if (Excess(*build) > 0) RefuseRam(*build);
+    if (!FitsFlash(*build)) build = WithinFlash(target);
+    build->notes = notes_;
+    return *std::move(build);
   }
 
  private:
   bool LeastWanted() const { return options_.goal == Goal::kRam; }
+  bool Constrained() const { return LeastWanted() || budget_ < INT64_MAX || options_.max_flash; }
+  bool MayChain() const {
+    return options_.level >= 2 && !std::ranges::count(options_.disabled_passes, kChainsPass);
+  }
   int64_t Excess(const Build& build) const {
     return std::max({build.run.arena_bytes - budget_, build.run.overflow, build.preparation.overflow});
   }
 
-  Plan Schedule(const Target& target) {
+  Plan Schedule(const Target& target, const CompileOptions& options) {
     const Target& kept = targets_.emplace_back(target);
-    // Unless it may be needed again, the source is given up, so that weights are freed as they are packed.
-    const bool again = LeastWanted() || budget_ < INT64_MAX || options_.max_flash;
     notes_.clear();
-    return {&kept, SplitPreparation(Optimize(again ? source_ : std::move(source_), options_, kept, notes_))};
+    // Unless it may be needed again, the source is given up, so that weights are freed as they are packed.
+    Graph graph = Optimize(Constrained() ? source_ : std::move(source_), options, kept, notes_);
+    Plan plan{&kept, SplitPreparation(graph)};
+    if (options.goal == Goal::kSpeed && target.l2_bytes > 0 && MayChain()) {
+      Timed(kChainsPass, options, [&] {
+        plan.chains = ChainSearch(plan.graphs.run, kept, options.io_in_arena).Fastest(INT64_MAX).value();
+      });
+    }
+    return plan;
+  }
+
+  // The build that there would be without budgets, if it meets them.
+  std::optional<Build> Unconstrained(const Target& target) {
+    if (!Constrained()) return Realize(Schedule(target, options_), false);
+    // Only for speed on a PC do the passes spend memory that a budget would forbid them.
+    if (options_.goal != Goal::kSpeed || target.microcontroller) return std::nullopt;
+    CompileOptions free = options_;
+    free.max_ram = free.max_flash = std::nullopt;
+    free.pools.clear();
+    Try(Schedule(target, free));
+    std::optional<Build> build = std::exchange(found_, std::nullopt);
+    return build && FitsFlash(*build) ? std::move(build) : std::nullopt;
   }
 
   Build Realize(const Plan& plan, bool sketch) const {
+    if (!sketch && options_.log && std::ranges::count(options_.print_after, kChainsPass))
+      PrintChains(*options_.log, plan);
     Build build;
     Timed(sketch ? "sketch" : "lower", options_, [&] {
       build.preparation = Lower(plan.graphs.preparation, *plan.target, {.sketch = sketch});
@@ -111,23 +160,19 @@ class PlanSearch {
 
   // The fastest build that fits, or else the smallest.
   Build WithinRam(Target target) {
-    least_ = {INT64_MAX, INT64_MAX};
-    TryGraphs(Schedule(target));
-    target.panel_limit = least_.second / kPanelShare;
-    if (!found_ && LargestPanel(best_.graphs.run) > target.panel_limit) TryGraphs(Schedule(target));
+    least_ = kNoSize;
+    TryGraphs(Schedule(target, options_));
+    target.panel_limit = least_.bytes / kPanelShare;
+    if (!found_ && LargestPanel(best_.graphs.run) > target.panel_limit) TryGraphs(Schedule(target, options_));
     return found_ ? *std::exchange(found_, std::nullopt) : Realize(best_, false);
   }
 
   void TryGraphs(Plan plan) {
-    if (!LeastWanted() && budget_ == INT64_MAX) {
-      found_ = Realize(best_ = std::move(plan), false);
-      return;
-    }
     Try(plan);
-    if (found_ || options_.level < 2) return;
+    if (found_ || !MayChain()) return;
     TryChains(plan);
     if (found_) return;
-    Graph spelled = SpellOutConcats(plan.graphs.run);
+    Graph spelled = SpellOutViews(plan.graphs.run);
     if (spelled.nodes == plan.graphs.run.nodes) return;
     plan.graphs.run = std::move(spelled);
     TryChains(plan);
@@ -137,35 +182,35 @@ class PlanSearch {
     ChainSearch search(plan.graphs.run, *plan.target, options_.io_in_arena);
     const auto choose = [&](int64_t bytes) {
       std::optional<ChainChoices> chains;
-      Timed("chains", options_, [&] { chains = search.Fastest(bytes); });
+      Timed(kChainsPass, options_, [&] { chains = search.Fastest(bytes); });
       if (chains) plan.chains = *std::move(chains);
       return chains.has_value();
     };
     int64_t asked = budget_;
     for (int attempt = 0; attempt < kMostAttempts && !LeastWanted() && !found_ && choose(asked); ++attempt)
-      asked -= std::max(Try(plan).first, asked / 32) << attempt;
+      asked -= std::max(Try(plan).excess, asked / 32) << attempt;
     if (found_) return;
-    Timed("chains", options_, [&] { asked = search.LeastBytes(); });
+    Timed(kChainsPass, options_, [&] { asked = search.LeastBytes(); });
     for (int attempt = 0; attempt < kMostAttempts && !found_ && choose(asked); ++attempt) {
-      if (asked + asked / 50 >= least_.second && least_.first == 0) break;
-      const int64_t bytes = Try(plan).second;
+      if (asked + asked / 50 >= least_.bytes && least_.excess == 0) break;
+      const int64_t bytes = Try(plan).bytes;
       if (bytes <= asked + asked / 50) break;
       asked += (bytes - asked) / 3;
     }
   }
 
-  // Returns the bytes by which the plan is over the budget, and all that it takes.
-  std::pair<int64_t, int64_t> Try(const Plan& plan) {
+  Size Try(const Plan& plan) {
     Build build = Realize(plan, true);
     const bool promising = Excess(build) <= 0 && !LeastWanted();
     if (promising) build = Realize(plan, false);
-    const std::pair size(std::max<int64_t>(Excess(build), 0), build.run.arena_bytes);
+    const Size size{std::max<int64_t>(Excess(build), 0), build.run.arena_bytes};
     if (size < least_) least_ = size, best_ = plan;
-    if (promising && size.first == 0) found_ = std::move(build);
+    if (promising && size.excess == 0) found_ = std::move(build);
     return size;
   }
 
   bool FitsFlash(const Build& build) {
+    if (!options_.max_flash) return true;
     const Target& target = targets_.back();
     const int64_t weights = WeightBytes(build);
     const int64_t flash =
@@ -211,7 +256,7 @@ class PlanSearch {
   std::deque<Target> targets_;
   std::vector<std::string> notes_;
   Plan best_;
-  std::pair<int64_t, int64_t> least_;  // What Try returned for it.
+  Size least_ = kNoSize;  // Of that plan.
   std::optional<Build> found_;
   std::pair<int64_t, int64_t> least_flash_{INT64_MAX, 0};  // In all, and of weights.
 };

@@ -67,6 +67,7 @@ std::vector<std::string> PassNames() {
   for (const Pass& pass : Pipeline(FindTarget("generic"), {}, notes)) {
     if (!std::ranges::count(names, pass.name)) names.push_back(pass.name);
   }
+  names.emplace_back(kChainsPass);
   return names;
 }
 

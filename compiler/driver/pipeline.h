@@ -9,6 +9,9 @@
 
 namespace onnxcc {
 
+// The choice of depth-first chains changes no graph, but can be disabled like a pass.
+inline constexpr std::string_view kChainsPass = "chains";
+
 Graph Optimize(Graph graph, const CompileOptions& options, const Target& target,
                std::vector<std::string>& notes);
 

@@ -223,8 +223,9 @@ class SourceWriter {
           return Cat("const index_t ", writer_(in[0]), " = (index_t)", writer_(in[1]), "; (void)",
                      writer_(in[0]), ";\n");
         }
-        return Cat(IsPointer(in[0]) ? VariableType(in[0]) + "const " : Cat("const ", VariableType(in[0]), " "),
-                   writer_.Assignment(in[0], in[1]), ";\n");
+        return Cat(
+            IsPointer(in[0]) ? VariableType(in[0]) + "const " : Cat("const ", VariableType(in[0]), " "),
+            writer_.Assignment(in[0], in[1]), ";\n");
       case Statement::kDeclare:
         return Cat(VariableType(in[0]), " ", writer_.Assignment(in[0], in[1]), ";\n");
       case Statement::kArray:

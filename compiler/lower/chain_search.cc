@@ -22,6 +22,23 @@ constexpr size_t kMostPaths = 6;
 constexpr double kCallCost = 50;
 // Of a stage's work, what edges and partial tiles cost however tall the bands are.
 constexpr double kBandedShare = 0.02;
+constexpr double kMovedByteInstructions = 0.7;
+constexpr double kMovedByteCycles = 0.05;
+// Of writing a byte beyond the second cache and reading it back.
+constexpr double kSpilledByteCycles = 0.1;
+// A workspace that is this much smaller than the tensors that it replaces is in a nearer cache than they.
+constexpr int64_t kCacheRatio = 32;
+
+// Just above the size of the cache, chains measure no faster.
+bool Spills(Value tensor, const Target& target) {
+  return target.l2_bytes > 0 && !IsFixed(tensor) && CapacityBytes(tensor) > 2 * target.l2_bytes;
+}
+
+int64_t WeightBytes(const Node& node) {
+  int64_t bytes = 0;
+  for (Value input : node.inputs) bytes += IsFixed(input) ? CapacityBytes(input) : 0;
+  return bytes;
+}
 
 }  // namespace
 
@@ -89,15 +106,10 @@ double ChainSearch::Overhead(const Stage& stage) const {
   const auto points = static_cast<double>(Product(result.shape()).payload());
   const auto channels = static_cast<double>(result.rank() > 1 ? result.dim(-1).payload() : 1);
   const auto bands = static_cast<double>(stage.bands);
-  double weights = 0;
-  for (Value input : stage.node->inputs)
-    weights += IsFixed(input) && target_.l1_bytes ? static_cast<double>(CapacityBytes(input)) : 0;
+  const double weights = target_.l1_bytes ? static_cast<double>(WeightBytes(*stage.node)) : 0;
   return bands * (kCallCost + weights / 32) +
          (tiling ? tiling->cost : points) * (kBandedShare + std::min(0.5, bands * channels / points));
 }
-
-// What it saves that the result of an item stays in the cache, in a chain that ends with `last`.
-double ChainSearch::CacheGain(int, int) const { return 0; }
 
 const ChainSearch::Measure& ChainSearch::Measured(int first, int last, int height) {
   const auto [found, added] = measures_.try_emplace({first, last, height});
@@ -132,9 +144,9 @@ const ChainSearch::Measure& ChainSearch::Measured(int first, int last, int heigh
 int ChainSearch::LongestChain(int64_t budget) const {
   double bands = 1;
   for (const Item& item : items_) {
-    if (item.during <= budget || !item.node->As<ComputeOp>() || !StaticDims(item.node->value().shape()))
-      continue;
-    bands += static_cast<double>(std::min<int64_t>(RowCount(item.node->value()), 256));
+    if (!item.node->As<ComputeOp>() || !StaticDims(item.node->value().shape())) continue;
+    if (item.during > budget || Spills(item.node->value(), target_))
+      bands += static_cast<double>(std::min(RowCount(item.node->value()), kMostBands));
   }
   return std::clamp(static_cast<int>(std::sqrt(kMostBandsPlayed / bands)), kShortestLimit, kLongestLimit);
 }
@@ -151,26 +163,37 @@ void ChainSearch::Offer(Paths& paths, const Path& path) {
 void ChainSearch::TryChains(int last, int longest, int height, int64_t budget, bool any,
                             std::vector<Paths>& paths) {
   Paths& best = paths[last + 1];
-  const double byte_cost = any ? 0 : target_.microcontroller ? 0.7 : 0.05;
+  const double byte_cost = any ? 0 : target_.microcontroller ? kMovedByteInstructions : kMovedByteCycles;
   const auto hopeless = [&](double cost) {
     return !best.empty() && best.back().top == 0 && best.back().cost <= cost;
   };
   double overhead = 0;
+  int64_t spilled = 0;
+  int64_t weights = 0;
   for (int first = last; first >= 0 && first > last - longest && !(any && hopeless(0)); --first) {
     if (StagesOf(first).empty()) return;
     const Stage& stage = StagesOf(first)[height];
     if (stage.kind != Stage::kStreams && items_[first].first_reader <= last) return;
-    if (!any) overhead += Overhead(stage) - CacheGain(first, last);
-    if (paths[first].empty() || hopeless(paths[first].front().cost + overhead)) continue;
+    const Value result = stage.node->value();
+    weights += WeightBytes(*stage.node);
+    if (!any) overhead += Overhead(stage);
+    if (!any && first < last && Spills(result, target_) &&
+        storage_.PieceOf(result).last <= items_[last].position)
+      spilled += CapacityBytes(result);
+    const double gain = static_cast<double>(spilled) * kSpilledByteCycles;
+    if (paths[first].empty() || hopeless(paths[first].front().cost + overhead - gain)) continue;
     const Measure measure = Measured(first, last, height);
     if (measure.tight_bytes > budget) return;
-    for (int parent = 0; parent < std::ssize(paths[first]); ++parent) {
-      const Path& before = paths[first][parent];
-      for (const bool roomy : {true, false}) {
-        const int64_t apart = measure.held + (roomy ? measure.roomy_bytes : measure.tight_bytes);
+    for (const bool roomy : {true, false}) {
+      const int64_t workspace = roomy ? measure.roomy_bytes : measure.tight_bytes;
+      const int64_t apart = measure.held + workspace;
+      const double cost =
+          overhead + static_cast<double>(measure.kept_bytes) * byte_cost * (roomy ? 1 : 2) -
+          (workspace + weights <= std::max(target_.l2_bytes / 2, spilled / kCacheRatio) ? gain : 0);
+      for (int parent = 0; parent < std::ssize(paths[first]); ++parent) {
+        const Path& before = paths[first][parent];
         const int64_t top = apart <= budget ? 0 : std::max(apart - measure.saved, before.top + measure.lead);
-        const double moves = static_cast<double>(measure.kept_bytes) * byte_cost * (roomy ? 1 : 2);
-        if (top <= budget) Offer(best, {before.cost + overhead + moves, top, first, parent, height, roomy});
+        if (top <= budget) Offer(best, {before.cost + cost, top, first, parent, height, roomy});
       }
     }
   }
@@ -191,7 +214,11 @@ std::optional<ChainChoices> ChainSearch::Search(int64_t budget, bool any) {
       const int64_t top = item.in_place && before.top > 0 ? std::max(before.top, item.during) : 0;
       Offer(paths[last + 1], {before.cost, top, last, parent});
     }
-    for (int height = any ? 1 : std::ssize(kHeights); height-- > 0;)
+    // A node that fits, and follows no chain, has nothing to gain from one but the cache.
+    const bool content =
+        !paths[last + 1].empty() && paths[last].front().height < 0 && paths[last].front().top == 0 &&
+        std::ranges::none_of(item.node->inputs, [&](Value input) { return Spills(input, target_); });
+    for (int height = content ? 0 : any ? 1 : std::ssize(kHeights); height-- > 0;)
       TryChains(last, longest, height, budget, any, paths);
     for (ChainSearch& region : item.regions) {
       const auto inner = item.during <= budget ? region.Search(budget - item.during, any) : std::nullopt;

@@ -16,6 +16,7 @@ class ChainSearch {
   ChainSearch(const Graph& graph, const Target& target, bool ports_in_arena);
 
   int64_t LeastBytes();
+  // Without a budget too, chains may be faster: where they keep in the cache what would not fit it whole.
   // Regions are held to the budget too, less what is live around them.
   std::optional<ChainChoices> Fastest(int64_t budget) { return Search(budget, false); }
 
@@ -57,7 +58,6 @@ class ChainSearch {
   void RunAlone(Item& item) const;
   const std::vector<Stage>& StagesOf(int item);
   double Overhead(const Stage& stage) const;
-  double CacheGain(int item, int last) const;
   const Measure& Measured(int first, int last, int height);
   int LongestChain(int64_t budget) const;
   std::optional<ChainChoices> Search(int64_t budget, bool any);

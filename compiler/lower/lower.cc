@@ -208,7 +208,8 @@ class GraphLowering {
       return std::nullopt;
     const View& whole = views_.at(load.tensor());
     const Expr start = PositionOf(load) - Flatten(Axes(slice.shape()), slice.shape());
-    const bool lasts = !writable_.contains(whole.buffer) || needed_until_[whole.buffer] >= last_use_[slice];
+    const bool lasts = CapacityBytes(slice) == CapacityBytes(load.tensor()) ||
+                       !writable_.contains(whole.buffer) || needed_until_[whole.buffer] >= last_use_[slice];
     if (!lasts || start.Contains(Op::kAxis) || start.Contains(Op::kLoad) ||
         !IsDense(whole, load.tensor().shape()) || !Proven(InBounds(load.operands(), load.tensor().shape()))) {
       return std::nullopt;

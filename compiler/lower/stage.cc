@@ -11,8 +11,7 @@
 namespace onnxcc {
 namespace {
 
-// Each band is a call and a line of a table, so many rows, or short ones, go in taller bands.
-constexpr int64_t kMostBands = 256;
+// Less is not worth a call.
 constexpr int64_t kLeastBandBytes = 128;
 // In bands up to this tall, an index that is not affine is evaluated row by row.
 constexpr int64_t kTallestEnumerated = 8;

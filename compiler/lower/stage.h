@@ -11,6 +11,9 @@
 
 namespace onnxcc {
 
+// Each band is a line of a table, so very many rows go in taller bands.
+inline constexpr int64_t kMostBands = 256;
+
 // Of a tensor with a static shape. A single element has no such axis, -1, and is one row.
 int RowAxis(Value tensor);
 int64_t RowCount(Value tensor);

@@ -50,8 +50,7 @@ Graph Schedule(const Graph& graph, const Target& target);
 // Runs the nodes in the order that needs the least memory at its peak.
 Graph OrderForMemory(const Graph& graph, bool ports_in_arena);
 
-// Turns each Concat of channels or columns into a formula. Not in the pipeline: it is tried where RAM is
-// short.
-Graph SpellOutConcats(const Graph& graph);
+// Turns reshapes and concatenations into formulas. Not in the pipeline: it is tried where RAM is short.
+Graph SpellOutViews(const Graph& graph);
 
 }  // namespace onnxcc
