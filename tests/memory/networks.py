@@ -42,7 +42,9 @@ class Network:
     def stored(self, name: str) -> str:
         if not self.quantized:
             return name
-        return self.node("DequantizeLinear", self.node("QuantizeLinear", name, *self.scaling()), *self.scaling())
+        return self.node(
+            "DequantizeLinear", self.node("QuantizeLinear", name, *self.scaling()), *self.scaling()
+        )
 
     def weights(self, shape: list[int], fan_in: int) -> str:
         scale = 0.016 / np.sqrt(fan_in)  # Keeps the activations at about 1.
@@ -54,7 +56,9 @@ class Network:
     def input(self, channels: int, *size: int) -> Map:
         dtype = onnx.TensorProto.INT8 if self.quantized else onnx.TensorProto.FLOAT
         self.graph.input.append(helper.make_tensor_value_info("x", dtype, [self.batch, channels, *size]))
-        return Map(self.node("DequantizeLinear", "x", *self.scaling()) if self.quantized else "x", channels, size)
+        return Map(
+            self.node("DequantizeLinear", "x", *self.scaling()) if self.quantized else "x", channels, size
+        )
 
     def output(self, x: Map) -> None:
         name = self.node("QuantizeLinear", x.name, *self.scaling()) if self.quantized else x.name
@@ -91,7 +95,14 @@ class Network:
         attributes, size = self.window(x, kernel, stride, pads or (reach // 2, reach - reach // 2), dilation)
         shape = [channels, x.channels // group, *attributes["kernel_shape"]]
         weights = self.weights(shape, int(np.prod(shape[1:])))
-        y = self.node("Conv", x.name, weights, self.constant(self.draw.tensor([channels]) / 4), group=group, **attributes)
+        y = self.node(
+            "Conv",
+            x.name,
+            weights,
+            self.constant(self.draw.tensor([channels]) / 4),
+            group=group,
+            **attributes,
+        )
         return Map(self.stored(self.node("Relu", y) if relu else y), channels, size)
 
     def pool(self, x: Map, op: str = "MaxPool", kernel: int = 2, stride: int = 2, pad: int = 0) -> Map:
@@ -147,7 +158,9 @@ class Network:
 
     def gate(self, x: Map) -> Map:
         weights = self.conv(self.global_pool(x), x.channels, 1, relu=False)
-        return self.combine("Mul", x, Map(self.stored(self.node("Sigmoid", weights.name)), x.channels, weights.size))
+        return self.combine(
+            "Mul", x, Map(self.stored(self.node("Sigmoid", weights.name)), x.channels, weights.size)
+        )
 
     def hourglass(self, x: Map) -> Map:
         small = self.any_conv(self.pool(x, self.draw.one_of("MaxPool", "AveragePool")))
@@ -160,12 +173,16 @@ class Network:
         return self.conv(x, self.some_channels(), self.draw.between(1, 4), self.draw.between(1, 3), pads=pads)
 
     def moved(self, x: Map) -> Map:
-        x = self.draw.one_of(self.reflect, lambda x: self.cut(x, 2, -1, 1), lambda x: self.cut(x, -1, 0, -1))(x)
+        x = self.draw.one_of(self.reflect, lambda x: self.cut(x, 2, -1, 1), lambda x: self.cut(x, -1, 0, -1))(
+            x
+        )
         return self.conv(x, self.some_channels(), pads=(0, 0))
 
     def random(self, blocks: int) -> onnx.ModelProto:
         draw = self.draw
-        x = self.input(draw.between(1, 4), *draw.one_of([draw.between(90, 700)], *[draw.several(2, 12, 30)] * 2))
+        x = self.input(
+            draw.between(1, 4), *draw.one_of([draw.between(90, 700)], *[draw.several(2, 12, 30)] * 2)
+        )
         x = self.conv(x, 8)
         for _ in range(blocks):
             choices = [self.any_conv, self.bottleneck, self.branches, self.gate]
@@ -174,7 +191,9 @@ class Network:
             x = draw.one_of(*choices)(x)
             if draw.between(0, 4) == 0:
                 self.output(self.any_conv(x))
-        self.output(self.global_pool(x, draw.one_of("GlobalAveragePool", "GlobalMaxPool")) if draw.flag() else x)
+        self.output(
+            self.global_pool(x, draw.one_of("GlobalAveragePool", "GlobalMaxPool")) if draw.flag() else x
+        )
         return self.model()
 
 
