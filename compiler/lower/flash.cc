@@ -6,10 +6,11 @@
 namespace onnxcc {
 namespace {
 
-// Fitted to gcc -O2.
+// Fitted to gcc -O2, and rather too high than too low.
 constexpr int64_t kThumbOperationBytes = 5;
-constexpr int64_t kOtherOperationBytes = 8;
+constexpr int64_t kOtherOperationBytes = 10;
 constexpr int64_t kOperationsPerLoop = 6;
+constexpr int64_t kOperationsPerPolynomial = 24;
 constexpr int64_t kOperationsPerFunction = 8;
 
 int64_t Operations(const Statements& statements) {
@@ -17,9 +18,10 @@ int64_t Operations(const Statements& statements) {
   ForEachStatement(statements, [&](const Statement& statement) {
     if (statement.kind == Statement::kFor) count += kOperationsPerLoop;
     if (statement.kind == Statement::kRun) count += std::ssize(statement.operands);
-    count += std::ranges::count_if(Subexpressions(statement.operands), [](const Expr& e) {
-      return e.op() >= Op::kAdd && !e.Is(Op::kLocal) && !e.Is(Op::kCast) && e.dtype() != DType::kIndex;
-    });
+    for (const Expr& e : Subexpressions(statement.operands)) {
+      if (e.op() < Op::kAdd || e.Is(Op::kLocal) || e.Is(Op::kCast) || e.dtype() == DType::kIndex) continue;
+      count += e.op() >= Op::kExp && e.op() <= Op::kAtanh ? kOperationsPerPolynomial : 1;
+    }
   });
   return count;
 }
