@@ -25,7 +25,7 @@ INLINE int32_t saturate_u8(int32_t a) {
 
 /* Every Cortex-M floating-point unit converts f16. */
 INLINE float f16_decode(uint32_t code) {
-#if defined(__ARM_FP) && (__ARM_FP & 2)
+#if defined(__ARM_FP) && __ARM_ARCH_PROFILE == 'M'
   float x = f32_from_bits(code);
   __asm__("vcvtb.f32.f16 %0, %0" : "+t"(x));
   return x;
@@ -34,7 +34,7 @@ INLINE float f16_decode(uint32_t code) {
 }
 
 INLINE uint32_t f16_from_f32(float x) {
-#if defined(__ARM_FP) && (__ARM_FP & 2)
+#if defined(__ARM_FP) && __ARM_ARCH_PROFILE == 'M'
   __asm__("vcvtb.f16.f32 %0, %0" : "+t"(x));
   return f32_to_bits(x) & 0xFFFF;
 #endif
