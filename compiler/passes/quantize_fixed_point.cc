@@ -9,6 +9,7 @@
 #include <bit>
 #include <cmath>
 
+#include "passes/fixed.h"
 #include "passes/formula.h"
 #include "passes/grid.h"
 #include "passes/quantize.h"
@@ -55,6 +56,30 @@ std::optional<Affine> Multiplied(const Affine& a, const Affine& b) {
   return Affine{{{x.integer * y.integer, x.magnitude * y.magnitude, x.scale * y.scale}}};
 }
 
+bool IsReplaceable(const Expr& e) { return IsFixedFormula(e) && !IsConstantFormula(e); }
+
+// A replaceable bias may have any value, so it takes all the room that the sum leaves.
+Summand Biased(const Summand& sum, const Expr& bias) {
+  const int64_t room = INT32_MAX - sum.magnitude;
+  return {sum.integer + Tabulate(Clamp(bias, -room, room), Collect(bias, Op::kAxis)), INT32_MAX, sum.scale};
+}
+
+// `x + bias`, where x is the known sum and the bias is dequantised with the same scale.
+std::optional<Affine> WithReplaceableBias(Affine x, const Expr& bias, const BoundedSum& known) {
+  if (x.summands.size() != 1 || x.summands[0].integer != known.sum || !bias.Is(Op::kDequantize) ||
+      bias.operand(0).dtype() != DType::kI32) {
+    return std::nullopt;
+  }
+  const Expr mismatch = Abs(Cast(DType::kF64, bias.operand(1)) / x.summands[0].scale - 1.0) +
+                        Abs(Cast(DType::kF64, bias.operand(2)));
+  if (!IsConstantFormula(mismatch) || !std::ranges::all_of(Grid({mismatch}).Evaluate(mismatch).ToDoubles(),
+                                                           [](double v) { return v < 1e-6; })) {
+    return std::nullopt;
+  }
+  x.summands[0] = Biased(x.summands[0], bias.operand(0));
+  return x;
+}
+
 // `q - zero`, for a narrow integer or for the known sum with or without a bias.
 std::optional<Affine> OfInteger(const Expr& q, const Expr& zero, const BoundedSum& known) {
   if (Bits(q.dtype()) <= 16) return Affine{{{Centered(q, zero), (int64_t{1} << Bits(q.dtype())) - 1, 1.0}}};
@@ -65,6 +90,7 @@ std::optional<Affine> OfInteger(const Expr& q, const Expr& zero, const BoundedSu
     const Expr& bias = q.operand(1 - side);
     if (q.operand(side) == known.sum && IsConstantFormula(bias))
       return Affine{{sum}, Cast(DType::kF64, bias)};
+    if (q.operand(side) == known.sum && IsReplaceable(bias)) return Affine{{Biased(sum, bias)}};
   }
   return std::nullopt;
 }
@@ -81,6 +107,11 @@ std::optional<Affine> AsAffine(const Expr& x, const BoundedSum& known) {
   }
   if (!x.Is(Op::kNeg) && !x.Is(Op::kAdd) && !x.Is(Op::kSub) && !x.Is(Op::kMul) && !x.Is(Op::kDiv))
     return std::nullopt;
+  for (size_t side = 0; side < 2 && x.Is(Op::kAdd) && known.sum.defined(); ++side) {
+    if (!IsReplaceable(x.operand(side))) continue;
+    const auto rest = AsAffine(x.operand(1 - side), known);
+    return rest ? WithReplaceableBias(*rest, x.operand(side), known) : std::nullopt;
+  }
   const auto a = AsAffine(x.operand(0), known);
   if (!a) return std::nullopt;
   if (x.Is(Op::kNeg)) return *a * -1.0;
@@ -219,7 +250,8 @@ class Requantizer {
     const auto values = affine ? Evaluate(*affine * (1.0 / Cast(DType::kF64, scale_))) : std::nullopt;
     if (!values) return std::nullopt;
     const double steps = std::ldexp(1, Bits(zero_.dtype())) + 1;
-    if (values->summands.size() == 1 && values->summands[0].integer == known_.sum) {
+    if (values->summands.size() == 1 && known_.sum.defined() &&
+        Uses(values->summands[0].integer, known_.sum)) {
       if (auto scaled = ScaleSum(*values, zero_.payload(), steps)) return scaled;
     }
     return ScaleSummands(*values, zero_.payload(), steps);

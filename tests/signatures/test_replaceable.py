@@ -92,7 +92,7 @@ def test_the_run_keeps_its_speed(name: str, tmp_path: Path, need: Callable[..., 
     lstm = with_weights(LSTM, **{weight: noise(*shape) for weight, shape in LSTM_WEIGHTS.items()})
     model, weights = {
         "float": (DIGITS, "conv1_weight,conv2_weight,conv2_bias,dense_weight"),
-        "int8": (DIGITS_INT8, "conv2_weight_quantized,dense_weight_quantized,dense_bias_quantized"),
+        "int8": (DIGITS_INT8, "conv1_bias_quantized,conv2_weight_quantized,conv2_bias_quantized"),
         "loop": (saved(lstm, tmp_path), "w,r,b"),
     }[name]
     fixed, replaceable = (
