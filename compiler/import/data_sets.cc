@@ -118,7 +118,8 @@ void FitShape(const Declaration& input, const Data& data, ImportOptions& options
   Ints largest = shapes[0];
   for (const Ints& shape : shapes) {
     if (shape.size() != (input.dims ? input.dims->size() : largest.size())) {
-      Invalid("the data for input '", input.name, "' has the wrong rank: its shape is [", Join(shape), "]");
+      Invalid("the data for input '", input.name, "' has the wrong rank: its shape is [", Join(shape),
+              "], but the model takes ", input.dims ? input.dims->size() : largest.size(), " axes");
     }
     std::ranges::transform(largest, shape, largest.begin(), std::ranges::max);
   }

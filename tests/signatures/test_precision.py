@@ -36,7 +36,7 @@ def test_conversions_are_exact(machine: str, tmp_path: Path, need: Callable[...,
     codes = np.unique(
         np.concatenate([np.arange(start, 1 << 16, step) for start, step in ((0, 61), (0, 128), (127, 128))])
     )
-    floats = [np.array([65519.996, 65520, 1e-45, 3.4028235e38], np.float32)]
+    floats: list[Any] = [np.array([65519.996, 65520, 1e-45, 3.4028235e38], np.float32)]
     with np.errstate(all="ignore"):
         for half in (np.float16, ml_dtypes.bfloat16):
             low, high = ((codes + k).astype(np.uint16).view(half).astype(np.float32) for k in (0, 1))

@@ -112,7 +112,14 @@ def test_verify_takes_the_samples_as_one_stream(tmp_path: Path) -> None:
         ("level", np.zeros((1, 1, 1))),
     ):
         np.save(tmp_path / name, array)
-    words = ["verify", TONE, *TONE_STATES, "--target=generic", "--data", *sorted(tmp_path.glob("*.npy"))]
+    words: list[str | Path] = [
+        "verify",
+        TONE,
+        *TONE_STATES,
+        "--target=generic",
+        "--data",
+        *sorted(tmp_path.glob("*.npy")),
+    ]
     assert commands.report(*words, "--per-node")["per_node"]["first"] is None
     np.save(tmp_path / "level", np.zeros((4, 1, 1, 1)))  # Now each frame starts from this level.
     assert [one["ok"] for one in commands.report(*words, status=1)["sets"]] == [True, False, False, False]
