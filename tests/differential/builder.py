@@ -150,6 +150,11 @@ class Builder:
         values = [np.asarray(value, dtype)] * (SETS * (1 + SHADOWS))
         return Tensor(next(self.names), values, is_constant=True, unit=unit_of(dtype))
 
+    def weights(self, shape: Sequence[int], dtype: Any, scale: float = 1) -> Tensor:
+        """Its floats lose nothing when they are stored in 16 bits."""
+        values = self.random(shape, dtype)
+        return self.constant(np.round(values * 32) / 32 * scale if is_float(dtype) else values, dtype)
+
     def operand(self, dims: Sequence[Dim], dtype: Any) -> Tensor:
         """A tensor that is there already, a constant or a new input."""
         known = [t for t in self.pool if t.dims == dims and t.dtype is dtype and not t.requantized]
@@ -157,7 +162,7 @@ class Builder:
             return self.draw.one_of(*known)
         sizes = [dim for dim in dims if isinstance(dim, int)]
         if sizes == dims and self.draw.between(0, 2):
-            return self.constant(self.random(sizes, dtype), dtype)
+            return self.weights(sizes, dtype)
         return self.input(dims, dtype)
 
     def add(self, op: str, *inputs: Tensor | None, **attributes: Any) -> Tensor:

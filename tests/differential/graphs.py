@@ -259,7 +259,7 @@ def convolve(b: Builder, x: Tensor, weights: Weights | None = None) -> Tensor:
     dims = [features * group, channels // group] if op == "Conv" else [channels, features]
     dims += attributes["kernel_shape"]
     w = weights(dims) if weights else b.operand(dims, x.dtype)
-    bias = b.constant(b.random([features * group], x.dtype), x.dtype) if b.draw.flag() else None
+    bias = b.weights([features * group], x.dtype) if b.draw.flag() else None
     return b.add(op, x, w, bias, group=group, **attributes)
 
 
@@ -292,7 +292,7 @@ def recur(b: Builder, x: Tensor) -> Tensor:
     direction = b.draw.one_of("forward", "reverse", "bidirectional")
     hidden = b.draw.between(1, 9)
     shapes = [[1 + (direction == "bidirectional"), gates * hidden, n] for n in (fixed(x, 2), hidden)]
-    w, r = (b.constant(b.random(shape, np.float32) / 4, x.dtype) for shape in shapes)
+    w, r = (b.weights(shape, x.dtype, 0.25) for shape in shapes)
     return b.draw.one_of(*b.add_many(op, [x, w, r], 2, hidden_size=hidden, direction=direction))
 
 
@@ -418,7 +418,26 @@ def mixed_graph(seed: int) -> list[Tensor]:
     )
 
 
+def network_graph(seed: int) -> list[Tensor]:
+    """Like a convolutional network, which is what most of the scheduling is for."""
+    b = Builder(seed)
+
+    def layer(b: Builder, x: Tensor) -> Tensor:
+        y = convolve(
+            b, x, lambda dims: b.weights([dim for dim in dims if isinstance(dim, int)], x.dtype, 0.25)
+        )
+        return b.add(b.draw.one_of("Relu", "Relu", "HardSwish"), y) if b.draw.flag() else y
+
+    def image() -> Tensor:
+        return b.input([1, b.draw.one_of(1, 3, 4, 8, 16), *b.draw.several(2, 6, 24)], np.float32)
+
+    return grow(b, image, [*[layer] * 5, pool, binary, concat, resize], b.draw.between(3, 7))
+
+
 def quantized_graph(seed: int) -> list[Tensor]:
     b = Builder(seed)
     dtype, rank = b.draw.one_of(np.int8, np.uint8), b.draw.one_of(2, 3, 4, 4, 4)
-    return grow(b, lambda: new_input(b, dtype, rank), [quantized_layer], b.draw.between(1, 3))
+    return grow(b, lambda: new_input(b, dtype, rank), [quantized_layer], b.draw.between(1, 4))
+
+
+FAMILIES = {"mixed": mixed_graph, "network": network_graph, "quantized": quantized_graph}

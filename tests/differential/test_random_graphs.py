@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.differential.builder import Builder
-from tests.differential.graphs import mixed_graph, quantized_graph
+from tests.differential.graphs import mixed_graph, network_graph, quantized_graph
 from tests.differential.trials import NEON, against_references, find_fault, same_bits
 from tests.product import SANITIZED
 
@@ -26,7 +26,8 @@ TOOLS = {"neon": ["aarch64-linux-gnu-gcc", "qemu-aarch64"], "m55-size": ["clang"
 def test_mixed_graphs(setup: str, tmp_path: Path, need: Callable[..., None]) -> None:
     need("gcc", *TOOLS.get(setup, []))
     first = GRAPHS * list(SETUPS).index(setup)
-    graphs = [mixed_graph(first + k) for k in range(GRAPHS)]
+    graphs = [mixed_graph(first + k) for k in range(GRAPHS - 3)]
+    graphs += [network_graph(first + k) for k in range(GRAPHS - 3, GRAPHS)]
     assert find_fault(graphs, against_references(SETUPS[setup]), tmp_path) == ""
 
 

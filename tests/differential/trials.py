@@ -130,6 +130,9 @@ def random_options(seed: int, level: str = "") -> list[str]:
         *("--optimize", draw.one_of("speed", "speed", "size", "ram")),
         *("--io", draw.one_of("pointers", "pointers", "arena")),
         *("-O", level or draw.one_of(*"2222222210")),
+        *("--weights", draw.one_of("inline", "inline", "inline", "file")),
+        # Scales that are folded into the weights would make them inexact in 16 bits.
+        *draw.one_of(*[[]] * 6, *([f"--weight-type={t}", "--disable-pass=scales"] for t in ("f16", "bf16"))),
     ]
 
 

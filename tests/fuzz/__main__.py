@@ -60,13 +60,37 @@ def texts(scratch: Path) -> Iterator[bytes]:
                 yield dump[: dump.index("\n}\n") + 3].encode()
 
 
+def weights_fuzzer(build: Path) -> Path:
+    """This reader is generated code. Leaves the true file as weights/digits.weights."""
+    stem = build / "weights/digits"
+    run(
+        ONNXCC,
+        "compile",
+        ROOT / "models/digits_f32/model.onnx",
+        "-o",
+        stem,
+        "--weights=file",
+        "--target=generic",
+    )
+    sanitizers = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
+    sources = [f"{stem}.c", Path(__file__).with_name("weights.c")]
+    run("clang", *sanitizers, f"-I{stem.parent}", *sources, "-lm", "-o", stem)
+    return stem
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reader", choices=["model", "tensor", "npy", "npz", "text"])
+    parser.add_argument("reader", choices=["model", "tensor", "npy", "npz", "text", "weights"])
     parser.add_argument("seconds", type=int)
     parser.add_argument("--build", type=Path, default=ROOT / "build/fuzz", help="made with -DONNXCC_FUZZ=ON")
     args = parser.parse_args()
     corpus = args.build / "corpus" / args.reader
+    program, longest = args.build / "tests/fuzz", LONGEST_SEED
+    weights = b""
+    if args.reader == "weights":
+        program = weights_fuzzer(args.build)
+        weights = program.with_suffix(".weights").read_bytes()
+        longest += len(weights)
     if not corpus.exists():
         seeds = {
             "model": models(),
@@ -74,18 +98,19 @@ def main() -> int:
             "npy": saved(np.save),
             "npz": saved(np.savez, np.savez_compressed),
             "text": texts(args.build / "scratch"),
+            "weights": iter([weights]),
         }
         corpus.mkdir(parents=True)
         for k, seed in enumerate(seeds[args.reader]):
-            if len(seed) <= LONGEST_SEED:
+            if len(seed) <= longest:
                 (corpus / f"seed{k}").write_bytes(seed)
     limits = [
         f"-max_total_time={args.seconds}",
-        f"-max_len={LONGEST_SEED}",
+        f"-max_len={longest}",
         "-timeout=120",
         "-rss_limit_mb=4096",
     ]
-    command = [args.build / "tests/fuzz", corpus, f"-artifact_prefix={corpus}-", *limits]
+    command = [program, corpus, f"-artifact_prefix={corpus}-", *limits]
     return subprocess.run(command, env={**os.environ, "ONNXCC_READER": args.reader}).returncode
 
 
