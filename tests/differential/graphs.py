@@ -129,13 +129,13 @@ def reduce(b: Builder, x: Tensor) -> Tensor:
     return b.add("Reduce" + op, x, b.constant(some_axes(b, x)), keepdims=b.draw.flag())
 
 
+def softmax(b: Builder, x: Tensor) -> Tensor:
+    return b.add(b.draw.one_of("Softmax", "LogSoftmax"), x, axis=an_axis(b, x))
+
+
 def normalize(b: Builder, x: Tensor) -> Tensor:
-    op = b.draw.one_of(
-        "Softmax", "LogSoftmax", "LayerNormalization", "BatchNormalization", "InstanceNormalization"
-    )
+    op = b.draw.one_of("LayerNormalization", "BatchNormalization", "InstanceNormalization")
     axis = an_axis(b, x)
-    if op.endswith("Softmax"):
-        return b.add(op, x, axis=axis)
     if op == "LayerNormalization":
         return b.add(op, x, b.operand(x.dims[axis:], x.dtype), b.operand(x.dims[axis:], x.dtype), axis=axis)
     channels = fixed(x, 1)
@@ -346,12 +346,11 @@ def quantized_layer(b: Builder, q: Tensor) -> Tensor:
 
 
 def alike(b: Builder, x: Tensor) -> Tensor:
-    """Something of the shape and type of `x`."""
+    """Something of the shape and type of `x`. No norm: a loop's later trips could make it ill-conditioned."""
+    rules = [unary, binary, binary, where, softmax, scatter, transpose, multiply, branch]
     for _ in range(b.draw.between(0, 4)):
         with suppress(Rejected):
-            y = b.draw.one_of(unary, binary, binary, where, normalize, scatter, transpose, multiply, branch)(
-                b, x
-            )
+            y = b.draw.one_of(*rules)(b, x)
             x = y if (y.dims, y.dtype) == (x.dims, x.dtype) else x
     return x
 
@@ -393,7 +392,7 @@ def loop(b: Builder, x: Tensor) -> Tensor:
 
 RULES: list[Rule] = [unary, binary, convolve] * 5 + [reduce, pool, multiply, transpose, reshape, concat] * 2
 RULES += [where, cast, cast, normalize, take_slice, split, pad, repeat, gather, scatter, along_axis, resize]
-RULES += [recur, quantize, dequantize, quantized_layer, quantized_layer, branch, loop]
+RULES += [softmax, recur, quantize, dequantize, quantized_layer, quantized_layer, branch, loop]
 
 
 def grow(b: Builder, start: Callable[[], Tensor], rules: Sequence[Rule], count: int) -> list[Tensor]:
