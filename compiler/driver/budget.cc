@@ -192,7 +192,7 @@ class PlanSearch {
     if (found_) return;
     Timed(kChainsPass, options_, [&] { asked = search.LeastBytes(); });
     for (int attempt = 0; attempt < kMostAttempts && !found_ && choose(asked); ++attempt) {
-      if (asked + asked / 50 >= least_.bytes && least_.excess == 0) break;
+      if (attempt > 0 && asked + asked / 50 >= least_.bytes && least_.excess == 0) break;
       const int64_t bytes = Try(plan).bytes;
       if (bytes <= asked + asked / 50) break;
       asked += (bytes - asked) / 3;

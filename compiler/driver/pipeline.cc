@@ -76,7 +76,7 @@ void Timed(std::string_view name, const CompileOptions& options, const std::func
   work();
   const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
   if (options.time_passes && options.log)
-    *options.log << absl::StrFormat("%-10s %9.1f ms\n", std::string(name), elapsed.count());
+    *options.log << absl::StrFormat("%-14s %9.1f ms\n", std::string(name), elapsed.count());
 }
 
 Graph Optimize(Graph graph, const CompileOptions& options, const Target& target,

@@ -202,23 +202,21 @@ class GraphLowering {
   static Views LowerNode(const Node&, const ParameterOp&) { return {}; }
   Views LowerNode(const Node& node, const ConstantOp&) { return {assembler_.Weights(node.value())}; }
 
-  // A slice that is one run of memory needs no copy, where that memory is kept long enough anyway.
-  std::optional<View> AsView(Value slice, const Expr& load) {
-    if (!options_.in_place || !load.Is(Op::kLoad) || wishes_.contains(slice) || Bits(slice.dtype()) < 8)
-      return std::nullopt;
-    const View& whole = views_.at(load.tensor());
-    const Expr start = PositionOf(load) - Flatten(Axes(slice.shape()), slice.shape());
-    const bool lasts = CapacityBytes(slice) == CapacityBytes(load.tensor()) ||
-                       !writable_.contains(whole.buffer) || needed_until_[whole.buffer] >= last_use_[slice];
-    if (!lasts || start.Contains(Op::kAxis) || start.Contains(Op::kLoad) ||
-        !IsDense(whole, load.tensor().shape()) || !Proven(InBounds(load.operands(), load.tensor().shape()))) {
-      return std::nullopt;
-    }
+  // A slice needs no copy, where the memory that it lies in is kept long enough anyway.
+  std::optional<View> AsView(const Node& node) {
+    const Value slice = node.value();
+    const Expr start = options_.in_place && !wishes_.contains(slice) ? SliceStart(node) : Expr();
+    if (!start.defined()) return std::nullopt;
+    const Value source = node.inputs[0];
+    const View& whole = views_.at(source);
+    const bool lasts = CapacityBytes(slice) == CapacityBytes(source) || !writable_.contains(whole.buffer) ||
+                       needed_until_[whole.buffer] >= last_use_[slice];
+    if (!lasts || !IsDense(whole, source.shape())) return std::nullopt;
     return View{whole.buffer, whole.offset + start, Strides(slice.shape())};
   }
 
-  Views LowerNode(const Node& node, const ComputeOp& op) {
-    if (const std::optional<View> view = AsView(node.value(), op.result)) return {*view};
+  Views LowerNode(const Node& node, const ComputeOp&) {
+    if (const std::optional<View> view = AsView(node)) return {*view};
     const View place = PlaceForCompute(node);
     Append(out_, assembler_.Run(node, ViewsOf(node.inputs), place));
     return {place};

@@ -11,7 +11,9 @@ Storage::Storage(const Graph& graph, bool ports_in_arena) : touched(graph.nodes.
   const int count = static_cast<int>(graph.nodes.size());
   absl::flat_hash_map<Value, Value> hosts;
   for (const auto& node : graph.nodes) {
-    if (node->As<ReshapeOp>() || node->As<CheckOp>()) hosts.emplace(node->value(), node->inputs[0]);
+    const bool view =
+        !ports_in_arena && SliceStart(*node).defined() && node->inputs[0].node->As<ParameterOp>();
+    if (view || node->As<ReshapeOp>() || node->As<CheckOp>()) hosts.emplace(node->value(), node->inputs[0]);
     for (Value part : node->As<ConcatOp>() ? node->inputs : Values{}) {
       if (!part.node->As<ParameterOp>() && !ConstantOf(part)) hosts.emplace(part, node->value());
     }
@@ -37,6 +39,17 @@ Storage::Storage(const Graph& graph, bool ports_in_arena) : touched(graph.nodes.
     }
   }
   for (Value result : graph.results) touch(result, count);
+}
+
+Expr SliceStart(const Node& node) {
+  const auto* op = node.As<ComputeOp>();
+  if (!op || !op->result.Is(Op::kLoad) || node.inputs.size() != 1 || Bits(op->result.dtype()) < 8) return {};
+  const Shape& shape = node.value().shape();
+  Expr start = PositionOf(op->result) - Flatten(Axes(shape), shape);
+  const bool run = !start.Contains(Op::kAxis) && !start.Contains(Op::kLoad) &&
+                   !start.Contains(Op::kAccumulator) &&
+                   Proven(InBounds(op->result.operands(), node.inputs[0].shape()));
+  return run ? start : Expr();
 }
 
 bool CanOverwrite(const Node& compute, Value input) {

@@ -17,7 +17,8 @@ struct Storage {
     int last = 0;
   };
 
-  // Reshapes share a piece with their input, and the parts of a Concat with the whole.
+  // Reshapes, and slices of what the caller holds, share a piece with their input. The parts of a Concat
+  // share one with the whole.
   Storage(const Graph& graph, bool ports_in_arena);
 
   const Piece& PieceOf(Value value) const { return pieces[piece_of.at(value)]; }
@@ -27,6 +28,8 @@ struct Storage {
   std::vector<std::vector<int>> touched;  // By each node, without repeats.
 };
 
+// If the node copies one run of its only input, the element at which that starts. Otherwise undefined.
+Expr SliceStart(const Node& node);
 // Whether a Compute may write each element over the same element of `input`.
 bool CanOverwrite(const Node& compute, Value input);
 // Whether an Update reads the tensor that it starts from, other than as its state.
