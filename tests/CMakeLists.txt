@@ -17,7 +17,7 @@ target_link_libraries(evaluate_cases PRIVATE onnxcc_import)
 
 # Every build compiles the fuzz target, so that it cannot fall behind.
 add_library(fuzz_readers OBJECT fuzz/readers.cc)
-target_link_libraries(fuzz_readers PUBLIC onnxcc_import)
+target_link_libraries(fuzz_readers PUBLIC onnxcc_import onnxcc_passes)
 if(ONNXCC_FUZZ)
   add_executable(fuzz)
   target_link_libraries(fuzz PRIVATE fuzz_readers -fsanitize=fuzzer)

@@ -25,6 +25,7 @@ Result Compile(const std::filesystem::path& model, const Options& options) {
               .source = std::move(compiled.source),
               .header = std::move(compiled.header),
               .c_flags = compiled.report.c_flags};
+    result.files = std::move(compiled.files);
     for (const std::string_view piece : compiled.weights.Pieces()) result.weights += piece;
     return 0;
   });

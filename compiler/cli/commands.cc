@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 
+#include <algorithm>
 #include <iostream>
 #include <new>
 #include <span>
@@ -25,6 +26,7 @@ constexpr int kOutputsDiffer = 1;
 struct Settings {
   Job job{.progress = ShowProgress};
   VerifyOptions verify;
+  TuneOptions tune;
   fs::path output;
   fs::path html;
   double seconds = 1;
@@ -63,6 +65,11 @@ int RunCompile(Settings& s) {
                              {stem.string() + ".h", compiled.header}};
   if (s.job.compile.weights_in_file)
     files.push_back({stem.string() + ".weights", "", compiled.weights.Pieces()});
+  for (const auto& [name, contents] : compiled.files) {
+    files.push_back({stem.parent_path() / name, contents});
+    if (fs::weakly_canonical(files.back().path) == fs::weakly_canonical(s.job.model))
+      Fail(Fault::kUsage, "the region ", name, " would replace the model; choose another folder with -o");
+  }
   ReplaceFiles(files);
   const Inspection inspection = Describe(s.job, imported, compiled.report);
   PrintNotes(inspection.notes);
@@ -152,6 +159,33 @@ Subcommand BenchCommand(Settings& s) {
       }};
 }
 
+int RunTune(const Settings& s) {
+  if (s.output.empty()) Fail(Fault::kUsage, "name the tuning file to write with -o");
+  if (s.job.compile.level < 2 || std::ranges::count(s.job.compile.disabled_passes, "schedule"))
+    Fail(Fault::kUsage, "there is nothing to tune without the pass 'schedule'");
+  const Tuned tuned = Tune(s.job, s.tune);
+  const std::string text = PrintTuning(tuned.tuning);
+  ReplaceFiles({{s.output, text}});
+  Present(s, tuned);
+  if (!s.json) std::cout << Printable(Cat("wrote ", s.output.string(), ", for compile --tuning")) << "\n";
+  return 0;
+}
+
+Subcommand TuneCommand(Settings& s) {
+  return {"tune",
+          "Measure candidate schedules, for compile --tuning",
+          {"onnxcc tune kws.onnx -o kws.tuning",
+           "onnxcc tune kws.onnx --target cortex-m4 --candidates 12 -o kws.tuning"},
+          RunningFlags(s.job, {{"-o,--output", "FILE", "The tuning file to write",
+                                [&](Text text) { s.output = text; }},
+                               {"--candidates", "N", "How many schedules to try for each kernel (default 6)",
+                                [&](Text text) { s.tune.candidates = ParseCount(text, 1); }},
+                               {"--seconds", "S", "For how long to time each build (default 0.5)",
+                                [&](Text text) { s.tune.seconds = ParseAmount(text); }},
+                               JsonFlag(s)}),
+          [&] { return RunTune(s); }};
+}
+
 Subcommand RunCommand(Settings& s) {
   return {"run",
           "Compile, build, run, and print the outputs",
@@ -200,8 +234,8 @@ Ending Guarded(const std::function<int()>& work) {
 int RunCommandLine(const Words& arguments) {
   const Ending status = Guarded([&] {
     Settings s;
-    const std::vector subcommands{CompileCommand(s), VerifyCommand(s), InspectCommand(s),
-                                  BenchCommand(s),   RunCommand(s),    OpsCommand(s)};
+    const std::vector subcommands{CompileCommand(s), VerifyCommand(s), InspectCommand(s), BenchCommand(s),
+                                  TuneCommand(s),    RunCommand(s),    OpsCommand(s)};
     const Subcommand* chosen = Parse(subcommands, arguments);
     const int code = chosen != nullptr ? chosen->run() : 0;
     if (!std::cout.flush()) Fail(Fault::kInvalid, "cannot write to standard output");

@@ -72,6 +72,8 @@ Json ReportJson(const Report& report) {
           {"weights_file_bytes", report.weights_file_bytes.value_or(0)},
           {"prepared_bytes", report.prepared_bytes.value_or(0)},
           {"state_bytes", report.state_bytes.value_or(0)},
+          {"threads", report.threads},
+          {"outside_functions", report.outside_functions},
           {"kernels", Array(report.kernels, KernelJson)}};
 }
 
@@ -170,6 +172,23 @@ void PrintJson(std::ostream& out, const Verdict& verdict) {
               {"sets", Array(verdict.sets, SetJson)},
               {"per_node", OrNull(verdict.trace, TraceJson)},
               {"board", OrNull(verdict.benchmark, BenchmarkJson)}});
+}
+
+void PrintJson(std::ostream& out, const Tuned& tuned) {
+  const auto kernel_json = [](const TunedKernel& kernel) -> Json {
+    return {{"nodes", NodesText(kernel.origins)},
+            {"untuned_schedule", kernel.untuned_schedule},
+            {"schedule", kernel.schedule},
+            {"untuned", kernel.untuned_cost},
+            {"tuned", kernel.cost}};
+  };
+  Print(out, {{"target", tuned.target},
+              {"tools", tuned.tools},
+              {"unit", tuned.counted ? "instructions" : "nanoseconds"},
+              {"untuned", tuned.untuned_cost},
+              {"tuned", tuned.cost},
+              {"kernels", Array(tuned.kernels, kernel_json)},
+              {"notes", tuned.notes}});
 }
 
 void PrintJson(std::ostream& out, const RunResults& results) {

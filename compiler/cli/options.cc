@@ -9,8 +9,11 @@
 #include <cmath>
 #include <iostream>
 
+#include "cli/outside_options.h"
 #include "emit/names.h"
+#include "passes/tuning.h"
 #include "support/error.h"
+#include "support/process.h"
 #include "support/spelling.h"
 #include "target/target.h"
 
@@ -18,6 +21,8 @@ namespace onnxcc {
 namespace {
 
 using Text = const std::string&;
+
+constexpr int kMostThreads = 256;
 
 Words TargetNames() {
   Words names{"host"};
@@ -28,20 +33,6 @@ Words TargetNames() {
 std::string OneOf(Text text, const Words& choices) { return choices[ParseChoice(text, choices)]; }
 
 DType ParseFloatType(Text text) { return DTypeFromName(OneOf(text, {"f16", "bf16", "f32"})).value(); }
-
-// "1500", "64K", "1.5MB": the units are powers of 1024.
-int64_t ParseBytes(Text text) {
-  std::string number = absl::AsciiStrToUpper(text);
-  if (number.ends_with('B')) number.resize(number.size() - (number.ends_with("IB") ? 2 : 1));
-  const size_t unit = number.empty() ? std::string::npos : std::string_view("KMG").find(number.back());
-  if (unit != std::string::npos) number.pop_back();
-  double amount = 0;
-  const bool parsed = absl::SimpleAtod(number, &amount);
-  amount = std::ldexp(amount, unit == std::string::npos ? 0 : 10 * (static_cast<int>(unit) + 1));
-  if (!parsed || !(amount >= 0) || amount > 0x1p48)
-    Fail(Fault::kUsage, "'", text, "' is not a size such as 20000, 64K or 1.5M");
-  return static_cast<int64_t>(amount);
-}
 
 // NAME=SIZE or NAME=SIZE:TIME. Without a time, a pool is as fast as the one before it.
 void TakePool(Text text, std::vector<Pool>& pools) {
@@ -91,6 +82,15 @@ void TakePasses(Text text, Words& passes) {
   for (Text pass : ParseList(text)) passes.push_back(OneOf(pass, PassNames()));
 }
 
+Tuning ReadTuning(Text file) {
+  const std::string text = ReadFile(file);
+  try {
+    return ParseTuning(text);
+  } catch (const Error& error) {
+    Invalid(file, ": ", error.what());
+  }
+}
+
 Flags ModelFlags(ImportOptions& options) {
   return {
       {"--dim", "SYM=N", "Fix a named dimension; 'SYM<=N' leaves it to run time under a bound",
@@ -129,6 +129,10 @@ Flags CodeFlags(CompileOptions& options) {
        "A memory that gets an arena of its own, and how long an access takes;\nthe busiest buffers go to the "
        "fastest",
        [&](Text text) { TakePool(text, options.pools); }},
+      {"--threads", "N", "Split large kernels among N threads, of OpenMP or of the application",
+       [&](Text text) { options.threads = static_cast<int>(ParseCount(text, 1, kMostThreads)); }},
+      {"--tuning", "FILE", "Use the schedules that onnxcc tune measured",
+       [&](Text text) { options.tuning = std::make_shared<Tuning>(ReadTuning(text)); }},
       {"--io", "pointers|arena", "Where inputs and outputs lie (default pointers)",
        [&](Text text) {
          options.io_in_arena = OneOf(text, {"pointers", "arena"}) == "arena";
@@ -169,6 +173,8 @@ Flags ToolFlags(Job& job) {
       {"--cc", "COMMAND", "The C compiler, with any flags", [&](Text text) { job.tools.cc = text; }},
       {"--run", "COMMAND", "What starts the program, such as an emulator",
        [&](Text text) { job.tools.run = text; }},
+      {"--link", "WORDS", "The C files, objects or libraries that hold outside code",
+       [&](Text text) { std::ranges::copy(SplitCommand(text), std::back_inserter(job.tools.link)); }},
       {"--keep", "DIR", "Build in this folder, and leave the files",
        [&](Text text) { job.tools.keep = text; }},
   };
@@ -187,6 +193,7 @@ Flags CompilingFlags(Job& job, Flags own) {
   AddGroup(own, "The generated code",
            {{"--selftest", "DATA", "Add NAME_selftest, which checks this golden data on the board",
              [&](Text text) { job.self_test_data.emplace_back(text); }}});
+  AddGroup(own, "Outside code", OutsideFlags(job.import));
   AddGroup(own, "The passes", PassFlags(job.compile));
   return own;
 }
@@ -207,6 +214,20 @@ int64_t ParseCount(Text text, int64_t least, int64_t most) {
          most == INT64_MAX ? " up" : Cat(" to ", most));
   }
   return count;
+}
+
+// "1500", "64K", "1.5MB": the units are powers of 1024.
+int64_t ParseBytes(Text text) {
+  std::string number = absl::AsciiStrToUpper(text);
+  if (number.ends_with('B')) number.resize(number.size() - (number.ends_with("IB") ? 2 : 1));
+  const size_t unit = number.empty() ? std::string::npos : std::string_view("KMG").find(number.back());
+  if (unit != std::string::npos) number.pop_back();
+  double amount = 0;
+  const bool parsed = absl::SimpleAtod(number, &amount);
+  amount = std::ldexp(amount, unit == std::string::npos ? 0 : 10 * (static_cast<int>(unit) + 1));
+  if (!parsed || !(amount >= 0) || amount > 0x1p48)
+    Fail(Fault::kUsage, "'", text, "' is not a size such as 20000, 64K or 1.5M");
+  return static_cast<int64_t>(amount);
 }
 
 double ParseAmount(Text text) {

@@ -18,6 +18,7 @@ Flags RunningFlags(Job& job, Flags own);
 Flag Switch(std::string names, std::string help, bool& value);
 
 int64_t ParseCount(const std::string& text, int64_t least = 0, int64_t most = INT64_MAX);
+int64_t ParseBytes(const std::string& text);  // With K or M, if wanted.
 double ParseAmount(const std::string& text);  // Finite and not negative.
 size_t ParseChoice(const std::string& text, const Words& choices);
 Words ParseList(const std::string& text);

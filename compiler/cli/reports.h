@@ -7,6 +7,7 @@
 #include "driver/bench.h"
 #include "driver/inspect.h"
 #include "driver/run.h"
+#include "driver/tune.h"
 #include "driver/verify.h"
 
 namespace onnxcc {
@@ -16,11 +17,13 @@ void PrintText(std::ostream& out, const Inspection& inspection);
 void PrintText(std::ostream& out, const Benchmark& benchmark);
 void PrintText(std::ostream& out, const Verdict& verdict);
 void PrintText(std::ostream& out, const RunResults& results);
+void PrintText(std::ostream& out, const Tuned& tuned);
 
 void PrintJson(std::ostream& out, const Inspection& inspection);
 void PrintJson(std::ostream& out, const Benchmark& benchmark);
 void PrintJson(std::ostream& out, const Verdict& verdict);
 void PrintJson(std::ostream& out, const RunResults& results);
+void PrintJson(std::ostream& out, const Tuned& tuned);
 
 // One self-contained page, without scripts.
 std::string HtmlPage(const Inspection& inspection);

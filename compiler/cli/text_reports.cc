@@ -95,6 +95,9 @@ void PrintSummary(std::ostream& out, const Inspection& inspection) {
   if (const auto& report = inspection.report) {
     table.Add({"target", report->target});
     table.Add({"C flags", "-O2 " + report->c_flags});
+    if (report->threads > 1)
+      table.Add({"threads", Cat(report->threads, ", with -fopenmp or a parallel-for of your own")});
+    if (!report->outside_functions.empty()) table.Add({"calls", Join(report->outside_functions)});
     table.Add({"MACs", Cat(Grouped(report->macs), " in ", report->kernels.size(),
                            report->kernels.size() == 1 ? " kernel" : " kernels")});
     table.Add({"arena",
@@ -180,6 +183,28 @@ void PrintText(std::ostream& out, const Verdict& verdict) {
   if (verdict.trace) PrintTrace(out, *verdict.trace, verdict.agrees());
   out << Mark(out, verdict.agrees()) << ": the outputs " << (verdict.agrees() ? "agree" : "differ") << " for "
       << verdict.target << " (" << Printable(verdict.tools) << ")\n";
+}
+
+void PrintText(std::ostream& out, const Tuned& tuned) {
+  const auto cost = [&](double value) {
+    return tuned.counted ? Grouped(static_cast<int64_t>(value)) : Fixed(value / 1e3, 2);
+  };
+  Table table("rrlll",
+              {tuned.counted ? "instructions" : "us", "tuned", "schedule", "in its place", "ONNX nodes"});
+  for (const TunedKernel& kernel : tuned.kernels) {
+    table.Add({cost(kernel.untuned_cost), cost(kernel.cost), kernel.untuned_schedule,
+               kernel.cost < kernel.untuned_cost ? kernel.schedule : "", BriefNodes(kernel.origins)});
+  }
+  table.Print(out);
+  out << "\n";
+  const auto total = [&](double value) {
+    return tuned.counted ? cost(value) + " instructions" : Duration(value);
+  };
+  Table totals("ll");
+  totals.Add({"target", Cat(tuned.target, " (", tuned.tools, ")")});
+  totals.Add({"untuned", total(tuned.untuned_cost)});
+  totals.Add({"tuned", total(tuned.cost)});
+  totals.Print(out);
 }
 
 void PrintText(std::ostream& out, const RunResults& results) {

@@ -12,6 +12,7 @@
 #include "ir/rewrite.h"
 #include "lower/chain_search.h"
 #include "lower/state.h"
+#include "lower/threads.h"
 #include "passes/fixed.h"
 #include "passes/formula.h"
 #include "passes/passes.h"
@@ -147,6 +148,7 @@ class PlanSearch {
       build.run = Lower(plan.graphs.run, *plan.target,
                         {options_.io_in_arena, options_.level > 0, plan.chains, plan.compact_below, sketch});
       ShareStates(build.run, plan.graphs.run, states_);
+      SplitForThreads(build.run, options_.threads);
     });
     Timed("plan", options_, [&] {
       PlanMemory(build.preparation, *plan.target, options_.pools);

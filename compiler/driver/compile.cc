@@ -13,6 +13,7 @@
 #include "lower/lower.h"
 #include "passes/fixed.h"
 #include "passes/formula.h"
+#include "passes/tuning.h"
 #include "support/error.h"
 #include "support/math.h"
 
@@ -36,7 +37,7 @@ void ReportMemory(const Program& program, Report& report) {
   for (size_t k = 0; k < report.kernels.size(); ++k)
     report.kernels[k].live_bytes = std::min(live += change[k], program.arena_bytes);
   ForEachStatement(program.body, [&](const Statement& statement) {
-    if (statement.kind != Statement::kRun) return;
+    if (statement.kind != Statement::kRun && statement.kind != Statement::kCall) return;
     for (const Expr& e : Subexpressions(statement.operands)) {
       if (weights.contains(e)) report.kernels[statement.number].weight_bytes += weights.at(e);
     }
@@ -67,6 +68,45 @@ void ReportCompanions(const Unit& unit, Report& report) {
   if (!states.empty()) report.state_bytes = StructBytes(unit.program, states);
 }
 
+// What each ONNX node costs that outside code may have taken.
+using NodeMacs = absl::flat_hash_map<std::string, int64_t>;
+NodeMacs MacsByNode(const Model& model) {
+  NodeMacs macs;
+  if (!model.outside.reference) return macs;
+  for (const auto& node : model.outside.reference->nodes) {
+    if (!node->origins.empty()) macs[node->origins[0].name] += MacsOf(*node);
+  }
+  return macs;
+}
+
+void ReportCalls(const Unit& unit, NodeMacs macs, Report& report) {
+  for (size_t k = 0; k < report.kernels.size(); ++k) {
+    const std::string& glue = unit.program.kernels[unit.program.steps[k].kernel].outside;
+    if (glue.empty()) continue;
+    const std::string& function = unit.model.outside.glue.at(glue).function;
+    KernelReport& kernel = report.kernels[k];
+    kernel.schedule = "calls " + function;
+    for (const Origin& origin : kernel.origins) kernel.macs += macs[origin.name];
+    if (!std::ranges::count(report.outside_functions, function)) report.outside_functions.push_back(function);
+  }
+}
+
+void ReportThreads(const Unit& unit, Report& report) {
+  for (const Kernel& kernel : unit.program.kernels) report.threads = std::max(report.threads, kernel.parts);
+  if (unit.threads > 1 && report.threads == 1)
+    report.notes.emplace_back(
+        "--threads: no kernel is both large enough to split and free to run in any order");
+}
+
+Compiled CompileTuned(Model model, CompileOptions options) {
+  const std::shared_ptr<const Tuning> tuning = std::move(options.tuning);
+  TunedChoice choice(*tuning, FindTarget(options.target).name);
+  options.choose_tiling = std::ref(choice);
+  Compiled compiled = Compile(std::move(model), options);
+  std::ranges::copy(choice.Notes(), std::back_inserter(compiled.report.notes));
+  return compiled;
+}
+
 Report MakeReport(const Unit& unit, int64_t macs) {
   const Program& program = unit.program;
   Report report{unit.prefix, std::string(unit.target.name), std::string(unit.target.c_flags),
@@ -95,6 +135,7 @@ void CheckPools(const std::vector<Pool>& pools, const Model& model) {
 }  // namespace
 
 Compiled Compile(Model model, const CompileOptions& options) {
+  if (options.tuning) return CompileTuned(std::move(model), options);
   if (options.name.empty() || options.name.find_first_of("\"\\\n") != std::string::npos ||
       options.name.find("??") != std::string::npos) {
     Fail(Fault::kUsage, "'", options.name, "' cannot stand in an #include line; choose another name with -o");
@@ -102,7 +143,8 @@ Compiled Compile(Model model, const CompileOptions& options) {
   Target target = FindTarget(options.target);
   target.compact = options.goal == Goal::kSize;
   CheckPools(options.pools, model);
-  const int64_t macs = MacsOf(model.graph);
+  const int64_t macs = MacsOf(model.Meaning());
+  const NodeMacs node_macs = MacsByNode(model);
   Graph graph = WithReplaceableParameters(model);
   model = model.WithoutBody();
   Build build = BuildPrograms(std::move(graph), model.states, options, target);
@@ -117,7 +159,8 @@ Compiled Compile(Model model, const CompileOptions& options) {
                   options.io_in_arena,
                   model.replaceable.empty() ? nullptr : &preparation,
                   options.weights_in_file ? &compiled.weights : nullptr,
-                  options.self_tests};
+                  options.self_tests,
+                  options.threads};
   Timed("emit", options, [&] {
     if (options.weights_in_file) compiled.weights = LayOutWeights({&program, &preparation});
     compiled.source = EmitSource(unit);
@@ -129,6 +172,9 @@ Compiled Compile(Model model, const CompileOptions& options) {
     compiled.report.estimated_code_bytes =
         EstimateCodeBytes(program, target) + EstimateCodeBytes(preparation, target);
   compiled.report.notes = std::move(build.notes);
+  ReportCalls(unit, node_macs, compiled.report);
+  ReportThreads(unit, compiled.report);
+  compiled.files = model.outside.files;
   if (options.target == "host" && target.name != "generic") compiled.report.c_flags = "-march=native";
   return compiled;
 }

@@ -8,7 +8,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <iosfwd>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,6 +23,8 @@
 #include "passes/precision.h"
 
 namespace onnxcc {
+
+struct Tuning;
 
 enum class Goal : uint8_t { kSpeed, kSize, kRam };
 
@@ -35,6 +39,9 @@ struct CompileOptions {
   std::optional<int64_t> max_ram;    // Of the arena.
   std::optional<int64_t> max_flash;  // Of the weights and the estimated code.
   std::vector<Pool> pools;           // Each gets an arena, in this order, in place of the one.
+  int threads = 1;
+  std::shared_ptr<const Tuning> tuning;
+  std::function<Tiling(const Node&, const std::vector<Tiling>&)> choose_tiling;  // Without a `tuning`.
 
   int level = 2;  // 0: only what correctness needs; 1: simplification and fusion too; 2: everything.
   std::vector<std::string> disabled_passes;
@@ -81,6 +88,8 @@ struct Report {
   std::optional<int64_t> weights_file_bytes;
   std::optional<int64_t> prepared_bytes;
   std::optional<int64_t> state_bytes;
+  std::vector<std::string> outside_functions;  // That the application or a library must define.
+  int threads = 1;                             // The most parts of any kernel.
   std::vector<std::string> notes;
 };
 
@@ -88,7 +97,8 @@ struct Compiled {
   std::string source;
   std::string header;
   Report report;
-  WeightsFile weights;  // Without parts, unless the weights are in a file.
+  WeightsFile weights;                       // Without parts, unless the weights are in a file.
+  std::map<std::string, std::string> files;  // What back ends write beside the pair, by name.
 };
 
 // A caller that moves the model in lets each weight be freed once it has been transformed.

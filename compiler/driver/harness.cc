@@ -163,12 +163,17 @@ Harness::Harness(const Model& model, const Job& job)
   report_ = std::move(compiled.report);
   Target target = FindTarget(report_.target);
   target.c_flags = report_.c_flags;  // Those that the user is told, which for `host` name this machine.
-  toolchain_ = FindToolchain(target, job.tools, folder_);
   WriteFile(folder_ / "model.c", compiled.source);
   weights_ = std::move(compiled.weights);
   WriteFile(folder_ / "model.h", compiled.header);
   WriteFile(folder_ / "profiled.c", ProfiledSource(report_.prefix));
   WriteFile(folder_ / "signature.h", SignatureFile(model, report_, job.compile));
+  if (!report_.outside_functions.empty() && job.tools.link.empty()) {
+    Fail(Fault::kUsage, "the model calls ", Join(report_.outside_functions),
+         "\n  give the code with --link, as in --link kernels.c or --link -lopenblas");
+  }
+  job_.tools.threads = report_.threads > 1;
+  toolchain_ = FindToolchain(target, job_.tools, folder_);
 }
 
 void Harness::Build(const std::string& stem) {

@@ -9,6 +9,7 @@
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "passes/passes.h"
+#include "passes/tuning.h"
 #include "support/error.h"
 
 namespace onnxcc {
@@ -52,7 +53,11 @@ std::vector<Pass> Pipeline(const Target& target, const CompileOptions& options,
        }},
       {"winograd", 2,
        [&, speed_alone](const Graph& graph) { return speed_alone ? ApplyWinograd(graph, target) : graph; }},
-      {"schedule", 2, [&](const Graph& graph) { return Schedule(graph, target); }},
+      {"schedule", 2,
+       [&](const Graph& graph) {
+         return options.choose_tiling ? ScheduleWith(graph, target, options.choose_tiling)
+                                      : Schedule(graph, target);
+       }},
       common,
       views,
       {"order", 2, [&](const Graph& graph) { return OrderForMemory(graph, options.io_in_arena); }},

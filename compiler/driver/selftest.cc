@@ -26,7 +26,7 @@ void CompleteByEvaluator(Imported& imported, std::vector<DataSet>& sets) {
   std::vector<Tensor> results;
   for (DataSet& set : sets) {
     const Arguments arguments = WithCarriedState(model, Encode(imported, set), results);
-    results = Evaluate(model.graph, arguments.tensors);
+    results = Evaluate(model.Meaning(), arguments.tensors);
     set.outputs.merge(NamedOutputs(imported, arguments.sizes, results));
   }
 }
@@ -51,7 +51,7 @@ void Expect(const Imported& imported, const Terminal& output, const Data& golden
     Invalid(test.name, ": output '", output.name, "' is ", TypeText(golden), ", but the model gives ",
             form.Text());
   }
-  const Bound bound = BoundFor(golden.tensor, tolerance, RoundingSteps(model.graph));
+  const Bound bound = BoundFor(golden.tensor, tolerance, RoundingSteps(model.Meaning()));
   test.outputs.push_back({output.first_port, golden.tensor, bound.absolute, bound.relative});
   if (!form.Varies()) return;
   const size_t shape = output.first_port + 1;

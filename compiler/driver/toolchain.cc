@@ -34,6 +34,25 @@ void RequireProgram(const std::string& name, std::string_view packages) {
   Fail(Fault::kTool, "cannot find the program '", name, "'\n  install it with: sudo apt install ", packages);
 }
 
+// What the linker needs for the user's code. C files are compiled, and may include the generated header.
+Command CompileLinked(const Command& cc, const Command& words, const fs::path& folder) {
+  Command linked;
+  for (const std::string& word : words) {
+    if (word.starts_with('-')) {
+      linked.push_back(
+          word.starts_with("-L") && word.size() > 2 ? "-L" + fs::absolute(word.substr(2)).string() : word);
+    } else if (!fs::is_regular_file(word)) {
+      Invalid("--link: there is no file '", word, "'");
+    } else if (word.ends_with(".c")) {
+      linked.push_back(folder / Cat("linked", linked.size(), ".o"));
+      RunTool(cc + Command{"-I", folder, "-c", word, "-o", linked.back()});
+    } else {
+      linked.push_back(fs::absolute(word));
+    }
+  }
+  return linked;
+}
+
 class HostToolchain final : public Toolchain {
  public:
   HostToolchain(const Target& target, const ToolOptions& options, fs::path folder)
@@ -53,6 +72,8 @@ class HostToolchain final : public Toolchain {
       notes_.push_back(
           Cat(cc_[0], " does not build for ", target.name, ", so this runs the plain C fallback"));
     }
+    if (options.threads) UseOpenMp();
+    linked_ = CompileLinked(cc_, options.link, folder_);
   }
 
   std::string Description() const override {
@@ -63,8 +84,8 @@ class HostToolchain final : public Toolchain {
   void Build(const std::string& stem, int64_t /*ram_bytes*/) override {
     RunTool(cc_ + SplitCommand(kStrict) + Command{"-c", In(stem + ".c"), "-o", In(stem + ".o")});
     // The test program only has to be quick to build.
-    RunTool(cc_ + Command{"-std=c99", "-O0", In("harness.c"), In("host.c"), In(stem + ".o"), "-lm", "-o",
-                          In(stem + ".exe")});
+    RunTool(cc_ + Command{"-std=c99", "-O0", In("harness.c"), In("host.c"), In(stem + ".o")} + linked_ +
+            Command{"-lm", "-o", In(stem + ".exe")});
   }
 
   void Run(const std::string& stem) override {
@@ -81,9 +102,22 @@ class HostToolchain final : public Toolchain {
     return RunProcess(cc + Command{"-E", In("probe.c")}).status == 0;
   }
 
+  // A compiler may know the flag and lack the library, so the probe is linked.
+  void UseOpenMp() {
+    const Command threaded = HasFlag(cc_, "-fopenmp") ? cc_ : cc_ + Command{"-fopenmp"};
+    WriteFile(In("probe.c"), "#include <omp.h>\nint main(void) { return _OPENMP + omp_get_thread_num(); }\n");
+    if (!HasFlag(cc_, "-fno-openmp") &&
+        RunProcess(threaded + Command{In("probe.c"), "-o", In("probe.exe")}).status == 0) {
+      cc_ = threaded;
+    } else {
+      notes_.push_back(Cat(cc_[0], " builds without OpenMP, so the parts of a kernel run one after another"));
+    }
+  }
+
   fs::path folder_;
   Command cc_;
   Command runner_;
+  Command linked_;
   std::vector<std::string> notes_;
 };
 
@@ -124,7 +158,8 @@ bool IsClang(const Command& cc) { return cc[0].find("clang") != std::string::npo
 
 class BoardToolchain final : public Toolchain {
  public:
-  BoardToolchain(const Board& board, const Target& target, const Command& cc, fs::path folder)
+  BoardToolchain(const Board& board, const Target& target, const Command& cc, const Command& link,
+                 fs::path folder)
       : board_(board), folder_(std::move(folder)) {
     RequireProgram(std::string(kGcc), "gcc-arm-none-eabi libnewlib-arm-none-eabi");
     RequireProgram("qemu-system-arm", "qemu-system-arm");
@@ -146,6 +181,7 @@ class BoardToolchain final : public Toolchain {
     if (IsClang(cc) && !HasFlag(cc, "--target")) {
       cc_ = cc_ + Command{"--target=arm-none-eabi", "-fshort-enums", "--sysroot=" + newlib.string()};
     }
+    linked_ = CompileLinked(cc_, link, folder_);
   }
 
   std::string Description() const override { return Cat(shown_, ", on QEMU's ", board_.machine); }
@@ -158,11 +194,14 @@ class BoardToolchain final : public Toolchain {
     const fs::path object = folder_ / (stem + ".o");
     RunTool(cc_ + SplitCommand(kStrict) +
             Command{"-ffunction-sections", "-fdata-sections", "-c", folder_ / (stem + ".c"), "-o", object});
-    WriteFile(folder_ / "memory.ld", MemoryMap(static_cast<int64_t>(fs::file_size(object)), ram_bytes));
-    RunTool(
-        linker_ + Command{Cat("-DFPGAIO_BASE=", board_.fpgaio, "u"), Cat("-DFPGAIO_HZ=", board_.counter_hz),
-                          "-Tcortex_m.ld", "harness.c", "cortex_m.c", object, "-lm", "-o", stem + ".elf"},
-        folder_);
+    uintmax_t image_bytes = fs::file_size(object);
+    for (const std::string& word : linked_) image_bytes += word.ends_with(".o") ? fs::file_size(word) : 0;
+    WriteFile(folder_ / "memory.ld", MemoryMap(static_cast<int64_t>(image_bytes), ram_bytes));
+    RunTool(linker_ +
+                Command{Cat("-DFPGAIO_BASE=", board_.fpgaio, "u"), Cat("-DFPGAIO_HZ=", board_.counter_hz),
+                        "-Tcortex_m.ld", "harness.c", "cortex_m.c", object} +
+                linked_ + Command{"-lm", "-o", stem + ".elf"},
+            folder_);
   }
 
   void Run(const std::string& stem) override {
@@ -174,8 +213,8 @@ class BoardToolchain final : public Toolchain {
 
   std::optional<Footprint> Measure(const std::string& stem,
                                    const std::vector<std::string>& entries) override {
-    RunTool(linker_ + Command{"-Wl,--entry=" + Join(entries, ",--undefined="), stem + ".o", "-lm", "-o",
-                              "alone.elf"},
+    RunTool(linker_ + Command{"-Wl,--entry=" + Join(entries, ",--undefined="), stem + ".o"} + linked_ +
+                Command{"-lm", "-o", "alone.elf"},
             folder_);
     const std::string table = RunTool({"arm-none-eabi-size", "alone.elf"}, folder_);
     std::istringstream row(table.substr(table.find('\n') + 1));
@@ -215,6 +254,7 @@ class BoardToolchain final : public Toolchain {
   fs::path folder_;
   Command cc_;
   Command linker_;
+  Command linked_;
   std::string shown_;
 };
 
@@ -227,7 +267,7 @@ std::unique_ptr<Toolchain> FindToolchain(const Target& target, const ToolOptions
     Command cc = SplitCommand(options.cc);
     if (cc.empty()) cc = {std::string(board->compiler)};
     if (IsClang(cc) || cc[0].find("-eabi") != std::string::npos) {
-      return std::make_unique<BoardToolchain>(*board, target, cc, folder);
+      return std::make_unique<BoardToolchain>(*board, target, cc, options.link, folder);
     }
   }
   return std::make_unique<HostToolchain>(target, options, folder);

@@ -13,9 +13,11 @@
 namespace onnxcc {
 
 struct ToolOptions {
-  std::string cc;              // --cc: the C compiler and its flags.
-  std::string run;             // --run: what starts the program, such as an emulator.
-  std::filesystem::path keep;  // --keep: where to build, in place of a temporary folder.
+  std::string cc;                 // --cc: the C compiler and its flags.
+  std::string run;                // --run: what starts the program, such as an emulator.
+  std::filesystem::path keep;     // --keep: where to build, in place of a temporary folder.
+  std::vector<std::string> link;  // --link: C files, objects, libraries and their flags.
+  bool threads = false;           // Whether to build with OpenMP, if the compiler has it.
 };
 
 // What a model takes in firmware, with the library functions that it pulls in.

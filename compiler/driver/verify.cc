@@ -70,7 +70,7 @@ class Verifier {
   NamedData Computed(Reference reference, const Arguments& arguments) const {
     job_.progress("computing the reference");
     if (reference == Reference::kOnnxRuntime) return RunOnnxRuntime(job_.model, imported_, arguments);
-    return NamedOutputs(imported_, arguments.sizes, Evaluate(imported_.model.graph, arguments.tensors));
+    return NamedOutputs(imported_, arguments.sizes, Evaluate(imported_.model.Meaning(), arguments.tensors));
   }
 
   SetVerdict Judge(const DataSet& set, const Arguments& arguments, const Outcome& first,
@@ -97,7 +97,7 @@ class Verifier {
 
     const NamedData actual = NamedOutputs(imported_, arguments.sizes, first.results);
     const NamedData again = NamedOutputs(imported_, arguments.sizes, second.results);
-    const int64_t steps = RoundingSteps(imported_.model.graph);
+    const int64_t steps = RoundingSteps(imported_.model.Meaning());
     Tolerance tolerance = options_.tolerance;
     tolerance.precision = job_.compile.precision.Coarsest();
     for (const Terminal& output : imported_.outputs) {

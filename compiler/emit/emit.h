@@ -24,6 +24,7 @@ struct Unit {
   const Program* preparation = nullptr;
   const WeightsFile* weights_file = nullptr;
   std::span<const SelfTest> self_tests;
+  int threads = 1;
 };
 
 // The C function of each of the program's kernels.

@@ -4,7 +4,9 @@
 #include "emit/emit.h"
 #include "emit/expression.h"
 #include "emit/names.h"
+#include "emit/outside.h"
 #include "emit/signature.h"
+#include "emit/threads.h"
 #include "ir/shape.h"
 #include "support/text.h"
 
@@ -97,6 +99,7 @@ std::string EmitHeader(const Unit& unit) {
   for (size_t k = 0; k < kErrors.size(); ++k) {
     out += Cat("#define ", caps, "_ERR_", kErrors[k].name, " ", k + 1, " /* ", kErrors[k].meaning, " */\n");
   }
+  out += DeclareOutsideFunctions(unit) + DeclareParallelFor(unit);
   out += DeclareCompanions(signature) + DeclareSelfTest(signature);
   out +=
       "\n" + Comment(Cat(unit.io_in_arena

@@ -69,7 +69,7 @@ void Sort(SourceGraph& graph) {
       if (attribute.graph) Sort(*attribute.graph);
     }
   }
-  LinkGradients(graph);
+  if (!std::exchange(graph.arranged, true)) LinkGradients(graph);
   const Dependencies live = FindLive(graph);
   Ints waiting(graph.nodes.size());
   std::vector<std::vector<int>> users(graph.nodes.size());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "import/calls.h"
 #include "import/gradients.h"
 #include "import/inputs.h"
 #include "import/lasting.h"
@@ -92,11 +93,13 @@ void AddQuantizations(const SourceGraph& graph, const Frame& frame, Imported& im
   }
 }
 
-Imported Translate(const Source& source, const ImportOptions& options) {
+// `inspect` sees the tensors of the main graph.
+Imported Translate(const Source& source, const ImportOptions& options, CallBuilder& calls,
+                   const std::function<void(const Frame&)>& inspect) {
   const SourceGraph& graph = source.graph;
   Imported imported{.options = options};
   GraphBuilder builder;
-  Walker walker(source, options.limits, imported.notes);
+  Walker walker(source, options.limits, imported.notes, calls);
   Frame frame{.opsets = &source.opsets};
   Blockers blockers;
 
@@ -123,9 +126,38 @@ Imported Translate(const Source& source, const ImportOptions& options) {
     });
   }
   AddQuantizations(graph, frame, imported);
+  inspect(frame);
   imported.model.graph = WithoutVariables(builder.Finish(results));
   std::set<std::string> said;
   std::erase_if(imported.notes, [&](const std::string& note) { return !said.insert(note).second; });
+  return imported;
+}
+
+// Back ends choose by types and shapes, so a first translation comes before they take anything. It stays, as
+// the reference.
+Imported TranslateWithCalls(Source& source, const ImportOptions& options) {
+  CheckCustomOperators(source, options);
+  CallBuilder unavoidable(source, options, {}, true);
+  std::vector<Region> regions;
+  Imported own = Translate(source, options, unavoidable, [&](const Frame& frame) {
+    regions = FindRegions(source, frame, options.backends,
+                          [&](const SourceNode& node) { return unavoidable.Claims(node); });
+  });
+  if (options.backends.empty() && options.custom_operators.empty()) return own;
+
+  FoldRegions(source, regions);
+  CallBuilder calls(source, options, regions, false);
+  Imported imported = Translate(source, options, calls, [](const Frame&) {});
+  if (imported.model.outputs.size() != own.model.outputs.size())
+    Unsupported("the shape of an output depends on what outside code returns");
+  imported.model.inputs = own.model.inputs;  // With scales that only the regions' nodes tell.
+  imported.model.outputs = own.model.outputs;
+  imported.model.outside = std::move(calls.outside());
+  imported.model.outside.reference = std::move(own.model.graph);
+  for (const auto& backend : options.backends) {
+    if (!std::ranges::count(regions, backend.get(), &Region::backend))
+      imported.notes.push_back(Cat("--backend: ", backend->name, " takes no node of the main graph"));
+  }
   return imported;
 }
 
@@ -141,7 +173,7 @@ Imported Import(const std::filesystem::path& file, const ImportOptions& options)
     if (source.graph.outputs.empty()) Invalid("the graph has no outputs");
     std::vector<Replaceable> replaceable = MakeReplaceable(source.graph, options);
     Arrange(source);
-    Imported imported = Translate(source, options);
+    Imported imported = TranslateWithCalls(source, options);
     imported.model.replaceable = std::move(replaceable);
     imported.model.states = FindStates(imported);
     return imported;

@@ -12,6 +12,8 @@
 
 namespace onnxcc {
 
+struct Backend;
+struct CustomOperator;
 struct Form;
 
 inline constexpr int kNewestOpset = 27;
@@ -29,6 +31,8 @@ struct ImportOptions {
   Limits limits;                                 // --capacity
   std::vector<std::string> replaceable;          // --replaceable
   std::vector<std::pair<std::string, std::string>> states;  // --state IN=OUT
+  std::vector<std::shared_ptr<const CustomOperator>> custom_operators;
+  std::vector<std::shared_ptr<const Backend>> backends;
 };
 
 // An ONNX input or output, and the consecutive ports of the Model that carry it.

@@ -112,7 +112,7 @@ class Reader {
 
   Source Read(onnx::ModelProto& proto) {
     has_functions_ = proto.functions_size() > 0;
-    Source source{.opsets = ReadOpsets(proto)};
+    Source source{.opsets = ReadOpsets(proto), .ir_version = proto.ir_version()};
     if (proto.ir_version() < 3) source.opsets.emplace("", 1);
     if (source.opsets.empty()) Invalid("the model names no opset: it may be truncated");
     source.graph = Read(*proto.mutable_graph());
@@ -139,6 +139,9 @@ class Reader {
 
   SourceGraph Read(onnx::GraphProto& proto) {
     SourceGraph graph = ReadDeclarations(proto);
+    for (const auto* list : {&proto.input(), &proto.output(), &proto.value_info()}) {
+      for (const auto& value : *list) graph.declared.push_back(ReadDeclaration(value));
+    }
     const auto add = [&](const std::string& name, auto& tensor) {
       graph.initializers[name] = ReadLiteral(tensor, Cat("initializer '", name, "'"));
     };

@@ -72,10 +72,12 @@ struct SourceNode {
 struct SourceGraph {
   std::vector<Declaration> inputs;
   std::vector<Declaration> outputs;
+  std::vector<Declaration> declared;  // Those two, and the tensors in between that the file describes.
   std::map<std::string, Literal> initializers;
   std::vector<SourceNode> nodes;
   Strings captures;                 // The outer names that it uses. Set by Arrange().
   std::set<std::string> variables;  // The tensors that a Gradient node varies. Likewise.
+  bool arranged = false;
 
   std::set<std::string> Names() const;  // Of the tensors that it defines.
 };
@@ -92,6 +94,7 @@ struct Source {
   SourceGraph graph;
   Opsets opsets;
   std::map<std::string, SourceFunction> functions;  // By SourceNode::FunctionKey().
+  int64_t ir_version = 0;
 };
 
 // Its messages do not repeat the name of the file.

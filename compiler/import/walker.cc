@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "import/calls.h"
 #include "ir/builder.h"
 #include "ops/apply.h"
 #include "ops/gradient.h"
@@ -26,8 +27,12 @@ const Operator& Resolve(const SourceNode& node, const Opsets& opsets) {
   const std::string domain = node.domain.empty() ? "ai.onnx" : node.domain;
   const auto opset = opsets.find(node.domain);
   const int64_t newest = NewestOpset(node.domain);
-  if (FindOperator(name, static_cast<int>(newest)) == nullptr)
-    Unsupported("the operator ", name, " is not supported");
+  if (FindOperator(name, static_cast<int>(newest)) == nullptr) {
+    Unsupported("the operator ", name, " is not supported",
+                node.domain.empty()
+                    ? ""
+                    : "\n  call a C function of yours for it with --custom-op " + ShellWord(name));
+  }
   if (opset == opsets.end()) Invalid("the model names no opset of the domain ", domain);
   if (opset->second > newest) {
     Unsupported("opset ", opset->second, " of ", domain, " is not supported\n  export the model with opset ",
@@ -149,6 +154,7 @@ void Walker::Count(int64_t nodes) {
 }
 
 Outputs Walker::Walk(const SourceGraph& graph, Frame& frame, Blockers blockers) {
+  frame.graph = &graph;
   for (const auto& entry : graph.initializers) {
     if (!frame.values.try_emplace(entry.first).second) continue;  // An input has replaced it.
     const OriginScope origin({{"", entry.first}});
@@ -190,7 +196,8 @@ void Walker::Visit(const SourceNode& node, Frame& frame, Blockers& blockers) {
   Outputs results;
   const auto build = [&] {
     try {
-      results = Build(node, frame);
+      const auto own = [&] { return Build(node, frame); };
+      results = calls_.Claims(node) ? calls_.Build(node, BindAttributes(node, frame), frame, own) : own();
     } catch (const NeedsConstant& need) {
       throw Blocked({{need.fault(), Subject(node), need.what(), InputsAmong(need.parameters())}});
     }
@@ -231,6 +238,7 @@ Outputs Walker::Build(const SourceNode& node, const Frame& frame) {
 }
 
 void Walker::Survey(const SourceNode& node, const Opsets& opsets, Blockers& blockers) {
+  if (calls_.Claims(node)) return;
   for (const auto& [name, attribute] : node.attributes) {
     if (!attribute.graph) continue;
     for (const SourceNode& inner : attribute.graph->nodes) Survey(inner, opsets, blockers);

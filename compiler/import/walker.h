@@ -12,6 +12,8 @@
 
 namespace onnxcc {
 
+class CallBuilder;
+
 Datum ConstantDatum(const Data& data);  // Of numbers or strings.
 void CheckSize(const Shape& shape);     // Against the limits on rank and elements.
 
@@ -28,6 +30,7 @@ struct Frame {
   const Attributes* arguments = nullptr;  // The attributes of the enclosing function's call.
   const Frame* outer = nullptr;
   int depth = 0;
+  const SourceGraph* graph = nullptr;  // Set by the walk.
   // A value that could not be built is empty. Its users are skipped, so that one fault gives one message.
   std::unordered_map<std::string, std::optional<Datum>> values;
 
@@ -36,8 +39,8 @@ struct Frame {
 
 class Walker {
  public:
-  Walker(const Source& source, const Limits& limits, Strings& notes)
-      : source_(source), limits_(limits), notes_(notes) {}
+  Walker(const Source& source, const Limits& limits, Strings& notes, CallBuilder& calls)
+      : source_(source), limits_(limits), notes_(notes), calls_(calls) {}
 
   // Lets a blocker ask for this input as a constant.
   void OfferConstant(Value parameter, const std::string& name) { offered_.emplace_back(parameter, name); }
@@ -60,6 +63,7 @@ class Walker {
   const Source& source_;
   const Limits& limits_;
   Strings& notes_;
+  CallBuilder& calls_;
   std::vector<std::pair<Value, std::string>> offered_;
   std::set<std::string> surveyed_;  // Functions.
   int64_t visited_ = 0;

@@ -166,7 +166,9 @@ class Evaluator {
     if (const auto* op = node.As<IfOp>()) {
       return Run(inputs[0].At(0) ? op->then_branch : op->else_branch, {inputs.begin() + 1, inputs.end()});
     }
-    Unsupported("the evaluator cannot call ", std::get<CallOp>(node.kind).function);
+    const std::string& glue = std::get<CallOp>(node.kind).function;
+    Unsupported("the evaluator cannot call ", glue.substr(0, glue.find('#')),
+                "\n  give the outputs that it should lead to with --data");
   }
 
  private:

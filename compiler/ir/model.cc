@@ -25,6 +25,7 @@ Model Model::WithoutBody() const {
   Values results;
   for (const Value result : graph.results) results.push_back(Parameter(TypeOf(result)));
   Model hollow = *this;
+  hollow.outside.reference.reset();
   hollow.graph = builder.Finish(results);
   hollow.graph.parameters.resize(graph.parameters.size());
   return hollow;

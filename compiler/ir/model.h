@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "ir/outside.h"
 
 namespace onnxcc {
 
@@ -42,7 +43,10 @@ struct Model {
   std::vector<Port> outputs;  // One for each result.
   std::vector<Feedback> states;
   std::vector<Replaceable> replaceable;
+  Outside outside;
 
+  // What the model means: the graph, without the calls that we have formulas for.
+  const Graph& Meaning() const { return outside.reference ? *outside.reference : graph; }
   const Feedback* StateOf(bool input, size_t port) const;  // Null for a port that is no state.
   Tensor InitialState(const Feedback& state) const;        // At its capacity.
   // A model with the same signature that holds on to no weights, and computes nothing.

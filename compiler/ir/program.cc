@@ -1,6 +1,9 @@
 #include "ir/program.h"
 
+#include <algorithm>
+
 #include "ir/expr_node.h"
+#include "support/math.h"
 
 namespace onnxcc {
 
@@ -54,6 +57,16 @@ void ForEachStatement(const Statements& statements, const std::function<void(con
     ForEachStatement(statement.body, visit);
     ForEachStatement(statement.otherwise, visit);
   }
+}
+
+bool IsScratch(const Kernel& kernel, const Expr& parameter) {
+  return parameter.payload() > 0 && std::ranges::count(kernel.written, parameter) > 0;
+}
+
+int64_t ScratchStride(const Expr& scratch) {
+  constexpr int64_t kCacheLine = 64;
+  return (RoundUp(ByteSize(scratch.dtype(), scratch.payload()), kCacheLine) + kCacheLine) /
+         ByteSize(scratch.dtype(), 1);
 }
 
 }  // namespace onnxcc

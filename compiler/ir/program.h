@@ -33,9 +33,10 @@ struct Statement {
     kAssign,   // (variable or element, value)
     kDo,       // (runtime call)
     kFor,      // (axis or counter, end[, condition]) body
+    kSpan,     // (axis, first, end) body
     kIf,       // (condition) body, otherwise
     kRun,      // (arguments...) of the kernel of Program::steps[number]
-    kCall,     // (runtime call) of the application's function, which may fail.
+    kCall,     // Like kRun, of a kernel that calls outside code, which may fail.
     kFail,     // Returns the RunError `number`.
   };
 
@@ -59,8 +60,14 @@ struct Kernel {
   Exprs parameters;  // Pointers, then run-time sizes.
   Exprs written;     // The pointers that are not const.
   Statements body;
+  int parts = 1;        // With more, the body runs once for each value of the variable `part`, in any order.
+  std::string outside;  // The CallOp::function whose glue stands in for the body.
   bool operator==(const Kernel&) const = default;
 };
+
+bool IsScratch(const Kernel& kernel, const Expr& parameter);
+// The elements from one part's scratch to the next's. They share no cache line.
+int64_t ScratchStride(const Expr& scratch);
 
 // One call of a kernel, with what comments and reports say about it.
 struct Step {
@@ -68,8 +75,9 @@ struct Step {
   Origins origins;
   std::string shapes;
   std::string schedule;
-  int64_t macs = 0;   // Of all its bands together.
-  int64_t bands = 1;  // The calls that it takes in a depth-first chain.
+  int64_t macs = 0;      // Of all its bands together.
+  int64_t bands = 1;     // The calls that it takes in a depth-first chain.
+  bool ordered = false;  // Its writes may meet, so their order matters.
 };
 
 struct Buffer {

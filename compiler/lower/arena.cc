@@ -39,7 +39,7 @@ class Lifetimes {
   }
 
   void TouchOperands(const Statement& statement) {
-    if (statement.kind == Statement::kRun) step_ = statement.number;
+    if (statement.kind == Statement::kRun || statement.kind == Statement::kCall) step_ = statement.number;
     for (size_t k = 0; k < statement.operands.size(); ++k) {
       // A kernel writes its first operand once. It reads the others once too, unless it is a contraction.
       const bool read = statement.kind == Statement::kRun && k > 0;

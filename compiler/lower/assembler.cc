@@ -21,7 +21,7 @@ std::string ShapesOf(const Node& node) {
   const auto show = [](Value value) { return Cat(value.dtype(), ShapeText(value.shape())); };
   Values data = node.inputs;
   std::erase_if(data, IsFixed);
-  return Cat(Join(data, ", ", show), data.empty() ? "" : " -> ", show(node.value()));
+  return Cat(Join(data, ", ", show), data.empty() ? "" : " -> ", Join(node.values(), ", ", show));
 }
 
 // A kernel that only has the pointers of the real one.
@@ -30,6 +30,7 @@ LoweredKernel Sketch(const Node& node) {
   const auto take = [&](DType type, int64_t elements, int role) {
     sketch.kernel.parameters.push_back(Pointer("sketch", type, elements));
     sketch.pointers.push_back(role);
+    if (role < 0) sketch.kernel.written.push_back(sketch.kernel.parameters.back());
   };
   take(node.value().dtype(), 0, LoweredKernel::kOutput);
   for (int k = node.As<UpdateOp>() && !ReadsInitial(node); k < std::ssize(node.inputs); ++k)
@@ -128,10 +129,32 @@ Statements Assembler::Call(const Node& node, LoweredKernel lowered, const Exprs&
   }
   const auto* compute = node.As<ComputeOp>();
   program_.steps.push_back({*same, node.origins, ShapesOf(node),
-                            compute && compute->tiling ? Describe(*compute->tiling) : "", MacsOf(node)});
+                            compute && compute->tiling ? Describe(*compute->tiling) : "", MacsOf(node), 1,
+                            compute == nullptr});
   return {{.kind = Statement::kRun,
            .operands = arguments,
            .number = static_cast<int>(program_.steps.size()) - 1}};
+}
+
+Statement Assembler::CallOutside(const Node& node, const std::vector<View>& inputs,
+                                 const std::vector<View>& outputs) {
+  const CallOp& op = *node.As<CallOp>();
+  Kernel kernel{.outside = op.function};
+  Exprs arguments;
+  const auto pass = [&](const std::string& name, const Expr& address, bool written) {
+    kernel.parameters.push_back(Pointer(name, address.dtype()));
+    if (written) kernel.written.push_back(kernel.parameters.back());
+    arguments.push_back(address);
+  };
+  for (size_t k = 0; k < inputs.size(); ++k) pass(Cat("input", k), AddressOf(inputs[k]), false);
+  for (size_t k = 0; k < outputs.size(); ++k) pass(Cat("output", k), AddressOf(outputs[k]), true);
+  if (op.scratch_bytes > 0) pass("scratch", Scratch(DType::kU8, op.scratch_bytes), true);
+  const auto number =
+      static_cast<int>(std::ranges::find(program_.kernels, kernel) - program_.kernels.begin());
+  if (number == std::ssize(program_.kernels)) program_.kernels.push_back(std::move(kernel));
+  program_.steps.push_back({number, node.origins, ShapesOf(node)});
+  return {
+      .kind = Statement::kCall, .operands = arguments, .number = static_cast<int>(program_.steps.size()) - 1};
 }
 
 Statements Assembler::Copy(Value value, const View& from, const View& to) {

@@ -33,6 +33,8 @@ class Assembler {
   LoweredKernel Prepare(const Node& node, const std::vector<View>& inputs, const View& out,
                         int64_t calls = 1);
   Statements Call(const Node& node, LoweredKernel lowered, const Exprs& arguments);
+  // Runs a Call, on dense tensors.
+  Statement CallOutside(const Node& node, const std::vector<View>& inputs, const std::vector<View>& outputs);
   // Nothing, if the two are the same place.
   Statements Copy(Value value, const View& from, const View& to);
 

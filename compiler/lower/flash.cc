@@ -16,7 +16,7 @@ constexpr int64_t kOperationsPerFunction = 8;
 int64_t Operations(const Statements& statements) {
   int64_t count = kOperationsPerFunction;
   ForEachStatement(statements, [&](const Statement& statement) {
-    if (statement.kind == Statement::kFor) count += kOperationsPerLoop;
+    if (statement.kind == Statement::kFor || statement.kind == Statement::kSpan) count += kOperationsPerLoop;
     if (statement.kind == Statement::kRun) count += std::ssize(statement.operands);
     for (const Expr& e : Subexpressions(statement.operands)) {
       if (e.op() < Op::kAdd || e.Is(Op::kLocal) || e.Is(Op::kCast) || e.dtype() == DType::kIndex) continue;

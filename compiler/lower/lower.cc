@@ -285,18 +285,16 @@ class GraphLowering {
     return parameters;
   }
 
-  Views LowerNode(const Node& node, const CallOp& op) {
-    Exprs arguments;
-    for (Value input : node.inputs) arguments.push_back(assembler_.AddressOf(DenseView(input)));
+  Views LowerNode(const Node& node, const CallOp&) {
+    Views inputs;
+    for (Value input : node.inputs) inputs.push_back(DenseView(input));
     Views results;
     for (Value result : node.values()) {
       results.push_back(wishes_.contains(result) && IsDense(wishes_.at(result).view, result.shape())
                             ? wishes_.at(result).view
                             : Fresh(result));
-      arguments.push_back(assembler_.AddressOf(results.back()));
     }
-    if (op.scratch_bytes > 0) arguments.push_back(assembler_.Scratch(DType::kU8, op.scratch_bytes));
-    out_.push_back({Statement::kCall, {Runtime(op.function, DType::kI32, 1, arguments)}});
+    out_.push_back(assembler_.CallOutside(node, inputs, results));
     return results;
   }
 

@@ -9,6 +9,7 @@
 #include "passes/formula.h"
 #include "passes/passes.h"
 #include "passes/tiling.h"
+#include "passes/tuning.h"
 #include "support/math.h"
 
 namespace onnxcc {
@@ -261,6 +262,11 @@ class Packer {
 }  // namespace
 
 Graph Schedule(const Graph& graph, const Target& target) {
+  return ScheduleWith(graph, target,
+                      [](const Node&, const std::vector<Tiling>& ranked) { return ranked.front(); });
+}
+
+Graph ScheduleWith(const Graph& graph, const Target& target, const TilingChoice& choose) {
   return Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
     const auto* op = node.As<ComputeOp>();
     if (!op || CapacityBytes(node.value()) == 0) return std::nullopt;
@@ -269,7 +275,7 @@ Graph Schedule(const Graph& graph, const Target& target) {
     const Node& ordered = *Compute(shape, WithOrderedWindow(wide, static_cast<int>(shape.size()))).node;
     const bool dots = AsIntegerData(*ordered.As<ComputeOp>()) && StaticDims(op->window);
     const Value tiled =
-        Compute(shape, Packer(ordered, RankTilings(ordered, target, dots).front(), target).Pack());
+        Compute(shape, Packer(ordered, choose(ordered, RankTilings(ordered, target, dots)), target).Pack());
     return Values{Reshape(tiled, node.value().shape())};
   });
 }

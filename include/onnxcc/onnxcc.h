@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -29,10 +30,11 @@ struct Result {
   Status status = Status::kOk;
   std::string error;  // Every blocker, with advice.
   std::vector<std::string> notes;
-  std::string source;   // NAME.c
-  std::string header;   // NAME.h
-  std::string c_flags;  // For full speed, beside -O2.
-  std::string weights;  // NAME.weights, with --weights file.
+  std::string source;                        // NAME.c
+  std::string header;                        // NAME.h
+  std::string c_flags;                       // For full speed, beside -O2.
+  std::string weights;                       // NAME.weights, with --weights file.
+  std::map<std::string, std::string> files;  // The regions of --backend onnx, by their file names.
 
   bool ok() const { return status == Status::kOk; }
 };

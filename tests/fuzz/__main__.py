@@ -80,7 +80,7 @@ def weights_fuzzer(build: Path) -> Path:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reader", choices=["model", "tensor", "npy", "npz", "text", "weights"])
+    parser.add_argument("reader", choices=["model", "tensor", "npy", "npz", "text", "tuning", "weights"])
     parser.add_argument("seconds", type=int)
     parser.add_argument("--build", type=Path, default=ROOT / "build/fuzz", help="made with -DONNXCC_FUZZ=ON")
     args = parser.parse_args()
@@ -99,6 +99,7 @@ def main() -> int:
             "npz": saved(np.savez, np.savez_compressed),
             "text": texts(args.build / "scratch"),
             "weights": iter([weights]),
+            "tuning": (path.read_bytes() for path in (ROOT / "tests/tuning").glob("*.tuning")),
         }
         corpus.mkdir(parents=True)
         for k, seed in enumerate(seeds[args.reader]):

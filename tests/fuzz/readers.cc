@@ -7,6 +7,7 @@
 #include "import/numpy.h"
 #include "ir/text.h"
 #include "ir/verify.h"
+#include "passes/tuning.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -35,12 +36,23 @@ void ReadAsEveryKind(const Path& file) {
   }
 }
 
+// What was read must be written so that it reads the same.
+void ReadTuning(const Path& file) {
+  const std::string printed = PrintTuning(ParseTuning(ReadFile(file)));
+  try {
+    ONNXCC_CHECK(PrintTuning(ParseTuning(printed)) == printed);
+  } catch (const Error& error) {
+    Fail(Fault::kInternal, "the tuning does not read back: ", error.what());
+  }
+}
+
 Reader ChosenReader() {
   const std::map<std::string, Reader> readers = {
       {"model", [](const Path& file) { RequireSound(Import(file, {}).model.graph); }},
       {"tensor", ReadAsEveryKind},
       {"npy", [](const Path& file) { ReadNpy(file); }},
       {"npz", [](const Path& file) { ReadNpz(file); }},
+      {"tuning", ReadTuning},
       {"text", [](const Path& file) { Print(Parse(ReadFile(file))); }},
   };
   const char* name = std::getenv("ONNXCC_READER");
