@@ -56,7 +56,7 @@ class ChainLowering {
     int64_t end;
     const Node* node;
     LoweredKernel lowered;
-    Expr first_row;
+    Expr first_period;
     Exprs origins;              // The first row of each reach, which is where its pointer points.
     std::vector<Ints> columns;  // Of its lines in the table.
 
@@ -104,12 +104,14 @@ class ChainLowering {
     const Stage& stage = *chain_.stages[k];
     BandKernel kernel{k, first, end};
     const int64_t row = first * stage.height;
-    kernel.first_row = end - first == 1 ? row : assembler_.RowSymbol(0, (end - 1) * stage.height);
-    kernel.node = &BandOf(stage, kernel.first_row, std::min(stage.height, stage.extent - row), sums_[k],
-                          assembler_.target());
+    kernel.first_period = end - first == 1 ? row / stage.period
+                                           : assembler_.RowSymbol(0, (end - 1) * stage.height / stage.period);
+    const Expr first_row = kernel.first_period * stage.period;
+    kernel.node =
+        &BandOf(stage, first_row, std::min(stage.height, stage.extent - row), sums_[k], assembler_.target());
     for (const Reach& reach : stage.reaches) {
       kernel.origins.push_back(
-          reach.slope ? Max(kernel.first_row * *reach.slope + reach.offset, 0)
+          reach.slope ? Max(first_row * *reach.slope + reach.offset, 0)
                       : assembler_.RowSymbol(std::ssize(kernel.origins) + 1, RowCount(reach.tensor)));
     }
     std::vector<View> inputs;
@@ -156,8 +158,9 @@ class ChainLowering {
     return assembler_.AddressOf(view);
   }
 
-  Expr FirstRow(BandKernel& kernel) {
-    return Column(kernel, [&](const RowStep& step) { return step.band * chain_.stages[step.stage]->height; });
+  Expr FirstPeriod(BandKernel& kernel) {
+    const Stage& stage = *chain_.stages[kernel.stage];
+    return Column(kernel, [&](const RowStep& step) { return step.band * stage.height / stage.period; });
   }
   Expr OriginRow(BandKernel& kernel, size_t r) {
     return Column(kernel, [&](const RowStep& step) {
@@ -171,8 +174,9 @@ class ChainLowering {
     if (role == LoweredKernel::kOutput) {
       if (chain_.rows.IsInner(kernel.stage)) return InWorkspace(type, Column(kernel, &RowStep::output));
       const View out = OutputOf(kernel.stage);
-      return Advanced(
-          out, stage.kind == Stage::kReduces ? 0 : FirstRow(kernel) * out.strides[stage.axis.payload()]);
+      return Advanced(out, stage.kind == Stage::kReduces
+                               ? 0
+                               : FirstPeriod(kernel) * stage.period * out.strides[stage.axis.payload()]);
     }
     const Value input = kernel.node->inputs[role];
     const size_t r = ReachNumber(stage, input);
@@ -188,8 +192,8 @@ class ChainLowering {
       const size_t r = std::ranges::find(kernel.origins, arguments[p]) - kernel.origins.begin();
       if (p < kernel.lowered.pointers.size()) {
         arguments[p] = PointerArgument(kernel, kernel.lowered.pointers[p], arguments[p].dtype());
-      } else if (arguments[p] == kernel.first_row) {
-        arguments[p] = FirstRow(kernel);
+      } else if (arguments[p] == kernel.first_period) {
+        arguments[p] = FirstPeriod(kernel);
       } else if (r < kernel.origins.size()) {
         arguments[p] = OriginRow(kernel, r);
       }

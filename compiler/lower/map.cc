@@ -16,25 +16,8 @@ namespace {
 constexpr int64_t kUnrolledExtent = 4;
 // Each axis whose edges are peeled triples the code.
 constexpr int kMostPeeledAxes = 2;
-// Along one axis, and in all.
-constexpr int64_t kMostCases = 8;
-constexpr int64_t kMostJammed = 36;
 
-// The number of cases among which a formula chooses by `axis`, or by a remainder of it, or else 1.
-int64_t CasesAlong(const Expr& e, const Expr& axis) {
-  if (!axis.Is(Op::kAxis) || !axis.operand(0).AsInt()) return 1;
-  for (const Expr& select : Collect(e, Op::kSelect)) {
-    const Expr& test = select.operand(0);
-    if (select.dtype() == DType::kIndex || !test.Is(Op::kEq) || test.Contains(Op::kElement) ||
-        Collect(test, Op::kAxis) != Exprs{axis})
-      continue;
-    const Exprs remainders = Collect(test, Op::kMod);
-    const int64_t cases =
-        remainders.empty() ? axis.operand(0).payload() : remainders[0].operand(1).range().max;
-    if (cases <= kMostCases) return cases;
-  }
-  return 1;
-}
+constexpr int64_t kMostJammed = 36;
 
 void SplitAxes(KernelContext& context, Nest& nest) {
   for (int64_t k = 0; k < std::ssize(nest.axes);) {

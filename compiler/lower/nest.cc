@@ -47,6 +47,22 @@ void MergeAxes(KernelContext& context, Nest& nest, Indices& axes, const Expr& ke
   }
 }
 
+int64_t CasesAlong(const Expr& e, const Expr& axis) {
+  constexpr int64_t kMostCases = 8;
+  if (!axis.Is(Op::kAxis) || !axis.operand(0).AsInt()) return 1;
+  for (const Expr& select : Collect(e, Op::kSelect)) {
+    const Expr& test = select.operand(0);
+    if (select.dtype() == DType::kIndex || !test.Is(Op::kEq) || test.Contains(Op::kElement) ||
+        test.Contains(Op::kLoad) || Collect(test, Op::kAxis) != Exprs{axis})
+      continue;
+    const Exprs remainders = Collect(test, Op::kMod);
+    const int64_t cases =
+        remainders.empty() ? axis.operand(0).payload() : remainders[0].operand(1).range().max;
+    if (cases <= kMostCases) return cases;
+  }
+  return 1;
+}
+
 Exprs Comparisons(const Exprs& roots) {
   Exprs found = Subexpressions(roots);
   std::erase_if(found, [](const Expr& e) {

@@ -45,6 +45,9 @@ class KernelContext {
 // `keep` is left alone, and `follow` is updated to the axis that absorbed it.
 void MergeAxes(KernelContext& context, Nest& nest, Indices& axes, const Expr& keep, Expr& follow);
 
+// The number of cases, up to 8, among which a formula chooses by `axis` or by a remainder of it, or else 1.
+int64_t CasesAlong(const Expr& e, const Expr& axis);
+
 // The comparisons of indices in `roots`: the edges of padding, mostly.
 Exprs Comparisons(const Exprs& roots);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/polynomial.h"
+#include "lower/nest.h"
 #include "passes/fixed.h"
 #include "passes/formula.h"
 #include "passes/tiling.h"
@@ -141,7 +142,11 @@ std::optional<Stage> StageOf(const Node& node, int64_t height, bool whole) {
   int64_t largest = CapacityBytes(result);
   for (const Expr& load : loads) largest = std::max(largest, CapacityBytes(load.tensor()));
   const int64_t most_bands = std::clamp<int64_t>(largest / kLeastBandBytes, 1, kMostBands);
-  stage.height = EvenHeight(stage.extent, height * CeilDiv(stage.extent, most_bands));
+  const int64_t cases = op->term.defined() ? 1 : CasesAlong(op->result, axis);
+  stage.period = cases < stage.extent ? cases : 1;
+  const int64_t periods = CeilDiv(stage.extent, stage.period);
+  stage.height =
+      std::min(stage.extent, stage.period * EvenHeight(periods, height * CeilDiv(periods, most_bands)));
   stage.bands = CeilDiv(stage.extent, stage.height);
   for (Value input : node.inputs) {
     Exprs rows;

@@ -41,6 +41,7 @@ struct Stage {
   Expr axis;
   Kind kind;
   int64_t extent;
+  int64_t period;  // Bands start at multiples of it, because the rows between them share their work.
   int64_t height;  // The last band may be shorter.
   int64_t bands;
   std::vector<Reach> reaches;  // Weights aside.
