@@ -143,6 +143,43 @@ INLINE f32xN f32xN_exp(f32xN a) {
   return f32xN_scale(f32xN_horner(f32xN_horner(p, r, 1.0f), r, 1.0f), n);
 }
 
+/* Near zero a Taylor series, which keeps the digits that the subtraction would lose. */
+INLINE f32xN f32xN_expm1(f32xN a) {
+  f32xN p = f32xN_horner(f32xN_horner(f32xN_splat(1.0f / 5040), a, 1.0f / 720), a, 1.0f / 120);
+  p = f32xN_horner(f32xN_horner(f32xN_horner(p, a, 1.0f / 24), a, 1.0f / 6), a, 0.5f);
+  return f32xN_select(f32xN_lt(f32xN_abs(a), f32xN_splat(0.4f)), f32xN_mul(f32xN_horner(p, a, 1.0f), a),
+                      f32xN_sub(f32xN_exp(a), f32xN_splat(1)));
+}
+
+INLINE i32xN f32xN_is_finite_positive(f32xN a) {
+  return i32xN_and(f32xN_lt(f32xN_splat(0), a), f32xN_le(a, f32xN_splat(3.40282347e38f)));
+}
+
+/* a = 2^n * m with m between sqrt(1/2) and sqrt(2), and log(m) = 2 atanh((m - 1) / (m + 1)). */
+INLINE f32xN f32xN_log(f32xN a) {
+  const f32xN zero = f32xN_splat(0), one = f32xN_splat(1);
+  const i32xN tiny = f32xN_lt(a, f32xN_splat(1e-37f)), root = i32xN_splat(0x3F3504F3);
+  const i32xN bits =
+      i32xN_sub(i32xN_bitcast(f32xN_mul(a, f32xN_select(tiny, f32xN_splat(1 << 24), one))), root);
+  const i32xN n = i32xN_sub(i32xN_shift_right(bits, i32xN_splat(23)), i32xN_and(tiny, i32xN_splat(24)));
+  const f32xN m = f32xN_bitcast(i32xN_add(i32xN_and(bits, i32xN_splat(0x7FFFFF)), root));
+  const f32xN s = f32xN_div(f32xN_sub(m, one), f32xN_add(m, one)), z = f32xN_mul(s, s);
+  const i32xN special =
+      i32xN_select(f32xN_lt(a, zero), i32xN_splat(0x7FC00000),
+                   i32xN_select(f32xN_eq(a, zero), i32xN_splat(-0x800000), i32xN_bitcast(a)));
+  f32xN p = f32xN_horner(f32xN_horner(f32xN_splat(2.0f / 9), z, 2.0f / 7), z, 2.0f / 5);
+  p = f32xN_mul(f32xN_horner(f32xN_horner(p, z, 2.0f / 3), z, 2.0f), s);
+  return f32xN_select(f32xN_is_finite_positive(a), f32xN_fma(f32xN_convert(n), f32xN_splat(0.693147181f), p),
+                      f32xN_bitcast(special));
+}
+
+/* What rounding took from 1 + a returns through the derivative. */
+INLINE f32xN f32xN_log1p(f32xN a) {
+  const f32xN one = f32xN_splat(1), sum = f32xN_add(a, one);
+  const f32xN lost = f32xN_div(f32xN_sub(a, f32xN_sub(sum, one)), sum);
+  return f32xN_add(f32xN_log(sum), f32xN_select(f32xN_is_finite_positive(sum), lost, f32xN_splat(0)));
+}
+
 /* This and erf are rational minimax fits up to where the function rounds to 1. Relative error: 4e-7. */
 INLINE f32xN f32xN_tanh(f32xN a) {
   const f32xN x = f32xN_clamp(a, -9.0f, 9.0f), z = f32xN_mul(x, x);

@@ -33,9 +33,6 @@ bool HasVectorForm(const Expr& e) {
       return Interval{0, 31}.Contains(e.operand(1).range());
     case Op::kMod:
     case Op::kPow:
-    case Op::kExpm1:
-    case Op::kLog:
-    case Op::kLog1p:
     case Op::kState:
     case Op::kRuntime:
       return false;
