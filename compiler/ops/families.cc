@@ -19,15 +19,19 @@ Operators JoinFamilies() {
 
       // Layers of neural networks.
       ActivationOperators(),
+      AttentionOperators(),
       LinearOperators(),
       NormalizationOperators(),
       PoolingOperators(),
+      RecurrentOperators(),
       ResizeOperators(),
 
       // Sorting, sampling and signals.
-      RecurrentOperators(), AttentionOperators(), FusedAttentionOperators(), SignalOperators(),
-      SelectionOperators(), LinearAlgebraOperators(), SamplingOperators(), RandomOperators(),
-      TrainingOperators(),
+      LinearAlgebraOperators(),
+      RandomOperators(),
+      SamplingOperators(),
+      SelectionOperators(),
+      SignalOperators(),
 
       // Control flow, and values that are not numeric tensors.
       ControlFlowOperators(),
@@ -39,6 +43,8 @@ Operators JoinFamilies() {
       QLinearOperators(),
       QuantizedWeightOperators(),
       FusedOperators(),
+      FusedAttentionOperators(),
+      TrainingOperators(),
       MlOperators(),
       EncoderOperators(),
       SvmOperators(),

@@ -84,9 +84,7 @@ class Parser {
   };
 
   bool AtEnd() const { return at_ == text_.size(); }
-  bool Sees(std::u32string_view word) const {
-    return text_.compare(at_, word.size(), word) == 0;
-  }
+  bool Sees(std::u32string_view word) const { return text_.compare(at_, word.size(), word) == 0; }
   bool Eat(std::u32string_view word) {
     if (!Sees(word)) return false;
     at_ += word.size();
