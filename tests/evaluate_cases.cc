@@ -7,7 +7,7 @@
 #include <cmath>
 #include <iostream>
 
-#include "import/data.h"
+#include "import/data_sets.h"
 #include "ir/evaluate.h"
 #include "ir/verify.h"
 
@@ -64,7 +64,7 @@ void Compare(const Data& got, const Data& want, const std::string& kind, const s
 }
 
 void Check(const fs::path& model, const std::string& tolerance) {
-  const std::vector<DataSet> sets = ReadDataSets(model, {});
+  const std::vector<DataSet> sets = ReadDataSets(model, {}, {});
   if (sets.empty()) Invalid("there is no test data");
   for (const DataSet& set : sets) {
     const Imported imported = ImportFor(model, {}, set);

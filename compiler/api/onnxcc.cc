@@ -2,7 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "driver/selftest.h"
+
 #include "support/error.h"
 
 namespace onnxcc::api {
@@ -17,10 +17,8 @@ Result Compile(const std::filesystem::path& model, const Options& options) {
     if (Parse({{.name = "compile", .flags = CompilingFlags(job, {})}}, words) == nullptr) {
       Fail(Fault::kUsage, "the flags ask for help, not for code");
     }
-    Imported imported = Import(job.model, job.import);
-    job = WithSelfTests(job, imported);
-    Compiled compiled = onnxcc::Compile(std::move(imported.model), job.compile);
-    imported.notes.insert(imported.notes.end(), compiled.report.notes.begin(), compiled.report.notes.end());
+    auto [imported, compiled] = CompileJob(job);
+    AddNew(imported.notes, compiled.report.notes);
     result = {.notes = std::move(imported.notes),
               .source = std::move(compiled.source),
               .header = std::move(compiled.header),

@@ -52,8 +52,7 @@ Glue BindRegion(const OnnxSettings& settings, Site& site) {
   for (const auto* edges : {&site.inputs, &site.outputs}) {
     for (const Edge& edge : *edges) {
       parameters.push_back(Cat(edges == &site.inputs ? "const " : "", StorageType(edge.type.dtype), " *",
-                               names.Add(edge.name), " /* ", edge.type.dtype, ShapeText(edge.type.shape),
-                               " */"));
+                               names.Add(edge.name), " /* ", edge.type, " */"));
       arguments.push_back(edge.pointer);
     }
   }

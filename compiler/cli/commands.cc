@@ -10,7 +10,7 @@
 #include "cli/operator_list.h"
 #include "cli/options.h"
 #include "cli/reports.h"
-#include "driver/selftest.h"
+#include "cli/values.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -55,12 +55,7 @@ fs::path OutputStem(fs::path output, const fs::path& model) {
 int RunCompile(Settings& s) {
   const fs::path stem = OutputStem(s.output, s.job.model);
   s.job.compile.name = stem.filename().string();
-  ShowProgress("reading the model");
-  Imported imported = Import(s.job.model, s.job.import);
-  s.job = WithSelfTests(s.job, imported);
-  ShowProgress("compiling the model");
-  const Compiled compiled =
-      Compile(std::exchange(imported.model, imported.model.WithoutBody()), s.job.compile);
+  const auto [imported, compiled] = CompileJob(s.job);
   std::vector<NewFile> files{{stem.string() + ".c", compiled.source},
                              {stem.string() + ".h", compiled.header}};
   if (s.job.compile.weights_in_file)

@@ -1,20 +1,20 @@
 #include "cli/options.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <iostream>
 
+#include "analysis/tuning.h"
 #include "cli/outside_options.h"
+#include "cli/values.h"
+#include "driver/pipeline.h"
 #include "emit/names.h"
-#include "passes/tuning.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/process.h"
-#include "support/spelling.h"
 #include "target/target.h"
 
 namespace onnxcc {
@@ -78,8 +78,9 @@ void TakeCapacity(Text text, Limits& limits) {
       ParseCount(value, 1, kIndexLimit);
 }
 
-void TakePasses(Text text, Words& passes) {
-  for (Text pass : ParseList(text)) passes.push_back(OneOf(pass, PassNames()));
+void TakePasses(Text text, Words& passes, Words choices = {}) {
+  AddNew(choices, PassNames());
+  for (Text pass : ParseList(text)) passes.push_back(OneOf(pass, choices));
 }
 
 Tuning ReadTuning(Text file) {
@@ -158,7 +159,7 @@ Flags PassFlags(CompileOptions& options) {
       {"--disable-pass", "PASS", "Skip a pass",
        [&](Text text) { TakePasses(text, options.disabled_passes); }},
       {"--print-after", "PASS", "Print the graph after a pass",
-       [&](Text text) { TakePasses(text, options.print_after); }},
+       [&](Text text) { TakePasses(text, options.print_after, {std::string(kImportPass)}); }},
       Switch("--time-passes", "Print the time that each pass takes", options.time_passes),
       Switch("--verify-passes", "Check the graph after each pass", options.verify_passes),
   };
@@ -205,59 +206,6 @@ Flags RunningFlags(Job& job, Flags own) {
 
 Flag Switch(std::string names, std::string help, bool& value) {
   return {std::move(names), "", std::move(help), [&value](Text text) { value = text != "false"; }};
-}
-
-int64_t ParseCount(Text text, int64_t least, int64_t most) {
-  int64_t count = 0;
-  if (!absl::SimpleAtoi(text, &count) || count < least || count > most) {
-    Fail(Fault::kUsage, "'", text, "' is not a whole number from ", least,
-         most == INT64_MAX ? " up" : Cat(" to ", most));
-  }
-  return count;
-}
-
-// "1500", "64K", "1.5MB": the units are powers of 1024.
-int64_t ParseBytes(Text text) {
-  std::string number = absl::AsciiStrToUpper(text);
-  if (number.ends_with('B')) number.resize(number.size() - (number.ends_with("IB") ? 2 : 1));
-  const size_t unit = number.empty() ? std::string::npos : std::string_view("KMG").find(number.back());
-  if (unit != std::string::npos) number.pop_back();
-  double amount = 0;
-  const bool parsed = absl::SimpleAtod(number, &amount);
-  amount = std::ldexp(amount, unit == std::string::npos ? 0 : 10 * (static_cast<int>(unit) + 1));
-  if (!parsed || !(amount >= 0) || amount > 0x1p48)
-    Fail(Fault::kUsage, "'", text, "' is not a size such as 20000, 64K or 1.5M");
-  return static_cast<int64_t>(amount);
-}
-
-double ParseAmount(Text text) {
-  double amount = 0;
-  if (!absl::SimpleAtod(text, &amount) || !std::isfinite(amount) || amount < 0) {
-    Fail(Fault::kUsage, "'", text, "' is not a number from 0 up");
-  }
-  return amount;
-}
-
-size_t ParseChoice(Text text, const Words& choices) {
-  const auto found = std::ranges::find(choices, text);
-  if (found == choices.end()) {
-    Fail(Fault::kUsage, "unknown value '", text, "'", DidYouMean(text, choices), "\n  choose from ",
-         Join(choices));
-  }
-  return found - choices.begin();
-}
-
-Words ParseList(Text text) {
-  Words items = absl::StrSplit(text, ',', absl::SkipEmpty());
-  if (items.empty()) Fail(Fault::kUsage, "the list is empty");
-  return items;
-}
-
-std::pair<std::string, std::string> ParseAssignment(Text text) {
-  const size_t equals = text.rfind('=');
-  if (equals == std::string::npos || equals == 0)
-    Fail(Fault::kUsage, "'", text, "' is not of the form NAME=VALUE");
-  return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
 }  // namespace onnxcc

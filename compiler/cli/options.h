@@ -1,12 +1,10 @@
-// The options that commands share, and the readers of their values. A wrong value is a Fault::kUsage.
+// The options that commands share.
 #pragma once
 
-#include <cstdint>
 #include <string>
-#include <utility>
 
 #include "cli/parser.h"
-#include "driver/harness.h"
+#include "tools/job.h"
 
 namespace onnxcc {
 
@@ -16,13 +14,5 @@ Flags CompilingFlags(Job& job, Flags own);
 Flags RunningFlags(Job& job, Flags own);
 
 Flag Switch(std::string names, std::string help, bool& value);
-
-int64_t ParseCount(const std::string& text, int64_t least = 0, int64_t most = INT64_MAX);
-int64_t ParseBytes(const std::string& text);  // With K or M, if wanted.
-double ParseAmount(const std::string& text);  // Finite and not negative.
-size_t ParseChoice(const std::string& text, const Words& choices);
-Words ParseList(const std::string& text);
-// Splits NAME=VALUE at its last '=', since a tensor's name may hold one.
-std::pair<std::string, std::string> ParseAssignment(const std::string& text);
 
 }  // namespace onnxcc

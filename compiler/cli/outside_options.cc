@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "backends/backends.h"
-#include "cli/options.h"
+#include "cli/values.h"
 #include "support/error.h"
 #include "support/spelling.h"
 

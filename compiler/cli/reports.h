@@ -4,11 +4,11 @@
 #include <iosfwd>
 #include <string>
 
-#include "driver/bench.h"
-#include "driver/inspect.h"
-#include "driver/run.h"
-#include "driver/tune.h"
-#include "driver/verify.h"
+#include "tools/bench.h"
+#include "tools/inspect.h"
+#include "tools/run.h"
+#include "tools/tune.h"
+#include "tools/verify.h"
 
 namespace onnxcc {
 

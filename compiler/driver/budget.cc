@@ -8,15 +8,15 @@
 #include <deque>
 #include <ostream>
 
+#include "analysis/formula.h"
+#include "analysis/tiling.h"
 #include "driver/pipeline.h"
 #include "ir/rewrite.h"
 #include "lower/chain_search.h"
 #include "lower/state.h"
 #include "lower/threads.h"
-#include "passes/fixed.h"
-#include "passes/formula.h"
 #include "passes/passes.h"
-#include "passes/tiling.h"
+#include "passes/preparation.h"
 #include "support/error.h"
 
 namespace onnxcc {
@@ -30,7 +30,7 @@ constexpr size_t kMostTensorsShown = 6;
 
 struct Plan {
   const Target* target = nullptr;  // Its tilings point into it.
-  Stages graphs;
+  Phases graphs;
   ChainChoices chains;
   int64_t compact_below = 0;
 };
@@ -63,15 +63,6 @@ int64_t LargestPanel(const Graph& graph) {
     for (const auto& node : region.nodes) largest = std::max(largest, PanelBytes(*node));
   });
   return largest;
-}
-
-int64_t WeightBytes(const Build& build) {
-  int64_t bytes = 0;
-  for (const Program* program : {&build.run, &build.preparation}) {
-    for (const Buffer& buffer : program->buffers)
-      bytes += buffer.place == Buffer::kWeights ? buffer.bytes : 0;
-  }
-  return bytes;
 }
 
 std::string DescribePeak(const Program& program) {
@@ -112,13 +103,14 @@ class PlanSearch {
     return std::max({build.run.arena_bytes - budget_, build.run.overflow, build.preparation.overflow});
   }
 
-  Plan Schedule(const Target& target, const CompileOptions& options) {
+  Plan Optimized(const Target& target, const CompileOptions& options) {
     const Target& kept = targets_.emplace_back(target);
     notes_.clear();
     // Unless it may be needed again, the source is given up, so that weights are freed as they are packed.
     Graph graph = Optimize(Constrained() ? source_ : std::move(source_), options, kept, notes_);
     Plan plan{&kept, SplitPreparation(graph)};
-    if (options.goal == Goal::kSpeed && target.l2_bytes > 0 && MayChain()) {
+    // Threads gain more than the cache does, and cannot split a chain.
+    if (options.goal == Goal::kSpeed && target.l2_bytes > 0 && options.threads == 1 && MayChain()) {
       Timed(kChainsPass, options, [&] {
         plan.chains = ChainSearch(plan.graphs.run, kept, options.io_in_arena).Fastest(INT64_MAX).value();
       });
@@ -128,13 +120,13 @@ class PlanSearch {
 
   // The build that there would be without budgets, if it meets them.
   std::optional<Build> Unconstrained(const Target& target) {
-    if (!Constrained()) return Realize(Schedule(target, options_), false);
+    if (!Constrained()) return Realize(Optimized(target, options_), false);
     // Only for speed on a PC do the passes spend memory that a budget would forbid them.
     if (options_.goal != Goal::kSpeed || target.microcontroller) return std::nullopt;
     CompileOptions free = options_;
     free.max_ram = free.max_flash = std::nullopt;
     free.pools.clear();
-    Try(Schedule(target, free));
+    Try(Optimized(target, free));
     std::optional<Build> build = std::exchange(found_, std::nullopt);
     return build && FitsFlash(*build) ? std::move(build) : std::nullopt;
   }
@@ -163,9 +155,10 @@ class PlanSearch {
   // The fastest build that fits, or else the smallest.
   Build WithinRam(Target target) {
     least_ = kNoSize;
-    TryGraphs(Schedule(target, options_));
+    TryGraphs(Optimized(target, options_));
     target.panel_limit = least_.bytes / kPanelShare;
-    if (!found_ && LargestPanel(best_.graphs.run) > target.panel_limit) TryGraphs(Schedule(target, options_));
+    if (!found_ && LargestPanel(best_.graphs.run) > target.panel_limit)
+      TryGraphs(Optimized(target, options_));
     return found_ ? *std::exchange(found_, std::nullopt) : Realize(best_, false);
   }
 
@@ -213,10 +206,8 @@ class PlanSearch {
 
   bool FitsFlash(const Build& build) {
     if (!options_.max_flash) return true;
-    const Target& target = targets_.back();
-    const int64_t weights = WeightBytes(build);
-    const int64_t flash =
-        weights + EstimateCodeBytes(build.run, target) + EstimateCodeBytes(build.preparation, target);
+    const int64_t weights = WeightBytes(build.run) + WeightBytes(build.preparation);
+    const int64_t flash = weights + EstimateCodeBytes(build, targets_.back());
     least_flash_ = std::min(least_flash_, {flash, weights});
     return flash <= *options_.max_flash;
   }
@@ -264,6 +255,10 @@ class PlanSearch {
 };
 
 }  // namespace
+
+int64_t EstimateCodeBytes(const Build& build, const Target& target) {
+  return EstimateCodeBytes(build.run, target) + EstimateCodeBytes(build.preparation, target);
+}
 
 Build BuildPrograms(Graph graph, const std::vector<Feedback>& states, const CompileOptions& options,
                     const Target& target) {

@@ -13,6 +13,8 @@ struct Build {
   std::vector<std::string> notes;
 };
 
+int64_t EstimateCodeBytes(const Build& build, const Target& target);
+
 // Optimises, lowers and plans memory. Fails with kOverBudget, saying what can be reached.
 Build BuildPrograms(Graph graph, const std::vector<Feedback>& states, const CompileOptions& options,
                     const Target& target);

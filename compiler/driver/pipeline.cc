@@ -9,8 +9,6 @@
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "passes/passes.h"
-#include "passes/tuning.h"
-#include "support/error.h"
 
 namespace onnxcc {
 namespace {
@@ -46,18 +44,15 @@ std::vector<Pass> Pipeline(const Target& target, const CompileOptions& options,
       views,
       fuse,
       fold,
-      {"activations16", 0, [&](const Graph& graph) { return NarrowActivations(graph, options.precision); }},
+      {"activations16", 0,
+       [&](const Graph& graph) { return NarrowActivations(graph, options.precision, notes); }},
       {"subnormals", 2,
        [&](const Graph& graph) {
          return target.microcontroller ? graph : FlushSubnormalWeights(graph, notes);
        }},
       {"winograd", 2,
        [&, speed_alone](const Graph& graph) { return speed_alone ? ApplyWinograd(graph, target) : graph; }},
-      {"schedule", 2,
-       [&](const Graph& graph) {
-         return options.choose_tiling ? ScheduleWith(graph, target, options.choose_tiling)
-                                      : Schedule(graph, target);
-       }},
+      {"schedule", 2, [&](const Graph& graph) { return Schedule(graph, target, options.choose_tiling); }},
       common,
       views,
       {"order", 2, [&](const Graph& graph) { return OrderForMemory(graph, options.io_in_arena); }},
@@ -87,19 +82,13 @@ void Timed(std::string_view name, const CompileOptions& options, const std::func
 Graph Optimize(Graph graph, const CompileOptions& options, const Target& target,
                std::vector<std::string>& notes) {
   CheckExemptions(graph, options.precision);
-  for (const auto* names : {&options.disabled_passes, &options.print_after}) {
-    for (const std::string& name : *names) {
-      if (!std::ranges::count(PassNames(), name) && (names != &options.print_after || name != "import")) {
-        Fail(Fault::kUsage, "unknown pass '", name, "'; the passes are ", Join(PassNames()));
-      }
-    }
-  }
+
   const auto finish = [&](const std::string& name) {
     if (options.log && std::ranges::count(options.print_after, name))
       *options.log << "# after " << name << "\n" << Print(graph);
     if (options.verify_passes) Verify(graph);
   };
-  finish("import");
+  finish(std::string(kImportPass));
   for (const Pass& pass : Pipeline(target, options, notes)) {
     if (pass.level > options.level || std::ranges::count(options.disabled_passes, pass.name)) continue;
     Timed(pass.name, options, [&] { graph = pass.run(graph); });

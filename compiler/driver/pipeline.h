@@ -12,6 +12,12 @@ namespace onnxcc {
 // The choice of depth-first chains changes no graph, but can be disabled like a pass.
 inline constexpr std::string_view kChainsPass = "chains";
 
+// The graph can be printed after this too.
+inline constexpr std::string_view kImportPass = "import";
+
+// The passes, in the order in which they first run.
+std::vector<std::string> PassNames();
+
 Graph Optimize(Graph graph, const CompileOptions& options, const Target& target,
                std::vector<std::string>& notes);
 

@@ -1,4 +1,4 @@
-// Program to C text. Nothing is decided here.
+// Program to C text. Only names, and the layout of a weights file, are decided here.
 #pragma once
 
 #include <span>

@@ -33,7 +33,7 @@ std::string PortSection(const Unit& unit, bool input, size_t k, const std::strin
   std::string out =
       "\n" +
       Comment(Cat(
-          input ? "Input '" : "Output '", port.name, "': ", value.dtype(), ShapeText(value.shape()), ". ",
+          input ? "Input '" : "Output '", port.name, "': ", TypeOf(value), ". ",
           StaticDims(value.shape()) ? "" : "It is dense at its actual shape; the macros give the bounds. ",
           unit.model.StateOf(input, k) ? "It is a part of the state. " : "", port.note));
   out += Cat(macro, "_RANK ", bounds.size(), "\n");

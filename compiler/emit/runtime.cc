@@ -15,8 +15,6 @@
 namespace onnxcc {
 namespace {
 
-using Strings = std::vector<std::string>;
-
 bool IsWordCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 
 // The distinct words outside comments, in order.

@@ -11,8 +11,6 @@
 namespace onnxcc {
 namespace {
 
-using Strings = std::vector<std::string>;
-
 // Floats and quantised integers have a tolerance, which is a number of this type. The others are exact.
 DType ToleranceType(DType type) {
   if (IsFloat(type)) return ArithmeticType(type);

@@ -9,8 +9,6 @@
 namespace onnxcc {
 namespace {
 
-using Strings = std::vector<std::string>;
-
 constexpr const char* kWeightsParameters = "const void *weights, size_t weights_bytes";
 
 std::string Function(const Unit& unit, std::string_view name, const Strings& own) {

@@ -44,10 +44,7 @@ constexpr std::string_view kStringPragmas = R"(
 std::string Describe(const Origins& origins) {
   const Origins shown(origins.begin(),
                       origins.begin() + static_cast<ptrdiff_t>(std::min(origins.size(), kMostOriginsShown)));
-  const auto show = [](const Origin& origin) {
-    return origin.name.empty() ? origin.type : Cat(origin.type, " '", origin.name, "'");
-  };
-  return Join(shown, ", ", show) +
+  return Join(shown) +
          (shown.size() < origins.size() ? Cat(" and ", origins.size() - shown.size(), " more") : "");
 }
 
@@ -83,11 +80,9 @@ class SourceWriter {
       writer_.SetName(buffer.pointer, name + ".values");
       out += "\n" + Comment(Cat(buffer.contents.dtype(), "[", Join(buffer.contents.dims()), "] from '",
                                 buffer.name, "'"));
-      const int alignment = buffer.bytes >= int64_t{4} * unit_.target.alignment ? unit_.target.alignment : 4;
-      WriteWeights(out, name,
-                   Cat("ALIGNED(", std::max(alignment, Bits(buffer.contents.dtype()) / 8), ") ", caps_,
-                       "_WEIGHTS_SECTION"),
-                   buffer.contents, unit_.target);
+      const int alignment = unit_.target.AlignmentFor(buffer.bytes, buffer.contents.dtype());
+      WriteWeights(out, name, Cat("ALIGNED(", alignment, ") ", caps_, "_WEIGHTS_SECTION"), buffer.contents,
+                   unit_.target);
     }
   }
 

@@ -2,7 +2,7 @@
 #include <queue>
 #include <set>
 
-#include "absl/container/flat_hash_map.h"
+#include <absl/container/flat_hash_map.h>
 #include "import/gradients.h"
 #include "import/source.h"
 #include "support/error.h"

@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_replace.h"
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
 
 namespace onnxcc {
 namespace {

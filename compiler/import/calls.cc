@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "ops/algebra.h"
 #include "support/spelling.h"
 
 namespace onnxcc {
@@ -10,12 +11,6 @@ namespace {
 
 // The planner gives a block of this size all the alignment that the arena has.
 constexpr int64_t kLeastScratchBytes = 256;
-
-Value Transposed(Value x, const Ints& order) {
-  if (std::ranges::is_sorted(order)) return x;
-  return Compute(Permuted(x.shape(), order),
-                 [&](const Indices& i) { return x(Permuted(i, Inverse(order))); });
-}
 
 Value Crossing(const Datum& datum, const std::string& name) {
   if (!datum.tensor.defined() || Bits(datum.tensor.dtype()) < 8)
@@ -161,7 +156,7 @@ Values CallBuilder::Call(Site site, const std::function<Glue(Site&)>& bind, bool
     const Value tensor = Crossing(frame.Find(input.name).value(), input.name);
     complete(site.inputs.emplace_back(Edge{.name = input.name, .type = TypeOf(tensor)}),
              Cat("input", inputs.size()));
-    inputs.push_back(Transposed(tensor, site.inputs.back().order));
+    inputs.push_back(Transpose(tensor, site.inputs.back().order));
   }
   std::vector<TensorType> types;
   for (Edge& output : site.outputs) {
@@ -187,7 +182,7 @@ Values CallBuilder::Call(Site site, const std::function<Glue(Site&)>& bind, bool
     results = AddNode(CallOp{function, scratch}, inputs, types).values();
   }
   for (size_t k = 0; k < results.size(); ++k)
-    results[k] = Transposed(results[k], Inverse(site.outputs[k].order));
+    results[k] = Transpose(results[k], Inverse(site.outputs[k].order));
   return results;
 }
 

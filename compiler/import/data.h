@@ -1,12 +1,11 @@
-// Test data: reading it, and carrying it to and from the ports of a model.
+// Values as files hold them.
 #pragma once
 
 #include <filesystem>
-#include <map>
 #include <string>
 #include <vector>
 
-#include "import/import.h"
+#include "ir/tensor.h"
 
 namespace onnxcc {
 
@@ -23,38 +22,5 @@ struct Data {
 
 // A .npy file, or a .pb file that holds a value of this kind. Either kind of tensor reads the other too.
 Data ReadData(const std::filesystem::path& file, Data::Kind kind = Data::kTensor);
-
-// The inputs of one run and the outputs that it should give, by their ONNX names. Outputs may be missing.
-struct DataSet {
-  std::string name;
-  std::map<std::string, Data> inputs;
-  std::map<std::string, Data> outputs;
-};
-
-// Each source is a test_data_set_N folder or a folder of them. Loose .npy, .npz and .pb files together make
-// one set: an array goes to the tensor of its name, or to `input_K` or `output_K`, or else takes the next
-// free input and then output. Without sources, the sets beside the model, which may be none. The states
-// of `options` are the last to be free, and one without an axis of samples goes to the first sample only.
-std::vector<DataSet> ReadDataSets(const std::filesystem::path& model,
-                                  const std::vector<std::filesystem::path>& sources,
-                                  const ImportOptions& options = {});
-
-// Imports with what `options` leaves open taken from the data: shapes, capacities and, with a note, the
-// values of inputs that decide shapes. Import(file, result.options) gives the same model.
-Imported ImportFor(const std::filesystem::path& file, const ImportOptions& options, const DataSet& set);
-// Whether `set` can run on a model that may have been imported for another.
-bool Serves(const Imported& imported, const DataSet& set);
-
-struct Arguments {
-  Ints sizes;                   // One for each of Model::sizes.
-  std::vector<Tensor> tensors;  // One for each of Model::inputs, in its exact shape.
-};
-// Refuses data that does not fit the model. A state without data is an empty tensor: it carries on from the
-// run before.
-Arguments Encode(const Imported& imported, const DataSet& set);
-
-// One value for each of Imported::outputs. `results` has a tensor for each output port, of the port's
-// element type and any shape: only its leading elements count, so it may be exact or at capacity.
-std::vector<Data> Decode(const Imported& imported, const Ints& sizes, const std::vector<Tensor>& results);
 
 }  // namespace onnxcc

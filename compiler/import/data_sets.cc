@@ -3,7 +3,7 @@
 #include <set>
 
 #include "import/blockers.h"
-#include "import/data.h"
+#include "import/data_sets.h"
 #include "import/inputs.h"
 #include "import/numpy.h"
 #include "import/samples.h"

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "import/blockers.h"
-#include "import/data.h"
+#include "import/data_sets.h"
 #include "import/inputs.h"
 #include "ir/shape.h"
 

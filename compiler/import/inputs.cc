@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
 #include "import/walker.h"
 #include "ir/shape.h"
 #include "support/spelling.h"

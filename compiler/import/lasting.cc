@@ -55,8 +55,8 @@ std::vector<Feedback> FindStates(const Imported& imported) {
     const Value before = imported.model.graph.parameters[state.input];
     const Value after = imported.model.graph.results[state.output];
     if (TypeOf(before) != TypeOf(after)) {
-      Fail(Fault::kUsage, "--state: input '", input, "' is ", before.dtype(), ShapeText(before.shape()),
-           ", but output '", output, "' is ", after.dtype(), ShapeText(after.shape()));
+      Fail(Fault::kUsage, "--state: input '", input, "' is ", TypeOf(before), ", but output '", output,
+           "' is ", TypeOf(after));
     }
     const auto& reads = imported.model.inputs[state.input].quantization;
     const auto& writes = imported.model.outputs[state.output].quantization;

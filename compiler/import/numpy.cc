@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <memory>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
 #include "import/blockers.h"
 #include "import/source.h"
 #include "ops/unicode.h"

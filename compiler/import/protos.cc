@@ -2,12 +2,12 @@
 
 #include <bit>
 
-#include "absl/strings/numbers.h"
+#include <absl/strings/numbers.h>
+#include <onnx/onnx-data_pb.h>
 #include "import/blockers.h"
 #include "import/files.h"
 #include "import/numpy.h"
 #include "import/source.h"
-#include "onnx/onnx-data_pb.h"
 #include "support/math.h"
 
 namespace onnxcc {

@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
+#include <onnx/onnx_pb.h>
 #include "import/data.h"
-#include "onnx/onnx_pb.h"
 
 namespace onnxcc {
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <span>
 
 #include "ir/shape.h"
 #include "ops/known.h"
@@ -9,11 +10,13 @@
 namespace onnxcc {
 namespace {
 
-// Whether the node's output holds elements of its first input, unchanged.
-bool OnlyMoves(const SourceNode& node) {
-  static const std::set<std::string> kTypes = {"Flatten", "Identity", "MaxPool",   "Reshape",
-                                               "Slice",   "Squeeze",  "Transpose", "Unsqueeze"};
-  return kTypes.contains(node.QualifiedType()) && !node.inputs.empty() && !node.outputs.empty();
+// The inputs whose elements the node's output holds, unchanged.
+std::span<const std::string> MovedInputs(const SourceNode& node) {
+  static const std::set<std::string> kTypes = {"Flatten", "Gather",  "Identity",  "MaxPool",  "Reshape",
+                                               "Slice",   "Squeeze", "Transpose", "Unsqueeze"};
+  if (node.inputs.empty() || node.outputs.empty()) return {};
+  if (node.QualifiedType() == "Concat") return node.inputs;
+  return std::span(node.inputs).first(kTypes.contains(node.QualifiedType()) ? 1 : 0);
 }
 
 // The input that holds the scale of a node's output. The zero point follows it.
@@ -25,6 +28,13 @@ std::optional<size_t> OutputScale(const SourceNode& node) {
       {"QLinearLeakyRelu", 3}, {"QLinearAveragePool", 3}, {"QLinearGlobalAveragePool", 3}};
   const auto found = kPositions.find(node.type);
   return found == kPositions.end() ? std::nullopt : std::optional(found->second);
+}
+
+// Whether input `k` holds quantised elements. Its scale and zero point follow it.
+bool IsQuantizedInput(const SourceNode& node, size_t k) {
+  if (node.type == "QLinearConcat") return k % 3 == 2;
+  if (node.type == "DequantizeLinear") return k == 0;
+  return k % 3 == 0 && k + 3 <= OutputScale(node).value_or(0);
 }
 
 std::optional<Tensor> KnownScalar(const Frame& frame, const std::string& name) {
@@ -48,21 +58,23 @@ std::optional<Quantization> InputQuantization(const SourceGraph& graph, const Fr
                                               std::string name) {
   std::set<std::string> copies = {std::move(name)};
   for (const SourceNode& node : graph.nodes) {
-    if (node.inputs.empty() || !copies.contains(node.inputs[0])) continue;
-    if (OnlyMoves(node)) copies.insert(node.outputs[0]);
-    if (node.type == "DequantizeLinear" || OutputScale(node) > 1U) return ReadAt(node, 1, frame);
+    for (size_t k = 0; k < node.inputs.size(); ++k) {
+      if (!copies.contains(node.inputs[k])) continue;
+      if (IsQuantizedInput(node, k)) return ReadAt(node, k + 1, frame);
+      if (k < MovedInputs(node).size()) copies.insert(node.outputs[0]);
+    }
   }
   return std::nullopt;
 }
 
 std::optional<Quantization> OutputQuantization(const SourceGraph& graph, const Frame& frame,
                                                std::string name) {
+  std::set<std::string> sources = {std::move(name)};
   for (size_t k = graph.nodes.size(); k-- > 0;) {
     const SourceNode& node = graph.nodes[k];
-    if (node.outputs.empty() || node.outputs[0] != name) continue;
+    if (node.outputs.empty() || !sources.contains(node.outputs[0])) continue;
     if (const std::optional<size_t> scale = OutputScale(node)) return ReadAt(node, *scale, frame);
-    if (!OnlyMoves(node)) break;
-    name = node.inputs[0];
+    for (const std::string& input : MovedInputs(node)) sources.insert(input);
   }
   return std::nullopt;
 }

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "import/data.h"
+#include "import/data_sets.h"
 #include "import/source.h"
 
 namespace onnxcc {

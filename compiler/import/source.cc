@@ -1,6 +1,6 @@
 #include "import/source.h"
 
-#include "google/protobuf/unknown_field_set.h"
+#include <google/protobuf/unknown_field_set.h>
 #include "import/blockers.h"
 #include "import/files.h"
 #include "import/protos.h"

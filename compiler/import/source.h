@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "import/data.h"
+#include "import/import.h"
 #include "ops/operator.h"
 
 namespace onnxcc {

@@ -140,8 +140,7 @@ Value Concat(const Values& parts, int64_t axis) {
     for (int k = 0; k < part.rank() && !Proven(!fits); ++k)
       fits = k == axis ? fits : fits && Eq(part.dim(k), shape[k]);
     if (Proven(!fits)) {
-      Invalid("cannot concatenate ", parts[0].dtype(), ShapeText(parts[0].shape()), " and ", part.dtype(),
-              ShapeText(part.shape()), " along axis ", axis);
+      Invalid("cannot concatenate ", TypeOf(parts[0]), " and ", TypeOf(part), " along axis ", axis);
     }
     const Shape own = With(shape, axis, part.dim(axis));
     shape[axis] = shape[axis] + part.dim(axis);

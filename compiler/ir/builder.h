@@ -23,6 +23,7 @@ class GraphBuilder {
   // The graph of the nodes that `results` need, and of all parameters. Nodes that it leaves out stay alive
   // as long as the builder.
   Graph Finish(Values results) const;
+  const Graph& everything() const { return graph_; }
 
  private:
   Graph graph_;

@@ -117,7 +117,7 @@ class Evaluator {
       const Value parameter = graph.parameters[k];
       if (inputs[k].dtype() == parameter.dtype() && inputs[k].dims() == Dims(parameter.shape())) continue;
       Invalid("input ", k, " is ", inputs[k].dtype(), "[", Join(inputs[k].dims()), "], not ",
-              parameter.dtype(), ShapeText(parameter.shape()));
+              TypeOf(parameter));
     }
   }
 

@@ -170,6 +170,10 @@ Expr WithOperands(const Expr& e, const Exprs& operands);
 Expr Transform(const Expr& e, const std::function<Expr(const Expr&)>& rewrite);
 // Replaces subexpressions, all at once.
 Expr Substitute(const Expr& e, const Exprs& from, const Exprs& to);
+// `e` where each of `conditions` is known to hold.
+inline Expr Assuming(const Exprs& conditions, const Expr& e) {
+  return Substitute(e, conditions, Exprs(conditions.size(), Bool(true)));
+}
 // The distinct subexpressions, operands first.
 Exprs Subexpressions(const Exprs& roots);
 Exprs Collect(const Expr& e, Op kind);

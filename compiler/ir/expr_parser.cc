@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include "ir/keywords.h"
 #include "support/error.h"
 

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <ostream>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_format.h"
+#include <absl/container/flat_hash_map.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_format.h>
 #include "ir/graph.h"
 #include "support/text.h"
 

@@ -1,6 +1,7 @@
 #include "ir/graph.h"
 
 #include <algorithm>
+#include <ostream>
 
 #include "ir/shape.h"
 #include "support/error.h"
@@ -21,6 +22,14 @@ Values Node::values() const {
   Values all;
   for (int result = 0; result < std::ssize(types); ++result) all.push_back(value(result));
   return all;
+}
+
+std::ostream& operator<<(std::ostream& out, const TensorType& type) {
+  return out << type.dtype << ShapeText(type.shape);
+}
+
+std::ostream& operator<<(std::ostream& out, const Origin& origin) {
+  return origin.name.empty() ? out << origin.type : out << origin.type << " '" << origin.name << "'";
 }
 
 TensorType TypeOf(Value value) { return value.node->types[value.result]; }

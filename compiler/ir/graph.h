@@ -36,9 +36,10 @@ enum class RunError : uint8_t {
   kShape = 3,  // The operators that were reached do not fit these shapes.
   kWeights = 4,
   kCall = 5,
+  kLast = kCall,
 };
 
-struct Tiling;
+struct Tiling;  // Opaque here. See analysis/tiling.h.
 
 struct ParameterOp {};
 
@@ -98,7 +99,8 @@ struct LoopOp {
   Graph body;
 };
 
-// Calls `int function(inputs..., outputs..., scratch)`, which the application supplies.
+// Runs outside code: `function` names its Glue. Without a name it is the identity that no fold sees through,
+// which marks a variable during import.
 struct CallOp {
   std::string function;
   int64_t scratch_bytes = 0;
@@ -130,10 +132,14 @@ struct Node {
 };
 
 TensorType TypeOf(Value value);
+std::ostream& operator<<(std::ostream& out, const TensorType& type);  // f32[1, N, 8]
+std::ostream& operator<<(std::ostream& out, const Origin& origin);    // Conv 'stem'
 // The elements of a Constant node, or null.
 const Tensor* ConstantOf(Value value);
 // The bytes that the value takes when each dimension is at its bound.
 int64_t CapacityBytes(Value value);
+
+inline bool IsView(const Node& node) { return node.As<ReshapeOp>() || node.As<ConcatOp>(); }
 
 // The expressions that a node evaluates, its dimensions included and its regions left out.
 Exprs ExpressionsOf(const Node& node);

@@ -14,7 +14,8 @@ const Feedback* Model::StateOf(bool input, size_t port) const {
 Tensor Model::InitialState(const Feedback& state) const {
   const Value value = graph.parameters[state.input];
   Tensor zeros(value.dtype(), Capacities(value.shape()));
-  const auto& quantization = inputs[state.input].quantization;
+  const auto& read = inputs[state.input].quantization;
+  const auto& quantization = read ? read : outputs[state.output].quantization;
   for (int64_t k = 0; quantization && k < zeros.size(); ++k) zeros.Set(k, quantization->zero_point);
   return zeros;
 }

@@ -2,10 +2,10 @@
 #include <sstream>
 #include <variant>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
 #include "ir/expr_text.h"
 #include "ir/keywords.h"
 #include "ir/text.h"

@@ -59,6 +59,12 @@ void ForEachStatement(const Statements& statements, const std::function<void(con
   }
 }
 
+int64_t WeightBytes(const Program& program) {
+  int64_t bytes = 0;
+  for (const Buffer& buffer : program.buffers) bytes += buffer.place == Buffer::kWeights ? buffer.bytes : 0;
+  return bytes;
+}
+
 bool IsScratch(const Kernel& kernel, const Expr& parameter) {
   return parameter.payload() > 0 && std::ranges::count(kernel.written, parameter) > 0;
 }

@@ -89,7 +89,7 @@ struct Buffer {
   int64_t bytes = 0;
   Tensor contents;  // Of weights.
 
-  // In the arena. Times count the statements of Program::body that touch memory.
+  // In the arena. Its lifetime is given in Program::steps.
   int arena = 0;
   int64_t offset = 0;
   int first_step = 0;
@@ -118,5 +118,7 @@ struct Program {
   int64_t arena_lower_bound = 0;
   std::vector<int> peak_buffers;  // Those that are live when the arena is fullest.
 };
+
+int64_t WeightBytes(const Program& program);
 
 }  // namespace onnxcc

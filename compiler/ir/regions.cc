@@ -55,7 +55,7 @@ std::vector<TensorType> TypesOf(const Values& values) {
 
 void ExpectSameTypes(const Values& a, const Values& b, std::string_view what) {
   if (TypesOf(a) == TypesOf(b)) return;
-  const auto show = [](Value value) { return Cat(value.dtype(), ShapeText(value.shape())); };
+  const auto show = [](Value value) { return Cat(TypeOf(value)); };
   Invalid(what, " differ: ", Join(a, ", ", show), " and ", Join(b, ", ", show));
 }
 

@@ -39,33 +39,29 @@ const Node& Carry(const std::shared_ptr<const Node>& node, const Values& inputs)
   return *node;
 }
 
-const Node& RewriteRegions(const Node& node, const Values& inputs, const Rule& rule) {
-  Node::Kind kind = node.kind;
-  if (auto* branches = std::get_if<IfOp>(&kind)) {
-    branches->then_branch = Rewrite(branches->then_branch, rule);
-    branches->else_branch = Rewrite(branches->else_branch, rule);
-  } else {
-    Graph& body = std::get<LoopOp>(kind).body;
-    body = Rewrite(body, rule);
+// `retired` holds what regions drop, so that no later node takes the address of one that a rule has noted.
+Graph Rewrite(const Graph& graph, const Rule& rule, std::vector<Graph>& retired) {
+  GraphBuilder builder;
+  Mapping mapping;
+  const auto rewrite = [&](const Graph& region) { return Rewrite(region, rule, retired); };
+  for (const auto& original : graph.nodes) {
+    const OriginScope origins(original->origins);
+    const Values inputs = mapping(original->inputs);
+    const Node& node =
+        RegionsOf(*original).empty() ? Carry(original, inputs) : WithRegions(*original, inputs, rewrite);
+    mapping.Set(original->values(), rule(node, *original).value_or(node.values()));
   }
-  return AddNode(std::move(kind), inputs, node.types);
+  Graph rewritten = builder.Finish(mapping(graph.results));
+  rewritten.parameters = graph.parameters;
+  retired.push_back(builder.everything());
+  return rewritten;
 }
 
 }  // namespace
 
 Graph Rewrite(const Graph& graph, const Rule& rule) {
-  GraphBuilder builder;
-  Mapping mapping;
-  for (const auto& original : graph.nodes) {
-    const OriginScope origins(original->origins);
-    const Values inputs = mapping(original->inputs);
-    const Node& node =
-        RegionsOf(*original).empty() ? Carry(original, inputs) : RewriteRegions(*original, inputs, rule);
-    mapping.Set(original->values(), rule(node, *original).value_or(node.values()));
-  }
-  Graph rewritten = builder.Finish(mapping(graph.results));
-  rewritten.parameters = graph.parameters;
-  return rewritten;
+  std::vector<Graph> retired;
+  return Rewrite(graph, rule, retired);
 }
 
 Values Inline(const Graph& graph, const Values& arguments) {
@@ -99,6 +95,16 @@ const Node& WithInputs(const Node& node, const Values& inputs) {
     redirect(update->value);
     redirect(update->guard);
     return AddNode(std::move(kind), {inputs[0]}, node.types);
+  }
+  return AddNode(std::move(kind), inputs, node.types);
+}
+
+const Node& WithRegions(const Node& node, const Values& inputs, const std::function<Graph(const Graph&)>& f) {
+  Node::Kind kind = node.kind;
+  auto* branches = std::get_if<IfOp>(&kind);
+  for (Graph* region : branches ? std::vector{&branches->then_branch, &branches->else_branch}
+                                : std::vector{&std::get<LoopOp>(kind).body}) {
+    *region = f(*region);
   }
   return AddNode(std::move(kind), inputs, node.types);
 }

@@ -13,7 +13,8 @@ namespace onnxcc {
 using Rule = std::function<std::optional<Values>(const Node& node, const Node& original)>;
 
 // Applies `rule` to every node in order, inside regions too, and drops what is then dead. New nodes inherit
-// the origins of the node that they replace.
+// the origins of the node that they replace. All nodes live until it returns, so a rule may keep a map of
+// them.
 Graph Rewrite(const Graph& graph, const Rule& rule);
 
 // Appends the nodes of `graph` to the current builder, with `arguments` for its parameters.
@@ -21,6 +22,9 @@ Values Inline(const Graph& graph, const Values& arguments);
 
 // Appends a copy of `node` that reads `inputs` instead.
 const Node& WithInputs(const Node& node, const Values& inputs);
+
+// The same for an If or a Loop, with `f` applied to each of its regions.
+const Node& WithRegions(const Node& node, const Values& inputs, const std::function<Graph(const Graph&)>& f);
 
 // `a` followed by what `b` adds to it.
 Origins Merged(Origins a, const Origins& b);

@@ -78,7 +78,7 @@ enum class Op : uint8_t {
   kElement,  // (pointer, offset): reads memory.
   kAddress,  // (pointer, offset)
   kGuarded,  // (condition, a, b): a select that evaluates one side only.
-  kRuntime,  // A call of a pure function from runtime/.
+  kRuntime,  // A call of a function from runtime/. Unless a kDo statement holds it, it has no effect.
 };
 
 inline constexpr int64_t kIndexLimit = INT32_MAX;

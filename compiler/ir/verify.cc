@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <variant>
 
-#include "absl/container/flat_hash_set.h"
+#include <absl/container/flat_hash_set.h>
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 #include "support/error.h"
@@ -19,10 +19,7 @@ TensorTypes TypesOfValues(const Values& values, size_t first = 0) {
   return types;
 }
 
-std::string TypesText(const TensorTypes& types) {
-  return Cat("(", Join(types, ", ", [](const TensorType& t) { return Cat(t.dtype, ShapeText(t.shape)); }),
-             ")");
-}
+std::string TypesText(const TensorTypes& types) { return Cat("(", Join(types), ")"); }
 
 // What a formula may refer to beside the inputs of its node.
 struct FormulaContext {

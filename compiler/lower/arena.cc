@@ -112,9 +112,7 @@ void PlanMemory(Program& program, const Target& target, const std::vector<Pool>&
     if (block.last < 0) buffer.bytes = block.first = block.last = 0;
     if (buffer.place != Buffer::kArena || buffer.bytes == 0) continue;
     block.bytes = buffer.bytes;
-    block.alignment = buffer.bytes >= int64_t{4} * target.alignment
-                          ? target.alignment
-                          : std::max(Bits(buffer.pointer.dtype()) / 8, 4);
+    block.alignment = target.AlignmentFor(buffer.bytes, buffer.pointer.dtype());
     if (buffer.over >= 0 && blocks[buffer.over].last == block.first)
       block.overlaps.push_back({buffer.over, buffer.lead});
     heat[k] = lifetimes.accesses()[k] / static_cast<double>(buffer.bytes);

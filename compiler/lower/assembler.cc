@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "passes/fixed.h"
-#include "passes/formula.h"
-#include "passes/storage.h"
-#include "passes/tiling.h"
+#include "analysis/fixed.h"
+#include "analysis/formula.h"
+#include "analysis/storage.h"
+#include "analysis/tiling.h"
 #include "support/text.h"
 
 namespace onnxcc {
@@ -18,7 +18,7 @@ std::string NameOf(Value value) {
 }
 
 std::string ShapesOf(const Node& node) {
-  const auto show = [](Value value) { return Cat(value.dtype(), ShapeText(value.shape())); };
+  const auto show = [](Value value) { return Cat(TypeOf(value)); };
   Values data = node.inputs;
   std::erase_if(data, IsFixed);
   return Cat(Join(data, ", ", show), data.empty() ? "" : " -> ", Join(node.values(), ", ", show));

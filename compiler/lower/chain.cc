@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "passes/formula.h"
-#include "passes/tiling.h"
+#include "analysis/formula.h"
+#include "analysis/tiling.h"
 #include "support/error.h"
 
 namespace onnxcc {

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "analysis/fixed.h"
+#include "analysis/tiling.h"
 #include "ir/shape.h"
 #include "lower/chain.h"
-#include "passes/fixed.h"
-#include "passes/tiling.h"
 
 namespace onnxcc {
 namespace {

@@ -5,9 +5,9 @@
 #include <array>
 #include <optional>
 
+#include "analysis/storage.h"
 #include "lower/lower.h"
 #include "lower/stage.h"
-#include "passes/storage.h"
 
 namespace onnxcc {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/fixed.h"
+#include "analysis/formula.h"
 #include "lower/chain.h"
-#include "passes/fixed.h"
-#include "passes/formula.h"
 #include "support/error.h"
 
 namespace onnxcc {

@@ -3,10 +3,10 @@
 // also takes care of padding, strides and the operand's type, and is then reused by every column.
 #include <algorithm>
 
+#include "analysis/formula.h"
 #include "ir/polynomial.h"
 #include "ir/shape.h"
 #include "lower/tile.h"
-#include "passes/formula.h"
 #include "support/math.h"
 #include "support/text.h"
 
@@ -30,8 +30,7 @@ Statements FillPanel(KernelContext& context, const Indices& window, const Expr& 
   const Exprs edges = Comparisons({data});
   Expr interior = Bool(true);
   for (const Expr& edge : edges) interior = interior && HoldsEverywhere(edge, window);
-  return When(interior,
-              LowerMap(context, {window, store, Substitute(data, edges, Exprs(edges.size(), Bool(true)))}),
+  return When(interior, LowerMap(context, {window, store, Assuming(edges, data)}),
               LowerMap(context, {window, store, data}));
 }
 
@@ -39,10 +38,7 @@ Statements FillPanel(KernelContext& context, const Indices& window, const Expr& 
 int64_t GroupsPerTrip(int64_t groups, int64_t dots, const Target& target) {
   const int64_t most =
       target.compact ? 1 : std::clamp<int64_t>((target.superscalar ? 8 : kUnrolledDots) / dots, 1, groups);
-  for (int64_t count = most; 2 * count > most; --count) {
-    if (groups % count == 0) return count;
-  }
-  return most;
+  return NearDivisor(groups, most);
 }
 
 // Each operand is read through a cursor that moves on, so that the loop needs no other register.

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "analysis/fixed.h"
+#include "analysis/formula.h"
 #include "ir/shape.h"
 #include "lower/loops.h"
-#include "passes/fixed.h"
-#include "passes/formula.h"
 #include "support/text.h"
 
 namespace onnxcc {

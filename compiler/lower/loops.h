@@ -1,8 +1,8 @@
 // The loops of one kernel.
 #pragma once
 
+#include "analysis/tiling.h"
 #include "lower/nest.h"
-#include "passes/tiling.h"
 
 namespace onnxcc {
 

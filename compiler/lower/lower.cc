@@ -8,10 +8,10 @@
 
 #include <algorithm>
 
+#include "analysis/fixed.h"
+#include "analysis/formula.h"
+#include "analysis/storage.h"
 #include "lower/chain.h"
-#include "passes/fixed.h"
-#include "passes/formula.h"
-#include "passes/storage.h"
 
 namespace onnxcc {
 namespace {

@@ -3,11 +3,11 @@
 // an outer axis, the cases are unrolled and jammed into the innermost loop, where they share their work.
 #include <algorithm>
 
+#include "analysis/arithmetic.h"
+#include "analysis/formula.h"
 #include "ir/polynomial.h"
 #include "lower/loops.h"
 #include "lower/vectorize.h"
-#include "passes/arithmetic.h"
-#include "passes/formula.h"
 
 namespace onnxcc {
 namespace {
@@ -75,7 +75,7 @@ class MapLowering {
         !Uses(nest.result.operand(0), axis)) {
       const Exprs parts = Conjuncts(nest.result.operand(0));
       Nest inside = nest;
-      inside.result = Substitute(nest.result.operand(1), parts, Exprs(parts.size(), Bool(true)));
+      inside.result = Assuming(parts, nest.result.operand(1));
       Nest outside = nest;
       outside.result = nest.result.operand(2);
       return When(nest.result.operand(0), Innermost(inside, axis, false), Innermost(outside, axis, false));

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/formula.h"
 #include "ir/shape.h"
-#include "passes/formula.h"
 
 namespace onnxcc {
 namespace {

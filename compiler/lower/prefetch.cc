@@ -2,9 +2,9 @@
 // an image with separate planes. There each band of rows asks for what the next row of the image needs.
 #include <algorithm>
 
+#include "analysis/formula.h"
 #include "ir/polynomial.h"
 #include "lower/tile.h"
-#include "passes/formula.h"
 #include "support/math.h"
 
 namespace onnxcc {

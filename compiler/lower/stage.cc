@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "analysis/fixed.h"
+#include "analysis/formula.h"
+#include "analysis/tiling.h"
 #include "ir/polynomial.h"
 #include "lower/nest.h"
-#include "passes/fixed.h"
-#include "passes/formula.h"
-#include "passes/tiling.h"
 #include "support/math.h"
 
 namespace onnxcc {
@@ -45,15 +45,6 @@ Expr AxisToDivide(const Node& node, bool whole) {
     held += ByteSize(op.term.dtype(), Product(result.shape()).payload());
   }
   return held + 2 * RowBytes(main.tensor()) <= CapacityBytes(main.tensor()) ? along[0] : own;
-}
-
-// Equal bands need only one kernel, so a divisor is worth a somewhat lower band.
-int64_t EvenHeight(int64_t extent, int64_t wanted) {
-  wanted = std::min(wanted, extent);
-  for (int64_t height = wanted; 2 * height > wanted; --height) {
-    if (extent % height == 0) return height;
-  }
-  return wanted;
 }
 
 // The rows that the indices `rows` reach while the stage's axis goes through `count` positions from `first`.
@@ -145,8 +136,9 @@ std::optional<Stage> StageOf(const Node& node, int64_t height, bool whole) {
   const int64_t cases = op->term.defined() ? 1 : CasesAlong(op->result, axis);
   stage.period = cases < stage.extent ? cases : 1;
   const int64_t periods = CeilDiv(stage.extent, stage.period);
-  stage.height =
-      std::min(stage.extent, stage.period * EvenHeight(periods, height * CeilDiv(periods, most_bands)));
+  const int64_t wanted = std::min(periods, height * CeilDiv(periods, most_bands));
+  // Equal bands need only one kernel, so a divisor is worth a somewhat lower band.
+  stage.height = std::min(stage.extent, stage.period * NearDivisor(periods, wanted));
   stage.bands = CeilDiv(stage.extent, stage.height);
   for (Value input : node.inputs) {
     Exprs rows;

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "passes/formula.h"
+#include "analysis/storage.h"
 
 namespace onnxcc {
 namespace {
@@ -21,11 +21,8 @@ int64_t Mentions(const Statement& statement, const Expr& pointer) {
 
 // Whether each new element needs, of the old state, only the element that it replaces.
 bool UpdatesElementwise(Value before, Value after) {
-  const auto* op = after.node->As<ComputeOp>();
-  return op && std::ranges::count(after.node->inputs, before) > 0 &&
-         std::ranges::all_of(LoadsOf(*op), [&](const Expr& load) {
-           return load.tensor() != before || (ReadsInOrder(load, after.shape()) && !Uses(op->term, load));
-         });
+  return after.node->As<ComputeOp>() && std::ranges::count(after.node->inputs, before) > 0 &&
+         CanOverwrite(*after.node, before);
 }
 
 bool CanShare(const Statements& body, const Expr& before, const Expr& after, bool elementwise) {

@@ -270,8 +270,8 @@ class KernelSplitter {
 };
 
 // Calls `visit` on each call of a kernel, with the buffers that it is given.
-void ForEachRun(Program& program,
-                const std::function<void(const Step&, const std::vector<Buffer*>&)>& visit) {
+void ForEachCall(Program& program,
+                 const std::function<void(const Step&, const std::vector<Buffer*>&)>& visit) {
   absl::flat_hash_map<Expr, Buffer*> buffers;
   for (Buffer& buffer : program.buffers) buffers[buffer.pointer] = &buffer;
   ForEachStatement(program.body, [&](const Statement& statement) {
@@ -287,7 +287,7 @@ void ForEachRun(Program& program,
 // what they have just read.
 std::vector<bool> OrderedKernels(Program& program) {
   std::vector<bool> ordered(program.kernels.size());
-  ForEachRun(program, [&](const Step& step, const std::vector<Buffer*>& given) {
+  ForEachCall(program, [&](const Step& step, const std::vector<Buffer*>& given) {
     const auto overlaps = [](const Buffer* buffer) { return buffer && buffer->over >= 0; };
     if (step.ordered || (!given.empty() && overlaps(given[0]))) ordered[step.kernel] = true;
   });
@@ -311,7 +311,7 @@ void SplitForThreads(Program& program, int threads) {
       program.kernels[k] = *std::move(split);
   }
   // Split or not, so that a sketch of the program, whose kernels have no bodies, needs the same arena.
-  ForEachRun(program, [&](const Step& step, const std::vector<Buffer*>& given) {
+  ForEachCall(program, [&](const Step& step, const std::vector<Buffer*>& given) {
     const Kernel& kernel = program.kernels[step.kernel];
     for (size_t k = 0; k < given.size(); ++k) {
       const Expr& pointer = kernel.parameters[k];

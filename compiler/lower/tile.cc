@@ -1,6 +1,6 @@
 #include "lower/tile.h"
 
-#include "passes/arithmetic.h"
+#include "analysis/arithmetic.h"
 #include "support/math.h"
 
 namespace onnxcc {

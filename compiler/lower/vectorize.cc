@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "analysis/arithmetic.h"
 #include "ir/polynomial.h"
 #include "lower/nest.h"
-#include "passes/arithmetic.h"
 #include "support/text.h"
 
 namespace onnxcc {

@@ -3,9 +3,9 @@
 // differ is unrolled, so that at the edges the skipped steps are never written.
 #include <algorithm>
 
+#include "analysis/formula.h"
 #include "ir/polynomial.h"
 #include "lower/tile.h"
-#include "passes/formula.h"
 #include "support/error.h"
 
 namespace onnxcc {
@@ -40,7 +40,7 @@ class WindowLowering {
     Exprs guards = Preconditions(nest_.term, nest_.reducer);
     std::erase_if(
         guards, [&](const Expr& guard) { return Uses(guard, nest_.column) || guard.Contains(Op::kElement); });
-    const Expr term = Substitute(nest_.term, guards, Exprs(guards.size(), Bool(true)));
+    const Expr term = Assuming(guards, nest_.term);
     Rows rows;
     for (int row = 0; row < tile_.rows(); ++row)
       rows.push_back({row, tile_.AtRow(AllOf(guards), row), tile_.AtRow(term, row)});
@@ -72,7 +72,7 @@ class WindowLowering {
              std::ranges::any_of(
                  rows, [&](const Row& row) { return !std::ranges::count(Conjuncts(row.guard), part); });
     });
-    for (Row& row : rows) row.guard = Substitute(row.guard, shared, Exprs(shared.size(), Bool(true)));
+    for (Row& row : rows) row.guard = Assuming(shared, row.guard);
     return AllOf(shared);
   }
 

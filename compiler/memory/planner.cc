@@ -259,8 +259,7 @@ ArenaPlan PlanArena(const std::vector<Block>& blocks) {
   const Demand demand = DemandOf(blocks);
   ArenaPlan plan = OrderSearch(blocks, demand).Run();
   plan.lower_bound = demand.lower_bound;
-  const std::vector<int64_t>& steps = demand.step_bytes;
-  plan.peak_step = static_cast<int>(std::max_element(steps.begin(), steps.end()) - steps.begin());
+
   return plan;
 }
 

@@ -27,7 +27,6 @@ struct ArenaPlan {
   std::vector<int64_t> offsets;
   int64_t bytes = 0;
   int64_t lower_bound = 0;  // What the fullest step needs, or a chain of overlaps whose leads add up.
-  int peak_step = 0;
 };
 
 // Deterministic. Tries several greedy orders, then seeded hill climbing, and stops at the lower bound.

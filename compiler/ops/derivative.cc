@@ -4,7 +4,7 @@
 
 #include <numbers>
 
-#include "absl/container/flat_hash_map.h"
+#include <absl/container/flat_hash_map.h>
 #include "support/error.h"
 
 namespace onnxcc {

@@ -16,21 +16,19 @@ Operators SlicingOperators();
 
 // Layers of neural networks.
 Operators ActivationOperators();
+Operators AttentionOperators();
 Operators LinearOperators();
 Operators NormalizationOperators();
 Operators PoolingOperators();
+Operators RecurrentOperators();
 Operators ResizeOperators();
 
 // Sorting, sampling and signals.
-Operators SignalOperators();
-Operators SelectionOperators();
 Operators LinearAlgebraOperators();
-Operators SamplingOperators();
 Operators RandomOperators();
-Operators TrainingOperators();
-Operators RecurrentOperators();
-Operators AttentionOperators();
-Operators FusedAttentionOperators();
+Operators SamplingOperators();
+Operators SelectionOperators();
+Operators SignalOperators();
 
 // Control flow, and values that are not numeric tensors.
 Operators ControlFlowOperators();
@@ -42,6 +40,8 @@ Operators QuantizedOperators();
 Operators QLinearOperators();
 Operators QuantizedWeightOperators();
 Operators FusedOperators();
+Operators FusedAttentionOperators();
+Operators TrainingOperators();
 Operators MlOperators();
 Operators EncoderOperators();
 Operators SvmOperators();

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 #include "ir/rewrite.h"
 #include "ops/adjoint.h"
 #include "ops/checks.h"

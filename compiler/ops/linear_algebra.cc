@@ -3,7 +3,7 @@
 #include <cctype>
 #include <map>
 
-#include "absl/strings/str_split.h"
+#include <absl/strings/str_split.h>
 #include "ops/checks.h"
 #include "ops/families.h"
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "support/text.h"
 
 namespace onnxcc {
 
@@ -38,7 +39,6 @@ struct Outputs : std::vector<Datum> {
 };
 
 using Floats = std::vector<double>;
-using Strings = std::vector<std::string>;
 // An attribute that only `Scope` can interpret, such as a graph or a type.
 struct ScopedAttribute {};
 using Attribute = std::variant<int64_t, double, std::string, Tensor, Ints, Floats, Strings, ScopedAttribute>;

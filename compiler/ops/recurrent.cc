@@ -2,7 +2,7 @@
 // step of the time loop is left with the product of the state and an elementwise cell.
 #include "ops/recurrent.h"
 
-#include "absl/strings/ascii.h"
+#include <absl/strings/ascii.h>
 #include "ops/families.h"
 #include "ops/layers.h"
 #include "ops/operand.h"

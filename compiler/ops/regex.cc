@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "absl/strings/ascii.h"
+#include <absl/strings/ascii.h>
 #include "ops/regex_syntax.h"
 #include "ops/unicode.h"
 #include "support/error.h"

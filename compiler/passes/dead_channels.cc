@@ -14,10 +14,10 @@
 #include <set>
 #include <span>
 
+#include "analysis/axis_groups.h"
+#include "analysis/formula.h"
+#include "analysis/grid.h"
 #include "ir/rewrite.h"
-#include "passes/axis_groups.h"
-#include "passes/formula.h"
-#include "passes/grid.h"
 #include "passes/passes.h"
 #include "support/math.h"
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "analysis/formula.h"
 #include "ir/evaluate.h"
 #include "ir/rewrite.h"
-#include "passes/formula.h"
 #include "passes/passes.h"
 
 namespace onnxcc {

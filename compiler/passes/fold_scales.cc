@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/fixed.h"
+#include "analysis/formula.h"
 #include "ir/rewrite.h"
-#include "passes/fixed.h"
-#include "passes/formula.h"
 #include "passes/passes.h"
 
 namespace onnxcc {

@@ -5,10 +5,10 @@
 // A contraction takes in only what leaves its addresses simple.
 #include <algorithm>
 
+#include "analysis/fixed.h"
+#include "analysis/formula.h"
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
-#include "passes/fixed.h"
-#include "passes/formula.h"
 #include "passes/passes.h"
 
 namespace onnxcc {

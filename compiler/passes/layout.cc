@@ -3,10 +3,10 @@
 // order and followed by a transpose back, which its readers look through.
 #include <algorithm>
 
+#include "analysis/fixed.h"
+#include "analysis/formula.h"
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
-#include "passes/fixed.h"
-#include "passes/formula.h"
 #include "passes/passes.h"
 
 namespace onnxcc {
@@ -130,15 +130,6 @@ class LayoutChooser {
 Graph ChooseLayouts(const Graph& graph) {
   LayoutChooser chooser;
   return Rewrite(graph, [&](const Node& node, const Node&) { return chooser.Visit(node); });
-}
-
-Graph FindViews(const Graph& graph) {
-  return Rewrite(graph, [](const Node& node, const Node&) -> std::optional<Values> {
-    const auto* op = node.As<ComputeOp>();
-    if (!op || !op->result.Is(Op::kLoad) || !ReadsInOrder(op->result, node.value().shape()))
-      return std::nullopt;
-    return Values{Reshape(op->result.tensor(), node.value().shape())};
-  });
 }
 
 }  // namespace onnxcc

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <random>
 
+#include "analysis/storage.h"
 #include "ir/builder.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
-#include "passes/storage.h"
 
 namespace onnxcc {
 namespace {
@@ -147,13 +147,8 @@ Graph Reordered(Graph graph, bool ports_in_arena) {
 Graph OrderForMemory(const Graph& graph, bool ports_in_arena) {
   const auto order_regions = [](const Node& node, const Node&) -> std::optional<Values> {
     if (RegionsOf(node).empty()) return std::nullopt;
-    Node::Kind kind = node.kind;
-    auto* branches = std::get_if<IfOp>(&kind);
-    for (Graph* region : branches ? std::vector{&branches->then_branch, &branches->else_branch}
-                                  : std::vector{&std::get<LoopOp>(kind).body}) {
-      *region = Reordered(*region, false);
-    }
-    return AddNode(std::move(kind), node.inputs, node.types).values();
+    return WithRegions(node, node.inputs, [](const Graph& region) { return Reordered(region, false); })
+        .values();
   };
   return Reordered(Rewrite(graph, order_regions), ports_in_arena);
 }

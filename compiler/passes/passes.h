@@ -1,7 +1,9 @@
 // The passes. Each is a function from Graph to Graph that keeps the parameters and the meaning, reaches
 // into regions, and drops what is dead. driver/pipeline.cc puts them in order.
+// Those of mixed precision are in precision.h.
 #pragma once
 
+#include "analysis/tiling.h"
 #include "ir/graph.h"
 #include "target/target.h"
 
@@ -45,7 +47,8 @@ Graph ApplyWinograd(const Graph& graph, const Target& target);
 Graph FlushSubnormalWeights(const Graph& graph, std::vector<std::string>& notes);
 
 // Gives each reduction a Tiling, and packs its weights in the order in which the tiles read them.
-Graph Schedule(const Graph& graph, const Target& target);
+// Without `choose`, the tiling is the cheapest in the cost model.
+Graph Schedule(const Graph& graph, const Target& target, const TilingChoice& choose = {});
 
 // Runs the nodes in the order that needs the least memory at its peak.
 Graph OrderForMemory(const Graph& graph, bool ports_in_arena);

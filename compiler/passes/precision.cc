@@ -7,9 +7,9 @@
 #include <cmath>
 #include <set>
 
+#include "analysis/fixed.h"
+#include "analysis/formula.h"
 #include "ir/rewrite.h"
-#include "passes/fixed.h"
-#include "passes/formula.h"
 #include "support/error.h"
 #include "support/spelling.h"
 
@@ -60,6 +60,10 @@ class WeightNarrower {
       : precision_(precision), notes_(notes) {}
 
   std::optional<Values> Visit(const Node& node) {
+    for (const Value input : node.As<CallOp>() ? node.inputs : Values{}) {
+      if (IsLearned(input))
+        notes_.push_back(Cat("weight '", input.node->origins[0].name, "' stays f32: outside code reads it"));
+    }
     const auto* op = node.As<ComputeOp>();
     if (!op || IsExempt(node, precision_)) return std::nullopt;
     const auto factors = FactorsOf(*op);
@@ -126,12 +130,10 @@ class WeightNarrower {
   absl::flat_hash_map<Value, Value> narrowed_;  // Undefined where the type cannot hold it.
 };
 
-bool OnlyMoves(const Node& node) { return node.As<ReshapeOp>() || node.As<ConcatOp>(); }
-
 bool ToleratesRounding(const Node& node, const Precision& precision) {
   const auto sensitive = [](const Origin& origin) { return std::ranges::count(kSensitive, origin.type) > 0; };
   // A rounded value could change an index, a class or a quantised code.
-  return (node.As<ComputeOp>() || OnlyMoves(node)) && node.value().dtype() == kF32 &&
+  return (node.As<ComputeOp>() || IsView(node)) && node.value().dtype() == kF32 &&
          !IsExempt(node, precision) && std::ranges::none_of(node.origins, sensitive) &&
          !IsFixed(node.value());
 }
@@ -153,7 +155,7 @@ void ChooseActivations(const Graph& graph, const Precision& precision, absl::fla
   for (const Value result : graph.results) chosen.erase(result);
   for (size_t before = 0; std::exchange(before, chosen.size()) != chosen.size();) {
     for (const auto& node : graph.nodes) {
-      if (!OnlyMoves(*node)) continue;
+      if (!IsView(*node)) continue;
       Values joined = node->inputs;
       joined.push_back(node->value());
       if (std::ranges::all_of(joined, [&](Value value) { return chosen.contains(value); })) continue;
@@ -201,16 +203,16 @@ Graph NarrowWeights(const Graph& graph, const Precision& precision, std::vector<
 
 // A narrowed tensor is followed by a widening, which keeps the types of the graph and which all readers look
 // through.
-Graph NarrowActivations(const Graph& graph, const Precision& precision) {
+Graph NarrowActivations(const Graph& graph, const Precision& precision, std::vector<std::string>& notes) {
   if (precision.activations == kF32) return graph;
   absl::flat_hash_set<Value> chosen;
   ForEachGraph(graph, [&](const Graph& region) { ChooseActivations(region, precision, chosen); });
-  absl::flat_hash_map<int64_t, Value>
-      behind;  // By serial: a region frees its widenings once it is rewritten.
+  if (chosen.empty()) notes.emplace_back("--activation-type found no f32 tensor to store in 16 bits");
+  absl::flat_hash_map<Value, Value> behind;  // Each widening.
   const auto look_through = [&](const Expr& e) {
     return Transform(e, [&](const Expr& part) {
-      return part.Is(Op::kLoad) && behind.contains(part.tensor().node->serial)
-                 ? Cast(kF32, behind.at(part.tensor().node->serial)(part.operands()))
+      return part.Is(Op::kLoad) && behind.contains(part.tensor())
+                 ? Cast(kF32, behind.at(part.tensor())(part.operands()))
                  : part;
     });
   };
@@ -224,13 +226,13 @@ Graph NarrowActivations(const Graph& graph, const Precision& precision) {
       stored = Compute(node.value().shape(), formula);
     } else if (narrows) {
       Values inputs = node.inputs;
-      for (Value& input : inputs) input = behind.at(input.node->serial);
+      for (Value& input : inputs) input = behind.at(input);
       stored = AddNode(node.kind, inputs, {{precision.activations, node.value().shape()}}).value();
     } else {
       return std::nullopt;
     }
     const Value widened = Compute(stored.shape(), [&](const Indices& i) { return Cast(kF32, stored(i)); });
-    behind[widened.node->serial] = stored;
+    behind[widened] = stored;
     return Values{widened};
   });
 }

@@ -25,6 +25,6 @@ void CheckExemptions(const Graph& graph, const Precision& precision);
 Graph NarrowWeights(const Graph& graph, const Precision& precision, std::vector<std::string>& notes);
 
 // Narrows the tensors between the kernels of a fused graph.
-Graph NarrowActivations(const Graph& graph, const Precision& precision);
+Graph NarrowActivations(const Graph& graph, const Precision& precision, std::vector<std::string>& notes);
 
 }  // namespace onnxcc

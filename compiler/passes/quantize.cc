@@ -13,9 +13,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/formula.h"
+#include "analysis/grid.h"
 #include "ir/rewrite.h"
-#include "passes/formula.h"
-#include "passes/grid.h"
 #include "passes/passes.h"
 
 namespace onnxcc {
@@ -186,11 +186,6 @@ std::optional<Values> LowerNode(const Node& node, const Node&) {
 Graph LowerQuantization(const Graph& graph, DType activation_type) {
   const Graph joined = Rewrite(HoistQuantize(graph), JoinUnaryLayers);
   return Rewrite(StoreActivationsAs(joined, activation_type), LowerNode);
-}
-
-Value ComputeOrForward(const Shape& shape, const ComputeOp& op) {
-  const bool copies = op.result.Is(Op::kLoad) && ReadsInOrder(op.result, shape);
-  return copies ? Reshape(op.result.tensor(), shape) : Compute(shape, op);
 }
 
 Expr Centered(const Expr& q, const Expr& zero) {

@@ -26,8 +26,6 @@ BoundedSum ReduceIntegers(const Shape& shape, ComputeOp& op);
 std::optional<Expr> IntegerSoftmax(const Expr& quantize);
 std::optional<Expr> FixedPoint(const Expr& quantize, const BoundedSum& known);
 
-// Compute, but a formula that only copies a tensor is that tensor.
-Value ComputeOrForward(const Shape& shape, const ComputeOp& op);
 // `q - zero` in i32.
 Expr Centered(const Expr& q, const Expr& zero);
 

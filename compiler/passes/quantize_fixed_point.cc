@@ -9,9 +9,9 @@
 #include <bit>
 #include <cmath>
 
-#include "passes/fixed.h"
-#include "passes/formula.h"
-#include "passes/grid.h"
+#include "analysis/fixed.h"
+#include "analysis/formula.h"
+#include "analysis/grid.h"
 #include "passes/quantize.h"
 
 namespace onnxcc {

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
+#include "analysis/formula.h"
 #include "ir/rewrite.h"
-#include "passes/formula.h"
 #include "passes/quantize.h"
 
 namespace onnxcc {

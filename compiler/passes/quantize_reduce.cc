@@ -5,9 +5,9 @@
 // and a zero point that the weights keep is paid for by a sum of the activations, which all channels share.
 #include <algorithm>
 
-#include "passes/fixed.h"
-#include "passes/formula.h"
-#include "passes/grid.h"
+#include "analysis/fixed.h"
+#include "analysis/formula.h"
+#include "analysis/grid.h"
 #include "passes/quantize.h"
 
 namespace onnxcc {

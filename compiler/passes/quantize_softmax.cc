@@ -4,8 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "analysis/formula.h"
 #include "ir/rewrite.h"
-#include "passes/formula.h"
 #include "passes/quantize.h"
 
 namespace onnxcc {

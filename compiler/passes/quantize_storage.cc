@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
+#include "analysis/formula.h"
 #include "ir/rewrite.h"
-#include "passes/formula.h"
 #include "passes/quantize.h"
 
 namespace onnxcc {
@@ -57,12 +57,12 @@ Expr MoveFlip(const Expr& e) {
 absl::flat_hash_set<Value> ChooseTensors(const Graph& graph, DType from) {
   absl::flat_hash_set<Value> chosen;
   const auto is_chosen = [&](Value x) { return chosen.contains(x); };
-  const auto is_view = [](const Node& node) { return node.As<ReshapeOp>() || node.As<ConcatOp>(); };
+
   for (const auto& node : graph.nodes) {
     if (node->types.size() != 1 || node->types[0].dtype != from || Product(node->types[0].shape) == 1)
       continue;
     const auto* op = node->As<ComputeOp>();
-    const bool inherits = (op != nullptr || is_view(*node)) && std::ranges::any_of(node->inputs, is_chosen);
+    const bool inherits = (op != nullptr || IsView(*node)) && std::ranges::any_of(node->inputs, is_chosen);
     if (inherits || (op != nullptr && op->result.Contains(Op::kQuantize))) chosen.insert(node->value());
   }
   for (const Value result : graph.results) chosen.erase(result);
@@ -70,10 +70,9 @@ absl::flat_hash_set<Value> ChooseTensors(const Graph& graph, DType from) {
     before = chosen.size();
     for (const auto& node : graph.nodes) {
       if (node->As<ComputeOp>()) continue;
-      if (is_view(*node) && is_chosen(node->value()) && std::ranges::all_of(node->inputs, is_chosen))
-        continue;
+      if (IsView(*node) && is_chosen(node->value()) && std::ranges::all_of(node->inputs, is_chosen)) continue;
       for (const Value input : node->inputs) chosen.erase(input);
-      if (is_view(*node)) chosen.erase(node->value());
+      if (IsView(*node)) chosen.erase(node->value());
     }
   }
   return chosen;

@@ -3,13 +3,12 @@
 // so it folds where the weights are constant.
 #include <algorithm>
 
+#include "analysis/fixed.h"
+#include "analysis/formula.h"
+#include "analysis/tiling.h"
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
-#include "passes/fixed.h"
-#include "passes/formula.h"
 #include "passes/passes.h"
-#include "passes/tiling.h"
-#include "passes/tuning.h"
 #include "support/math.h"
 
 namespace onnxcc {
@@ -261,12 +260,7 @@ class Packer {
 
 }  // namespace
 
-Graph Schedule(const Graph& graph, const Target& target) {
-  return ScheduleWith(graph, target,
-                      [](const Node&, const std::vector<Tiling>& ranked) { return ranked.front(); });
-}
-
-Graph ScheduleWith(const Graph& graph, const Target& target, const TilingChoice& choose) {
+Graph Schedule(const Graph& graph, const Target& target, const TilingChoice& choose) {
   return Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
     const auto* op = node.As<ComputeOp>();
     if (!op || CapacityBytes(node.value()) == 0) return std::nullopt;
@@ -274,8 +268,12 @@ Graph ScheduleWith(const Graph& graph, const Target& target, const TilingChoice&
     const auto [shape, wide] = WithWideColumns(node.value().shape(), *op, target.units.front().lanes);
     const Node& ordered = *Compute(shape, WithOrderedWindow(wide, static_cast<int>(shape.size()))).node;
     const bool dots = AsIntegerData(*ordered.As<ComputeOp>()) && StaticDims(op->window);
+    std::vector<Tiling> ranked = RankTilings(ordered, target, dots);
+    // No choice may take more memory than the search for a budget allows.
+    const int64_t most_bytes = std::max(target.panel_limit, ranked.front().panel_bytes);
+    std::erase_if(ranked, [&](const Tiling& tiling) { return tiling.panel_bytes > most_bytes; });
     const Value tiled =
-        Compute(shape, Packer(ordered, choose(ordered, RankTilings(ordered, target, dots)), target).Pack());
+        Compute(shape, Packer(ordered, choose ? choose(ordered, ranked) : ranked.front(), target).Pack());
     return Values{Reshape(tiled, node.value().shape())};
   });
 }

@@ -2,10 +2,10 @@
 // and repeats constants inside. Results that nobody reads are left out on the way.
 #include <algorithm>
 
+#include "analysis/formula.h"
 #include "ir/rewrite.h"
-#include "passes/fixed.h"
-#include "passes/formula.h"
 #include "passes/passes.h"
+#include "passes/preparation.h"
 
 namespace onnxcc {
 namespace {

@@ -2,8 +2,8 @@
 // its memory from its first part on. As formulas they may cost a copy, but are stages like any other.
 #include <absl/container/flat_hash_set.h>
 
+#include "analysis/formula.h"
 #include "ir/rewrite.h"
-#include "passes/formula.h"
 #include "passes/passes.h"
 
 namespace onnxcc {

@@ -1,7 +1,7 @@
 // Weight decay leaves trained models with weights below 1.2e-38, and many processors take a hundred cycles
 // over each product with one. As zeros they move a sum by less than 1.2e-38 of the data that they meet.
+#include "analysis/formula.h"
 #include "ir/rewrite.h"
-#include "passes/formula.h"
 #include "passes/passes.h"
 #include "support/text.h"
 

@@ -7,7 +7,7 @@
 namespace onnxcc {
 
 struct EmbeddedFile {
-  std::string_view path;  // Below runtime/, such as "board/startup.c".
+  std::string_view path;  // Below runtime/, such as "board/harness.c".
   std::string_view text;
 };
 

@@ -1,11 +1,22 @@
 // Building strings from anything that prints to a stream.
 #pragma once
 
+#include <algorithm>
 #include <sstream>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace onnxcc {
+
+using Strings = std::vector<std::string>;
+
+// Appends those of `more` that `list` lacks.
+inline void AddNew(Strings& list, const Strings& more) {
+  for (const std::string& text : more) {
+    if (std::find(list.begin(), list.end(), text) == list.end()) list.push_back(text);
+  }
+}
 
 template <typename... Parts>
 std::string Cat(const Parts&... parts) {

@@ -1,6 +1,7 @@
 // What each instruction set and core offers, as data.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -51,6 +52,11 @@ struct Target {
   bool compact = false;                // Set for --optimize size: nothing is unrolled or peeled.
   DType activation_type = DType::kI8;  // The 8-bit type that `dots` prefer.
   int64_t panel_limit = INT64_MAX;     // The scratch that a kernel should keep to, where RAM is short.
+
+  // Only a buffer of several vectors is worth aligning for them.
+  int AlignmentFor(int64_t bytes, DType type) const {
+    return bytes >= int64_t{4} * alignment ? alignment : std::max(Bits(type) / 8, 4);
+  }
 };
 
 // Resolves "host" too. Refuses an unknown name.

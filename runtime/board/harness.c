@@ -34,7 +34,7 @@ enum { kBuffers = PORTS + ARENAS, kIdle = KERNELS, kCacheLine = 64, kGuard = 0xA
 unsigned char* harness_blocks[kBuffers + kLasting];
 static unsigned char* memory[kBuffers];
 static int32_t sizes[SIZES + 1];
-void *weights, *prepared, *state, *room;
+static void *weights, *prepared, *state, *room;
 
 static int profiling;
 static uint64_t started[KERNELS + 1], spent[KERNELS + 1], calls[KERNELS + 1], least[KERNELS + 1];

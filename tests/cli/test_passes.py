@@ -13,13 +13,13 @@ PASSES = re.findall(
 
 def test_the_manual_lists_the_passes() -> None:
     refusal = onnxcc("compile", DIGITS, "--disable-pass", "none", status=2).stderr
-    assert sorted(PASSES) == sorted(re.findall(r"\w+", refusal.split("the passes are")[1].splitlines()[0]))
+    assert sorted(PASSES) == sorted(re.findall(r"\w+", refusal.split("choose from")[1].splitlines()[0]))
 
 
 def test_each_pass_is_printed_and_timed(tmp_path: Path) -> None:
-    options = ["--time-passes", *(f"--print-after={name}" for name in PASSES)]
+    options = ["--time-passes", *(f"--print-after={name}" for name in ["import", *PASSES])]
     log = onnxcc("compile", DIGITS, "-o", tmp_path / "m", *options).stderr
-    assert set(re.findall(r"^# after (\w+)$", log, re.M)) == set(PASSES)
+    assert set(re.findall(r"^# after (\w+)$", log, re.M)) == {"import", *PASSES}
     assert set(re.findall(r"^(\w+) +[\d.]+ ms$", log, re.M)) >= set(PASSES)
 
 

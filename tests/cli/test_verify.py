@@ -66,6 +66,12 @@ def test_per_node_names_the_first_tensor_that_diverges(tmp_path: Path) -> None:
     assert found["per_node"]["first"]["name"] == "b" and found["per_node"]["node"].startswith("Atan")
 
 
+def test_per_node_is_free_of_budgets_and_keeps_off_regions() -> None:
+    tight = "--target=generic", "--io=arena", "--max-ram=2K"
+    assert report("verify", DIGITS, "--per-node", *tight)["per_node"]["first"] is None
+    assert "regions" in onnxcc("verify", DIGITS, "--per-node", "--backend=onnx,match=Conv", status=2).stderr
+
+
 def test_an_error_code_is_named(tmp_path: Path) -> None:
     model = write_model(tmp_path, "(float[3] x, int64[1] i) => (float[1] y) { y = Gather(x, i) }")
     np.savez(tmp_path / "data.npz", x=X[0], i=[7], y=[0.0])

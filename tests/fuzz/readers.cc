@@ -4,10 +4,10 @@
 #include <iostream>
 #include <map>
 
+#include "analysis/tuning.h"
 #include "import/numpy.h"
 #include "ir/text.h"
 #include "ir/verify.h"
-#include "passes/tuning.h"
 #include "support/error.h"
 #include "support/files.h"
 

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "ir/builder.h"
 #include "ir/rewrite.h"
 #include "ir/text.h"
@@ -102,6 +104,19 @@ TEST(TryEvaluate, KnowsOnlyWhatFollowsFromConstants) {
   const auto doubled = [](Value x) { return Compute({2}, [&](const Indices& i) { return x(i) * 2; }); };
   EXPECT_EQ(TryEvaluate(doubled(Constant(I32s({1, 2})))), I32s({2, 4}));
   EXPECT_EQ(TryEvaluate(doubled(Parameter({DType::kI32, {2}}))), std::nullopt);
+}
+
+TEST(Rewrite, NoNodeTakesTheAddressOfOneThatARegionDropped) {
+  std::string loops = "graph (%x0: f32[4]) {";
+  for (int k = 0; k < 20; ++k) {
+    loops += Cat("%x", k + 1, ": f32[4] = loop(%x", k, ") for k", k,
+                 " < 3 do (%p: f32[4]) { %q: f32[4] = exp(%p[i0]) return %q }\n");
+  }
+  std::set<const Node*> seen;
+  Rewrite(Parse(loops + "return %x20 }"), [&](const Node& node, const Node& /*original*/) {
+    EXPECT_TRUE(seen.insert(Constant(I32s({1})).node).second);
+    return node.values();
+  });
 }
 
 TEST(Rewrite, ReachesIntoRegionsAndDropsWhatDies) {

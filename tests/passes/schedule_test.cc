@@ -1,6 +1,6 @@
-#include "passes/formula.h"
+#include "analysis/formula.h"
+#include "analysis/tiling.h"
 #include "passes/passes.h"
-#include "passes/tiling.h"
 #include "tests/passes/pass_testing.h"
 
 namespace onnxcc {

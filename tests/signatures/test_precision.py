@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report, write_model
+from tests.layers import save_model
 from tests.product import run
 from tests.signatures.support import in_corpus, noise, saved, with_weights
 
@@ -134,7 +135,18 @@ def test_weights_out_of_range_stay_f32(tmp_path: Path, scale: float, half: str, 
     assert [note in text for text in found["notes"]] == ([True] if note else [])
 
 
-def test_nothing_is_ignored_in_silence() -> None:
+def test_branches_may_share_a_weight(tmp_path: Path) -> None:
+    branch = "() => (float[2, 8] {0}) {{ {0} = MatMul({1}, w) }}"
+    graph = f"""(float[2, 8] x, float[2, 8] z, bool c) => (float[2, 8] y) {{
+        t = If (c) <then_branch = one {branch.format("a", "x")}, else_branch = two {branch.format("b", "z")}>
+        y = MatMul(t, w) }}"""
+    onnxcc("verify", save_model(tmp_path, graph, w=(8, 8)), *HALVES, "--target=generic", "--verify-passes")
+
+
+def test_nothing_is_ignored_in_silence(tmp_path: Path) -> None:
+    lone = write_model(tmp_path, "(float[4] x) => (float[4] y) { y = Neg(x) }")
+    assert "no f32 tensor" in report("inspect", lone, "--activation-type=f16")["notes"][0]
+    assert "outside code" in report("inspect", DIGITS, "--weight-type=f16", "--backend=cblas")["notes"][0]
     assert "no f32 weights" in report("inspect", DIGITS_INT8, "--weight-type=f16")["notes"][0]
     assert (
         "replaceable"

@@ -136,6 +136,17 @@ def test_a_quantised_state_starts_at_its_zero_point() -> None:
     assert [total([1, -2, 3])[0].tolist() for _ in range(2)] == [[1, -2, 3], [2, -4, 6]]
 
 
+def test_the_zero_point_of_a_history_is_found_behind_a_concat() -> None:
+    model = parse_model("""(uint8[1] x, uint8[2] s) => (float[3] y, uint8[2] s1)
+        <float scale = {1}, uint8 zero = {100}, int64[1] one = {1}, int64[1] three = {3}> {
+        window = Concat<axis = 0>(s, x)
+        y = DequantizeLinear(window, scale, zero)
+        s1 = Slice(window, one, three)
+    }""")
+    window = onnxcc.compile(model, target="generic", states={"s": "s1"}).load()
+    assert [window([code])[0].tolist() for code in (101, 102)] == [[0, 0, 1], [0, 1, 2]]
+
+
 @pytest.mark.parametrize(
     ("states", "complaint"),
     [

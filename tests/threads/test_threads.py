@@ -118,6 +118,14 @@ def test_verify_uses_openmp_where_there_is_one(tmp_path: Path, need: Callable[..
     assert "one after another" in onnxcc(*words, "--cc", "tcc").stderr
 
 
+def test_layers_beyond_the_cache_are_split_and_not_chained(tmp_path: Path) -> None:
+    text = "(float[1, 8, 128, 128] x) => (float[1, 8, 128, 128] y) { a = Conv(x, wa)  y = Conv(a, wb) }"
+    model = save_model(tmp_path, text, wa=(48, 8, 1, 1), wb=(8, 48, 1, 1))
+    for threads, sign in (("1", "bands"), ("2", "2 threads")):
+        kernels = report("inspect", model, "--target=x86-avx2", "--threads", threads)["kernels"]
+        assert [sign in kernel["schedule"] for kernel in kernels if kernel["macs"]] == [True, True]
+
+
 def test_small_kernels_stay_whole(tmp_path: Path) -> None:
     model = save_model(tmp_path, "(float[64] x) => (float[64] y) { y = Tanh(x) }")
     assert "no kernel" in onnxcc("compile", model, "-o", tmp_path / "m", "--threads", "2").stderr

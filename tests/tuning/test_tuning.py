@@ -20,6 +20,14 @@ def entries(file: Path) -> list[list[str]]:
     return [line.split(" | ") for line in file.read_text().splitlines()[2:-1]]
 
 
+def test_tuning_keeps_to_the_least_ram(tmp_path: Path, need: Callable[..., None]) -> None:
+    need("arm-none-eabi-gcc", "qemu-system-arm")
+    model = [str(DIGITS_INT8), "--target", "cortex-m4"]
+    budget = f"--max-ram={report('inspect', *model, '--optimize=ram')['arena_bytes']}"
+    onnxcc("tune", *model, budget, "-o", tmp_path / "t", "--candidates", "2")
+    onnxcc("compile", *model, budget, "--tuning", tmp_path / "t", "-o", tmp_path / "m")
+
+
 def test_counts_instructions(tmp_path: Path, need: Callable[..., None]) -> None:
     need("arm-none-eabi-gcc", "qemu-system-arm")
     model = [str(DIGITS_INT8), "--target", "cortex-m4"]

@@ -1,0 +1,146 @@
+#include "analysis/formula.h"
+
+#include <algorithm>
+
+#include "analysis/fixed.h"
+#include "ir/evaluate.h"
+#include "ir/polynomial.h"
+#include "ir/rewrite.h"
+
+namespace onnxcc {
+
+UseCounts CountUses(const Graph& graph) {
+  UseCounts uses;
+  ForEachGraph(graph, [&](const Graph& region) {
+    for (const auto& node : region.nodes) {
+      for (Value input : node->inputs) ++uses[input];
+    }
+    for (Value result : region.results) ++uses[result];
+  });
+  return uses;
+}
+
+ComputeOp MapFormula(ComputeOp op, const std::function<Expr(const Expr&)>& f) {
+  if (op.term.defined()) op.term = f(op.term);
+  op.result = f(op.result);
+  return op;
+}
+
+Exprs LoadsOf(const ComputeOp& op) {
+  return Joined(Collect(op.term, Op::kLoad), Collect(op.result, Op::kLoad));
+}
+
+Indices WindowAxes(const Node& compute) {
+  return Axes(compute.As<ComputeOp>()->window, compute.value().rank());
+}
+
+Expr WithoutRepeatedGuards(const Expr& e) {
+  return Transform(e, [](const Expr& part) {
+    if (!part.Is(Op::kSelect)) return part;
+    const Exprs known = Conjuncts(part.operand(0));
+    const Expr chosen = Assuming(known, part.operand(1));
+    return Select(part.operand(0), chosen, part.operand(2));
+  });
+}
+
+Expr PositionOf(const Expr& load) { return Flatten(load.operands(), load.tensor().shape()); }
+
+bool ReadsInOrder(const Expr& load, const Shape& shape) {
+  const Shape& source = load.tensor().shape();
+  return Product(source) == Product(shape) && PositionOf(load) == Flatten(Axes(shape), shape) &&
+         Proven(InBounds(load.operands(), source));
+}
+
+Exprs Divisions(const Exprs& roots) {
+  Exprs found = Subexpressions(roots);
+  std::erase_if(found, [](const Expr& e) {
+    return e.dtype() != DType::kIndex || !(e.Is(Op::kDiv) || e.Is(Op::kMod)) || !e.Contains(Op::kAxis);
+  });
+  return found;
+}
+
+int64_t SplitFactor(const Exprs& roots, const Expr& axis) {
+  if (!axis.Is(Op::kAxis)) return 1;
+  for (const Expr& division : Divisions(roots)) {
+    const int64_t divisor = division.operand(1).AsInt().value_or(0);
+    if (division.operand(0) == axis && divisor > 1 && axis.operand(0) % divisor == 0) return divisor;
+  }
+  return 1;
+}
+
+bool CanMerge(const Exprs& roots, const Expr& outer, const Expr& inner) {
+  const Expr extent = inner.operand(0);
+  const Expr both = Axis(-1, outer.operand(0) * extent);
+  return std::ranges::all_of(roots, [&](const Expr& root) {
+    return Divisions({Substitute(root, {outer, inner}, {both / extent, both % extent})}).size() <=
+           Divisions({root}).size();
+  });
+}
+
+bool IsConstantFormula(const Expr& e) {
+  return !e.Contains(Op::kSymbol) && !e.Contains(Op::kAccumulator) && !e.Contains(Op::kState) &&
+         std::ranges::all_of(Collect(e, Op::kLoad),
+                             [](const Expr& load) { return ConstantOf(load.tensor()); }) &&
+         StaticDims(ExtentsOf(Collect(e, Op::kAxis)));
+}
+
+Indices AxesUsed(const Expr& e, const Indices& axes) {
+  Indices used = axes;
+  const Exprs all = Collect(e, Op::kAxis);
+  std::erase_if(used, [&](const Expr& axis) { return !std::ranges::count(all, axis); });
+  return used;
+}
+
+Shape ExtentsOf(const Indices& axes) {
+  Shape extents;
+  for (const Expr& axis : axes) extents.push_back(axis.Is(Op::kAxis) ? axis.operand(0) : 1);
+  return extents;
+}
+
+Value Folded(Value value) {
+  std::vector<Tensor> inputs;
+  Origins names;
+  for (Value input : value.node->inputs) {
+    if (!ConstantOf(input)) return value;
+    inputs.push_back(*ConstantOf(input));
+    if (names.empty()) names = input.node->origins;
+  }
+  if (!FreeSymbols(*value.node).empty()) return value;
+  const OriginScope origins(names.empty() ? value.node->origins : names);
+  return Constant(Evaluate(*value.node, inputs)[value.result]);
+}
+
+Expr Tabulate(const Expr& e, const Indices& axes) {
+  if (e.Is(Op::kConst)) return e;
+  return Folded(Compute(ExtentsOf(axes), [&](const Indices& i) { return Substitute(e, axes, i); }))(axes);
+}
+
+Value ComputeOrForward(const Shape& shape, const ComputeOp& op) {
+  const bool copies = op.result.Is(Op::kLoad) && ReadsInOrder(op.result, shape);
+  return copies ? Reshape(op.result.tensor(), shape) : Compute(shape, op);
+}
+
+std::optional<Factors> FactorsOf(const ComputeOp& op) {
+  if (op.reducer != Reducer::kSum || !op.term.Is(Op::kMul)) return std::nullopt;
+  const Expr& a = op.term.operand(0);
+  const Expr& b = op.term.operand(1);
+  if (a == b || !a.Contains(Op::kLoad) || !b.Contains(Op::kLoad)) return std::nullopt;
+  return IsFixedFormula(a) ? Factors{b, a} : Factors{a, b};
+}
+
+int64_t MacsOf(const Node& node) {
+  int64_t macs = 0;
+  for (const Graph* region : RegionsOf(node)) macs = std::max(macs, MacsOf(*region));
+  if (const auto* loop = node.As<LoopOp>()) return loop->conditional ? macs : macs * loop->trips.range().max;
+  const auto* op = node.As<ComputeOp>();
+  if (!op || !FactorsOf(*op)) return macs;
+  return ElementCount(Capacities(Joined(node.value().shape(), op->window)));
+}
+
+int64_t MacsOf(const Graph& graph) {
+  int64_t macs = 0;
+  for (const auto& node : graph.nodes) macs += MacsOf(*node);
+  return macs;
+}
+
+}  // namespace onnxcc

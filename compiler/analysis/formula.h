@@ -1,0 +1,62 @@
+// Questions about formulas that several passes ask.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <functional>
+#include <optional>
+
+#include "ir/builder.h"
+
+namespace onnxcc {
+
+// Numbers above those of any formula, for axes in the making.
+inline constexpr int kSpareAxes = 1000;
+
+// For each value, the nodes that read it plus the graph results that it is.
+using UseCounts = absl::flat_hash_map<Value, int>;
+UseCounts CountUses(const Graph& graph);
+
+// Applies `f` to the term and to the result.
+ComputeOp MapFormula(ComputeOp op, const std::function<Expr(const Expr&)>& f);
+Exprs LoadsOf(const ComputeOp& op);
+Indices WindowAxes(const Node& compute);
+// Drops, inside each Select, the tests that its condition has already made.
+Expr WithoutRepeatedGuards(const Expr& e);
+
+// Where a load reads, counted in elements of its dense tensor.
+Expr PositionOf(const Expr& load);
+// Whether `load` reads, at each point of `shape`, the element with the same row-major position.
+bool ReadsInOrder(const Expr& load, const Shape& shape);
+// The divisions and remainders of indices: what keeps an address from being affine.
+Exprs Divisions(const Exprs& roots);
+// The factor by which `axis` can be split to remove one of them, or 1.
+int64_t SplitFactor(const Exprs& roots, const Expr& axis);
+// Whether `outer` and `inner` can be walked as one axis without dividing it again in `roots`.
+bool CanMerge(const Exprs& roots, const Expr& outer, const Expr& inner);
+
+// Whether `e` follows from constants and axes alone.
+bool IsConstantFormula(const Expr& e);
+// Those of `axes` that `e` uses.
+Indices AxesUsed(const Expr& e, const Indices& axes);
+Shape ExtentsOf(const Indices& axes);
+// `value` as a Constant if its inputs are.
+Value Folded(Value value);
+// A load that gives `e` from a new tensor over `axes`, which must include all that it uses.
+Expr Tabulate(const Expr& e, const Indices& axes);
+
+// Compute, but a formula that only copies a tensor is that tensor.
+Value ComputeOrForward(const Shape& shape, const ComputeOp& op);
+
+// The two factors of a contraction. Where one is fixed between runs, that is `weight`.
+struct Factors {
+  Expr data;
+  Expr weight;
+};
+std::optional<Factors> FactorsOf(const ComputeOp& op);
+
+// The multiply-accumulates of a contraction at its bounds, else 0; and their sum over a graph.
+int64_t MacsOf(const Node& node);
+int64_t MacsOf(const Graph& graph);
+
+}  // namespace onnxcc

@@ -1,0 +1,68 @@
+#include "cli/values.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/error.h"
+#include "support/spelling.h"
+
+namespace onnxcc {
+
+int64_t ParseCount(const std::string& text, int64_t least, int64_t most) {
+  int64_t count = 0;
+  if (!absl::SimpleAtoi(text, &count) || count < least || count > most) {
+    Fail(Fault::kUsage, "'", text, "' is not a whole number from ", least,
+         most == INT64_MAX ? " up" : Cat(" to ", most));
+  }
+  return count;
+}
+
+// "1500", "64K", "1.5MB": the units are powers of 1024.
+int64_t ParseBytes(const std::string& text) {
+  std::string number = absl::AsciiStrToUpper(text);
+  if (number.ends_with('B')) number.resize(number.size() - (number.ends_with("IB") ? 2 : 1));
+  const size_t unit = number.empty() ? std::string::npos : std::string_view("KMG").find(number.back());
+  if (unit != std::string::npos) number.pop_back();
+  double amount = 0;
+  const bool parsed = absl::SimpleAtod(number, &amount);
+  amount = std::ldexp(amount, unit == std::string::npos ? 0 : 10 * (static_cast<int>(unit) + 1));
+  if (!parsed || !(amount >= 0) || amount > 0x1p48)
+    Fail(Fault::kUsage, "'", text, "' is not a size such as 20000, 64K or 1.5M");
+  return static_cast<int64_t>(amount);
+}
+
+double ParseAmount(const std::string& text) {
+  double amount = 0;
+  if (!absl::SimpleAtod(text, &amount) || !std::isfinite(amount) || amount < 0) {
+    Fail(Fault::kUsage, "'", text, "' is not a number from 0 up");
+  }
+  return amount;
+}
+
+size_t ParseChoice(const std::string& text, const Words& choices) {
+  const auto found = std::ranges::find(choices, text);
+  if (found == choices.end()) {
+    Fail(Fault::kUsage, "unknown value '", text, "'", DidYouMean(text, choices), "\n  choose from ",
+         Join(choices));
+  }
+  return found - choices.begin();
+}
+
+Words ParseList(const std::string& text) {
+  Words items = absl::StrSplit(text, ',', absl::SkipEmpty());
+  if (items.empty()) Fail(Fault::kUsage, "the list is empty");
+  return items;
+}
+
+std::pair<std::string, std::string> ParseAssignment(const std::string& text) {
+  const size_t equals = text.rfind('=');
+  if (equals == std::string::npos || equals == 0)
+    Fail(Fault::kUsage, "'", text, "' is not of the form NAME=VALUE");
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+}  // namespace onnxcc

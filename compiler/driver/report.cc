@@ -1,0 +1,106 @@
+#include "driver/report.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+
+#include "analysis/formula.h"
+#include "support/math.h"
+
+namespace onnxcc {
+namespace {
+
+void ReportMemory(const Program& program, Report& report) {
+  absl::flat_hash_map<Expr, int64_t> weights;
+  std::vector<int64_t> change(program.steps.size() + 2);
+  for (const Buffer& buffer : program.buffers) {
+    if (buffer.place == Buffer::kWeights) weights[buffer.pointer] = buffer.bytes;
+
+    if (buffer.place != Buffer::kArena || buffer.bytes == 0) continue;
+    report.buffers.push_back(
+        {buffer.name, buffer.offset, buffer.bytes, buffer.first_step, buffer.last_step, buffer.arena});
+    change[buffer.first_step] += buffer.bytes;
+    change[buffer.last_step + 1] -= buffer.bytes;
+  }
+  report.arenas = program.arenas;
+  int64_t live = 0;
+  for (size_t k = 0; k < report.kernels.size(); ++k)
+    report.kernels[k].live_bytes = std::min(live += change[k], program.arena_bytes);
+  ForEachStatement(program.body, [&](const Statement& statement) {
+    if (statement.kind != Statement::kRun && statement.kind != Statement::kCall) return;
+    for (const Expr& e : Subexpressions(statement.operands)) {
+      if (weights.contains(e)) report.kernels[statement.number].weight_bytes += weights.at(e);
+    }
+  });
+}
+
+// The size of a C struct that holds these buffers.
+int64_t StructBytes(const Program& program, const std::vector<int>& members) {
+  int64_t bytes = 0;
+  int64_t alignment = 1;
+  for (const int member : members) {
+    const int64_t width = ByteSize(program.buffers[member].pointer.dtype(), 1);
+    bytes = RoundUp(bytes, width) + program.buffers[member].bytes;
+    alignment = std::max(alignment, width);
+  }
+  return RoundUp(bytes, alignment);
+}
+
+void ReportCompanions(const Unit& unit, Report& report) {
+  if (unit.weights_file) report.weights_file_bytes = unit.weights_file->bytes;
+  if (unit.preparation) {
+    report.prepared_bytes = StructBytes(*unit.preparation, unit.preparation->outputs);
+    report.weight_bytes += WeightBytes(*unit.preparation);
+  }
+  std::vector<int> states;
+  for (const Feedback& state : unit.model.states) states.push_back(unit.program.inputs[state.input]);
+  if (!states.empty()) report.state_bytes = StructBytes(unit.program, states);
+}
+
+void ReportCalls(const Unit& unit, Work& work, Report& report) {
+  for (size_t k = 0; k < report.kernels.size(); ++k) {
+    const std::string& glue = unit.program.kernels[unit.program.steps[k].kernel].outside;
+    if (glue.empty()) continue;
+    const std::string& function = unit.model.outside.glue.at(glue).function;
+    KernelReport& kernel = report.kernels[k];
+    kernel.schedule = "calls " + function;
+    for (const Origin& origin : kernel.origins) kernel.macs += work.by_node[origin.name];
+    if (!std::ranges::count(report.outside_functions, function)) report.outside_functions.push_back(function);
+  }
+}
+
+void ReportThreads(const Unit& unit, Report& report) {
+  for (const Kernel& kernel : unit.program.kernels) report.threads = std::max(report.threads, kernel.parts);
+  if (unit.threads > 1 && report.threads == 1)
+    report.notes.emplace_back(
+        "--threads: no kernel is both large enough to split and free to run in any order");
+}
+
+}  // namespace
+
+Work WorkOf(const Model& model) {
+  Work work{MacsOf(model.Meaning())};
+  if (!model.outside.reference) return work;
+  for (const auto& node : model.outside.reference->nodes) {
+    if (!node->origins.empty()) work.by_node[node->origins[0].name] += MacsOf(*node);
+  }
+  return work;
+}
+
+Report MakeReport(const Unit& unit, Work work) {
+  const Program& program = unit.program;
+  Report report{unit.prefix,         std::string(unit.target.name), std::string(unit.target.c_flags),
+                work.macs,           program.arena_bytes,           program.arena_lower_bound,
+                WeightBytes(program)};
+  const std::vector<std::string> names = KernelNames(program);
+  for (const Step& step : program.steps)
+    report.kernels.push_back(
+        {names[step.kernel], step.origins, step.shapes, step.schedule, step.macs, step.bands});
+  ReportMemory(program, report);
+  ReportCompanions(unit, report);
+  ReportCalls(unit, work, report);
+  ReportThreads(unit, report);
+  return report;
+}
+
+}  // namespace onnxcc

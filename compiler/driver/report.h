@@ -1,0 +1,66 @@
+// What a compilation tells the user about its result.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "emit/emit.h"
+#include "memory/pools.h"
+
+namespace onnxcc {
+
+struct KernelReport {
+  std::string function;
+  Origins origins;
+  std::string shapes;  // "f32[1, 8, 8, 4] -> f32[1, 8, 8, 16]"
+  std::string schedule;
+  int64_t macs = 0;
+  int64_t bands = 1;  // The calls that share these MACs, in a depth-first chain.
+  int64_t weight_bytes = 0;
+  int64_t live_bytes = 0;  // In the arena while it runs.
+};
+
+struct BufferReport {
+  std::string name;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+  int first_kernel = 0;
+  int last_kernel = 0;
+  int arena = 0;
+};
+
+struct Report {
+  std::string prefix;  // NAME as a C identifier; macros use it in capitals.
+  std::string target;
+  std::string c_flags;
+  int64_t macs = 0;  // Of the model as imported.
+  int64_t arena_bytes = 0;
+  int64_t arena_lower_bound = 0;
+  int64_t weight_bytes = 0;
+  std::vector<KernelReport> kernels;
+  std::vector<BufferReport> buffers;
+  std::vector<Arena> arenas;
+  std::vector<Pool> pools;
+  std::optional<int64_t> estimated_code_bytes;  // Under a budget for flash.
+  // What the caller holds beside the arena. Each is absent unless an option asks for it.
+  std::optional<int64_t> weights_file_bytes;
+  std::optional<int64_t> prepared_bytes;
+  std::optional<int64_t> state_bytes;
+  std::vector<std::string> outside_functions;  // That the application or a library must define.
+  int threads = 1;                             // The most parts of any kernel.
+  std::vector<std::string> notes;
+};
+
+// The multiply-accumulates of a model as imported.
+struct Work {
+  int64_t macs = 0;
+  std::map<std::string, int64_t> by_node;  // Only where outside code takes some.
+};
+Work WorkOf(const Model& model);
+
+Report MakeReport(const Unit& unit, Work work);
+
+}  // namespace onnxcc

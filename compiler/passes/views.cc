@@ -1,0 +1,17 @@
+// A copy that reads each element at the position where it writes it needs no kernel and no memory.
+#include "analysis/formula.h"
+#include "ir/rewrite.h"
+#include "passes/passes.h"
+
+namespace onnxcc {
+
+Graph FindViews(const Graph& graph) {
+  return Rewrite(graph, [](const Node& node, const Node&) -> std::optional<Values> {
+    const auto* op = node.As<ComputeOp>();
+    if (!op || !op->result.Is(Op::kLoad) || !ReadsInOrder(op->result, node.value().shape()))
+      return std::nullopt;
+    return Values{Reshape(op->result.tensor(), node.value().shape())};
+  });
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,56 @@
+#include "tools/bench.h"
+
+#include "support/error.h"
+#include "tools/reference.h"
+#include "tools/selftest.h"
+
+namespace onnxcc {
+
+Benchmark Measure(Harness& harness, const Arguments& arguments, double seconds) {
+  const Trial whole{.arguments = arguments, .seconds = harness.on_board() ? 0 : seconds / 2};
+  Trial parts = whole;
+  parts.profile = true;
+  // Idle hooks cost a PC next to nothing, so one build serves. A board's counts are exact and would show
+  // them.
+  const std::vector<Outcome> outcomes = harness.on_board()
+                                            ? std::vector{harness.Run({whole})[0], harness.Run({parts})[0]}
+                                            : harness.Run({whole, parts});
+  const Outcome& outcome = outcomes[0];
+  ExpectAccepted(outcome);
+  Benchmark benchmark{.report = harness.report(),
+                      .tools = harness.toolchain().Description(),
+                      .cost = outcome.cost,
+                      .kernels = outcomes[1].kernels};
+  if (const std::optional<Footprint> footprint = harness.MeasureFootprint()) {
+    benchmark.board = {
+        .flash_bytes = footprint->flash_bytes + harness.report().weights_file_bytes.value_or(0),
+        .ram_bytes = harness.BufferBytes() + footprint->static_bytes + outcome.stack_bytes,
+        .stack_bytes = outcome.stack_bytes};
+  }
+  return benchmark;
+}
+
+Workload ReadWorkload(const Job& job) {
+  job.progress("reading the model");
+  const std::vector<DataSet> sets = ReadDataSets(job.model, job.data, job.import);
+  Imported imported =
+      sets.empty() ? Import(job.model, job.import) : ImportFor(job.model, job.import, sets[0]);
+  Arguments arguments = sets.empty() ? SeededArguments(imported.model, 0) : Encode(imported, sets[0]);
+  return {std::move(imported), std::move(arguments)};
+}
+
+void ExpectAccepted(const Outcome& outcome) {
+  if (!outcome.failure.empty())
+    Unsupported(outcome.failure, "\n  give inputs that the model accepts with --data");
+}
+
+Benchmark Bench(const Job& job, double seconds) {
+  auto [imported, arguments] = ReadWorkload(job);
+  Harness harness(imported.model, WithSelfTests(job, imported));
+  Benchmark benchmark = Measure(harness, arguments, seconds);
+  benchmark.notes = imported.notes;
+  harness.AddNotesTo(benchmark.notes);
+  return benchmark;
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,41 @@
+// What a call of the generated code costs, in all and in each kernel.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/harness.h"
+
+namespace onnxcc {
+
+struct BoardMemory {
+  int64_t flash_bytes = 0;
+  int64_t ram_bytes = 0;  // The arena, inputs, outputs, static data and stack.
+  int64_t stack_bytes = 0;
+};
+
+struct Benchmark {
+  Report report;
+  std::string tools;
+  std::vector<std::string> notes;
+  std::optional<BoardMemory> board;  // With it the costs are instructions, and without it nanoseconds.
+  double cost = 0;
+  std::vector<KernelCost> kernels;  // One for each of the report's.
+};
+
+// Off a board, takes the best of the calls that fit in `seconds`.
+Benchmark Measure(Harness& harness, const Arguments& arguments, double seconds);
+
+// A model with the inputs to time it on: the first data set, or else seeded ones.
+struct Workload {
+  Imported imported;
+  Arguments arguments;
+};
+Workload ReadWorkload(const Job& job);
+// Refuses inputs on which the generated code failed.
+void ExpectAccepted(const Outcome& outcome);
+
+Benchmark Bench(const Job& job, double seconds);
+
+}  // namespace onnxcc

@@ -1,0 +1,251 @@
+#include "tools/harness.h"
+
+#include <algorithm>
+
+#include <cmath>
+
+#include "emit/names.h"
+#include "emit/signature.h"
+#include "ir/shape.h"
+#include "support/error.h"
+#include "support/runtime_files.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr int64_t kCalibrationInstructions = 2'000'000;
+constexpr std::string_view kBoardFolder = "board/";
+
+Values PortValues(const Model& model) {
+  Values ports = model.graph.parameters;
+  ports.insert(ports.end(), model.graph.results.begin(), model.graph.results.end());
+  return ports;
+}
+
+int64_t PortBytes(const Model& model) {
+  int64_t bytes = 0;
+  for (const Value port : PortValues(model)) bytes += CapacityBytes(port);
+  return bytes;
+}
+
+// What some options add to the pair, as macros over the blocks that harness.c allocates for it.
+std::string Companions(const Model& model, const Report& report, const CompileOptions& options) {
+  const std::string& name = report.prefix;
+  std::string leading = Join(Iota(0, std::ssize(report.arenas)), ", ",
+                             [](int64_t k) { return Cat("memory[PORTS + ", k, "]"); });
+  if (report.weights_file_bytes) leading += ", weights, WEIGHTS_BYTES";
+  std::string initial;
+  for (const std::string& weight : PortNames(model).replaceable)
+    initial += Cat(", ", name, "_initial_", weight, "()");
+  std::string out;
+  const auto define = [&](std::string_view macro, bool present, const std::string& value) {
+    out += Cat("#define ", macro, " ", present ? value : "0", "\n");
+  };
+  const bool prepares = report.prepared_bytes.has_value();
+  const bool streams = report.state_bytes.has_value();
+  const bool tests = !options.self_tests.empty();
+  define("WEIGHTS_BYTES", true, Cat(report.weights_file_bytes.value_or(0)));
+  define("PREPARED_BYTES", prepares, Cat("sizeof(", name, "_prepared_t)"));
+  define("PREPARE_MODEL", prepares, Cat(name, "_prepare(", leading, ", prepared", initial, ")"));
+  define("STATE_BYTES", streams, Cat("sizeof(", name, "_state_t)"));
+  define("RESET_MODEL", streams, Cat(name, "_reset(state)"));
+  define("ROOM_BYTES", tests, Cat("sizeof(", name, "_selftest_t)"));
+  define("TEST_MODEL", tests, Cat(name, "_selftest(", leading, ", room)"));
+  define("LEADING_ARGUMENTS", true, Cat(leading, prepares ? ", prepared" : "", streams ? ", state" : ""));
+  return out;
+}
+
+std::string SignatureFile(const Model& model, const Report& report, const CompileOptions& options) {
+  const std::string macro = Capitals(report.prefix);
+  const Values ports = PortValues(model);
+  const PortNames names(model);
+  const size_t inputs = model.inputs.size();
+  std::string arguments = "LEADING_ARGUMENTS";
+  std::string buffers;
+  for (size_t k = 0; k < model.sizes.size(); ++k) arguments += Cat(", sizes[", k, "]");
+  for (size_t k = 0; k < ports.size(); ++k) {
+    const size_t number = k < inputs ? k : k - inputs;
+    std::string home = "APART, 0, 0";
+    if (const Feedback* state = model.StateOf(k < inputs, number)) {
+      home = Cat("IN_STATE, 0, offsetof(", report.prefix, "_state_t, ", names.inputs[state->input], ")");
+    } else if (options.io_in_arena) {
+      const std::string port = Cat(macro, k < inputs ? "_INPUT" : "_OUTPUT", number);
+      home = Cat("IN_ARENA, ", report.pools.empty() ? "0" : port + "_POOL", ", ", port, "_OFFSET");
+    } else {
+      arguments += Cat(", (void *)memory[", k, "]");
+    }
+    buffers += Cat("    {", CapacityBytes(ports[k]), ", ", ByteSize(ports[k].dtype(), 1), ", ", home, "},\n");
+  }
+  for (const Arena& arena : report.arenas) {
+    buffers +=
+        Cat("    {", macro, "_", Capitals(arena.name), "_BYTES, ", macro, "_ARENA_ALIGN, APART, 0, 0},\n");
+  }
+  return Cat("#include \"model.h\"\n\nenum { SIZES = ", model.sizes.size(), ", INPUTS = ", inputs,
+             ", PORTS = ", ports.size(), ", ARENAS = ", report.arenas.size(),
+             ", KERNELS = ", report.kernels.size(), " };\n\nstatic const struct buffer buffers[] = {\n",
+             buffers, "};\n\n", Companions(model, report, options), "#define CALL_MODEL ", report.prefix,
+             "_run(", arguments, ")\n");
+}
+
+std::string ProfiledSource(const std::string& prefix) {
+  const std::string macro = Capitals(prefix);
+  return Cat("void harness_begin(int kernel);\nvoid harness_end(int kernel);\n#define ", macro,
+             "_KERNEL_BEGIN(k) harness_begin(k)\n#define ", macro,
+             "_KERNEL_END(k) harness_end(k)\n#include \"model.c\"\n");
+}
+
+std::string Request(const std::vector<Trial>& trials) {
+  std::string request;
+  const auto put = [&](uint64_t number) {
+    for (int k = 0; k < 8; ++k) request += static_cast<char>(number >> 8 * k);
+  };
+  put(kCalibrationInstructions);
+  put(trials.size());
+  for (const Trial& trial : trials) {
+    put(trial.poison);
+    put(static_cast<uint64_t>(trial.seconds * 1e9));
+    put(trial.profile);
+    put(trial.continues);
+    std::ranges::for_each(trial.arguments.sizes, put);
+    for (const Tensor& tensor : trial.arguments.tensors) {
+      const std::string raw = tensor.Raw();
+      put(raw.size());
+      request += raw;
+    }
+  }
+  return request;
+}
+
+class ReplyReader {
+ public:
+  explicit ReplyReader(std::string_view reply) : rest_(reply) {}
+
+  std::string Bytes(size_t count) {
+    if (count > rest_.size()) Fail(Fault::kTool, "the test program ended before it had written its results");
+    std::string bytes(rest_.substr(0, count));
+    rest_.remove_prefix(count);
+    return bytes;
+  }
+  int64_t Number() { return Tensor::FromRaw(DType::kI64, {}, Bytes(8)).Int(0); }
+
+ private:
+  std::string_view rest_;
+};
+
+std::string BufferName(const Model& model, size_t k) {
+  if (k < model.inputs.size()) return Cat("input '", model.inputs[k].name, "'");
+  k -= model.inputs.size();
+  return k < model.outputs.size() ? Cat("output '", model.outputs[k].name, "'") : "the arena";
+}
+
+}  // namespace
+
+std::string ErrorName(const std::string& prefix, int64_t code) {
+  if (code == SelfTest::kFailure) return Capitals(prefix) + "_ERR_SELFTEST";
+  if (code < 1 || code > static_cast<int64_t>(RunError::kLast)) return Cat("the unknown code ", code);
+  return Capitals(prefix) + ErrorName(static_cast<RunError>(code));
+}
+
+Harness::Harness(const Model& model, const Job& job)
+    : model_(model),
+      job_(job),
+      folder_(job.tools.keep.empty() ? scratch_.path() : std::filesystem::absolute(job.tools.keep)) {
+  for (const EmbeddedFile& file : RuntimeFiles()) {
+    if (!file.path.starts_with(kBoardFolder)) continue;
+    ReplaceFiles({{folder_ / file.path.substr(kBoardFolder.size()), file.text}});
+  }
+
+  job_.progress("compiling the model");
+  job_.compile.name = "model";
+  Compiled compiled = Compile(model, job_.compile);
+  report_ = std::move(compiled.report);
+  Target target = FindTarget(report_.target);
+  target.c_flags = report_.c_flags;  // Those that the user is told, which for `host` name this machine.
+  WriteFile(folder_ / "model.c", compiled.source);
+  weights_ = std::move(compiled.weights);
+  WriteFile(folder_ / "model.h", compiled.header);
+  WriteFile(folder_ / "profiled.c", ProfiledSource(report_.prefix));
+  WriteFile(folder_ / "signature.h", SignatureFile(model, report_, job.compile));
+  if (!report_.outside_functions.empty() && job.tools.link.empty()) {
+    Fail(Fault::kUsage, "the model calls ", Join(report_.outside_functions),
+         "\n  give the code with --link, as in --link kernels.c or --link -lopenblas");
+  }
+  job_.tools.threads = report_.threads > 1;
+  toolchain_ = FindBoardToolchain(target, job_.tools, folder_);
+  if (!toolchain_) toolchain_ = FindHostToolchain(target, job_.tools, folder_);
+}
+
+void Harness::AddNotesTo(Strings& notes) const {
+  AddNew(notes, report_.notes);
+  AddNew(notes, toolchain_->Notes());
+}
+
+void Harness::Build(const std::string& stem) {
+  if (built_.contains(stem)) return;
+  job_.progress("building the C code");
+  toolchain_->Build(stem, BufferBytes() + PortBytes(model_) * job_.compile.io_in_arena +
+                              report_.state_bytes.value_or(0) * 2 + weights_.bytes);
+  built_.insert(stem);
+}
+
+std::vector<Outcome> Harness::Run(const std::vector<Trial>& trials) {
+  const std::string stem = std::ranges::any_of(trials, &Trial::profile) ? "profiled" : "model";
+  Build(stem);
+  job_.progress("running");
+  const std::string request = Request(trials);
+  std::vector<std::string_view> pieces = weights_.Pieces();
+  pieces.emplace_back(request);
+  ReplaceFiles({{folder_ / "request", "", pieces}});
+  WriteFile(folder_ / "reply", "");
+  toolchain_->Run(stem);
+  return ParseReply(ReadFile(folder_ / "reply"), trials.size());
+}
+
+std::vector<Outcome> Harness::ParseReply(std::string_view reply, size_t count) const {
+  ReplyReader reader(reply);
+  const double measured = static_cast<double>(reader.Number()) / kCalibrationInstructions;
+  const std::optional<double> ticks = toolchain_->TicksPerInstruction();
+  if (ticks && std::abs(measured / *ticks - 1) > 1e-4) {
+    Fail(Fault::kTool, "the emulator does not count instructions: a loop of known length took ", measured,
+         " ticks for each, in place of ", *ticks);
+  }
+  const auto cost = [&] { return std::round(static_cast<double>(reader.Number()) / ticks.value_or(1)); };
+
+  std::vector<Outcome> outcomes(count);
+  for (Outcome& outcome : outcomes) {
+    if (const int64_t status = reader.Number()) {
+      outcome.failure = Cat("the generated code returned ", ErrorName(report_.prefix, status));
+    }
+    if (const int64_t overrun = reader.Number()) {
+      outcome.failure = Cat("the generated code wrote past the end of ", BufferName(model_, overrun - 1));
+    }
+    outcome.cost = cost();
+    outcome.stack_bytes = reader.Number();
+    outcome.kernels.resize(report_.kernels.size());
+    for (KernelCost& kernel : outcome.kernels) kernel = {.cost = cost(), .calls = reader.Number()};
+    for (const Value result : model_.graph.results) {
+      outcome.results.push_back(
+          Tensor::FromRaw(result.dtype(), Capacities(result.shape()), reader.Bytes(CapacityBytes(result))));
+    }
+  }
+  return outcomes;
+}
+
+std::optional<Footprint> Harness::MeasureFootprint() {
+  if (!on_board()) return std::nullopt;
+  Build("model");
+  std::vector<std::string> entries = {report_.prefix + "_run"};
+  if (report_.prepared_bytes) entries.push_back(report_.prefix + "_prepare");
+  if (!job_.compile.self_tests.empty()) entries.push_back(report_.prefix + "_selftest");
+  return toolchain_->Measure("model", entries);
+}
+
+int64_t Harness::BufferBytes() const {
+  int64_t apart = PortBytes(model_);
+  for (const Feedback& state : model_.states)
+    apart -= 2 * CapacityBytes(model_.graph.parameters[state.input]);
+  return report_.arena_bytes + report_.prepared_bytes.value_or(0) + report_.state_bytes.value_or(0) +
+         (job_.compile.io_in_arena ? 0 : apart);
+}
+
+}  // namespace onnxcc

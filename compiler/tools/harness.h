@@ -1,0 +1,71 @@
+// Builds the generated pair into a test program (runtime/board/harness.c), and runs it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "import/data_sets.h"
+#include "support/files.h"
+#include "support/text.h"
+#include "tools/job.h"
+
+namespace onnxcc {
+
+struct Trial {
+  Arguments arguments;
+  uint8_t poison = 0xFF;   // What the arena and the outputs hold beforehand.
+  double seconds = 0;      // For how long to repeat the call, keeping the least costs.
+  bool profile = false;    // Whether to measure each kernel, which slows the whole.
+  bool continues = false;  // Whether it finds the state that the trial before left, or one that was reset.
+};
+
+// Costs are nanoseconds, or on a board instructions.
+struct KernelCost {
+  double cost = 0;
+  int64_t calls = 0;
+};
+
+struct Outcome {
+  std::string failure;          // An error code or an overrun, in words; empty if there was none.
+  std::vector<Tensor> results;  // One for each output port, at its capacity.
+  double cost = 0;
+  int64_t stack_bytes = 0;  // Measured on a board only.
+  std::vector<KernelCost> kernels;
+};
+
+// Such as "KWS_ERR_INDEX".
+std::string ErrorName(const std::string& prefix, int64_t code);
+
+class Harness {
+ public:
+  // `model` must outlive the harness.
+  Harness(const Model& model, const Job& job);
+
+  std::vector<Outcome> Run(const std::vector<Trial>& trials);
+
+  void AddNotesTo(Strings& notes) const;  // Those of the compiler and of the tools.
+  const Report& report() const { return report_; }
+  const Toolchain& toolchain() const { return *toolchain_; }
+  bool on_board() const { return toolchain_->TicksPerInstruction().has_value(); }
+  std::optional<Footprint> MeasureFootprint();
+  int64_t BufferBytes() const;  // The arena, and what the caller holds in RAM outside it.
+
+ private:
+  void Build(const std::string& stem);
+  std::vector<Outcome> ParseReply(std::string_view reply, size_t count) const;
+
+  const Model& model_;
+  Job job_;
+  TemporaryFolder scratch_;
+  std::filesystem::path folder_;
+  Report report_;
+  WeightsFile weights_;
+  std::unique_ptr<Toolchain> toolchain_;
+  std::set<std::string> built_;
+};
+
+}  // namespace onnxcc

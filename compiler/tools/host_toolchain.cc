@@ -1,0 +1,89 @@
+// A C compiler whose programs run on this machine, directly or under the emulator that the user names.
+#include <utility>
+
+#include "support/files.h"
+#include "support/text.h"
+#include "tools/c_compiler.h"
+#include "tools/toolchain.h"
+
+namespace onnxcc {
+namespace {
+
+namespace fs = std::filesystem;
+
+class HostToolchain final : public Toolchain {
+ public:
+  HostToolchain(const Target& target, const ToolOptions& options, fs::path folder)
+      : folder_(std::move(folder)), cc_(SplitCommand(options.cc)), runner_(SplitCommand(options.run)) {
+    if (cc_.empty()) {
+      RequireProgram("cc", "gcc");
+      cc_ = {"cc"};
+    }
+    cc_ = Optimizing(cc_);
+    // Otherwise some sanitizers only print what they find, and nobody would see it.
+    if (HasFlag(cc_, "-fsanitize=") && !HasFlag(cc_, "-fno-sanitize-recover"))
+      cc_.emplace_back("-fno-sanitize-recover=all");
+    const Command tuned = NamesCore(cc_) ? cc_ : cc_ + SplitCommand(target.c_flags);
+    if (Offers(tuned, target.feature_test)) {
+      cc_ = tuned;
+    } else {
+      notes_.push_back(
+          Cat(cc_[0], " does not build for ", target.name, ", so this runs the plain C fallback"));
+    }
+    if (options.threads) UseOpenMp();
+    linked_ = CompileLinked(cc_, options.link, folder_);
+  }
+
+  std::string Description() const override {
+    return Join(cc_, " ") + (runner_.empty() ? "" : ", under " + Join(runner_, " "));
+  }
+  std::vector<std::string> Notes() const override { return notes_; }
+
+  void Build(const std::string& stem, int64_t /*ram_bytes*/) override {
+    RunTool(cc_ + SplitCommand(kStrict) + Command{"-c", In(stem + ".c"), "-o", In(stem + ".o")});
+    // The test program only has to be quick to build.
+    RunTool(cc_ + Command{"-std=c99", "-O0", In("harness.c"), In("host.c"), In(stem + ".o")} + linked_ +
+            Command{"-lm", "-o", In(stem + ".exe")});
+  }
+
+  void Run(const std::string& stem) override {
+    RunTool(runner_ + Command{In(stem + ".exe"), In("request"), In("reply")});
+  }
+
+ private:
+  // The tools run in the user's folder, where the relative paths in --cc and --run start.
+  std::string In(const std::string& name) const { return (folder_ / name).string(); }
+
+  bool Offers(const Command& cc, std::string_view feature_test) const {
+    if (feature_test.empty()) return true;
+    WriteFile(In("probe.c"), Cat("#if !(", feature_test, ")\n#error\n#endif\n"));
+    return RunProcess(cc + Command{"-E", In("probe.c")}).status == 0;
+  }
+
+  // A compiler may know the flag and lack the library, so the probe is linked.
+  void UseOpenMp() {
+    const Command threaded = HasFlag(cc_, "-fopenmp") ? cc_ : cc_ + Command{"-fopenmp"};
+    WriteFile(In("probe.c"), "#include <omp.h>\nint main(void) { return _OPENMP + omp_get_thread_num(); }\n");
+    if (!HasFlag(cc_, "-fno-openmp") &&
+        RunProcess(threaded + Command{In("probe.c"), "-o", In("probe.exe")}).status == 0) {
+      cc_ = threaded;
+    } else {
+      notes_.push_back(Cat(cc_[0], " builds without OpenMP, so the parts of a kernel run one after another"));
+    }
+  }
+
+  fs::path folder_;
+  Command cc_;
+  Command runner_;
+  Command linked_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Toolchain> FindHostToolchain(const Target& target, const ToolOptions& options,
+                                             const fs::path& folder) {
+  return std::make_unique<HostToolchain>(target, options, folder);
+}
+
+}  // namespace onnxcc

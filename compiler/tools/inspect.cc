@@ -1,0 +1,103 @@
+#include "tools/inspect.h"
+
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "import/outline.h"
+#include "ir/shape.h"
+
+namespace onnxcc {
+namespace {
+
+std::vector<PortSummary> Summaries(const std::vector<Port>& ports, const Values& values) {
+  std::vector<PortSummary> summaries;
+  summaries.reserve(ports.size());
+  for (size_t k = 0; k < ports.size(); ++k) {
+    summaries.push_back({ports[k].name, Cat(TypeOf(values[k])), ports[k].quantization, TypeOf(values[k])});
+  }
+  return summaries;
+}
+
+std::vector<PortSummary> Summaries(const std::vector<OutlineTensor>& tensors) {
+  std::vector<PortSummary> summaries;
+  summaries.reserve(tensors.size());
+  for (const OutlineTensor& tensor : tensors) summaries.push_back({tensor.name, tensor.description});
+  return summaries;
+}
+
+// An error has a line for each blocker, and advice indented below it.
+std::vector<Obstacle> Obstacles(const Error& error, const std::string& file) {
+  std::vector<Obstacle> blockers;
+  std::istringstream lines(error.what());
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with(' ') && !blockers.empty()) {
+      std::string& fix = blockers.back().fix;
+      fix += Cat(fix.empty() ? "" : "; ", absl::StripAsciiWhitespace(line));
+    } else if (!line.empty()) {
+      blockers.push_back({line.substr(line.starts_with(file + ": ") ? file.size() + 2 : 0)});
+    }
+  }
+  return blockers;
+}
+
+Origins OnnxNodes(Origins origins) {
+  std::erase_if(origins, [](const Origin& origin) { return origin.type.empty(); });
+  return origins;
+}
+
+}  // namespace
+
+Inspection Describe(const Job& job, const Imported& imported, const Report& report) {
+  const Model& model = imported.model;
+  std::vector<std::string> sizes(model.sizes.size());
+  std::ranges::transform(model.sizes, sizes.begin(), Cat<Expr>);
+  std::vector<std::string> notes = imported.notes;
+  notes.insert(notes.end(), report.notes.begin(), report.notes.end());
+  Inspection inspection{.model = job.model.string(),
+                        .inputs = Summaries(model.inputs, model.graph.parameters),
+                        .outputs = Summaries(model.outputs, model.graph.results),
+                        .sizes = sizes,
+                        .notes = notes,
+                        .report = report};
+  for (const auto& [input, output] : model.states)
+    inspection.inputs[input].is_state = inspection.outputs[output].is_state = true;
+  for (const auto& [name, initial] : model.replaceable) {
+    const TensorType type{initial.dtype(), ToShape(initial.dims())};
+    inspection.replaceable.push_back({name, Cat(type), std::nullopt, type});
+  }
+  return inspection;
+}
+
+Inspection Inspect(const Job& job) {
+  try {
+    const auto [imported, compiled] = CompileJob(job);
+    return Describe(job, imported, compiled.report);
+  } catch (const Error& error) {
+    if (error.fault() == Fault::kUsage || error.fault() == Fault::kInternal) throw;
+    const Outline outline = ReadOutline(job.model);
+    return {.model = job.model.string(),
+            .inputs = Summaries(outline.inputs),
+            .outputs = Summaries(outline.outputs),
+            .blockers = Obstacles(error, job.model.string()),
+            .fault = error.fault()};
+  }
+}
+
+std::string NodesText(const Origins& origins) { return Join(OnnxNodes(origins)); }
+
+std::string OperatorsText(const Origins& origins) {
+  std::vector<std::string> types;
+  for (const Origin& origin : OnnxNodes(origins)) {
+    if (std::ranges::find(types, origin.type) == types.end()) types.push_back(origin.type);
+  }
+  // Nearly every kernel of a quantised model has these, so they tell only where there is nothing else.
+  const auto converts = [](const std::string& type) {
+    return type == "QuantizeLinear" || type == "DequantizeLinear";
+  };
+  if (!std::ranges::all_of(types, converts)) std::erase_if(types, converts);
+  return Join(types, "+");
+}
+
+}  // namespace onnxcc

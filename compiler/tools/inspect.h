@@ -1,0 +1,48 @@
+// What can be said about a model, whether or not it compiles.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/error.h"
+#include "tools/job.h"
+
+namespace onnxcc {
+
+struct PortSummary {
+  std::string name;
+  std::string type;  // "f32[1, N, 8]"
+  std::optional<Quantization> quantization;
+  std::optional<TensorType> tensor;  // Unless the model does not compile.
+  bool is_state = false;
+};
+
+struct Obstacle {
+  std::string problem;
+  std::string fix;  // May be empty.
+};
+
+struct Inspection {
+  std::string model;
+  std::vector<PortSummary> inputs;  // As compiled, or else as the file declares them.
+  std::vector<PortSummary> outputs;
+  std::vector<PortSummary> replaceable;
+  std::vector<std::string> sizes;  // The dimensions that the caller passes.
+  std::vector<std::string> notes;
+  std::optional<Report> report;  // Unless there are blockers.
+  std::vector<Obstacle> blockers;
+  std::optional<Fault> fault;  // With which `compile` would fail.
+};
+
+Inspection Describe(const Job& job, const Imported& imported, const Report& report);
+
+// Fails only on wrong usage, or if the file cannot be read as a model at all.
+Inspection Inspect(const Job& job);
+
+// The ONNX nodes of a kernel: "Conv 'stem', Relu".
+std::string NodesText(const Origins& origins);
+// Their types alone: "Conv+Relu".
+std::string OperatorsText(const Origins& origins);
+
+}  // namespace onnxcc

@@ -1,0 +1,87 @@
+#include "tools/reference.h"
+
+#include <cstdlib>
+#include <random>
+
+#include "ir/shape.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/process.h"
+#include "support/runtime_files.h"
+
+namespace onnxcc {
+namespace {
+
+// The standard fixes the engine's numbers but not those of its distributions, so none is used.
+Scalar RandomElement(DType type, std::mt19937_64& random) {
+  if (IsFloat(type)) return FromDouble(static_cast<double>(random() >> 11) * 0x1p-52 - 1, type);
+  const Interval range = Bits(type) <= 8 ? RangeOf(type) : Interval{0, 1};
+  return range.min + static_cast<int64_t>(random() % (range.max - range.min + 1));
+}
+
+}  // namespace
+
+Arguments SeededArguments(const Model& model, uint64_t seed) {
+  std::mt19937_64 random(seed);
+  Arguments arguments{.sizes = Capacities(model.sizes)};
+  for (const Value parameter : model.graph.parameters) {
+    Tensor& tensor = arguments.tensors.emplace_back(parameter.dtype(), Capacities(parameter.shape()));
+    for (int64_t k = 0; k < tensor.size(); ++k) tensor.Set(k, RandomElement(tensor.dtype(), random));
+  }
+  return arguments;
+}
+
+Arguments WithCarriedState(const Model& model, Arguments arguments, const std::vector<Tensor>& results) {
+  for (const Feedback& state : model.states) {
+    Tensor& tensor = arguments.tensors[state.input];
+    if (tensor.size() > 0) continue;
+    const Tensor last = results.empty() ? model.InitialState(state) : results[state.output];
+    Shape shape = model.graph.parameters[state.input].shape();
+    for (Expr& dim : shape) dim = Substitute(dim, model.sizes, ToShape(arguments.sizes));
+    tensor = Tensor(last.dtype(), Capacities(shape));
+    for (int64_t k = 0; k < std::min(tensor.size(), last.size()); ++k) tensor.Set(k, last.At(k));
+  }
+  return arguments;
+}
+
+NamedData NamedOutputs(const Imported& imported, const Ints& sizes, const std::vector<Tensor>& results) {
+  const std::vector<Data> values = Decode(imported, sizes, results);
+  NamedData outputs;
+  for (size_t k = 0; k < values.size(); ++k) outputs[imported.outputs[k].name] = values[k];
+  return outputs;
+}
+
+NamedData RunOnnxRuntime(const std::filesystem::path& file, const Imported& imported,
+                         const Arguments& arguments) {
+  const TemporaryFolder folder;
+  const char* python = std::getenv("ONNXCC_PYTHON");
+  Command command{python != nullptr ? python : "python3", folder.path() / "reference.py", file};
+  WriteFile(command[1], RuntimeFile("tools/reference.py"));
+
+  const auto feed = [&](const std::string& name, const Tensor& tensor) {
+    const std::filesystem::path raw = folder.path() / Cat(command.size(), ".raw");
+    WriteFile(raw, tensor.Raw());
+    command.insert(command.end(), {"input", name, Cat(raw.string(), ":", Join(tensor.dims(), ","))});
+  };
+  for (const Terminal& input : imported.inputs) {
+    if (input.port_count != 1) {
+      Unsupported("input '", input.name, "' is not a numeric tensor, which --reference onnxruntime needs");
+    }
+    feed(input.name, arguments.tensors[input.first_port]);
+  }
+  for (const auto& [name, tensor] : imported.options.values) feed(name, tensor);
+  for (const auto& [name, text] : imported.options.constants)
+    command.insert(command.end(), {"const", name, text});
+  const auto saved = [&](const Terminal& output) { return folder.path() / Cat(output.first_port, ".pb"); };
+  for (const Terminal& output : imported.outputs) {
+    command.insert(command.end(), {"output", output.name, saved(output)});
+  }
+
+  const Finished finished = RunProcess(command);
+  if (finished.status != 0) Fail(Fault::kTool, "ONNX Runtime gave no reference: ", finished.output);
+  NamedData outputs;
+  for (const Terminal& output : imported.outputs) outputs[output.name] = ReadData(saved(output));
+  return outputs;
+}
+
+}  // namespace onnxcc

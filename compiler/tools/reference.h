@@ -1,0 +1,30 @@
+// Inputs and expected outputs for a model that comes without them.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "import/data_sets.h"
+
+namespace onnxcc {
+
+using NamedData = std::map<std::string, Data>;
+
+// Floats in [-1, 1), 8-bit integers over their range, and other integers 0 or 1, which suits indices and
+// masks. Bounded dimensions are at their bounds.
+Arguments SeededArguments(const Model& model, uint64_t seed);
+
+// The model's outputs by name, from the tensors at its output ports.
+NamedData NamedOutputs(const Imported& imported, const Ints& sizes, const std::vector<Tensor>& results);
+
+// Asks ONNX Runtime, with its optimisations off, through $ONNXCC_PYTHON or else python3.
+NamedData RunOnnxRuntime(const std::filesystem::path& file, const Imported& imported,
+                         const Arguments& arguments);
+
+// Fills in each state that has no data: from the `results` of the run before, or without those as after a
+// reset.
+Arguments WithCarriedState(const Model& model, Arguments arguments, const std::vector<Tensor>& results);
+
+}  // namespace onnxcc

@@ -1,0 +1,39 @@
+#include "tools/run.h"
+
+#include "import/outline.h"
+#include "support/error.h"
+#include "tools/selftest.h"
+
+namespace onnxcc {
+
+RunResults RunOnData(const Job& job) {
+  job.progress("reading the model");
+  std::vector<DataSet> sets = ReadDataSets(job.model, job.data, job.import);
+  if (sets.empty() && !ReadOutline(job.model).inputs.empty())
+    Fail(Fault::kUsage, "there is no data to run on\n  give it with --data");
+  if (sets.empty()) sets.push_back({.name = "no inputs"});
+  RunResults results;
+  while (results.sets.size() < sets.size()) {
+    Imported imported = ImportFor(job.model, job.import, sets[results.sets.size()]);
+    std::vector<Trial> trials;
+    for (size_t k = results.sets.size(); k < sets.size() && (trials.empty() || Serves(imported, sets[k]));
+         ++k) {
+      trials.push_back({.arguments = Encode(imported, sets[k]), .continues = !trials.empty()});
+    }
+    Harness harness(imported.model, WithSelfTests(job, imported));
+    results.notes = imported.notes;
+    harness.AddNotesTo(results.notes);
+    const std::vector<Outcome> outcomes = harness.Run(trials);
+    for (size_t k = 0; k < trials.size(); ++k) {
+      RunResults::Set set{sets[results.sets.size()].name};
+      if (!outcomes[k].failure.empty()) Unsupported(set.name, ": ", outcomes[k].failure);
+      for (Data& value : Decode(imported, trials[k].arguments.sizes, outcomes[k].results)) {
+        set.outputs.emplace_back(imported.outputs[set.outputs.size()].name, std::move(value));
+      }
+      results.sets.push_back(std::move(set));
+    }
+  }
+  return results;
+}
+
+}  // namespace onnxcc

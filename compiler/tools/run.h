@@ -1,0 +1,23 @@
+// The outputs that the generated code gives for some data.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tools/harness.h"
+
+namespace onnxcc {
+
+struct RunResults {
+  struct Set {
+    std::string name;
+    std::vector<std::pair<std::string, Data>> outputs;  // In graph order.
+  };
+  std::vector<Set> sets;
+  std::vector<std::string> notes;
+};
+
+RunResults RunOnData(const Job& job);
+
+}  // namespace onnxcc

@@ -1,0 +1,40 @@
+// Finding the schedules that are fastest in fact.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/tuning.h"
+#include "tools/harness.h"
+
+namespace onnxcc {
+
+struct TuneOptions {
+  int64_t candidates = 6;  // For each kernel.
+  double seconds = 0.5;    // Of timing, for each.
+};
+
+// Costs are nanoseconds, or on a board instructions.
+struct TunedKernel {
+  Origins origins;
+  std::string untuned_schedule;
+  std::string schedule;
+  double untuned_cost = 0;
+  double cost = 0;
+};
+
+struct Tuned {
+  Tuning tuning;
+  std::string target;
+  std::string tools;
+  bool counted = false;
+  std::vector<TunedKernel> kernels;
+  double untuned_cost = 0;  // Of the whole model.
+  double cost = 0;
+  std::vector<std::string> notes;
+};
+
+// Keeps what the job's own tuning says about other targets and kernels.
+Tuned Tune(const Job& job, const TuneOptions& options);
+
+}  // namespace onnxcc

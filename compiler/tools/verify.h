@@ -1,0 +1,55 @@
+// Builds the generated code, runs it, and compares its outputs with a reference.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/bench.h"
+#include "tools/compare.h"
+#include "tools/harness.h"
+
+namespace onnxcc {
+
+enum class Reference : uint8_t { kGolden, kEvaluator, kOnnxRuntime };
+
+struct VerifyOptions {
+  Reference reference = Reference::kGolden;  // The evaluator stands in where golden outputs are missing.
+  Tolerance tolerance;
+  uint64_t seed = 0;  // Of the inputs, where there is no data.
+  bool per_node = false;
+};
+
+struct SetVerdict {
+  std::string name;
+  Reference reference = Reference::kGolden;
+  std::string failure;  // Why there are no outputs to compare.
+  std::vector<Comparison> outputs;
+
+  bool agrees() const;
+};
+
+// The result of comparing every tensor that an ONNX node computes.
+struct Trace {
+  Reference reference = Reference::kEvaluator;
+  int64_t tensors = 0;
+  std::string failure;
+  std::optional<Comparison> first;  // The first that diverges,
+  std::string node;                 // and the node that computes it.
+};
+
+struct Verdict {
+  std::string target;
+  std::string tools;
+  std::vector<std::string> notes;
+  std::vector<SetVerdict> sets;
+  std::optional<Trace> trace;
+  std::optional<Benchmark> benchmark;  // On a board.
+
+  bool agrees() const;
+};
+
+Verdict Verify(const Job& job, const VerifyOptions& options);
+
+}  // namespace onnxcc

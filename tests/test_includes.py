@@ -1,0 +1,21 @@
+"""The includes of compiler/ run one way: into the layers that CMakeLists.txt lets each one use."""
+
+import re
+
+from tests.product import ROOT
+
+COMPILER = ROOT / "compiler"
+
+
+def test_a_layer_includes_only_those_below_it() -> None:
+    below: dict[str, set[str]] = {}
+    for layer, uses in re.findall(
+        r"^onnxcc_layer\((\w+)(.*)\)", (COMPILER / "CMakeLists.txt").read_text(), re.M
+    ):
+        below[layer] = {layer}.union(*(below[used] for used in re.findall(r"onnxcc_(\w+)", uses)))
+    assert set(below) == {path.name for path in COMPILER.iterdir() if path.is_dir()}
+    for path in COMPILER.glob("*/*"):
+        text = path.read_text()
+        included = set(re.findall(r'^#include "(\w+)/', text, re.M)) - {"include"}
+        assert included <= below[path.parent.name], path
+        assert path.parent.name == "import" or "#include <onnx/" not in text, path
