@@ -59,16 +59,19 @@ INLINE i32x4 i32x4_shift_right(i32x4 a, i32x4 b) { return a >> b; }
 
 INLINE i32x4 mask_of(mve_pred16_t holds) { return vpselq_s32(i32x4_splat(-1), i32x4_splat(0), holds); }
 
-INLINE i32x4 f32x4_lt(f32x4 a, f32x4 b) { return mask_of(vcmpgtq_f32(b, a)); }
+/* With a scalar on the left, clang 14 swaps the sides into "less", which holds for a NaN. */
+INLINE mve_pred16_t exceeds(f32x4 a, f32x4 b) { return vcmpgtq_f32(unfused(a), b); }
 
-INLINE i32x4 f32x4_le(f32x4 a, f32x4 b) { return mask_of(vcmpgeq_f32(b, a)); }
+INLINE i32x4 f32x4_lt(f32x4 a, f32x4 b) { return mask_of(exceeds(b, a)); }
+
+INLINE i32x4 f32x4_le(f32x4 a, f32x4 b) { return mask_of(vcmpgeq_f32(unfused(b), a)); }
 
 /* clang 14 takes a NaN for equal to itself, if it sees that both sides are the same. */
 INLINE i32x4 f32x4_eq(f32x4 a, f32x4 b) { return mask_of(vcmpeqq_f32(a, unfused(b))); }
 
-INLINE f32x4 f32x4_min(f32x4 a, f32x4 b) { return vpselq_f32(a, b, vcmpgtq_f32(b, a)); }
+INLINE f32x4 f32x4_min(f32x4 a, f32x4 b) { return vpselq_f32(a, b, exceeds(b, a)); }
 
-INLINE f32x4 f32x4_max(f32x4 a, f32x4 b) { return vpselq_f32(a, b, vcmpgtq_f32(a, b)); }
+INLINE f32x4 f32x4_max(f32x4 a, f32x4 b) { return vpselq_f32(a, b, exceeds(a, b)); }
 
 INLINE i32x4 i32x4_lt(i32x4 a, i32x4 b) { return mask_of(vcmpltq_s32(a, b)); }
 

@@ -24,11 +24,13 @@ class HostToolchain final : public Toolchain {
     if (HasFlag(cc_, "-fsanitize=") && !HasFlag(cc_, "-fno-sanitize-recover"))
       cc_.emplace_back("-fno-sanitize-recover=all");
     const Command tuned = NamesCore(cc_) ? cc_ : cc_ + SplitCommand(target.c_flags);
-    if (Offers(tuned, target.feature_test)) {
-      cc_ = tuned;
-    } else {
+    if (!Offers(tuned, target.feature_test)) {
       notes_.push_back(
           Cat(cc_[0], " does not build for ", target.name, ", so this runs the plain C fallback"));
+    } else if (tuned != cc_ && runner_.empty() && ProcessorLacks(target.feature_test)) {
+      notes_.push_back(Cat("this processor lacks ", target.name, ", so this runs the plain C fallback"));
+    } else {
+      cc_ = tuned;
     }
     if (options.threads) UseOpenMp();
     linked_ = CompileLinked(cc_, options.link, folder_);
@@ -58,6 +60,10 @@ class HostToolchain final : public Toolchain {
     if (feature_test.empty()) return true;
     WriteFile(In("probe.c"), Cat("#if !(", feature_test, ")\n#error\n#endif\n"));
     return RunProcess(cc + Command{"-E", In("probe.c")}).status == 0;
+  }
+
+  bool ProcessorLacks(std::string_view feature_test) const {
+    return !feature_test.empty() && Offers(cc_ + Command{"-march=native"}, Cat("!(", feature_test, ")"));
   }
 
   // A compiler may know the flag and lack the library, so the probe is linked.

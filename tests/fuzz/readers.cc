@@ -5,6 +5,7 @@
 #include <map>
 
 #include "analysis/tuning.h"
+#include "import/import.h"
 #include "import/numpy.h"
 #include "ir/text.h"
 #include "ir/verify.h"
