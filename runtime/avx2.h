@@ -11,6 +11,14 @@ INLINE i32x8 i32x8_splat(int32_t a) { return _mm256_set1_epi32(a); }
 
 INLINE f32x8 f32x8_load(const float* from) { return _mm256_loadu_ps(from); }
 
+/* Short of registers, GCC would load a weight again for each product. */
+INLINE f32x8 f32x8_held(f32x8 a) {
+#if defined(__GNUC__) && !defined(__clang__)
+  __asm__("" : "+v"(a));
+#endif
+  return a;
+}
+
 INLINE void f32x8_store(float* to, f32x8 a) { _mm256_storeu_ps(to, a); }
 
 INLINE f32x8 f32x8_add(f32x8 a, f32x8 b) { return _mm256_add_ps(a, b); }

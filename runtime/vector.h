@@ -26,6 +26,9 @@ INLINE i32xN i32xN_gather(const void* from, i32xN positions, index_t begin, inde
   return i32xN_load(lanes, AS_32);
 }
 
+/* A value that should stay in a register. */
+INLINE f32xN f32xN_held(f32xN a) { return a; }
+
 /* a * b + c, where a and b fit in 16 bits. */
 INLINE i32xN i32xN_fma16(i32xN a, i32xN b, i32xN c) { return i32xN_add(c, i32xN_mul(a, b)); }
 
@@ -134,13 +137,25 @@ INLINE f32xN f32xN_scale(f32xN a, f32xN n) {
 /* A step of Horner's rule. */
 INLINE f32xN f32xN_horner(f32xN sum, f32xN x, float c) { return f32xN_fma(sum, x, f32xN_splat(c)); }
 
-/* e^x = 2^n * e^r with |r| <= ln(2) / 2. The logarithm comes in two parts, of which the first is exact. */
+/* e^x = 2^n * e^r with |r| <= ln(2) / 2. This gives e^r. Its terms go in pairs, which shortens the chain that
+   each operation waits on. */
+INLINE f32xN f32xN_exp_rest(f32xN x, f32xN n) {
+  const f32xN r = f32xN_fma(n, f32xN_splat(-0.693147181f), x), z = f32xN_mul(r, r);
+  const f32xN high = f32xN_fma(f32xN_horner(f32xN_splat(0.0082902293f), r, 0.0418983902f), z,
+                               f32xN_horner(f32xN_splat(0.1666764f), r, 0.499991462f));
+  return f32xN_fma(high, z, f32xN_horner(f32xN_splat(0.999999705f), r, 1.0f));
+}
+
 INLINE f32xN f32xN_exp(f32xN a) {
   const f32xN x = f32xN_clamp(a, -150.0f, 89.0f), n = f32xN_round(f32xN_mul(x, f32xN_splat(1.44269504f)));
-  const f32xN r = f32xN_fma(n, f32xN_splat(-1.42860677e-6f), f32xN_fma(n, f32xN_splat(-0.693145752f), x));
-  f32xN p = f32xN_horner(f32xN_horner(f32xN_splat(0.00139464959f), r, 0.00836918334f), r, 0.0416662624f);
-  p = f32xN_horner(f32xN_horner(p, r, 0.166665157f), r, 0.5f);
-  return f32xN_scale(f32xN_horner(f32xN_horner(p, r, 1.0f), r, 1.0f), n);
+  return f32xN_scale(f32xN_exp_rest(x, n), n);
+}
+
+/* 1 + e^a, as a divisor: beside the 1 no small power counts, and from 2e38 on it may be infinite. */
+INLINE f32xN f32xN_one_plus_exp(f32xN a) {
+  const f32xN x = f32xN_clamp(a, -30.0f, 89.0f), n = f32xN_round(f32xN_mul(x, f32xN_splat(1.44269504f)));
+  const i32xN power = i32xN_shift_left(i32xN_add(i32xN_truncate(n), i32xN_splat(127)), i32xN_splat(23));
+  return f32xN_horner(f32xN_exp_rest(x, n), f32xN_bitcast(power), 1.0f);
 }
 
 /* Near zero a Taylor series, which keeps the digits that the subtraction would lose. */

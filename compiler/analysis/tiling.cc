@@ -83,6 +83,8 @@ class CostModel {
         epilogue_(ArithmeticCost(op_.result) + 1),
         epilogue_loads_(std::ssize(Collect(op_.result, Op::kLoad))) {
     addresses_ = {store_};
+    for (const Expr& load : Collect(op_.term, Op::kLoad))
+      narrow_ |= target.superscalar && Bits(load.dtype()) < 32;
     for (const Expr& load : LoadsOf(op_)) {
       addresses_.push_back(PositionOf(load));
       addresses_.push_back(InBounds(load.operands(), load.tensor().shape()));
@@ -257,7 +259,9 @@ class CostModel {
     const double vectors = Real(CeilDiv(columns, c.unit.lanes));
     const double sums =
         Real(c.dot ? CeilDiv(c.steps, c.dot->depth) : c.steps) * StepCost(c, Real(rows), vectors);
-    if (c.across_window) return sums;
+    // Few instruction sets can load part of a vector of narrow elements.
+    if (c.across_window)
+      return sums + (narrow_ ? Real(c.steps * rows * (columns % c.unit.lanes)) * kLaneCost : 0);
     const double epilogue = epilogue_ * c.unit.arithmetic_cost;
     const double finish = c.scattered ? c.unit.lanes * (epilogue + kLaneCost / 2) : epilogue;
     return sums + vectors * (Real(rows) * finish + Real(epilogue_loads_)) + kTileCost;
@@ -326,6 +330,7 @@ class CostModel {
   int64_t epilogue_loads_;
   int64_t weight_bytes_ = 0;  // That one band of rows goes through.
   int64_t data_bytes_ = 0;
+  bool narrow_ = false;
   std::vector<Tiling> ranked_;
 };
 

@@ -178,7 +178,7 @@ class PlanSearch {
     const auto choose = [&](int64_t bytes) {
       std::optional<ChainChoices> chains;
       Timed(kChainsPass, options_, [&] { chains = search.Fastest(bytes); });
-      if (chains) plan.chains = *std::move(chains);
+      if (chains) plan.chains = *chains;
       return chains.has_value();
     };
     int64_t asked = budget_;

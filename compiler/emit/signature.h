@@ -24,7 +24,7 @@ struct Signature : PortNames {
 
   std::string Prototype(bool own_names) const;  // Of NAME_run.
   std::string Prepare(bool own_names) const;
-  std::string Initial(size_t replaceable) const;
+  std::string Initial(size_t k) const;  // Of replaceable weight k.
   std::string Reset() const;
   std::string CheckWeights() const;
   std::string SelfTest() const;

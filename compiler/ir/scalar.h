@@ -93,6 +93,6 @@ Scalar FromDouble(double value, DType type);
 double ToDouble(Scalar value, DType type);
 
 // Applies an arithmetic operation to a row of elements. `from` is the type of the first operand.
-void Apply(Op op, DType from, DType to, std::span<const Scalar* const> operands, std::span<Scalar> results);
+void Apply(Op op, DType from, DType to, std::span<const Scalar* const> in, std::span<Scalar> out);
 
 }  // namespace onnxcc

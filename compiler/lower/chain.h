@@ -26,7 +26,7 @@ struct Chain {
   RowOrder order;
 
   // `escapes` says whether something after the chain needs a stage's result.
-  Chain(std::vector<const Stage*> stages, const std::function<bool(Value)>& escapes, const Target& target);
+  Chain(std::vector<const Stage*> all, const std::function<bool(Value)>& escapes, const Target& target);
   // Pairs those of the results and inputs that `eligible` accepts, where that saves the most.
   Overlaps FindOverlaps(const std::function<bool(Value)>& eligible) const;
 };

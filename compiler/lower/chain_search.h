@@ -56,7 +56,7 @@ class ChainSearch {
   using Paths = std::vector<Path>;  // None is both cheaper and lower than another. The cheapest is first.
 
   void RunAlone(Item& item) const;
-  const std::vector<Stage>& StagesOf(int item);
+  const std::vector<Stage>& StagesOf(int number);
   double Overhead(const Stage& stage) const;
   const Measure& Measured(int first, int last, int height);
   int LongestChain(int64_t budget) const;

@@ -21,6 +21,13 @@ std::vector<Column> Columns(KernelContext& context, const Expr& start, const Exp
   return columns;
 }
 
+Exprs SharedByRows(const TiledNest& nest) {
+  if (nest.tiling.rows == 1 || nest.across_window || !nest.column.Is(Op::kAxis)) return {};
+  Exprs loads = Collect(nest.term, Op::kElement);
+  std::erase_if(loads, [&](const Expr& load) { return !Uses(load, nest.column) || Uses(load, nest.row); });
+  return loads;
+}
+
 Tile::Tile(KernelContext& context, const TiledNest& nest, Expr first_row, int rows,
            std::vector<Column> columns)
     : context_(context),

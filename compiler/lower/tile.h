@@ -25,10 +25,14 @@ struct TiledNest : Nest {
   Expr initial;                // What an accumulator starts from: the bias, if that can be added first.
 };
 
+// The loads of the term that differ by column and serve all rows of a tile: the weights, mostly.
+Exprs SharedByRows(const TiledNest& nest);
+
 class Tile {
  public:
   Tile(KernelContext& context, const TiledNest& nest, Expr first_row, int rows, std::vector<Column> columns);
 
+  const Expr& first_row() const { return first_row_; }
   int rows() const { return rows_; }
   const std::vector<Column>& columns() const { return columns_; }
   const Expr& accumulator(int row, size_t column) const {
@@ -60,6 +64,10 @@ class Tile {
 
 // Hints for the cache, to stand before a band of rows.
 Statements PrefetchBand(KernelContext& context, const TiledNest& nest, const Expr& first_row, int rows);
+
+// The same before `steps` steps of a window that has one axis.
+Statements PrefetchWeights(const Target& target, const TiledNest& nest, const Tile& tile,
+                           const Expr& first_step, int64_t steps);
 
 // The loops over the window, for any term.
 Statements ReduceWindow(KernelContext& context, const TiledNest& nest, const Tile& tile);

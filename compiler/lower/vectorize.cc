@@ -20,6 +20,14 @@ Expr Format(DType type) {
   return Local(name, kI32);
 }
 
+// The p in 1 / (1 + exp(p)), if `e` has that form.
+Expr SigmoidPower(const Expr& e) {
+  if (!e.Is(Op::kDiv) || e.operand(0).AsDouble() != 1 || !e.operand(1).Is(Op::kAdd)) return {};
+  const Exprs& terms = e.operand(1).operands();
+  const size_t k = terms[0].Is(Op::kExp) ? 0 : 1;
+  return terms[k].Is(Op::kExp) && terms[1 - k].AsDouble() == 1 ? terms[k].operand(0) : Expr();
+}
+
 }  // namespace
 
 DType LaneType(DType type) { return type == kF32 ? kF32 : kI32; }
@@ -76,6 +84,8 @@ Expr Vectorizer::Operation(const Expr& e) {
   if (e.Is(Op::kGuarded)) return Load(e.operand(1), e.operand(0));
   if (e.Is(Op::kCast) || e.Is(Op::kBitcast) || e.Is(Op::kQuantize) || e.Is(Op::kDequantize))
     return Conversion(e);
+  if (const Expr power = SigmoidPower(e); power.defined())
+    return Call(kF32, "div", {AsVector(e.operand(0)), Call(kF32, "one_plus_exp", {(*this)(power)})});
   const DType type = LaneType(e.dtype());
   for (int k = 0; k < 2 && e.Is(Op::kAdd) && e.dtype() == type; ++k) {
     const Expr& product = e.operand(k);

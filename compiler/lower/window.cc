@@ -13,6 +13,8 @@ namespace {
 
 // On a core that pays for every instruction, steps per trip of the innermost loop.
 constexpr int64_t kUnrolledSteps = 4;
+// With no more than these, a tile leaves the C compiler none to spare.
+constexpr int kFewRegisters = 16;
 
 // The conditions without which the term changes nothing.
 Exprs Preconditions(const Expr& term, Reducer reducer) {
@@ -34,7 +36,7 @@ Expr AllOf(const Exprs& conditions) {
 class WindowLowering {
  public:
   WindowLowering(KernelContext& context, const TiledNest& nest, const Tile& tile)
-      : context_(context), nest_(nest), tile_(tile) {}
+      : context_(context), nest_(nest), tile_(tile), shared_(SharedByRows(nest)) {}
 
   Statements Lower() {
     Exprs guards = Preconditions(nest_.term, nest_.reducer);
@@ -107,7 +109,7 @@ class WindowLowering {
                               ? std::min(kUnrolledSteps, extent)
                               : 1;
     return ForTiles(context_, axis, steps, 1, {}, [&](const Expr& start, const Expr& count) {
-      Statements out;
+      Statements out = PrefetchWeights(context_.target(), nest_, tile_, start, count.payload());
       Rows together;
       for (int64_t k = 0; k < count.payload(); ++k) {
         Rows tap = At(rows, axis, start + k);
@@ -132,6 +134,20 @@ class WindowLowering {
     return rows;
   }
 
+  // Tells the C compiler that a load which several rows use is to stay in its register.
+  void HoldSharedLoads(const Expr& term, const Column& column, Vectorizer& vectorize) const {
+    const int lanes = nest_.tiling.lanes;
+    if (!context_.target().superscalar || context_.target().units.front().registers > kFewRegisters ||
+        lanes == 1 || nest_.tiling.slides)
+      return;
+    for (const Expr& load : Collect(term, Op::kElement)) {
+      const bool shared =
+          std::ranges::count(shared_, load.operand(0), [](const Expr& e) { return e.operand(0); }) > 0;
+      if (shared && load.dtype() == DType::kF32 && Uses(load, column.lane))
+        vectorize.Bind(load, Runtime(Cat("f32x", lanes, "_held"), DType::kF32, lanes, {vectorize(load)}));
+    }
+  }
+
   Statements Steps(const Rows& rows, const std::vector<Column>& columns) {
     Statements out;
     const DType type = nest_.term.dtype();
@@ -149,6 +165,7 @@ class WindowLowering {
         }
         const Expr& accumulator = tile_.accumulator(row.number, k);
         vectorize.Bind(Accumulator(type), accumulator);
+        if (rows.size() > 1) HoldSharedLoads(term, column, vectorize);
         updates.push_back(
             {Statement::kAssign, {accumulator, vectorize(Combine(nest_.reducer, Accumulator(type), term))}});
         ONNXCC_CHECK(!vectorize.failed(), term);
@@ -161,6 +178,7 @@ class WindowLowering {
   KernelContext& context_;
   const TiledNest& nest_;
   const Tile& tile_;
+  Exprs shared_;
 };
 
 }  // namespace

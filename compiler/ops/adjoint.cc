@@ -157,7 +157,7 @@ class Solver {
       const auto found = std::ranges::find(unknowns_, e.operand(0), &Variable::value);
       const int64_t base = e.operand(1).AsInt().value_or(0);
       if (found == unknowns_.end() || base < 2 || base >= found->capacity()) continue;
-      const Variable unknown = *found;
+      const Variable unknown = std::move(*found);
       Split(unknown, base, NewUnknown(base));
       return true;
     }

@@ -15,9 +15,10 @@ Value SpellConcat(const Node& node, int axis) {
   return Compute(node.value().shape(), [&](const Indices& i) {
     Expr element;
     Expr end = node.value().dim(axis);
-    for (auto part = node.inputs.rbegin(); part != node.inputs.rend(); ++part) {
-      const Expr start = end - part->dim(axis);
-      const Expr own = (*part)(With(i, axis, i[axis] - start));
+    for (size_t k = node.inputs.size(); k-- > 0;) {
+      const Value part = node.inputs[k];
+      const Expr start = end - part.dim(axis);
+      const Expr own = part(With(i, axis, i[axis] - start));
       element = element.defined() ? Select(i[axis] < end, own, element) : own;
       end = start;
     }

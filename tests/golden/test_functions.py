@@ -19,6 +19,7 @@ FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "Tanh": np.tanh,
     "Erf": np.vectorize(math.erf),
     "Elu": lambda x: np.where(x < 0, np.expm1(x), x),
+    "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "Softplus": lambda x: np.logaddexp(x, 0),
 }
 SETUPS = {

@@ -118,9 +118,11 @@ def test_branches_share_space_and_a_slice_is_a_view(tmp_path: Path) -> None:
             {name}_a = {op} <kernel_shape = [3], pads = [1, 1]> (part)
             {name}_out = {pooled(name + "_a")} }}"""
 
-    graph = f"""(float[2, 32, 64] x, bool c) => (float[1, 32, 64] y) <int64[1] one = {{1}}, int64[1] two = {{2}}> {{
+    graph = f"""(float[2, 32, 64] x, bool c) => (float[1, 32, 64] y)
+        <int64[1] one = {{1}}, int64[1] two = {{2}}> {{
         part = Slice(x, one, two)
-        y = If (c) <then_branch = {branch("first", "MaxPool")}, else_branch = {branch("second", "AveragePool")}> }}"""
+        y = If (c) <then_branch = {branch("first", "MaxPool")},
+                    else_branch = {branch("second", "AveragePool")}> }}"""
     model = write_model(tmp_path, graph)
     assert report("inspect", model)["arena_bytes"] == 32 * 64 * 4
     assert report("inspect", model, "--optimize", "ram")["arena_bytes"] == 64 * 4
@@ -130,7 +132,8 @@ def test_branches_share_space_and_a_slice_is_a_view(tmp_path: Path) -> None:
 
 def test_chains_run_inside_loops(tmp_path: Path) -> None:
     graph = f"""(float[1, 32, 64] x) => (float[1, 32, 64] y) <int64 trips = {{3}}> {{
-        y = Loop (trips, , x) <body = body (int64 k, bool go, float[1, 32, 64] s) => (bool on, float[1, 32, 64] t) {{
+        y = Loop (trips, , x) <body = body (int64 k, bool go, float[1, 32, 64] s)
+                                         => (bool on, float[1, 32, 64] t) {{
             on = Identity(go)
             a = {pooled("s")}
             b = {pooled("a")}
