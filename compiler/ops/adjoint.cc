@@ -157,7 +157,8 @@ class Solver {
       const auto found = std::ranges::find(unknowns_, e.operand(0), &Variable::value);
       const int64_t base = e.operand(1).AsInt().value_or(0);
       if (found == unknowns_.end() || base < 2 || base >= found->capacity()) continue;
-      const Variable unknown = std::move(*found);
+      // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the list grows.
+      const Variable unknown = *found;
       Split(unknown, base, NewUnknown(base));
       return true;
     }
