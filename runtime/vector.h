@@ -137,10 +137,11 @@ INLINE f32xN f32xN_scale(f32xN a, f32xN n) {
 /* A step of Horner's rule. */
 INLINE f32xN f32xN_horner(f32xN sum, f32xN x, float c) { return f32xN_fma(sum, x, f32xN_splat(c)); }
 
-/* e^x = 2^n * e^r with |r| <= ln(2) / 2. This gives e^r. Its terms go in pairs, which shortens the chain that
-   each operation waits on. */
+/* e^x = 2^n * e^r with |r| <= ln(2) / 2. This gives e^r. The logarithm comes in two parts, of which the
+   first is exact, and the terms go in pairs, which shortens the chain that each operation waits on. */
 INLINE f32xN f32xN_exp_rest(f32xN x, f32xN n) {
-  const f32xN r = f32xN_fma(n, f32xN_splat(-0.693147181f), x), z = f32xN_mul(r, r);
+  const f32xN r = f32xN_fma(n, f32xN_splat(-1.42860677e-6f), f32xN_fma(n, f32xN_splat(-0.693145752f), x));
+  const f32xN z = f32xN_mul(r, r);
   const f32xN high = f32xN_fma(f32xN_horner(f32xN_splat(0.0082902293f), r, 0.0418983902f), z,
                                f32xN_horner(f32xN_splat(0.1666764f), r, 0.499991462f));
   return f32xN_fma(high, z, f32xN_horner(f32xN_splat(0.999999705f), r, 1.0f));

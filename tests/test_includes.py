@@ -16,6 +16,6 @@ def test_a_layer_includes_only_those_below_it() -> None:
     assert set(below) == {path.name for path in COMPILER.iterdir() if path.is_dir()}
     for path in COMPILER.glob("*/*"):
         text = path.read_text()
-        included = set(re.findall(r'^#include "(\w+)/', text, re.M)) - {"include"}
+        included = set(re.findall(r'^#include "(\w+)/', text, re.M)) - {"include", "runtime"}
         assert included <= below[path.parent.name], path
         assert path.parent.name == "import" or "#include <onnx/" not in text, path

@@ -65,7 +65,8 @@ DataSet ReadFiles(const SourceGraph& signature, const std::vector<fs::path>& fil
   }
   DataSet set{.name = Join(files, ", ", [](const fs::path& file) { return file.string(); })};
   std::vector<Slot> free = SlotsOf(signature, set);
-  std::ranges::stable_partition(free, [&](const Slot& slot) {
+  // NOLINTNEXTLINE(modernize-use-ranges): clang 14 cannot make the subrange that the other returns.
+  std::stable_partition(free.begin(), free.end(), [&](const Slot& slot) {
     return std::ranges::none_of(options.states, [&](const auto& state) {
       return slot.declared->name == (slot.values == &set.inputs ? state.first : state.second);
     });

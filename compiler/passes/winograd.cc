@@ -30,6 +30,8 @@ constexpr double kFarTransformCycles = 5;
 constexpr double kWeightBytesPerCycle = 8;
 // With this many tiles in a row, rows of tiles are kept apart, so that they can pass through the cache.
 constexpr int64_t kTilesInBand = 12;
+// Runs that lie a multiple of this apart share at most four sets of a first cache.
+constexpr int64_t kCollidingFloats = 256;
 
 int64_t TileSize(const Points& points) { return 2 * std::ssize(points); }
 
@@ -178,15 +180,19 @@ Value Filter(const Node& node, const Convolution& c, const Points& points) {
   const Indices leading = bands ? Joined(Joined(c.batch, {tile[0]}), Joined(point, {tile[1]}))
                                 : Joined(point, Joined(c.batch, tile));
 
+  const Expr transformed = TransformData(points, point[1], [&](int64_t x) {
+    return TransformData(points, point[0], [&](int64_t y) {
+      return Substitute(c.data, Joined(c.positions, c.taps), {tile[0] * size + y, tile[1] * size + x, 0, 0});
+    });
+  });
+  // All points are written at once. A spare tile keeps them from meeting in a few sets of the cache.
+  const Expr tiles = ExtentsOf(tile)[1];
+  const bool collide = bands && tiles * Product(ExtentsOf(c.inputs)) % kCollidingFloats == 0;
+  const Expr stored = collide ? Axis(kSpareAxes + 4, tiles + 1) : tile[1];
+  Indices layout = Joined(leading, c.inputs);
+  std::ranges::replace(layout, tile[1], stored);
   const Expr data =
-      Tabulate(TransformData(points, point[1],
-                             [&](int64_t x) {
-                               return TransformData(points, point[0], [&](int64_t y) {
-                                 return Substitute(c.data, Joined(c.positions, c.taps),
-                                                   {tile[0] * size + y, tile[1] * size + x, 0, 0});
-                               });
-                             }),
-               Joined(leading, c.inputs));
+      Substitute(Tabulate(Substitute(transformed, {tile[1]}, {stored}), layout), {stored}, {tile[1]});
   const Expr term = data * TransformWeights(c, points, point);
   const Indices axes = Joined(leading, c.outputs);
   const Expr products = Sum(ExtentsOf(axes), ExtentsOf(c.inputs), [&](const Indices& i, const Indices& r) {

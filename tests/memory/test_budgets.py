@@ -160,10 +160,10 @@ def test_speed_chains_only_what_would_leave_the_cache(tmp_path: Path) -> None:
 
 def test_a_band_holds_whole_tiles_of_a_winograd_layer(tmp_path: Path) -> None:
     net = Network(0)
-    net.output(net.conv(net.conv(net.conv(net.input(2, 126, 128), 32), 32), 2))
+    net.output(net.conv(net.conv(net.conv(net.input(2, 510, 64), 32), 32), 2))
     model = tmp_path / "model.onnx"
     onnx.save(net.model(), model)
     printed = onnxcc("inspect", model, "--target=x86-avx2", "--print-after=chains").stderr
-    transform = re.search(r"\[32, 6, 6, 32, 32\].*\n.*\[1, 126, 128, 32\]: \d+ bands of (\d+)", printed)
+    transform = re.search(r"\[128, 6, 6, 16, 32\].*\n.*\[1, 510, 64, 32\]: \d+ bands of (\d+)", printed)
     assert transform and int(transform[1]) % 4 == 0, printed
     onnxcc("verify", model, "--reference", "evaluator", "--target=x86-avx2")
