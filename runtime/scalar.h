@@ -1,8 +1,9 @@
 /* Scalar helpers. Each paragraph of a runtime header defines one name, and the code generator pastes those
    that a model uses. The first paragraph is left out, except for what an instruction set includes there. */
 
+/* Unused: only one branch of an #if may call a helper. */
 #if defined(__GNUC__) && !defined(__TINYC__)
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE static inline __attribute__((always_inline, unused))
 #else
 #define INLINE static inline
 #endif
