@@ -115,9 +115,12 @@ Expr Tabulate(const Expr& e, const Indices& axes) {
   return Folded(Compute(ExtentsOf(axes), [&](const Indices& i) { return Substitute(e, axes, i); }))(axes);
 }
 
+bool OnlyCopies(const Shape& shape, const ComputeOp& op) {
+  return op.result.Is(Op::kLoad) && ReadsInOrder(op.result, shape);
+}
+
 Value ComputeOrForward(const Shape& shape, const ComputeOp& op) {
-  const bool copies = op.result.Is(Op::kLoad) && ReadsInOrder(op.result, shape);
-  return copies ? Reshape(op.result.tensor(), shape) : Compute(shape, op);
+  return OnlyCopies(shape, op) ? Reshape(op.result.tensor(), shape) : Compute(shape, op);
 }
 
 std::optional<Factors> FactorsOf(const ComputeOp& op) {

@@ -45,6 +45,8 @@ Value Folded(Value value);
 // A load that gives `e` from a new tensor over `axes`, which must include all that it uses.
 Expr Tabulate(const Expr& e, const Indices& axes);
 
+// Whether the formula reads each element of one tensor at the position where it writes it.
+bool OnlyCopies(const Shape& shape, const ComputeOp& op);
 // Compute, but a formula that only copies a tensor is that tensor.
 Value ComputeOrForward(const Shape& shape, const ComputeOp& op);
 

@@ -2,7 +2,6 @@
 
 #include "cli/commands.h"
 #include "cli/options.h"
-
 #include "support/error.h"
 
 namespace onnxcc::api {

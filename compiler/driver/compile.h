@@ -8,7 +8,6 @@
 #pragma once
 
 #include <cstdint>
-
 #include <iosfwd>
 #include <memory>
 #include <optional>

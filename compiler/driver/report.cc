@@ -6,6 +6,7 @@
 
 #include "analysis/formula.h"
 #include "support/math.h"
+#include "support/text.h"
 
 namespace onnxcc {
 namespace {
@@ -15,7 +16,6 @@ void ReportMemory(const Program& program, Report& report) {
   std::vector<int64_t> change(program.steps.size() + 2);
   for (const Buffer& buffer : program.buffers) {
     if (buffer.place == Buffer::kWeights) weights[buffer.pointer] = buffer.bytes;
-
     if (buffer.place != Buffer::kArena || buffer.bytes == 0) continue;
     report.buffers.push_back(
         {buffer.name, buffer.offset, buffer.bytes, buffer.first_step, buffer.last_step, buffer.arena});
@@ -65,7 +65,7 @@ void ReportCalls(const Unit& unit, Work& work, Report& report) {
     KernelReport& kernel = report.kernels[k];
     kernel.schedule = "calls " + function;
     for (const Origin& origin : kernel.origins) kernel.macs += work.by_node[origin.name];
-    if (!std::ranges::count(report.outside_functions, function)) report.outside_functions.push_back(function);
+    AddNew(report.outside_functions, {function});
   }
 }
 

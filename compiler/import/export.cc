@@ -12,14 +12,8 @@ using onnx::AttributeProto;
 
 constexpr int64_t kOldestIrVersion = 4;  // Before it, initializers had to be inputs too.
 
-int CodeOf(DType type) {
-  int code = 1;
-  while (DTypeFromOnnx(code) != type) ++code;
-  return code;
-}
-
 void Write(const Tensor& tensor, onnx::TensorProto& proto) {
-  proto.set_data_type(CodeOf(tensor.dtype()));
+  proto.set_data_type(static_cast<int>(tensor.dtype()));
   for (const int64_t dim : tensor.dims()) proto.add_dims(dim);
   proto.set_raw_data(tensor.Raw());
 }
@@ -75,7 +69,7 @@ void Write(const SourceNode& node, onnx::NodeProto& proto) {
 Declaration Declare(const std::string& name, const TensorType& type) {
   std::vector<DeclaredDim> dims;
   for (const Expr& dim : type.shape) dims.push_back({dim.AsInt()});
-  return {.name = name, .element_type = CodeOf(type.dtype), .dims = dims};
+  return {.name = name, .element_type = static_cast<int>(type.dtype), .dims = dims};
 }
 
 std::string Serialize(const Source& source, const std::string& name) {

@@ -116,19 +116,23 @@ LoweredKernel Assembler::Prepare(const Node& node, const std::vector<View>& inpu
   return LowerKernel(node, inputs, out, MacsOf(node) * calls < compact_below_ ? compact_target_ : target_);
 }
 
-Statements Assembler::Call(const Node& node, LoweredKernel lowered, const Exprs& arguments) {
+int Assembler::NumberOf(Kernel kernel) {
   Exprs key;
-  ForEachStatement(lowered.kernel.body, [&](const Statement& statement) {
+  ForEachStatement(kernel.body, [&](const Statement& statement) {
     key.insert(key.end(), statement.operands.begin(), statement.operands.end());
   });
   std::vector<int>& alike = kernels_[key];
-  auto same = std::ranges::find_if(alike, [&](int k) { return program_.kernels[k] == lowered.kernel; });
+  auto same = std::ranges::find_if(alike, [&](int k) { return program_.kernels[k] == kernel; });
   if (same == alike.end()) {
     same = alike.insert(same, static_cast<int>(program_.kernels.size()));
-    program_.kernels.push_back(std::move(lowered.kernel));
+    program_.kernels.push_back(std::move(kernel));
   }
+  return *same;
+}
+
+Statements Assembler::Call(const Node& node, LoweredKernel lowered, const Exprs& arguments) {
   const auto* compute = node.As<ComputeOp>();
-  program_.steps.push_back({*same, node.origins, ShapesOf(node),
+  program_.steps.push_back({NumberOf(std::move(lowered.kernel)), node.origins, ShapesOf(node),
                             compute && compute->tiling ? Describe(*compute->tiling) : "", MacsOf(node), 1,
                             compute == nullptr});
   return {{.kind = Statement::kRun,
@@ -149,10 +153,7 @@ Statement Assembler::CallOutside(const Node& node, const std::vector<View>& inpu
   for (size_t k = 0; k < inputs.size(); ++k) pass(Cat("input", k), AddressOf(inputs[k]), false);
   for (size_t k = 0; k < outputs.size(); ++k) pass(Cat("output", k), AddressOf(outputs[k]), true);
   if (op.scratch_bytes > 0) pass("scratch", Scratch(DType::kU8, op.scratch_bytes), true);
-  const auto number =
-      static_cast<int>(std::ranges::find(program_.kernels, kernel) - program_.kernels.begin());
-  if (number == std::ssize(program_.kernels)) program_.kernels.push_back(std::move(kernel));
-  program_.steps.push_back({number, node.origins, ShapesOf(node)});
+  program_.steps.push_back({NumberOf(std::move(kernel)), node.origins, ShapesOf(node)});
   return {
       .kind = Statement::kCall, .operands = arguments, .number = static_cast<int>(program_.steps.size()) - 1};
 }

@@ -39,6 +39,8 @@ class Assembler {
   Statements Copy(Value value, const View& from, const View& to);
 
  private:
+  int NumberOf(Kernel kernel);  // Adds it to the program, unless an equal one is there.
+
   int AddBuffer(Buffer::Place place, DType type, int64_t bytes, std::string name);
 
   const Target& target_;

@@ -8,8 +8,7 @@ namespace onnxcc {
 Graph FindViews(const Graph& graph) {
   return Rewrite(graph, [](const Node& node, const Node&) -> std::optional<Values> {
     const auto* op = node.As<ComputeOp>();
-    if (!op || !op->result.Is(Op::kLoad) || !ReadsInOrder(op->result, node.value().shape()))
-      return std::nullopt;
+    if (!op || !OnlyCopies(node.value().shape(), *op)) return std::nullopt;
     return Values{Reshape(op->result.tensor(), node.value().shape())};
   });
 }

@@ -1,7 +1,6 @@
 #include "tools/harness.h"
 
 #include <algorithm>
-
 #include <cmath>
 
 #include "emit/names.h"
