@@ -45,14 +45,20 @@ class Compiled:
     report: dict[str, Any] = field(repr=False)
     replaceable: list[Port] = field(default_factory=list)
     weights: bytes | None = field(default=None, repr=False)
+    files: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes NAME.c, NAME.h and, if the weights are in a file, NAME.weights."""
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        Path(folder, f"{self.name}.c").write_text(self.source, encoding="utf-8")
-        Path(folder, f"{self.name}.h").write_text(self.header, encoding="utf-8")
+        """Writes NAME.c, NAME.h, NAME.weights if there is one, and the `files` of back ends."""
+        files = {f"{self.name}.c": self.source.encode(), f"{self.name}.h": self.header.encode(), **self.files}
         if self.weights is not None:
-            Path(folder, f"{self.name}.weights").write_bytes(self.weights)
+            files[f"{self.name}.weights"] = self.weights
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        # A full disk must not leave half a pair.
+        with tempfile.TemporaryDirectory(dir=folder) as staging:
+            for name, contents in files.items():
+                Path(staging, name).write_bytes(contents)
+            for name in files:
+                Path(staging, name).replace(Path(folder, name))
 
     def load(self, cc: str | None = None) -> Library:
         """Builds the code with `cc`, or else $CC with the target's flags, and returns a callable."""
@@ -67,6 +73,12 @@ def _as_file(model: Model, folder: str) -> Path:
     path = Path(folder, "model.onnx")
     path.write_bytes(model.SerializeToString())
     return path
+
+
+def _words(value: Sequence[str], what: str) -> Sequence[str]:
+    if isinstance(value, str):
+        raise TypeError(f"{what} takes a list of strings, not one string")
+    return value
 
 
 def compile(
@@ -84,22 +96,23 @@ def compile(
     options: Sequence[str] = (),
 ) -> Compiled:
     """Compiles a file or a ModelProto. `options` takes any further words of `onnxcc compile`."""
-    words = [f"--target={target}", f"--optimize={optimize}", *options]
+    words = [f"--target={target}", f"--optimize={optimize}", *_words(options, "options")]
     words += [f"--dim={symbol}={size}" for symbol, size in (dims or {}).items()]
     words += [f"--dim={symbol}<={size}" for symbol, size in (bounds or {}).items()]
     words += [f"--shape={tensor}={'x'.join(map(str, shape))}" for tensor, shape in (shapes or {}).items()]
-    words += [f"--outputs={tensor}" for tensor in outputs]
+    words += [f"--outputs={tensor}" for tensor in _words(outputs, "outputs")]
     words += [f"--state={before}={after}" for before, after in (states or {}).items()]
-    words += [f"--replaceable={weight}" for weight in replaceable]
+    words += [f"--replaceable={weight}" for weight in _words(replaceable, "replaceable")]
     with tempfile.TemporaryDirectory() as folder:
         path = _as_file(model, folder)
         name = name or path.stem
-        report = ask("compile", path, [*words, "-o", Path(folder, f"{name}.c")])
-        source, header = (Path(folder, f"{name}.{ending}").read_text(encoding="utf-8") for ending in "ch")
-        weights = Path(folder, f"{name}.weights").read_bytes() if report["weights_file_bytes"] else None
+        report = ask("compile", path, [*words, "-o", Path(folder, "out", f"{name}.c")])
+        files = {file.name: file.read_bytes() for file in sorted(Path(folder, "out").iterdir())}
+    source, header = (files.pop(f"{name}.{ending}").decode() for ending in "ch")
+    weights = files.pop(f"{name}.weights", None)
     ports = [[Port(**port) for port in report[role]] for role in ("inputs", "outputs", "replaceable")]
     return Compiled(
-        name, source, header, ports[0], ports[1], report["arena_bytes"], report, ports[2], weights
+        name, source, header, ports[0], ports[1], report["arena_bytes"], report, ports[2], weights, files
     )
 
 
@@ -111,8 +124,9 @@ def run(
     Takes any signature: a sequence is a list, and an empty optional is None. To run a model many times, use
     `compile(model).load()`.
     """
-    from onnxcc._values import from_json, write_inputs
+    from onnxcc._values import as_list, from_json, write_inputs
 
+    inputs, options = as_list(inputs), _words(options, "options")
     with tempfile.TemporaryDirectory() as folder:
         path = _as_file(model, folder)
         data = write_inputs(path, inputs, Path(folder, "test_data_set_0"))

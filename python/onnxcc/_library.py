@@ -54,15 +54,18 @@ class Library:
         if compiled.report["pools"]:
             raise Error("code that was compiled with --pool cannot be loaded", UNSUPPORTED)
 
-        command = shlex.split(cc or f"{os.environ.get('CC', 'cc')} -O2 {compiled.report['c_flags']}")
+        # Code for another machine has a fallback in plain C, which needs no flags.
+        flags = compiled.report["c_flags"]
+        flags = "" if "-mthumb" in flags else flags
+        command = shlex.split(cc or f"{os.environ.get('CC', 'cc')} -O2 {flags}")
         with tempfile.TemporaryDirectory() as folder:
             compiled.save(folder)
             library = Path(folder, "model.so")
             try:
                 call([*command, "-shared", "-fPIC", Path(folder, f"{compiled.name}.c"), "-lm", "-o", library])
+                self._library = ctypes.CDLL(str(library))
             except (Error, OSError) as error:
-                raise Error(f"{command[0]} failed: {error}", TOOL_FAILED) from None
-            self._library = ctypes.CDLL(str(library))
+                raise Error(f"{command[0]} gave no library that loads: {error}", TOOL_FAILED) from None
 
         self._weights = _buffer(len(compiled.weights or b""))
         self._weights[:] = np.frombuffer(compiled.weights or b"", np.uint8)

@@ -9,6 +9,8 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from onnxcc._command import ask
+
 
 def from_raw(elem_type: int, shape: Sequence[int], raw: bytes) -> NDArray[Any]:
     return onnx.numpy_helper.to_array(onnx.TensorProto(data_type=elem_type, dims=shape, raw_data=raw)).copy()
@@ -21,6 +23,11 @@ def as_array(value: Any, elem_type: int, name: str) -> NDArray[Any]:
     if dtype.kind in "iub" and not np.array_equal(converted, array):
         raise TypeError(f"input '{name}' takes {dtype}, which cannot hold these {array.dtype} values")
     return converted
+
+
+def as_list(inputs: Any) -> Sequence[Any] | Mapping[str, Any]:
+    """One array is the only input, not a list of its rows."""
+    return [inputs] if isinstance(inputs, np.ndarray) else inputs
 
 
 def in_order(names: Sequence[str], values: Sequence[Any] | Mapping[str, Any]) -> list[Any]:
@@ -44,7 +51,11 @@ def _to_proto(value: Any, declared: onnx.TypeProto, name: str) -> Any:
 
 
 def write_inputs(model: Path, inputs: Sequence[Any] | Mapping[str, Any], folder: Path) -> Path:
-    graph = onnx.load(model, load_external_data=False).graph
+    try:
+        graph = onnx.load(model, load_external_data=False).graph
+    except Exception:
+        ask("inspect", model, [])  # Raises an Error that says what the file is.
+        raise
     weights = {tensor.name for tensor in graph.initializer}
     declared = {value.name: value.type for value in graph.input if value.name not in weights}
     folder.mkdir()

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import onnx
 from onnx.backend import base
 
@@ -18,9 +17,7 @@ class Prepared(base.BackendRep):
         self._options = options
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        outputs = onnxcc.run(
-            self._model, [inputs] if isinstance(inputs, np.ndarray) else inputs, self._options
-        )
+        outputs = onnxcc.run(self._model, inputs, self._options)
         return tuple(outputs[value.name] for value in self._model.graph.output)
 
 

@@ -2,6 +2,7 @@
 
 import unittest
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx.backend.test
@@ -45,6 +46,25 @@ def test_a_refusal_has_its_status() -> None:
     with pytest.raises(onnxcc.Error, match="Frob") as raised:
         onnxcc.compile(parse_model("(float[2] x) => (float[2] y) { y = com.acme.Frob(x) }"))
     assert raised.value.status == 4
+
+
+def test_slips_are_named(tmp_path: Path) -> None:
+    with pytest.raises(TypeError, match="list of strings"):
+        onnxcc.compile(DIGITS, outputs="ab")
+    (tmp_path / "page.onnx").write_text("<html></html>")
+    with pytest.raises(onnxcc.Error, match="web page"):
+        onnxcc.run(tmp_path / "page.onnx", [])
+
+
+def test_one_array_and_code_for_another_machine() -> None:
+    proto = parse_model("(float[1,2] x) => (float[1,2] y) { y = Neg(x) }")
+    assert onnxcc.run(proto, np.ones((1, 2)))["y"].tolist() == [[-1, -1]]
+    assert onnxcc.compile(proto, target="cortex-m4").load()(np.ones((1, 2)))[0].tolist() == [[-1, -1]]
+
+
+def test_regions_are_saved_beside_the_pair(tmp_path: Path) -> None:
+    onnxcc.compile(DIGITS, options=["--backend", "onnx,match=Gemm"]).save(tmp_path)
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".c", ".h", ".onnx"]
 
 
 def test_the_official_runner() -> None:
