@@ -237,13 +237,11 @@ Outputs PackedAttention(const OnnxNode& node, Value packed, Value mask, Value pa
   if (node.Flag("past_present_share_buffer")) Unsupported("past_present_share_buffer is not supported");
   node.Int("rotary_embedding_dim", 0);  // Means nothing without do_rotary.
   ExpectRank(packed, 3, "the input");
-  Shape widths(3, packed.dim(2) / 3);
-  if (const Ints sizes = node.IntList("qkv_hidden_sizes"); !sizes.empty()) {
-    const auto is_size = [](int64_t size) { return size > 0 && size <= kIndexLimit; };
-    if (sizes.size() != 3 || !std::ranges::all_of(sizes, is_size))
-      Invalid("qkv_hidden_sizes needs three sizes");
-    widths = ToShape(sizes);
-  }
+  const Ints sizes = node.IntList("qkv_hidden_sizes");
+  const auto is_size = [](int64_t size) { return size > 0 && size <= kIndexLimit; };
+  if (!sizes.empty() && (sizes.size() != 3 || !std::ranges::all_of(sizes, is_size)))
+    Invalid("qkv_hidden_sizes needs three sizes");
+  const Shape widths = sizes.empty() ? Shape(3, packed.dim(2) / 3) : ToShape(sizes);
   packed = Require(packed, Eq(widths[0] + widths[1] + widths[2], packed.dim(2)),
                    "the weights do not split into query, key and value");
   const int64_t heads = CountAttribute(node, "num_heads");
