@@ -1,6 +1,13 @@
 /* Armv8.1-M with the integer and floating-point vector extension. */
 #include <arm_mve.h>
 
+/* clang's vectoriser can give a gather an offset of 512 bytes, which the instruction encodes as 0. */
+#if defined(__clang__)
+#define PLAIN_FOR _Pragma("clang loop vectorize(disable)") for
+#else
+#define PLAIN_FOR for
+#endif
+
 typedef float32x4_t f32x4;
 
 typedef int32x4_t i32x4;

@@ -15,6 +15,8 @@
 #define KERNEL static
 #endif
 
+#define PLAIN_FOR for
+
 #if defined(__GNUC__)
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #else

@@ -1,19 +1,25 @@
-"""Models written as ONNX text, with seeded weights."""
+"""Models written as ONNX text, with weights."""
 
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx.parser
-from onnx import numpy_helper
+from numpy.typing import NDArray
+
+from tests.cli.commands import parse_model, saved
 
 
-def save_model(folder: Path, text: str, **weights: tuple[int, ...]) -> Path:
-    """Each keyword gives the shape of a float initializer."""
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21, "com.acme": 1]> g {text}')
+def with_weights(graph: str, **weights: NDArray[np.generic]) -> onnx.ModelProto:
+    model = parse_model(graph)
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(w, name) for name, w in weights.items())
+    return model
+
+
+def save_model(folder: Path, graph: str, **shapes: tuple[int, ...]) -> Path:
+    """Each keyword gives the shape of a seeded float initializer."""
     random = np.random.default_rng(0)
-    for name, shape in weights.items():
-        values = random.standard_normal(shape) / np.sqrt(np.prod(shape[1:]))
-        model.graph.initializer.append(numpy_helper.from_array(np.asarray(values, np.float32), name))
-    onnx.save(model, folder / "model.onnx")
-    return folder / "model.onnx"
+    weights = {
+        name: np.asarray(random.standard_normal(shape) / np.sqrt(np.prod(shape[1:])), np.float32)
+        for name, shape in shapes.items()
+    }
+    return saved(with_weights(graph, **weights), folder)

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "analysis/fixed.h"
-#include "ir/evaluate.h"
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
 
@@ -32,6 +31,18 @@ Exprs LoadsOf(const ComputeOp& op) {
 
 Indices WindowAxes(const Node& compute) {
   return Axes(compute.As<ComputeOp>()->window, compute.value().rank());
+}
+
+Indices AllAxes(const Node& compute) { return Joined(Axes(compute.value().shape()), WindowAxes(compute)); }
+
+Expr BiasedSum(const Expr& result, bool (*is_known)(const Expr&)) {
+  for (const Expr& sum : Collect(result, Op::kAdd)) {
+    if (sum.operand(0).Is(Op::kAccumulator) && is_known(sum.operand(1)) &&
+        !Substitute(result, {sum}, {State(sum.dtype(), {})}).Contains(Op::kAccumulator)) {
+      return sum;
+    }
+  }
+  return {};
 }
 
 Expr WithoutRepeatedGuards(const Expr& e) {
@@ -97,30 +108,8 @@ Shape ExtentsOf(const Indices& axes) {
   return extents;
 }
 
-Value Folded(Value value) {
-  std::vector<Tensor> inputs;
-  Origins names;
-  for (Value input : value.node->inputs) {
-    if (!ConstantOf(input)) return value;
-    inputs.push_back(*ConstantOf(input));
-    if (names.empty()) names = input.node->origins;
-  }
-  if (!FreeSymbols(*value.node).empty()) return value;
-  const OriginScope origins(names.empty() ? value.node->origins : names);
-  return Constant(Evaluate(*value.node, inputs)[value.result]);
-}
-
-Expr Tabulate(const Expr& e, const Indices& axes) {
-  if (e.Is(Op::kConst)) return e;
-  return Folded(Compute(ExtentsOf(axes), [&](const Indices& i) { return Substitute(e, axes, i); }))(axes);
-}
-
 bool OnlyCopies(const Shape& shape, const ComputeOp& op) {
   return op.result.Is(Op::kLoad) && ReadsInOrder(op.result, shape);
-}
-
-Value ComputeOrForward(const Shape& shape, const ComputeOp& op) {
-  return OnlyCopies(shape, op) ? Reshape(op.result.tensor(), shape) : Compute(shape, op);
 }
 
 std::optional<Factors> FactorsOf(const ComputeOp& op) {
@@ -134,7 +123,10 @@ std::optional<Factors> FactorsOf(const ComputeOp& op) {
 int64_t MacsOf(const Node& node) {
   int64_t macs = 0;
   for (const Graph* region : RegionsOf(node)) macs = std::max(macs, MacsOf(*region));
-  if (const auto* loop = node.As<LoopOp>()) return loop->conditional ? macs : macs * loop->trips.range().max;
+  if (const auto* loop = node.As<LoopOp>()) {
+    const int64_t trips = loop->conditional ? 1 : std::max<int64_t>(loop->trips.range().max, 0);
+    return trips > 0 && macs > kMostMacs / trips ? kMostMacs : macs * trips;
+  }
   const auto* op = node.As<ComputeOp>();
   if (!op || !FactorsOf(*op)) return macs;
   return ElementCount(Capacities(Joined(node.value().shape(), op->window)));
@@ -142,7 +134,7 @@ int64_t MacsOf(const Node& node) {
 
 int64_t MacsOf(const Graph& graph) {
   int64_t macs = 0;
-  for (const auto& node : graph.nodes) macs += MacsOf(*node);
+  for (const auto& node : graph.nodes) macs = std::min(kMostMacs, macs + MacsOf(*node));
   return macs;
 }
 

@@ -21,6 +21,9 @@ UseCounts CountUses(const Graph& graph);
 ComputeOp MapFormula(ComputeOp op, const std::function<Expr(const Expr&)>& f);
 Exprs LoadsOf(const ComputeOp& op);
 Indices WindowAxes(const Node& compute);
+Indices AllAxes(const Node& compute);  // Those of the output, then those of the window.
+// The sum of the accumulator and a bias that `is_known`, if `result` uses the accumulator in no other way.
+Expr BiasedSum(const Expr& result, bool (*is_known)(const Expr&));
 // Drops, inside each Select, the tests that its condition has already made.
 Expr WithoutRepeatedGuards(const Expr& e);
 
@@ -40,15 +43,9 @@ bool IsConstantFormula(const Expr& e);
 // Those of `axes` that `e` uses.
 Indices AxesUsed(const Expr& e, const Indices& axes);
 Shape ExtentsOf(const Indices& axes);
-// `value` as a Constant if its inputs are.
-Value Folded(Value value);
-// A load that gives `e` from a new tensor over `axes`, which must include all that it uses.
-Expr Tabulate(const Expr& e, const Indices& axes);
 
 // Whether the formula reads each element of one tensor at the position where it writes it.
 bool OnlyCopies(const Shape& shape, const ComputeOp& op);
-// Compute, but a formula that only copies a tensor is that tensor.
-Value ComputeOrForward(const Shape& shape, const ComputeOp& op);
 
 // The two factors of a contraction. Where one is fixed between runs, that is `weight`.
 struct Factors {
@@ -57,7 +54,9 @@ struct Factors {
 };
 std::optional<Factors> FactorsOf(const ComputeOp& op);
 
-// The multiply-accumulates of a contraction at its bounds, else 0; and their sum over a graph.
+// The multiply-accumulates of a contraction at its bounds, else 0; and their sum over a graph. Nested
+// loops can ask for any number, so the count stops at kMostMacs.
+inline constexpr int64_t kMostMacs = 1'000'000'000'000'000'000;
 int64_t MacsOf(const Node& node);
 int64_t MacsOf(const Graph& graph);
 

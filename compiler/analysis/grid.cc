@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "analysis/formula.h"
+#include "analysis/tabulate.h"
+#include "support/error.h"
 
 namespace onnxcc {
 
@@ -17,7 +19,9 @@ Tensor Grid::Evaluate(const Expr& e, const Exprs& window) const {
   const Value values = Sum(ToShape(dims_), ExtentsOf(window), [&](const Indices& i, const Indices& r) {
     return Substitute(e, Joined(axes_, window), Joined(i, r));
   });
-  return *ConstantOf(Folded(values));
+  const Tensor* known = ConstantOf(Folded(values));
+  ONNXCC_CHECK(known != nullptr);
+  return *known;
 }
 
 Expr Grid::Table(const Tensor& values) const {

@@ -60,9 +60,24 @@ bool CanOverwrite(const Node& compute, Value input) {
   return input.dtype() == compute.value().dtype() && std::ranges::all_of(LoadsOf(op), harmless);
 }
 
-bool ReadsInitial(const Node& update) {
-  return std::ranges::any_of(Subexpressions(ExpressionsOf(update)),
-                             [&](const Expr& e) { return e.tensor() == update.inputs[0]; });
+void KeepViewsWhole(const Graph& graph, absl::flat_hash_set<Value>& chosen) {
+  absl::flat_hash_map<Value, Values> neighbors;
+  Values dropped;
+  for (const auto& node : graph.nodes) {
+    for (const Value input : IsView(*node) ? node->inputs : Values{}) {
+      for (const auto& [a, b] : {std::pair(input, node->value()), std::pair(node->value(), input)}) {
+        neighbors[a].push_back(b);
+        if (!chosen.contains(a)) dropped.push_back(a);
+      }
+    }
+  }
+  while (!dropped.empty()) {
+    const Values next = std::exchange(neighbors[dropped.back()], {});
+    dropped.pop_back();
+    for (const Value value : next) {
+      if (chosen.erase(value) > 0) dropped.push_back(value);
+    }
+  }
 }
 
 }  // namespace onnxcc

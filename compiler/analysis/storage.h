@@ -3,6 +3,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <vector>
 
@@ -32,7 +33,8 @@ struct Storage {
 Expr SliceStart(const Node& node);
 // Whether a Compute may write each element over the same element of `input`.
 bool CanOverwrite(const Node& compute, Value input);
-// Whether an Update reads the tensor that it starts from, other than as its state.
-bool ReadsInitial(const Node& update);
+// A view has the element type of its inputs. So of the tensors `chosen` for another type, this drops all that
+// views join to one that is not.
+void KeepViewsWhole(const Graph& graph, absl::flat_hash_set<Value>& chosen);
 
 }  // namespace onnxcc

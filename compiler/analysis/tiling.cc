@@ -10,6 +10,7 @@
 #include "analysis/arithmetic.h"
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
+#include "analysis/tabulate.h"
 #include "ir/polynomial.h"
 #include "support/math.h"
 #include "support/text.h"
@@ -69,14 +70,15 @@ struct Candidate : Arrangement {
 
 class CostModel {
  public:
-  CostModel(const Node& node, const Target& target)
+  CostModel(const Node& node, const Target& target, Economy economy)
       : target_(target),
+        economy_(economy),
         op_(*node.As<ComputeOp>()),
         factors_(FactorsOf(op_)),
         rank_(node.value().rank()),
         outputs_(Axes(node.value().shape())),
         window_(WindowAxes(node)),
-        axes_(Joined(outputs_, window_)),
+        axes_(AllAxes(node)),
         extents_(Capacities(Joined(node.value().shape(), op_.window))),
         store_(Flatten(outputs_, node.value().shape())),
         arithmetic_(std::max(1, ArithmeticCost(op_.term) + (factors_ ? 0 : 1))),
@@ -127,7 +129,7 @@ class CostModel {
     const auto slow =
         std::ranges::upper_bound(ranked_, ranked_[0].cost * kDearestSmallPanel, {}, &Tiling::cost);
     const auto chosen = std::ranges::min_element(ranked_.begin(), slow, {}, [&](const Tiling& t) {
-      return std::max(t.panel_bytes, target_.panel_limit);
+      return std::max(t.panel_bytes, economy_.panel_limit);
     });
     std::rotate(ranked_.begin(), chosen, chosen + 1);
   }
@@ -189,7 +191,7 @@ class CostModel {
     Operand operand{Uses(load, column), Uses(load, row)};
     if (operand.by_column && stride(column) != 1) {
       // Weights are packed for free. Another operand that enough rows share is transposed first.
-      operand.gathered = operand.by_row || !WorthPacking(load, axes_) || (!fixed && a.rows < 4);
+      operand.gathered = operand.by_row || !WorthTabulating(load, axes_) || (!fixed && a.rows < 4);
       if (!operand.gathered && !fixed)
         a.transposing += kTransposeCost * Real(Product(load.tensor().shape()).range().max);
     }
@@ -309,13 +311,14 @@ class CostModel {
         const double time = (setup + Real(c.repeats) * bands) * c.disorder;
         const int variants = (c.rows % rows ? 2 : 1) * (c.columns % tiling.width() ? 2 : 1);
         tiling.cost = time * (1 + kVariant * variants) +
-                      (target_.compact ? time / 2 : kCodeCost) * variants * rows * vectors;
+                      (economy_.compact ? time / 2 : kCodeCost) * variants * rows * vectors;
         ranked_.push_back(tiling);
       }
     }
   }
 
   const Target& target_;
+  Economy economy_;
   const ComputeOp& op_;
   std::optional<Factors> factors_;
   int rank_;
@@ -336,13 +339,8 @@ class CostModel {
 
 }  // namespace
 
-std::vector<Tiling> RankTilings(const Node& reduction, const Target& target, bool dots) {
-  return CostModel(reduction, target).Rank(dots);
-}
-
-bool WorthPacking(const Expr& load, const Indices& axes) {
-  return Product(ExtentsOf(AxesUsed(load, axes))).range().max <=
-         2 * Product(load.tensor().shape()).range().max;
+std::vector<Tiling> RankTilings(const Node& reduction, const Target& target, Economy economy, bool dots) {
+  return CostModel(reduction, target, economy).Rank(dots);
 }
 
 std::string Describe(const Tiling& tiling) {

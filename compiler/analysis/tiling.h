@@ -27,15 +27,20 @@ struct Tiling {
   int width() const { return lanes * vectors; }
 };
 
+// What speed must give way to.
+struct Economy {
+  bool compact = false;             // Small code: fewer unrolled steps, no peeled reductions, no prefetches.
+  int64_t panel_limit = INT64_MAX;  // The scratch that a kernel should keep to, where RAM is short.
+};
+
 // The longest axis of a window that is unrolled.
 inline constexpr int64_t kLongestUnrolled = 7;
 
-// The tilings that fit the target's registers, cheapest first. `dots` allows the dot instructions.
-std::vector<Tiling> RankTilings(const Node& reduction, const Target& target, bool dots);
+// The tilings that fit the target's registers, best first: the cheapest, unless one nearly as cheap has a
+// panel nearer to the limit. `dots` allows the dot instructions.
+std::vector<Tiling> RankTilings(const Node& reduction, const Target& target, Economy economy, bool dots);
 // Picks one of them for a reduction.
 using TilingChoice = std::function<Tiling(const Node& reduction, const std::vector<Tiling>& ranked)>;
-// Whether a copy of what `load` reads at each point of `axes` is not much larger than its tensor.
-bool WorthPacking(const Expr& load, const Indices& axes);
 std::string Describe(const Tiling& tiling);
 int64_t PanelBytes(const Node& node);
 

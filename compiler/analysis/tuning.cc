@@ -94,8 +94,7 @@ std::string KernelKey(const Node& reduction) {
   const ComputeOp& op = *reduction.As<ComputeOp>();
   const Shape& shape = reduction.value().shape();
   std::set<std::string> operands;
-  for (const Expr& load : Collect(op.term, Op::kLoad))
-    operands.insert(OperandText(load, Joined(Axes(shape), WindowAxes(reduction))));
+  for (const Expr& load : Collect(op.term, Op::kLoad)) operands.insert(OperandText(load, AllAxes(reduction)));
   return Cat(kReducers[static_cast<size_t>(op.reducer)], " ", op.term.dtype(), "[", SizesText(shape),
              "] over [", SizesText(op.window), "]", operands.empty() ? "" : " of ", Join(operands, " and "));
 }

@@ -10,7 +10,7 @@ Result Compile(const std::filesystem::path& model, const Options& options) {
   Result result;
   const Ending ending = Guarded([&] {
     Job job{.compile = {.name = options.name}};
-    Words words{"compile", "--target", options.target};
+    Strings words{"compile", "--target", options.target};
     words.insert(words.end(), options.flags.begin(), options.flags.end());
     words.insert(words.end(), {"--", model.string()});
     if (Parse({{.name = "compile", .flags = CompilingFlags(job, {})}}, words) == nullptr) {

@@ -118,9 +118,14 @@ void CheckFunctionName(const std::string& name) {
   if (name != Identifier(name))
     Fail(Fault::kUsage, "'", name,
          "' cannot name a C function; use up to 40 letters, digits and single underscores");
-  const Target& target = FindTarget("generic");
   const bool reserved = name == absl::AsciiStrToLower(name) && NameTable().Add(name) != name;
-  if (reserved || name == "main" || name == "scratch" || RuntimeFor(name, target) != RuntimeFor("", target))
+  const std::string stem = name.substr(0, name.find_last_not_of("0123456789") + 1);
+  const bool in_glue = stem != name ? stem == "input" || stem == "output" || stem == "list"
+                                    : name == "main" || name == "scratch" || name == "parallel_for";
+  const auto defines = [&](const Target& target) {
+    return RuntimeFor(name, target) != RuntimeFor("", target);
+  };
+  if (reserved || in_glue || std::ranges::any_of(AllTargets(), defines))
     Fail(Fault::kUsage, "C or the generated code already uses the name '", name, "'");
 }
 

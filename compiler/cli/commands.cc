@@ -45,6 +45,15 @@ void Present(const Settings& s, const Findings& findings) {
   PrintText(std::cout, findings);
 }
 
+void Write(const Settings& s, const std::vector<NewFile>& files) {
+  for (const NewFile& file : files) {
+    std::error_code missing;
+    if (fs::equivalent(file.path, s.job.model, missing))
+      Fail(Fault::kUsage, file.path.string(), " would replace the model; choose another place for it");
+  }
+  ReplaceFiles(files);
+}
+
 // DIR/NAME, from -o DIR/NAME, -o DIR/NAME.c, -o DIR/ or nothing.
 fs::path OutputStem(fs::path output, const fs::path& model) {
   const fs::path name = output.filename();
@@ -60,12 +69,8 @@ int RunCompile(Settings& s) {
                              {stem.string() + ".h", compiled.header}};
   if (s.job.compile.weights_in_file)
     files.push_back({stem.string() + ".weights", "", compiled.weights.Pieces()});
-  for (const auto& [name, contents] : compiled.files) {
-    files.push_back({stem.parent_path() / name, contents});
-    if (fs::weakly_canonical(files.back().path) == fs::weakly_canonical(s.job.model))
-      Fail(Fault::kUsage, "the region ", name, " would replace the model; choose another folder with -o");
-  }
-  ReplaceFiles(files);
+  for (const auto& [name, contents] : compiled.files) files.push_back({stem.parent_path() / name, contents});
+  Write(s, files);
   const Inspection inspection = Describe(s.job, imported, compiled.report);
   PrintNotes(inspection.notes);
   if (s.json) {
@@ -134,7 +139,7 @@ Subcommand InspectCommand(Settings& s) {
                                  JsonFlag(s)}),
           [&] {
             const Inspection inspection = Inspect(s.job);
-            if (!s.html.empty()) ReplaceFiles({{s.html, HtmlPage(inspection)}});
+            if (!s.html.empty()) Write(s, {{s.html, HtmlPage(inspection)}});
             Present(s, inspection);
             return inspection.fault == Fault::kInvalid ? static_cast<int>(Fault::kInvalid) : 0;
           }};
@@ -160,7 +165,7 @@ int RunTune(const Settings& s) {
     Fail(Fault::kUsage, "there is nothing to tune without the pass 'schedule'");
   const Tuned tuned = Tune(s.job, s.tune);
   const std::string text = PrintTuning(tuned.tuning);
-  ReplaceFiles({{s.output, text}});
+  Write(s, {{s.output, text}});
   Present(s, tuned);
   if (!s.json) std::cout << Printable(Cat("wrote ", s.output.string(), ", for compile --tuning")) << "\n";
   return 0;
@@ -226,7 +231,7 @@ Ending Guarded(const std::function<int()>& work) {
   }
 }
 
-int RunCommandLine(const Words& arguments) {
+int RunCommandLine(const Strings& arguments) {
   const Ending status = Guarded([&] {
     Settings s;
     const std::vector subcommands{CompileCommand(s), VerifyCommand(s), InspectCommand(s), BenchCommand(s),

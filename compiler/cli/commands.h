@@ -8,7 +8,7 @@
 namespace onnxcc {
 
 // The whole program. Returns its exit status.
-int RunCommandLine(const Words& arguments);
+int RunCommandLine(const Strings& arguments);
 
 struct Ending {
   int code = 0;  // As an exit status.

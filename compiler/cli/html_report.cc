@@ -139,6 +139,7 @@ std::string Cards(const Report& report) {
   };
   return Cat("<div class='cards'>", card("target", report.target), card("MACs", Grouped(report.macs)),
              card("weight bytes", Grouped(report.weight_bytes)),
+             card("code bytes, about", Grouped(report.estimated_code_bytes)),
              card("arena bytes", Grouped(report.arena_bytes)),
              card("arena lower bound", Grouped(report.arena_lower_bound)),
              optional("state bytes", report.state_bytes), optional("prepared bytes", report.prepared_bytes),
@@ -194,7 +195,7 @@ std::string HtmlPage(const Inspection& inspection) {
   } else {
     html += "<h2>Blockers</h2><ul>\n";
     for (const Obstacle& blocker : inspection.blockers) {
-      html += Cat("<li>", Escaped(blocker.problem), "<p>", Escaped(blocker.fix), "</p>\n");
+      html += Cat("<li>", Escaped(blocker.problem), "<p>", Join(blocker.advice, "<br>", Escaped), "</p>\n");
     }
     html += "</ul>\n";
   }

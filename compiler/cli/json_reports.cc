@@ -69,6 +69,7 @@ Json ReportJson(const Report& report) {
           {"arena_lower_bound", report.arena_lower_bound},
           {"pools", pools},
           {"weight_bytes", report.weight_bytes},
+          {"estimated_code_bytes", report.estimated_code_bytes},
           {"weights_file_bytes", report.weights_file_bytes.value_or(0)},
           {"prepared_bytes", report.prepared_bytes.value_or(0)},
           {"state_bytes", report.state_bytes.value_or(0)},
@@ -146,7 +147,9 @@ void Print(std::ostream& out, const Json& json) {
 }  // namespace
 
 void PrintJson(std::ostream& out, const Inspection& inspection) {
-  const auto blocker_json = [](const Obstacle& b) { return Json{{"problem", b.problem}, {"fix", b.fix}}; };
+  const auto blocker_json = [](const Obstacle& b) {
+    return Json{{"problem", b.problem}, {"fix", Join(b.advice, "\n")}};
+  };
   Json json{{"model", inspection.model},
             {"compiles", inspection.report.has_value()},
             {"inputs", Array(inspection.inputs, PortJson)},
@@ -170,6 +173,7 @@ void PrintJson(std::ostream& out, const Verdict& verdict) {
               {"tools", verdict.tools},
               {"notes", verdict.notes},
               {"sets", Array(verdict.sets, SetJson)},
+              {"totals", Array(verdict.Totals(), ComparisonJson)},
               {"per_node", OrNull(verdict.trace, TraceJson)},
               {"board", OrNull(verdict.benchmark, BenchmarkJson)}});
 }

@@ -24,13 +24,22 @@ using Text = const std::string&;
 
 constexpr int kMostThreads = 256;
 
-Words TargetNames() {
-  Words names{"host"};
+Strings TargetNames() {
+  Strings names{"host"};
   for (const Target& target : AllTargets()) names.emplace_back(target.name);
   return names;
 }
 
-std::string OneOf(Text text, const Words& choices) { return choices[ParseChoice(text, choices)]; }
+std::string OneOf(Text text, const Strings& choices) { return choices[ParseChoice(text, choices)]; }
+
+std::string ParseTarget(Text text) {
+  const std::map<std::string, std::string> relatives = {{"cortex-m0plus", "cortex-m0"},
+                                                        {"cortex-m7", "cortex-m4"},
+                                                        {"cortex-m33", "cortex-m4"},
+                                                        {"cortex-m85", "cortex-m55"}};
+  if (relatives.contains(text)) Fail(Fault::kUsage, "for a ", text, " the target is ", relatives.at(text));
+  return OneOf(text, TargetNames());
+}
 
 DType ParseFloatType(Text text) { return DTypeFromName(OneOf(text, {"f16", "bf16", "f32"})).value(); }
 
@@ -61,7 +70,7 @@ void TakeShape(Text text, ImportOptions& options) {
   const auto [name, value] = ParseAssignment(text);
   Ints& dims = options.shapes[name] = {};
   if (value.empty()) return;  // A scalar.
-  for (Text dim : Words(absl::StrSplit(value, absl::ByAnyChar("x,")))) {
+  for (Text dim : Strings(absl::StrSplit(value, absl::ByAnyChar("x,")))) {
     dims.push_back(ParseCount(dim, 0, kIndexLimit));
   }
 }
@@ -73,12 +82,12 @@ void TakeConstant(Text text, ImportOptions& options) {
 
 void TakeCapacity(Text text, Limits& limits) {
   const auto [kind, value] = ParseAssignment(text);
-  const std::array fields{&limits.sequence, &limits.string, &limits.trips, &limits.dimension};
-  *fields[ParseChoice(kind, {"sequence", "string", "trips", "dimension"})] =
+  const std::array fields{&limits.sequence, &limits.string, &limits.trips, &limits.dimension, &limits.loop};
+  *fields[ParseChoice(kind, {"sequence", "string", "trips", "dimension", "loop"})] =
       ParseCount(value, 1, kIndexLimit);
 }
 
-void TakePasses(Text text, Words& passes, Words choices = {}) {
+void TakePasses(Text text, Strings& passes, Strings choices = {}) {
   AddNew(choices, PassNames());
   for (Text pass : ParseList(text)) passes.push_back(OneOf(pass, choices));
 }
@@ -109,7 +118,7 @@ Flags ModelFlags(ImportOptions& options) {
        [&](Text text) { options.states.push_back(ParseAssignment(text)); }},
       {"--replaceable", "A,B", "Initializers that the application passes to NAME_prepare",
        [&](Text text) { std::ranges::copy(ParseList(text), std::back_inserter(options.replaceable)); }},
-      {"--capacity", "KIND=N", "Bound what the model leaves open: sequence, string, trips or dimension",
+      {"--capacity", "KIND=N", "Bound what the model leaves open: sequence, string, trips, dimension or loop",
        [&](Text text) { TakeCapacity(text, options.limits); }},
   };
 }
@@ -117,7 +126,7 @@ Flags ModelFlags(ImportOptions& options) {
 Flags CodeFlags(CompileOptions& options) {
   return {
       {"--target", "T", Cat("What to tune for (default host):\n", Join(TargetNames())),
-       [&](Text text) { options.target = OneOf(text, TargetNames()); }},
+       [&](Text text) { options.target = ParseTarget(text); }},
       {"--optimize", "speed|size|ram", "What to favour (default speed)",
        [&](Text text) {
          options.goal = static_cast<Goal>(ParseChoice(text, {"speed", "size", "ram"}));

@@ -17,8 +17,8 @@ using Text = const std::string&;
 using Readers = std::vector<std::pair<std::string, std::function<void(Text)>>>;
 
 // Reads the KEY=VALUE words that follow the first.
-void ReadSettings(const Words& words, const Readers& readers) {
-  Words keys;
+void ReadSettings(const Strings& words, const Readers& readers) {
+  Strings keys;
   for (const auto& reader : readers) keys.push_back(reader.first);
   for (size_t k = 1; k < words.size(); ++k) {
     const auto [key, value] = ParseAssignment(words[k]);
@@ -41,10 +41,10 @@ std::string ParseHeader(Text text) {
   return text;
 }
 
-Words ParseChain(Text text) {
-  Words known;
+Strings ParseChain(Text text) {
+  Strings known;
   for (const Operator& op : AllOperators()) known.emplace_back(op.name);
-  Words chain = absl::StrSplit(text, '+');
+  Strings chain = absl::StrSplit(text, '+');
   for (Text name : chain) {
     if (!std::ranges::count(known, name))
       Fail(Fault::kUsage, "there is no operator '", name, "'", DidYouMean(name, known));
@@ -52,7 +52,7 @@ Words ParseChain(Text text) {
   return chain;
 }
 
-CustomOperator ParseCustomOperator(const Words& words) {
+CustomOperator ParseCustomOperator(const Strings& words) {
   CustomSettings s{.name = words[0]};
   ReadSettings(words, {{"call", [&](Text text) { s.function = text; }},
                        {"like", [&](Text text) { s.like = ParseCount(text); }},
@@ -60,14 +60,14 @@ CustomOperator ParseCustomOperator(const Words& words) {
   return CustomFunction(s);
 }
 
-Backend ParseCblas(const Words& words) {
+Backend ParseCblas(const Strings& words) {
   CblasSettings s;
   ReadSettings(words, {{"header", [&](Text text) { s.header = ParseHeader(text); }},
                        {"min-macs", [&](Text text) { s.least_macs = ParseCount(text); }}});
   return CblasBackend(s);
 }
 
-Backend ParseOnnx(const Words& words) {
+Backend ParseOnnx(const Strings& words) {
   OnnxSettings s;
   ReadSettings(words, {{"match", [&](Text text) { s.chains.push_back(ParseChain(text)); }},
                        {"name", [&](Text text) { s.name = text; }},
@@ -82,7 +82,7 @@ Backend ParseOnnx(const Words& words) {
   return OnnxBackend(s);
 }
 
-void TakeBackend(const Words& words, ImportOptions& options) {
+void TakeBackend(const Strings& words, ImportOptions& options) {
   Backend backend = ParseChoice(words[0], {"cblas", "onnx"}) == 0 ? ParseCblas(words) : ParseOnnx(words);
   if (std::ranges::count(options.backends, backend.name, &Backend::name))
     Fail(Fault::kUsage, "there are two back ends named '", backend.name, "'");

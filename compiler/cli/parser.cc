@@ -28,7 +28,7 @@ class Formatter final : public CLI::Formatter {
   std::string make_option_usage(const CLI::Option* option) const override { return option->get_name(); }
 };
 
-std::string ExamplesText(const Words& examples) {
+std::string ExamplesText(const Strings& examples) {
   return Cat("Examples:\n", Join(examples, "\n", [](const std::string& line) { return "  " + line; }));
 }
 
@@ -40,14 +40,14 @@ CLI::Option* AddFlag(CLI::App& app, const Flag& flag) {
 }
 
 void RefuseExtras(const CLI::App& app, const std::string& help_command) {
-  Words extras = app.remaining();
+  Strings extras = app.remaining();
   std::erase(extras, "--");
   if (extras.empty()) return;
   // The value of an unknown option is left over too, or pushes another argument out.
   const auto option =
       std::ranges::find_if(extras, [](const std::string& word) { return word.starts_with('-'); });
   const std::string word = option != extras.end() ? option->substr(0, option->find('=')) : extras[0];
-  Words known;
+  Strings known;
   for (const CLI::Option* candidate : app.get_options()) known.push_back(candidate->get_name());
   for (const CLI::App* subcommand : app.get_subcommands({})) known.push_back(subcommand->get_name());
   const char* kind = option != extras.end() ? "option" : app.get_parent() != nullptr ? "argument" : "command";
@@ -56,13 +56,13 @@ void RefuseExtras(const CLI::App& app, const std::string& help_command) {
 
 }  // namespace
 
-const Subcommand* Parse(const std::vector<Subcommand>& subcommands, const Words& arguments) {
+const Subcommand* Parse(const std::vector<Subcommand>& subcommands, const Strings& arguments) {
   CLI::App app("Compiles an ONNX model to standalone C.", "onnxcc");
   app.formatter(std::make_shared<Formatter>())->get_formatter()->column_width(kHelpColumn);
   app.allow_extras()->require_subcommand(0, 1);
   app.set_version_flag("--version", "onnxcc " ONNXCC_VERSION, "Print the version and exit");
 
-  Words examples;
+  Strings examples;
   std::map<const CLI::Option*, const Flag*> flags;
   for (const Subcommand& subcommand : subcommands) {
     CLI::App* inner = app.add_subcommand(subcommand.name, subcommand.summary);
@@ -73,7 +73,7 @@ const Subcommand* Parse(const std::vector<Subcommand>& subcommands, const Words&
   app.footer(Cat(ExamplesText(examples), "\n\n", kExitStatuses));
 
   try {
-    app.parse(Words(arguments.rbegin(), arguments.rend()));
+    app.parse(Strings(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::Success& request) {
     app.exit(request);
     return nullptr;
@@ -91,7 +91,10 @@ const Subcommand* Parse(const std::vector<Subcommand>& subcommands, const Words&
   RefuseExtras(chosen, help_command);
   for (const CLI::Option* option : chosen.get_options()) {
     if (option->get_positional() && option->empty()) {
-      Fail(Fault::kUsage, option->get_name(), " is missing\n  see ", help_command);
+      const bool swallowed = std::ranges::any_of(
+          flags, [](const auto& entry) { return entry.second->list && entry.first->count() > 1; });
+      Fail(Fault::kUsage, option->get_name(), " is missing\n  ",
+           swallowed ? "put it before the options that take a list" : "see " + help_command);
     }
     for (const std::string& value : option->results()) {
       try {

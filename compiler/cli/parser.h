@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-namespace onnxcc {
+#include "support/text.h"
 
-using Words = std::vector<std::string>;
+namespace onnxcc {
 
 struct Flag {
   std::string names;  // "-o,--output". Without a dash, a required positional argument.
@@ -22,13 +22,13 @@ using Flags = std::vector<Flag>;
 struct Subcommand {
   std::string name;
   std::string summary;
-  Words examples;
+  Strings examples;
   Flags flags;
   std::function<int()> run;
 };
 
 // Calls the flags of the subcommand that `arguments` name, and returns it. Returns null after printing help
 // or the version. Wrong usage is a Fault::kUsage.
-const Subcommand* Parse(const std::vector<Subcommand>& subcommands, const Words& arguments);
+const Subcommand* Parse(const std::vector<Subcommand>& subcommands, const Strings& arguments);
 
 }  // namespace onnxcc

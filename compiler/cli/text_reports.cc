@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <iomanip>
 #include <ostream>
 
@@ -10,6 +11,7 @@ namespace onnxcc {
 namespace {
 
 constexpr size_t kLongestNodeName = 48;
+constexpr size_t kMostSetsShown = 5;
 
 std::string Bytes(int64_t count) { return Grouped(count) + " bytes"; }
 std::string Unless0(int64_t count) { return count == 0 ? "" : Grouped(count); }
@@ -47,7 +49,7 @@ void PrintComparisons(std::ostream& out, const std::vector<Comparison>& comparis
   Table table("llrrrr", {"output", "type", "max error", "RMS error", "cosine", "top-1"});
   for (const Comparison& c : comparisons) {
     const auto error = [&](double value) {
-      return Cat(std::setprecision(3), value, c.in_steps ? " steps" : "");
+      return std::isnan(value) ? "-" : Cat(std::setprecision(3), value, c.in_steps ? " steps" : "");
     };
     table.Add({c.name, c.type, error(c.max_error), error(c.rms_error), c.cosine ? Fixed(*c.cosine, 6) : "-",
                c.top1 ? Percent(*c.top1, 1) : "-"});
@@ -69,7 +71,11 @@ void PrintTrace(std::ostream& out, const Trace& trace, bool outputs_agree) {
   } else {
     out << "all " << trace.tensors << " tensors agree when each is kept as an output\n";
     if (!outputs_agree) {
-      out << "  so suspect the golden data (try --reference onnxruntime) or an optimisation (try -O0)\n";
+      out << "  so suspect "
+          << (trace.reference == Reference::kOnnxRuntime
+                  ? ""
+                  : "the golden data (try --reference onnxruntime) or ")
+          << "an optimisation (try -O0)\n";
     }
   }
 }
@@ -105,8 +111,8 @@ void PrintSummary(std::ostream& out, const Inspection& inspection) {
     for (size_t k = 0; const Pool& pool : report->pools)
       table.Add({"  in " + pool.name, Cat(Bytes(report->arenas[k++].bytes), " of ", Grouped(pool.bytes))});
     table.Add({"weights", Bytes(report->weight_bytes)});
-    if (const auto code = report->estimated_code_bytes)
-      table.Add({"code", Cat("about ", Bytes(*code), " (an estimate, without the C library)")});
+    table.Add({"code",
+               Cat("about ", Bytes(report->estimated_code_bytes), " (an estimate, without the C library)")});
     if (report->weights_file_bytes) table.Add({"weights file", Bytes(*report->weights_file_bytes)});
     if (report->prepared_bytes) table.Add({"prepared", Bytes(*report->prepared_bytes)});
     if (report->state_bytes) table.Add({"state", Bytes(*report->state_bytes)});
@@ -120,7 +126,7 @@ void PrintText(std::ostream& out, const Inspection& inspection) {
   out << "\n";
   for (const Obstacle& blocker : inspection.blockers) {
     out << Painted(out, Colour::kRed, "blocker:") << " " << Printable(blocker.problem) << "\n";
-    if (!blocker.fix.empty()) out << "  " << Printable(blocker.fix) << "\n";
+    for (const std::string& line : blocker.advice) out << "  " << Printable(line) << "\n";
   }
   if (!inspection.report) return;
   Table table("rrrrll", {"#", "MACs", "weights", "live RAM", "shapes", "ONNX nodes"});
@@ -174,11 +180,18 @@ void PrintText(std::ostream& out, const Verdict& verdict) {
     PrintText(out, *verdict.benchmark);
     out << "\n";
   }
-  for (const SetVerdict& set : verdict.sets) {
+  const bool many = verdict.sets.size() > kMostSetsShown;
+  for (size_t shown = 0; const SetVerdict& set : verdict.sets) {
+    if (many && (set.agrees() || ++shown > kMostSetsShown)) continue;
     out << Printable(set.name) << ", against " << ReferenceText(set.reference) << ": "
         << Mark(out, set.agrees()) << "\n";
     if (!set.failure.empty()) out << "  " << Printable(set.failure) << "\n";
     PrintComparisons(out, set.outputs);
+  }
+  if (many) {
+    out << "all " << verdict.sets.size() << " sets, against " << ReferenceText(verdict.sets[0].reference)
+        << ": " << std::ranges::count_if(verdict.sets, &SetVerdict::agrees) << " agree\n";
+    PrintComparisons(out, verdict.Totals());
   }
   if (verdict.trace) PrintTrace(out, *verdict.trace, verdict.agrees());
   out << Mark(out, verdict.agrees()) << ": the outputs " << (verdict.agrees() ? "agree" : "differ") << " for "

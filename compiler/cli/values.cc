@@ -43,7 +43,7 @@ double ParseAmount(const std::string& text) {
   return amount;
 }
 
-size_t ParseChoice(const std::string& text, const Words& choices) {
+size_t ParseChoice(const std::string& text, const Strings& choices) {
   const auto found = std::ranges::find(choices, text);
   if (found == choices.end()) {
     Fail(Fault::kUsage, "unknown value '", text, "'", DidYouMean(text, choices), "\n  choose from ",
@@ -52,8 +52,8 @@ size_t ParseChoice(const std::string& text, const Words& choices) {
   return found - choices.begin();
 }
 
-Words ParseList(const std::string& text) {
-  Words items = absl::StrSplit(text, ',', absl::SkipEmpty());
+Strings ParseList(const std::string& text) {
+  Strings items = absl::StrSplit(text, ',', absl::SkipEmpty());
   if (items.empty()) Fail(Fault::kUsage, "the list is empty");
   return items;
 }

@@ -5,14 +5,15 @@
 #include "driver/budget.h"
 
 #include <algorithm>
-#include <deque>
 #include <ostream>
 
 #include "analysis/formula.h"
 #include "analysis/tiling.h"
 #include "driver/pipeline.h"
 #include "ir/rewrite.h"
+#include "lower/arena.h"
 #include "lower/chain_search.h"
+#include "lower/flash.h"
 #include "lower/state.h"
 #include "lower/threads.h"
 #include "passes/passes.h"
@@ -29,7 +30,7 @@ constexpr int kMostAttempts = 4;
 constexpr size_t kMostTensorsShown = 6;
 
 struct Plan {
-  const Target* target = nullptr;  // Its tilings point into it.
+  Economy economy;
   Phases graphs;
   ChainChoices chains;
   int64_t compact_below = 0;
@@ -77,18 +78,22 @@ std::string DescribePeak(const Program& program) {
 
 class PlanSearch {
  public:
-  PlanSearch(Graph graph, const std::vector<Feedback>& states, const CompileOptions& options)
-      : source_(std::move(graph)), states_(states), options_(options) {
+  PlanSearch(Graph graph, const std::vector<Feedback>& states, const CompileOptions& options,
+             const Target& target)
+      : source_(std::move(graph)), states_(states), options_(options), target_(target) {
     int64_t pooled = 0;
     for (const Pool& pool : options.pools) pooled += pool.bytes;
     budget_ = std::min(options.max_ram.value_or(INT64_MAX), options.pools.empty() ? INT64_MAX : pooled);
   }
 
-  Build Run(const Target& target) {
-    std::optional<Build> build = Unconstrained(target);
-    if (!build) build = WithinRam(target);
+  Build Run() {
+    const Economy economy{.compact = options_.goal == Goal::kSize};
+    std::optional<Build> build = Unconstrained(economy);
+    if (!build) build = WithinRam(economy);
     if (Excess(*build) > 0) RefuseRam(*build);
-    if (!FitsFlash(*build)) build = WithinFlash(target);
+    if (!FitsFlash(*build)) build = WithinFlash(economy);
+    if (target_.microcontroller && build->run.arena_bytes > INT32_MAX)
+      Unsupported("an arena of ", build->run.arena_bytes, " bytes is more than a 32-bit machine can address");
     build->notes = notes_;
     return *std::move(build);
   }
@@ -103,30 +108,29 @@ class PlanSearch {
     return std::max({build.run.arena_bytes - budget_, build.run.overflow, build.preparation.overflow});
   }
 
-  Plan Optimized(const Target& target, const CompileOptions& options) {
-    const Target& kept = targets_.emplace_back(target);
+  Plan Optimized(Economy economy, const CompileOptions& options) {
     notes_.clear();
     // Unless it may be needed again, the source is given up, so that weights are freed as they are packed.
-    Graph graph = Optimize(Constrained() ? source_ : std::move(source_), options, kept, notes_);
-    Plan plan{&kept, SplitPreparation(graph)};
+    Graph graph = Optimize(Constrained() ? source_ : std::move(source_), options, target_, economy, notes_);
+    Plan plan{economy, SplitPreparation(graph)};
     // Threads gain more than the cache does, and cannot split a chain.
-    if (options.goal == Goal::kSpeed && target.l2_bytes > 0 && options.threads == 1 && MayChain()) {
+    if (options.goal == Goal::kSpeed && target_.l2_bytes > 0 && options.threads == 1 && MayChain()) {
       Timed(kChainsPass, options, [&] {
-        plan.chains = ChainSearch(plan.graphs.run, kept, options.io_in_arena).Fastest(INT64_MAX).value();
+        plan.chains = ChainSearch(plan.graphs.run, target_, options.io_in_arena).Fastest(INT64_MAX).value();
       });
     }
     return plan;
   }
 
   // The build that there would be without budgets, if it meets them.
-  std::optional<Build> Unconstrained(const Target& target) {
-    if (!Constrained()) return Realize(Optimized(target, options_), false);
+  std::optional<Build> Unconstrained(Economy economy) {
+    if (!Constrained()) return Realize(Optimized(economy, options_), false);
     // Only for speed on a PC do the passes spend memory that a budget would forbid them.
-    if (options_.goal != Goal::kSpeed || target.microcontroller) return std::nullopt;
+    if (options_.goal != Goal::kSpeed || target_.microcontroller) return std::nullopt;
     CompileOptions free = options_;
     free.max_ram = free.max_flash = std::nullopt;
     free.pools.clear();
-    Try(Optimized(target, free));
+    Try(Optimized(economy, free));
     std::optional<Build> build = std::exchange(found_, std::nullopt);
     return build && FitsFlash(*build) ? std::move(build) : std::nullopt;
   }
@@ -136,15 +140,17 @@ class PlanSearch {
       PrintChains(*options_.log, plan);
     Build build;
     Timed(sketch ? "sketch" : "lower", options_, [&] {
-      build.preparation = Lower(plan.graphs.preparation, *plan.target, {.sketch = sketch});
-      build.run = Lower(plan.graphs.run, *plan.target,
-                        {options_.io_in_arena, options_.level > 0, plan.chains, plan.compact_below, sketch});
+      build.preparation =
+          Lower(plan.graphs.preparation, target_, {.economy = plan.economy, .sketch = sketch});
+      build.run = Lower(
+          plan.graphs.run, target_,
+          {options_.io_in_arena, options_.level > 0, plan.chains, plan.economy, plan.compact_below, sketch});
       ShareStates(build.run, plan.graphs.run, states_);
       SplitForThreads(build.run, options_.threads);
     });
     Timed("plan", options_, [&] {
-      PlanMemory(build.preparation, *plan.target, options_.pools);
-      PlanMemory(build.run, *plan.target, options_.pools);
+      PlanMemory(build.preparation, target_, options_.pools);
+      PlanMemory(build.run, target_, options_.pools);
     });
     build.run.arena_bytes = 0;
     for (size_t k = 0; Arena & arena : build.run.arenas)
@@ -153,12 +159,12 @@ class PlanSearch {
   }
 
   // The fastest build that fits, or else the smallest.
-  Build WithinRam(Target target) {
+  Build WithinRam(Economy economy) {
     least_ = kNoSize;
-    TryGraphs(Optimized(target, options_));
-    target.panel_limit = least_.bytes / kPanelShare;
-    if (!found_ && LargestPanel(best_.graphs.run) > target.panel_limit)
-      TryGraphs(Optimized(target, options_));
+    TryGraphs(Optimized(economy, options_));
+    economy.panel_limit = least_.bytes / kPanelShare;
+    if (!found_ && LargestPanel(best_.graphs.run) > economy.panel_limit)
+      TryGraphs(Optimized(economy, options_));
     return found_ ? *std::exchange(found_, std::nullopt) : Realize(best_, false);
   }
 
@@ -174,7 +180,7 @@ class PlanSearch {
   }
 
   void TryChains(Plan plan) {
-    ChainSearch search(plan.graphs.run, *plan.target, options_.io_in_arena);
+    ChainSearch search(plan.graphs.run, target_, options_.io_in_arena);
     const auto choose = [&](int64_t bytes) {
       std::optional<ChainChoices> chains;
       Timed(kChainsPass, options_, [&] { chains = search.Fastest(bytes); });
@@ -207,20 +213,20 @@ class PlanSearch {
   bool FitsFlash(const Build& build) {
     if (!options_.max_flash) return true;
     const int64_t weights = WeightBytes(build.run) + WeightBytes(build.preparation);
-    const int64_t flash = weights + EstimateCodeBytes(build, targets_.back());
+    const int64_t flash = weights + EstimateCodeBytes(build, target_);
     least_flash_ = std::min(least_flash_, {flash, weights});
     return flash <= *options_.max_flash;
   }
 
-  Build WithinFlash(Target target) {
+  Build WithinFlash(Economy economy) {
     const int64_t macs = MacsOf(best_.graphs.run);
     for (const int64_t threshold : {macs / 64 + 1, macs / 16 + 1, macs / 4 + 1, macs + 1}) {
-      if (target.compact || least_flash_.second > *options_.max_flash) break;
+      if (economy.compact || least_flash_.second > *options_.max_flash) break;
       best_.compact_below = threshold;
       if (Build build = Realize(best_, false); Excess(build) <= 0 && FitsFlash(build)) return build;
     }
-    if (!std::exchange(target.compact, true)) {
-      if (Build build = WithinRam(target); Excess(build) <= 0 && FitsFlash(build)) return build;
+    if (!std::exchange(economy.compact, true)) {
+      if (Build build = WithinRam(economy); Excess(build) <= 0 && FitsFlash(build)) return build;
     }
     const auto [flash, weights] = least_flash_;
     Fail(Fault::kOverBudget, "the model does not fit --max-flash ", *options_.max_flash,
@@ -245,8 +251,8 @@ class PlanSearch {
   Graph source_;
   const std::vector<Feedback>& states_;
   const CompileOptions& options_;
+  const Target& target_;
   int64_t budget_;
-  std::deque<Target> targets_;
   std::vector<std::string> notes_;
   Plan best_;
   Size least_ = kNoSize;  // Of that plan.
@@ -262,7 +268,7 @@ int64_t EstimateCodeBytes(const Build& build, const Target& target) {
 
 Build BuildPrograms(Graph graph, const std::vector<Feedback>& states, const CompileOptions& options,
                     const Target& target) {
-  return PlanSearch(std::move(graph), states, options).Run(target);
+  return PlanSearch(std::move(graph), states, options, target).Run();
 }
 
 }  // namespace onnxcc

@@ -13,6 +13,10 @@
 namespace onnxcc {
 namespace {
 
+constexpr std::string_view kStandardHeaders[] = {
+    "assert", "complex", "ctype",  "errno",  "features", "float",  "limits", "locale",  "math",
+    "memory", "signal",  "stddef", "stdint", "stdio",    "stdlib", "string", "strings", "time"};
+
 Compiled CompileTuned(Model model, CompileOptions options) {
   const std::shared_ptr<const Tuning> tuning = std::move(options.tuning);
   TunedChoice choice(*tuning, FindTarget(options.target).name);
@@ -42,8 +46,7 @@ Compiled Compile(Model model, const CompileOptions& options) {
       options.name.find("??") != std::string::npos) {
     Fail(Fault::kUsage, "'", options.name, "' cannot stand in an #include line; choose another name with -o");
   }
-  Target target = FindTarget(options.target);
-  target.compact = options.goal == Goal::kSize;
+  const Target& target = FindTarget(options.target);
   CheckPools(options.pools, model);
   Work work = WorkOf(model);
   Graph graph = WithReplaceableParameters(model);
@@ -69,8 +72,13 @@ Compiled Compile(Model model, const CompileOptions& options) {
     compiled.report = MakeReport(unit, std::move(work));
   });
   compiled.report.pools = options.pools;
-  if (options.max_flash) compiled.report.estimated_code_bytes = EstimateCodeBytes(build, target);
+  compiled.report.estimated_code_bytes = EstimateCodeBytes(build, target);
   AddNew(compiled.report.notes, build.notes);
+  if (std::ranges::count(kStandardHeaders, options.name)) {
+    compiled.report.notes.push_back(Cat(
+        options.name,
+        ".h hides the C library's header if its folder is on the include path; choose another name with -o"));
+  }
   compiled.files = model.outside.files;
   if (options.target == "host" && target.name != "generic") compiled.report.c_flags = "-march=native";
   return compiled;

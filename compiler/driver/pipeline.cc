@@ -19,7 +19,7 @@ struct Pass {
   std::function<Graph(const Graph&)> run;
 };
 
-std::vector<Pass> Pipeline(const Target& target, const CompileOptions& options,
+std::vector<Pass> Pipeline(const Target& target, const Economy& economy, const CompileOptions& options,
                            std::vector<std::string>& notes) {
   const Pass fold{"fold", 1, FoldConstants};
   const Pass regions{"regions", 1, SimplifyRegions};
@@ -52,7 +52,8 @@ std::vector<Pass> Pipeline(const Target& target, const CompileOptions& options,
        }},
       {"winograd", 2,
        [&, speed_alone](const Graph& graph) { return speed_alone ? ApplyWinograd(graph, target) : graph; }},
-      {"schedule", 2, [&](const Graph& graph) { return Schedule(graph, target, options.choose_tiling); }},
+      {"schedule", 2,
+       [&](const Graph& graph) { return Schedule(graph, target, economy, options.choose_tiling); }},
       common,
       views,
       {"order", 2, [&](const Graph& graph) { return OrderForMemory(graph, options.io_in_arena); }},
@@ -64,7 +65,7 @@ std::vector<Pass> Pipeline(const Target& target, const CompileOptions& options,
 std::vector<std::string> PassNames() {
   std::vector<std::string> names;
   std::vector<std::string> notes;
-  for (const Pass& pass : Pipeline(FindTarget("generic"), {}, notes)) {
+  for (const Pass& pass : Pipeline(FindTarget("generic"), {}, {}, notes)) {
     if (!std::ranges::count(names, pass.name)) names.push_back(pass.name);
   }
   names.emplace_back(kChainsPass);
@@ -79,7 +80,7 @@ void Timed(std::string_view name, const CompileOptions& options, const std::func
     *options.log << absl::StrFormat("%-14s %9.1f ms\n", std::string(name), elapsed.count());
 }
 
-Graph Optimize(Graph graph, const CompileOptions& options, const Target& target,
+Graph Optimize(Graph graph, const CompileOptions& options, const Target& target, Economy economy,
                std::vector<std::string>& notes) {
   CheckExemptions(graph, options.precision);
 
@@ -89,7 +90,7 @@ Graph Optimize(Graph graph, const CompileOptions& options, const Target& target,
     if (options.verify_passes) Verify(graph);
   };
   finish(std::string(kImportPass));
-  for (const Pass& pass : Pipeline(target, options, notes)) {
+  for (const Pass& pass : Pipeline(target, economy, options, notes)) {
     if (pass.level > options.level || std::ranges::count(options.disabled_passes, pass.name)) continue;
     Timed(pass.name, options, [&] { graph = pass.run(graph); });
     finish(pass.name);

@@ -18,7 +18,7 @@ inline constexpr std::string_view kImportPass = "import";
 // The passes, in the order in which they first run.
 std::vector<std::string> PassNames();
 
-Graph Optimize(Graph graph, const CompileOptions& options, const Target& target,
+Graph Optimize(Graph graph, const CompileOptions& options, const Target& target, Economy economy,
                std::vector<std::string>& notes);
 
 // Runs `work`, and logs how long it took if the options ask for that.

@@ -44,7 +44,7 @@ struct Report {
   std::vector<BufferReport> buffers;
   std::vector<Arena> arenas;
   std::vector<Pool> pools;
-  std::optional<int64_t> estimated_code_bytes;  // Under a budget for flash.
+  int64_t estimated_code_bytes = 0;
   // What the caller holds beside the arena. Each is absent unless an option asks for it.
   std::optional<int64_t> weights_file_bytes;
   std::optional<int64_t> prepared_bytes;

@@ -29,11 +29,8 @@ std::string DefineCheckWeights(const Signature& signature) {
   const std::string caps = Capitals(signature.unit.prefix);
   const std::string refusal = caps + ErrorName(RunError::kWeights);
   return Cat(
-      "\n#if defined(__BYTE_ORDER__) && defined(__ORDER_BIG_ENDIAN__) && __BYTE_ORDER__ == "
-      "__ORDER_BIG_ENDIAN__\n"
-      "#error \"A weights file is little-endian. Compile the model with --target generic --weights "
-      "inline.\"\n"
-      "#endif\n",
+      LittleEndianOnly(
+          "A weights file is little-endian. Compile the model with --target generic --weights inline."),
       "\n/* The magic number, the version, the size and the fingerprint, which the last word repeats. */\n",
       signature.CheckWeights(),
       " {\n  const uint64_t *const words = (const uint64_t *)weights, readable = weights_bytes;\n"

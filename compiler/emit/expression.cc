@@ -199,7 +199,7 @@ ExpressionWriter::Text ExpressionWriter::Integer(const Expr& e) const {
     case Op::kAbs:
       return IsSigned(type) ? helper(e.op(), {a}) : Write(a);
     case Op::kNot:
-      return fitted({"~" + Operand(a, kPrimary), kPrefix});
+      return Write(a ^ (ConstBits(type, 0) - ConstBits(type, 1)));  // gcc warns of ~ on a converted bool.
     case Op::kAnd:
       return Infix(a, "&", b, kBitwise);
     case Op::kOr:

@@ -29,6 +29,17 @@ constexpr std::string_view kReserved =
     "weights"
     " while xor xor_eq prepared weights_bytes ";
 
+// Printable ASCII that cannot end the comment, start a trigraph or continue a line.
+std::string CommentText(std::string_view text) {
+  std::string safe;
+  for (char c : text) {
+    const char last = safe.empty() ? ' ' : safe.back();
+    if ((last == '*' && c == '/') || (last == '/' && c == '*') || (last == '?' && c == '?')) safe += ' ';
+    safe += absl::ascii_isprint(c) && c != '\\' ? c : '_';
+  }
+  return safe;
+}
+
 }  // namespace
 
 std::string Identifier(std::string_view text) {
@@ -46,16 +57,6 @@ std::string Identifier(std::string_view text) {
 }
 
 std::string Capitals(std::string_view identifier) { return absl::AsciiStrToUpper(std::string(identifier)); }
-
-std::string CommentText(std::string_view text) {
-  std::string safe;
-  for (char c : text) {
-    const char last = safe.empty() ? ' ' : safe.back();
-    if ((last == '*' && c == '/') || (last == '/' && c == '*') || (last == '?' && c == '?')) safe += ' ';
-    safe += absl::ascii_isprint(c) && c != '\\' ? c : '_';
-  }
-  return safe;
-}
 
 std::string Comment(std::string_view text, int indent) {
   std::string out = std::string(indent, ' ') + "/*";

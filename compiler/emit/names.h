@@ -10,8 +10,6 @@ namespace onnxcc {
 // Letters, digits and single underscores, starting with a letter. Case is kept.
 std::string Identifier(std::string_view text);
 std::string Capitals(std::string_view identifier);
-// Printable ASCII that cannot end the comment, start a trigraph or continue a line.
-std::string CommentText(std::string_view text);
 // `text` as one comment, wrapped and indented.
 std::string Comment(std::string_view text, int indent = 0);
 

@@ -1,7 +1,6 @@
 #include "emit/runtime.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
@@ -17,14 +16,15 @@ namespace {
 
 bool IsWordCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 
-// The distinct words outside comments, in order.
+// The distinct words outside comments, in order. The members of structs are left out.
 Strings Words(std::string_view code) {
   Strings words;
   std::set<std::string_view> seen;
   for (size_t at = 0; at < code.size();) {
     size_t end = at;
     while (end < code.size() && IsWordCharacter(code[end])) ++end;
-    if (end > at && seen.insert(code.substr(at, end - at)).second)
+    const bool member = code.substr(0, at).ends_with('.') || code.substr(0, at).ends_with("->");
+    if (end > at && !member && seen.insert(code.substr(at, end - at)).second)
       words.emplace_back(code.substr(at, end - at));
     at = code.substr(at, 2) == "/*" ? code.find("*/", at) + 2 : std::max(end, at + 1);
   }
@@ -146,11 +146,8 @@ std::string RuntimeFor(std::string_view code, const Target& target) {
 
   std::string out = Cat(Join(shared, "\n\n"), "\n");
   if (!tuned.empty()) {
-    const bool vectors = std::ranges::any_of(
-        tuned, [](const std::string& text) { return absl::StrContains(text, "typedef"); });
-    out +=
-        Cat("\n#if ", target.feature_test, "\n", vectors ? Includes(target) : "", "\n", Join(tuned, "\n\n"),
-            "\n\n#else /* The same for any C compiler. */\n\n", Join(plain, "\n\n"), "\n\n#endif\n");
+    out += Cat("\n#if ", target.feature_test, "\n", Includes(target), "\n", Join(tuned, "\n\n"),
+               "\n\n#else /* The same for any C compiler. */\n\n", Join(plain, "\n\n"), "\n\n#endif\n");
   }
   return Cat(NeedsMath(Words(Cat(code, out))) ? "#include <math.h>\n" : "",
              "#include <stddef.h>\n#include <string.h>\n\n", out);

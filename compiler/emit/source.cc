@@ -24,12 +24,6 @@ constexpr std::array<std::string_view, 10> kMovements = {"",          "Dequantiz
                                                          "Pad",       "Reshape",          "Slice",  "Squeeze",
                                                          "Transpose", "Unsqueeze"};
 
-constexpr std::string_view kByteOrderTest = R"(
-#if defined(__BYTE_ORDER__) && defined(__ORDER_BIG_ENDIAN__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-#error "These weights are little-endian. Compile the model with --target generic."
-#endif
-)";
-
 constexpr std::string_view kStringPragmas = R"(
 /* Large weights are strings that fill their arrays exactly. */
 #if defined(__has_warning)
@@ -74,9 +68,11 @@ class SourceWriter {
  private:
   void WriteInlineWeights(std::string& out) {
     NameTable names;
+    const std::string_view kind = prepares_ ? "constants" : "weights";
     for (const Buffer& buffer : program_.buffers) {
       if (buffer.place != Buffer::kWeights || !used_.contains(buffer.pointer)) continue;
-      const std::string name = (prepares_ ? "constants_" : "weights_") + names.Add(buffer.name);
+      const std::string name =
+          Cat(unit_.prefix.starts_with(kind) ? "the_" : "", kind, "_", names.Add(buffer.name));
       writer_.SetName(buffer.pointer, name + ".values");
       out += "\n" + Comment(Cat(buffer.contents.dtype(), "[", Join(buffer.contents.dims()), "] from '",
                                 buffer.name, "'"));
@@ -198,6 +194,8 @@ class SourceWriter {
 
   void Block(std::string& out, const Statements& statements, int depth, int loops) {
     for (const Statement& statement : statements) {
+      // clang warns of it.
+      if (statement.kind == Statement::kAssign && statement.operands[0] == statement.operands[1]) continue;
       out += std::string(2 * static_cast<size_t>(depth), ' ');
       if (statement.kind == Statement::kFor || statement.kind == Statement::kSpan ||
           statement.kind == Statement::kIf) {
@@ -215,13 +213,14 @@ class SourceWriter {
       const std::string i = Cat("i", loops++);
       const std::string end = writer_(in[1]);
       writer_.SetName(in[0], i);
-      out += Cat("for (index_t ", i, " = 0; ", i, " < ", in[1].Is(Op::kSelect) ? Cat("(", end, ")") : end,
+      out += Cat(unit_.target.loop, " (index_t ", i, " = 0; ", i, " < ",
+                 in[1].Is(Op::kSelect) ? Cat("(", end, ")") : end,
                  in.size() > 2 ? " && " + writer_(in[2]) : "", "; ++", i, ") {\n");
     } else if (statement.kind == Statement::kSpan) {
       const std::string i = Cat("i", loops++);
       writer_.SetName(in[0], i);
-      out += Cat("for (index_t ", i, " = ", writer_(in[1]), ", ", i, "_end = ", writer_(in[2]), "; ", i,
-                 " < ", i, "_end; ++", i, ") {\n");
+      out += Cat(unit_.target.loop, " (index_t ", i, " = ", writer_(in[1]), ", ", i,
+                 "_end = ", writer_(in[2]), "; ", i, " < ", i, "_end; ++", i, ") {\n");
     } else {
       out += Cat("if (", writer_(in[0]), ") {\n");
     }
@@ -328,10 +327,13 @@ std::string EmitSource(const Unit& unit) {
   for (const char* hook : {"_KERNEL_BEGIN", "_KERNEL_END"})
     out += Cat("#ifndef ", caps, hook, "\n#define ", caps, hook, "(step) ((void)0)\n#endif\n");
   if (!data.empty()) {
-    out +=
-        Cat(AssumesByteOrder(unit) ? kByteOrderTest : "", kStringPragmas,
-            "\n/* Define this to place the weights, as in __attribute__((section(\".model\"))). */\n#ifndef ",
-            caps, "_WEIGHTS_SECTION\n#define ", caps, "_WEIGHTS_SECTION\n#endif\n");
+    out += Cat(
+        AssumesByteOrder(unit)
+            ? LittleEndianOnly("These weights are little-endian. Compile the model with --target generic.")
+            : "",
+        kStringPragmas,
+        "\n/* Define this to place the weights, as in __attribute__((section(\".model\"))). */\n#ifndef ",
+        caps, "_WEIGHTS_SECTION\n#define ", caps, "_WEIGHTS_SECTION\n#endif\n");
   }
   out += data;
   return out += code;

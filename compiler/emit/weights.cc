@@ -98,4 +98,11 @@ void WriteWeights(std::string& out, const std::string& name, const std::string& 
   out += "\n}};\n";
 }
 
+std::string LittleEndianOnly(std::string_view message) {
+  return Cat(
+      "\n#if defined(__BYTE_ORDER__) && defined(__ORDER_BIG_ENDIAN__) && __BYTE_ORDER__ == "
+      "__ORDER_BIG_ENDIAN__\n#error \"",
+      message, "\"\n#endif\n");
+}
+
 }  // namespace onnxcc

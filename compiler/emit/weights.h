@@ -15,4 +15,7 @@ bool DependsOnByteOrder(const Tensor& tensor, const Target& target);
 void WriteWeights(std::string& out, const std::string& name, const std::string& attributes,
                   const Tensor& tensor, const Target& target);
 
+// Preprocessor lines that stop the build for a big-endian machine.
+std::string LittleEndianOnly(std::string_view message);
+
 }  // namespace onnxcc

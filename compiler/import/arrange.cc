@@ -27,13 +27,16 @@ Producers FindProducers(const SourceGraph& graph) {
   return producers;
 }
 
-// Walks back from the outputs, and records the names that the graph does not define.
+// Walks back from the outputs, and records the names that the graph does not define. An unreadable
+// initializer that it does not reach is dropped.
 Dependencies FindLive(SourceGraph& graph) {
   const Producers producers = FindProducers(graph);
   Dependencies live;
   std::set<std::string> captures;
   std::vector<int> pending;
+  std::set<std::string> used;
   const auto use = [&](const std::string& name) {
+    used.insert(name);
     const auto found = producers.find(name);
     if (found == producers.end()) {
       captures.insert(name);
@@ -50,6 +53,11 @@ Dependencies FindLive(SourceGraph& graph) {
       if (const int producer = use(name); producer != kGiven) live[node].push_back(producer);
     }
   }
+  std::erase_if(graph.initializers, [&](const auto& entry) {
+    const std::string& name = entry.first;
+    return !entry.second.obstacle.empty() && !used.contains(name) &&
+           !std::ranges::count(graph.inputs, name, &Declaration::name);
+  });
   graph.captures.assign(captures.begin(), captures.end());
   return live;
 }

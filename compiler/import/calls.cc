@@ -166,13 +166,7 @@ Values CallBuilder::Call(Site site, const std::function<Glue(Site&)>& bind, bool
 
   const std::string function = Register(bind(site));
   outside_.files.merge(site.files);
-  if (!site.sizes.empty()) {
-    inputs.push_back(Compute({std::ssize(site.sizes)}, [&](const Indices& i) {
-      Expr size = site.sizes[0];
-      for (int k = 1; k < std::ssize(site.sizes); ++k) size = Select(Eq(i[0], k), site.sizes[k], size);
-      return size;
-    }));
-  }
+  if (!site.sizes.empty()) inputs.push_back(VectorOf(site.sizes));
   Origins origins;
   for (const SourceNode& node : site.region.graph.nodes) origins.push_back({node.type, node.name});
   Values results;

@@ -35,6 +35,9 @@ std::vector<Slot> SlotsOf(const SourceGraph& signature, DataSet& set) {
   return slots;
 }
 
+using Paths = std::vector<fs::path>;
+
+// Its files that are named input_K or output_K.
 DataSet ReadFolder(const SourceGraph& signature, const fs::path& folder) {
   DataSet set{.name = folder.string()};
   for (const auto& [declared, alias, values] : SlotsOf(signature, set)) {
@@ -43,27 +46,31 @@ DataSet ReadFolder(const SourceGraph& signature, const fs::path& folder) {
       if (fs::exists(file)) (*values)[declared->name] = ReadData(file, declared->kind());
     }
   }
-  if (set.inputs.empty() && set.outputs.empty()) Invalid(set.name, ": it holds no input_0.pb or output_0.pb");
+  if (set.inputs.empty() && set.outputs.empty())
+    Invalid(set.name, ": it holds no input_0.pb, input_0.npy, .npz file or test_data_set_0");
   return set;
 }
 
-DataSet ReadFiles(const SourceGraph& signature, const std::vector<fs::path>& files,
-                  const ImportOptions& options) {
-  struct Item {
-    std::string name;
-    std::function<Data(Data::Kind)> read;
-  };
+struct Item {
+  std::string name;
+  std::function<Data(Data::Kind)> read;
+  bool is_key = false;  // Of an archive, and chosen by its writer.
+};
+
+std::vector<Item> ItemsOf(const fs::path& file) {
+  if (file.extension() != ".npz")
+    return {{file.stem().string(), [file](Data::Kind kind) { return ReadData(file, kind); }}};
   std::vector<Item> items;
-  for (const fs::path& file : files) {
-    if (file.extension() != ".npz") {
-      items.push_back({file.stem().string(), [file](Data::Kind kind) { return ReadData(file, kind); }});
-      continue;
-    }
-    for (auto& array : ReadNpz(file)) {
-      items.push_back({array.first, [data = std::move(array.second)](Data::Kind) { return data; }});
-    }
+  for (auto& array : ReadNpz(file)) {
+    items.push_back({array.first, [data = std::move(array.second)](Data::Kind) { return data; },
+                     !array.first.starts_with("arr_")});
   }
-  DataSet set{.name = Join(files, ", ", [](const fs::path& file) { return file.string(); })};
+  return items;
+}
+
+DataSet Match(const SourceGraph& signature, const std::string& name, std::vector<Item> items,
+              const ImportOptions& options) {
+  DataSet set{.name = name};
   std::vector<Slot> free = SlotsOf(signature, set);
   // NOLINTNEXTLINE(modernize-use-ranges): clang 14 cannot make the subrange that the other returns.
   std::stable_partition(free.begin(), free.end(), [&](const Slot& slot) {
@@ -83,22 +90,64 @@ DataSet ReadFiles(const SourceGraph& signature, const std::vector<fs::path>& fil
                  }));
   });
   for (const Item& item : items) {
-    if (!place(item, free.begin()))
+    if (item.is_key) {
+      set.notes.push_back(Cat("the array '", item.name, "' names no input or output, and is ",
+                              free.empty() ? "not used" : Cat("taken for '", free[0].declared->name, "'")));
+    }
+    if (!place(item, free.begin()) && !item.is_key)
       Fail(Fault::kUsage, "no input or output is left for the array '", item.name, "'");
   }
   return set;
 }
 
+std::vector<DataSet> ReadFiles(const SourceGraph& signature, const Paths& files,
+                               const ImportOptions& options) {
+  std::vector<DataSet> sets;
+  std::vector<Item> items;
+  Strings names;
+  const auto finish = [&] {
+    sets.push_back(Match(signature, Join(std::exchange(names, {})), std::exchange(items, {}), options));
+  };
+  for (const fs::path& file : files) {
+    std::vector<Item> more = ItemsOf(file);
+    const auto repeats = [&](const Item& item) {
+      return item.is_key && std::ranges::count(items, item.name, &Item::name) > 0;
+    };
+    if (std::ranges::any_of(more, repeats)) finish();
+    names.push_back(file.string());
+    std::ranges::move(more, std::back_inserter(items));
+  }
+  if (!names.empty()) finish();
+  return sets;
+}
+
 // In numeric order.
-std::vector<fs::path> SetsIn(const fs::path& folder) {
-  std::vector<fs::path> sets;
+Paths EntriesOf(const fs::path& folder, bool (*is_wanted)(const fs::path&)) {
+  Paths entries;
   std::error_code unreadable;
   for (const auto& entry : fs::directory_iterator(folder.empty() ? "." : folder, unreadable)) {
-    const std::string name = entry.path().filename().string();
-    if (name.starts_with("test_data_set_") && entry.is_directory()) sets.push_back(folder / name);
+    if (is_wanted(entry.path())) entries.push_back(folder / entry.path().filename());
   }
-  std::ranges::sort(sets, {}, [](const fs::path& set) { return std::pair(set.native().size(), set); });
-  return sets;
+  std::ranges::sort(entries, {}, [](const fs::path& path) { return std::pair(path.native().size(), path); });
+  return entries;
+}
+
+bool IsSetFolder(const fs::path& path) {
+  return path.filename().string().starts_with("test_data_set_") && fs::is_directory(path);
+}
+bool IsArchive(const fs::path& path) { return path.extension() == ".npz"; }
+bool IsProto(const fs::path& path) { return path.extension() == ".pb"; }
+
+bool Serves(const Imported& imported, const DataSet& set) {
+  for (const auto& [name, value] : imported.options.values) {
+    if (set.inputs.contains(name) && set.inputs.at(name).tensor != value) return false;
+  }
+  try {
+    Encode(imported, set);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 // Collects the shapes of the tensors inside `data`, and raises the capacities to hold it.
@@ -158,29 +207,29 @@ bool BindConstants(const Blockers& blockers, const DataSet& set, ImportOptions& 
 std::vector<DataSet> ReadDataSets(const fs::path& model, const std::vector<fs::path>& sources,
                                   const ImportOptions& options) {
   const SourceGraph signature = ReadSignature(model);
-  std::vector<fs::path> folders = sources.empty() ? SetsIn(model.parent_path()) : std::vector<fs::path>();
-  std::vector<fs::path> files;
+  std::vector<DataSet> sets;
+  const auto add_samples = [&](const std::vector<DataSet>& stacks) {
+    for (const DataSet& stacked : stacks)
+      std::ranges::move(SplitSamples(signature, stacked, options), std::back_inserter(sets));
+  };
+  const auto add_folder = [&](const fs::path& folder) {
+    if (!EntriesOf(folder, IsProto).empty()) return sets.push_back(ReadFolder(signature, folder));
+    const Paths archives = fs::exists(folder / "input_0.npy") ? Paths() : EntriesOf(folder, IsArchive);
+    for (const fs::path& archive : archives) add_samples(ReadFiles(signature, {archive}, options));
+    if (archives.empty()) add_samples({ReadFolder(signature, folder)});
+  };
+  if (sources.empty()) std::ranges::for_each(EntriesOf(model.parent_path(), IsSetFolder), add_folder);
+  Paths files;
   for (const fs::path& source : sources) {
     std::error_code missing;
     if (!fs::is_directory(source, missing)) {
       files.push_back(source);
-    } else if (const std::vector<fs::path> inside = SetsIn(source); inside.empty()) {
-      folders.push_back(source);
     } else {
-      folders.insert(folders.end(), inside.begin(), inside.end());
+      const Paths inside = EntriesOf(source, IsSetFolder);
+      std::ranges::for_each(inside.empty() ? Paths{source} : inside, add_folder);
     }
   }
-  std::vector<DataSet> sets;
-  for (const fs::path& folder : folders) sets.push_back(ReadFolder(signature, folder));
-  if (files.empty()) return sets;
-  const DataSet stacked = ReadFiles(signature, files, options);
-  std::vector<DataSet> samples = SplitSamples(signature, stacked);
-  for (const auto& [input, output] : options.states) {
-    const auto given = stacked.inputs.find(input);
-    if (given == stacked.inputs.end() || given->second.tensor != samples[0].inputs.at(input).tensor) continue;
-    for (size_t k = 1; k < samples.size(); ++k) samples[k].inputs.erase(input);
-  }
-  std::ranges::move(samples, std::back_inserter(sets));
+  add_samples(ReadFiles(signature, files, options));
   return sets;
 }
 
@@ -200,6 +249,7 @@ Imported ImportFor(const fs::path& file, const ImportOptions& options, const Dat
         imported.notes.push_back(
             Cat("input '", name, "' decides a shape, so it is a constant taken from the data"));
       }
+      AddNew(imported.notes, set.notes);
       return imported;
     } catch (const Blocked& blocked) {
       if (!BindConstants(blocked.blockers(), set, fitted)) throw;
@@ -207,16 +257,16 @@ Imported ImportFor(const fs::path& file, const ImportOptions& options, const Dat
   }
 }
 
-bool Serves(const Imported& imported, const DataSet& set) {
-  for (const auto& [name, value] : imported.options.values) {
-    if (set.inputs.contains(name) && set.inputs.at(name).tensor != value) return false;
+size_t CountServed(const Imported& imported, std::span<const DataSet> sets) {
+  size_t count = 1;
+  while (count < sets.size() && Serves(imported, sets[count])) ++count;
+  for (const auto& [input, output] : imported.options.states) {
+    if (count == sets.size() || sets[count].inputs.contains(input)) continue;
+    Fail(Fault::kUsage, sets[count].name,
+         ": it does not fit the code that was built for the frames before it, which holds the state\n  if a "
+         "size changes from frame to frame, bound it with --dim 'SYM<=N'");
   }
-  try {
-    Encode(imported, set);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
+  return count;
 }
 
 }  // namespace onnxcc

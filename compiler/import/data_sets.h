@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,12 +17,14 @@ struct DataSet {
   std::string name;
   std::map<std::string, Data> inputs;
   std::map<std::string, Data> outputs;
+  std::vector<std::string> notes;  // On how its arrays were matched with tensors.
 };
 
-// Each source is a test_data_set_N folder or a folder of them. Loose .npy, .npz and .pb files together make
-// one set: an array goes to the tensor of its name, or to `input_K` or `output_K`, or else takes the next
-// free input and then output. Without sources, the sets beside the model, which may be none. The states
-// of `options` are the last to be free, and one without an axis of samples goes to the first sample only.
+// Each source is a test_data_set_N folder, or a folder of them or of .npz files. Loose .npy, .npz and .pb
+// files together make one set, unless archives repeat a key. An array goes to the tensor of its name, or to
+// `input_K` or `output_K`, or else takes the next free input and then output. Without sources, the sets
+// beside the model, which may be none. The states of `options` are the last to be free, and one without an
+// axis of samples goes to the first sample only.
 std::vector<DataSet> ReadDataSets(const std::filesystem::path& model,
                                   const std::vector<std::filesystem::path>& sources,
                                   const ImportOptions& options);
@@ -29,8 +32,9 @@ std::vector<DataSet> ReadDataSets(const std::filesystem::path& model,
 // Imports with what `options` leaves open taken from the data: shapes, capacities and, with a note, the
 // values of inputs that decide shapes. Import(file, result.options) gives the same model.
 Imported ImportFor(const std::filesystem::path& file, const ImportOptions& options, const DataSet& set);
-// Whether `set` can run on a model that may have been imported for another.
-bool Serves(const Imported& imported, const DataSet& set);
+// How many of the leading `sets` can run on the model that was imported for the first. Refuses a stream that
+// would lose its state to another build.
+size_t CountServed(const Imported& imported, std::span<const DataSet> sets);
 
 struct Arguments {
   Ints sizes;                   // One for each of Model::sizes.

@@ -91,13 +91,16 @@ std::string Diagnose(const fs::path& file) {
   return "this is not an ONNX model";
 }
 
+void RefuseLfsPointer(const fs::path& file) {
+  if (fs::is_regular_file(file) && Head(file).starts_with(kLfsPointer))
+    Invalid("it is a Git LFS pointer\n  fetch the data with `git lfs pull`");
+}
+
 std::string ReadExternalData(const fs::path& model, const std::string& location, int64_t offset,
                              int64_t length) try {
   const fs::path file = Locate(model, location);
   const auto size = static_cast<int64_t>(fs::file_size(file));
-  if (size < 1024 && Head(file).starts_with(kLfsPointer)) {
-    Invalid("it is a Git LFS pointer\n  fetch the data with `git lfs pull`");
-  }
+  if (size < 1024) RefuseLfsPointer(file);
   if (offset > size || length > size - offset) {
     Invalid("it is truncated: ", length, " bytes at offset ", offset, " do not fit in its ", size);
   }

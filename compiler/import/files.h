@@ -15,6 +15,9 @@ std::ifstream OpenInput(const std::filesystem::path& file);
 // Why a file that did not parse as a model is none: "this is a Git LFS pointer…".
 std::string Diagnose(const std::filesystem::path& file);
 
+// Says so, if a file of data is a Git LFS pointer.
+void RefuseLfsPointer(const std::filesystem::path& file);
+
 // Weights stored beside `model`. They must lie in its folder, or in the one that it is a link into, as in a
 // Hugging Face cache.
 std::string ReadExternalData(const std::filesystem::path& model, const std::string& location, int64_t offset,

@@ -47,7 +47,8 @@ struct Imported {
   Model model;
   std::vector<Terminal> inputs;  // Without those that became constants.
   std::vector<Terminal> outputs;
-  ImportOptions options;           // Those that it was imported with.
+  std::map<std::string, Tensor> constants;  // The numeric inputs that did.
+  ImportOptions options;                    // Those that it was imported with.
   std::vector<std::string> notes;  // What the user should know, such as a batch dimension taken as 1.
 };
 

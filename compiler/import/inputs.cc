@@ -151,6 +151,7 @@ void InputBinder::ReadConstant(const Declaration& input) {
   if (data.kind == Data::kTensor && input.element_type != 0) {
     data.tensor = Converted(data.tensor, ElementType(input.element_type));
   }
+  if (data.kind == Data::kTensor) imported_.constants[input.name] = data.tensor;
   constants_[input.name] = std::move(data);
 }
 

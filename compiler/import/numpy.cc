@@ -8,6 +8,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include "import/blockers.h"
+#include "import/files.h"
 #include "import/source.h"
 #include "ops/unicode.h"
 #include "support/files.h"
@@ -163,12 +164,18 @@ std::vector<std::pair<std::string, Data>> ParseNpz(std::string_view archive) {
 
 Data ReadNpy(const std::filesystem::path& file) {
   const std::string bytes = ReadFile(file);
-  return InContext(file.string(), [&] { return ParseNpy(bytes); });
+  return InContext(file.string(), [&] {
+    RefuseLfsPointer(file);
+    return ParseNpy(bytes);
+  });
 }
 
 std::vector<std::pair<std::string, Data>> ReadNpz(const std::filesystem::path& file) {
   const std::string bytes = ReadFile(file);
-  return InContext(file.string(), [&] { return ParseNpz(bytes); });
+  return InContext(file.string(), [&] {
+    RefuseLfsPointer(file);
+    return ParseNpz(bytes);
+  });
 }
 
 }  // namespace onnxcc

@@ -36,8 +36,11 @@ Outline ReadOutline(const std::filesystem::path& file) {
   return {Typed(graph.inputs), Typed(graph.outputs)};
 }
 
-std::vector<OutlineTensor> ComputedTensors(const std::filesystem::path& file) {
+std::vector<OutlineTensor> ComputedTensors(const std::filesystem::path& file,
+                                           const std::vector<std::string>& outputs) {
   Source source = ReadSource(file);
+  if (!outputs.empty()) source.graph.outputs.clear();
+  for (const std::string& name : outputs) source.graph.outputs.push_back({.name = name});
   Arrange(source);
   const SourceGraph& graph = source.graph;
   std::set<std::string> varying;

@@ -19,8 +19,9 @@ struct Outline {
 
 Outline ReadOutline(const std::filesystem::path& file);
 
-// The tensors of the main graph that depend on an input and are used, in the order of their computation.
-// Described by their nodes: "Conv 'stem'".
-std::vector<OutlineTensor> ComputedTensors(const std::filesystem::path& file);
+// The tensors of the main graph that depend on an input and lead to `outputs`, or without those to the
+// model's, in the order of their computation. Described by their nodes: "Conv 'stem'".
+std::vector<OutlineTensor> ComputedTensors(const std::filesystem::path& file,
+                                           const std::vector<std::string>& outputs);
 
 }  // namespace onnxcc

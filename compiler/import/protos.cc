@@ -3,7 +3,7 @@
 #include <bit>
 
 #include <absl/strings/numbers.h>
-#include <onnx/onnx-data_pb.h>
+#include <onnx/onnx-data.pb.h>
 #include "import/blockers.h"
 #include "import/files.h"
 #include "import/numpy.h"
@@ -107,7 +107,9 @@ template <typename Proto>
 Proto Parse(const fs::path& file, std::string_view what) {
   Proto proto;
   std::ifstream in = OpenInput(file);
-  if (!proto.ParseFromIstream(&in)) Invalid("this is not an ONNX ", what, ", or it is truncated");
+  RefuseLfsPointer(file);
+  if (!proto.ParseFromIstream(&in))
+    Invalid("this is not an ONNX ", what, ", or it is truncated\n  data is a .pb, .npy or .npz file");
   return proto;
 }
 

@@ -8,7 +8,8 @@
 
 namespace onnxcc {
 
-// One set for each sample, with golden outputs of the declared types.
-std::vector<DataSet> SplitSamples(const SourceGraph& signature, DataSet set);
+// One set for each sample, with golden outputs of the declared types. A state that is given once goes to
+// the first sample only.
+std::vector<DataSet> SplitSamples(const SourceGraph& signature, DataSet set, const ImportOptions& options);
 
 }  // namespace onnxcc

@@ -5,6 +5,7 @@
 #include "import/calls.h"
 #include "ir/builder.h"
 #include "ops/apply.h"
+#include "ops/composite.h"
 #include "ops/gradient.h"
 #include "ops/known.h"
 #include "ops/scope.h"
@@ -90,7 +91,8 @@ void CheckResults(const SourceNode& node, const Outputs& results) {
   for (size_t k = 0; k < node.outputs.size(); ++k) {
     if (node.outputs[k].empty()) continue;
     if (k >= results.size() || !results[k].defined()) Invalid("it has no output ", k, " in this form");
-    if (const Value tensor = results[k].tensor; tensor.defined()) CheckSize(tensor.shape());
+    const auto& [tensor, composite] = results[k];
+    for (const Value part : composite ? composite->parts : Values{tensor}) CheckSize(part.shape());
   }
 }
 

@@ -269,9 +269,7 @@ class Evaluator {
 
   Tensor RunUpdate(const Node& node, const UpdateOp& op, Tensors& inputs) const {
     const Exprs roots = Joined(op.indices, {op.value, op.guard});
-    const bool reads_initial = std::ranges::any_of(
-        Subexpressions(roots), [&](const Expr& e) { return e.tensor() == node.inputs[0]; });
-    Tensor state = reads_initial ? inputs[0] : std::exchange(inputs[0], Tensor());
+    Tensor state = ReadsInitial(node) ? inputs[0] : std::exchange(inputs[0], Tensor());
     RowMachine machine(roots, 1, sizes_, Operands(node, inputs, &state));
     const Ints domain = Dims(op.domain);
     Ints point(domain.size());
@@ -347,6 +345,10 @@ std::optional<Tensors> TryEvaluate(const Node& node, const Tensors& inputs) {
 std::optional<Tensor> TryEvaluate(Value value) {
   // Which nodes depend on the data is remembered, or each question would walk back to the model's inputs.
   thread_local absl::flat_hash_set<int64_t> variable;
+  // So are small answers, or each would walk back to the constants.
+  constexpr int64_t kLargestAnswer = 1024;
+  constexpr size_t kMostAnswers = 1024;
+  thread_local absl::flat_hash_map<int64_t, Tensors> answers;
   absl::flat_hash_map<const Node*, Tensors> known;
   std::vector<const Node*> path = {value.node};
   const auto give_up = [&] {
@@ -355,6 +357,11 @@ std::optional<Tensor> TryEvaluate(Value value) {
   };
   while (!path.empty()) {
     const Node& node = *path.back();
+    if (const auto answer = answers.find(node.serial); answer != answers.end()) {
+      known[&node] = answer->second;
+      path.pop_back();
+      continue;
+    }
     const auto is_variable = [&](Value input) { return variable.contains(input.node->serial); };
     if (variable.contains(node.serial) || std::ranges::any_of(node.inputs, is_variable) || !CanEvaluate(node))
       return give_up();
@@ -371,7 +378,10 @@ std::optional<Tensor> TryEvaluate(Value value) {
     known[&node] = *std::move(results);
     path.pop_back();
   }
-  return known.at(value.node)[value.result];
+  const Tensors& results = known.at(value.node);
+  if (answers.size() == kMostAnswers) answers.clear();
+  if (results.size() == 1 && results[0].size() <= kLargestAnswer) answers[value.node->serial] = results;
+  return results[value.result];
 }
 
 }  // namespace onnxcc

@@ -15,7 +15,7 @@ struct ExprNode {
   Value tensor;
   std::string name;
   int lanes = 1;
-  Interval range;  // Given for symbols, derived for the rest.
+  Interval range;  // Given for symbols and locals, derived for the rest.
 
   uint64_t contents = 0;  // A bit for each Op inside.
   size_t hash = 0;

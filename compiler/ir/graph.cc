@@ -34,6 +34,12 @@ std::ostream& operator<<(std::ostream& out, const Origin& origin) {
 
 TensorType TypeOf(Value value) { return value.node->types[value.result]; }
 
+std::vector<TensorType> TypesOf(const Values& values) {
+  std::vector<TensorType> types;
+  for (Value value : values) types.push_back(TypeOf(value));
+  return types;
+}
+
 const Tensor* ConstantOf(Value value) {
   const auto* constant = value.node->As<ConstantOp>();
   return constant ? &constant->tensor : nullptr;
@@ -56,6 +62,11 @@ Exprs ExpressionsOf(const Node& node) {
   }
   for (const TensorType& type : node.types) all = Joined(std::move(all), type.shape);
   return all;
+}
+
+bool ReadsInitial(const Node& update) {
+  return std::ranges::any_of(Subexpressions(ExpressionsOf(update)),
+                             [&](const Expr& e) { return e.tensor() == update.inputs[0]; });
 }
 
 std::vector<const Graph*> RegionsOf(const Node& node) {

@@ -132,6 +132,7 @@ struct Node {
 };
 
 TensorType TypeOf(Value value);
+std::vector<TensorType> TypesOf(const Values& values);
 std::ostream& operator<<(std::ostream& out, const TensorType& type);  // f32[1, N, 8]
 std::ostream& operator<<(std::ostream& out, const Origin& origin);    // Conv 'stem'
 // The elements of a Constant node, or null.
@@ -143,6 +144,8 @@ inline bool IsView(const Node& node) { return node.As<ReshapeOp>() || node.As<Co
 
 // The expressions that a node evaluates, its dimensions included and its regions left out.
 Exprs ExpressionsOf(const Node& node);
+// Whether an Update reads the tensor that it starts from, other than as its state.
+bool ReadsInitial(const Node& update);
 std::vector<const Graph*> RegionsOf(const Node& node);
 // The symbols that a node or its regions use without defining them.
 Exprs FreeSymbols(const Node& node);

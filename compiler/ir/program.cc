@@ -70,8 +70,7 @@ bool IsScratch(const Kernel& kernel, const Expr& parameter) {
 }
 
 int64_t ScratchStride(const Expr& scratch) {
-  constexpr int64_t kCacheLine = 64;
-  return (RoundUp(ByteSize(scratch.dtype(), scratch.payload()), kCacheLine) + kCacheLine) /
+  return (RoundUp(ByteSize(scratch.dtype(), scratch.payload()), kCacheLineBytes) + kCacheLineBytes) /
          ByteSize(scratch.dtype(), 1);
 }
 

@@ -19,6 +19,8 @@ Expr Address(const Expr& pointer, const Expr& offset);
 Expr Guarded(const Expr& condition, const Expr& a, const Expr& b);
 Expr Runtime(const std::string& function, DType type, int lanes, const Exprs& arguments);
 
+inline constexpr int64_t kCacheLineBytes = 64;
+
 // The `number` of the loop that runs a depth-first chain. To the arena, all of it is one moment.
 inline constexpr int kChainLoop = 1;
 

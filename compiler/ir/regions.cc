@@ -47,12 +47,6 @@ Graph Close(const Graph& open, const Values& outer) {
   return builder.Finish(Inline(widened, arguments));
 }
 
-std::vector<TensorType> TypesOf(const Values& values) {
-  std::vector<TensorType> types;
-  for (Value value : values) types.push_back(TypeOf(value));
-  return types;
-}
-
 void ExpectSameTypes(const Values& a, const Values& b, std::string_view what) {
   if (TypesOf(a) == TypesOf(b)) return;
   const auto show = [](Value value) { return Cat(TypeOf(value)); };

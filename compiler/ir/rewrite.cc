@@ -110,8 +110,9 @@ const Node& WithRegions(const Node& node, const Values& inputs, const std::funct
 }
 
 Origins Merged(Origins a, const Origins& b) {
+  const ptrdiff_t own = std::ssize(a);
   for (const Origin& origin : b) {
-    if (!std::ranges::count(a, origin)) a.push_back(origin);
+    if (std::count(a.begin(), a.begin() + own, origin) == 0) a.push_back(origin);
   }
   return a;
 }

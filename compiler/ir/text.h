@@ -35,8 +35,6 @@ struct PrintOptions {
   bool origins = true;
 };
 
-inline constexpr PrintOptions kPrintEverything = {.most_elements = INT64_MAX};
-
 // Tensors are numbered in order, so equal graphs give equal text. Tilings are left out.
 std::string Print(const Graph& graph, const PrintOptions& options = {});
 

@@ -13,12 +13,6 @@ namespace {
 
 using TensorTypes = std::vector<TensorType>;
 
-TensorTypes TypesOfValues(const Values& values, size_t first = 0) {
-  TensorTypes types;
-  for (size_t k = first; k < values.size(); ++k) types.push_back(TypeOf(values[k]));
-  return types;
-}
-
 std::string TypesText(const TensorTypes& types) { return Cat("(", Join(types), ")"); }
 
 // What a formula may refer to beside the inputs of its node.
@@ -215,24 +209,25 @@ class Verifier {
 
   void Signature(const Graph& region, const TensorTypes& parameters) {
     Region(region);
-    RequireTypes("the parameters of a region", TypesOfValues(region.parameters), parameters);
-    RequireTypes("the results of a region", TypesOfValues(region.results), node_->types);
+    RequireTypes("the parameters of a region", TypesOf(region.parameters), parameters);
+    RequireTypes("the results of a region", TypesOf(region.results), node_->types);
   }
 
   void Kind(const IfOp& op, const Node& node) {
     ScalarInput(0, DType::kBool);
-    Signature(op.then_branch, TypesOfValues(node.inputs, 1));
-    Signature(op.else_branch, TypesOfValues(node.inputs, 1));
+    const TensorTypes captured = TypesOf({node.inputs.begin() + 1, node.inputs.end()});
+    Signature(op.then_branch, captured);
+    Signature(op.else_branch, captured);
   }
 
   void Kind(const LoopOp& op, const Node& node) {
     InputCount(node.types.size(), SIZE_MAX);
     const Values carried(node.inputs.begin(), node.inputs.begin() + std::ssize(node.types));
-    RequireTypes("the carried inputs", TypesOfValues(carried), node.types);
+    RequireTypes("the carried inputs", TypesOf(carried), node.types);
     if (op.conditional) ScalarInput(0, DType::kBool);
     Formula(op.trips, DType::kIndex, {});
     Require(op.counter.Is(Op::kSymbol) && hidden_.erase(op.counter) == 1, op.counter, " is not a new symbol");
-    Signature(op.body, TypesOfValues(node.inputs));
+    Signature(op.body, TypesOf(node.inputs));
     hidden_.insert(op.counter);
   }
 

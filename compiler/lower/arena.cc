@@ -1,9 +1,10 @@
 // Lifetimes are read off the finished statements, so they cannot disagree with them.
+#include "lower/arena.h"
+
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
 
-#include "lower/lower.h"
 #include "memory/demand.h"
 #include "support/error.h"
 
@@ -85,7 +86,8 @@ class Lifetimes {
       // What a loop finds there on its first trip, it needs on its last.
       ++now_;
       for (size_t k = before, end = touched_.size(); k < end; ++k) {
-        if (blocks_[touched_[k]].first <= start) Touch(touched_[k]);
+        const Block& block = blocks_[touched_[k]];
+        if (block.first <= start && block.last < now_) Touch(touched_[k]);
       }
     }
   }

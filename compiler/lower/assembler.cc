@@ -41,10 +41,8 @@ LoweredKernel Sketch(const Node& node) {
 
 }  // namespace
 
-Assembler::Assembler(const Target& target, int64_t compact_below, bool sketch)
-    : target_(target), compact_target_(target), compact_below_(compact_below), sketch_(sketch) {
-  compact_target_.compact = true;
-}
+Assembler::Assembler(const Target& target, Economy economy, int64_t compact_below, bool sketch)
+    : target_(target), economy_(economy), compact_below_(compact_below), sketch_(sketch) {}
 
 bool IsDense(const View& view, const Shape& shape) {
   const Exprs dense = Strides(shape);
@@ -113,7 +111,7 @@ Statements Assembler::Run(const Node& node, const std::vector<View>& inputs, con
 LoweredKernel Assembler::Prepare(const Node& node, const std::vector<View>& inputs, const View& out,
                                  int64_t calls) {
   if (sketch_) return Sketch(node);
-  return LowerKernel(node, inputs, out, MacsOf(node) * calls < compact_below_ ? compact_target_ : target_);
+  return LowerKernel(node, inputs, out, target_, economy_.compact || MacsOf(node) * calls < compact_below_);
 }
 
 int Assembler::NumberOf(Kernel kernel) {

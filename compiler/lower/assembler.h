@@ -3,6 +3,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "analysis/tiling.h"
 #include "lower/kernel.h"
 
 namespace onnxcc {
@@ -12,10 +13,11 @@ bool IsDense(const View& view, const Shape& shape);
 class Assembler {
  public:
   // See LowerOptions.
-  Assembler(const Target& target, int64_t compact_below, bool sketch);
+  Assembler(const Target& target, Economy economy, int64_t compact_below, bool sketch);
   bool sketches() const { return sketch_; }
   Program& program() { return program_; }
   const Target& target() const { return target_; }
+  Economy economy() const { return economy_; }
 
   // A dense view of a new buffer for `value`.
   View Allocate(Value value, Buffer::Place place = Buffer::kArena);
@@ -44,7 +46,7 @@ class Assembler {
   int AddBuffer(Buffer::Place place, DType type, int64_t bytes, std::string name);
 
   const Target& target_;
-  Target compact_target_;
+  Economy economy_;
   int64_t compact_below_;
   bool sketch_;
   Program program_;

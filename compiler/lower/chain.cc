@@ -107,8 +107,8 @@ class ChainLowering {
     kernel.first_period = end - first == 1 ? row / stage.period
                                            : assembler_.RowSymbol(0, (end - 1) * stage.height / stage.period);
     const Expr first_row = kernel.first_period * stage.period;
-    kernel.node =
-        &BandOf(stage, first_row, std::min(stage.height, stage.extent - row), sums_[k], assembler_.target());
+    kernel.node = &BandOf(stage, first_row, std::min(stage.height, stage.extent - row), sums_[k],
+                          assembler_.target(), assembler_.economy());
     for (const Reach& reach : stage.reaches) {
       kernel.origins.push_back(
           reach.slope ? Max(first_row * *reach.slope + reach.offset, 0)

@@ -1,6 +1,6 @@
 // A small core has few registers and short displacements. Given `x[i + 0]` to `x[i + 448]` in a loop, C
 // compilers keep an address for each and spill them. So each run of statements reaches memory through a
-// pointer that it sets itself and that the C compiler cannot see through.
+// pointer that it sets itself, and that a target's header may hide from the C compiler.
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 

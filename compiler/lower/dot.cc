@@ -35,9 +35,11 @@ Statements FillPanel(KernelContext& context, const Indices& window, const Expr& 
 }
 
 // The most groups per trip that the budget allows, preferring a number that leaves no remainder.
-int64_t GroupsPerTrip(int64_t groups, int64_t dots, const Target& target) {
+int64_t GroupsPerTrip(int64_t groups, int64_t dots, const KernelContext& context) {
   const int64_t most =
-      target.compact ? 1 : std::clamp<int64_t>((target.superscalar ? 8 : kUnrolledDots) / dots, 1, groups);
+      context.compact()
+          ? 1
+          : std::clamp<int64_t>((context.target().superscalar ? 8 : kUnrolledDots) / dots, 1, groups);
   return NearDivisor(groups, most);
 }
 
@@ -59,7 +61,7 @@ Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& ti
   const auto load = [&](const char* operand, const Expr& cursor, const Expr& offset) {
     return Runtime(name + operand, dot.activation, dot.lanes * dot.depth, {Address(cursor, offset)});
   };
-  const int64_t per_trip = GroupsPerTrip(groups, tile.rows() * std::ssize(tile.columns()), context.target());
+  const int64_t per_trip = GroupsPerTrip(groups, tile.rows() * std::ssize(tile.columns()), context);
   const auto trip = [&](const Expr& start, const Expr& count) {
     Statements steps;
     for (int64_t k = 0; k < count.payload(); ++k) {

@@ -1,7 +1,7 @@
 // Only the C compiler knows the size of the code, so it is estimated from the operations that it will see.
-#include <algorithm>
+#include "lower/flash.h"
 
-#include "lower/lower.h"
+#include <algorithm>
 
 namespace onnxcc {
 namespace {

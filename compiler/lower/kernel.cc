@@ -4,6 +4,7 @@
 
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
+#include "analysis/storage.h"
 #include "ir/shape.h"
 #include "lower/loops.h"
 #include "support/text.h"
@@ -24,13 +25,20 @@ Interval ElementRange(Value tensor) {
              : Interval{};
 }
 
+bool MayOverwrite(const Node& node) {
+  const auto* op = node.As<ComputeOp>();
+  return op && !op->term.defined() && !OnlyCopies(node.value().shape(), *op) &&
+         std::ranges::any_of(node.inputs, [&](Value input) { return CanOverwrite(node, input); });
+}
+
 class KernelLowering {
  public:
-  KernelLowering(const Node& node, const std::vector<View>& inputs, const View& out, const Target& target)
+  KernelLowering(const Node& node, const std::vector<View>& inputs, const View& out, const Target& target,
+                 bool compact)
       : node_(node),
         inputs_(inputs),
         out_(out),
-        context_(target),
+        context_(target, compact, MayOverwrite(node)),
         output_(Pointer("out", node.value().dtype())) {
     for (size_t k = 0; k < inputs.size(); ++k) {
       const Value input = node.inputs[k];
@@ -142,8 +150,8 @@ class KernelLowering {
 }  // namespace
 
 LoweredKernel LowerKernel(const Node& node, const std::vector<View>& inputs, const View& out,
-                          const Target& target) {
-  return KernelLowering(node, inputs, out, target).Lower();
+                          const Target& target, bool compact) {
+  return KernelLowering(node, inputs, out, target, compact).Lower();
 }
 
 }  // namespace onnxcc

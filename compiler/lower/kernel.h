@@ -27,6 +27,6 @@ struct LoweredKernel {
 
 // `node` is a Compute or an Update. An Update finds its initial tensor in `out`.
 LoweredKernel LowerKernel(const Node& node, const std::vector<View>& inputs, const View& out,
-                          const Target& target);
+                          const Target& target, bool compact);
 
 }  // namespace onnxcc

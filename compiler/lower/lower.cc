@@ -195,7 +195,15 @@ class GraphLowering {
       return assembler_.program().buffers[views_.at(value).buffer].place == Buffer::kArena &&
              (std::ranges::count(inputs, value) ? Dies(value, inputs) : FillsBuffer(value));
     });
-    Append(out_, LowerChain(assembler_, std::move(chain), choice.roomy, views_, overlaps));
+    absl::flat_hash_map<Value, View> views;
+    for (const Stage* stage : chain.stages) {
+      for (const Values& values : {stage->node->inputs, stage->node->values()}) {
+        for (const Value value : values) {
+          if (views_.contains(value)) views.emplace(value, views_.at(value));
+        }
+      }
+    }
+    Append(out_, LowerChain(assembler_, std::move(chain), choice.roomy, std::move(views), overlaps));
   }
 
   // These return where the results are.
@@ -315,7 +323,7 @@ class GraphLowering {
 }  // namespace
 
 Program Lower(const Graph& graph, const Target& target, const LowerOptions& options) {
-  Assembler assembler(target, options.compact_below, options.sketch);
+  Assembler assembler(target, options.economy, options.compact_below, options.sketch);
   const auto ports = [&](const Values& values, std::vector<int>& buffers) {
     Views views;
     for (Value value : values) {

@@ -55,7 +55,7 @@ class MapLowering {
     std::erase_if(edges, [&](const Expr& edge) {
       return !Uses(edge, axis) || peeled >= kMostPeeledAxes || target_.microcontroller;
     });
-    int64_t cases = target_.compact ? 1 : CasesAlong(nest.result, axis);
+    int64_t cases = context_.compact() ? 1 : CasesAlong(nest.result, axis);
     if (cases * Product(ExtentsOf(jammed_)).payload() > kMostJammed) cases = 1;
     return ForTiles(context_, axis, cases, 1, edges, [&](const Expr& start, const Expr& count) {
       Nest inner = nest;
@@ -120,7 +120,7 @@ class MapLowering {
 
   int64_t ScalarUnrolling(const Nest& nest, const Expr& axis) const {
     const int64_t extent = axis.operand(0).AsInt().value_or(0);
-    if (target_.compact || extent == 0) return 1;
+    if (context_.compact() || extent == 0) return 1;
     if (extent <= kUnrolledExtent) return extent;
     // Where the loop would cost as much as its body.
     const bool light = ArithmeticCost(nest.result) <= 2 && Comparisons({nest.result}).empty();
@@ -145,7 +145,7 @@ class MapLowering {
       return e.Is(Op::kElement) && Coefficient(e.operand(1), axis) == Expr(1);
     };
     const int64_t size = Bits(nest.store.dtype()) / 8;
-    const bool copies = adjacent(nest.result);
+    const bool copies = adjacent(nest.result) && !context_.may_overwrite();  // memcpy forbids that.
     const bool fills = size == 1 && IsInteger(nest.store.dtype()) && !Uses(nest.result, axis);
     if (size == 0 || !adjacent(nest.store) || !(copies || fills)) return {};
     const auto move = [&](const Expr& start, const Expr& count) -> Statements {

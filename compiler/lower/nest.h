@@ -25,8 +25,13 @@ struct Nest {
 // What the pieces of one kernel share.
 class KernelContext {
  public:
-  explicit KernelContext(const Target& target) : target_(target) {}
+  KernelContext(const Target& target, bool compact, bool may_overwrite)
+      : target_(target), compact_(compact), may_overwrite_(may_overwrite) {}
   const Target& target() const { return target_; }
+  bool compact() const { return compact_; }
+  bool may_overwrite() const {
+    return may_overwrite_;
+  }  // It is a map that may be given the place of an input.
   Expr NewAxis(const Expr& extent) { return Axis(next_axis_++, extent); }
   std::string NewName(const std::string& stem) { return stem + std::to_string(next_name_++); }
 
@@ -36,6 +41,8 @@ class KernelContext {
 
  private:
   const Target& target_;
+  bool compact_;
+  bool may_overwrite_;
   int next_axis_ = 100;  // Above the axes of any formula.
   int next_name_ = 0;
   Expr scratch_;

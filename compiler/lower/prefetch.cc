@@ -13,13 +13,12 @@
 namespace onnxcc {
 namespace {
 
-constexpr int64_t kLineBytes = 64;
 constexpr int64_t kLongRunBytes = 512;
 constexpr int64_t kFewRuns = 4;
 // A tensor smaller than this part of the second cache is likely to be in it.
 constexpr int64_t kCachedShare = 4;
 // With more bands than this, the wait of the first does not show.
-constexpr int64_t kMostBands = 40;
+constexpr int64_t kMostSharingBands = 40;
 
 Statement Hint(const Expr& pointer, const Expr& byte) {
   return {Statement::kDo, {Runtime("prefetch", DType::kBool, 1, {pointer, byte})}};
@@ -49,7 +48,7 @@ Statements Prefetch(KernelContext& context, const TiledNest& nest, const Expr& e
   for (const Expr& axis : axes) {
     const int64_t extent = axis == nest.row ? rows : axis.operand(0).payload();
     starts.push_back(axis == nest.row ? first_row : 0);
-    if (stride(axis) <= run_bytes + kLineBytes) {
+    if (stride(axis) <= run_bytes + kCacheLineBytes) {
       run_bytes += stride(axis) * (extent - 1);
       continue;
     }
@@ -61,8 +60,8 @@ Statements Prefetch(KernelContext& context, const TiledNest& nest, const Expr& e
     runs *= extent;
   }
   if (runs <= kFewRuns || run_bytes >= kLongRunBytes) return {};
-  const Expr line = context.NewAxis(CeilDiv(run_bytes, kLineBytes));
-  const Expr byte = Substitute(position, axes, starts) * size + line * kLineBytes + lead;
+  const Expr line = context.NewAxis(CeilDiv(run_bytes, kCacheLineBytes));
+  const Expr byte = Substitute(position, axes, starts) * size + line * kCacheLineBytes + lead;
   Statements out = {Hint(element.operand(0), byte)};
   for (const Expr& loop : Inserted(loops, 0, line)) out = For(loop, std::move(out));
   return out;
@@ -72,7 +71,7 @@ Statements Prefetch(KernelContext& context, const TiledNest& nest, const Expr& e
 
 Statements PrefetchBand(KernelContext& context, const TiledNest& nest, const Expr& first_row, int rows) {
   Statements out;
-  if (context.target().l2_bytes == 0 || context.target().compact) return out;
+  if (context.target().l2_bytes == 0 || context.compact()) return out;
   for (const Expr& element : Collect(nest.term, Op::kElement)) {
     if (Bits(element.dtype()) >= 8 && !element.operand(1).Contains(Op::kElement))
       Append(out, Prefetch(context, nest, element, first_row, rows));
@@ -80,10 +79,11 @@ Statements PrefetchBand(KernelContext& context, const TiledNest& nest, const Exp
   return out;
 }
 
-Statements PrefetchWeights(const Target& target, const TiledNest& nest, const Tile& tile,
+Statements PrefetchWeights(const KernelContext& context, const TiledNest& nest, const Tile& tile,
                            const Expr& first_step, int64_t steps) {
+  const Target& target = context.target();
   const Exprs shared = SharedByRows(nest);
-  if (target.l2_bytes == 0 || target.compact || nest.window.size() != 1 || shared.size() != 1) return {};
+  if (target.l2_bytes == 0 || context.compact() || nest.window.size() != 1 || shared.size() != 1) return {};
   const Expr& pointer = shared[0].operand(0);
   const Expr& position = shared[0].operand(1);
   const Expr& tap = nest.window[0];
@@ -104,7 +104,7 @@ Statements PrefetchWeights(const Target& target, const TiledNest& nest, const Ti
     band = band + loops.back() * bands;
     bands *= loops.back().range().max + 1;
   }
-  if (loops.empty() || bands < 2 || bands > kMostBands) return {};
+  if (loops.empty() || bands < 2 || bands > kMostSharingBands) return {};
 
   const Expr column = tile.columns()[0].position - tile.columns()[0].lane;
   const Expr panel = nest.tiling.columns_outer ? 0 : column / width;
@@ -115,7 +115,8 @@ Statements PrefetchWeights(const Target& target, const TiledNest& nest, const Ti
   const int64_t share = CeilDiv(width * size, bands);
   const Expr byte = block * size + ((band * panels + panel) * tap.operand(0) + first_step) * share;
   Statements out;
-  for (int64_t done = 0; done < steps * share; done += kLineBytes) out.push_back(Hint(pointer, byte + done));
+  for (int64_t done = 0; done < steps * share; done += kCacheLineBytes)
+    out.push_back(Hint(pointer, byte + done));
   return out;
 }
 

@@ -39,7 +39,7 @@ class ReductionLowering {
   ReductionLowering(KernelContext& context, const TiledNest& nest)
       : context_(context),
         nest_(nest),
-        edges_(nest.tiling.dot || context.target().compact ? Exprs{} : Comparisons({nest.term})) {}
+        edges_(nest.tiling.dot || context.compact() ? Exprs{} : Comparisons({nest.term})) {}
 
   Statements Lower() {
     if (!nest_.tiling.columns_outer) {
@@ -109,8 +109,8 @@ Statements LowerReduction(KernelContext& context, Nest nest, Tiling tiling, Expr
   MergeAxes(context, nest, nest.axes, column, row);
   if (!tiling.dot) {
     Expr none;
-    MergeAxes(context, nest, nest.window, tiling.slides ? nest.window.back() : none,
-              across_window ? column : none);
+    const Expr sliding = tiling.slides ? nest.window.back() : none;
+    MergeAxes(context, nest, nest.window, sliding, across_window ? column : none);
   }
   TiledNest tiled{std::move(nest), tiling, column, row, across_window};
   ChooseInitial(context, tiled);

@@ -92,8 +92,9 @@ bool CutsPanels(const ComputeOp& op, const Expr& axis) {
 }
 
 // The weights are packed for the tile's columns, but its rows can suit the band.
-Tiling Retiled(const Node& band, const Tiling& packed, const Expr& divided, const Target& target) {
-  const std::vector<Tiling> ranked = RankTilings(band, target, packed.dot != nullptr);
+Tiling Retiled(const Node& band, const Tiling& packed, const Expr& divided, const Target& target,
+               Economy economy) {
+  const std::vector<Tiling> ranked = RankTilings(band, target, economy, packed.dot != nullptr);
   if (packed.vector_axis == divided.payload() && !packed.dot) return ranked.front();
   const auto found = std::ranges::find_if(ranked, [&](const Tiling& tiling) {
     return tiling.vector_axis == packed.vector_axis && tiling.lanes == packed.lanes &&
@@ -151,7 +152,7 @@ std::optional<Stage> StageOf(const Node& node, int64_t height, bool whole) {
 }
 
 const Node& BandOf(const Stage& stage, const Expr& first_row, int64_t height, Value sums,
-                   const Target& target) {
+                   const Target& target, Economy economy) {
   const OriginScope origins(stage.node->origins);
   const int number = static_cast<int>(stage.axis.payload());
   ComputeOp op = MapFormula(*stage.node->As<ComputeOp>(), [&](const Expr& e) {
@@ -166,7 +167,7 @@ const Node& BandOf(const Stage& stage, const Expr& first_row, int64_t height, Va
   }
   const Node& band = *Compute(shape, op).node;
   if (!op.tiling || !band.As<ComputeOp>()->term.defined()) return band;
-  op.tiling = std::make_shared<Tiling>(Retiled(band, *op.tiling, stage.axis, target));
+  op.tiling = std::make_shared<Tiling>(Retiled(band, *op.tiling, stage.axis, target, economy));
   return *Compute(shape, op).node;
 }
 

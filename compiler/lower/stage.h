@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "analysis/tiling.h"
 #include "ir/graph.h"
 #include "memory/rows.h"
 #include "target/target.h"
@@ -53,6 +54,6 @@ std::optional<Stage> StageOf(const Node& node, int64_t height, bool whole);
 
 // Builds the node that computes `height` rows from `first_row` on. That of a reduction adds to `sums`.
 const Node& BandOf(const Stage& stage, const Expr& first_row, int64_t height, Value sums,
-                   const Target& target);
+                   const Target& target, Economy economy);
 
 }  // namespace onnxcc

@@ -66,7 +66,7 @@ class Tile {
 Statements PrefetchBand(KernelContext& context, const TiledNest& nest, const Expr& first_row, int rows);
 
 // The same before `steps` steps of a window that has one axis.
-Statements PrefetchWeights(const Target& target, const TiledNest& nest, const Tile& tile,
+Statements PrefetchWeights(const KernelContext& context, const TiledNest& nest, const Tile& tile,
                            const Expr& first_step, int64_t steps);
 
 // The loops over the window, for any term.

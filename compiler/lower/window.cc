@@ -16,15 +16,25 @@ constexpr int64_t kUnrolledSteps = 4;
 // With no more than these, a tile leaves the C compiler none to spare.
 constexpr int kFewRegisters = 16;
 
-// The conditions without which the term changes nothing.
-Exprs Preconditions(const Expr& term, Reducer reducer) {
+bool ReadsOnlyWeights(const Expr& e) {
+  return std::ranges::all_of(Collect(e, Op::kElement),
+                             [](const Expr& element) { return element.operand(0).payload() > 0; });
+}
+
+// The conditions without which the term changes nothing. A zero that masks a float factor makes a NaN of an
+// infinity in the other, so `masks` count only beside weights. Padding always does.
+Exprs Preconditions(const Expr& term, Reducer reducer, bool masks = true) {
   if (reducer == Reducer::kSum && term.Is(Op::kMul)) {
-    return Joined(Preconditions(term.operand(0), reducer), Preconditions(term.operand(1), reducer));
+    const auto of = [&](int k) {
+      return Preconditions(term.operand(k), reducer,
+                           masks && (!IsFloat(term.dtype()) || ReadsOnlyWeights(term.operand(1 - k))));
+    };
+    return Joined(of(0), of(1));
   }
-  if (reducer == Reducer::kSum && term.Is(Op::kCast)) return Preconditions(term.operand(0), reducer);
-  const bool selects = term.Is(Op::kSelect) || term.Is(Op::kGuarded);
+  if (reducer == Reducer::kSum && term.Is(Op::kCast)) return Preconditions(term.operand(0), reducer, masks);
+  const bool selects = (masks && term.Is(Op::kSelect)) || term.Is(Op::kGuarded);
   if (!selects || term.operand(2) != Identity(reducer, term.dtype())) return {};
-  return Joined(Conjuncts(term.operand(0)), Preconditions(term.operand(1), reducer));
+  return Joined(Conjuncts(term.operand(0)), Preconditions(term.operand(1), reducer, masks));
 }
 
 Expr AllOf(const Exprs& conditions) {
@@ -105,11 +115,11 @@ class WindowLowering {
     const bool unrolled = extent <= kLongestUnrolled && (rows_differ || (innermost && nest_.tiling.slides));
     const bool small = std::ssize(rows) * std::ssize(tile_.columns()) < 12 || !context_.target().superscalar;
     const int64_t steps = unrolled ? extent
-                          : innermost && small && !rows_differ && !context_.target().compact
+                          : innermost && small && !rows_differ && !context_.compact()
                               ? std::min(kUnrolledSteps, extent)
                               : 1;
     return ForTiles(context_, axis, steps, 1, {}, [&](const Expr& start, const Expr& count) {
-      Statements out = PrefetchWeights(context_.target(), nest_, tile_, start, count.payload());
+      Statements out = PrefetchWeights(context_, nest_, tile_, start, count.payload());
       Rows together;
       for (int64_t k = 0; k < count.payload(); ++k) {
         Rows tap = At(rows, axis, start + k);

@@ -1,9 +1,14 @@
 // Activation functions, and Softmax with its relatives.
+#include "ops/activation.h"
+
+#include <absl/strings/match.h>
+
+#include <cmath>
 #include <numbers>
 
-#include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/layers.h"
+#include "ops/operand.h"
 
 namespace onnxcc {
 
@@ -13,11 +18,6 @@ Expr TanhGelu(const Expr& x) {
   constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   return 0.5 * x * (1 + Tanh(x * (kSlope + kSlope * 0.044715 * (x * x))));
 }
-
-Expr LeakyRelu(const Expr& x, const Expr& slope) { return Select(x < 0, x * slope, x); }
-Expr HardSigmoid(const Expr& x, double alpha, double beta) { return Clamp(x * alpha + beta, 0, 1); }
-Expr Elu(const Expr& x, double alpha) { return Select(x < 0, alpha * Unary(Op::kExpm1, x), x); }
-Expr Softplus(const Expr& x) { return Max(0, x) + Unary(Op::kLog1p, Exp(-Abs(x))); }
 
 Value LogSoftmax(Value x, const Ints& axes) {
   const Value shifted = ExpectFloat(x) - Reduce(Reducer::kMax, x, axes, kKeepDims);
@@ -29,27 +29,70 @@ namespace {
 using Attributes = const OnnxNode&;
 using Element = const Expr&;
 
-Operator Activation(std::string_view name, int since, Expr (*f)(Attributes, Element)) {
-  const auto formula = [=](Attributes node) {
-    return Map(ExpectFloat(node[0]), [&](Element x) { return f(node, x); });
+Expr LeakyRelu(const Expr& x, const Expr& slope) { return Select(x < 0, x * slope, x); }
+Expr HardSigmoid(const Expr& x, double alpha, double beta) { return Clamp(x * alpha + beta, 0, 1); }
+Expr Elu(const Expr& x, double alpha) { return Select(x < 0, alpha * Unary(Op::kExpm1, x), x); }
+Expr Softplus(const Expr& x) { return Max(0, x) + Unary(Op::kLog1p, Exp(-Abs(x))); }
+
+struct Activation {
+  std::string_view name;
+  int since;  // The opset from which it is an operator, or 0.
+  std::vector<std::pair<std::string_view, double>> coefficients;
+  Expr (*formula)(Element x, const Floats& c);
+};
+
+const std::vector<Activation>& Activations() {
+  using C = const Floats&;
+  static const std::vector<Activation> all = {
+      {"Affine", 0, {{"alpha", 1}, {"beta", 0}}, [](Element x, C c) { return x * c[0] + c[1]; }},
+      {"Celu",
+       12,
+       {{"alpha", 1}},
+       [](Element x, C c) { return Max(0, x) + Min(0, c[0] * Unary(Op::kExpm1, x / c[0])); }},
+      {"Clip",
+       0,
+       {{"alpha", -INFINITY}, {"beta", INFINITY}},
+       [](Element x, C c) { return Clamp(x, c[0], c[1]); }},
+      {"Elu", 1, {{"alpha", 1}}, [](Element x, C c) { return Elu(x, c[0]); }},
+      {"HardSigmoid",
+       1,
+       {{"alpha", 0.2}, {"beta", 0.5}},
+       [](Element x, C c) { return HardSigmoid(x, c[0], c[1]); }},
+      {"HardSwish", 14, {}, [](Element x, C) { return x * HardSigmoid(x, 1.0 / 6, 0.5); }},
+      {"LeakyRelu", 1, {{"alpha", 0.01}}, [](Element x, C c) { return LeakyRelu(x, c[0]); }},
+      {"Mish", 18, {}, [](Element x, C) { return x * Tanh(Softplus(x)); }},
+      {"ParametricSoftplus",
+       0,
+       {{"alpha", 1}, {"beta", 1}},
+       [](Element x, C c) { return Softplus(x * c[1]) * c[0]; }},
+      {"Relu", 0, {}, [](Element x, C) { return Max(0, x); }},
+      {"ScaledTanh", 0, {{"alpha", 1}, {"beta", 1}}, [](Element x, C c) { return Tanh(x * c[1]) * c[0]; }},
+      {"Selu",
+       6,
+       {{"alpha", 1.6732632423543772}, {"gamma", 1.0507009873554805}},
+       [](Element x, C c) { return c[1] * Elu(x, c[0]); }},
+      {"Sigmoid", 1, {}, [](Element x, C) { return Sigmoid(x); }},
+      {"Softplus", 1, {}, [](Element x, C) { return Softplus(x); }},
+      {"Softsign", 1, {}, [](Element x, C) { return x / (1 + Abs(x)); }},
+      {"Swish", 24, {{"alpha", 1}}, [](Element x, C c) { return x * Sigmoid(x * c[0]); }},
+      {"Tanh", 0, {}, [](Element x, C) { return Tanh(x); }},
+      {"ThresholdedRelu", 10, {{"alpha", 1}}, [](Element x, C c) { return Select(x > c[0], x, 0); }},
   };
-  return {name, since, formula, Operator::kWidened};
+  return all;
 }
 
-Expr Celu(const OnnxNode& node, const Expr& x) {
-  const double alpha = node.Float("alpha", 1);
-  return Max(0, x) + Min(0, alpha * Unary(Op::kExpm1, x / alpha));
+Outputs Activate(const OnnxNode& node) {
+  ExpectAtMostInputs(node, 1);
+  const auto attribute = [&](std::string_view name, double fallback) { return node.Float(name, fallback); };
+  return Map(ExpectFloat(node[0]), NamedActivation(node.type, attribute));
 }
 
-Expr EitherGelu(const OnnxNode& node, const Expr& x) {
-  return node.Choice("approximate", {"none", "tanh"}) == "tanh" ? TanhGelu(x) : Gelu(x);
-}
-
-Expr Selu(const OnnxNode& node, const Expr& x) {
-  return node.Float("gamma", 1.0507009873554805) * Elu(x, node.Float("alpha", 1.6732632423543772));
+Outputs EitherGelu(const OnnxNode& node) {
+  return Map(ExpectFloat(node[0]), node.Choice("approximate", {"none", "tanh"}) == "tanh" ? TanhGelu : Gelu);
 }
 
 Outputs Relu(const OnnxNode& node) {
+  ExpectAtMostInputs(node, 1);
   return Map(ExpectNumber(node[0]), [](const Expr& x) { return Max(0, x); });
 }
 
@@ -96,26 +139,20 @@ Outputs Hardmax(const OnnxNode& node) {
 
 }  // namespace
 
+ElementFunction NamedActivation(std::string_view name, const CoefficientReader& read) {
+  for (const Activation& activation : Activations()) {
+    if (!absl::EqualsIgnoreCase(std::string(activation.name), std::string(name))) continue;
+    Floats values;
+    for (const auto& [coefficient, fallback] : activation.coefficients)
+      values.push_back(read(coefficient, fallback));
+    return [&activation, values](Element x) { return activation.formula(x, values); };
+  }
+  Unsupported("the activation '", name, "' is unknown");
+}
+
 Operators ActivationOperators() {
-  return {
-      Activation("Celu", 12, Celu),
-      Activation("Elu", 1, [](Attributes n, Element x) { return Elu(x, n.Float("alpha", 1)); }),
-      Activation("Gelu", 20, EitherGelu),
-      Activation("HardSigmoid", 1,
-                 [](Attributes n, Element x) {
-                   return HardSigmoid(x, n.Float("alpha", 0.2), n.Float("beta", 0.5));
-                 }),
-      Activation("HardSwish", 14, [](Attributes, Element x) { return x * HardSigmoid(x, 1.0 / 6, 0.5); }),
-      Activation("LeakyRelu", 1,
-                 [](Attributes n, Element x) { return LeakyRelu(x, n.Float("alpha", 0.01)); }),
-      Activation("Mish", 18, [](Attributes, Element x) { return x * Tanh(Softplus(x)); }),
-      Activation("Selu", 6, Selu),
-      Activation("Sigmoid", 1, [](Attributes, Element x) { return Sigmoid(x); }),
-      Activation("Softplus", 1, [](Attributes, Element x) { return Softplus(x); }),
-      Activation("Softsign", 1, [](Attributes, Element x) { return x / (1 + Abs(x)); }),
-      Activation("Swish", 24, [](Attributes n, Element x) { return x * Sigmoid(x * n.Float("alpha", 1)); }),
-      Activation("ThresholdedRelu", 10,
-                 [](Attributes n, Element x) { return Select(x > n.Float("alpha", 1), x, 0); }),
+  Operators operators = {
+      {"Gelu", 20, EitherGelu, Operator::kWidened},
       {"Hardmax", 1, Hardmax},
       {"LogSoftmax", 1, [](Attributes n) { return LogSoftmax(n[0], SoftmaxAxes(n)); }, Operator::kWidened},
       {"PRelu", 1, PRelu},
@@ -123,6 +160,11 @@ Operators ActivationOperators() {
       {"Shrink", 9, Shrink},
       {"Softmax", 1, [](Attributes n) { return Softmax(n[0], SoftmaxAxes(n)); }, Operator::kWidened},
   };
+  for (const Activation& activation : Activations()) {
+    if (activation.since > 0)
+      operators.push_back({activation.name, activation.since, Activate, Operator::kWidened});
+  }
+  return operators;
 }
 
 }  // namespace onnxcc

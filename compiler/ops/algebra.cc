@@ -151,6 +151,13 @@ Value operator+(Value a, const Expr& b) { return Arithmetic(Op::kAdd, a, b); }
 Value operator*(Value a, const Expr& b) { return b.AsDouble() == 1 ? a : Arithmetic(Op::kMul, a, b); }
 Value operator/(Value a, const Expr& b) { return Arithmetic(Op::kDiv, a, b); }
 
+Ints MovingAxis(int64_t rank, int64_t axis, int64_t to) {
+  Ints order = Iota(0, rank);
+  order.erase(order.begin() + axis);
+  order.insert(order.begin() + to, axis);
+  return order;
+}
+
 Value Transpose(Value x, const Ints& order) {
   if (order.size() != x.rank()) Invalid("the order [", Join(order), "] does not fit ", ShapeText(x.shape()));
   const Ints axes = NormalAxes(order, x.rank());

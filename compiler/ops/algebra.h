@@ -35,6 +35,8 @@ Value operator+(Value a, const Expr& b);
 Value operator*(Value a, const Expr& b);
 Value operator/(Value a, const Expr& b);
 
+// The order of axes that moves `axis` to position `to`.
+Ints MovingAxis(int64_t rank, int64_t axis, int64_t to);
 Value Transpose(Value x, const Ints& order);
 Value Unsqueeze(Value x, const Ints& axes);
 Value Squeeze(Value x, const Ints& axes);

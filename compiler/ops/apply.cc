@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "ops/algebra.h"
+#include "ops/composite.h"
 #include "ops/scope.h"
 #include "ops/string_forms.h"
-#include "ops/strings.h"
 
 namespace onnxcc {
 namespace {
@@ -26,22 +26,16 @@ Outputs ApplyWidened(const Operator& op, OnnxNode& node) {
 }
 
 Outputs Dispatch(const Operator& op, OnnxNode& node) {
-  if (op.name == "Identity" && node.Has(0)) return {node.inputs[0]};
   if (std::optional<Outputs> outputs = TryStringForm(op, node)) return *std::move(outputs);
   return op.trait == Operator::kWidened ? ApplyWidened(op, node) : op.formula(node);
-}
-
-Datum Guarded(const Datum& x, const Expr& condition) {
-  if (IsStrings(x)) return StringsOf(Checked(BytesOf(x), condition, RunError::kShape));
-  return x.tensor.defined() ? Checked(x.tensor, condition, RunError::kShape) : x;
 }
 
 }  // namespace
 
 Outputs ApplyOperator(const Operator& op, OnnxNode node) {
   Outputs outputs = Dispatch(op, node);
-  if (const Expr& condition = node.scope->precondition; !Proven(condition)) {
-    for (Datum& output : outputs) output = Guarded(output, condition);
+  for (Datum& output : outputs) {
+    if (output.defined()) output = CheckedDatum(output, node.scope->precondition, RunError::kShape);
   }
   if (const Strings unread = node.Unread(); !unread.empty()) {
     Unsupported("the attribute '", Join(unread, "', '"), "' is not supported in opset ", node.version);

@@ -92,7 +92,9 @@ Expr LengthOf(const Datum& container) {
 Datum ElementAt(const Datum& container, const Expr& position) {
   const auto& [form, parts, items] = *container.composite;
   const Expr exists = position >= 0 && position < LengthOf(container);
-  if (Proven(!exists) || form.element().kind == Form::kNothing) Invalid("there is no element ", position);
+  // A loop of no trips may ask for any element.
+  if ((position.AsInt() && Proven(!exists)) || form.element().kind == Form::kNothing)
+    Invalid("there is no element ", position);
   if (items && position.AsInt()) return (*items)[*position.AsInt()];
   const Values all = OwnParts(container);
   Values element;

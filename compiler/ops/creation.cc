@@ -49,7 +49,8 @@ Outputs Range(const OnnxNode& node) {
   const Expr &start = known[0], &limit = known[1], &delta = known[2];
   if (delta.AsDouble() == 0) Invalid("the delta is zero");
   const auto real = [](const Expr& e) { return Cast(DType::kF64, e); };
-  const Expr steps = IsFloat(type) ? real(limit) - real(start) : real(limit - start);
+  const Expr steps =
+      IsFloat(type) ? real(limit) - real(start) : real(Cast(DType::kI64, limit) - Cast(DType::kI64, start));
   const Expr count = AsDimension(node, Max(ToIndex(Ceil(steps / real(delta))), 0), "the length of the range");
   return Compute({count}, [&](const Indices& i) { return start + Cast(type, i[0]) * delta; });
 }

@@ -2,6 +2,7 @@
 #include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/known.h"
+#include "ops/operand.h"
 
 namespace onnxcc {
 namespace {
@@ -13,6 +14,7 @@ Value AnyType(Value x) { return x; }
 
 // Before opset 7 the second operand may be aligned with `axis` of the first, and not with its end.
 Value SecondOperand(const OnnxNode& node) {
+  ExpectAtMostInputs(node, 2);
   const Value b = node[1];
   if (node.version >= 7) return b;
   const int64_t spare = node[0].rank() - b.rank();
@@ -29,8 +31,10 @@ Value Pair(const OnnxNode& node, Expectation expect, const Pairwise& f) {
 }
 
 auto OfOne(Op op, Expectation expect = ExpectFloat) {
-  return
-      [=](const OnnxNode& node) { return Map(expect(node[0]), [&](const Expr& x) { return Unary(op, x); }); };
+  return [=](const OnnxNode& node) {
+    ExpectAtMostInputs(node, 1);
+    return Map(expect(node[0]), [&](const Expr& x) { return Unary(op, x); });
+  };
 }
 
 auto OfTwo(Op op, Expectation expect = ExpectNumber) {
@@ -74,7 +78,8 @@ Expr Power(const Expr& x, const Expr& y, std::optional<double> known) {
   if (known == 3) return x * x * x;
   if (known == 4) return (x * x) * (x * x);
   if (!IsFloat(x.dtype())) return Pow(Cast(DType::kF64, x), Cast(DType::kF64, y));
-  if (known == 0.5) return Sqrt(x);
+  // Unlike the root, the power of -0 is +0, and that of minus infinity is infinity.
+  if (known == 0.5) return Abs(Select(Eq(x, Lowest(x.dtype())), x, Sqrt(x)));
   if (known == -0.5 || known == -1 || known == -2) return 1 / Power(x, y, -*known);
   return Pow(x, Cast(x.dtype(), y));
 }
@@ -145,6 +150,7 @@ Expr ClipBound(const OnnxNode& node, std::string_view name, size_t input) {
 }
 
 Outputs Clip(const OnnxNode& node) {
+  ExpectAtMostInputs(node, node.version < 11 ? 1 : 3);
   const Expr low = ClipBound(node, "min", 1);
   const Expr high = ClipBound(node, "max", 2);
   return Map(ExpectNumber(node[0]), [&](const Expr& x) {

@@ -4,6 +4,7 @@
 
 #include "ops/algebra.h"
 #include "ops/families.h"
+#include "ops/ml.h"
 #include "ops/strings.h"
 
 namespace onnxcc {
@@ -17,7 +18,6 @@ int64_t SizeOf(const List& list) {
 }
 
 Tensor Integers(const Ints& values) { return Tensor::FromInts(DType::kI64, {std::ssize(values)}, values); }
-Tensor Reals(const Floats& values) { return Tensor::FromDoubles(DType::kF32, {std::ssize(values)}, values); }
 
 List TensorList(const OnnxNode& node, const std::string& name) {
   if (std::holds_alternative<Strings>(node.attributes.at(name))) return node.StringList(name);
@@ -29,7 +29,7 @@ List TensorList(const OnnxNode& node, const std::string& name) {
 List ReadList(const OnnxNode& node, const std::string& prefix) {
   if (node.HasAttribute(prefix + "_tensor")) return TensorList(node, prefix + "_tensor");
   if (node.HasAttribute(prefix + "_strings")) return node.StringList(prefix + "_strings");
-  if (node.HasAttribute(prefix + "_floats")) return Reals(node.FloatList(prefix + "_floats"));
+  if (node.HasAttribute(prefix + "_floats")) return FloatVector(node.FloatList(prefix + "_floats"));
   if (node.HasAttribute(prefix + "_int64s")) return Integers(node.IntList(prefix + "_int64s"));
   Invalid("no attribute gives the ", prefix);
 }
@@ -54,7 +54,7 @@ Outputs Encode(const OnnxNode& node, const List& keys, const List& values) {
   if (SizeOf(keys) != SizeOf(values))
     Invalid("there are ", SizeOf(keys), " keys and ", SizeOf(values), " values");
   const List integer = Integers({node.Int("default_int64", -1)});
-  const List real = Reals({node.Float("default_float", -0.0)});
+  const List real = FloatVector({node.Float("default_float", -0.0)});
   const List string = Strings{node.String("default_string", "_Unused")};
   const auto* numbers = std::get_if<Tensor>(&values);
   const List plain = numbers == nullptr ? string : IsFloat(numbers->dtype()) ? real : integer;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ops/activation.h"
 #include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/indexing.h"
@@ -12,43 +13,26 @@
 namespace onnxcc {
 namespace {
 
-// The operator that `activation` names, with its parameters.
-Value Activated(const OnnxNode& node, Value y, Floats parameters) {
+Value Activated(const OnnxNode& node, Value y, const CoefficientReader& read) {
   const std::string name = node.String("activation", "");
-  const auto parameter = [&](size_t k) {
-    if (k >= parameters.size()) Invalid("the activation ", name, " lacks a parameter");
-    return parameters[k];
-  };
-  return Map(y, [&](const Expr& x) {
-    const Expr zero = Const(x.dtype(), 0);
-    if (name.empty()) return x;
-    if (name == "Relu") return Max(zero, x);
-    if (name == "Tanh") return Tanh(x);
-    if (name == "Sigmoid") return Sigmoid(x);
-    if (name == "Softplus") return Softplus(x);
-    if (name == "Softsign") return x / (1.0 + Abs(x));
-    if (name == "HardSwish") return x * HardSigmoid(x, 1.0 / 6, 0.5);
-    if (name == "LeakyRelu") return LeakyRelu(x, parameter(0));
-    if (name == "Elu") return Elu(x, parameter(0));
-    if (name == "ThresholdedRelu") return Select(x > parameter(0), x, zero);
-    if (name == "Clip") return Clamp(x, parameter(0), parameter(1));
-    if (name == "HardSigmoid") return HardSigmoid(x, parameter(0), parameter(1));
-    if (name == "ScaledTanh") return Tanh(x * parameter(1)) * parameter(0);
-    if (name == "ParametricSoftplus") return Softplus(x * parameter(1)) * parameter(0);
-    if (name == "Selu") return Elu(x, parameter(0)) * parameter(2);
-    Unsupported("the fused activation ", name, " is not known");
-  });
+  return name.empty() ? y : Map(y, NamedActivation(name, read));
 }
 
 Outputs FusedConv(const OnnxNode& node) {
   const Value y = AddBias(Conv(node, ExpectFloat(node[0]), node[1]), node.Optional(2));
-  return Activated(node, PlusOptional(y, node, 3), node.FloatList("activation_params"));
+  const Floats parameters = node.FloatList("activation_params");
+  size_t used = 0;
+  return Activated(node, PlusOptional(y, node, 3), [&](std::string_view, double) {
+    if (used == parameters.size()) Invalid("the activation lacks a parameter");
+    return parameters[used++];
+  });
 }
 
 Outputs FusedGemm(const OnnxNode& node) {
-  return Activated(node, Gemm(node, ExpectFloat(node[0]), node[1], node.Optional(2)),
-                   {node.Float("activation_alpha", 0), node.Float("activation_beta", 0),
-                    node.Float("activation_gamma", 0)});
+  for (const char* name : {"alpha", "beta", "gamma"}) node.HasAttribute(Cat("activation_", name));
+  return Activated(
+      node, Gemm(node, ExpectFloat(node[0]), node[1], node.Optional(2)),
+      [&](std::string_view name, double fallback) { return node.Float(Cat("activation_", name), fallback); });
 }
 
 Outputs FusedMatMul(const OnnxNode& node) {

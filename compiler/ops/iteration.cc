@@ -115,10 +115,26 @@ class Iterator {
     return forms_ == before;
   }
 
+  bool IsBounded(const LoopOp& loop) const {
+    return MostTrips() <= kMostCredibleTrips || (!loop.conditional && MostTrips() < kIndexLimit);
+  }
+
+  // Whether another trip may start. The limit is checked on this, which no pass drops as unused.
+  Value Proceeding(const Trip& trip, LoopOp& loop) {
+    const int64_t most = scope_.limits.loop;
+    if (IsBounded(loop)) return OrTrue(trip.proceed);
+    if (most == 0) {
+      if (trip.collected.empty())
+        scope_.Note("the data decides how long it runs; bound that with --capacity loop=N");
+      return OrTrue(trip.proceed);
+    }
+    loop.conditional = true;
+    return Checked(OrTrue(trip.proceed), loop.counter < most, RunError::kSize);
+  }
+
   // Gives each collected value a buffer with a row for each trip. Returns their forms, as sequences.
   std::vector<Form> Collect(const Trip& trip, const LoopOp& loop, const Expr& moment, Carried& carried) {
-    const bool is_bounded =
-        MostTrips() <= kMostCredibleTrips || (!loop.conditional && MostTrips() < kIndexLimit);
+    const bool is_bounded = IsBounded(loop);
     const int64_t capacity = is_bounded ? MostTrips() : scope_.limits.trips;
     std::vector<Form> forms;
     for (const Datum& value : trip.collected) {
@@ -148,9 +164,10 @@ class Iterator {
     carried.next = Pack(trip.carried, forms_);
     loop.conditional = Known(iteration_.proceed) != true || Known(trip.proceed) != true;
     std::vector<Form> collected = Collect(trip, loop, moment, carried);
+    const Value proceed = Proceeding(trip, loop);
     if (loop.conditional) {
       carried.parameters.insert(carried.parameters.begin(), Parameter({DType::kBool, {}}));
-      carried.next.insert(carried.next.begin(), OrTrue(trip.proceed));
+      carried.next.insert(carried.next.begin(), proceed);
     }
     loop.body = builder.Finish(carried.next);
     loop.body.parameters = carried.parameters;

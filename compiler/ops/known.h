@@ -15,7 +15,7 @@ namespace onnxcc {
 class NeedsConstant : public Error {
  public:
   NeedsConstant(Value value, std::string_view what);
-  // The parameters whose elements the value depends on, or their names in Origin.
+  // The parameters whose elements the value depends on.
   const Values& parameters() const { return parameters_; }
 
  private:

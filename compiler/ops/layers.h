@@ -28,12 +28,6 @@ Normalized LayerNorm(Value x, Value scale, Value bias, int64_t axis, double epsi
 // Likewise, but nothing is subtracted, and `mean` is undefined.
 Normalized RmsNorm(Value x, Value scale, int64_t axis, double epsilon);
 
-Expr Gelu(const Expr& x);
-Expr TanhGelu(const Expr& x);
-Expr LeakyRelu(const Expr& x, const Expr& slope);
-Expr HardSigmoid(const Expr& x, double alpha, double beta);
-Expr Elu(const Expr& x, double alpha);
-Expr Softplus(const Expr& x);
 Value LogSoftmax(Value x, const Ints& axes);
 
 }  // namespace onnxcc

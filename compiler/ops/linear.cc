@@ -3,6 +3,7 @@
 #include "ops/families.h"
 #include "ops/known.h"
 #include "ops/layers.h"
+#include "ops/operand.h"
 #include "ops/window.h"
 
 namespace onnxcc {
@@ -42,9 +43,7 @@ int64_t ReadGroups(const OnnxNode& node, Value x, Value w) {
   if (!kernel.empty() && actual && kernel != actual) {
     Invalid("'kernel_shape' differs from the weights ", ShapeText(w.shape()));
   }
-  const int64_t groups = node.Int("group", 1);
-  if (groups < 1 || groups > kIndexLimit) Invalid("there cannot be ", groups, " groups");
-  return groups;
+  return CountAttribute(node, "group", 1);
 }
 
 Value RequireChannels(Value x, Value w, int64_t groups, const Expr& channels) {
@@ -83,6 +82,7 @@ std::vector<TransposedAxis> ReadTransposedAxes(const OnnxNode& node, const Shape
   const std::string mode = node.Choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
   const size_t given = node.IntList("output_shape").size();  // Some files include the batch and the channels.
   const Ints sizes = SpatialList(node, "output_shape", given == rank + 2 ? given : rank, 1);
+  NoteOverriddenPads(node);
   std::vector<TransposedAxis> axes;
   for (size_t k = 0; k < rank; ++k) {
     const Expr span = (kernel[k] - 1) * dilations[k] + 1;

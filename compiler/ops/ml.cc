@@ -39,10 +39,6 @@ Value PerFeature(const Tensor& values, Value x, std::string_view what) {
   return RequireShape(Constant(values), {x.dim(-1)}, what);
 }
 
-Tensor FloatVector(const Floats& values) {
-  return Tensor::FromDoubles(DType::kF32, {std::ssize(values)}, values);
-}
-
 Outputs Scaler(const OnnxNode& node) {
   const Value x = Cast(DType::kF32, node[0]);
   const Value centered = x - PerFeature(FloatVector(node.FloatList("offset", {0})), x, "the offset");
@@ -132,6 +128,10 @@ Outputs LinearClassifier(const OnnxNode& node) {
 }
 
 }  // namespace
+
+Tensor FloatVector(const Floats& values) {
+  return Tensor::FromDoubles(DType::kF32, {std::ssize(values)}, values);
+}
 
 Value FeatureRows(Value x, DType type) {
   ExpectMinRank(ExpectNumber(x), 1, "the input");

@@ -34,4 +34,6 @@ class ClassLabels {
   Strings strings_;
 };
 
+Tensor FloatVector(const Floats& values);
+
 }  // namespace onnxcc

@@ -2,6 +2,7 @@
 #include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/layers.h"
+#include "ops/operand.h"
 
 namespace onnxcc {
 namespace {
@@ -90,8 +91,7 @@ Value Stashed(const OnnxNode& node) {
 Outputs GroupNormalization(const OnnxNode& node) {
   const Value x = Stashed(node);
   ExpectMinRank(x, 2, "the input");
-  const int64_t groups = node.Int("num_groups");
-  if (groups < 1 || groups > kIndexLimit) Invalid("there cannot be ", groups, " groups");
+  const int64_t groups = CountAttribute(node, "num_groups");
   const Value grouped = Reshape(x, Joined({x.dim(0), groups, x.dim(1) / groups}, Part(x.shape(), 2)));
   Value y = Standardize(grouped, AxesFrom(2, grouped), node.Float("epsilon", kEpsilon)).y;
   // Before opset 21 the scale and the bias belong to the groups.
@@ -128,8 +128,7 @@ Outputs LpNormalization(const OnnxNode& node) {
 Outputs LocalResponseNormalization(const OnnxNode& node) {
   const Value x = ExpectFloat(node[0]);
   ExpectMinRank(x, 2, "the input");
-  const int64_t size = node.Int("size");
-  if (size < 1 || size > kIndexLimit) Invalid("the attribute 'size' cannot be ", size);
+  const int64_t size = CountAttribute(node, "size");
   const double beta = node.Float("beta", 0.75);
   const Value squares = x * x;
   const Value sums = Sum(x.shape(), {size}, [&](const Indices& i, const Indices& r) {

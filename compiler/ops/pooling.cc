@@ -6,6 +6,7 @@
 #include "ops/indexing.h"
 #include "ops/known.h"
 #include "ops/layers.h"
+#include "ops/scope.h"
 #include "ops/window.h"
 
 namespace onnxcc {
@@ -82,7 +83,9 @@ Outputs GlobalMaxPool(const OnnxNode& node) {
   return Reduce(Reducer::kMax, node[0], SpatialAxes(node[0]), kKeepDims);
 }
 
-// The indices refer to the shape that the attributes imply. A requested shape extends it at the ends.
+// Indices that the graph computes come from pooling a tensor of the requested shape, and refer to that, as in
+// ONNX Runtime and PyTorch. Given ones refer to the shape that the attributes imply, as in the standard's
+// test; the requested shape then extends it at the ends.
 Outputs MaxUnpool(const OnnxNode& node) {
   const Value x = node[0];
   const Shape kernel = ReadKernel(node, x);
@@ -93,6 +96,10 @@ Outputs MaxUnpool(const OnnxNode& node) {
   for (size_t k = 0; k < rank; ++k) {
     shape[2 + k] = Max((shape[2 + k] - 1) * strides[k] + kernel[k] - pads[k] - pads[rank + k], 0);
   }
+  const Shape requested = node.Has(2) ? ShapeOperand(node, 2, "the output shape") : shape;
+  if (requested.size() != shape.size()) Invalid("the output shape must have ", shape.size(), " dimensions");
+  if (!node[1].node->As<ParameterOp>() && !ConstantOf(node[1])) shape = requested;
+  if (shape != requested) node.scope->Note("its indices are taken to refer to the shape ", ShapeText(shape));
   const Value indices =
       CheckedIndices(RequireShape(node[1], x.shape(), "the tensor of indices"), Product(shape));
   const Value flat =
@@ -100,10 +107,7 @@ Outputs MaxUnpool(const OnnxNode& node) {
         return {{Cast(DType::kIndex, indices(i))}, x(i)};
       });
   const Value y = Reshape(flat, shape);
-  if (!node.Has(2)) return y;
-  const Shape requested = ShapeOperand(node, 2, "the output shape");
-  if (requested.size() != shape.size()) Invalid("the output shape must have ", shape.size(), " dimensions");
-  return Compute(requested, [&](const Indices& i) { return y(i); });
+  return shape == requested ? y : Compute(requested, [&](const Indices& i) { return y(i); });
 }
 
 }  // namespace

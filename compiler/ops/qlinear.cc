@@ -1,6 +1,7 @@
 // The operators that ONNX Runtime's static quantiser writes beside those of ai.onnx.
 #include <algorithm>
 
+#include "ops/activation.h"
 #include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/layers.h"
@@ -54,8 +55,8 @@ Outputs QLinearConvInLayout(const OnnxNode& node) {
 }
 
 Outputs QLinearLeakyRelu(const OnnxNode& node) {
-  const double alpha = node.Float("alpha", 0.01);
-  return Unary(node, [&](const Expr& x) { return LeakyRelu(x, alpha); });
+  const auto attribute = [&](std::string_view name, double fallback) { return node.Float(name, fallback); };
+  return Unary(node, NamedActivation("LeakyRelu", attribute));
 }
 
 Outputs QLinearSoftmax(const OnnxNode& node) {

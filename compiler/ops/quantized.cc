@@ -5,6 +5,7 @@
 #include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/layers.h"
+#include "ops/operand.h"
 
 namespace onnxcc {
 namespace {
@@ -44,8 +45,7 @@ Value Blocked(Value parameter, Value x, int64_t axis, int64_t block) {
 
 Scaling LinearScaling(const OnnxNode& node) {
   const int64_t axis = node.Int("axis", 1);
-  const int64_t block = node.Int("block_size", 0);
-  if (block < 0 || block > kIndexLimit) Invalid("block_size is ", block);
+  const int64_t block = CountAttribute(node, "block_size", 0, 0);
   ExpectFloat(node[1]);
   if (block == 0) return PerAxis(node, 1, node[0], axis);
   return {Blocked(node[1], node[0], axis, block), Blocked(node.Optional(2), node[0], axis, block)};

@@ -5,6 +5,7 @@
 #include "ops/families.h"
 #include "ops/fused.h"
 #include "ops/indexing.h"
+#include "ops/operand.h"
 #include "ops/quantized.h"
 #include "ops/recurrent.h"
 
@@ -66,12 +67,6 @@ int64_t FieldBits(const OnnxNode& node) {
   return bits;
 }
 
-int64_t PositiveInt(const OnnxNode& node, std::string_view name, std::optional<int64_t> fallback = {}) {
-  const int64_t value = node.Int(name, fallback);
-  if (value < 1 || value > kIndexLimit) Invalid(name, " is ", value);
-  return value;
-}
-
 // Splits each byte along the last axis into fields, the lowest first.
 Value Unpacked(Value bytes, int64_t bits) {
   if (bytes.dtype() != DType::kU8) Invalid("packed weights must be u8, not ", bytes.dtype());
@@ -87,9 +82,9 @@ Outputs MatMulNBits(const OnnxNode& node) {
   node.Int("accuracy_level", 0);  // Allows less precision than is used here.
   if (node.Flag("weight_prepacked")) Unsupported("the weights are packed for a GPU");
   const int64_t bits = FieldBits(node);
-  const int64_t depth = PositiveInt(node, "K");
-  const int64_t columns = PositiveInt(node, "N");
-  const int64_t block = PositiveInt(node, "block_size");
+  const int64_t depth = CountAttribute(node, "K");
+  const int64_t columns = CountAttribute(node, "N");
+  const int64_t block = CountAttribute(node, "block_size");
   const Expr blocks = CeilDiv(Expr(depth), Expr(block));
   const auto unpacked = [&](size_t k, const Expr& fields) {
     return Unpacked(Reshape(node[k], {columns, CeilDiv(fields * bits, Expr(8))}), bits);
@@ -110,7 +105,7 @@ Outputs MatMulNBits(const OnnxNode& node) {
 
 Outputs GatherBlockQuantized(const OnnxNode& node) {
   const int64_t bits = FieldBits(node);
-  const int64_t block = PositiveInt(node, "block_size", 128);
+  const int64_t block = CountAttribute(node, "block_size", 128);
   const int64_t axis = NormalAxis(node.Int("quantize_axis", 1), node[0].rank());
   const bool packed = node[0].dtype() == DType::kU8;
   const Value data = packed ? Unpacked(node[0], bits) : ExpectInteger(node[0]);

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "ops/families.h"
+#include "ops/indexing.h"
 #include "ops/known.h"
 #include "ops/operand.h"
 #include "ops/scope.h"
@@ -75,9 +76,7 @@ Outputs Bernoulli(const OnnxNode& node) {
 // A sample is the number of classes whose cumulative probability a uniform number has reached.
 Outputs Multinomial(const OnnxNode& node) {
   const Value p = Softmax(Operand(node, 0, 2, "the input"), {1});
-  const Value cumulative = Update(p, p.shape(), [&](const Indices& i) {
-    return Write{i, State(p.dtype(), {i[0], i[1] - 1}) + State(p.dtype(), i)};
-  });
+  const Value cumulative = Cumulative(Reducer::kSum, p, 1);
   const Value u = Uniform(node, p.dtype(), {p.dim(0), CountAttribute(node, "sample_size", 1)});
   const Expr last = Max(p.dim(1) - 1, 0);
   const Value drawn = Sum(u.shape(), {last}, [&](const Indices& i, const Indices& r) {

@@ -2,7 +2,7 @@
 // step of the time loop is left with the product of the state and an elementwise cell.
 #include "ops/recurrent.h"
 
-#include <absl/strings/ascii.h>
+#include "ops/activation.h"
 #include "ops/families.h"
 #include "ops/layers.h"
 #include "ops/operand.h"
@@ -11,8 +11,6 @@ namespace onnxcc {
 namespace {
 
 enum Input : uint8_t { kX, kW, kR, kBias, kLengths, kInitialStates, kPeepholes = 7 };
-
-using Activation = std::function<Expr(const Expr&)>;
 
 // The activations that take an alpha or a beta consume them in order.
 class Coefficients {
@@ -24,26 +22,6 @@ class Coefficients {
   Floats values_;
   size_t used_ = 0;
 };
-
-Activation NamedActivation(const std::string& spelling, Coefficients& alphas, Coefficients& betas) {
-  const std::string name = absl::AsciiStrToLower(spelling);
-  if (name == "sigmoid") return Sigmoid;
-  if (name == "tanh") return Tanh;
-  if (name == "softplus") return Softplus;
-  if (name == "relu") return [](const Expr& x) { return Max(0, x); };
-  if (name == "softsign") return [](const Expr& x) { return x / (1 + Abs(x)); };
-  if (name == "leakyrelu") return [a = alphas.Next(0.01)](const Expr& x) { return Select(x < 0, x * a, x); };
-  if (name == "thresholdedrelu") return [a = alphas.Next(1)](const Expr& x) { return Select(x > a, x, 0); };
-  if (name == "elu") return [a = alphas.Next(1)](const Expr& x) { return Elu(x, a); };
-  if (name == "affine") return [a = alphas.Next(1), b = betas.Next(0)](const Expr& x) { return x * a + b; };
-  if (name == "scaledtanh") {
-    return [a = alphas.Next(1), b = betas.Next(1)](const Expr& x) { return Tanh(x * b) * a; };
-  }
-  if (name == "hardsigmoid") {
-    return [a = alphas.Next(0.2), b = betas.Next(0.5)](const Expr& x) { return HardSigmoid(x, a, b); };
-  }
-  Unsupported("the activation '", spelling, "' is unknown");
-}
 
 // x[..., :] times `count` rows of weights[direction], from `first` on.
 Value Project(Value x, Value weights, int64_t direction, const Expr& first, const Expr& count) {
@@ -147,7 +125,10 @@ class Recurrence {
     }
     Coefficients alphas(node_.FloatList("activation_alpha"));
     Coefficients betas(node_.FloatList("activation_beta"));
-    for (const std::string& name : names) activations_.push_back(NamedActivation(name, alphas, betas));
+    const auto next = [&](std::string_view which, double fallback) {
+      return (which == "alpha" ? alphas : betas).Next(fallback);
+    };
+    for (const std::string& name : names) activations_.push_back(NamedActivation(name, next));
     if (node_.HasAttribute("clip")) clip_ = node_.Float("clip");
     if (clip_ && !(*clip_ > 0)) Invalid("clip must be positive");
   }
@@ -201,7 +182,7 @@ class Recurrence {
   Expr width_;  // Of all gates together.
   Value bias_;
   Value lengths_;
-  std::vector<Activation> activations_;
+  std::vector<ElementFunction> activations_;
   std::optional<double> clip_;
 };
 

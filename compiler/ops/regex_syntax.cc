@@ -116,12 +116,13 @@ class Parser {
     do {
       std::vector<Regex>& parts = choice.parts.emplace_back().parts;
       while (!AtEnd() && !Sees(U"|") && !Sees(U")")) {
+        const size_t before = parts.size();
         if (Eat(U"\\Q")) {
           while (!AtEnd() && !Eat(U"\\E")) parts.push_back(Literal(Next()));
         } else {
           parts.push_back(Atom(depth));
         }
-        if (!parts.empty()) parts.back() = Repeated(std::move(parts.back()));
+        if (parts.size() > before) parts.back() = Repeated(std::move(parts.back()));
       }
     } while (Eat(U"|"));
     return choice;

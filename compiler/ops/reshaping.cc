@@ -4,6 +4,7 @@
 #include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/known.h"
+#include "ops/operand.h"
 
 namespace onnxcc {
 namespace {
@@ -105,9 +106,7 @@ Outputs ConcatOperator(const OnnxNode& node) {
 
 int64_t BlockSize(const OnnxNode& node) {
   ExpectRank(node[0], 4, "the input");
-  const int64_t block = node.Int("blocksize");
-  if (block < 1 || block > kIndexLimit) Invalid("the block size ", block, " is out of range");
-  return block;
+  return CountAttribute(node, "blocksize");
 }
 
 Outputs DepthToSpace(const OnnxNode& node) {

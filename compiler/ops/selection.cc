@@ -13,14 +13,6 @@ Expr I32(const Expr& x) { return Cast(DType::kI32, x); }
 
 Expr IntegerIn(Value x, std::string_view what) { return ToIndex(ScalarElement(ExpectInteger(x), what)); }
 
-// The order of axes that moves `axis` to position `to`.
-Ints Moved(int64_t rank, int64_t axis, int64_t to) {
-  Ints order = Iota(0, rank);
-  order.erase(order.begin() + axis);
-  order.insert(order.begin() + to, axis);
-  return order;
-}
-
 Outputs TopK(const OnnxNode& node) {
   Value x = ExpectNumber(node[0]);
   const int64_t axis = NormalAxis(node.Int("axis", -1), x.rank());
@@ -31,7 +23,7 @@ Outputs TopK(const OnnxNode& node) {
   node.Flag("sorted");  // The results are sorted either way.
   const bool largest = node.Flag("largest", true);
 
-  const Ints order = Moved(x.rank(), axis, x.rank() - 1);
+  const Ints order = MovingAxis(x.rank(), axis, x.rank() - 1);
   const Shape outer = Without(x.shape(), axis);
   const Value keys = Map(Reshape(Transpose(x, order), {Product(outer), n}),
                          [&](const Expr& e) { return largest ? !SortKey(e) : SortKey(e); });
@@ -71,7 +63,8 @@ Outputs Unique(const OnnxNode& node) {
   const Value x = flat ? Reshape(node[0], {Product(node[0].shape())}) : node[0];
   const int64_t axis = NormalAxis(node.Int("axis", 0), x.rank());
   const Expr n = x.dim(axis);
-  const Value rows = Reshape(Transpose(x, Moved(x.rank(), axis, 0)), {n, Product(Without(x.shape(), axis))});
+  const Value rows =
+      Reshape(Transpose(x, MovingAxis(x.rank(), axis, 0)), {n, Product(Without(x.shape(), axis))});
   const Value keys = Map(rows, SortKey);
   const Value order = SortRows(keys);
   const Value first = FirstEqualRows(keys, order);

@@ -171,11 +171,7 @@ Value Rows(const Datum& sequence) {
 }
 
 Value MoveAxis(Value x, int64_t from, int64_t to) {
-  if (from == to) return x;
-  Ints order = Iota(0, x.rank());
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return Transpose(x, order);
+  return from == to ? x : Transpose(x, MovingAxis(x.rank(), from, to));
 }
 
 // For a packed sequence whose elements differ along `axis`.

@@ -27,9 +27,7 @@ Value ExpectSignal(Value x) {
 
 // Transforms `x`, [..., part], along `axis`, and keeps `bins` frequencies and `parts` parts of each.
 Value TransformAxis(Value x, int64_t axis, Turn turn, const Expr& bins, const Expr& parts) {
-  Ints order = Iota(0, x.rank());
-  order.erase(order.begin() + axis);
-  order.push_back(axis);
+  const Ints order = MovingAxis(x.rank(), axis, x.rank() - 1);
   const Value rows = Transpose(x, order);
   const Shape outer = Part(rows.shape(), 0, x.rank() - 2);
   const Value spectra = Fourier(Reshape(rows, {Product(outer), x.dim(-1), x.dim(axis)}), turn);

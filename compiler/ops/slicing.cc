@@ -4,6 +4,7 @@
 #include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/known.h"
+#include "ops/operand.h"
 
 namespace onnxcc {
 namespace {
@@ -161,12 +162,10 @@ Outputs ReverseSequence(const OnnxNode& node) {
   const int64_t batch = NormalAxis(node.Int("batch_axis", 1), 2);
   const int64_t time = NormalAxis(node.Int("time_axis", 0), 2);
   if (batch == time) Invalid("the batch axis and the time axis are the same");
-  Value lengths = RequireShape(ExpectInteger(node[1]), {x.dim(batch)}, "the list of lengths");
-  const auto length = [&](const Expr& n) { return Cast(DType::kIndex, lengths(n)); };
-  const auto fits = [&](const Indices& i) { return InBounds({length(i[0])}, {x.dim(time) + 1}); };
-  lengths = Checked(lengths, Everywhere(lengths.shape(), fits), RunError::kIndex);
+  const Value lengths =
+      IndicesBelow(RequireShape(node[1], {x.dim(batch)}, "the list of lengths"), x.dim(time) + 1);
   return Compute(x.shape(), [&](const Indices& i) {
-    const Expr end = length(i[batch]);
+    const Expr end = Cast(DType::kIndex, lengths(i[batch]));
     return x(With(i, time, Select(i[time] < end, end - 1 - i[time], i[time])));
   });
 }

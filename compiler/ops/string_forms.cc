@@ -48,6 +48,9 @@ Datum LookUp(Value table, Value numbers, int first) {
 }
 
 Outputs Moved(const Operator& op, OnnxNode& node) {
+  const size_t data = node.type == "Where" ? 1 : node.type == "OneHot" ? 2 : 0;
+  if (!node.Has(data) || !IsStrings(node.inputs[data]))
+    Invalid("it takes strings only if input ", data, " holds strings");
   const Value table = Enumerate(node);
   Outputs outputs = op.formula(node);
   for (Datum& output : outputs) output = LookUp(table, output.tensor, 1);

@@ -6,6 +6,7 @@
 
 #include "ir/rewrite.h"
 #include "ops/algebra.h"
+#include "ops/form.h"
 
 namespace onnxcc {
 namespace {
@@ -115,11 +116,7 @@ RecordedTrips RecordTrips(const LoopOp& loop, const Values& inputs) {
     Values arguments = inputs;
     std::copy_n(carried.begin(), count, arguments.begin());
     Values next = RunTrip(loop, trip, arguments);
-    for (int64_t k = 0; k < count; ++k) {
-      next.push_back(Update(carried[count + k], carried[k].shape(), [&](const Indices& i) {
-        return Write{Joined({trip}, i), carried[k](i)};
-      }));
-    }
+    for (int64_t k = 0; k < count; ++k) next.push_back(WithRow(carried[count + k], trip, carried[k]));
     next.push_back(ScalarOf(trip + 1));
     return next;
   };

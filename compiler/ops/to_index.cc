@@ -1,5 +1,6 @@
 #include "ops/to_index.h"
 
+#include <bit>
 #include <cmath>
 #include <map>
 
@@ -9,6 +10,7 @@ namespace {
 struct Fraction {
   Expr numerator;
   int64_t denominator = 1;
+  bool rounded = false;  // As a float. That leaves its whole part alone, but a product or a sum may not.
 };
 
 // Small enough that f32 arithmetic on sizes is exact, or rounds within the same whole number.
@@ -23,16 +25,25 @@ std::optional<Fraction> ConstantFraction(double value) {
   return std::nullopt;
 }
 
+bool IsPowerOfTwo(const Expr& e) {
+  return std::has_single_bit(static_cast<uint64_t>(std::abs(e.AsInt().value_or(0))));
+}
+
 std::optional<Fraction> Combined(Op op, const Fraction& a, const Fraction& b) {
-  if (op == Op::kMul) return Fraction{a.numerator * b.numerator, a.denominator * b.denominator};
+  if (a.rounded && b.rounded) return std::nullopt;
+  const bool rounded = a.rounded || b.rounded;
+  if (op == Op::kMul) {
+    if (rounded && !IsPowerOfTwo((a.rounded ? b : a).numerator)) return std::nullopt;
+    return Fraction{a.numerator * b.numerator, a.denominator * b.denominator, rounded};
+  }
   if (op == Op::kAdd || op == Op::kSub || op == Op::kMin || op == Op::kMax) {
     return Fraction{Binary(op, a.numerator * b.denominator, b.numerator * a.denominator),
-                    a.denominator * b.denominator};
+                    a.denominator * b.denominator, rounded};
   }
   const int64_t divisor = b.numerator.AsInt().value_or(0);
-  if (op != Op::kDiv || divisor == 0 || std::abs(divisor) > kIndexLimit) return std::nullopt;
+  if (op != Op::kDiv || b.rounded || divisor == 0 || std::abs(divisor) > kIndexLimit) return std::nullopt;
   return Fraction{a.numerator * (divisor < 0 ? -b.denominator : b.denominator),
-                  a.denominator * std::abs(divisor)};
+                  a.denominator * std::abs(divisor), rounded || !IsPowerOfTwo(divisor)};
 }
 
 using Fractions = std::map<const ExprNode*, Fraction>;
@@ -48,7 +59,7 @@ std::optional<Fraction> FractionOf(const Expr& e, const Fractions& known) {
   }
   if (operands.size() == 2) return Combined(e.op(), operands[0], operands[1]);
   if (e.Is(Op::kCast)) return operands[0];
-  if (e.Is(Op::kNeg)) return Fraction{-operands[0].numerator, operands[0].denominator};
+  if (e.Is(Op::kNeg)) return Fraction{-operands[0].numerator, operands[0].denominator, operands[0].rounded};
   if (e.Is(Op::kFloor)) return Fraction{operands[0].numerator / operands[0].denominator};
   if (e.Is(Op::kCeil)) return Fraction{CeilDiv(operands[0].numerator, operands[0].denominator)};
   return std::nullopt;
@@ -63,7 +74,7 @@ Expr Truncated(const Expr& real) {
     if (fraction && fraction->denominator <= kMostDenominator) known.emplace(e.node(), *fraction);
   }
   if (!known.contains(real.node())) return {};
-  const auto& [numerator, denominator] = known.at(real.node());
+  const auto& [numerator, denominator, rounded] = known.at(real.node());
   return Select(numerator < 0, CeilDiv(numerator, denominator), numerator / denominator);
 }
 

@@ -1,6 +1,7 @@
 #include "ops/window.h"
 
 #include "ir/shape.h"
+#include "ops/scope.h"
 #include "support/error.h"
 
 namespace onnxcc {
@@ -13,6 +14,13 @@ Indices Window::Source(const Indices& position, const Indices& tap) const {
   return source;
 }
 
+void NoteOverriddenPads(const OnnxNode& node) {
+  const std::string mode = node.String("auto_pad", "");
+  const bool pads = std::ranges::any_of(node.IntList("pads"), [](int64_t pad) { return pad != 0; });
+  if (pads && !mode.empty() && mode != "NOTSET")
+    node.scope->Note("auto_pad is ", mode, ", so pads has no effect");
+}
+
 Window ReadWindow(const OnnxNode& node, const Shape& input, const Shape& kernel, bool ceil_mode) {
   const int rank = static_cast<int>(input.size());
   if (kernel.size() != rank) Invalid("the kernel ", ShapeText(kernel), " does not fit ", ShapeText(input));
@@ -20,6 +28,7 @@ Window ReadWindow(const OnnxNode& node, const Shape& input, const Shape& kernel,
                 SpatialList(node, "dilations", rank, 1)};
   const Ints pads = SpatialList(node, "pads", 2 * input.size(), 0);
   const std::string mode = node.Choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  NoteOverriddenPads(node);
   for (int k = 0; k < rank; ++k) {
     const int64_t stride = window.strides[k];
     Expr before = mode == "NOTSET" ? pads[k] : 0;

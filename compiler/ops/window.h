@@ -32,4 +32,6 @@ Ints SpatialList(const OnnxNode& node, std::string_view name, size_t count, int6
 // The dimensions, or indices, after those of the batch and the channel.
 Exprs Spatial(const Exprs& list);
 
+void NoteOverriddenPads(const OnnxNode& node);
+
 }  // namespace onnxcc

@@ -17,6 +17,7 @@
 #include "analysis/axis_groups.h"
 #include "analysis/formula.h"
 #include "analysis/grid.h"
+#include "analysis/tabulate.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 #include "support/math.h"
@@ -47,8 +48,6 @@ Uniform ZeroSlices(const Tensor& tensor, int axis) {
   return zeros;
 }
 
-Indices AllAxes(const Node& compute) { return Joined(Axes(compute.value().shape()), WindowAxes(compute)); }
-
 class Channels {
  public:
   // Finds the uniform channels of each tensor, from the first to the last.
@@ -64,11 +63,13 @@ class Channels {
 
   // What each channel adds to a sum over `axis`, where that is known and has no border.
   std::map<int64_t, Expr> KnownTerms(const NodeAxis& axis) {
-    const Expr& term = axis.first->As<ComputeOp>()->term;
+    const ComputeOp& op = *axis.first->As<ComputeOp>();
+    const Expr& term = op.term;
     const Expr position = AllAxes(*axis.first)[axis.second];
     std::map<int64_t, Expr> terms;
     for (const int64_t channel : Candidates(Collect(term, Op::kLoad), position)) {
       const Expr known = TermAt(term, position, channel);
+      if (known.AsDouble() != 0 && !StaticDims(op.window)) continue;
       if (IsConstantFormula(known) && !known.Contains(Op::kSelect)) terms[channel] = known;
     }
     return terms;
@@ -193,12 +194,9 @@ Expr Total(std::span<const Expr> terms) {
 // `result` with `extra` added to its accumulator, through the bias if it has one.
 Expr WithExtra(const Expr& result, const Expr& extra) {
   const Expr sum = Accumulator(extra.dtype());
-  for (const Expr& biased : Collect(result, Op::kAdd)) {
-    if (biased.operand(0) != sum || !IsConstantFormula(biased.operand(1))) continue;
-    if (Uses(Substitute(result, {biased}, {extra}), sum)) continue;
-    return Substitute(result, {biased}, {sum + Compacted(biased.operand(1) + extra)});
-  }
-  return Substitute(result, {sum}, {sum + extra});
+  const Expr biased = BiasedSum(result, IsConstantFormula);
+  return biased.defined() ? Substitute(result, {biased}, {sum + Compacted(biased.operand(1) + extra)})
+                          : Substitute(result, {sum}, {sum + extra});
 }
 
 class Narrower {

@@ -5,6 +5,7 @@
 
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
+#include "analysis/tabulate.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 
@@ -41,7 +42,7 @@ AffinePart FindAffinePart(const Expr& result, const Expr& accumulator) {
   }
 }
 
-// An infinite factor would turn a zero product into NaN. Replaceable weights are taken to give none.
+// An infinite weight would turn a zero product into NaN. Replaceable weights are taken to give none.
 bool IsFinite(const Expr& table) {
   if (!IsConstantFormula(table)) return true;
   const auto values =
@@ -62,18 +63,21 @@ Graph FoldScales(const Graph& graph) {
     const Expr accumulator = Accumulator(op->term.dtype());
     const AffinePart part = FindAffinePart(op->result, accumulator);
     const Indices outputs = Axes(node.value().shape());
-    const Indices weight_axes = AxesUsed(factors->weight, Joined(outputs, WindowAxes(node)));
+    const Indices weight_axes = AxesUsed(factors->weight, AllAxes(node));
     const bool scales = part.scale.AsDouble() != 1;
-    if (part.steps < (scales ? 1 : 2) || AxesUsed(part.scale, outputs) != AxesUsed(part.scale, weight_axes) ||
-        !IsFinite(Tabulate(part.scale, AxesUsed(part.scale, outputs)))) {
+    if (part.steps < (scales ? 1 : 2) || AxesUsed(part.scale, outputs) != AxesUsed(part.scale, weight_axes))
       return std::nullopt;
-    }
     ComputeOp folded = *op;
-    if (scales) folded.term = factors->data * Tabulate(factors->weight * part.scale, weight_axes);
-    const Expr shifted = part.shift.defined()
-                             ? accumulator + Tabulate(part.shift, AxesUsed(part.shift, outputs))
-                             : accumulator;
-    folded.result = Substitute(op->result, {part.whole}, {shifted});
+    if (scales) {
+      if (!WorthTabulating(factors->weight, weight_axes)) return std::nullopt;
+      const Expr weight = Tabulate(factors->weight * part.scale, weight_axes);
+      if (!IsFinite(weight)) return std::nullopt;
+      folded.term = factors->data * weight;
+    }
+    Expr shift = part.shift;
+    if (shift.defined() && WorthTabulating(shift, outputs)) shift = Tabulate(shift, AxesUsed(shift, outputs));
+    folded.result =
+        Substitute(op->result, {part.whole}, {shift.defined() ? accumulator + shift : accumulator});
     return Values{Compute(node.value().shape(), folded)};
   });
 }

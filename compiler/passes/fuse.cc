@@ -16,6 +16,8 @@ namespace {
 
 // Bounds the depth of every recursion over a formula, and the registers that a kernel needs.
 constexpr size_t kLargestFormula = 240;
+// Each node keeps the names of all that it took in, so an endless chain of movement must end too.
+constexpr size_t kMostOrigins = 256;
 constexpr int kMostRounds = 4;
 
 bool IsMovement(const Expr& e) {
@@ -55,17 +57,6 @@ bool DividesBySize(const Expr& e) {
   return std::ranges::any_of(Divisions({e}), [](const Expr& d) { return !d.operand(1).AsInt(); });
 }
 
-// A load that stays inside one part of a Concat reads that part.
-Expr PartOfConcat(const Node& concat, const Indices& indices) {
-  const int axis = concat.As<ConcatOp>()->axis;
-  Expr at = indices[axis];
-  for (Value part : concat.inputs) {
-    if (Proven(at >= 0 && at < part.dim(axis))) return part(With(indices, axis, at));
-    at = at - part.dim(axis);
-  }
-  return {};
-}
-
 class Fuser {
  public:
   explicit Fuser(const Graph& graph) : original_uses_(CountUses(graph)) {}
@@ -94,8 +85,23 @@ class Fuser {
     return uses_[load.tensor()] == 1 && std::ranges::none_of(site.loads, same);
   }
 
+  // A load that stays inside one part of a Concat reads that part.
+  Expr PartOfConcat(const Node& concat, const Indices& indices) {
+    const int axis = concat.As<ConcatOp>()->axis;
+    Exprs& ends = part_ends_[&concat];
+    for (size_t k = ends.size(); k < concat.inputs.size(); ++k)
+      ends.push_back(concat.inputs[k].dim(axis) + (k == 0 ? 0 : ends.back()));
+    const auto end =
+        std::ranges::partition_point(ends, [&](const Expr& e) { return Proven(indices[axis] >= e); });
+    if (end == ends.end()) return {};
+    const Value part = concat.inputs[end - ends.begin()];
+    const Expr at = indices[axis] - (*end - part.dim(axis));
+    return Proven(at >= 0 && at < part.dim(axis)) ? part(With(indices, axis, at)) : Expr();
+  }
+
   Expr Replacement(const Expr& load, const Site& site) {
     const Node& producer = *load.tensor().node;
+    if (producer.origins.size() >= kMostOrigins) return {};
     if (producer.As<ConcatOp>()) return PartOfConcat(producer, load.operands());
     const auto* op = producer.As<ComputeOp>();
     if (op ? op->term.defined() : !producer.As<ReshapeOp>()) return {};
@@ -161,7 +167,8 @@ class Fuser {
     const Value source = load.tensor();
     const auto* reduction = source.node->As<ComputeOp>();
     if (!reduction || !reduction->term.defined() || reduction->result.Contains(Op::kQuantize) ||
-        Product(shape) != Product(source.shape()) || !Proven(InBounds(load.operands(), source.shape()))) {
+        source.node->origins.size() >= kMostOrigins || Product(shape) != Product(source.shape()) ||
+        !Proven(InBounds(load.operands(), source.shape()))) {
       return {};
     }
     const Indices axes = Axes(shape);
@@ -212,6 +219,7 @@ class Fuser {
 
   UseCounts original_uses_;
   UseCounts uses_;  // Of the new values. It may be too high, which the next round corrects.
+  absl::flat_hash_map<const Node*, Exprs> part_ends_;
   Origins origins_;
   bool changed_ = false;
 };

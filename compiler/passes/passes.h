@@ -1,6 +1,6 @@
 // The passes. Each is a function from Graph to Graph that keeps the parameters and the meaning, reaches
 // into regions, and drops what is dead. driver/pipeline.cc puts them in order.
-// Those of mixed precision are in precision.h.
+// Those of mixed precision are in precision.h. preparation.h splits a graph into its phases.
 #pragma once
 
 #include "analysis/tiling.h"
@@ -47,8 +47,9 @@ Graph ApplyWinograd(const Graph& graph, const Target& target);
 Graph FlushSubnormalWeights(const Graph& graph, std::vector<std::string>& notes);
 
 // Gives each reduction a Tiling, and packs its weights in the order in which the tiles read them.
-// Without `choose`, the tiling is the cheapest in the cost model.
-Graph Schedule(const Graph& graph, const Target& target, const TilingChoice& choose = {});
+// Without `choose`, the tiling is the best in the cost model.
+Graph Schedule(const Graph& graph, const Target& target, Economy economy = {},
+               const TilingChoice& choose = {});
 
 // Runs the nodes in the order that needs the least memory at its peak.
 Graph OrderForMemory(const Graph& graph, bool ports_in_arena);

@@ -9,6 +9,7 @@
 
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
+#include "analysis/storage.h"
 #include "ir/rewrite.h"
 #include "support/error.h"
 #include "support/spelling.h"
@@ -138,8 +139,7 @@ bool ToleratesRounding(const Node& node, const Precision& precision) {
          !IsFixed(node.value());
 }
 
-// The tensors whose producer and readers all tolerate rounding. A reshape or a concatenation joins the fate
-// of its inputs to that of its result.
+// The tensors whose producer and readers all tolerate rounding.
 void ChooseActivations(const Graph& graph, const Precision& precision, absl::flat_hash_set<Value>& chosen) {
   for (const auto& node : graph.nodes) {
     if (ToleratesRounding(*node, precision)) {
@@ -153,15 +153,7 @@ void ChooseActivations(const Graph& graph, const Precision& precision, absl::fla
     }
   }
   for (const Value result : graph.results) chosen.erase(result);
-  for (size_t before = 0; std::exchange(before, chosen.size()) != chosen.size();) {
-    for (const auto& node : graph.nodes) {
-      if (!IsView(*node)) continue;
-      Values joined = node->inputs;
-      joined.push_back(node->value());
-      if (std::ranges::all_of(joined, [&](Value value) { return chosen.contains(value); })) continue;
-      for (const Value value : joined) chosen.erase(value);
-    }
-  }
+  KeepViewsWhole(graph, chosen);
 }
 
 }  // namespace

@@ -15,6 +15,7 @@
 
 #include "analysis/formula.h"
 #include "analysis/grid.h"
+#include "analysis/tabulate.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 

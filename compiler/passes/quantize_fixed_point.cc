@@ -12,6 +12,7 @@
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
 #include "analysis/grid.h"
+#include "analysis/tabulate.h"
 #include "passes/quantize.h"
 
 namespace onnxcc {

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "analysis/formula.h"
+#include "analysis/tabulate.h"
 #include "ir/rewrite.h"
 #include "passes/quantize.h"
 
@@ -13,6 +14,8 @@ namespace onnxcc {
 namespace {
 
 using Function = std::function<Expr(const Expr&)>;
+
+constexpr int kMostViews = 64;  // In a row; bounds the recursion.
 
 class Hoister {
  public:
@@ -52,8 +55,9 @@ class Hoister {
     return quantize;
   }
 
-  Value Apply(const Function& f, Value x) {
-    if (!Absorbs(x)) return Compute(x.shape(), [&](const Indices& i) { return f(x(i)); });
+  Value Apply(const Function& f, Value x, int depth = 0) {
+    if (!Absorbs(x) || depth == kMostViews)
+      return Compute(x.shape(), [&](const Indices& i) { return f(x(i)); });
     if (const auto* compute = x.node->As<ComputeOp>()) {
       const OriginScope origins(x.node->origins);
       ComputeOp op = *compute;
@@ -61,7 +65,7 @@ class Hoister {
       return Compute(x.shape(), op);
     }
     Values parts = x.node->inputs;
-    for (Value& part : parts) part = Apply(f, part);
+    for (Value& part : parts) part = Apply(f, part, depth + 1);
     const auto* concat = x.node->As<ConcatOp>();
     return concat != nullptr ? Concat(parts, concat->axis) : Reshape(parts[0], x.shape());
   }

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "analysis/formula.h"
+#include "analysis/storage.h"
 #include "ir/rewrite.h"
 #include "passes/quantize.h"
 
@@ -53,11 +54,9 @@ Expr MoveFlip(const Expr& e) {
 }
 
 // The tensors to flip: those that come from a Quantize, or from others of them, unless something other than
-// a formula sees their bytes. Reshapes and Concats must go along with their inputs.
-absl::flat_hash_set<Value> ChooseTensors(const Graph& graph, DType from) {
-  absl::flat_hash_set<Value> chosen;
+// a formula sees their bytes.
+void ChooseTensors(const Graph& graph, DType from, absl::flat_hash_set<Value>& chosen) {
   const auto is_chosen = [&](Value x) { return chosen.contains(x); };
-
   for (const auto& node : graph.nodes) {
     if (node->types.size() != 1 || node->types[0].dtype != from || Product(node->types[0].shape) == 1)
       continue;
@@ -65,22 +64,19 @@ absl::flat_hash_set<Value> ChooseTensors(const Graph& graph, DType from) {
     const bool inherits = (op != nullptr || IsView(*node)) && std::ranges::any_of(node->inputs, is_chosen);
     if (inherits || (op != nullptr && op->result.Contains(Op::kQuantize))) chosen.insert(node->value());
   }
-  for (const Value result : graph.results) chosen.erase(result);
-  for (size_t before = chosen.size() + 1; chosen.size() < before;) {
-    before = chosen.size();
-    for (const auto& node : graph.nodes) {
-      if (node->As<ComputeOp>()) continue;
-      if (IsView(*node) && is_chosen(node->value()) && std::ranges::all_of(node->inputs, is_chosen)) continue;
-      for (const Value input : node->inputs) chosen.erase(input);
-      if (IsView(*node)) chosen.erase(node->value());
-    }
+  for (const auto& node : graph.nodes) {
+    for (const Value input : node->As<ComputeOp>() || IsView(*node) ? Values{} : node->inputs)
+      chosen.erase(input);
   }
-  return chosen;
+  for (const Value result : graph.results) chosen.erase(result);
+  KeepViewsWhole(graph, chosen);
 }
 
 class Flipper {
  public:
-  Flipper(const Graph& graph, DType type) : chosen_(ChooseTensors(graph, Other(type))) {}
+  Flipper(const Graph& graph, DType type) {
+    ForEachGraph(graph, [&](const Graph& region) { ChooseTensors(region, Other(type), chosen_); });
+  }
 
   // A chosen tensor is replaced by the flip of a new one. Its readers look through that, so it dies.
   std::optional<Values> operator()(const Node& node, const Node& original) {

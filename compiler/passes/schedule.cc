@@ -5,6 +5,7 @@
 
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
+#include "analysis/tabulate.h"
 #include "analysis/tiling.h"
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
@@ -146,7 +147,7 @@ class Packer {
         op_(*node.As<ComputeOp>()),
         outputs_(Axes(node.value().shape())),
         window_(WindowAxes(node)) {
-    const Indices all = Joined(outputs_, window_);
+    const Indices all = AllAxes(node);
     column_ = tiling.vector_axis < 0 ? 0 : all[tiling.vector_axis];
     row_ = tiling.row_axis < 0 ? 0 : all[tiling.row_axis];
   }
@@ -175,7 +176,7 @@ class Packer {
     if (taps.empty() || !Uses(load, column_) || Uses(load, row_)) return load;
     const bool across_window = std::ranges::count(taps, column_);
     const Indices order = Joined(Joined(others, taps), across_window ? Indices{} : Indices{column_});
-    if (!WorthPacking(load, order)) return load;
+    if (!WorthTabulating(load, order)) return load;
     if (!IsFixedFormula(load) || across_window) {
       return tiling_.lanes == 1 || Coefficient(PositionOf(load), column_) == Expr(1) ? load
                                                                                      : Tabulate(load, order);
@@ -236,17 +237,11 @@ class Packer {
       return Substitute(weight, Joined(used, window_), Joined(i, r));
     }));
     const Expr accumulator = Accumulator(DType::kI32);
-    Expr biased = accumulator;
+    const Expr biased = BiasedSum(op_.result, IsFixedFormula);
     Expr offset = -zero * sums(used);
-    for (const Expr& sum : Collect(op_.result, Op::kAdd)) {
-      if (sum.operand(0) != accumulator || !IsFixedFormula(sum.operand(1)) ||
-          Substitute(op_.result, {sum}, {offset}).Contains(Op::kAccumulator))
-        continue;
-      biased = sum;
-      offset = offset + sum.operand(1);
-    }
+    if (biased.defined()) offset = offset + biased.operand(1);
     if (IsFixedFormula(offset)) offset = Tabulate(offset, AxesUsed(offset, outputs_));
-    op_.result = Substitute(op_.result, {biased}, {accumulator + offset});
+    op_.result = Substitute(op_.result, {biased.defined() ? biased : accumulator}, {accumulator + offset});
   }
 
   Tiling tiling_;
@@ -260,7 +255,7 @@ class Packer {
 
 }  // namespace
 
-Graph Schedule(const Graph& graph, const Target& target, const TilingChoice& choose) {
+Graph Schedule(const Graph& graph, const Target& target, Economy economy, const TilingChoice& choose) {
   return Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
     const auto* op = node.As<ComputeOp>();
     if (!op || CapacityBytes(node.value()) == 0) return std::nullopt;
@@ -268,9 +263,9 @@ Graph Schedule(const Graph& graph, const Target& target, const TilingChoice& cho
     const auto [shape, wide] = WithWideColumns(node.value().shape(), *op, target.units.front().lanes);
     const Node& ordered = *Compute(shape, WithOrderedWindow(wide, static_cast<int>(shape.size()))).node;
     const bool dots = AsIntegerData(*ordered.As<ComputeOp>()) && StaticDims(op->window);
-    std::vector<Tiling> ranked = RankTilings(ordered, target, dots);
+    std::vector<Tiling> ranked = RankTilings(ordered, target, economy, dots);
     // No choice may take more memory than the search for a budget allows.
-    const int64_t most_bytes = std::max(target.panel_limit, ranked.front().panel_bytes);
+    const int64_t most_bytes = std::max(economy.panel_limit, ranked.front().panel_bytes);
     std::erase_if(ranked, [&](const Tiling& tiling) { return tiling.panel_bytes > most_bytes; });
     const Value tiled =
         Compute(shape, Packer(ordered, choose ? choose(ordered, ranked) : ranked.front(), target).Pack());

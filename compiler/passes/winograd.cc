@@ -8,6 +8,7 @@
 
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
+#include "analysis/tabulate.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 #include "support/math.h"
@@ -171,6 +172,20 @@ Expr TransformWeights(const Convolution& c, const Points& points, const Indices&
   return weight;
 }
 
+// The data at a place of the image. The last tile may hang over its edge, and what it finds there would
+// cancel only approximately, so that must be zero.
+Expr DataAt(const Convolution& c, const Indices& at) {
+  Expr inside = Bool(true);
+  for (int k = 0; k < 2; ++k) {
+    const int64_t edge = c.positions[k].range().max + 3;
+    for (int64_t beyond = edge; beyond <= at[k].range().max; ++beyond) {
+      if (Substitute(c.data, {c.positions[k], c.taps[k]}, {beyond, 0}).AsDouble() != 0)
+        inside = inside && at[k] < edge;
+    }
+  }
+  return Select(inside, Substitute(c.data, Joined(c.positions, c.taps), Joined(at, {0, 0})), 0);
+}
+
 Value Filter(const Node& node, const Convolution& c, const Points& points) {
   const int64_t size = TileSize(points);
   const Shape image = ExtentsOf(c.positions);
@@ -182,7 +197,7 @@ Value Filter(const Node& node, const Convolution& c, const Points& points) {
 
   const Expr transformed = TransformData(points, point[1], [&](int64_t x) {
     return TransformData(points, point[0], [&](int64_t y) {
-      return Substitute(c.data, Joined(c.positions, c.taps), {tile[0] * size + y, tile[1] * size + x, 0, 0});
+      return DataAt(c, {tile[0] * size + y, tile[1] * size + x});
     });
   });
   // All points are written at once. A spare tile keeps them from meeting in a few sets of the cache.

@@ -121,7 +121,8 @@ const std::vector<Target>& AllTargets() {
        .dots =
            {{.name = "dot_across_i8x16", .lanes = 1, .depth = 16, .activation = DType::kI8, .registers = 6}},
        .displacements = {-127, 127},
-       .microcontroller = true},
+       .microcontroller = true,
+       .loop = "PLAIN_FOR"},
   };
   return targets;
 }

@@ -49,9 +49,8 @@ struct Target {
   int alignment = 16;
   bool little_endian = true;  // Whether the output may assume it.
   bool microcontroller = false;
-  bool compact = false;                // Set for --optimize size: nothing is unrolled or peeled.
+  std::string_view loop = "for";       // Or a macro of its headers that starts a loop.
   DType activation_type = DType::kI8;  // The 8-bit type that `dots` prefer.
-  int64_t panel_limit = INT64_MAX;     // The scratch that a kernel should keep to, where RAM is short.
 
   // Only a buffer of several vectors is worth aligning for them.
   int AlignmentFor(int64_t bytes, DType type) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <iomanip>
 #include <limits>
 #include <span>
@@ -182,6 +183,7 @@ Comparison Compare(const Data& actual, const Data& expected, const Tolerance& to
   Comparison result;
   if (TypeText(actual) != TypeText(expected)) {
     result.mismatch = Cat("it is ", TypeText(actual), ", expected ", TypeText(expected));
+    result.max_error = result.rms_error = NAN;
   } else if (actual.kind == Data::kTensor) {
     result = CompareTensors(actual.tensor, expected.tensor, tolerance, rounding_steps);
   } else if (actual.strings != expected.strings) {
@@ -198,6 +200,28 @@ Comparison Compare(const Data& actual, const Data& expected, const Tolerance& to
   }
   result.type = TypeText(actual);
   return result;
+}
+
+Comparison Overall(const std::vector<Comparison>& all) {
+  const auto mean = [&](const auto& measure) -> std::optional<double> {
+    double sum = 0;
+    int count = 0;
+    for (const Comparison& one : all) {
+      if (const std::optional<double> value = std::invoke(measure, one)) sum += *value, ++count;
+    }
+    return count == 0 ? std::nullopt : std::optional(sum / count);
+  };
+  Comparison total{.name = all[0].name, .type = all[0].type, .in_steps = all[0].in_steps};
+  for (const Comparison& one : all) {
+    if (std::isnan(one.max_error) || one.max_error > total.max_error) total.max_error = one.max_error;
+  }
+  total.rms_error =
+      std::sqrt(mean([](const Comparison& one) { return one.rms_error * one.rms_error; }).value());
+  total.cosine = mean(&Comparison::cosine);
+  total.top1 = mean(&Comparison::top1);
+  if (const auto wrong = std::ssize(all) - std::ranges::count_if(all, &Comparison::agrees))
+    total.mismatch = Cat("it differs in ", wrong, " of ", all.size(), " sets");
+  return total;
 }
 
 bool Identical(const Data& a, const Data& b) { return Compare(a, b, {0.0, 0.0, 0}, 0).agrees(); }

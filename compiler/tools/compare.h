@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "import/data.h"
 #include "ir/model.h"
@@ -35,7 +36,7 @@ struct Comparison {
   std::string type;      // "f32[1, 10]"
   std::string mismatch;  // The worst difference that is not tolerated, in words; empty if they agree.
   bool in_steps = false;
-  double max_error = 0;
+  double max_error = 0;  // Both are NaN where the types or shapes differ.
   double rms_error = 0;
   std::optional<double> cosine;
   std::optional<double> top1;  // The share of rows, along the last axis, with the same largest element.
@@ -45,6 +46,9 @@ struct Comparison {
 
 Comparison Compare(const Data& actual, const Data& expected, const Tolerance& tolerance,
                    int64_t rounding_steps);
+
+// Of one output in several data sets: the largest error, and the means of the other measures.
+Comparison Overall(const std::vector<Comparison>& all);
 
 std::string TypeText(const Data& data);
 std::string ElementText(const Tensor& tensor, int64_t position);

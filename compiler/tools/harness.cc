@@ -213,7 +213,9 @@ std::vector<Outcome> Harness::ParseReply(std::string_view reply, size_t count) c
   std::vector<Outcome> outcomes(count);
   for (Outcome& outcome : outcomes) {
     if (const int64_t status = reader.Number()) {
-      outcome.failure = Cat("the generated code returned ", ErrorName(report_.prefix, status));
+      outcome.failure = Cat(
+          "the generated code returned ", ErrorName(report_.prefix, status),
+          status == SelfTest::kFailure ? ", for the data of --selftest; give that to --data to see why" : "");
     }
     if (const int64_t overrun = reader.Number()) {
       outcome.failure = Cat("the generated code wrote past the end of ", BufferName(model_, overrun - 1));

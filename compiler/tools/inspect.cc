@@ -1,7 +1,5 @@
 #include "tools/inspect.h"
 
-#include <absl/strings/ascii.h>
-
 #include <algorithm>
 #include <sstream>
 
@@ -33,8 +31,7 @@ std::vector<Obstacle> Obstacles(const Error& error, const std::string& file) {
   std::istringstream lines(error.what());
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with(' ') && !blockers.empty()) {
-      std::string& fix = blockers.back().fix;
-      fix += Cat(fix.empty() ? "" : "; ", absl::StripAsciiWhitespace(line));
+      blockers.back().advice.push_back(line.substr(line.starts_with("  ") ? 2 : 1));
     } else if (!line.empty()) {
       blockers.push_back({line.substr(line.starts_with(file + ": ") ? file.size() + 2 : 0)});
     }
@@ -54,7 +51,7 @@ Inspection Describe(const Job& job, const Imported& imported, const Report& repo
   std::vector<std::string> sizes(model.sizes.size());
   std::ranges::transform(model.sizes, sizes.begin(), Cat<Expr>);
   std::vector<std::string> notes = imported.notes;
-  notes.insert(notes.end(), report.notes.begin(), report.notes.end());
+  AddNew(notes, report.notes);
   Inspection inspection{.model = job.model.string(),
                         .inputs = Summaries(model.inputs, model.graph.parameters),
                         .outputs = Summaries(model.outputs, model.graph.results),

@@ -20,7 +20,7 @@ struct PortSummary {
 
 struct Obstacle {
   std::string problem;
-  std::string fix;  // May be empty.
+  std::vector<std::string> advice;  // Lines, perhaps none.
 };
 
 struct Inspection {

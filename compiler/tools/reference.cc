@@ -69,9 +69,7 @@ NamedData RunOnnxRuntime(const std::filesystem::path& file, const Imported& impo
     }
     feed(input.name, arguments.tensors[input.first_port]);
   }
-  for (const auto& [name, tensor] : imported.options.values) feed(name, tensor);
-  for (const auto& [name, text] : imported.options.constants)
-    command.insert(command.end(), {"const", name, text});
+  for (const auto& [name, tensor] : imported.constants) feed(name, tensor);
   const auto saved = [&](const Terminal& output) { return folder.path() / Cat(output.first_port, ".pb"); };
   for (const Terminal& output : imported.outputs) {
     command.insert(command.end(), {"output", output.name, saved(output)});

@@ -16,12 +16,11 @@ RunResults RunOnData(const Job& job) {
   while (results.sets.size() < sets.size()) {
     Imported imported = ImportFor(job.model, job.import, sets[results.sets.size()]);
     std::vector<Trial> trials;
-    for (size_t k = results.sets.size(); k < sets.size() && (trials.empty() || Serves(imported, sets[k]));
-         ++k) {
-      trials.push_back({.arguments = Encode(imported, sets[k]), .continues = !trials.empty()});
-    }
+    const auto rest = std::span(sets).subspan(results.sets.size());
+    for (const DataSet& set : rest.first(CountServed(imported, rest)))
+      trials.push_back({.arguments = Encode(imported, set), .continues = !trials.empty()});
     Harness harness(imported.model, WithSelfTests(job, imported));
-    results.notes = imported.notes;
+    AddNew(results.notes, imported.notes);
     harness.AddNotesTo(results.notes);
     const std::vector<Outcome> outcomes = harness.Run(trials);
     for (size_t k = 0; k < trials.size(); ++k) {

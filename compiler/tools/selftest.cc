@@ -68,6 +68,7 @@ Job WithSelfTests(Job job, Imported& imported) {
   CompleteByEvaluator(imported, sets);
   std::vector<SelfTest>& tests = job.compile.self_tests;
   for (const DataSet& set : sets) {
+    AddNew(imported.notes, set.notes);
     Arguments arguments = Encode(imported, set);
     SelfTest& test = tests.emplace_back(SelfTest{set.name, arguments.sizes, std::move(arguments.tensors)});
     for (const Terminal& output : imported.outputs) {

@@ -27,8 +27,7 @@ class Verifier {
 
   // Takes as many of the leading sets as this build serves.
   void Check(std::span<const DataSet> sets, Verdict& verdict) {
-    size_t count = 1;
-    while (count < sets.size() && Serves(imported_, sets[count])) ++count;
+    const size_t count = CountServed(imported_, sets);
     std::vector<Trial> trials;
     for (const uint8_t poison : kPoisons) {
       for (size_t k = 0; k < count; ++k)
@@ -115,9 +114,19 @@ class Verifier {
   Harness harness_;
 };
 
-// Makes every computed tensor an output, which also keeps the nodes from fusing.
-Trace TraceNodes(Job job, VerifyOptions options, const DataSet& set) {
-  const std::vector<OutlineTensor> tensors = ComputedTensors(job.model);
+Verdict CheckAll(const Job& job, const VerifyOptions& options, std::span<const DataSet> sets) {
+  Verdict verdict;
+  while (verdict.sets.size() < sets.size()) {
+    const auto rest = sets.subspan(verdict.sets.size());
+    Verifier(job, options, rest[0]).Check(rest, verdict);
+  }
+  return verdict;
+}
+
+// Makes every computed tensor an output, which also keeps the nodes from fusing. The last of `sets` is
+// judged; those before it lead up to its state.
+Trace TraceNodes(Job job, VerifyOptions options, std::span<const DataSet> sets) {
+  const std::vector<OutlineTensor> tensors = ComputedTensors(job.model, job.import.outputs);
   job.import.outputs.clear();
   for (const OutlineTensor& tensor : tensors) job.import.outputs.push_back(tensor.name);
   job.compile.max_ram = job.compile.max_flash = std::nullopt;
@@ -126,9 +135,8 @@ Trace TraceNodes(Job job, VerifyOptions options, const DataSet& set) {
   job.tools.keep.clear();
   if (options.reference == Reference::kGolden) options.reference = Reference::kEvaluator;
 
-  Verdict verdict;
-  Verifier(job, options, set).Check({&set, 1}, verdict);
-  const SetVerdict& all = verdict.sets[0];
+  const Verdict verdict = CheckAll(job, options, sets);
+  const SetVerdict& all = verdict.sets.back();
   Trace trace{.reference = options.reference, .tensors = std::ssize(all.outputs), .failure = all.failure};
   if (const auto first = std::ranges::find_if_not(all.outputs, &Comparison::agrees);
       first != all.outputs.end()) {
@@ -146,6 +154,17 @@ bool SetVerdict::agrees() const {
 
 bool Verdict::agrees() const { return std::ranges::all_of(sets, &SetVerdict::agrees); }
 
+std::vector<Comparison> Verdict::Totals() const {
+  std::vector<std::vector<Comparison>> columns;
+  for (const SetVerdict& set : sets) {
+    columns.resize(std::max(columns.size(), set.outputs.size()));
+    for (size_t k = 0; k < set.outputs.size(); ++k) columns[k].push_back(set.outputs[k]);
+  }
+  std::vector<Comparison> totals(columns.size());
+  std::ranges::transform(columns, totals.begin(), Overall);
+  return totals;
+}
+
 Verdict Verify(const Job& job, const VerifyOptions& options) {
   if (options.per_node && std::ranges::any_of(job.import.backends, &Backend::merges)) {
     Fail(Fault::kUsage,
@@ -159,14 +178,12 @@ Verdict Verify(const Job& job, const VerifyOptions& options) {
   }
   if (sets.empty()) sets.emplace_back();
 
-  Verdict verdict;
-  while (verdict.sets.size() < sets.size()) {
-    const auto rest = std::span(sets).subspan(verdict.sets.size());
-    Verifier(job, options, rest[0]).Check(rest, verdict);
-  }
+  Verdict verdict = CheckAll(job, options, sets);
   if (options.per_node) {
-    const size_t wrong = std::ranges::find_if_not(verdict.sets, &SetVerdict::agrees) - verdict.sets.begin();
-    verdict.trace = TraceNodes(job, options, sets[wrong < sets.size() ? wrong : 0]);
+    const size_t wrong =
+        (std::ranges::find_if_not(verdict.sets, &SetVerdict::agrees) - verdict.sets.begin()) % sets.size();
+    const size_t first = job.import.states.empty() ? wrong : 0;
+    verdict.trace = TraceNodes(job, options, std::span(sets).subspan(first, wrong - first + 1));
   }
   return verdict;
 }

@@ -48,6 +48,7 @@ struct Verdict {
   std::optional<Benchmark> benchmark;  // On a board.
 
   bool agrees() const;
+  std::vector<Comparison> Totals() const;  // For each output, over all sets.
 };
 
 Verdict Verify(const Job& job, const VerifyOptions& options);

@@ -1,10 +1,8 @@
 """Runs ONNX Runtime for `onnxcc verify --reference onnxruntime`.
 
-The arguments are the model and then triples: `input NAME RAW_FILE:DIMS`, `const NAME FILE_OR_NUMBERS`
-and `output NAME PB_FILE`.
+The arguments are the model and then triples: `input NAME RAW_FILE:DIMS` and `output NAME PB_FILE`.
 """
 
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -24,16 +22,20 @@ def read_input(text: str, declared: onnx.TypeProto.Tensor) -> Any:
     return onnx.numpy_helper.to_array(tensor)
 
 
-def read_constant(text: str, declared: onnx.TypeProto.Tensor) -> Any:
-    if text.endswith(".pb"):
-        return onnx.numpy_helper.to_array(onnx.load_tensor(text))
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.elem_type)
-    if text.endswith(".npy"):
-        return np.load(text).astype(dtype)
-    words = re.findall(r"[^\s,\[\]]+", text.replace("true", "1").replace("false", "0"))
-    numbers = np.array([float(word) for word in words]).astype(dtype)
-    shape = [dim.dim_value or -1 for dim in declared.shape.dim]
-    return np.full([abs(dim) for dim in shape], numbers[0]) if numbers.size == 1 else numbers.reshape(shape)
+def load_external_data(message: Any, folder: Path) -> None:
+    """onnxcc has checked the locations, and unlike `onnx.load` it takes the links of a Hugging Face cache."""
+    if not isinstance(message, onnx.TensorProto):
+        for field, value in message.ListFields():
+            if field.message_type:
+                for item in [value] if hasattr(value, "ListFields") else value:
+                    load_external_data(item, folder)
+    elif onnx.external_data_helper.uses_external_data(message):
+        where = onnx.external_data_helper.ExternalDataInfo(message)
+        with (folder / where.location).open("rb") as file:
+            file.seek(where.offset or 0)
+            message.raw_data = file.read(where.length or -1)
+        message.ClearField("external_data")
+        message.ClearField("data_location")
 
 
 def as_tensor(value: Any) -> onnx.TensorProto:
@@ -46,10 +48,10 @@ def as_tensor(value: Any) -> onnx.TensorProto:
 
 def main(path: str, *words: str) -> None:
     triples = list(zip(words[0::3], words[1::3], words[2::3], strict=True))
-    model = onnx.load(path)
+    model = onnx.load(path, load_external_data=False)
+    load_external_data(model, Path(path).parent)
     declared = {value.name: value.type.tensor_type for value in model.graph.input}
-    readers = {"input": read_input, "const": read_constant}
-    feeds = {name: readers[role](text, declared[name]) for role, name, text in triples if role in readers}
+    feeds = {name: read_input(text, declared[name]) for role, name, text in triples if role == "input"}
     outputs = {name: text for role, name, text in triples if role == "output"}
     present = {value.name for value in model.graph.output}
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs if name not in present)

@@ -55,6 +55,12 @@ def chain(count: int) -> onnx.ModelProto:
     return model_of(nodes, {f"w{k}": [WIDTH] for k in range(1, count, 2)}, WIDTH)
 
 
+def moves(count: int) -> onnx.ModelProto:
+    """Movement throughout, which fuses without growing the formula."""
+    nodes = [helper.make_node("Transpose", [f"x{k}"], [f"x{k + 1}"]) for k in range(count)]
+    return model_of(nodes, {}, WIDTH)
+
+
 def branches(count: int) -> onnx.ModelProto:
     """All alive at once."""
     nodes = [helper.make_node("MatMul", ["x0", f"w{k}"], [f"y{k}"]) for k in range(count)]
@@ -69,6 +75,7 @@ def weights(megabytes: int) -> onnx.ModelProto:
 FAMILIES: dict[str, tuple[Callable[[int], onnx.ModelProto], int]] = {
     "layers": (layers, 2000),
     "chain": (chain, 2000),
+    "moves": (moves, 2000),
     "branches": (branches, 2000),
     "weights": (weights, 10),
 }

@@ -27,6 +27,10 @@ def parse_model(graph: str) -> onnx.ModelProto:
     return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21, "com.acme": 1]> g {graph}')
 
 
-def write_model(folder: Path, graph: str) -> Path:
-    onnx.save(parse_model(graph), folder / "model.onnx")
+def saved(model: onnx.ModelProto, folder: Path) -> Path:
+    onnx.save(model, folder / "model.onnx")
     return folder / "model.onnx"
+
+
+def write_model(folder: Path, graph: str) -> Path:
+    return saved(parse_model(graph), folder)

@@ -160,3 +160,21 @@ def test_names_stay_text(tmp_path: Path) -> None:
 def test_the_operator_page_is_current() -> None:
     page = (ROOT / "docs/operators.md").read_text()
     assert onnxcc("ops", "--markdown").stdout == page, "run: onnxcc ops --markdown > docs/operators.md"
+
+
+def test_no_output_replaces_the_model(tmp_path: Path) -> None:
+    model = write_model(tmp_path, "(float[2] x) => (float[2] y) { y = Neg(x) }")
+    before = model.read_bytes()
+    assert "would replace the model" in onnxcc("inspect", model, "--html", model, status=2).stderr
+    assert model.read_bytes() == before
+
+
+def test_inspect_says_whether_it_fits() -> None:
+    assert 1000 < report("inspect", DIGITS, "--target=cortex-m4")["estimated_code_bytes"] < 20_000
+    assert "live at the peak:\n    " in onnxcc("inspect", DIGITS, "--max-ram=10").stdout
+
+
+def test_slips_get_advice(tmp_path: Path) -> None:
+    assert "the target is cortex-m4" in onnxcc("inspect", DIGITS, "--target=cortex-m7", status=2).stderr
+    assert "put it before" in onnxcc("verify", "--data", "x.npy", DIGITS, status=2).stderr
+    assert "hides the C library" in onnxcc("compile", DIGITS, "-o", tmp_path / "math").stderr

@@ -22,6 +22,7 @@ from tests.wild import wild
 
 TARGETS = ["generic", "host", "x86-avx2", "arm-neon", "cortex-m0", "cortex-m4", "cortex-m55"]
 NEON = ["--target", "arm-neon", "--cc", "aarch64-linux-gnu-gcc -O1 -static", "--run", "qemu-aarch64"]
+KEEP_DEAD = "--disable-pass=regions"
 # The data sets: those with ONNX Runtime's results, then those that the evaluator computes.
 SET_NAMES = [*["ONNX Runtime"] * SETS, "the evaluator", "wild values", "wild positions"]
 
@@ -90,7 +91,11 @@ def against_references(options: Sequence[str]) -> Check:
             return report
         for name, verdict in zip(SET_NAMES, report["sets"], strict=True):
             is_wild = name.startswith("wild")
-            if verdict["failure"] and not (is_wild and "code returned" in verdict["failure"]):
+            if is_wild and "should have returned" in verdict["failure"] and KEEP_DEAD not in options:
+                # The check of an index goes with a tensor that no output needs. With that kept, it must stop.
+                if fault := against_references([*options, KEEP_DEAD])(case):
+                    return fault
+            elif verdict["failure"] and not (is_wild and "code returned" in verdict["failure"]):
                 return Fault(f"{name}: {verdict['failure']}")
             for t, found in zip(case.outputs, verdict["outputs"], strict=False):
                 error = np.inf if found["max_error"] is None else found["max_error"]

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.importer.graphs import agree, compile_in, floats, parse, strings
+from tests.importer.graphs import agree, compile_in, floats, onnxcc, parse, strings
 
 
 def test_branches_of_different_shapes() -> None:
@@ -161,3 +161,23 @@ def test_functions_with_defaults_and_overloads() -> None:
         <domain: "local", overload: "other", opset_import: ["": 20]> F <slope> (x) => (y) {
             y = Elu<alpha: float = @slope>(x) }""")
     agree(model, {"x": np.array([-2, -1, 0, 1], np.float32)})
+
+
+def test_a_loop_without_a_bound_can_be_given_one(tmp_path: Path) -> None:
+    model = parse("""g (float x) => (float y) <bool start = {1}, float half = {0.5}> {
+        y = Loop<body = b (int64 i, bool go, float a) => (bool on, float c) {
+            c = Mul(a, half) on = Greater(c, half) }>("", start, x) }""")
+    assert "--capacity loop=N" in compile_in(tmp_path, model)[1]
+    agree(model, {"x": np.array(8, np.float32)}, options="--capacity loop=4")
+    for x in (16, np.inf):
+        np.save(tmp_path / "x.npy", x)
+        done = onnxcc("run", tmp_path / "model.onnx", "--capacity", "loop=4", "--data", tmp_path / "x.npy")
+        assert "MODEL_ERR_SIZE" in done.stderr
+
+
+def test_scan_over_nothing(tmp_path: Path) -> None:
+    model = parse("""g (float[2] s, float[0,2] x) => (float[2] y) {
+        y = Scan<num_scan_inputs=1, body = b (float[2] a, float[2] row) => (float[2] c) { c = Add(a, row) }>(s, x) }""")
+    assert compile_in(tmp_path, model)[0] == 0
+    np.savez(tmp_path / "data.npz", s=[1, 2], x=np.zeros((0, 2)), y=[1, 2])
+    assert onnxcc("verify", tmp_path / "model.onnx", "--data", tmp_path / "data.npz").returncode == 0

@@ -54,6 +54,9 @@ REFUSALS: dict[str, tuple[onnx.ModelProto | bytes, int, list[str]]] = {
     "recursion": (calling(1, "y = local.F0(x)"), INVALID, ["calls itself"]),
     "expansion": (calling(40, "a = NEXT(x) y = NEXT(a)"), UNSUPPORTED, ["expands"]),
     "nesting": (calling(100, "y = NEXT(x)"), UNSUPPORTED, ["nest"]),
+    "surplus input": (graph("y = Add(x, x, x)"), INVALID, ["no input 2"]),
+    "bounds of a later opset": (graph("y = Clip(x, x)", opset=10), INVALID, ["no input 1"]),
+    "strings as indices": (graph("y = Gather(x, s)", "float[2] x, string[1] s"), INVALID, ["strings"]),
     "attribute": (graph("y = Relu<leak = 1>(x)"), UNSUPPORTED, ["'leak'"]),
     "opset": (graph("y = Relu(x)", opset=28), UNSUPPORTED, ["opset 28"]),
     "every blocker": (
@@ -152,3 +155,17 @@ def test_numpy_strings(tmp_path: Path) -> None:
     )
     done = onnxcc("verify", tmp_path / "m.onnx", "--data", tmp_path / "data.npz")
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_an_unused_initializer_may_be_of_any_type(tmp_path: Path) -> None:
+    model = graph("y = Relu(x)")
+    model.graph.initializer.append(numpy_helper.from_array(np.ones(2, np.complex64), "w"))
+    assert compile_in(tmp_path, model)[0] == 0
+    model.graph.node[0].input[0] = "w"
+    assert compile_in(tmp_path, model)[0] == UNSUPPORTED
+
+
+def test_pads_that_have_no_effect_are_noted(tmp_path: Path) -> None:
+    model = graph('y = Conv<auto_pad="VALID", pads=[1,1]>(x, x)', "float[1,1,3] x")
+    status, said = compile_in(tmp_path, model)
+    assert status == 0 and "pads has no effect" in said

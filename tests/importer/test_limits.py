@@ -7,11 +7,11 @@ from pathlib import Path
 import onnx
 import pytest
 
-from tests.importer.graphs import parse
+from tests.importer.graphs import compile_in, parse
 from tests.importer.test_files import calling
 from tests.product import ONNXCC
 
-UNSUPPORTED = 4
+INVALID, UNSUPPORTED = 3, 4
 DEPTH = 2500
 SMALL_STACK = 256 << 10  # A hundred bytes for each node, were there a recursion over them.
 
@@ -46,6 +46,10 @@ EXCESSES = {
     "nesting": (calling(100, "y = NEXT(x)"), "64 deep"),
     "rank": (graph(chain("OUT = Unsqueeze(IN, z)", 40, "x") + SUM, ", int64[1] z = {0}"), "limit of 32"),
     "elements": (graph("y = Expand(x, n)", ", int64[3] n = {65536, 65536, 2}"), "2147483647 elements"),
+    "strings": (
+        parse("g (string[1] x) => (string[] y) <int64[1] n = {100000000}> { y = Expand(x, n) }"),
+        "2147483647 elements",
+    ),
     "doubled constant": (graph(chain("OUT = Concat<axis=0>(IN, IN)", 29, "one") + SUM), ""),
     "large constant": (graph("a = Expand(one, n) last = Sin(a)" + SUM, ", int64[1] n = {2000000000}"), ""),
     "costly constant": (
@@ -64,8 +68,38 @@ def test_excess(name: str, tmp_path: Path) -> None:
     assert complaint or (tmp_path / "m.c").stat().st_size < 20_000_000
 
 
-@pytest.mark.parametrize("first", ["x", "one"])
-def test_a_deep_graph_needs_no_deep_stack(first: str, tmp_path: Path) -> None:
-    model = graph(chain("OUT = Sin(IN)", DEPTH, first) + SUM)
-    status, said = compile_under(resource.RLIMIT_STACK, SMALL_STACK, model, tmp_path)
+DEEP = {
+    "data": graph(chain("OUT = Sin(IN)", DEPTH, "x") + SUM),
+    "constants": graph(chain("OUT = Sin(IN)", DEPTH, "one") + SUM),
+    "quantised concatenations": graph(
+        chain("OUT = Concat<axis=0>(IN, x)", DEPTH, "x") + "q = QuantizeLinear(last, one) y = Cast<to=1>(q)"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", DEEP)
+def test_a_deep_graph_needs_no_deep_stack(name: str, tmp_path: Path) -> None:
+    status, said = compile_under(resource.RLIMIT_STACK, SMALL_STACK, DEEP[name], tmp_path)
     assert status == 0, said
+
+
+def test_repeats_of_nothing_do_not_nest(tmp_path: Path) -> None:
+    model = parse('g (string[1] x) => (bool[1] y) { y = RegexFullMatch<pattern="">(x) }')
+    model.graph.node[0].attribute[0].s = b"a" + b"\\Q\\E?" * 100_000
+    assert compile_under(resource.RLIMIT_STACK, SMALL_STACK, model, tmp_path)[0] == INVALID
+
+
+def test_the_count_of_macs_saturates(tmp_path: Path) -> None:
+    loop = """Loop<body = b (int64 i{0}, bool go{0}, float[4,4] a{0}) => (bool on{0}, float[4,4] c{0})
+        {{ on{0} = Identity(go{0}) c{0} = {1} }}>(n, true, {2})"""
+    nested = loop.format(0, loop.format(1, "MatMul(a1, x)", "a0"), "x")
+    model = parse(
+        f"g (float[4,4] x) => (float[4,4] y) <int64 n = {{500000000}}, bool true = {{1}}> {{ y = {nested} }}"
+    )
+    assert "1,000,000,000,000,000,000 in" in compile_in(tmp_path, model)[1]
+
+
+def test_an_arena_beyond_32_bits_is_refused_for_a_microcontroller(tmp_path: Path) -> None:
+    model = parse("g (float[30000,30000] x) => (float[30000,30000] y) { y = Relu(x) }")
+    status, said = compile_in(tmp_path, model, "--io=arena", "--target=cortex-m4")
+    assert status == UNSUPPORTED and "32-bit" in said

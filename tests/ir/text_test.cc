@@ -54,7 +54,7 @@ TEST(Text, KeepsEveryBitOfAConstant) {
     const GraphBuilder builder;
     const Graph graph = builder.Finish({Constant(tensor)});
     EXPECT_THAT(Print(graph), HasSubstr("{...}"));
-    EXPECT_EQ(*ConstantOf(Parse(Print(graph, kPrintEverything)).results[0]), tensor) << *type;
+    EXPECT_EQ(*ConstantOf(Parse(Print(graph, {.most_elements = INT64_MAX})).results[0]), tensor) << *type;
   }
 }
 

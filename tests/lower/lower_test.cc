@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "ir/text.h"
+#include "lower/arena.h"
 #include "support/text.h"
 
 namespace onnxcc {

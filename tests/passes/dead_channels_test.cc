@@ -83,5 +83,16 @@ TEST(DeadChannels, StayWhereTheyCanBeSeen) {
   ExpectUnchanged(RemoveAll, with("reduce max [3] i32(%h[i1, i0]) * i32(%v[i1, 0]) return %y"));
 }
 
+TEST(DeadChannels, StayWhereOnlyTheRunKnowsHowOftenTheyCount) {
+  ExpectUnchanged(RemoveAll, R"(
+    size N in [1, 16]
+    graph (%x: f32[N]) {
+      %u: f32[2, 2] = constant {0.0, 0.0, 1.0, 2.0}
+      %h: f32[2, N] = reduce sum [2] %x[i1] * %u[i0, i2] then acc + 1.5
+      %y: f32[] = reduce sum [2, N] %h[i0, i1]
+      return %y
+    })");
+}
+
 }  // namespace
 }  // namespace onnxcc

@@ -100,5 +100,30 @@ TEST(Views, AreCopiesThatMoveNoElement) {
   ExpectUnchanged(FindViews, "graph (%x: f32[2, 3]) { %y: f32[3, 2] = %x[i1, i0]  return %y }");
 }
 
+TEST(Scales, NeitherOverflowNorSpreadTheConstants) {
+  for (const char* formula :
+       {"%w[i1] then acc * 1e10", "%w[i0 + i1 - i2] then acc * 0.5", "%w[i1] then acc + %w[i0] + %w[i1]"}) {
+    const Graph graph = RunCheckedPass(FoldScales,
+                                       Cat(R"(
+      graph (%x: f32[5, 2]) {
+        %w: f32[5] = constant {1e30, 2.0, 3.0, 4.0, 5.0}
+        %y: f32[5, 5] = reduce sum [2] %x[i0, i2] * )",
+                                           formula, " return %y }"),
+                                       {.relative = 1e-6});
+    ASSERT_EQ(graph.results[0].node->inputs.size(), 2) << formula;
+    EXPECT_EQ(ConstantOf(graph.results[0].node->inputs[1])->Double(1), 2) << formula;
+  }
+}
+
+TEST(Fuse, AReaderOfOnePartOfAConcatReadsThatPart) {
+  ExpectPass(Fuse, R"(
+    graph (%a: f32[2], %b: f32[3], %c: f32[2]) {
+      %j: f32[7] = concat(%a, %b, %c) axis 0
+      %y: f32[2] = %j[i0 + 3] + %j[i0 + 5]
+      return %y
+    })",
+             "graph (%a: f32[2], %b: f32[3], %c: f32[2]) { %y: f32[2] = %b[i0 + 1] + %c[i0]  return %y }");
+}
+
 }  // namespace
 }  // namespace onnxcc

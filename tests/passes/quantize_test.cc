@@ -93,6 +93,21 @@ TEST(Quantize, StoresOnlyInnerTensorsInTheTargetsType) {
     })");
 }
 
+TEST(Quantize, StoresThoseOfARegionInTheTargetsTypeToo) {
+  const Graph graph = RunCheckedPass(ToUnsigned, R"(
+    graph (%x: f32[8]) {
+      %o: f32[8] = loop(%x) for k < 2 do (%p: f32[8]) {
+        %q: i8[8] = quantize(%p[i0], 0.02, i8(-3))
+        %m: i8[8] = reduce max [2] select(i0 + i1 < 8, %q[i0 + i1], i8(-128))
+        %y: f32[8] = dequantize(%m[i0], 0.02, i8(-3))
+        return %y
+      }
+      return %o
+    })");
+  EXPECT_EQ(Print(graph).find("i8["), std::string::npos);
+  EXPECT_NE(Print(graph).find("u8["), std::string::npos);
+}
+
 TEST(Quantize, ReadsZeroOutsideATensorWhoseTypeChanged) {
   RunCheckedPass(ToUnsigned, R"(
     graph (%x: f32[8]) {

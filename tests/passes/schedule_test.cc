@@ -70,6 +70,23 @@ TEST(Winograd, BothTilesGiveTheSameResultsWithFewerProducts) {
   }
 }
 
+TEST(Winograd, TakesInNothingFromBeyondACrop) {
+  constexpr int64_t kCrop = 31;
+  std::mt19937 random(1);
+  GraphBuilder builder;
+  const Value x = Parameter({DType::kF32, {40, 40, 32}});
+  const Value framed =
+      Compute(x.shape(), [&](const Indices& i) { return Select(i[0] < kCrop && i[1] < kCrop, x(i), -1e9); });
+  const Value w = Constant(SeededTensor(DType::kF32, {32, 32, 3, 3}, random));
+  const Graph before =
+      builder.Finish({Sum({kCrop - 2, kCrop - 2, 32}, {32, 3, 3}, [&](const Indices& i, const Indices& r) {
+        return framed(i[0] + r[1], i[1] + r[2], r[0]) * w(i[2], r[0], r[1], r[2]);
+      })});
+  const Graph after = ApplyWinograd(before, FindTarget("x86-avx2"));
+  EXPECT_LT(MacsOf(after), MacsOf(before));
+  ExpectSameResults(before, after, {.relative = 3e-6});
+}
+
 TEST(Winograd, LeavesWhatItCannotDoOrWouldNotSpeedUp) {
   const auto applies = [](const Graph& graph, std::string_view target) {
     return ApplyWinograd(graph, FindTarget(target)).nodes != graph.nodes;

@@ -9,7 +9,6 @@ import onnx
 import onnxruntime
 import pytest
 
-from tests.cli.commands import parse_model
 from tests.operators.oracle import Array
 from tests.product import CORPUS, ROOT, STRICT_C99, run
 
@@ -21,17 +20,6 @@ SANITIZED = "cc -O0 -fsanitize=address,undefined"
 
 def noise(*shape: int, seed: int = 0) -> Array:
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
-
-
-def with_weights(graph: str, **weights: Array) -> onnx.ModelProto:
-    model = parse_model(graph)
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(w, name) for name, w in weights.items())
-    return model
-
-
-def saved(model: onnx.ModelProto, folder: Path) -> Path:
-    onnx.save(model, folder / "model.onnx")
-    return folder / "model.onnx"
 
 
 def runtime(model: Path | onnx.ModelProto) -> Any:

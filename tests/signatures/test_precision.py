@@ -9,10 +9,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report, write_model
-from tests.layers import save_model
+from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report, saved, write_model
+from tests.layers import save_model, with_weights
 from tests.product import run
-from tests.signatures.support import in_corpus, noise, saved, with_weights
+from tests.signatures.support import in_corpus, noise
 
 MACHINES = {
     "generic": ["--target=generic"],

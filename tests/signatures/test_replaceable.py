@@ -9,10 +9,11 @@ import pytest
 
 import onnxcc
 from tests.cli import commands
-from tests.cli.commands import DIGITS, DIGITS_INT8
+from tests.cli.commands import DIGITS, DIGITS_INT8, saved
+from tests.layers import with_weights
 from tests.operators.oracle import Array
 from tests.product import ROOT
-from tests.signatures.support import noise, runtime, saved, with_weights
+from tests.signatures.support import noise, runtime
 
 LSTM = "(float[20,1,8] x) => (float[20,1,1,16] y) { y = LSTM<hidden_size = 16>(x, w, r, b) }"
 LSTM_WEIGHTS = {"w": (1, 64, 8), "r": (1, 64, 16), "b": (1, 128)}

@@ -9,8 +9,9 @@ import pytest
 import onnxcc
 from tests.cli import commands
 from tests.cli.commands import parse_model, write_model
+from tests.layers import with_weights
 from tests.operators.oracle import Array
-from tests.signatures.support import TONE, TONE_DATA, TONE_STATES, in_corpus, noise, runtime, with_weights
+from tests.signatures.support import TONE, TONE_DATA, TONE_STATES, in_corpus, noise, runtime
 
 
 def expect_same_stream(

@@ -13,8 +13,9 @@ import pytest
 import onnxcc
 from tests.cli import commands
 from tests.cli.commands import DIGITS, DIGITS_INT8
+from tests.layers import with_weights
 from tests.product import run
-from tests.signatures.support import SANITIZED, build_program, noise, with_weights
+from tests.signatures.support import SANITIZED, build_program, noise
 
 SCALE = "(float[5] x) => (float[5] y) { y = Mul(x, w) }"
 VERSION_1 = Path(__file__).with_name("version1.weights")

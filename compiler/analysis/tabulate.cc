@@ -1,0 +1,36 @@
+#include "analysis/tabulate.h"
+
+#include "analysis/formula.h"
+#include "ir/evaluate.h"
+
+namespace onnxcc {
+
+Value Folded(Value value) {
+  std::vector<Tensor> inputs;
+  Origins names;
+  for (Value input : value.node->inputs) {
+    if (!ConstantOf(input)) return value;
+    inputs.push_back(*ConstantOf(input));
+    if (names.empty()) names = input.node->origins;
+  }
+  if (!FreeSymbols(*value.node).empty()) return value;
+  const OriginScope origins(names.empty() ? value.node->origins : names);
+  return Constant(Evaluate(*value.node, inputs)[value.result]);
+}
+
+Expr Tabulate(const Expr& e, const Indices& axes) {
+  if (e.Is(Op::kConst)) return e;
+  return Folded(Compute(ExtentsOf(axes), [&](const Indices& i) { return Substitute(e, axes, i); }))(axes);
+}
+
+bool WorthTabulating(const Expr& e, const Indices& axes) {
+  int64_t read = 0;
+  for (const Expr& load : Collect(e, Op::kLoad)) read += Product(load.tensor().shape()).range().max;
+  return Product(ExtentsOf(AxesUsed(e, axes))).range().max <= 2 * read;
+}
+
+Value ComputeOrForward(const Shape& shape, const ComputeOp& op) {
+  return OnlyCopies(shape, op) ? Reshape(op.result.tensor(), shape) : Compute(shape, op);
+}
+
+}  // namespace onnxcc

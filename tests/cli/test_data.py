@@ -1,0 +1,111 @@
+"""Test data as people save it, and what `verify` says of it."""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from tests.cli.commands import onnxcc, report, write_model
+from tests.layers import save_model
+
+DOUBLE = "(float[1,3] x) => (float[1,3] y) { y = Add(x, x) }"
+SUMS = """(float[T] x, float[1] h) => (float[1] y, float[1] next) {
+    total = ReduceSum(x) next = Add(h, total) y = Atan(next) }"""
+X = np.arange(6.0).reshape(2, 3)
+WITH_RUNTIME = os.environ | {"ONNXCC_PYTHON": sys.executable}
+
+
+def test_a_folder_of_arrays_in_double_precision(tmp_path: Path) -> None:
+    np.save(tmp_path / "input_0.npy", X)
+    np.save(tmp_path / "output_0.npy", 2 * X)
+    found = report("verify", write_model(tmp_path, DOUBLE), "--data", tmp_path)
+    assert [s["reference"] for s in found["sets"]] == ["golden"] * 2
+
+
+def test_several_archives_with_further_keys(tmp_path: Path) -> None:
+    model = write_model(tmp_path, DOUBLE)
+    for name in "ab":
+        np.savez(tmp_path / name, x=X, y=2 * X, labels=[1, 2])
+    for data in ([tmp_path], [tmp_path / "a.npz", tmp_path / "b.npz"]):
+        found = report("verify", model, "--data", *data)
+        assert len(found["sets"]) == 4 and "'labels' names no input or output" in found["notes"][0]
+
+
+def test_a_misnamed_array_is_noted(tmp_path: Path) -> None:
+    np.savez(tmp_path / "data", image=X)
+    said = onnxcc("verify", write_model(tmp_path, DOUBLE), "--data", tmp_path / "data.npz").stderr
+    assert "'image' names no input or output, and is taken for 'x'" in said
+
+
+def test_a_batch_that_an_option_fixes_at_one(tmp_path: Path) -> None:
+    np.savez(tmp_path / "data", x=X, y=2 * X)
+    model = write_model(tmp_path, DOUBLE.replace("1,3", "N,3"))
+    assert len(report("verify", model, "--dim=N=1", "--data", tmp_path / "data.npz")["sets"]) == 2
+
+
+def test_data_that_does_not_fit(tmp_path: Path) -> None:
+    words: list[str | Path] = ["verify", write_model(tmp_path, DOUBLE), "--data", tmp_path / "data.npz"]
+    np.savez(tmp_path / "data", x=np.ones((5, 1, 3)), y=np.ones((4, 1, 3)))
+    assert "5 samples, but 4 of 'y'" in onnxcc(*words, status=3).stderr
+    np.savez(tmp_path / "data", x=np.ones((3, 1)))
+    assert "[3, 1]" in onnxcc(*words, status=3).stderr
+    np.savez(tmp_path / "data", x=X[:1], y=X[0])
+    assert report(*words, status=1)["sets"][0]["outputs"][0]["max_error"] is None
+    (tmp_path / "data.npz").write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert "git lfs pull" in onnxcc(*words, status=3).stderr
+
+
+def test_many_samples_are_summed_up(tmp_path: Path) -> None:
+    x = np.tile(X, (50, 1))
+    y = 2 * x
+    y[7, 0] = 106
+    np.savez(tmp_path / "data", x=x, y=y)
+    words: list[str | Path] = ["verify", write_model(tmp_path, DOUBLE), "--data", tmp_path / "data.npz"]
+    shown = onnxcc(*words, status=1).stdout
+    assert "sample 7," in shown and "99 agree" in shown and shown.count("\n") < 12
+    (total,) = report(*words, status=1)["totals"]
+    assert (total["max_error"], total["top1"]) == (100, 0.99)
+
+
+def test_a_stream_is_never_reset_unasked(tmp_path: Path) -> None:
+    for k, (length, total) in enumerate([(3, 3), (5, 8)]):
+        np.savez(tmp_path / f"frame{k}", x=np.ones(length), y=np.arctan([total]))
+    words: list[str | Path] = [write_model(tmp_path, SUMS), "--state=h=next", "--data", tmp_path]
+    for command in ("verify", "run"):
+        assert "--dim" in onnxcc(command, *words, status=2).stderr
+    onnxcc("verify", *words, "--dim=T<=5")
+
+
+def test_per_node_follows_a_stream_to_the_frame_that_fails(tmp_path: Path) -> None:
+    model = write_model(tmp_path, SUMS.replace("[T]", "[1]").replace("float", "double"))
+    np.savez(tmp_path / "data", x=[[1.0], [1.0]])
+    wrong_from_two = "cc -w -include " + str(tmp_path / "wrong.h")
+    (tmp_path / "wrong.h").write_text(
+        "#include <math.h>\n#undef atan\n#define atan(x) ((x) < 2 ? atan2(x, 1) : 0)\n"
+    )
+    options = ["--state=h=next", "--per-node", "--cc", wrong_from_two]
+    found = report("verify", model, *options, "--data", tmp_path / "data.npz", status=1)
+    assert [s["ok"] for s in found["sets"]] == [True, False] and found["per_node"]["first"]["name"] == "y"
+
+
+def test_per_node_keeps_to_the_chosen_outputs(tmp_path: Path) -> None:
+    model = write_model(tmp_path, "(float[2] x) => (float[2] z) { y = Neg(x) z = com.acme.Frob(y) }")
+    assert report("verify", model, "--outputs=y", "--per-node")["per_node"]["tensors"] == 1
+
+
+def test_onnx_runtime_gets_the_same_constant(tmp_path: Path) -> None:
+    model = write_model(tmp_path, "(int64[1] x, int64[1] k) => (int64[1] y) { y = Add(x, k) }")
+    onnxcc("verify", model, f"--const=k={2**53 + 1}", "--reference=onnxruntime", env=WITH_RUNTIME)
+
+
+def test_onnx_runtime_gets_weights_from_a_cache_of_links(tmp_path: Path) -> None:
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
+    blobs.mkdir()
+    snapshot.mkdir()
+    model = save_model(blobs, "(float[4] x) => (float[4] y) { y = Add(x, w) }", w=(4,))
+    onnx.save(onnx.load(model), model, save_as_external_data=True, location="weights", size_threshold=0)
+    for name in ("model.onnx", "weights"):
+        (snapshot / name).symlink_to(blobs / name)
+    onnxcc("verify", snapshot / "model.onnx", "--reference=onnxruntime", env=WITH_RUNTIME)

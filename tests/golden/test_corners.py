@@ -1,0 +1,70 @@
+"""Small models whose C a compiler is apt to refuse or to get wrong."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.cli.commands import onnxcc, write_model
+from tests.layers import save_model
+from tests.product import STRICT_C99, run
+
+MODELS = {
+    "a complemented bool": (
+        "(bool[3] x) => (int16[3] y) { n = Cast<to=5>(x) y = BitwiseNot(n) }",
+        ["--cc=gcc", "--target=generic"],
+    ),
+    "a window of padding alone": (
+        """(float[1,N,8,9] x) => (float[1,N,?,?] y) {
+            y = MaxPool<ceil_mode=1, kernel_shape=[3,3], pads=[1,1,1,1], strides=[2,3]>(x) }""",
+        ["--cc=clang", "--target=generic", "--optimize=ram", "--dim=N<=10"],
+    ),
+    "a state with a helper's name": (
+        "(float[2] x, float[2] load_bits) => (float[2] y, float[2] z) { y = Add(x, load_bits) z = Neg(y) }",
+        ["--cc=clang", "--state=load_bits=y"],
+    ),
+    "Helium without a vector type": (
+        "(float[3] a, float[5] b) => (float[8] y) { y = Concat<axis=0>(a, b) }",
+        ["--target=cortex-m55"],
+    ),
+    "a stride of 128 bytes on Helium": (
+        "(float[N,32] x) => (float[32,N] y) { y = Transpose(x) }",
+        ["--target=cortex-m55", "--dim=N<=12"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_it_builds_and_is_right(name: str, tmp_path: Path, need: Callable[..., None]) -> None:
+    need("clang", "arm-none-eabi-gcc", "qemu-system-arm")
+    graph, options = MODELS[name]
+    onnxcc("verify", write_model(tmp_path, graph), *options)
+
+
+def test_a_masked_infinity_gives_nan(tmp_path: Path) -> None:
+    graph = """(float[4,4] a, float[4,4] b) => (float[4] y) <int64[1] last = {1}> {
+        t = Trilu(a) p = Mul(t, b) y = ReduceSum<keepdims=0>(p, last) }"""
+    b = np.ones((4, 4))
+    b[1:, 0] = np.inf
+    np.savez(tmp_path / "data.npz", a=np.ones((4, 4)), b=b, y=[4, np.nan, np.nan, np.nan])
+    onnxcc("verify", write_model(tmp_path, graph), "--data", tmp_path / "data.npz")
+
+
+def test_the_norm_of_one_element_is_the_bias(tmp_path: Path) -> None:
+    graph = """(float[1,2,1] x) => (float[1,2,1] y) <float[2] s = {1, 2}, float[2] b = {0.3, 0.7}> {
+        y = InstanceNormalization(x, s, b) }"""
+    np.savez(tmp_path / "data.npz", x=[[[1.7], [-2.1]]], y=[[[0.3], [0.7]]])
+    onnxcc("verify", write_model(tmp_path, graph), "--data", tmp_path / "data.npz", "--atol=0", "--rtol=0")
+
+
+def test_no_block_is_copied_onto_itself(tmp_path: Path) -> None:
+    graph = "(bool[8,1] c, float[8,32] x, float[8,32] z) => (float[8,32] y) { y = Where(c, x, z) }"
+    onnxcc("compile", write_model(tmp_path, graph), "--io=arena", "-o", tmp_path / "m")
+    assert "copy_bytes(&out" not in (tmp_path / "m.c").read_text()
+
+
+def test_a_weight_never_takes_the_name_of_a_function(tmp_path: Path) -> None:
+    model = save_model(tmp_path, "(float[4] x) => (float[4] y) { y = Add(x, run) }", run=(4,))
+    onnxcc("compile", model, "-o", tmp_path / "weights")
+    run("cc", *STRICT_C99, "-c", tmp_path / "weights.c", "-o", tmp_path / "weights.o")

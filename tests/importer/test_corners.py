@@ -1,0 +1,31 @@
+"""Operators at the edges of their definitions, against ONNX Runtime."""
+
+import numpy as np
+
+from tests.importer.graphs import agree, floats, parse
+
+
+def test_unpooling_to_an_odd_size() -> None:
+    model = parse("""g (float[1,2,5,5] x) => (float[1,2,5,5] y) {
+        p, at = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)
+        shape = Shape(x)
+        y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(p, at, shape) }""")
+    agree(model, {"x": floats(1, 2, 5, 5)})
+
+
+def test_a_range_wider_than_its_type() -> None:
+    model = parse("""g (int16[4] x) => (int16[4] y) <int16 a = {-20000}, int16 b = {20000}, int16 d = {10000}> {
+        y = Range(a, b, d) }""")
+    agree(model, {"x": np.zeros(4, np.int16)})
+
+
+def test_the_power_of_a_half() -> None:
+    model = parse("g (float[5] x) => (float[5] y) <float p = {-0.5}> { y = Pow(x, p) }")
+    agree(model, {"x": np.array([-0.0, -np.inf, np.inf, -1, 4], np.float32)})
+
+
+def test_a_size_that_floats_round_down() -> None:
+    model = parse("""g (float[N] x) => (float[?] y) <float[1] k = {41}, int64[1] zero = {0}> {
+        n = Shape(x) real = Cast<to=1>(n) part = Div(real, k) whole = Mul(part, k) end = Cast<to=7>(whole)
+        y = Slice(x, zero, end) }""")
+    agree(model, {"x": floats(1)}, {"x": floats(3)}, options="--dim N<=8")
