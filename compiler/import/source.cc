@@ -21,7 +21,7 @@ constexpr int kFunctionOverload = 13;
 template <typename Proto>
 Strings NewerField(const Proto& proto, int number) {
   google::protobuf::UnknownFieldSet fields;
-  fields.ParseFromString(proto.SerializeAsString());
+  if (!fields.ParseFromString(proto.SerializeAsString())) Invalid("the model is damaged");
   Strings found;
   for (int k = 0; k < fields.field_count(); ++k) {
     const auto& field = fields.field(k);
