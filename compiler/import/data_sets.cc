@@ -215,8 +215,8 @@ std::vector<DataSet> ReadDataSets(const fs::path& model, const std::vector<fs::p
   const auto add_folder = [&](const fs::path& folder) {
     if (!EntriesOf(folder, IsProto).empty()) return sets.push_back(ReadFolder(signature, folder));
     const Paths archives = fs::exists(folder / "input_0.npy") ? Paths() : EntriesOf(folder, IsArchive);
-    for (const fs::path& archive : archives) add_samples(ReadFiles(signature, {archive}, options));
-    if (archives.empty()) add_samples({ReadFolder(signature, folder)});
+    add_samples(archives.empty() ? std::vector{ReadFolder(signature, folder)}
+                                 : ReadFiles(signature, archives, options));
   };
   if (sources.empty()) std::ranges::for_each(EntriesOf(model.parent_path(), IsSetFolder), add_folder);
   Paths files;
@@ -262,9 +262,14 @@ size_t CountServed(const Imported& imported, std::span<const DataSet> sets) {
   while (count < sets.size() && Serves(imported, sets[count])) ++count;
   for (const auto& [input, output] : imported.options.states) {
     if (count == sets.size() || sets[count].inputs.contains(input)) continue;
-    Fail(Fault::kUsage, sets[count].name,
-         ": it does not fit the code that was built for the frames before it, which holds the state\n  if a "
-         "size changes from frame to frame, bound it with --dim 'SYM<=N'");
+    try {
+      Encode(imported, sets[count]);
+    } catch (const Error& error) {
+      Invalid(error.what(),
+              "\n  the frames of a stream share one build: if a size is meant to change, bound it with --dim "
+              "'SYM<=N'");
+    }
+    Invalid(sets[count].name, ": an input that decides a shape changes within the stream");
   }
   return count;
 }

@@ -51,7 +51,7 @@ Data Sample(const Declaration& declared, const Data& data, Stacking stacking, in
   if (data.kind != Data::kTensor || all.rank() == 0) return data;
   if (all.dims()[0] != stacking.count) {
     if (!HasExtraAxis(declared, all)) return data;
-    Invalid("the data has ", stacking.count, " samples, but ", all.dims()[0], " of '", declared.name, "'");
+    Invalid("it has ", stacking.count, " samples, but ", all.dims()[0], " of '", declared.name, "'");
   }
   Ints dims = all.dims();
   if (declared.dims ? HasExtraAxis(declared, all) : stacking.own_axis) {
@@ -87,7 +87,9 @@ std::vector<DataSet> SplitSamples(const SourceGraph& signature, DataSet set, con
       std::map<std::string, Data> one;
       for (const Declaration& declared : declarations) {
         const auto data = all.find(declared.name);
-        if (data != all.end()) one[declared.name] = Sample(declared, data->second, *stacking, k);
+        if (data == all.end()) continue;
+        one[declared.name] =
+            InContext(set.name, [&] { return Sample(declared, data->second, *stacking, k); });
       }
       return one;
     };

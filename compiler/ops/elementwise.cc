@@ -79,7 +79,7 @@ Expr Power(const Expr& x, const Expr& y, std::optional<double> known) {
   if (known == 4) return (x * x) * (x * x);
   if (!IsFloat(x.dtype())) return Pow(Cast(DType::kF64, x), Cast(DType::kF64, y));
   // Unlike the root, the power of -0 is +0, and that of minus infinity is infinity.
-  if (known == 0.5) return Abs(Select(Eq(x, Lowest(x.dtype())), x, Sqrt(x)));
+  if (known == 0.5) return Select(Eq(x, Lowest(x.dtype())), -x, Sqrt(x) + 0.0);
   if (known == -0.5 || known == -1 || known == -2) return 1 / Power(x, y, -*known);
   return Pow(x, Cast(x.dtype(), y));
 }

@@ -122,7 +122,10 @@ class Parser {
         } else {
           parts.push_back(Atom(depth));
         }
-        if (parts.size() > before) parts.back() = Repeated(std::move(parts.back()));
+        // An empty quotation lets one repeat follow another.
+        if (parts.size() == before && ++empty_quotations_ > kMostDepth)
+          Unsupported("the pattern has too many empty quotations");
+        if (!parts.empty()) parts.back() = Repeated(std::move(parts.back()));
       }
     } while (Eat(U"|"));
     return choice;
@@ -248,6 +251,7 @@ class Parser {
 
   std::u32string text_;
   size_t at_ = 0;
+  int empty_quotations_ = 0;
   Flags flags_;
 };
 

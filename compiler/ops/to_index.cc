@@ -10,7 +10,8 @@ namespace {
 struct Fraction {
   Expr numerator;
   int64_t denominator = 1;
-  bool rounded = false;  // As a float. That leaves its whole part alone, but a product or a sum may not.
+  bool rounded = false;   // As a float, though not across a whole number.
+  bool doubtful = false;  // A product or a sum of such values may have crossed one.
 };
 
 // Small enough that f32 arithmetic on sizes is exact, or rounds within the same whole number.
@@ -30,20 +31,28 @@ bool IsPowerOfTwo(const Expr& e) {
 }
 
 std::optional<Fraction> Combined(Op op, const Fraction& a, const Fraction& b) {
-  if (a.rounded && b.rounded) return std::nullopt;
   const bool rounded = a.rounded || b.rounded;
+  const bool doubtful = a.doubtful || b.doubtful || (a.rounded && b.rounded);
   if (op == Op::kMul) {
-    if (rounded && !IsPowerOfTwo((a.rounded ? b : a).numerator)) return std::nullopt;
-    return Fraction{a.numerator * b.numerator, a.denominator * b.denominator, rounded};
+    return Fraction{a.numerator * b.numerator, a.denominator * b.denominator, rounded,
+                    doubtful || (rounded && !IsPowerOfTwo((a.rounded ? b : a).numerator))};
   }
   if (op == Op::kAdd || op == Op::kSub || op == Op::kMin || op == Op::kMax) {
     return Fraction{Binary(op, a.numerator * b.denominator, b.numerator * a.denominator),
-                    a.denominator * b.denominator, rounded};
+                    a.denominator * b.denominator, rounded, doubtful};
   }
   const int64_t divisor = b.numerator.AsInt().value_or(0);
-  if (op != Op::kDiv || b.rounded || divisor == 0 || std::abs(divisor) > kIndexLimit) return std::nullopt;
+  if (op != Op::kDiv || divisor == 0 || std::abs(divisor) > kIndexLimit) return std::nullopt;
   return Fraction{a.numerator * (divisor < 0 ? -b.denominator : b.denominator),
-                  a.denominator * std::abs(divisor), rounded || !IsPowerOfTwo(divisor)};
+                  a.denominator * std::abs(divisor), rounded || !IsPowerOfTwo(divisor), doubtful};
+}
+
+// `exact` is what `real` truncates to without rounding. If that is in doubt, it only bounds the result.
+Expr Whole(const Expr& real, const Expr& exact, bool doubtful) {
+  if (!doubtful) return exact;
+  const Interval range = exact.range();
+  if (range.min <= -kIndexLimit || range.max >= kIndexLimit) return Cast(DType::kIndex, real);
+  return Clamp(Cast(DType::kIndex, real), range.min - 1, range.max + 1);
 }
 
 using Fractions = std::map<const ExprNode*, Fraction>;
@@ -58,14 +67,16 @@ std::optional<Fraction> FractionOf(const Expr& e, const Fractions& known) {
     operands.push_back(known.at(operand.node()));
   }
   if (operands.size() == 2) return Combined(e.op(), operands[0], operands[1]);
+  if (operands.size() != 1) return std::nullopt;
+  const auto& [numerator, denominator, rounded, doubtful] = operands[0];
   if (e.Is(Op::kCast)) return operands[0];
-  if (e.Is(Op::kNeg)) return Fraction{-operands[0].numerator, operands[0].denominator, operands[0].rounded};
-  if (e.Is(Op::kFloor)) return Fraction{operands[0].numerator / operands[0].denominator};
-  if (e.Is(Op::kCeil)) return Fraction{CeilDiv(operands[0].numerator, operands[0].denominator)};
+  if (e.Is(Op::kNeg)) return Fraction{-numerator, denominator, rounded, doubtful};
+  if (e.Is(Op::kFloor)) return Fraction{Whole(e, numerator / denominator, doubtful)};
+  if (e.Is(Op::kCeil)) return Fraction{Whole(e, CeilDiv(numerator, denominator), doubtful)};
   return std::nullopt;
 }
 
-// A float expression truncated by integer arithmetic alone, or undefined.
+// A float expression truncated, by integer arithmetic where that is sure to agree, or undefined.
 Expr Truncated(const Expr& real) {
   Fractions known;
   for (const Expr& e : Subexpressions({real})) {
@@ -74,8 +85,9 @@ Expr Truncated(const Expr& real) {
     if (fraction && fraction->denominator <= kMostDenominator) known.emplace(e.node(), *fraction);
   }
   if (!known.contains(real.node())) return {};
-  const auto& [numerator, denominator, rounded] = known.at(real.node());
-  return Select(numerator < 0, CeilDiv(numerator, denominator), numerator / denominator);
+  const auto& [numerator, denominator, rounded, doubtful] = known.at(real.node());
+  return Whole(real, Select(numerator < 0, CeilDiv(numerator, denominator), numerator / denominator),
+               doubtful);
 }
 
 }  // namespace

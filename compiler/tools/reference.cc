@@ -70,6 +70,9 @@ NamedData RunOnnxRuntime(const std::filesystem::path& file, const Imported& impo
     feed(input.name, arguments.tensors[input.first_port]);
   }
   for (const auto& [name, tensor] : imported.constants) feed(name, tensor);
+  for (const auto& [name, path] : imported.options.constants) {
+    if (!imported.constants.contains(name)) command.insert(command.end(), {"strings", name, path});
+  }
   const auto saved = [&](const Terminal& output) { return folder.path() / Cat(output.first_port, ".pb"); };
   for (const Terminal& output : imported.outputs) {
     command.insert(command.end(), {"output", output.name, saved(output)});

@@ -1,6 +1,7 @@
 """Runs ONNX Runtime for `onnxcc verify --reference onnxruntime`.
 
-The arguments are the model and then triples: `input NAME RAW_FILE:DIMS` and `output NAME PB_FILE`.
+The arguments are the model and then triples: `input NAME RAW_FILE:DIMS`, `strings NAME FILE`
+and `output NAME PB_FILE`.
 """
 
 import sys
@@ -20,6 +21,10 @@ def read_input(text: str, declared: onnx.TypeProto.Tensor) -> Any:
     tensor = onnx.TensorProto(data_type=declared.elem_type, raw_data=Path(path).read_bytes())
     tensor.dims.extend(int(dim) for dim in dims.split(",") if dim)
     return onnx.numpy_helper.to_array(tensor)
+
+
+def read_strings(path: str) -> Any:
+    return np.load(path) if path.endswith(".npy") else onnx.numpy_helper.to_array(onnx.load_tensor(path))
 
 
 def load_external_data(message: Any, folder: Path) -> None:
@@ -52,6 +57,7 @@ def main(path: str, *words: str) -> None:
     load_external_data(model, Path(path).parent)
     declared = {value.name: value.type.tensor_type for value in model.graph.input}
     feeds = {name: read_input(text, declared[name]) for role, name, text in triples if role == "input"}
+    feeds |= {name: read_strings(text) for role, name, text in triples if role == "strings"}
     outputs = {name: text for role, name, text in triples if role == "output"}
     present = {value.name for value in model.graph.output}
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs if name not in present)

@@ -33,6 +33,13 @@ def test_several_archives_with_further_keys(tmp_path: Path) -> None:
         assert len(found["sets"]) == 4 and "'labels' names no input or output" in found["notes"][0]
 
 
+def test_a_folder_with_inputs_and_outputs_apart(tmp_path: Path) -> None:
+    np.savez(tmp_path / "inputs", X)
+    np.savez(tmp_path / "outputs", 2 * X + 1)
+    found = report("verify", write_model(tmp_path, DOUBLE), "--data", tmp_path, status=1)
+    assert [s["reference"] for s in found["sets"]] == ["golden"] * 2
+
+
 def test_a_misnamed_array_is_noted(tmp_path: Path) -> None:
     np.savez(tmp_path / "data", image=X)
     said = onnxcc("verify", write_model(tmp_path, DOUBLE), "--data", tmp_path / "data.npz").stderr
@@ -74,7 +81,7 @@ def test_a_stream_is_never_reset_unasked(tmp_path: Path) -> None:
         np.savez(tmp_path / f"frame{k}", x=np.ones(length), y=np.arctan([total]))
     words: list[str | Path] = [write_model(tmp_path, SUMS), "--state=h=next", "--data", tmp_path]
     for command in ("verify", "run"):
-        assert "--dim" in onnxcc(command, *words, status=2).stderr
+        assert "--dim" in onnxcc(command, *words, status=3).stderr
     onnxcc("verify", *words, "--dim=T<=5")
 
 
@@ -98,6 +105,14 @@ def test_per_node_keeps_to_the_chosen_outputs(tmp_path: Path) -> None:
 def test_onnx_runtime_gets_the_same_constant(tmp_path: Path) -> None:
     model = write_model(tmp_path, "(int64[1] x, int64[1] k) => (int64[1] y) { y = Add(x, k) }")
     onnxcc("verify", model, f"--const=k={2**53 + 1}", "--reference=onnxruntime", env=WITH_RUNTIME)
+
+
+def test_onnx_runtime_gets_constant_strings(tmp_path: Path) -> None:
+    model = write_model(
+        tmp_path, "(float[1] x, string[1] t) => (float[1] y) { k = Cast<to=1>(t) y = Add(x, k) }"
+    )
+    np.save(tmp_path / "t.npy", ["2.5"])
+    onnxcc("verify", model, f"--const=t={tmp_path}/t.npy", "--reference=onnxruntime", env=WITH_RUNTIME)
 
 
 def test_onnx_runtime_gets_weights_from_a_cache_of_links(tmp_path: Path) -> None:

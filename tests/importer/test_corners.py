@@ -1,8 +1,10 @@
 """Operators at the edges of their definitions, against ONNX Runtime."""
 
+from pathlib import Path
+
 import numpy as np
 
-from tests.importer.graphs import agree, floats, parse
+from tests.importer.graphs import agree, compile_in, floats, parse
 
 
 def test_unpooling_to_an_odd_size() -> None:
@@ -22,6 +24,15 @@ def test_a_range_wider_than_its_type() -> None:
 def test_the_power_of_a_half() -> None:
     model = parse("g (float[5] x) => (float[5] y) <float p = {-0.5}> { y = Pow(x, p) }")
     agree(model, {"x": np.array([-0.0, -np.inf, np.inf, -1, 4], np.float32)})
+
+
+def test_a_size_from_floats_keeps_its_bound(tmp_path: Path) -> None:
+    model = parse("""g (float[T] x) => (float[?] y) <float[1] hop = {160}, float[1] rate = {50}> {
+        n = Shape(x) real = Cast<to=1>(n) part = Div(real, hop) frames = Mul(part, rate) up = Ceil(frames)
+        shape = Cast<to=7>(up) peak = ReduceMax(x) y = Expand(peak, shape) }""")
+    agree(model, *({"x": floats(n)} for n in (1, 48, 96, 112, 1600)), options="--dim T<=1600")
+    assert compile_in(tmp_path, model, "--dim", "T<=1600")[0] == 0
+    assert "y_shape" not in (tmp_path / "m.h").read_text()
 
 
 def test_a_size_that_floats_round_down() -> None:

@@ -11,7 +11,7 @@ from tests.importer.graphs import compile_in, parse
 from tests.importer.test_files import calling
 from tests.product import ONNXCC
 
-INVALID, UNSUPPORTED = 3, 4
+UNSUPPORTED = 4
 DEPTH = 2500
 SMALL_STACK = 256 << 10  # A hundred bytes for each node, were there a recursion over them.
 
@@ -86,7 +86,7 @@ def test_a_deep_graph_needs_no_deep_stack(name: str, tmp_path: Path) -> None:
 def test_repeats_of_nothing_do_not_nest(tmp_path: Path) -> None:
     model = parse('g (string[1] x) => (bool[1] y) { y = RegexFullMatch<pattern="">(x) }')
     model.graph.node[0].attribute[0].s = b"a" + b"\\Q\\E?" * 100_000
-    assert compile_under(resource.RLIMIT_STACK, SMALL_STACK, model, tmp_path)[0] == INVALID
+    assert compile_under(resource.RLIMIT_STACK, SMALL_STACK, model, tmp_path)[0] == UNSUPPORTED
 
 
 def test_the_count_of_macs_saturates(tmp_path: Path) -> None:

@@ -285,6 +285,14 @@ TEST(GradientTest, SaturatedActivationsHaveFiniteGradients) {
   }
 }
 
+TEST(GradientTest, ThePowerOfAHalfIsAsSteepAsTheRoot) {
+  const GraphBuilder builder;
+  const Value x = Parameter({DType::kF32, {2}});
+  const Graph graph = builder.Finish(Gradients(Onnx("Pow", {x, ScalarOf(Const(DType::kF32, 0.5))}), {x}));
+  const Tensor gradient = Evaluate(graph, {Tensor::FromDoubles(DType::kF32, {2}, {0, 4})})[0];
+  EXPECT_THAT(gradient.ToDoubles(), testing::ElementsAre(INFINITY, 0.25));
+}
+
 TEST(GradientTest, RefusesByName) {
   const GraphBuilder builder;
   const Value x = Parameter({DType::kF32, {2}});
