@@ -197,7 +197,7 @@ ExpressionWriter::Text ExpressionWriter::Integer(const Expr& e) const {
     case Op::kNeg:
       return Write(ConstBits(type, 0) - a);
     case Op::kAbs:
-      return IsSigned(type) ? helper(e.op(), {a}) : Write(a);
+      return helper(e.op(), {a});
     case Op::kNot:
       return Write(a ^ (ConstBits(type, 0) - ConstBits(type, 1)));  // gcc warns of ~ on a converted bool.
     case Op::kAnd:

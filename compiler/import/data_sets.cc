@@ -46,7 +46,7 @@ DataSet ReadFolder(const SourceGraph& signature, const fs::path& folder) {
       if (fs::exists(file)) (*values)[declared->name] = ReadData(file, declared->kind());
     }
   }
-  if (set.inputs.empty() && set.outputs.empty())
+  if (set.inputs.empty() && set.outputs.empty() && !signature.inputs.empty())
     Invalid(set.name, ": it holds no input_0.pb, input_0.npy, .npz file or test_data_set_0");
   return set;
 }

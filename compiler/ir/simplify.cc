@@ -173,6 +173,7 @@ Expr Unary(Op op, const Expr& a) {
     Invalid(Name(op), " is not defined for ", type);
   if (type == DType::kIndex) return op == Op::kNeg ? a * -1 : op == Op::kAbs ? Max(a, -a) : -a - 1;
   if (op == Op::kNeg && AsIndex(a).defined()) return Cast(type, -AsIndex(a));
+  if (op == Op::kAbs && IsInteger(type) && !IsSigned(type)) return a;
   if (op == Op::kNot && a.Is(Op::kNot)) return a.operand(0);
   if (op == Op::kNot && (a.Is(Op::kLt) || a.Is(Op::kLe)) && !IsFloat(a.operand(0).dtype())) {
     return Binary(a.Is(Op::kLt) ? Op::kLe : Op::kLt, a.operand(1), a.operand(0));

@@ -32,8 +32,10 @@ bool HasFloat(const Expr& e) {
 std::optional<Expr> SoleElement(const Expr& e) {
   for (const Expr& part : Subexpressions({e})) {
     if (!IsByte(part.dtype()) || part == e || IsConstantFormula(part)) continue;
-    const Expr rest = Substitute(e, {part}, {ConstBits(part.dtype(), 0)});
-    if (!rest.Contains(Op::kAxis) && IsConstantFormula(rest)) return part;
+    // A literal would not do: a zero can fold the other inputs away.
+    const Expr any = Axis(kSpareAxes, kByteValues);
+    const Expr rest = Substitute(e, {part}, {Cast(part.dtype(), any)});
+    if (Collect(rest, Op::kAxis).size() == Uses(rest, any) && IsConstantFormula(rest)) return part;
   }
   return std::nullopt;
 }

@@ -15,6 +15,15 @@ MODELS = {
         "(bool[3] x) => (int16[3] y) { n = Cast<to=5>(x) y = BitwiseNot(n) }",
         ["--cc=gcc", "--target=generic"],
     ),
+    "a value beside its own magnitude": (
+        "(uint32[4] x) => (bool[4] y) { a = Abs(x) y = Greater(a, x) }",
+        ["--cc=clang", "--target=generic"],
+    ),
+    "a range that is empty": (
+        """(int32[4] x) => (bool[4] y) <int32 low = {5}, int32 high = {3}> {
+            a = Greater(x, low) b = Less(x, high) y = And(a, b) }""",
+        ["--cc=clang", "--target=generic"],
+    ),
     "a window of padding alone": (
         """(float[1,N,8,9] x) => (float[1,N,?,?] y) {
             y = MaxPool<ceil_mode=1, kernel_shape=[3,3], pads=[1,1,1,1], strides=[2,3]>(x) }""",

@@ -128,6 +128,14 @@ TEST(Quantize, UnaryLayersBecomeOneTable) {
   EXPECT_EQ(RunCheckedPass(ToSigned, text).nodes.size(), 3);
 }
 
+TEST(Quantize, NoTableStandsForAFunctionOfTwoBytes) {
+  RunCheckedPass(ToUnsigned, R"(
+    graph (%a: i8[1], %b: i8[1]) {
+      %y: i8[1] = quantize(exp(dequantize(%b[0] * %a[0], 0.02, i8(0))), 0.05, i8(-128))
+      return %y
+    })");
+}
+
 TEST(Quantize, ElementwiseOperatorsStayInteger) {
   for (const char* formula : {"$a + $b", "$a - $b * 3.0 + 0.7", "$a * $b", "min(2.0, max(0.0, $a + $b))",
                               "max($a, $b)", "$a / 3.0", "select(i0 < 100, $a, 0.5)"}) {
