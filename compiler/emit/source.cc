@@ -25,9 +25,12 @@ constexpr std::array<std::string_view, 10> kMovements = {"",          "Dequantiz
                                                          "Transpose", "Unsqueeze"};
 
 constexpr std::string_view kComparisonPragma = R"(
-/* A model may ask what can never hold. */
-#if defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 6)
+/* A model may ask what can never hold, and gcc misjudges comparisons with a narrow complement. */
+#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wtautological-compare"
+#elif defined(__GNUC__) && __GNUC__ >= 6
 #pragma GCC diagnostic ignored "-Wtautological-compare"
+#pragma GCC diagnostic ignored "-Wsign-compare"
 #endif
 )";
 

@@ -138,8 +138,9 @@ def normalize(b: Builder, x: Tensor) -> Tensor:
     axis = an_axis(b, x)
     if op == "LayerNormalization":
         return b.add(op, x, b.operand(x.dims[axis:], x.dtype), b.operand(x.dims[axis:], x.dtype), axis=axis)
-    # On one element ONNX Runtime's InstanceNormalization cancels badly, where the answer is exactly the bias.
-    require(op == "BatchNormalization" or any(x.least(k) > 1 for k in range(2, x.rank)))
+    if op == "InstanceNormalization":
+        # On a flat channel ONNX Runtime cancels badly, where the answer is exactly the bias.
+        require(x.rank > 2 and all(np.ptp(value, tuple(range(2, x.rank))).all() for value in x.values))
     channels = fixed(x, 1)
     vectors = [b.constant(np.abs(b.random([channels], np.float32)) + 0.5, x.dtype) for _ in range(4)]
     return b.add(op, x, *vectors[: 4 if op == "BatchNormalization" else 2])

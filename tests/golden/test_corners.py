@@ -15,6 +15,10 @@ MODELS = {
         "(bool[3] x) => (int16[3] y) { n = Cast<to=5>(x) y = BitwiseNot(n) }",
         ["--cc=gcc", "--target=generic"],
     ),
+    "a complemented byte": (
+        "(uint8[6] x) => (bool[6] y) { n = BitwiseNot(x) y = GreaterOrEqual(n, x) }",
+        ["--cc=gcc", "--target=generic"],
+    ),
     "a value beside its own magnitude": (
         "(uint32[4] x) => (bool[4] y) { a = Abs(x) y = Greater(a, x) }",
         ["--cc=clang", "--target=generic"],

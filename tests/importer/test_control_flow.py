@@ -177,7 +177,8 @@ def test_a_loop_without_a_bound_can_be_given_one(tmp_path: Path) -> None:
 
 def test_scan_over_nothing(tmp_path: Path) -> None:
     model = parse("""g (float[2] s, float[0,2] x) => (float[2] y) {
-        y = Scan<num_scan_inputs=1, body = b (float[2] a, float[2] row) => (float[2] c) { c = Add(a, row) }>(s, x) }""")
+        y = Scan<num_scan_inputs=1, body = b (float[2] a, float[2] row) => (float[2] c) {
+            c = Add(a, row) }>(s, x) }""")
     assert compile_in(tmp_path, model)[0] == 0
     np.savez(tmp_path / "data.npz", s=[1, 2], x=np.zeros((0, 2)), y=[1, 2])
     assert onnxcc("verify", tmp_path / "model.onnx", "--data", tmp_path / "data.npz").returncode == 0

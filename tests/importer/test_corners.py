@@ -16,7 +16,8 @@ def test_unpooling_to_an_odd_size() -> None:
 
 
 def test_a_range_wider_than_its_type() -> None:
-    model = parse("""g (int16[4] x) => (int16[4] y) <int16 a = {-20000}, int16 b = {20000}, int16 d = {10000}> {
+    model = parse("""g (int16[4] x) => (int16[4] y)
+        <int16 a = {-20000}, int16 b = {20000}, int16 d = {10000}> {
         y = Range(a, b, d) }""")
     agree(model, {"x": np.zeros(4, np.int16)})
 
