@@ -140,7 +140,8 @@ def normalize(b: Builder, x: Tensor) -> Tensor:
         return b.add(op, x, b.operand(x.dims[axis:], x.dtype), b.operand(x.dims[axis:], x.dtype), axis=axis)
     if op == "InstanceNormalization":
         # On a flat channel ONNX Runtime cancels badly, where the answer is exactly the bias.
-        require(x.rank > 2 and all(np.ptp(value, tuple(range(2, x.rank))).all() for value in x.values))
+        require(x.rank > 2 and is_float(x.dtype))
+        require(all(np.ptp(value, tuple(range(2, x.rank))).all() for value in x.values))
     channels = fixed(x, 1)
     vectors = [b.constant(np.abs(b.random([channels], np.float32)) + 0.5, x.dtype) for _ in range(4)]
     return b.add(op, x, *vectors[: 4 if op == "BatchNormalization" else 2])
