@@ -17,6 +17,12 @@ using Function = std::function<Expr(const Expr&)>;
 
 constexpr int kMostViews = 64;  // In a row; bounds the recursion.
 
+bool IsFunctionOf(const Expr& e, const Expr& load) {
+  const Expr rest = Substitute(e, {load}, {Accumulator(load.dtype())});
+  return !e.Contains(Op::kAccumulator) && !rest.Contains(Op::kAxis) && !rest.Contains(Op::kSymbol) &&
+         !rest.Contains(Op::kLoad) && !rest.Contains(Op::kState);
+}
+
 class Hoister {
  public:
   explicit Hoister(const Graph& graph) : uses_(CountUses(graph)) {}
@@ -43,14 +49,18 @@ class Hoister {
     return unshared_.contains(x) && (op != nullptr || x.node->As<ReshapeOp>() || x.node->As<ConcatOp>());
   }
 
+  // Only a function of the element alone may move: its producer has other axes than its reader.
   Expr Hoist(const Expr& quantize) {
+    if (const Expr choice = quantize.operand(0); choice.Is(Op::kSelect) && choice.operand(2).Is(Op::kConst)) {
+      const Expr chosen = Substitute(quantize, {choice}, {choice.operand(1)});
+      if (const Expr hoisted = Hoist(chosen); hoisted != chosen)
+        return Select(choice.operand(0), hoisted, Substitute(quantize, {choice}, {choice.operand(2)}));
+    }
     for (const Expr& load : Collect(quantize, Op::kLoad)) {
-      if (!IsFloat(load.dtype()) || !Absorbs(load.tensor())) continue;
+      if (!IsFloat(load.dtype()) || !Absorbs(load.tensor()) || !IsFunctionOf(quantize, load)) continue;
       const Function f = [&](const Expr& x) { return Substitute(quantize, {load}, {x}); };
-      const Expr outside = f(ConstBits(load.dtype(), 0));
-      if (!outside.Is(Op::kConst)) continue;
       return Select(InBounds(load.operands(), load.tensor().shape()),
-                    Apply(f, load.tensor())(load.operands()), outside);
+                    Apply(f, load.tensor())(load.operands()), f(ConstBits(load.dtype(), 0)));
     }
     return quantize;
   }

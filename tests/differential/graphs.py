@@ -443,4 +443,31 @@ def quantized_graph(seed: int) -> list[Tensor]:
     return grow(b, lambda: new_input(b, dtype, rank), [quantized_layer], b.draw.between(1, 4))
 
 
-FAMILIES = {"mixed": mixed_graph, "network": network_graph, "quantized": quantized_graph}
+def island_graph(seed: int) -> list[Tensor]:
+    """Several float operators between a Dequantize and a Quantize, which the passes try to make integer."""
+    b = Builder(seed)
+    rules: list[Rule] = [pad, where, concat, reshape] * 2 + [
+        transpose,
+        take_slice,
+        repeat,
+        gather,
+        along_axis,
+    ]
+    rules += [unary, binary, reduce, softmax, convolve, pool, multiply, resize]
+
+    def island(b: Builder, q: Tensor) -> Tensor:
+        x = dequantize(b, q)
+        for _ in range(b.draw.between(2, 4)):
+            x = b.draw.one_of(*rules)(b, x)
+        return quantize(b, x)
+
+    dtype, rank = b.draw.one_of(np.int8, np.uint8), b.draw.one_of(1, 2, 3, 4, 4)
+    return grow(b, lambda: new_input(b, dtype, rank), [island], 1)
+
+
+FAMILIES = {
+    "mixed": mixed_graph,
+    "network": network_graph,
+    "quantized": quantized_graph,
+    "island": island_graph,
+}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.differential.builder import Builder
-from tests.differential.graphs import mixed_graph, network_graph, quantized_graph
+from tests.differential.graphs import island_graph, mixed_graph, network_graph, quantized_graph
 from tests.differential.trials import NEON, against_references, find_fault, same_bits
 from tests.product import SANITIZED
 
@@ -35,6 +35,12 @@ def test_mixed_graphs(setup: str, tmp_path: Path, need: Callable[..., None]) -> 
 def test_quantized_chains_keep_their_bits(setup: str, tmp_path: Path, need: Callable[..., None]) -> None:
     need("gcc", "tcc", *TOOLS.get(setup, []))
     assert find_fault([quantized_graph(k) for k in range(8)], same_bits(SETUPS[setup]), tmp_path) == ""
+
+
+def test_floats_between_quantized_tensors(tmp_path: Path, need: Callable[..., None]) -> None:
+    need("gcc")
+    graphs = [island_graph(25 + k) for k in range(GRAPHS)]
+    assert find_fault(graphs, against_references(SETUPS["host"]), tmp_path) == ""
 
 
 def test_a_fault_is_found_and_shrunk(tmp_path: Path) -> None:

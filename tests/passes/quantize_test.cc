@@ -168,6 +168,26 @@ TEST(Quantize, ConcatJoinsBytes) {
     })");
 }
 
+TEST(Quantize, MaskOverAConcatStaysWithItsReader) {
+  ExpectInteger(R"(
+    graph (%a: i8[100], %b: i8[200]) {
+      %c: f32[100] = dequantize(%a[i0], 0.05, i8(1))
+      %d: f32[200] = dequantize(%b[i0], 0.02, i8(-70))
+      %j: f32[300] = concat(%c, %d) axis 0
+      %y: i8[300] = quantize(select(i0 < 50, %j[299 - i0], 0.0), 0.05, i8(1))
+      return %y
+    })");
+}
+
+TEST(Quantize, ChoiceBetweenFloatsStaysWithItsReader) {
+  RunCheckedPass(ToSigned, R"(
+    graph (%a: f32[8, 4], %c: bool[8]) {
+      %s: f32[8] = reduce sum [4] %a[i0, i1]
+      %y: i8[8] = quantize(select(%c[i0], %s[7 - i0], 0.0), 0.05, i8(1))
+      return %y
+    })");
+}
+
 TEST(Quantize, PaddingAndFloatPoolsBetweenLayersStayInteger) {
   const char* const text = R"(
     graph (%x: i8[40]) {
