@@ -38,6 +38,7 @@ class CursorPlacer {
         StreamOf(access).displacements.push_back(Displacement(access));
     }
     for (Statement& statement : run) {
+      if (statement.kind == Statement::kArray) arrays_.insert(statement.operands[0]);
       const Exprs from = Accesses(statement);
       Exprs to;
       for (const Expr& access : from) to.push_back(ThroughCursor(access, out));
@@ -75,7 +76,7 @@ class CursorPlacer {
     Stream& stream = StreamOf(access);
     const auto [least, most] = std::ranges::minmax(stream.displacements);
     const bool direct = own_.contains(pointer) && access.operand(1) == wanted && reaches(0, wanted);
-    if (least == most || direct) return access;
+    if (least == most || direct || arrays_.contains(pointer)) return access;
 
     auto cursor =
         std::ranges::find_if(stream.cursors, [&](const auto& entry) { return reaches(entry.first, wanted); });
@@ -101,6 +102,8 @@ class CursorPlacer {
 
   KernelContext& context_;
   absl::flat_hash_set<Expr> own_;  // The pointers that the kernel moves itself.
+  // The stack pointer reaches these, and gcc -O0 takes a cursor on an unwritten one for a read.
+  absl::flat_hash_set<Expr> arrays_;
   absl::flat_hash_map<std::pair<Expr, Expr>, Stream> streams_;
 };
 

@@ -87,7 +87,8 @@ Statements ForTiles(KernelContext& context, const Expr& axis, int64_t size, int6
     if (size == 1) return out;
     const Expr step = context.NewAxis(CeilDiv(extent % size, fine));
     const Expr start = extent / size * size + step * fine;
-    Append(out, For(step, body(start, fine == 1 ? 1 : Min(extent - start, fine))));
+    const Expr count = fine == 1 ? 1 : Min(extent - start, fine);
+    if (count.range().max > 0) Append(out, For(step, body(start, count)));
     return out;
   }
 

@@ -33,6 +33,16 @@ MODELS = {
             y = MaxPool<ceil_mode=1, kernel_shape=[3,3], pads=[1,1,1,1], strides=[2,3]>(x) }""",
         ["--cc=clang", "--target=generic", "--optimize=ram", "--dim=N<=10"],
     ),
+    "columns that always fill their tiles": (
+        "(float[2,N,4] x) => (int64[1,N,4] y) <int64[1] k = {1}> { v, y = TopK<axis=0>(x, k) }",
+        ["--target=cortex-m55", "--optimize=size", "--dim=N<=5"],
+    ),
+    "sums on the stack of a debug build": (
+        """(float[1,4,10,8] x) => (float[1,4,11,8] y)
+            <int64[8] pads = {0,0,1,0,0,0,0,0}, float[4] s = {1,2,3,4}> {
+            p = Pad(x, pads) y = InstanceNormalization(p, s, s) }""",
+        ["--cc=gcc -O0", "--target=cortex-m4", "--optimize=ram"],
+    ),
     "a state with a helper's name": (
         "(float[2] x, float[2] load_bits) => (float[2] y, float[2] z) { y = Add(x, load_bits) z = Neg(y) }",
         ["--cc=clang", "--state=load_bits=y"],
