@@ -53,9 +53,9 @@ class KernelLowering {
     const auto* compute = node_.As<ComputeOp>();
     LoweredKernel lowered;
     Kernel& kernel = lowered.kernel;
-    kernel.body = NameTemporaries(
-        context_,
-        PlaceCursors(context_, compute ? LowerCompute(*compute) : LowerUpdate(*node_.As<UpdateOp>())));
+    kernel.body =
+        WithoutUnreadVariables(compute ? LowerCompute(*compute) : LowerUpdate(*node_.As<UpdateOp>()));
+    kernel.body = NameTemporaries(context_, PlaceCursors(context_, std::move(kernel.body)));
     Exprs roots;
     ForEachStatement(kernel.body, [&](const Statement& statement) {
       roots.insert(roots.end(), statement.operands.begin(), statement.operands.end());

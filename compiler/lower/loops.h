@@ -12,6 +12,8 @@ Statements LowerMap(KernelContext& context, Nest nest);
 // A reduction. `column` and `row` are the axes of the nest that the tiling names, or the constant 0.
 Statements LowerReduction(KernelContext& context, Nest nest, Tiling tiling, Expr column, Expr row);
 
+Statements WithoutUnreadVariables(Statements statements);
+
 // On targets with short displacements, makes neighbouring accesses share a pointer.
 Statements PlaceCursors(KernelContext& context, Statements statements);
 // The same address, for which the C compiler keeps a register rather than deriving others from it.

@@ -43,6 +43,11 @@ MODELS = {
             p = Pad(x, pads) y = InstanceNormalization(p, s, s) }""",
         ["--cc=gcc -O0", "--target=cortex-m4", "--optimize=ram"],
     ),
+    "sums that a mask discards": (
+        """(float16[1,6] x) => (float16[3,1] y) <int64[4] pads = {0,0,2,0}, int64[1] last = {1}> {
+            p = Pad(x, pads) s = ReduceSum(p, last) y = Trilu(s) }""",
+        ["--cc=gcc", "--target=cortex-m0"],
+    ),
     "a state with a helper's name": (
         "(float[2] x, float[2] load_bits) => (float[2] y, float[2] z) { y = Add(x, load_bits) z = Neg(y) }",
         ["--cc=clang", "--state=load_bits=y"],
