@@ -22,24 +22,24 @@ Dot DualMac(std::string_view name, DType activation) {
           .weight_order = widened ? std::vector{0, 2, 1, 3} : std::vector<int>{}};
 }
 
-std::string_view HostName() {
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
-      __builtin_cpu_supports("avx512dq")) {
-    return "x86-avx512";
-  }
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return "x86-avx2";
-#elif defined(__aarch64__)
-  return "arm-neon";
+#define X86_HAS(feature) (__builtin_cpu_supports(feature) != 0)
+#else
+#define X86_HAS(feature) false
 #endif
-  return "generic";
-}
+
+#if defined(__aarch64__)
+constexpr bool kOnAarch64 = true;
+#else
+constexpr bool kOnAarch64 = false;
+#endif
 
 }  // namespace
 
 const std::vector<Target>& AllTargets() {
   static const std::vector<Target> targets = {
       {.name = "generic",
+       .runs_here = true,
        .units = {{1, 16, 0.5, 0.5}},
        .latency = 4,
        .superscalar = true,
@@ -50,6 +50,7 @@ const std::vector<Target>& AllTargets() {
        .headers = {"avx2.h"},
        .feature_test = "defined(__AVX2__) && (defined(__FMA__) || defined(_MSC_VER))",
        .c_flags = "-mavx2 -mfma -mf16c",
+       .runs_here = X86_HAS("avx2") && X86_HAS("fma"),
        .units = {{8, 16, 0.5, 0.5}, {1, 16, 0.5, 0.5}},
        .dots = {{.name = "dot_i16x16",
                  .lanes = 8,
@@ -69,6 +70,7 @@ const std::vector<Target>& AllTargets() {
        .feature_test = "defined(__AVX512BW__) && defined(__AVX512VL__) && defined(__AVX512DQ__) && "
                        "(defined(__FMA__) || defined(_MSC_VER))",
        .c_flags = "-march=skylake-avx512",
+       .runs_here = X86_HAS("avx512bw") && X86_HAS("avx512vl") && X86_HAS("avx512dq"),
        .units = {{16, 32, 0.58, 0.58}, {8, 32, 0.5, 0.5}, {1, 32, 0.5, 0.5}},
        .dots = {{.name = "dot_u8x64", .lanes = 16, .depth = 4, .activation = DType::kU8}},
        .latency = 4,
@@ -80,6 +82,7 @@ const std::vector<Target>& AllTargets() {
       {.name = "arm-neon",
        .headers = {"neon.h"},
        .feature_test = "defined(__aarch64__) && defined(__ARM_NEON)",
+       .runs_here = kOnAarch64,
        .units = {{4, 32, 0.5, 0.5}, {1, 32, 0.5, 0.5}},
        .dots = {{.name = "dot_i8x16",
                  .lanes = 4,
@@ -128,9 +131,10 @@ const std::vector<Target>& AllTargets() {
 }
 
 const Target& FindTarget(std::string_view name) {
-  for (const Target& target : AllTargets()) {
-    if (target.name == (name == "host" ? HostName() : name)) return target;
-  }
+  const auto found = std::find_if(AllTargets().rbegin(), AllTargets().rend(), [&](const Target& target) {
+    return name == "host" ? target.runs_here : target.name == name;
+  });
+  if (found != AllTargets().rend()) return *found;
   Fail(Fault::kUsage, "unknown target '", name, "'; the targets are host, ",
        Join(AllTargets(), ", ", [](const Target& target) { return target.name; }));
 }

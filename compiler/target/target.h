@@ -38,6 +38,7 @@ struct Target {
   std::vector<std::string_view> headers;  // In runtime/, the most specific first.
   std::string_view feature_test;          // The preprocessor condition under which they compile.
   std::string_view c_flags;               // What the user passes to the C compiler beside -O2.
+  bool runs_here = false;                 // On this machine. `host` is the last target that does.
   std::vector<VectorUnit> units;          // Widest first; the last is scalar.
   std::vector<Dot> dots;
   int integer_registers = 12;  // For the operands of scalar integer code.
