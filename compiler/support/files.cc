@@ -1,5 +1,6 @@
 #include "support/files.h"
 
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
+#include <set>
 #include <system_error>
 
 #include "support/error.h"
@@ -39,13 +41,16 @@ std::error_code TryWrite(const fs::path& path, const NewFile& text) {
   return written ? std::error_code() : LastError();
 }
 
-// Holds back the signals that ask a program to stop, until it is destroyed.
+// The signals that ask a program to stop.
+constexpr std::array kInterrupts = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ};
+
+// Holds them back until it is destroyed.
 class DeferredInterrupts {
  public:
   DeferredInterrupts() {
     sigset_t held;
     sigemptyset(&held);
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ}) sigaddset(&held, signal);
+    for (const int signal : kInterrupts) sigaddset(&held, signal);
     pthread_sigmask(SIG_BLOCK, &held, &earlier_);
   }
   DeferredInterrupts(const DeferredInterrupts&) = delete;
@@ -107,6 +112,20 @@ class Replacement {
   bool kept_ = false;
 };
 
+// Changed only while interrupts are deferred.
+std::set<fs::path> temporary_folders;
+
+// A signal handler must not allocate, which rules out walking the folders here.
+void CleanUpAndStop(int signal) {
+  for (const fs::path& folder : temporary_folders) {
+    const pid_t child = fork();
+    if (child == 0) _exit(execl("/bin/rm", "rm", "-rf", folder.c_str(), nullptr));
+    if (child > 0) waitpid(child, nullptr, 0);
+  }
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
 }  // namespace
 
 std::string ReadFile(const fs::path& path) {
@@ -141,13 +160,23 @@ TemporaryFolder::TemporaryFolder() {
   std::error_code error;
   std::string pattern = fs::absolute(fs::temp_directory_path(error) / "onnxcc-XXXXXX").string();
   Require(error, "use", "$TMPDIR");
+  const DeferredInterrupts deferred;
   if (mkdtemp(pattern.data()) == nullptr) Require(LastError(), "create", pattern);
   path_ = pattern;
+  temporary_folders.insert(path_);
 }
 
 TemporaryFolder::~TemporaryFolder() {
+  const DeferredInterrupts deferred;
   std::error_code ignored;
   fs::remove_all(path_, ignored);
+  temporary_folders.erase(path_);
+}
+
+void RemoveTemporaryFoldersOnInterrupt() {
+  for (const int signal : kInterrupts) {
+    if (std::signal(signal, SIG_IGN) != SIG_IGN) std::signal(signal, CleanUpAndStop);
+  }
 }
 
 }  // namespace onnxcc

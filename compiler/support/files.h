@@ -37,4 +37,7 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
+// Takes over the signals that stop a program, except those that are ignored. For main(), not for a library.
+void RemoveTemporaryFoldersOnInterrupt();
+
 }  // namespace onnxcc

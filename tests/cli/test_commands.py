@@ -4,9 +4,11 @@ import os
 import pty
 import re
 import resource
+import shlex
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import onnx
@@ -103,6 +105,19 @@ def test_an_interrupt_leaves_a_whole_pair(stop: signal.Signals, tmp_path: Path) 
             pass
         process.send_signal(stop)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} in (earlier, later)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_an_interrupt_leaves_no_temporary_folder(stop: signal.Signals, tmp_path: Path) -> None:
+    """The program that should start the built model sends the signal instead."""
+    sender = shlex.join([sys.executable, "-c", f"import os; os.kill(os.getppid(), {stop.value})"])
+    onnxcc(
+        *["verify", DIGITS, "--target=generic", "--run", sender],
+        status=-stop,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),
+    )
+    assert not list(tmp_path.iterdir())
 
 
 def test_no_path_passes_through_a_shell(tmp_path: Path) -> None:
