@@ -6,9 +6,9 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/layers.h"
-#include "ops/operand.h"
 
 namespace onnxcc {
 
@@ -82,7 +82,6 @@ const std::vector<Activation>& Activations() {
 }
 
 Outputs Activate(const OnnxNode& node) {
-  ExpectAtMostInputs(node, 1);
   const auto attribute = [&](std::string_view name, double fallback) { return node.Float(name, fallback); };
   return Map(ExpectFloat(node[0]), NamedActivation(node.type, attribute));
 }
@@ -92,7 +91,6 @@ Outputs EitherGelu(const OnnxNode& node) {
 }
 
 Outputs Relu(const OnnxNode& node) {
-  ExpectAtMostInputs(node, 1);
   return Map(ExpectNumber(node[0]), [](const Expr& x) { return Max(0, x); });
 }
 

@@ -37,6 +37,8 @@ Outputs ApplyOperator(const Operator& op, OnnxNode node) {
   for (Datum& output : outputs) {
     if (output.defined()) output = CheckedDatum(output, node.scope->precondition, RunError::kShape);
   }
+  if (const std::optional<size_t> k = node.Surplus())
+    Invalid("it has no input ", *k, " in opset ", node.version);
   if (const Strings unread = node.Unread(); !unread.empty()) {
     Unsupported("the attribute '", Join(unread, "', '"), "' is not supported in opset ", node.version);
   }

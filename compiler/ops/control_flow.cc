@@ -117,7 +117,7 @@ Expr TripCount(Value count) {
 }
 
 Outputs LoopOperator(const OnnxNode& node) {
-  const Items initial = Range(node.inputs, std::min<size_t>(2, node.inputs.size()), node.inputs.size());
+  const Items initial = node.From(2);
   const size_t count = std::max(node.wanted.size(), initial.size());
   Items carried_on;
   const auto body = [&](const Expr& counter, const Items& carried) {
@@ -183,7 +183,7 @@ Trip ScanSequences(const OnnxNode& node, const Items& states, Items sequences, c
 }
 
 Outputs Scan(const OnnxNode& node) {
-  auto [states, scanned] = ScanInputs(node, node.inputs);
+  auto [states, scanned] = ScanInputs(node, node.From(0));
   const Ints input_axes = PerTensor(node, "scan_input_axes", scanned.size());
   for (size_t k = 0; k < scanned.size(); ++k) scanned[k] = Unstacked(scanned[k], input_axes[k]);
   Trip last = ScanSequences(node, states, scanned, PerTensor(node, "scan_input_directions", scanned.size()));
@@ -215,7 +215,7 @@ Items ScanRow(const OnnxNode& node, const Items& inputs, const Expr& length) {
 
 Outputs BatchedScan(const OnnxNode& node) {
   if (node.inputs.size() < 2) Invalid("it has nothing to scan");
-  Items rows = Range(node.inputs, 1, node.inputs.size());
+  Items rows = node.From(1);
   for (Datum& x : rows) x = Unstacked(x, 0);
   const Expr batch = CommonLength(rows);
   const Value lengths =
@@ -230,7 +230,7 @@ Outputs BatchedScan(const OnnxNode& node) {
 
 Outputs SequenceMap(const OnnxNode& node) {
   if (!node.Has(0) || !IsSequence(node.inputs[0])) Invalid("input 0 must be a sequence");
-  Items inputs = node.inputs;
+  Items inputs = node.From(0);
   const Expr length = CommonLength(inputs);
   const auto body = [&](const Expr& position, const Items&) {
     return Trip{.collected = RunGraph(node, "body", ElementsAt(inputs, position), node.wanted.size())};

@@ -2,7 +2,6 @@
 #include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/known.h"
-#include "ops/operand.h"
 
 namespace onnxcc {
 namespace {
@@ -14,7 +13,6 @@ Value AnyType(Value x) { return x; }
 
 // Before opset 7 the second operand may be aligned with `axis` of the first, and not with its end.
 Value SecondOperand(const OnnxNode& node) {
-  ExpectAtMostInputs(node, 2);
   const Value b = node[1];
   if (node.version >= 7) return b;
   const int64_t spare = node[0].rank() - b.rank();
@@ -31,10 +29,8 @@ Value Pair(const OnnxNode& node, Expectation expect, const Pairwise& f) {
 }
 
 auto OfOne(Op op, Expectation expect = ExpectFloat) {
-  return [=](const OnnxNode& node) {
-    ExpectAtMostInputs(node, 1);
-    return Map(expect(node[0]), [&](const Expr& x) { return Unary(op, x); });
-  };
+  return
+      [=](const OnnxNode& node) { return Map(expect(node[0]), [&](const Expr& x) { return Unary(op, x); }); };
 }
 
 auto OfTwo(Op op, Expectation expect = ExpectNumber) {
@@ -150,7 +146,6 @@ Expr ClipBound(const OnnxNode& node, std::string_view name, size_t input) {
 }
 
 Outputs Clip(const OnnxNode& node) {
-  ExpectAtMostInputs(node, node.version < 11 ? 1 : 3);
   const Expr low = ClipBound(node, "min", 1);
   const Expr high = ClipBound(node, "max", 2);
   return Map(ExpectNumber(node[0]), [&](const Expr& x) {

@@ -81,7 +81,7 @@ Outputs Binarizer(const OnnxNode& node) {
 
 Outputs ArrayFeatureExtractor(const OnnxNode& node) {
   const Value positions = Reshape(node[1], {Product(node[1].shape())});
-  const bool strings = !node.inputs.empty() && IsStrings(node.inputs[0]);
+  const bool strings = node.Has(0) && IsStrings(node.inputs[0]);
   Value x = strings ? BytesOf(node.inputs[0]) : node[0];
   const int own_axes = strings ? 1 : 0;
   ExpectMinRank(x, 1 + own_axes, "the input");

@@ -16,12 +16,6 @@ Value OperandOr(double fill, const OnnxNode& node, size_t k, const Shape& shape,
   return node.Has(k) ? ShapedOperand(node, k, shape, what) : Full(shape, Const(node[0].dtype(), fill));
 }
 
-void ExpectAtMostInputs(const OnnxNode& node, size_t count) {
-  for (size_t k = count; k < node.inputs.size(); ++k) {
-    if (node.Has(k)) Invalid("it has no input ", k, " in opset ", node.version);
-  }
-}
-
 int64_t CountAttribute(const OnnxNode& node, std::string_view name, std::optional<int64_t> fallback,
                        int64_t least) {
   const int64_t count = node.Int(name, fallback);

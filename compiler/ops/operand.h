@@ -14,8 +14,6 @@ Value ShapedOperand(const OnnxNode& node, size_t k, const Shape& shape, std::str
 // Filled with `fill` where it was left out.
 Value OperandOr(double fill, const OnnxNode& node, size_t k, const Shape& shape, std::string_view what);
 
-void ExpectAtMostInputs(const OnnxNode& node, size_t count);
-
 // An attribute that counts something: at least `least`, and small enough for a dimension.
 int64_t CountAttribute(const OnnxNode& node, std::string_view name, std::optional<int64_t> fallback = {},
                        int64_t least = 1);

@@ -26,6 +26,11 @@ bool Holds(const OnnxNode& node, std::string_view name) {
 
 }  // namespace
 
+bool OnnxNode::Has(size_t k) const {
+  understood_inputs_ = std::max(understood_inputs_, k + 1);
+  return k < inputs.size() && inputs[k].defined();
+}
+
 Value OnnxNode::operator[](size_t k) const {
   if (!Has(k)) Invalid("input ", k, " is missing");
   if (!inputs[k].tensor.defined()) Unsupported("input ", k, " must be a numeric tensor");
@@ -38,6 +43,18 @@ Values OnnxNode::All() const {
   Values all;
   for (size_t k = 0; k < inputs.size(); ++k) all.push_back((*this)[k]);
   return all;
+}
+
+std::vector<Datum> OnnxNode::From(size_t first) const {
+  understood_inputs_ = std::max(understood_inputs_, inputs.size());
+  return {inputs.begin() + static_cast<ptrdiff_t>(std::min(first, inputs.size())), inputs.end()};
+}
+
+std::optional<size_t> OnnxNode::Surplus() const {
+  for (size_t k = understood_inputs_; k < inputs.size(); ++k) {
+    if (inputs[k].defined()) return k;
+  }
+  return std::nullopt;
 }
 
 bool OnnxNode::HasAttribute(std::string_view name) const {

@@ -53,10 +53,14 @@ class OnnxNode {
   uint64_t serial = 0;  // Differs between the nodes of a model: the seed of a random operator that has none.
   Scope* scope = nullptr;
 
-  bool Has(size_t k) const { return k < inputs.size() && inputs[k].defined(); }
+  // Asking for an input marks it, and those before it, as understood.
+  bool Has(size_t k) const;
   Value operator[](size_t k) const;  // Input k, which must be a numeric tensor.
   Value Optional(size_t k) const;    // Undefined where it was left out.
   Values All() const;
+  std::vector<Datum> From(size_t first) const;  // Of any kind, and perhaps left out.
+  // An input past the last that a formula asked for. The importer refuses it.
+  std::optional<size_t> Surplus() const;
   bool Wants(size_t k) const { return k < wanted.size() && wanted[k]; }
 
   // Reading an attribute, or asking for it, marks it as understood. Without a default it is required.
@@ -76,6 +80,7 @@ class OnnxNode {
   Strings Unread() const;
 
  private:
+  mutable size_t understood_inputs_ = 0;
   mutable std::set<std::string, std::less<>> read_;
 };
 

@@ -55,6 +55,8 @@ REFUSALS: dict[str, tuple[onnx.ModelProto | bytes, int, list[str]]] = {
     "expansion": (calling(40, "a = NEXT(x) y = NEXT(a)"), UNSUPPORTED, ["expands"]),
     "nesting": (calling(100, "y = NEXT(x)"), UNSUPPORTED, ["nest"]),
     "surplus input": (graph("y = Add(x, x, x)"), INVALID, ["no input 2"]),
+    "surplus factor": (graph("y = MatMul(x, x, x)"), INVALID, ["no input 2"]),
+    "surplus after a gap": (graph("y = Softmax(x, , x)"), INVALID, ["no input 2"]),
     "bounds of a later opset": (graph("y = Clip(x, x)", opset=10), INVALID, ["no input 1"]),
     "strings as indices": (graph("y = Gather(x, s)", "float[2] x, string[1] s"), INVALID, ["strings"]),
     "attribute": (graph("y = Relu<leak = 1>(x)"), UNSUPPORTED, ["'leak'"]),
