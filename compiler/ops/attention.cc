@@ -4,6 +4,7 @@
 #include "ops/families.h"
 #include "ops/operand.h"
 #include "ops/scope.h"
+#include "ops/to_index.h"
 
 namespace onnxcc {
 namespace {
@@ -61,6 +62,18 @@ Value ApplyMask(const OnnxNode& node, Value scores, Value mask) {
   return Masked(sum, [&](const Indices& i) { return i[3] < covered; });
 }
 
+// A query that may see no key gets zeros, where a plain softmax gives NaN.
+Value SoftmaxOfVisible(Value scores) {
+  return Map(
+      Softmax(scores, {3}), Reduce(Reducer::kMax, scores, {3}, kKeepDims),
+      [](const Expr& weight, const Expr& top) { return Select(Eq(top, Lowest(top.dtype())), 0, weight); });
+}
+
+// How many keys a query may look back or ahead; negative for all.
+int64_t Reach(const OnnxNode& node, std::string_view name) {
+  return node.version < 25 ? -1 : CountAttribute(node, name, -1, -1);
+}
+
 Outputs Attention(const OnnxNode& node) {
   enum Input : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCounts };
   if (node.Has(kPastKey) != node.Has(kPastValue)) Invalid("past_key and past_value go together");
@@ -71,15 +84,25 @@ Outputs Attention(const OnnxNode& node) {
   const Value raw = Scores(query, key, ScaleAttribute(node));
   const Value capped = SoftCap(raw, node.Float("softcap", 0));
   Value masked = node.Has(kMask) ? ApplyMask(node, capped, node[kMask]) : capped;
-  if (node.Flag("is_causal")) {
-    const Expr past = node.Has(kPastKey) ? node[kPastKey].dim(2) : 0;
-    masked = Masked(masked, [&](const Indices& i) { return i[3] <= past + i[2]; });
-  }
+  Value counts;
   if (node.Has(kKeyCounts)) {
-    const Value counts = RequireShape(ExpectInteger(node[kKeyCounts]), {query.dim(0)}, "nonpad_kv_seqlen");
-    masked = Masked(masked, [&](const Indices& i) { return i[3] < Cast(DType::kIndex, counts(i[0])); });
+    counts = RequireShape(ExpectInteger(node[kKeyCounts]), {query.dim(0)}, "nonpad_kv_seqlen");
+    masked = Masked(masked, [&](const Indices& i) { return i[3] < ToIndex(counts(i[0])); });
   }
-  const Value weights = Cast(raw.dtype(), Softmax(Cast(SoftmaxType(node, raw.dtype()), masked), {3}));
+  // The queries follow the past, or else are the last tokens in a cache that the caller keeps.
+  const auto position = [&](const Indices& i) {
+    if (node.Has(kPastKey)) return node[kPastKey].dim(2) + i[2];
+    return counts.defined() ? ToIndex(counts(i[0])) - query.dim(2) + i[2] : i[2];
+  };
+  const int64_t back = Reach(node, "left_window_size");
+  const int64_t window_ahead = Reach(node, "right_window_size");
+  const int64_t ahead = node.Flag("is_causal") ? 0 : window_ahead;
+  if (back >= 0) masked = Masked(masked, [&](const Indices& i) { return position(i) - i[3] <= back; });
+  if (ahead >= 0) masked = Masked(masked, [&](const Indices& i) { return i[3] - position(i) <= ahead; });
+
+  const bool may_hide_all = node.Has(kMask) || counts.defined() || back >= 0;
+  const Value precise = Cast(SoftmaxType(node, raw.dtype()), masked);
+  const Value weights = Cast(raw.dtype(), may_hide_all ? SoftmaxOfVisible(precise) : Softmax(precise, {3}));
   const Value y = Weighted(weights, Cast(raw.dtype(), value));
 
   const Values stages = {raw, capped, masked, weights};

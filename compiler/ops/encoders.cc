@@ -34,13 +34,14 @@ List ReadList(const OnnxNode& node, const std::string& prefix) {
   Invalid("no attribute gives the ", prefix);
 }
 
-bool TakesStrings(const OnnxNode& node) { return !node.inputs.empty() && IsStrings(node.inputs[0]); }
+bool TakesStrings(const OnnxNode& node) { return node.Has(0) && IsStrings(node.inputs[0]); }
 
-// For each element of the input, the position of a key that equals it, or -1. A NaN equals a NaN.
+// For each element of the input, the position of the last key that equals it, or -1. A NaN equals a NaN.
 Value Find(const OnnxNode& node, const List& keys) {
   if (const auto* strings = std::get_if<Strings>(&keys)) {
     if (!TakesStrings(node)) Invalid("the keys are strings, but the input is not");
-    return PositionsIn(*strings, node.inputs[0]);
+    const Value from_end = PositionsIn({strings->rbegin(), strings->rend()}, node.inputs[0]);
+    return Map(from_end, [&](const Expr& k) { return Select(k < 0, k, SizeOf(keys) - 1 - k); });
   }
   const Value table = Constant(std::get<Tensor>(keys));
   const Value x = Cast(table.dtype(), node[0]);

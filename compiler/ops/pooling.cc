@@ -83,9 +83,9 @@ Outputs GlobalMaxPool(const OnnxNode& node) {
   return Reduce(Reducer::kMax, node[0], SpatialAxes(node[0]), kKeepDims);
 }
 
-// Indices that the graph computes come from pooling a tensor of the requested shape, and refer to that, as in
-// ONNX Runtime and PyTorch. Given ones refer to the shape that the attributes imply, as in the standard's
-// test; the requested shape then extends it at the ends.
+// The indices refer to the requested shape. Where they are an input of the model, as in the test of
+// ONNX 1.22, they refer to the shape that the attributes imply; the requested shape then extends it at the
+// ends.
 Outputs MaxUnpool(const OnnxNode& node) {
   const Value x = node[0];
   const Shape kernel = ReadKernel(node, x);
@@ -98,7 +98,7 @@ Outputs MaxUnpool(const OnnxNode& node) {
   }
   const Shape requested = node.Has(2) ? ShapeOperand(node, 2, "the output shape") : shape;
   if (requested.size() != shape.size()) Invalid("the output shape must have ", shape.size(), " dimensions");
-  if (!node[1].node->As<ParameterOp>() && !ConstantOf(node[1])) shape = requested;
+  if (!node.scope->IsModelInput(1)) shape = requested;
   if (shape != requested) node.scope->Note("its indices are taken to refer to the shape ", ShapeText(shape));
   const Value indices =
       CheckedIndices(RequireShape(node[1], x.shape(), "the tensor of indices"), Product(shape));

@@ -15,6 +15,21 @@ def test_unpooling_to_an_odd_size() -> None:
     agree(model, {"x": floats(1, 2, 5, 5)})
 
 
+def test_unpooling_with_stored_indices() -> None:
+    model = parse("""g (float[1,1,2,2] x) => (float[1,1,5,5] y)
+        <int64[1,1,2,2] at = {6, 8, 16, 18}, int64[4] shape = {1, 1, 5, 5}> {
+        y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(x, at, shape) }""")
+    agree(model, {"x": floats(1, 1, 2, 2)})
+
+
+def test_corners_that_depart_from_onnx_runtime_get_a_note(tmp_path: Path) -> None:
+    model = parse("""g (float[5] x, float[1] scale) => (float[] y) {
+        y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, , scale) }""")
+    for scale, noted in (("0.5", True), ("2", False)):
+        status, said = compile_in(tmp_path, model, "--const", f"scale={scale}")
+        assert status == 0 and ("corners are aligned before" in said) == noted, said
+
+
 def test_a_range_wider_than_its_type() -> None:
     model = parse("""g (int16[4] x) => (int16[4] y)
         <int16 a = {-20000}, int16 b = {20000}, int16 d = {10000}> {

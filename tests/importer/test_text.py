@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import helper
 
-from tests.importer.graphs import agree, parse, strings
+from tests.importer.graphs import agree, agree_with_standard, parse, strings
 from tests.operators.oracle import Draw
 
 WORDS = [
@@ -136,3 +136,17 @@ def test_unique(attributes: str) -> None:
         f"g (string[2,6] x) => ({outputs}) {{ y, first, inverse, counts = Unique<{attributes}>(x) }}"
     )
     agree(model, {"x": strings([["b", "ab", "", "é", "a", "b"], ["a", "b", "abab", "A", "é", "ab"]])})
+
+
+@pytest.mark.parametrize(
+    ("kind", "keys", "data"),
+    [
+        ("string", 'keys_strings = ["a", "b", "a"]', strings(["a", "b", "c"])),
+        ("int64", "keys_int64s = [7, 8, 7]", np.array([7, 8, 9])),
+    ],
+)
+def test_the_last_of_a_repeated_key_counts(kind: str, keys: str, data: Any) -> None:
+    node = f"y = ai.onnx.ml.LabelEncoder<{keys}, values_int64s = [1, 2, 3]>(x)"
+    model = parse(f"g ({kind}[3] x) => (int64[3] y) {{ {node} }}")
+    model.opset_import.add(domain="ai.onnx.ml", version=4)
+    agree_with_standard(model, {"x": data})

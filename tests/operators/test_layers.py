@@ -124,7 +124,7 @@ def axis_norm(draw: Draw) -> Case:
 def resize(draw: Draw) -> Case:
     x = draw.tensor([1, 2, *draw.several(2, 4, 7)])
     mode = draw.one_of("nearest", "linear", "cubic")
-    coordinates = ["half_pixel", "pytorch_half_pixel", "asymmetric"]
+    coordinates = ["half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners"]
     attributes: dict[str, Any] = {"mode": mode}
     if mode == "nearest":
         attributes["nearest_mode"] = draw.one_of("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
@@ -135,7 +135,6 @@ def resize(draw: Draw) -> Case:
         operands = [x, None, Const(scales)]
     else:
         operands = [x, None, None, ints([1, 2, *draw.several(2, 2, 12)])]
-        coordinates.append("align_corners")
     attributes["coordinate_transformation_mode"] = draw.one_of(*coordinates)
     return Case("Resize", 19, operands, attributes, varying=draw.one_of([], [(0, 3)]))
 
