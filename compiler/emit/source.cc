@@ -321,7 +321,10 @@ std::vector<std::string> KernelNames(const Program& program) {
 std::string EmitSource(const Unit& unit) {
   const std::string caps = Capitals(unit.prefix);
   const Signature signature(unit);
+  // The weights may be hundreds of megabytes of text, so it is written once and never copied.
+  constexpr int64_t kCharactersPerByte = 3;  // About 2.6 for trained weights.
   std::string data;
+  if (!unit.weights_file) data.reserve(kCharactersPerByte * WeightBytes(unit.program));
   std::string code = DefineParallelFor(unit);
   DefineCompanions(signature, data, code);
   if (unit.preparation) SourceWriter(unit, *unit.preparation).Write(data, code);
@@ -345,8 +348,8 @@ std::string EmitSource(const Unit& unit) {
         "\n/* Define this to place the weights, as in __attribute__((section(\".model\"))). */\n#ifndef ",
         caps, "_WEIGHTS_SECTION\n#define ", caps, "_WEIGHTS_SECTION\n#endif\n");
   }
-  out += data;
-  return out += code;
+  data.insert(0, out).append(code);
+  return data;
 }
 
 }  // namespace onnxcc
