@@ -321,7 +321,7 @@ std::vector<std::string> KernelNames(const Program& program) {
 std::string EmitSource(const Unit& unit) {
   const std::string caps = Capitals(unit.prefix);
   const Signature signature(unit);
-  // The weights may be hundreds of megabytes of text, so it is written once and never copied.
+  // The weights may be hundreds of megabytes of text, so the rest joins them in their buffer.
   constexpr int64_t kCharactersPerByte = 3;  // About 2.6 for trained weights.
   std::string data;
   if (!unit.weights_file) data.reserve(kCharactersPerByte * WeightBytes(unit.program));

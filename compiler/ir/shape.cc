@@ -100,11 +100,6 @@ Exprs Inserted(Exprs list, int64_t position, const Expr& item) {
   return list;
 }
 
-Exprs Part(const Exprs& list, int64_t begin, int64_t end) {
-  end = std::clamp<int64_t>(end, 0, std::ssize(list));
-  return {list.begin() + std::clamp<int64_t>(begin, 0, end), list.begin() + end};
-}
-
 Exprs Joined(Exprs front, const Exprs& back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;

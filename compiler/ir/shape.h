@@ -1,6 +1,7 @@
 // Arithmetic on shapes and on positions in them.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 
@@ -28,10 +29,15 @@ Indices Reindex(const Indices& indices, const Shape& from, const Shape& to);
 Exprs With(Exprs list, int64_t position, const Expr& item);
 Exprs Without(Exprs list, int64_t position);
 Exprs Inserted(Exprs list, int64_t position, const Expr& item);
-Exprs Part(const Exprs& list, int64_t begin, int64_t end = INT64_MAX);
 Exprs Joined(Exprs front, const Exprs& back);
 Exprs Permuted(const Exprs& list, const Ints& order);  // result[k] = list[order[k]]
 Ints Inverse(const Ints& order);
 Ints Iota(int64_t begin, int64_t end);
+
+template <typename T>
+std::vector<T> Part(const std::vector<T>& list, int64_t begin, int64_t end = INT64_MAX) {
+  end = std::clamp<int64_t>(end, 0, std::ssize(list));
+  return {list.begin() + std::clamp<int64_t>(begin, 0, end), list.begin() + end};
+}
 
 }  // namespace onnxcc

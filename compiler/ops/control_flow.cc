@@ -12,10 +12,6 @@ namespace {
 
 using Items = std::vector<Datum>;
 
-Items Range(const Items& items, size_t begin, size_t end) {
-  return {items.begin() + begin, items.begin() + end};
-}
-
 Items operator+(Items front, const Items& back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;
@@ -28,7 +24,7 @@ Items RunGraph(const OnnxNode& node, std::string_view name, const Items& argumen
   node.HasAttribute(name);
   const Items results = node.scope->Run(name, arguments);
   if (results.size() < count) Invalid("its ", name, " has ", results.size(), " outputs, but needs ", count);
-  return Range(results, 0, count);
+  return Part(results, 0, count);
 }
 
 Value Condition(const Datum& condition) {
@@ -124,8 +120,8 @@ Outputs LoopOperator(const OnnxNode& node) {
     // A trip starts only while the condition holds.
     const Items results =
         RunGraph(node, "body", Items{ScalarOf(counter), ScalarOf(Bool(true))} + carried, 1 + count);
-    carried_on = Range(results, 1, 1 + initial.size());
-    return Trip{Condition(results[0]), carried_on, Range(results, 1 + initial.size(), 1 + count)};
+    carried_on = Part(results, 1, 1 + initial.size());
+    return Trip{Condition(results[0]), carried_on, Part(results, 1 + initial.size(), 1 + count)};
   };
   Trip last = Iterate(
       {TripCount(node.Optional(0)), node.Has(1) ? Condition(node[1]) : Value(), initial, body}, *node.scope);
@@ -165,7 +161,7 @@ Ints PerTensor(const OnnxNode& node, std::string_view name, size_t count) {
 std::pair<Items, Items> ScanInputs(const OnnxNode& node, const Items& inputs) {
   const int64_t scanned = node.Int("num_scan_inputs");
   if (scanned < 1 || scanned > std::ssize(inputs)) Invalid("num_scan_inputs is ", scanned);
-  return {Range(inputs, 0, inputs.size() - scanned), Range(inputs, inputs.size() - scanned, inputs.size())};
+  return {Part(inputs, 0, inputs.size() - scanned), Part(inputs, inputs.size() - scanned)};
 }
 
 Trip ScanSequences(const OnnxNode& node, const Items& states, Items sequences, const Ints& backwards) {
@@ -177,7 +173,7 @@ Trip ScanSequences(const OnnxNode& node, const Items& states, Items sequences, c
       arguments.push_back(ElementAt(sequences[k], backwards[k] != 0 ? length - 1 - counter : counter));
     }
     const Items results = RunGraph(node, "body", arguments, count);
-    return Trip{{}, Range(results, 0, states.size()), Range(results, states.size(), count)};
+    return Trip{{}, Part(results, 0, states.size()), Part(results, states.size(), count)};
   };
   return Iterate({length, {}, states, body}, *node.scope);
 }

@@ -34,8 +34,6 @@ List ReadList(const OnnxNode& node, const std::string& prefix) {
   Invalid("no attribute gives the ", prefix);
 }
 
-bool TakesStrings(const OnnxNode& node) { return node.Has(0) && IsStrings(node.inputs[0]); }
-
 // For each element of the input, the position of the last key that equals it, or -1. A NaN equals a NaN.
 Value Find(const OnnxNode& node, const List& keys) {
   if (const auto* strings = std::get_if<Strings>(&keys)) {

@@ -20,10 +20,6 @@ bool Has(const Values& values, Value value) { return std::ranges::find(values, v
 
 Value ZerosLike(Value x) { return Full(x.shape(), Const(x.dtype(), 0)); }
 
-Values Range(const Values& values, size_t begin, size_t end) {
-  return {values.begin() + static_cast<ptrdiff_t>(begin), values.begin() + static_cast<ptrdiff_t>(end)};
-}
-
 Values Chained(Values front, const Values& back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;
@@ -253,7 +249,7 @@ class Backward {
 
   // The branch that was taken runs again, followed by its backward pass.
   void Through(const IfOp& op, const Node& node, const Values& adjoints) {
-    const Values arguments = Range(node.inputs, 1, node.inputs.size());
+    const Values arguments = Part(node.inputs, 1);
     const Values varying = Varying(arguments);
     const auto backward = [&](const Graph& branch) {
       return [&] { return Backward(Inline(branch, arguments), adjoints, varying).Gradients(); };
@@ -266,7 +262,7 @@ class Backward {
   // tensors.
   void Through(const LoopOp& op, const Node& node, const Values& adjoints) {
     const size_t count = adjoints.size();
-    const Values fixed = Range(node.inputs, count, node.inputs.size());
+    const Values fixed = Part(node.inputs, count);
     const Values varying = Varying(fixed);
     const RecordedTrips trips = RecordTrips(op, node.inputs);
     Values initial;
@@ -281,7 +277,7 @@ class Backward {
       // As results, the fixed tensors start from what the later trips gave them.
       return Backward(Chained(after, varying), carried, Chained(before, varying)).Gradients();
     });
-    AddAll(Chained(Range(node.inputs, 0, count), varying), last);
+    AddAll(Chained(Part(node.inputs, 0, count), varying), last);
   }
 
   // Parameters, constants and sizes are never visited, which leaves calls.

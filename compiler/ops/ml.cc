@@ -81,7 +81,7 @@ Outputs Binarizer(const OnnxNode& node) {
 
 Outputs ArrayFeatureExtractor(const OnnxNode& node) {
   const Value positions = Reshape(node[1], {Product(node[1].shape())});
-  const bool strings = node.Has(0) && IsStrings(node.inputs[0]);
+  const bool strings = TakesStrings(node);
   Value x = strings ? BytesOf(node.inputs[0]) : node[0];
   const int own_axes = strings ? 1 : 0;
   ExpectMinRank(x, 1 + own_axes, "the input");
@@ -128,6 +128,8 @@ Outputs LinearClassifier(const OnnxNode& node) {
 }
 
 }  // namespace
+
+bool TakesStrings(const OnnxNode& node) { return node.Has(0) && IsStrings(node.inputs[0]); }
 
 Tensor FloatVector(const Floats& values) {
   return Tensor::FromDoubles(DType::kF32, {std::ssize(values)}, values);

@@ -8,6 +8,8 @@
 
 namespace onnxcc {
 
+bool TakesStrings(const OnnxNode& node);  // As its first input.
+
 // `x` as a matrix of `type`. A vector is one row.
 Value FeatureRows(Value x, DType type = DType::kF32);
 // A list attribute as an f32 constant with `rows` rows.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/shape.h"
 #include "support/error.h"
 
 namespace onnxcc {
@@ -47,7 +48,7 @@ Values OnnxNode::All() const {
 
 std::vector<Datum> OnnxNode::From(size_t first) const {
   understood_inputs_ = std::max(understood_inputs_, inputs.size());
-  return {inputs.begin() + static_cast<ptrdiff_t>(std::min(first, inputs.size())), inputs.end()};
+  return Part(inputs, first);
 }
 
 std::optional<size_t> OnnxNode::Surplus() const {
