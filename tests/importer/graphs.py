@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx.parser
-from onnx import numpy_helper
-from onnx.reference import ReferenceEvaluator
 
-from tests.operators.oracle import BUILD, Array, write_case
+from tests.operators.oracle import BUILD, Array, Oracle, runtime, write_case
 from tests.product import ONNXCC, run, verify
 
 
@@ -31,26 +29,15 @@ def as_input(value: Any) -> Any:
     return np.array(value) if isinstance(value, int) else value
 
 
-def agree(model: onnx.ModelProto, *feeds: dict[str, Any], options: str = "") -> None:
+def agree(
+    model: onnx.ModelProto, *feeds: dict[str, Any], options: str = "", oracle: Oracle = runtime
+) -> None:
     """Runs the model in the evaluator, and as C."""
     with tempfile.TemporaryDirectory() as root:
         folder = Path(root, "case")
-        write_case(folder, model, [{name: as_input(x) for name, x in feed.items()} for feed in feeds])
+        write_case(folder, model, [{name: as_input(x) for name, x in feed.items()} for feed in feeds], oracle)
         run(BUILD / "tests/evaluate_cases", folder)
         verify(folder, *options.split())
-
-
-def agree_with_standard(model: onnx.ModelProto, feed: dict[str, Array]) -> None:
-    """Where ONNX Runtime departs from the standard, the oracle is the standard's own implementation."""
-    with tempfile.TemporaryDirectory() as root:
-        onnx.save(model, Path(root, "model.onnx"))
-        data = Path(root, "test_data_set_0")
-        data.mkdir()
-        inputs = [feed[declared.name] for declared in model.graph.input]
-        for kind, tensors in (("input", inputs), ("output", ReferenceEvaluator(model).run(None, feed))):
-            for k, tensor in enumerate(tensors):
-                onnx.save_tensor(numpy_helper.from_array(tensor), data / f"{kind}_{k}.pb")
-        verify(Path(root))
 
 
 def onnxcc(*arguments: str | Path) -> subprocess.CompletedProcess[str]:

@@ -1,10 +1,14 @@
-"""Operators at the edges of their definitions, against ONNX Runtime."""
+"""Operators at the edges of their definitions."""
 
 from pathlib import Path
 
 import numpy as np
+import onnx
+import pytest
+from onnx.reference import ReferenceEvaluator
 
 from tests.importer.graphs import agree, compile_in, floats, parse
+from tests.product import verify
 
 
 def test_unpooling_to_an_odd_size() -> None:
@@ -28,6 +32,35 @@ def test_corners_that_depart_from_onnx_runtime_get_a_note(tmp_path: Path) -> Non
     for scale, noted in (("0.5", True), ("2", False)):
         status, said = compile_in(tmp_path, model, "--const", f"scale={scale}")
         assert status == 0 and ("corners are aligned before" in said) == noted, said
+
+
+@pytest.mark.parametrize(("back", "ahead", "causal"), [(1, -1, 1), (0, 2, 0), (-1, 1, 0), (2, 3, 1)])
+def test_a_window_is_a_band_mask(back: int, ahead: int, causal: int, tmp_path: Path) -> None:
+    """With equal scores and one-hot values, the output shows which keys each query sees."""
+    lead = np.arange(6) - (np.arange(3)[:, None] + 5 - 3)
+    seen = (np.arange(6) < 5) & ((back < 0) | (lead >= -back)) & ((ahead < 0) | (lead <= ahead))
+    seen &= (causal == 0) | (lead <= 0)
+    inputs = "float[1,1,3,6] q, float[1,1,6,6] k, int64[1] count"
+    attributes = f"left_window_size = {back}, right_window_size = {ahead}, is_causal = {causal}"
+    node = f"y = Attention<{attributes}>(q, k, k, , , , count)"
+    onnx.save(parse(f"g ({inputs}) => (float[1,1,3,6] y) {{ {node} }}", opset=25), tmp_path / "model.onnx")
+    shares = seen / seen.sum(1, keepdims=True)
+    np.savez(
+        tmp_path / "data.npz",
+        q=np.zeros((1, 1, 3, 6)),
+        k=np.eye(6)[None, None],
+        count=[5],
+        y=shares[None, None],
+    )
+    verify(tmp_path)
+
+
+def test_one_causal_query_sees_only_the_first_new_key() -> None:
+    inputs = "float[1,2,1,4] q, float[1,1,3,4] k, float[1,1,2,4] past"
+    outputs = "float[1,2,1,4] y, float[1,1,5,4] keys, float[1,1,5,4] values"
+    node = "y, keys, values = Attention<is_causal = 1>(q, k, k, , past, past)"
+    feed = {"q": floats(1, 2, 1, 4), "k": floats(1, 1, 3, 4), "past": floats(1, 1, 2, 4)}
+    agree(parse(f"g ({inputs}) => ({outputs}) {{ {node} }}", opset=23), feed, oracle=ReferenceEvaluator)
 
 
 def test_a_range_wider_than_its_type() -> None:

@@ -6,8 +6,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
+from onnx.reference import ReferenceEvaluator
 
-from tests.importer.graphs import agree, agree_with_standard, parse, strings
+from tests.importer.graphs import agree, parse, strings
 from tests.operators.oracle import Draw
 
 WORDS = [
@@ -149,4 +150,4 @@ def test_the_last_of_a_repeated_key_counts(kind: str, keys: str, data: Any) -> N
     node = f"y = ai.onnx.ml.LabelEncoder<{keys}, values_int64s = [1, 2, 3]>(x)"
     model = parse(f"g ({kind}[3] x) => (int64[3] y) {{ {node} }}")
     model.opset_import.add(domain="ai.onnx.ml", version=4)
-    agree_with_standard(model, {"x": data})
+    agree(model, {"x": data}, oracle=ReferenceEvaluator)

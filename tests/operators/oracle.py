@@ -19,6 +19,7 @@ from tests.wild import check_wild_values
 
 Array = NDArray[Any]
 Feed = dict[str, Array]
+Oracle = Callable[[onnx.ModelProto], Any]  # Gives something with the `run` of an InferenceSession.
 T = TypeVar("T")
 
 BUILD = Path(os.environ.get("ONNXCC_BUILD", Path(__file__).parents[2] / "build"))
@@ -107,13 +108,17 @@ class Case:
         return helper.make_model(graph, opset_imports=imports, ir_version=10)
 
 
-def write_case(folder: Path, model: onnx.ModelProto, feeds: Sequence[Feed]) -> None:
-    """Writes the model, the inputs and ONNX Runtime's outputs in the layout of the backend tests."""
+def runtime(model: onnx.ModelProto) -> Any:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def write_case(folder: Path, model: onnx.ModelProto, feeds: Sequence[Feed], oracle: Oracle = runtime) -> None:
+    """Writes the model, the inputs and the oracle's outputs in the layout of the backend tests."""
+    session = oracle(model)
     folder.mkdir()
     onnx.save(model, folder / "model.onnx")
     for number, feed in enumerate(feeds):

@@ -1,13 +1,8 @@
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
-import pytest
 
-from tests.importer.graphs import agree_with_standard, floats, parse
 from tests.operators.oracle import Array, Case, Const, Draw, check
-from tests.product import verify
 
 MICROSOFT = "com.microsoft"
 
@@ -29,10 +24,9 @@ def test_attention() -> None:
         inputs += [draw.tensor([batch, shared, past, size]) for _ in range(2 * cached)]
         attributes = {"is_causal": draw.flag(), "softcap": draw.one_of(0.0, 2.0)}
         sized = draw.one_of((), [(0, 2)]) if inputs[3] is None else ()
+        # ONNX Runtime is no oracle for this form; tests/importer/test_corners.py has it.
         if cached and keys > 1 and (queries == 1 or sized):
-            attributes["is_causal"] = (
-                False  # The next test has this form, on which ONNX Runtime is no oracle.
-            )
+            attributes["is_causal"] = False
         return Case("Attention", 23, inputs, attributes, 1 + 2 * cached, sized)
 
     check(attention, tolerance="case")
@@ -51,35 +45,6 @@ def test_attention_over_the_callers_cache() -> None:
         return Case("Attention", 24, inputs, {"is_causal": draw.flag()})
 
     check(cached_outside, tolerance="case")
-
-
-@pytest.mark.parametrize(("back", "ahead", "causal"), [(1, -1, 1), (0, 2, 0), (-1, 1, 0), (2, 3, 1)])
-def test_a_window_is_a_band_mask(back: int, ahead: int, causal: int, tmp_path: Path) -> None:
-    """With equal scores and one-hot values, the output shows which keys each query sees."""
-    lead = np.arange(6) - (np.arange(3)[:, None] + 5 - 3)
-    seen = (np.arange(6) < 5) & ((back < 0) | (lead >= -back)) & ((ahead < 0) | (lead <= ahead))
-    seen &= (causal == 0) | (lead <= 0)
-    inputs = "float[1,1,3,6] q, float[1,1,6,6] k, int64[1] count"
-    attributes = f"left_window_size = {back}, right_window_size = {ahead}, is_causal = {causal}"
-    node = f"y = Attention<{attributes}>(q, k, k, , , , count)"
-    onnx.save(parse(f"g ({inputs}) => (float[1,1,3,6] y) {{ {node} }}", opset=25), tmp_path / "model.onnx")
-    shares = seen / seen.sum(1, keepdims=True)
-    np.savez(
-        tmp_path / "data.npz",
-        q=np.zeros((1, 1, 3, 6)),
-        k=np.eye(6)[None, None],
-        count=[5],
-        y=shares[None, None],
-    )
-    verify(tmp_path)
-
-
-def test_one_causal_query_sees_only_the_first_new_key() -> None:
-    inputs = "float[1,2,1,4] q, float[1,1,3,4] k, float[1,1,2,4] past"
-    outputs = "float[1,2,1,4] y, float[1,1,5,4] keys, float[1,1,5,4] values"
-    node = "y, keys, values = Attention<is_causal = 1>(q, k, k, , past, past)"
-    feed = {"q": floats(1, 2, 1, 4), "k": floats(1, 1, 3, 4), "past": floats(1, 1, 2, 4)}
-    agree_with_standard(parse(f"g ({inputs}) => ({outputs}) {{ {node} }}", opset=23), feed)
 
 
 def test_fused_attention() -> None:
