@@ -4,6 +4,8 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   include(cmake/subproject.cmake)
   return()
 endif()
+# -O3 takes longer to build, and makes the compiler no faster.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2" CACHE STRING "Flags of the C++ compiler for a release build")
 enable_language(C CXX)
 
 option(ONNXCC_BUILD_TESTS "Build the unit tests" ON)
@@ -27,6 +29,11 @@ endif()
 if(ONNXCC_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_program(CCACHE_PROGRAM ccache)
+if(CCACHE_PROGRAM AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE_PROGRAM}")
 endif()
 
 include(third_party/dependencies.cmake)

@@ -14,6 +14,7 @@ else()
   elseif(CMAKE_PREFIX_PATH)
     list(APPEND defaults "-DCMAKE_PREFIX_PATH:STRING=${CMAKE_PREFIX_PATH}")
   endif()
+  cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
   include(ExternalProject)
   ExternalProject_Add(
     onnxcc_host
@@ -21,7 +22,7 @@ else()
     BINARY_DIR "${ONNXCC_HOST_BINARY_DIR}"
     CMAKE_CACHE_DEFAULT_ARGS ${defaults}
     CMAKE_ARGS ${ONNXCC_HOST_CMAKE_ARGS}
-    BUILD_COMMAND "${CMAKE_COMMAND}" --build <BINARY_DIR> --target onnxcc
+    BUILD_COMMAND "${CMAKE_COMMAND}" --build <BINARY_DIR> --target onnxcc --config Release --parallel ${cores}
     BUILD_BYPRODUCTS <BINARY_DIR>/onnxcc
     BUILD_ALWAYS ON
     USES_TERMINAL_BUILD ON
