@@ -13,6 +13,8 @@ constexpr int64_t kMostUnrolledNodes = 4096;  // Where a loop would do as well.
 constexpr int kMostRounds = 32;
 // Above this a bound on the trips is only an exporter's way of saying "until the condition fails".
 constexpr int64_t kMostCredibleTrips = 1 << 16;
+// A trip count saturates at kIndexLimit, which therefore stands for "at least that many".
+constexpr int64_t kMostCountedTrips = kIndexLimit - 1;
 
 std::optional<bool> Known(Value condition) {
   if (!condition.defined()) return true;
@@ -119,17 +121,22 @@ class Iterator {
     return MostTrips() <= kMostCredibleTrips || (!loop.conditional && MostTrips() < kIndexLimit);
   }
 
-  // Whether another trip may start. The limit is checked on this, which no pass drops as unused.
-  Value Proceeding(const Trip& trip, LoopOp& loop) {
-    const int64_t most = scope_.limits.loop;
-    if (IsBounded(loop)) return OrTrue(trip.proceed);
-    if (most == 0) {
-      if (trip.collected.empty())
-        scope_.Note("the data decides how long it runs; bound that with --capacity loop=N");
-      return OrTrue(trip.proceed);
+  // Makes a loop that needs more trips than its limit stop the run, where it would seem to have ended.
+  // Returns whether another trip may start. The limit is checked on that value, which no pass drops as unused.
+  Value LimitTrips(const Trip& trip, LoopOp& loop) {
+    const Value proceed = OrTrue(trip.proceed);
+    if (IsBounded(loop)) return proceed;
+    const bool has_capacity = scope_.limits.loop > 0;
+    if (!has_capacity && !loop.conditional && Proven(loop.trips > kMostCountedTrips)) {
+      scope_.Note("it needs more than ", kMostCountedTrips, " trips, so a run that reaches it returns an error");
+    } else if (!has_capacity && trip.collected.empty()) {
+      scope_.Note("the data decides how long it runs; bound that with --capacity loop=N");
     }
+    // Without a condition the count alone decides, and TryRolled() checks that before the first trip.
+    if (!has_capacity && !loop.conditional) return proceed;
     loop.conditional = true;
-    return Checked(OrTrue(trip.proceed), loop.counter < most, RunError::kSize);
+    const int64_t most = has_capacity ? std::min(scope_.limits.loop, kMostCountedTrips) : kMostCountedTrips;
+    return Checked(proceed, loop.counter < most, RunError::kSize);
   }
 
   // Gives each collected value a buffer with a row for each trip. Returns their forms, as sequences.
@@ -164,7 +171,7 @@ class Iterator {
     carried.next = Pack(trip.carried, forms_);
     loop.conditional = Known(iteration_.proceed) != true || Known(trip.proceed) != true;
     std::vector<Form> collected = Collect(trip, loop, moment, carried);
-    const Value proceed = Proceeding(trip, loop);
+    const Value proceed = LimitTrips(trip, loop);
     if (loop.conditional) {
       carried.parameters.insert(carried.parameters.begin(), Parameter({DType::kBool, {}}));
       carried.next.insert(carried.next.begin(), proceed);
@@ -188,6 +195,8 @@ class Iterator {
     }
     const bool is_conditional = loop.conditional;
     if (is_conditional) initial.insert(initial.begin(), OrTrue(iteration_.proceed));
+    if (!is_conditional && MostTrips() > kMostCountedTrips)
+      loop.trips = RunTimeSize(loop.trips, {0, kMostCountedTrips}, "trips");
     const Values results = Loop(std::move(loop), initial);
 
     const auto first = results.begin() + (is_conditional ? 1 : 0);
