@@ -61,7 +61,10 @@ class Compiled:
                 Path(staging, name).replace(Path(folder, name))
 
     def load(self, cc: str | None = None) -> Library:
-        """Builds the code with `cc`, or else $CC with the target's flags, and returns a callable."""
+        """Builds the code with `cc`, or else $CC with the target's flags, and returns a callable.
+
+        For a target that this processor lacks, it builds the plain C fallback.
+        """
         from onnxcc._library import Library
 
         return Library(self, cc)

@@ -1,25 +1,21 @@
 """The generated code as a shared library in this process."""
 
 import ctypes
-import math
-import os
 import re
-import shlex
-import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 from numpy.typing import ArrayLike, NDArray
 
-from onnxcc._command import Error, call
+from onnxcc._build import build_library
+from onnxcc._command import Error
 from onnxcc._compile import Compiled, Port
-from onnxcc._values import as_array, from_raw, in_order
+from onnxcc._elements import as_array, from_raw, raw_size, to_raw
+from onnxcc._values import in_order
 
 ALIGNMENT = 64
-UNSUPPORTED, TOOL_FAILED = 4, 6
+UNSUPPORTED = 4
 
 
 def _buffer(size: int) -> NDArray[np.uint8]:
@@ -29,10 +25,6 @@ def _buffer(size: int) -> NDArray[np.uint8]:
 
 def _address(array: NDArray[Any]) -> ctypes.c_void_p:
     return ctypes.c_void_p(array.ctypes.data)
-
-
-def _is_packed(port: Port) -> bool:
-    return re.match(r"[iuf][24]\D", port.type) is not None
 
 
 class Library:
@@ -54,19 +46,7 @@ class Library:
         if compiled.report["pools"]:
             raise Error("code that was compiled with --pool cannot be loaded", UNSUPPORTED)
 
-        # Code for another machine has a fallback in plain C, which needs no flags.
-        flags = compiled.report["c_flags"]
-        flags = "" if "-mthumb" in flags else flags
-        command = shlex.split(cc or f"{os.environ.get('CC', 'cc')} -O2 {flags}")
-        with tempfile.TemporaryDirectory() as folder:
-            compiled.save(folder)
-            library = Path(folder, "model.so")
-            try:
-                call([*command, "-shared", "-fPIC", Path(folder, f"{compiled.name}.c"), "-lm", "-o", library])
-                self._library = ctypes.CDLL(str(library))
-            except (Error, OSError) as error:
-                raise Error(f"{command[0]} gave no library that loads: {error}", TOOL_FAILED) from None
-
+        self._library = build_library(compiled, cc)
         self._weights = _buffer(len(compiled.weights or b""))
         self._weights[:] = np.frombuffer(compiled.weights or b"", np.uint8)
         self._prepared = _buffer(compiled.report["prepared_bytes"])
@@ -77,9 +57,16 @@ class Library:
             self.prepare({})
 
     def reset(self) -> None:
-        """Starts a new stream."""
+        """Starts a new stream, whose random operators draw as with the seed 0."""
         if self._has_state:
             self._library[self._compiled.report["prefix"] + "_reset"](_address(self._state))
+
+    def seed(self, seed: int) -> None:
+        """Restarts the generator of the random operators from a 64-bit seed. Other state stays as it is."""
+        if not 0 <= seed < 2**64:
+            raise ValueError(f"a seed is from 0 to 2**64 - 1, not {seed}")
+        if function := getattr(self._library, self._compiled.report["prefix"] + "_seed", None):
+            function(_address(self._state), ctypes.c_uint64(seed))
 
     def prepare(self, weights: Mapping[str, ArrayLike]) -> None:
         """Replaces weights by name. Those that are left out get their value in the model."""
@@ -106,17 +93,12 @@ class Library:
         sizes: dict[int | str, int] = {}
         given = in_order([port.name for port in ports], named or values)
         inputs = [self._input(port, value, sizes) for port, value in zip(ports, given, strict=True)]
-        outputs = [
-            np.empty(
-                [int(sizes.get(dim, dim)) for dim in port.shape],
-                onnx.helper.tensor_dtype_to_np_dtype(port.elem_type),
-            )
-            for port in results
-        ]
+        shapes = [[int(sizes.get(dim, dim)) for dim in port.shape] for port in results]
+        outputs = [_buffer(raw_size(port.elem_type, s)) for port, s in zip(results, shapes, strict=True)]
         arguments: list[Any] = [_address(self._state)] if self._has_state else []
         arguments += [ctypes.c_int32(sizes[name]) for name in self._sizes]
         self._call("_run", [*arguments, *map(_address, inputs + outputs)])
-        return [self._output(port, array) for port, array in zip(results, outputs, strict=True)]
+        return [from_raw(port.elem_type, s, raw) for port, s, raw in zip(results, shapes, outputs, strict=True)]
 
     def _call(self, function: str, own: list[Any]) -> None:
         """Calls NAME_run or NAME_prepare, which start with the same parameters."""
@@ -139,13 +121,4 @@ class Library:
             for dim, size in zip(port.shape, array.shape, strict=True)
         ):
             raise ValueError(f"input '{port.name}' is {port.type}, not of shape {list(array.shape)}")
-        if _is_packed(port):
-            return np.frombuffer(onnx.numpy_helper.from_array(array).raw_data, np.uint8)
-        return np.require(array, requirements=["C", "A"])
-
-    @staticmethod
-    def _output(port: Port, array: NDArray[Any]) -> NDArray[Any]:
-        if not _is_packed(port):
-            return array
-        size = math.ceil(array.size * int(port.type[1]) / 8)
-        return from_raw(port.elem_type, array.shape, array.tobytes()[:size])
+        return to_raw(port.elem_type, array)

@@ -7,22 +7,9 @@ from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
 from onnxcc._command import ask
-
-
-def from_raw(elem_type: int, shape: Sequence[int], raw: bytes) -> NDArray[Any]:
-    return onnx.numpy_helper.to_array(onnx.TensorProto(data_type=elem_type, dims=shape, raw_data=raw)).copy()
-
-
-def as_array(value: Any, elem_type: int, name: str) -> NDArray[Any]:
-    """Converts where that keeps the kind of the numbers, as from float64 to float32."""
-    array, dtype = np.asarray(value), onnx.helper.tensor_dtype_to_np_dtype(elem_type)
-    converted = array.astype(dtype, copy=False)
-    if dtype.kind in "iub" and not np.array_equal(converted, array):
-        raise TypeError(f"input '{name}' takes {dtype}, which cannot hold these {array.dtype} values")
-    return converted
+from onnxcc._elements import as_array, from_raw, to_raw
 
 
 def as_list(inputs: Any) -> Sequence[Any] | Mapping[str, Any]:
@@ -36,12 +23,20 @@ def in_order(names: Sequence[str], values: Sequence[Any] | Mapping[str, Any]) ->
     return [values[name] for name in names] if isinstance(values, Mapping) else list(values)
 
 
+def _to_tensor(value: Any, elem_type: int, name: str) -> onnx.TensorProto:
+    array = as_array(value, elem_type, name)
+    if elem_type == onnx.TensorProto.STRING:
+        return onnx.numpy_helper.from_array(array, name)
+    raw = to_raw(elem_type, array).tobytes()
+    return onnx.TensorProto(name=name, data_type=elem_type, dims=array.shape, raw_data=raw)
+
+
 def _to_proto(value: Any, declared: onnx.TypeProto, name: str) -> Any:
     if declared.HasField("sequence_type"):
         items = [_to_proto(item, declared.sequence_type.elem_type, name) for item in value]
         return onnx.SequenceProto(name=name, elem_type=onnx.SequenceProto.TENSOR, tensor_values=items)
     if not declared.HasField("optional_type"):
-        return onnx.numpy_helper.from_array(as_array(value, declared.tensor_type.elem_type, name), name)
+        return _to_tensor(value, declared.tensor_type.elem_type, name)
     if value is None:
         return onnx.OptionalProto(name=name)
     item = _to_proto(value, declared.optional_type.elem_type, name)
@@ -71,4 +66,5 @@ def from_json(value: dict[str, Any]) -> Any:
         return from_json(value["optional"][0]) if value["optional"] else None
     if "strings" in value:
         return np.array(value["strings"], dtype=object).reshape(value["shape"])
-    return from_raw(value["elem_type"], value["shape"], base64.b64decode(value["raw_data"]))
+    raw = np.frombuffer(base64.b64decode(value["raw_data"]), np.uint8).copy()
+    return from_raw(value["elem_type"], value["shape"], raw)

@@ -1,9 +1,14 @@
 """The Python package, from the sources."""
 
+import platform
+import shutil
+import sys
 import unittest
 import warnings
 from pathlib import Path
+from typing import Any
 
+import ml_dtypes
 import numpy as np
 import onnx.backend.test
 import pytest
@@ -11,7 +16,7 @@ import pytest
 import onnxcc
 import onnxcc.backend
 from tests.cli.commands import DIGITS, parse_model
-from tests.product import ONNXCC, tensors
+from tests.product import ONNXCC, ROOT, run, tensors
 
 
 @pytest.fixture(autouse=True)
@@ -74,3 +79,62 @@ def test_the_official_runner() -> None:
     result = unittest.TestResult()
     unittest.TestSuite(cases(f"test_{name}_cpu") for name in names).run(result)
     assert (result.testsRun, result.errors, result.failures, result.skipped) == (len(names), [], [], [])
+
+
+def test_one_node_through_the_backend() -> None:
+    x = np.array([[1, -2, 3]], np.float32)
+    make_node, run_node = onnx.helper.make_node, onnxcc.backend.run_node
+    clip = make_node("Clip", ["x", "", "most"], ["y"])
+    assert run_node(clip, [x, np.float32(2)], "CPU:0")[0].tolist() == [[1, -2, 2]]
+    assert run_node(make_node("Mul", ["x", "x"], ["y"]), [x, x])[0].tolist() == [[1, 4, 9]]
+    assert run_node(make_node("Clip", ["x"], ["y"], min=0.0), x, opset_version=6)[0].tolist() == [[1, 0, 3]]
+    assert run_node(make_node("SequenceLength", ["s"], ["n"]), [[x, x]])[0] == 2
+    with pytest.raises(ValueError, match="no device CUDA:0"):
+        run_node(clip, [x, np.float32(2)], "CUDA:0")
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        ("bfloat16", ml_dtypes.bfloat16),
+        ("float8e4m3fn", ml_dtypes.float8_e4m3fn),
+        ("float8e5m2", ml_dtypes.float8_e5m2),
+        ("int4", ml_dtypes.int4),
+    ],
+)
+def test_narrow_types(name: str, dtype: Any) -> None:
+    proto = parse_model(f"""({name}[3] x, float[3] f) => (float[3] wide, {name}[3] narrow) {{
+        wide = Cast<to=1>(x) narrow = CastLike(f, x) }}""")
+    values = np.array([-6, 1, 7], np.float32)
+    model = onnxcc.compile(proto).load()
+    # The last is how onnx 1.17 and 1.18 hand out such a tensor.
+    bits = f"u{np.dtype(dtype).itemsize}"
+    fielded = values.astype(dtype).view(np.dtype((bits, [(name.removeprefix("float8"), bits)])))
+    results = [model(x, values) for x in (values, values.astype(dtype), fielded)]
+    for wide, narrow in [*results, onnxcc.run(proto, [values, values]).values()]:
+        assert narrow.dtype == dtype and wide.tolist() == narrow.astype(np.float32).tolist() == [-6, 1, 7]
+
+
+def test_a_value_that_four_bits_cannot_hold() -> None:
+    with pytest.raises(TypeError, match="cannot hold"):
+        onnxcc.run(parse_model("(int4[1] x) => (float[1] y) { y = Cast<to=1>(x) }"), [[9]])
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-x86_64")
+def test_code_that_this_processor_cannot_run() -> None:
+    # It goes below Compiled.load(), because importing NumPy and ONNX under the emulator takes half a minute.
+    script = f"""
+import ctypes, onnxcc, onnxcc._build
+compiled = onnxcc.compile({str(DIGITS)!r}, target="x86-avx512")
+image, scores = (ctypes.c_float * 64)(), (ctypes.c_float * 10)()
+arena = ctypes.create_string_buffer(compiled.arena_bytes + 64)
+aligned = ctypes.byref(arena, -ctypes.addressof(arena) % 64)
+onnxcc._build.build_library(compiled, None).model_run(aligned, image, scores)
+print(round(sum(scores), 3))
+try:
+    onnxcc._build.build_library(compiled, "cc -march=skylake-avx512")
+except onnxcc.Error as error:
+    print(error)
+"""
+    said = run("qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", script, cwd=ROOT / "python")
+    assert "1.0\n" in said and "avx512f, which this processor lacks" in said
