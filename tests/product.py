@@ -68,6 +68,11 @@ def compile_model(folder: Path, stem: Path, *options: str) -> Path:
     return stem.with_suffix(".c")
 
 
+def code_of(source: Path) -> str:
+    """The generated source without its opening, which records the model and the options."""
+    return source.read_text().split("#endif", 1)[1]
+
+
 def one_in(count: int, key: str) -> bool:
     """A sample that is the same in every run, whatever else is added or removed."""
     return zlib.crc32(key.encode()) % count == 0

@@ -57,7 +57,9 @@ CustomOperator ParseCustomOperator(const Strings& words) {
   ReadSettings(words, {{"call", [&](Text text) { s.function = text; }},
                        {"like", [&](Text text) { s.like = ParseCount(text); }},
                        {"scratch", [&](Text text) { s.scratch_bytes = ParseScratch(text); }}});
-  return CustomFunction(s);
+  CustomOperator custom = CustomFunction(s);
+  custom.spelling = Join(words, ",");
+  return custom;
 }
 
 Backend ParseCblas(const Strings& words) {
@@ -86,6 +88,7 @@ void TakeBackend(const Strings& words, ImportOptions& options) {
   Backend backend = ParseChoice(words[0], {"cblas", "onnx"}) == 0 ? ParseCblas(words) : ParseOnnx(words);
   if (std::ranges::count(options.backends, backend.name, &Backend::name))
     Fail(Fault::kUsage, "there are two back ends named '", backend.name, "'");
+  backend.spelling = Join(words, ",");
   options.backends.push_back(std::make_shared<Backend>(std::move(backend)));
 }
 

@@ -30,6 +30,9 @@ struct Unit {
 // The C function of each of the program's kernels.
 std::vector<std::string> KernelNames(const Program& program);
 
+// The body of the header: all that a caller's object depends on.
+std::string EmitDeclarations(const Signature& signature);
+
 std::string EmitHeader(const Unit& unit);
 std::string EmitSource(const Unit& unit);
 

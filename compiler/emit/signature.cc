@@ -19,6 +19,34 @@ std::string Function(const Unit& unit, std::string_view name, const Strings& own
   return Cat("int ", unit.prefix, name, "(", Join(parameters, parameters.size() > 4 ? ",\n    " : ", "), ")");
 }
 
+struct CParameter {
+  std::string type;
+  std::string name;
+};
+
+// Those that follow the arenas and the weights file.
+std::vector<CParameter> RunParameters(const Signature& signature, bool own_names) {
+  const Unit& unit = signature.unit;
+  const Model& model = unit.model;
+  std::vector<CParameter> parameters;
+  const auto add = [&](const std::string& type, std::string_view own_prefix, const std::string& name) {
+    parameters.push_back({type, Cat(own_names ? own_prefix : "", name)});
+  };
+  if (unit.preparation) add(Cat("const ", unit.prefix, "_prepared_t *"), "", "prepared");
+  if (!model.states.empty()) add(Cat(unit.prefix, "_state_t *"), "", "state");
+  for (const std::string& size : signature.sizes) add("int32_t ", "given_", size);
+  if (unit.io_in_arena) return parameters;
+  for (size_t k = 0; k < signature.inputs.size(); ++k) {
+    if (model.StateOf(true, k)) continue;
+    add(Cat("const ", StorageType(model.graph.parameters[k].dtype()), " *"), "in_", signature.inputs[k]);
+  }
+  for (size_t k = 0; k < signature.outputs.size(); ++k) {
+    if (model.StateOf(false, k)) continue;
+    add(Cat(StorageType(model.graph.results[k].dtype()), " *"), "out_", signature.outputs[k]);
+  }
+  return parameters;
+}
+
 }  // namespace
 
 PortNames::PortNames(const Model& model) {
@@ -29,23 +57,10 @@ PortNames::PortNames(const Model& model) {
   for (const Replaceable& weight : model.replaceable) replaceable.push_back(names.Add(weight.name));
 }
 
-std::string Signature::Prototype(bool own_names) const {
+std::string Signature::Prototype(bool own_names, std::string_view ending) const {
   Strings parameters;
-  if (unit.preparation) parameters.push_back(Cat("const ", unit.prefix, "_prepared_t *prepared"));
-  if (!unit.model.states.empty()) parameters.push_back(Cat(unit.prefix, "_state_t *state"));
-  for (const std::string& size : sizes)
-    parameters.push_back(Cat("int32_t ", own_names ? "given_" : "", size));
-  for (size_t k = 0; k < inputs.size() && !unit.io_in_arena; ++k) {
-    if (unit.model.StateOf(true, k)) continue;
-    parameters.push_back(Cat("const ", StorageType(unit.model.graph.parameters[k].dtype()), " *",
-                             own_names ? "in_" : "", inputs[k]));
-  }
-  for (size_t k = 0; k < outputs.size() && !unit.io_in_arena; ++k) {
-    if (unit.model.StateOf(false, k)) continue;
-    parameters.push_back(
-        Cat(StorageType(unit.model.graph.results[k].dtype()), " *", own_names ? "out_" : "", outputs[k]));
-  }
-  return Function(unit, "_run", parameters);
+  for (const auto& [type, name] : RunParameters(*this, own_names)) parameters.push_back(type + name);
+  return Function(unit, ending, parameters);
 }
 
 std::string Signature::Prepare(bool own_names) const {
@@ -83,6 +98,12 @@ Strings Signature::LeadingArguments() const {
   Strings arguments;
   for (const Arena& arena : unit.program.arenas) arguments.push_back(arena.name);
   if (unit.weights_file) arguments.insert(arguments.end(), {"weights", "weights_bytes"});
+  return arguments;
+}
+
+Strings Signature::RunArguments() const {
+  Strings arguments = LeadingArguments();
+  for (const CParameter& parameter : RunParameters(*this, true)) arguments.push_back(parameter.name);
   return arguments;
 }
 

@@ -22,7 +22,8 @@ struct PortNames {
 struct Signature : PortNames {
   explicit Signature(const Unit& unit) : PortNames(unit.model), unit(unit) {}
 
-  std::string Prototype(bool own_names) const;  // Of NAME_run.
+  // Of NAME_run, or of a function like it whose name ends otherwise.
+  std::string Prototype(bool own_names, std::string_view ending = "_run") const;
   std::string Prepare(bool own_names) const;
   std::string Initial(size_t k) const;  // Of replaceable weight k.
   std::string Reset() const;
@@ -33,6 +34,8 @@ struct Signature : PortNames {
   std::string StateMember(bool input, size_t port) const;
   // The names of the parameters that NAME_run, NAME_prepare and NAME_selftest all start with.
   std::vector<std::string> LeadingArguments() const;
+  // The names of all parameters of NAME_run, as the source has them.
+  std::vector<std::string> RunArguments() const;
 
   const Unit& unit;
 };

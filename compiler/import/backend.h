@@ -54,6 +54,7 @@ struct Backend {
   bool takes_constants = false;   // Whether they go with the region, or stay ours and are passed.
   bool channels_last = false;     // Whether tensors of rank 4 cross as NHWC.
   std::function<Glue(Site&)> bind;
+  std::string spelling;  // The value of its option, which the generated files record.
 };
 
 // An operator, or a single node, that the user implements. We need not know it.
@@ -61,6 +62,7 @@ struct CustomOperator {
   std::string name;            // Of the operator with its domain, or of the node.
   std::optional<size_t> like;  // The input whose type and shape its outputs have, where nothing says.
   std::function<Glue(Site&)> bind;
+  std::string spelling;  // The value of its option, which the generated files record.
 };
 
 }  // namespace onnxcc

@@ -174,6 +174,7 @@ Imported Import(const std::filesystem::path& file, const ImportOptions& options)
     std::vector<Replaceable> replaceable = MakeReplaceable(source.graph, options);
     Arrange(source);
     Imported imported = TranslateWithCalls(source, options);
+    imported.model.provenance.model_hash = source.hash;
     imported.model.replaceable = std::move(replaceable);
     imported.model.states = FindStates(imported);
     return imported;

@@ -1,9 +1,11 @@
 #include "import/source.h"
 
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/unknown_field_set.h>
 #include "import/blockers.h"
 #include "import/files.h"
 #include "import/protos.h"
+#include "support/hash.h"
 
 namespace onnxcc {
 namespace {
@@ -98,17 +100,42 @@ SourceAttribute FromLiteral(Literal literal) {
           .literal = std::move(literal)};
 }
 
-onnx::ModelProto ParseModel(const fs::path& file) {
+// Hashes a file while protobuf reads it, so that it is read once and never held whole.
+class HashedInput : public google::protobuf::io::CopyingInputStream {
+ public:
+  HashedInput(const fs::path& file, Hasher& hasher) : in_(OpenInput(file)), hasher_(hasher) {}
+
+  int Read(void* buffer, int size) override {
+    char* const bytes = static_cast<char*>(buffer);
+    const std::streamsize count = in_.read(bytes, size).gcount();
+    hasher_.Add({bytes, static_cast<size_t>(count)});
+    return static_cast<int>(count);
+  }
+
+  bool ReachedEnd() const { return in_.eof(); }
+
+ private:
+  std::ifstream in_;
+  Hasher& hasher_;
+};
+
+onnx::ModelProto ParseModel(const fs::path& file, Hasher& hasher) {
   onnx::ModelProto proto;
-  std::ifstream in = OpenInput(file);
-  if (!proto.ParseFromIstream(&in) || !proto.has_graph()) Invalid(Diagnose(file));
+  HashedInput input(file, hasher);
+  google::protobuf::io::CopyingInputStreamAdaptor stream(&input);
+  if (!proto.ParseFromZeroCopyStream(&stream) || !input.ReachedEnd() || !proto.has_graph()) Invalid(Diagnose(file));
   return proto;
+}
+
+bool IsExternal(const onnx::TensorProto& proto) { return proto.data_location() == onnx::TensorProto::EXTERNAL; }
+bool IsExternal(const onnx::SparseTensorProto& proto) {
+  return IsExternal(proto.values()) || IsExternal(proto.indices());
 }
 
 // Empties the messages as it goes, so that each weight is in memory once.
 class Reader {
  public:
-  explicit Reader(fs::path file) : file_(std::move(file)) {}
+  Reader(fs::path file, Hasher& hasher) : file_(std::move(file)), hasher_(hasher) {}
 
   Source Read(onnx::ModelProto& proto) {
     has_functions_ = proto.functions_size() > 0;
@@ -123,6 +150,7 @@ class Reader {
       SourceFunction& added = source.functions[call.FunctionKey()] = Read(function);
       added.opsets.insert(source.opsets.begin(), source.opsets.end());
     }
+    source.hash = hasher_.Hex();
     return source;
   }
 
@@ -130,7 +158,10 @@ class Reader {
   template <typename Proto>
   Literal ReadLiteral(Proto& proto, const std::string& what) {
     try {
-      return {.data = InContext(what, [&] { return TakeData(proto, file_); })};
+      const bool is_external = IsExternal(proto);
+      Data data = InContext(what, [&] { return TakeData(proto, file_); });
+      if (is_external) hasher_.Add(data.tensor.bytes());
+      return {.data = std::move(data)};
     } catch (const Error& error) {
       if (error.fault() != Fault::kUnsupported) throw;
       return {.obstacle = error.what()};
@@ -211,6 +242,7 @@ class Reader {
   }
 
   fs::path file_;
+  Hasher& hasher_;
   bool has_functions_ = false;
 };
 
@@ -233,12 +265,14 @@ Data::Kind Declaration::kind() const {
 }
 
 Source ReadSource(const fs::path& file) {
-  onnx::ModelProto proto = ParseModel(file);
-  return Reader(file).Read(proto);
+  Hasher hasher;
+  onnx::ModelProto proto = ParseModel(file, hasher);
+  return Reader(file, hasher).Read(proto);
 }
 
 SourceGraph ReadSignature(const fs::path& file) {
-  const onnx::ModelProto proto = InContext(file.string(), [&] { return ParseModel(file); });
+  Hasher unused;
+  const onnx::ModelProto proto = InContext(file.string(), [&] { return ParseModel(file, unused); });
   std::set<std::string> weights;
   for (const auto& dense : proto.graph().initializer()) weights.insert(dense.name());
   for (const auto& sparse : proto.graph().sparse_initializer()) weights.insert(sparse.values().name());

@@ -96,6 +96,7 @@ struct Source {
   Opsets opsets;
   std::map<std::string, SourceFunction> functions;  // By SourceNode::FunctionKey().
   int64_t ir_version = 0;
+  std::string hash;  // Of the bytes of the file, followed by the tensors that it keeps in other files.
 };
 
 // Its messages do not repeat the name of the file.

@@ -36,6 +36,14 @@ struct Replaceable {
   Tensor initial;
 };
 
+// What the generated files say about where they came from. It holds no path, so that it is the same wherever the
+// files lie.
+struct Provenance {
+  std::string model_hash;  // Of the file and its external data.
+  std::string version;     // Of onnxcc. Empty, like the options, for code that is built only to be tested.
+  std::string options;     // As words of the command line.
+};
+
 struct Model {
   Graph graph;
   Exprs sizes;                // The symbols that the caller passes: bounded dimensions of the inputs.
@@ -44,6 +52,7 @@ struct Model {
   std::vector<Feedback> states;
   std::vector<Replaceable> replaceable;
   Outside outside;
+  Provenance provenance;
 
   // What the model means: the graph, without the calls that we have formulas for.
   const Graph& Meaning() const { return outside.reference ? *outside.reference : graph; }

@@ -9,6 +9,7 @@ import pytest
 
 from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report, write_model
 from tests.memory.networks import Network
+from tests.product import code_of
 
 M4 = "--target", "cortex-m4", "--io", "arena"
 QUICK = "--cc", "cc -O0"
@@ -50,7 +51,7 @@ def test_ample_budgets_change_nothing(target: str, tmp_path: Path) -> None:
         "--max-flash",
         "1.5MB",
     )
-    assert (tmp_path / "a/m.c").read_text() == (tmp_path / "b/m.c").read_text()
+    assert code_of(tmp_path / "a/m.c") == code_of(tmp_path / "b/m.c")
 
 
 def test_a_flash_budget_gives_up_only_the_code_that_it_must(tmp_path: Path) -> None:

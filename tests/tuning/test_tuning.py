@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report
+from tests.product import code_of
 
 # Written by the first release, and then given other schedules than the cost model's. Never change it.
 VERSION_1 = Path(__file__).with_name("digits-v1.tuning")
@@ -72,7 +73,7 @@ def test_entries_that_do_not_apply_change_nothing(tmp_path: Path, old: str, new:
         note in onnxcc("compile", DIGITS, *GENERIC, "-o", tmp_path / "a/m", "--tuning", tmp_path / "t").stderr
     )
     onnxcc("compile", DIGITS, *GENERIC, "-o", tmp_path / "b/m")
-    assert (tmp_path / "a/m.c").read_text() == (tmp_path / "b/m.c").read_text()
+    assert code_of(tmp_path / "a/m.c") == code_of(tmp_path / "b/m.c")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,41 @@
+// What marks the files of one compilation, and keeps them from being used with those of another.
+//
+// The header defines a macro whose name holds a hash of all that it says, and the source stops with #error
+// without that macro. A caller's object is checked by the linker: the header renames NAME_run to a symbol that
+// holds a hash of the declarations alone, and the source defines the function under both names. So new weights
+// behind the same declarations need no new object.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "emit/signature.h"
+
+namespace onnxcc {
+
+class Stamp {
+ public:
+  explicit Stamp(const Signature& signature);
+
+  // The comments that open a file. `advice` is a sentence, or empty.
+  std::string Opening(std::string_view advice) const;
+
+  // For the header, before and after its declarations.
+  std::string DefineMacros() const;
+  std::string RenameRun() const;
+
+  // For the source, after it has included the header and after it has defined NAME_run.
+  std::string CheckHeader() const;
+  std::string DefineRenamedRun() const;
+
+ private:
+  // The version, the model and the options in one line, if they are known.
+  std::string Record() const;
+
+  const Signature& signature_;
+  const Unit& unit_;
+  std::string pair_macro_;
+  std::string renamed_run_;  // What follows the prefix, as "_run" does.
+};
+
+}  // namespace onnxcc

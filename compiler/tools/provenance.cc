@@ -1,0 +1,122 @@
+#include "tools/provenance.h"
+
+#include <absl/strings/str_format.h>
+
+#include "import/backend.h"
+#include "import/blockers.h"
+#include "support/files.h"
+#include "support/hash.h"
+#include "target/target.h"
+
+namespace onnxcc {
+namespace {
+
+// A constant with more elements is recorded by its hash.
+constexpr int64_t kMostElementsShown = 8;
+
+constexpr std::pair<std::string_view, int64_t Limits::*> kCapacities[] = {
+    {"sequence", &Limits::sequence}, {"string", &Limits::string}, {"trips", &Limits::trips},
+    {"dimension", &Limits::dimension}, {"loop", &Limits::loop}};
+
+class CommandLine {
+ public:
+  template <typename... Parts>
+  void Add(std::string_view flag, const Parts&... parts) {
+    words_.push_back(Cat(flag, " ", ShellWord(Cat(parts...))));
+  }
+
+  void AddList(std::string_view flag, const Strings& items) {
+    if (!items.empty()) Add(flag, Join(items, ","));
+  }
+
+  std::string Text() const { return Join(words_, " "); }
+
+ private:
+  Strings words_;
+};
+
+void AddTensor(Hasher& hasher, const Tensor& tensor) {
+  hasher.Add(Cat(tensor.dtype(), "[", Join(tensor.dims()), "]"));
+  hasher.Add(tensor.bytes());
+}
+
+std::string ConstantText(const Tensor& tensor) {
+  if (tensor.rank() > 1 || tensor.size() > kMostElementsShown) {
+    Hasher hasher;
+    AddTensor(hasher, tensor);
+    return "#" + hasher.Hex();
+  }
+  if (!IsFloat(tensor.dtype())) return Join(tensor.ToInts(), ",");
+  const int digits = tensor.dtype() == DType::kF64 ? 17 : 9;  // As many as tell any two values apart.
+  return Join(tensor.ToDoubles(), ",", [&](double x) { return absl::StrFormat("%.*g", digits, x); });
+}
+
+std::string SelfTestHash(const std::vector<SelfTest>& tests) {
+  Hasher hasher;
+  for (const SelfTest& test : tests) {
+    for (const Tensor& input : test.inputs) AddTensor(hasher, input);
+    for (const SelfTest::Expectation& output : test.outputs) AddTensor(hasher, output.values);
+  }
+  return hasher.Hex();
+}
+
+void AddShapeOptions(const ImportOptions& options, CommandLine& line) {
+  for (const auto& [name, size] : options.dims) line.Add("--dim", name, "=", size);
+  for (const auto& [name, bound] : options.dim_bounds) {
+    const auto floor = options.dim_floors.find(name);
+    line.Add("--dim", floor == options.dim_floors.end() ? "" : Cat(floor->second, "<="), name, "<=", bound);
+  }
+  for (const auto& [name, dims] : options.shapes) line.Add("--shape", name, "=", Join(dims, "x"));
+  const Limits defaults;
+  for (const auto& [kind, field] : kCapacities) {
+    if (options.limits.*field != defaults.*field) line.Add("--capacity", kind, "=", options.limits.*field);
+  }
+}
+
+void AddModelOptions(const Imported& imported, CommandLine& line) {
+  const ImportOptions& options = imported.options;
+  AddShapeOptions(options, line);
+  for (const auto& [name, tensor] : imported.constants) line.Add("--const", name, "=", ConstantText(tensor));
+  for (const auto& [name, file] : options.constants) {
+    const bool holds_strings = !imported.constants.contains(name);
+    if (holds_strings) line.Add("--const", name, "=#", HexHash(ReadFile(file)));
+  }
+  line.AddList("--outputs", options.outputs);
+  if (!options.gradient_of.empty()) line.Add("--grad", options.gradient_of);
+  line.AddList("--wrt", options.variables);
+  for (const auto& [input, output] : options.states) line.Add("--state", input, "=", output);
+  line.AddList("--replaceable", options.replaceable);
+  for (const auto& custom : options.custom_operators) line.Add("--custom-op", custom->spelling);
+  for (const auto& backend : options.backends) line.Add("--backend", backend->spelling);
+}
+
+void AddCodeOptions(const CompileOptions& options, CommandLine& line) {
+  const CompileOptions defaults;
+  if (options.goal != defaults.goal) line.Add("--optimize", options.goal == Goal::kSize ? "size" : "ram");
+  if (options.max_ram) line.Add("--max-ram", *options.max_ram);
+  if (options.max_flash) line.Add("--max-flash", *options.max_flash);
+  for (const Pool& pool : options.pools) line.Add("--pool", pool.name, "=", pool.bytes, ":", pool.access_time);
+  if (options.threads != defaults.threads) line.Add("--threads", options.threads);
+  if (options.tuning) line.Add("--tuning", "#", HexHash(PrintTuning(*options.tuning)));
+  if (options.io_in_arena) line.Add("--io", "arena");
+  if (options.weights_in_file) line.Add("--weights", "file");
+  const Precision& precision = options.precision;
+  if (precision.weights != DType::kF32) line.Add("--weight-type", precision.weights);
+  if (precision.activations != DType::kF32) line.Add("--activation-type", precision.activations);
+  line.AddList("--keep-f32", precision.exempt);
+  if (!options.self_tests.empty()) line.Add("--selftest", "#", SelfTestHash(options.self_tests));
+  if (options.level != defaults.level) line.Add("-O", options.level);
+  for (const std::string& pass : options.disabled_passes) line.Add("--disable-pass", pass);
+}
+
+}  // namespace
+
+Provenance ProvenanceOf(const Imported& imported, const CompileOptions& options) {
+  CommandLine line;
+  line.Add("--target", FindTarget(options.target).name);
+  AddModelOptions(imported, line);
+  AddCodeOptions(options, line);
+  return {.model_hash = imported.model.provenance.model_hash, .version = ONNXCC_VERSION, .options = line.Text()};
+}
+
+}  // namespace onnxcc
