@@ -69,7 +69,9 @@ void Check(const fs::path& model, const std::string& tolerance) {
   for (const DataSet& set : sets) {
     const Imported imported = ImportFor(model, {}, set);
     Verify(imported.model.graph);
-    const Arguments arguments = Encode(imported, set);
+    Arguments arguments = Encode(imported, set);
+    for (const Feedback& state : imported.model.states)
+      arguments.tensors[state.input] = imported.model.InitialState(state);
     const std::vector<Data> outputs =
         Decode(imported, arguments.sizes, Evaluate(imported.model.graph, arguments.tensors));
     for (size_t k = 0; k < outputs.size(); ++k) {

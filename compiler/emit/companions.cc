@@ -67,6 +67,19 @@ std::string DefineReset(const Signature& signature) {
   return out + "}\n";
 }
 
+std::string DeclareSeed(const Signature& signature) {
+  return Cat(
+      "\n",
+      Comment(Cat("Restarts the generator of the random operators, and leaves other state as it is. Each run "
+                  "draws new numbers, and the same seed repeats those runs. ",
+                  signature.unit.prefix, "_reset sets the seed 0, so call this after it.")),
+      signature.Seed(), ";\n");
+}
+
+std::string DefineSeed(const Signature& signature, const Feedback& generator) {
+  return Cat("\n", signature.Seed(), " { state->", signature.inputs[generator.input], "[0] = seed; }\n");
+}
+
 std::string DeclarePreparation(const Signature& signature) {
   const Unit& unit = signature.unit;
   std::string out;
@@ -101,13 +114,15 @@ std::string DeclareCompanions(const Signature& signature) {
   const Unit& unit = signature.unit;
   return Cat(unit.weights_file ? DeclareWeightsFile(signature) : "",
              unit.preparation ? DeclarePreparation(signature) : "",
-             unit.model.states.empty() ? "" : DeclareState(signature));
+             unit.model.states.empty() ? "" : DeclareState(signature),
+             unit.model.generator ? DeclareSeed(signature) : "");
 }
 
 void DefineCompanions(const Signature& signature, std::string& data, std::string& code) {
   const Unit& unit = signature.unit;
   if (unit.weights_file) code += DefineCheckWeights(signature);
   if (!unit.model.states.empty()) code += DefineReset(signature);
+  if (unit.model.generator) code += DefineSeed(signature, *unit.model.generator);
   for (size_t k = 0; k < signature.replaceable.size(); ++k) {
     const std::string name = "initial_" + signature.replaceable[k];
     WriteWeights(data += "\n", name, Capitals(unit.prefix) + "_WEIGHTS_SECTION",

@@ -81,6 +81,10 @@ std::string Signature::Reset() const {
   return Cat("void ", unit.prefix, "_reset(", unit.prefix, "_state_t *state)");
 }
 
+std::string Signature::Seed() const {
+  return Cat("void ", unit.prefix, "_seed(", unit.prefix, "_state_t *state, uint64_t seed)");
+}
+
 std::string Signature::CheckWeights() const {
   return Cat("int ", unit.prefix, "_check_weights(", kWeightsParameters, ")");
 }

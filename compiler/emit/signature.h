@@ -27,6 +27,7 @@ struct Signature : PortNames {
   std::string Prepare(bool own_names) const;
   std::string Initial(size_t k) const;  // Of replaceable weight k.
   std::string Reset() const;
+  std::string Seed() const;
   std::string CheckWeights() const;
   std::string SelfTest() const;
 

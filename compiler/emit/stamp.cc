@@ -19,7 +19,8 @@ std::string StringLiteral(std::string_view text) {
   for (const char c : text) {
     if (escaped.size() >= kLongestLiteral) return Cat('"', escaped, "...\"");
     // Without stars, not even a script that strips comments from the header can be misled.
-    const bool is_plain = absl::ascii_isprint(c) && std::string_view("\"\\?*").find(c) == std::string_view::npos;
+    const bool is_plain =
+        absl::ascii_isprint(c) && std::string_view("\"\\?*").find(c) == std::string_view::npos;
     escaped += is_plain ? std::string(1, c) : absl::StrFormat("\\%03o", static_cast<unsigned char>(c));
   }
   return Cat('"', escaped, '"');
@@ -48,7 +49,8 @@ std::string Stamp::Opening(std::string_view advice) const {
 
 std::string Stamp::DefineMacros() const {
   const auto& [model_hash, version, options] = unit_.model.provenance;
-  std::string out = "\n/* The compilation that wrote this file. The source builds with no other's header. */\n";
+  std::string out =
+      "\n/* The compilation that wrote this file. The source builds with no other's header. */\n";
   const auto define = [&](std::string_view name, const std::string& text) {
     out += Cat("#define ", Capitals(unit_.prefix), "_ONNXCC_", name, " ", StringLiteral(text), "\n");
   };
@@ -69,10 +71,11 @@ std::string Stamp::RenameRun() const {
 }
 
 std::string Stamp::CheckHeader() const {
-  return Cat("#ifndef ", pair_macro_,
-             "\n#error \"The header is from another compilation. Use the one that onnxcc wrote with this source.\"\n"
-             "#endif\n#undef ",
-             unit_.prefix, "_run\n");
+  return Cat(
+      "#ifndef ", pair_macro_,
+      "\n#error \"The header is from another compilation. Use the one that onnxcc wrote with this source.\"\n"
+      "#endif\n#undef ",
+      unit_.prefix, "_run\n");
 }
 
 std::string Stamp::DefineRenamedRun() const {

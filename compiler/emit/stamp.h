@@ -1,9 +1,9 @@
 // What marks the files of one compilation, and keeps them from being used with those of another.
 //
 // The header defines a macro whose name holds a hash of all that it says, and the source stops with #error
-// without that macro. A caller's object is checked by the linker: the header renames NAME_run to a symbol that
-// holds a hash of the declarations alone, and the source defines the function under both names. So new weights
-// behind the same declarations need no new object.
+// without that macro. A caller's object is checked by the linker: the header renames NAME_run to a symbol
+// that holds a hash of the declarations alone, and the source defines the function under both names. So new
+// weights behind the same declarations need no new object.
 #pragma once
 
 #include <string>

@@ -115,6 +115,8 @@ Imported Translate(const Source& source, const ImportOptions& options, CallBuild
     });
   }
 
+  frame.site.generator = GeneratorParameter();
+
   const Expr start = Moment();
   const Outputs outputs = walker.Walk(graph, frame, std::move(blockers));
   Values results;
@@ -177,6 +179,7 @@ Imported Import(const std::filesystem::path& file, const ImportOptions& options)
     imported.model.provenance.model_hash = source.hash;
     imported.model.replaceable = std::move(replaceable);
     imported.model.states = FindStates(imported);
+    SettleGenerator(imported);
     return imported;
   });
 }

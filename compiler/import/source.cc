@@ -123,11 +123,14 @@ onnx::ModelProto ParseModel(const fs::path& file, Hasher& hasher) {
   onnx::ModelProto proto;
   HashedInput input(file, hasher);
   google::protobuf::io::CopyingInputStreamAdaptor stream(&input);
-  if (!proto.ParseFromZeroCopyStream(&stream) || !input.ReachedEnd() || !proto.has_graph()) Invalid(Diagnose(file));
+  if (!proto.ParseFromZeroCopyStream(&stream) || !input.ReachedEnd() || !proto.has_graph())
+    Invalid(Diagnose(file));
   return proto;
 }
 
-bool IsExternal(const onnx::TensorProto& proto) { return proto.data_location() == onnx::TensorProto::EXTERNAL; }
+bool IsExternal(const onnx::TensorProto& proto) {
+  return proto.data_location() == onnx::TensorProto::EXTERNAL;
+}
 bool IsExternal(const onnx::SparseTensorProto& proto) {
   return IsExternal(proto.values()) || IsExternal(proto.indices());
 }

@@ -9,6 +9,7 @@
 
 #include "import/blockers.h"
 #include "import/source.h"
+#include "ops/generator.h"
 
 namespace onnxcc {
 
@@ -30,6 +31,7 @@ struct Frame {
   const Attributes* arguments = nullptr;  // The attributes of the enclosing function's call.
   const Frame* outer = nullptr;
   int depth = 0;
+  DrawSite site;                       // Of the graph, within which each node has its own.
   const SourceGraph* graph = nullptr;  // Set by the walk.
   // A value that could not be built is empty. Its users are skipped, so that one fault gives one message.
   std::unordered_map<std::string, std::optional<Datum>> values;

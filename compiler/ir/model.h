@@ -36,8 +36,8 @@ struct Replaceable {
   Tensor initial;
 };
 
-// What the generated files say about where they came from. It holds no path, so that it is the same wherever the
-// files lie.
+// What the generated files say about where they came from. It holds no path, so that it is the same wherever
+// the files lie.
 struct Provenance {
   std::string model_hash;  // Of the file and its external data.
   std::string version;     // Of onnxcc. Empty, like the options, for code that is built only to be tested.
@@ -50,6 +50,7 @@ struct Model {
   std::vector<Port> inputs;   // One for each parameter of the graph.
   std::vector<Port> outputs;  // One for each result.
   std::vector<Feedback> states;
+  std::optional<Feedback> generator;  // The one of `states` from which random operators draw, if any do.
   std::vector<Replaceable> replaceable;
   Outside outside;
   Provenance provenance;

@@ -122,13 +122,15 @@ class Iterator {
   }
 
   // Makes a loop that needs more trips than its limit stop the run, where it would seem to have ended.
-  // Returns whether another trip may start. The limit is checked on that value, which no pass drops as unused.
+  // Returns whether another trip may start. The limit is checked on that value, which no pass drops as
+  // unused.
   Value LimitTrips(const Trip& trip, LoopOp& loop) {
     const Value proceed = OrTrue(trip.proceed);
     if (IsBounded(loop)) return proceed;
     const bool has_capacity = scope_.limits.loop > 0;
     if (!has_capacity && !loop.conditional && Proven(loop.trips > kMostCountedTrips)) {
-      scope_.Note("it needs more than ", kMostCountedTrips, " trips, so a run that reaches it returns an error");
+      scope_.Note("it needs more than ", kMostCountedTrips,
+                  " trips, so a run that reaches it returns an error");
     } else if (!has_capacity && trip.collected.empty()) {
       scope_.Note("the data decides how long it runs; bound that with --capacity loop=N");
     }

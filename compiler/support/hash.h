@@ -1,4 +1,5 @@
-// Hashes that are the same on every machine and in every run (XXH3). They tell accidents apart, not forgeries.
+// Hashes that are the same on every machine and in every run (XXH3). They tell accidents apart, not
+// forgeries.
 #pragma once
 
 #include <cstdint>

@@ -14,9 +14,11 @@ namespace {
 // A constant with more elements is recorded by its hash.
 constexpr int64_t kMostElementsShown = 8;
 
-constexpr std::pair<std::string_view, int64_t Limits::*> kCapacities[] = {
-    {"sequence", &Limits::sequence}, {"string", &Limits::string}, {"trips", &Limits::trips},
-    {"dimension", &Limits::dimension}, {"loop", &Limits::loop}};
+constexpr std::pair<std::string_view, int64_t Limits::*> kCapacities[] = {{"sequence", &Limits::sequence},
+                                                                          {"string", &Limits::string},
+                                                                          {"trips", &Limits::trips},
+                                                                          {"dimension", &Limits::dimension},
+                                                                          {"loop", &Limits::loop}};
 
 class CommandLine {
  public:
@@ -95,7 +97,8 @@ void AddCodeOptions(const CompileOptions& options, CommandLine& line) {
   if (options.goal != defaults.goal) line.Add("--optimize", options.goal == Goal::kSize ? "size" : "ram");
   if (options.max_ram) line.Add("--max-ram", *options.max_ram);
   if (options.max_flash) line.Add("--max-flash", *options.max_flash);
-  for (const Pool& pool : options.pools) line.Add("--pool", pool.name, "=", pool.bytes, ":", pool.access_time);
+  for (const Pool& pool : options.pools)
+    line.Add("--pool", pool.name, "=", pool.bytes, ":", pool.access_time);
   if (options.threads != defaults.threads) line.Add("--threads", options.threads);
   if (options.tuning) line.Add("--tuning", "#", HexHash(PrintTuning(*options.tuning)));
   if (options.io_in_arena) line.Add("--io", "arena");
@@ -116,7 +119,8 @@ Provenance ProvenanceOf(const Imported& imported, const CompileOptions& options)
   line.Add("--target", FindTarget(options.target).name);
   AddModelOptions(imported, line);
   AddCodeOptions(options, line);
-  return {.model_hash = imported.model.provenance.model_hash, .version = ONNXCC_VERSION, .options = line.Text()};
+  return {
+      .model_hash = imported.model.provenance.model_hash, .version = ONNXCC_VERSION, .options = line.Text()};
 }
 
 }  // namespace onnxcc

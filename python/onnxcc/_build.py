@@ -14,7 +14,18 @@ from onnxcc._compile import Compiled
 TOOL_FAILED = 6
 
 # The extensions that the flags of our x86 targets turn on, as __builtin_cpu_supports names them.
-X86_FEATURES = ["avx", "avx2", "fma", "bmi2", "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl", "avx512vnni"]
+X86_FEATURES = [
+    "avx",
+    "avx2",
+    "fma",
+    "bmi2",
+    "avx512f",
+    "avx512bw",
+    "avx512cd",
+    "avx512dq",
+    "avx512vl",
+    "avx512vnni",
+]
 
 
 def _load(command: Sequence[str], source: Path) -> ctypes.CDLL:
@@ -37,11 +48,15 @@ def _check_processor(command: Sequence[str]) -> None:
     )
     with tempfile.TemporaryDirectory() as folder:
         probe = Path(folder, "probe.c")
-        probe.write_text(f"const char *lacking(void);\nconst char *lacking(void) {{\n{tests}  return 0;\n}}\n")
+        probe.write_text(
+            f"const char *lacking(void);\nconst char *lacking(void) {{\n{tests}  return 0;\n}}\n"
+        )
         lacking = _load([*command, "-O0"], probe).lacking
     lacking.restype = ctypes.c_char_p
     if feature := lacking():
-        raise Error(f"{shlex.join(command)} builds for {feature.decode()}, which this processor lacks", TOOL_FAILED)
+        raise Error(
+            f"{shlex.join(command)} builds for {feature.decode()}, which this processor lacks", TOOL_FAILED
+        )
 
 
 def _choose_command(cc: str | None, target_flags: str) -> list[str]:

@@ -98,7 +98,9 @@ class Library:
         arguments: list[Any] = [_address(self._state)] if self._has_state else []
         arguments += [ctypes.c_int32(sizes[name]) for name in self._sizes]
         self._call("_run", [*arguments, *map(_address, inputs + outputs)])
-        return [from_raw(port.elem_type, s, raw) for port, s, raw in zip(results, shapes, outputs, strict=True)]
+        return [
+            from_raw(port.elem_type, s, raw) for port, s, raw in zip(results, shapes, outputs, strict=True)
+        ]
 
     def _call(self, function: str, own: list[Any]) -> None:
         """Calls NAME_run or NAME_prepare, which start with the same parameters."""

@@ -120,7 +120,9 @@ def test_a_value_that_four_bits_cannot_hold() -> None:
         onnxcc.run(parse_model("(int4[1] x) => (float[1] y) { y = Cast<to=1>(x) }"), [[9]])
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-x86_64")
+@pytest.mark.skipif(
+    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-x86_64"
+)
 def test_code_that_this_processor_cannot_run() -> None:
     # It goes below Compiled.load(), because importing NumPy and ONNX under the emulator takes half a minute.
     script = f"""

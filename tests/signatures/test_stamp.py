@@ -45,7 +45,9 @@ def test_a_source_refuses_another_header(tmp_path: Path, other: str) -> None:
     onnxcc("compile", model, "-o", tmp_path / "b/m", *(["--dim=N=8"] if other == "options" else []))
     run("cc", "-fsyntax-only", tmp_path / "a/m.c")
     header = (tmp_path / "b/m.h").read_text()
-    (tmp_path / "a/m.h").write_text(re.sub("#define M_PAIR_.*", "", header) if other == "unstamped" else header)
+    (tmp_path / "a/m.h").write_text(
+        re.sub("#define M_PAIR_.*", "", header) if other == "unstamped" else header
+    )
     with pytest.raises(Failed, match="from another compilation"):
         run("cc", "-fsyntax-only", tmp_path / "a/m.c")
 
@@ -67,7 +69,10 @@ def test_a_stale_caller_does_not_link(tmp_path: Path, flags: list[str]) -> None:
 
 
 def test_the_same_bytes_wherever_the_files_lie(tmp_path: Path) -> None:
-    for name, spelling in [("one", ["--max-ram=64K", "--dim=N=2"]), ("two", ["--dim=N=2", "--max-ram=65536", "-O2"])]:
+    for name, spelling in [
+        ("one", ["--max-ram=64K", "--dim=N=2"]),
+        ("two", ["--dim=N=2", "--max-ram=65536", "-O2"]),
+    ]:
         (folder := tmp_path / name).mkdir()
         onnx.save(scale_model(), folder / f"{name}.onnx")
         np.save(folder / f"{name}.npy", np.arange(4, dtype=np.float32) / 2)
@@ -84,14 +89,16 @@ def test_the_hash_covers_external_data(tmp_path: Path) -> None:
     hashes, files = set(), set()
     for weight in (2, 3):
         (folder := tmp_path / str(weight)).mkdir()
-        onnx.save(scale_model(weight), folder / "m.onnx", save_as_external_data=True, size_threshold=0, location="w")
+        onnx.save(
+            scale_model(weight), folder / "m.onnx", save_as_external_data=True, size_threshold=0, location="w"
+        )
         files.add((folder / "m.onnx").read_bytes())
         hashes.add(compiled(folder, folder / "m.onnx")["MODEL_HASH"])
     assert (len(files), len(hashes)) == (1, 2)
 
 
 def test_names_in_the_options_stay_text(tmp_path: Path) -> None:
-    name = 'a*/ "b\\ ??/ /*é\' %s\\'
+    name = "a*/ \"b\\ ??/ /*é' %s\\"
     model = scale_model()
     model.graph.node[0].output[0] = model.graph.node[1].input[0] = name
     record = compiled(tmp_path, saved(model, tmp_path), "--outputs", name)
@@ -100,15 +107,24 @@ def test_names_in_the_options_stay_text(tmp_path: Path) -> None:
 
 def test_every_option_that_bears_on_the_code_is_recorded(tmp_path: Path) -> None:
     model = parse_model("""(float[N,4] x, float[M] u, float k, float[4] s) => (float y, float[4] t)
-        <float[4] w = {1, 2, 3, 4}> { a = Mul(x, w) b = Mul(a, k) y = ReduceSum<keepdims=0>(b) n = Neg(s) t = Abs(n) }""")
+        <float[4] w = {1, 2, 3, 4}> {
+        a = Mul(x, w) b = Mul(a, k) y = ReduceSum<keepdims=0>(b) n = Neg(s) t = Abs(n) }""")
     np.savez(tmp_path / "data.npz", x=np.ones((2, 4), np.float32), u=np.ones(3, np.float32))
-    words = """--target generic --dim N=2 --shape u=3 --capacity loop=9 --const k=2 --outputs y,t --grad y --wrt x
-        --state s=t --replaceable w --custom-op Neg,call=negate --backend onnx,match=Abs --optimize size
-        --max-ram 9999 --max-flash 99999 --pool fast=9999:2 --threads 2 --tuning # --io arena --weights file
-        --weight-type f16 --activation-type bf16 --keep-f32 Mul --selftest # -O 1 --disable-pass fuse""".split()  # noqa: SIM905
+    line = """--target generic --dim N=2 --shape u=3 --capacity loop=9 --const k=2 --outputs y,t --grad y
+        --wrt x --state s=t --replaceable w --custom-op Neg,call=negate --backend onnx,match=Abs
+        --optimize size --max-ram 9999 --max-flash 99999 --pool fast=9999:2 --threads 2 --tuning # --io arena
+        --weights file --weight-type f16 --activation-type bf16 --keep-f32 Mul --selftest # -O 1
+        --disable-pass fuse"""
+    words = line.split()
     shutil.copy(Path(__file__).parent.parent / "tuning/digits-v1.tuning", tmp_path / "t")
     files = iter([tmp_path / "t", tmp_path / "data.npz"])
-    onnxcc("compile", saved(model, tmp_path), "-o", tmp_path / "m", *(next(files) if w == "#" else w for w in words))
+    onnxcc(
+        "compile",
+        saved(model, tmp_path),
+        "-o",
+        tmp_path / "m",
+        *(next(files) if w == "#" else w for w in words),
+    )
     (options,) = re.findall('_OPTIONS "(.*)"', (tmp_path / "m.h").read_text())
     assert shlex.split(re.sub("#[0-9a-f]{32}", "#", options)) == words
     # A new option must be recorded, or else be listed here.
