@@ -6,6 +6,7 @@
 #include "ops/families.h"
 #include "ops/layers.h"
 #include "ops/quantized.h"
+#include "ops/window.h"
 
 namespace onnxcc {
 namespace {
@@ -42,8 +43,22 @@ Value Pooled(const OnnxNode& node, const std::function<Value(Value)>& pool) {
                   [&](Value q) { return Result(node, pool(Dequantize(q, PerTensor(node, 1))), 3); });
 }
 
+// The mean over whole windows. AveragePool does not count the part of a window that hangs over the padding.
+Value WholeWindowMeans(const OnnxNode& node, Value x) {
+  ExpectMinRank(x, 3, "the input");
+  const Shape kernel = ToShape(SpatialList(node, "kernel_shape", x.rank() - 2, 1));
+  const Window window = ReadWindow(node, Spatial(x.shape()), kernel, node.Flag("ceil_mode"));
+  const Value sums =
+      Sum(Joined(Part(x.shape(), 0, 2), window.output), kernel, [&](const Indices& i, const Indices& r) {
+        return x(Joined(Part(i, 0, 2), window.Source(Spatial(i), r)));
+      });
+  return sums / Product(kernel);
+}
+
 Outputs QLinearAveragePool(const OnnxNode& node) {
-  return Pooled(node, [&](Value x) { return AveragePool(node, x); });
+  const bool counts_overhang = node.Flag("ceil_mode") && node.Flag("count_include_pad");
+  return Pooled(node,
+                [&](Value x) { return counts_overhang ? WholeWindowMeans(node, x) : AveragePool(node, x); });
 }
 
 Outputs NhwcMaxPool(const OnnxNode& node) {
@@ -85,7 +100,8 @@ Outputs QLinearWhere(const OnnxNode& node) {
   return Result(node, y, 7, 1);
 }
 
-// The bias is added to the integer sum, so `alpha` scales it too. Without a scale the result stays float.
+// The bias is added to the integer sum, so `alpha` scales it too. Without a zero point the result stays
+// float.
 Outputs QGemm(const OnnxNode& node) {
   const Value a = Real(node, 0);
   const Value b = Dequantize(node[3], PerAxis(node, 4, node[3], node.Flag("transB") ? 0 : 1));
@@ -94,7 +110,8 @@ Outputs QGemm(const OnnxNode& node) {
     const Value scale = PerTensor(node, 1).scale * AlongAxis(node[4], y, 1) * node.Float("alpha", 1);
     y = y + Dequantize(node[6], {scale, {}});
   }
-  return node.Has(7) ? Result(node, y, 7, node.Has(8) ? 8 : 0) : y;
+  if (node.Has(8)) return Result(node, y, 7, 8);
+  return node.Has(7) ? y / PerTensor(node, 7).scale : y;
 }
 
 }  // namespace

@@ -136,6 +136,16 @@ Value Quantize(Value x, const Scaling& scaling, DType type) {
              [](const Exprs& e) { return Quantize(Cast(DType::kF32, e[0]), Cast(DType::kF32, e[1]), e[2]); });
 }
 
+Value UnpackedFields(Value bytes, int64_t bits) {
+  if (bytes.dtype() != DType::kU8) Invalid("packed weights must be u8, not ", bytes.dtype());
+  const int64_t last = bytes.rank() - 1;
+  const int64_t fields = 8 / bits;
+  return Compute(With(bytes.shape(), last, bytes.dim(last) * fields), [&](const Indices& i) {
+    const Expr byte = bytes(With(i, last, i[last] / fields));
+    return ShiftRight(byte, Cast(DType::kU8, i[last] % fields * bits)) & ((1 << bits) - 1);
+  });
+}
+
 Value MatMulInteger(Value a, Value a_zero, Value b, Value b_zero) {
   const Value rows = Centered(a, OfMatrix(a_zero, a, -2));
   return MatMul(rows, Centered(b, OfMatrix(b_zero, b, -1)));
@@ -167,7 +177,7 @@ Operators QuantizedOperators() {
   return {
       {"QuantizeLinear", 10, QuantizeLinear},
       {"DequantizeLinear", 10, DequantizeLinear},
-      {"com.microsoft.QuantizeLinear", 1, QuantizeLinear},
+      {"com.microsoft.QuantizeLinear", 1, QuantizeLinear, Operator::kWidened},
       {"com.microsoft.DequantizeLinear", 1, DequantizeLinear},
       {"DynamicQuantizeLinear", 11, DynamicQuantizeLinear},
       {"QLinearConv", 10, [](const OnnxNode& node) { return QLinearConv(node, node[0]); }},

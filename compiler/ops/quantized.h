@@ -22,6 +22,8 @@ Value AlongAxis(Value parameter, Value x, int64_t axis);
 // These take integers only. The real values are f32.
 Value Dequantize(Value q, const Scaling& scaling);
 Value Quantize(Value x, const Scaling& scaling, DType type);
+// Splits each byte along the last axis into unsigned fields of 2, 4 or 8 bits, the lowest first.
+Value UnpackedFields(Value bytes, int64_t bits);
 // The product of two integer matrices less their zero points, which may be undefined, in i32.
 Value MatMulInteger(Value a, Value a_zero, Value b, Value b_zero);
 

@@ -67,17 +67,6 @@ int64_t FieldBits(const OnnxNode& node) {
   return bits;
 }
 
-// Splits each byte along the last axis into fields, the lowest first.
-Value Unpacked(Value bytes, int64_t bits) {
-  if (bytes.dtype() != DType::kU8) Invalid("packed weights must be u8, not ", bytes.dtype());
-  const int64_t last = bytes.rank() - 1;
-  const int64_t fields = 8 / bits;
-  return Compute(With(bytes.shape(), last, bytes.dim(last) * fields), [&](const Indices& i) {
-    const Expr byte = bytes(With(i, last, i[last] / fields));
-    return ShiftRight(byte, Cast(DType::kU8, i[last] % fields * bits)) & ((1 << bits) - 1);
-  });
-}
-
 Outputs MatMulNBits(const OnnxNode& node) {
   node.Int("accuracy_level", 0);  // Allows less precision than is used here.
   if (node.Flag("weight_prepacked")) Unsupported("the weights are packed for a GPU");
@@ -85,9 +74,15 @@ Outputs MatMulNBits(const OnnxNode& node) {
   const int64_t depth = CountAttribute(node, "K");
   const int64_t columns = CountAttribute(node, "N");
   const int64_t block = CountAttribute(node, "block_size");
+  if (Product(node[1].shape()).AsInt() == 0) {
+    // Empty weights stand for a projection that was left out, such as that of an absent adapter.
+    ExpectMinRank(ExpectFloat(node[0]), 1, "the input");
+    const Shape shape = With(node[0].shape(), node[0].rank() - 1, columns);
+    return PlusOptional(Full(shape, Const(node[0].dtype(), 0)), node, 5);
+  }
   const Expr blocks = CeilDiv(Expr(depth), Expr(block));
   const auto unpacked = [&](size_t k, const Expr& fields) {
-    return Unpacked(Reshape(node[k], {columns, CeilDiv(fields * bits, Expr(8))}), bits);
+    return UnpackedFields(Reshape(node[k], {columns, CeilDiv(fields * bits, Expr(8))}), bits);
   };
   const Value weights = unpacked(1, blocks * block);
   const Value scales = Reshape(ExpectFloat(node[2]), {columns, blocks});
@@ -103,26 +98,46 @@ Outputs MatMulNBits(const OnnxNode& node) {
   return PlusOptional(MatMul(node[0], real), node, 5);
 }
 
-Outputs GatherBlockQuantized(const OnnxNode& node) {
-  const int64_t bits = FieldBits(node);
-  const int64_t block = CountAttribute(node, "block_size", 128);
-  const int64_t axis = NormalAxis(node.Int("quantize_axis", 1), node[0].rank());
+// The real values of the table of GatherBlockQuantized, in f32. Integers have a zero point for each block.
+// Narrow floats have none, and their scales may be shared along any axis.
+Value DequantizedTable(const OnnxNode& node) {
+  const bool is_float = IsFloat(node[0].dtype());
   const bool packed = node[0].dtype() == DType::kU8;
-  const Value data = packed ? Unpacked(node[0], bits) : ExpectInteger(node[0]);
-  const Shape shape = With(data.shape(), axis, CeilDiv(data.dim(axis), Expr(block)));
-  const Value scales = RequireShape(ExpectFloat(node[2]), shape, "the scales");
-  Value zeros = Full(shape, Const(data.dtype(), packed ? 1 << (bits - 1) : 0));
+  const int64_t bits = packed ? FieldBits(node) : node.Int("bits", 4);
+  const int64_t axis = NormalAxis(node.Int("quantize_axis", 1), node[0].rank());
+  const Value data = packed ? UnpackedFields(node[0], bits) : ExpectNumber(node[0]);
+  const int64_t stated_block = CountAttribute(node, "block_size", 128, is_float ? 0 : 1);
+  const Expr block = stated_block == 0 ? Max(data.dim(axis), 1) : stated_block;
+  const Shape shape = With(data.shape(), axis, CeilDiv(data.dim(axis), block));
+  ExpectRank(ExpectFloat(node[2]), data.rank(), "the scales");
+  const Value scales = is_float ? BroadcastTo(node[2], shape) : RequireShape(node[2], shape, "the scales");
+  Value zeros = Full(shape, Const(DType::kF32, packed ? 1 << (bits - 1) : 0));
   if (node.Has(3)) {
+    if (is_float) Invalid("a table of floats has no zero points");
     Shape stored = shape;
     if (packed) stored.back() = CeilDiv(shape.back() * bits, Expr(8));
     zeros = RequireShape(node[3], stored, "the zero points");
-    if (packed) zeros = Unpacked(zeros, bits);
+    if (packed) zeros = UnpackedFields(zeros, bits);
   }
-  const Value real = Compute(data.shape(), [&](const Indices& i) {
+  return Compute(data.shape(), [&](const Indices& i) {
     const Indices group = With(i, axis, i[axis] / block);
-    return (Cast(scales.dtype(), data(i)) - Cast(scales.dtype(), zeros(group))) * scales(group);
+    return (Cast(DType::kF32, data(i)) - Cast(DType::kF32, zeros(group))) * Cast(DType::kF32, scales(group));
   });
-  return Gather(real, node[1], node.Int("gather_axis", 0));
+}
+
+// Unlike in Gather, an index that is out of range gives zeros.
+Outputs GatherBlockQuantized(const OnnxNode& node) {
+  const Value table = DequantizedTable(node);
+  const int64_t axis = NormalAxis(node.Int("gather_axis", 0), table.rank());
+  const Value indices = Cast(DType::kI64, ExpectInteger(node[1]));
+  const Expr extent = Cast(DType::kI64, table.dim(axis));
+  const Value valid = Map(indices, [&](const Expr& index) { return index >= -extent && index < extent; });
+  const Value safe =
+      Map(valid, indices, [](const Expr& is_valid, const Expr& index) { return Select(is_valid, index, 0); });
+  const Value rows = Gather(table, safe, axis);
+  return Compute(rows.shape(), [&](const Indices& i) {
+    return Cast(node[2].dtype(), Select(valid(Part(i, axis, axis + valid.rank())), rows(i), 0));
+  });
 }
 
 }  // namespace
@@ -132,7 +147,7 @@ Operators QuantizedWeightOperators() {
   return {
       {"com.microsoft.DynamicQuantizeLSTM", 1, DynamicQuantizeLstm},
       {"com.microsoft.DynamicQuantizeMatMul", 1, DynamicQuantizeMatMul, kWidened},
-      {"com.microsoft.GatherBlockQuantized", 1, GatherBlockQuantized, kWidened},
+      {"com.microsoft.GatherBlockQuantized", 1, GatherBlockQuantized},
       {"com.microsoft.MatMulIntegerToFloat", 1, MatMulIntegerToFloat, kWidened},
       {"com.microsoft.MatMulNBits", 1, MatMulNBits, kWidened},
       {"com.microsoft.QAttention", 1, QAttention, kWidened},

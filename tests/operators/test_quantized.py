@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 from tests.operators.oracle import Array, Case, Const, Draw, check
 
@@ -101,7 +102,7 @@ def gemm(draw: Draw) -> Case:
     b = Const(small(draw, [columns, depth] if attributes["transB"] else [depth, columns], dtype))
     bias = draw.one_of(None, Const(small(draw, [columns], np.int32)))
     inputs = [*a, b, scale(draw, own), Const(small(draw, own, dtype)), bias]
-    return Case("QGemm", 1, inputs + draw.one_of([], result(draw, dtype)), attributes, domain=MICROSOFT)
+    return Case("QGemm", 1, inputs + result(draw, dtype)[: draw.between(0, 2)], attributes, domain=MICROSOFT)
 
 
 def qlinear(draw: Draw) -> Case:
@@ -157,6 +158,38 @@ def gather_blocks(draw: Draw) -> Case:
     return Case("GatherBlockQuantized", 1, inputs, {"bits": bits, "block_size": 16}, domain=MICROSOFT)
 
 
+def gather_narrow_blocks(draw: Draw) -> Case:
+    """Some of the indices are out of range."""
+    name = draw.one_of("INT4", "UINT4", "FLOAT8E4M3FN", "FLOAT8E5M2FNUZ", "FLOAT4E2M1")
+    dtype = helper.tensor_dtype_to_np_dtype(getattr(TensorProto, name))
+    is_float, axis = name.startswith("FLOAT"), draw.flag()
+    block = draw.one_of(0, 16) if is_float else 16
+    blocks = [draw.one_of(1, 20) if is_float else 20] * 2
+    blocks[axis] = 2 if block else 1
+    inputs: list[Any] = [
+        Const((draw.tensor([20, 20]) * 2).astype(np.float32 if is_float else np.int8).astype(dtype)),
+        draw.tensor([2, 3], draw.one_of(np.int32, np.int64)) * 3,
+        Const(draw.tensor(blocks, draw.one_of(np.float16, np.float32))),
+        None if is_float else draw.one_of(None, Const(draw.tensor(blocks, np.int8).astype(dtype))),
+    ]
+    attributes = {"block_size": block, "quantize_axis": axis, "gather_axis": draw.between(-2, 1)}
+    return Case("GatherBlockQuantized", 1, inputs, attributes, domain=MICROSOFT)
+
+
+def omitted_projection(draw: Draw) -> Case:
+    bias = draw.one_of(None, draw.tensor([3]))
+    inputs: list[Any] = [draw.tensor([2, 16]), packed(draw, [0, 1, 8]), scale(draw, [0]), None, None, bias]
+    return Case("MatMulNBits", 1, inputs, {"K": 16, "N": 3, "block_size": 16}, domain=MICROSOFT)
+
+
+def overhanging_pool(draw: Draw) -> Case:
+    dtype = byte_type(draw)
+    inputs = [*operand(draw, [1, 4, 6, 4], dtype), *result(draw, dtype)]
+    attributes = {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1}
+    attributes |= {"count_include_pad": draw.flag(), "channels_last": draw.flag()}
+    return Case("QLinearAveragePool", 1, inputs, attributes, domain=MICROSOFT)
+
+
 def attention(draw: Draw) -> Case:
     x, x_scale, x_zero = operand(draw, [2, 5, 8], np.uint8)
     w, w_scale = Const(small(draw, [8, 24], np.int8)), Const(np.array(2**-8, np.float32))
@@ -176,11 +209,15 @@ def lstm(draw: Draw) -> Case:
     return Case("DynamicQuantizeLSTM", 1, inputs, attributes, outputs=3, domain=MICROSOFT)
 
 
-@pytest.mark.parametrize("make", [quantize, dequantize, quantize_dynamically, conv, matmul, gemm, qlinear])
+@pytest.mark.parametrize(
+    "make", [quantize, dequantize, quantize_dynamically, conv, matmul, gemm, qlinear, overhanging_pool]
+)
 def test_integer_operators(make: Callable[[Draw], Case]) -> None:
     check(make, 50)
 
 
-@pytest.mark.parametrize("make", [matmul_n_bits, gather_blocks, attention, lstm])
+@pytest.mark.parametrize(
+    "make", [matmul_n_bits, omitted_projection, gather_blocks, gather_narrow_blocks, attention, lstm]
+)
 def test_quantized_weights(make: Callable[[Draw], Case]) -> None:
-    check(make, 10)
+    check(make, 16)
