@@ -1,5 +1,8 @@
 // The forms of attention in com.microsoft, which ONNX Runtime's optimiser writes.
+#include "ops/fused_attention.h"
+
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "ops/attention.h"
@@ -11,58 +14,84 @@
 namespace onnxcc {
 namespace {
 
-std::optional<double> ScaleUnlessZero(const OnnxNode& node) {
-  const double scale = node.Float("scale", 0);
-  return scale == 0 ? std::nullopt : std::optional(scale);
-}
-
-void RefuseInputsFrom(const OnnxNode& node, size_t first) {
-  for (size_t k = first; k < node.inputs.size(); ++k) {
-    if (node.Has(k)) Unsupported("input ", k, " is not supported");
-  }
-}
-
 // Whether `mask` lets through the score at [batch, head, query, key]. A vector holds the end of the keys of
-// each sequence, and may then hold their starts.
+// each sequence. After these come either their starts, or 2 * batch + 2 offsets that only a GPU has use for.
 Formula PaddingMask(Value mask, const Shape& scores) {
   const Expr batch = scores[0];
   if (ExpectInteger(mask).rank() == 1) {
-    mask = Require(mask, Eq(mask.dim(0), batch) || Eq(mask.dim(0), 2 * batch),
+    const Expr has_starts = Eq(mask.dim(0), 2 * batch);
+    mask = Require(mask, Eq(mask.dim(0), batch) || has_starts || Eq(mask.dim(0), 3 * batch + 2),
                    "the mask does not fit the batch");
-    return
-        [=](const Indices& i) { return i[3] < ToIndex(mask(i[0])) && i[3] >= ToIndex(mask(batch + i[0])); };
+    return [=](const Indices& i) {
+      return i[3] < ToIndex(mask(i[0])) && (!has_starts || i[3] >= ToIndex(mask(batch + i[0])));
+    };
   }
   if (mask.rank() != 2 && mask.rank() != 3) Unsupported("a mask must have 1, 2 or 3 axes");
   mask = BroadcastTo(Unsqueeze(mask, mask.rank() == 2 ? Ints{1, 2} : Ints{1}), scores);
   return [=](const Indices& i) { return mask(i) > 0; };
 }
 
-// The scores of Attention and MultiHeadAttention. `mask` and `bias` may be undefined.
+// The scores of Attention and MultiHeadAttention. `mask` and `bias` may be undefined. Padding and future keys
+// get a finite penalty, so a query that sees nothing else still has a result.
 Value PaddedScores(const OnnxNode& node, Value query, Value key, const Expr& past, Value mask, Value bias) {
   Value scores = Scores(query, key, ScaleUnlessZero(node));
   if (bias.defined()) scores = scores + BroadcastTo(bias, scores.shape());
   const double penalty = node.Float("mask_filter_value", -10000);
-  if (mask.defined()) {
-    const Formula visible = PaddingMask(mask, scores.shape());
-    scores = Compute(scores.shape(),
-                     [&](const Indices& i) { return Select(visible(i), scores(i), scores(i) + penalty); });
-  }
-  // A single query sees every key.
-  if (!node.Flag("unidirectional")) return scores;
-  return Masked(scores, [&](const Indices& i) { return i[3] <= past + i[2] || Eq(query.dim(2), 1); });
+  const bool is_causal = node.Flag("unidirectional");
+  if (!mask.defined() && !is_causal) return scores;
+  const Formula is_real = mask.defined() ? PaddingMask(mask, scores.shape()) : Formula();
+  const Expr queries = query.dim(2);
+  return Compute(scores.shape(), [&](const Indices& i) {
+    Expr score = is_real ? Select(is_real(i), scores(i), scores(i) + penalty) : scores(i);
+    if (!is_causal) return score;
+    // The last query sees every key, even where there are more new keys than queries.
+    const Expr sees_all = past + queries < key.dim(2) && Eq(i[2], queries - 1);
+    return Select(i[3] <= past + i[2] || sees_all, score, scores(i) + std::numeric_limits<float>::lowest());
+  });
 }
 
 Outputs Attention(const OnnxNode& node) {
-  enum Input : uint8_t { kInput, kWeights, kBias, kMask, kPast, kScoreBias, kSharedPast };
-  RefuseInputsFrom(node, kSharedPast);
+  enum Input : uint8_t { kInput, kWeights, kBias, kMask, kPast, kScoreBias, kPastLength };
+  if (node.Has(kPastLength)) Unsupported("past_sequence_length is not supported");
   Value packed = MatMul(Operand(node, kInput, 3, "the input"), Operand(node, kWeights, 2, "the weights"));
   if (node.Has(kBias)) packed = packed + ShapedOperand(node, kBias, {packed.dim(2)}, "the bias");
   return PackedAttention(node, packed, node.Optional(kMask), node.Optional(kPast), node.Optional(kScoreBias));
 }
 
+// The keys or values of MultiHeadAttention.
+struct Cache {
+  Value present;
+  Value used;  // The rows of `present` that hold tokens.
+};
+
+// `buffer`, of which `length` rows are in use, with `fresh` written after those.
+Cache WrittenInto(Value buffer, const Expr& length, Value fresh) {
+  ExpectRank(buffer, 4, "the past");
+  ExpectSameType(buffer, fresh);
+  const Expr end = length + fresh.dim(2);
+  buffer = RequireShape(buffer, With(fresh.shape(), 2, buffer.dim(2)), "the past");
+  buffer = Require(buffer, end <= buffer.dim(2), "the past has no room for the new tokens");
+  const Value present = Compute(buffer.shape(), [&](const Indices& i) {
+    return Select(i[2] >= length && i[2] < end, fresh(With(i, 2, i[2] - length)), buffer(i));
+  });
+  return {present, Slice(present, 2, 0, end)};
+}
+
 Outputs MultiHeadAttention(const OnnxNode& node) {
-  enum Input : uint8_t { kQuery, kKey, kValue, kBias, kMask, kScoreBias, kPastKey, kPastValue, kSharedPast };
-  RefuseInputsFrom(node, kSharedPast);
+  enum Input : uint8_t {
+    kQuery,
+    kKey,
+    kValue,
+    kBias,
+    kMask,
+    kScoreBias,
+    kPastKey,
+    kPastValue,
+    kPastLength,
+    kBeams
+  };
+  if (node.Has(kBeams))
+    Unsupported("cache_indirection is not supported; export the model without beam search");
   const int64_t heads = CountAttribute(node, "num_heads");
   Expr bias_start = 0;
   const auto headed = [&](Input k) {
@@ -85,156 +114,70 @@ Outputs MultiHeadAttention(const OnnxNode& node) {
     return x + Reshape(Slice(bias, 0, start, heads * x.dim(3)), {heads, 1, x.dim(3)});
   };
   const Value query = headed(kQuery);
-  const Value key = AfterPast(node.Optional(kPastKey), headed(kKey));
-  const Value value = AfterPast(node.Optional(kPastValue), headed(kValue));
-  const Expr past = node.Has(kPastKey) ? node[kPastKey].dim(2) : 0;
-  const Value scores = PaddedScores(node, query, key, past, node.Optional(kMask), node.Optional(kScoreBias));
-  return {MergeHeads(Weighted(Softmax(scores, {3}), value)), key, value, scores};
-}
-
-// Rotates `x` by the rows of the tables at inputs `cos` and `cos + 1`.
-Value RotateAt(const OnnxNode& node, Value x, size_t cos, Value positions, bool interleaved) {
-  const Shape table = Operand(node, cos, 2, "cos_cache").shape();
-  positions = BroadcastTo(positions, {x.dim(0), x.dim(2)});
-  const Value cosines = AtPositions(node[cos], positions);
-  return Rotate(x, cosines, AtPositions(ShapedOperand(node, cos + 1, table, "sin_cache"), positions),
-                interleaved);
+  if (node.Has(kPastKey)) ExpectRank(node[kPastKey], 4, "past_key");
+  Expr past = node.Has(kPastKey) ? node[kPastKey].dim(2) : 0;
+  const bool shares_buffer = node.Has(kPastKey) && node.Has(kPastLength);
+  if (shares_buffer) {
+    const Expr length = ToIndex(ScalarElement(ExpectInteger(node[kPastLength]), "past_sequence_length"));
+    past = RunTimeSize(length, {0, past.range().max}, "past");
+  }
+  const auto cached = [&](Input k, Value fresh) {
+    if (shares_buffer) return WrittenInto(node[k], past, fresh);
+    const Value all = AfterPast(node.Optional(k), fresh);
+    return Cache{all, all};
+  };
+  const Cache keys = cached(kPastKey, headed(kKey));
+  const Cache values = cached(kPastValue, headed(kValue));
+  const Value scores =
+      PaddedScores(node, query, keys.used, past, node.Optional(kMask), node.Optional(kScoreBias));
+  return {MergeHeads(Weighted(Softmax(scores, {3}), values.used)), keys.present, values.present, scores};
 }
 
 Outputs RotaryEmbedding(const OnnxNode& node) {
-  if (node.Flag("is_packed_batching")) Unsupported("packed batches are not supported");
-  if (node.Float("scale", 1) != 1) Unsupported("a scale other than 1 is not supported");
-  const Expr turned = 2 * Operand(node, 2, 2, "cos_cache").dim(1);
+  // Neither changes the result in ONNX Runtime.
+  node.Flag("is_packed_batching");
+  node.Float("scale", 1);
+  const Shape table = Operand(node, 2, 2, "cos_cache").shape();
   const int64_t stated = CountAttribute(node, "rotary_embedding_dim", 0, 0);
   const int64_t heads = CountAttribute(node, "num_heads", 0, 0);
-  Value x = Require(node[0], turned > 0 && (Bool(stated == 0) || Eq(turned, stated)),
+  const Expr pairs = stated == 0 ? table[1] : stated / 2;
+  Value x = Require(node[0], pairs > 0 && pairs <= table[1] && Bool(stated % 2 == 0),
                     "the caches do not fit rotary_embedding_dim");
   ExpectMinRank(x, 3, "the input");
-  if (x.rank() != 4) x = SplitHeads(x, heads > 0 ? heads : Max(x.dim(2) / turned, 1));
+  if (x.rank() != 4) x = SplitHeads(x, heads > 0 ? heads : Max(x.dim(2) / (2 * table[1]), 1));
   Value positions = ExpectInteger(node[1]);
   if (positions.rank() < 2) {
     const Expr first = OnlyElement(positions, "the first position");
     positions = Compute({x.dim(2)}, [&](const Indices& i) { return ToIndex(first) + i[0]; });
   }
-  const Value y = RotateAt(node, x, 2, positions, node.Flag("interleaved"));
+  // Where a cache is wider than the rotation, ONNX Runtime reads it as if its rows were that much shorter.
+  const auto angles = [&](size_t k) {
+    const Value flat = Reshape(ShapedOperand(node, k, table, "the cache"), {Product(table)});
+    return Reshape(Slice(flat, 0, 0, table[0] * pairs), {table[0], pairs});
+  };
+  const Value cos = angles(2);
+  const Value y = RotateAt(x, cos, angles(3), positions, node.Flag("interleaved"));
   return node[0].rank() == 3 ? MergeHeads(y) : y;
 }
 
-// A softmax over the keys and one more score, which has no value.
-Value SoftmaxWithSink(Value scores, Value sinks) {
-  const Value column = BroadcastTo(Unsqueeze(sinks, {1, 2}), With(scores.shape(), 3, 1));
-  return Slice(Softmax(Concat({scores, column}, 3), {3}), 3, 0, scores.dim(3));
+}  // namespace
+
+std::optional<double> ScaleUnlessZero(const OnnxNode& node) {
+  const double scale = node.Float("scale", 0);
+  return scale == 0 ? std::nullopt : std::optional(scale);
 }
 
-// The sequences of a batch have pasts of different lengths, each at the start of its cache.
-class GroupQueryAttention {
- public:
-  explicit GroupQueryAttention(const OnnxNode& node) : node_(node) {
-    RefuseInputsFrom(node, kSinks + 1);
-    const int64_t heads = CountAttribute(node, "num_heads");
-    const int64_t shared = CountAttribute(node, "kv_num_heads");
-    if (node.Has(kKey)) {
-      query_ = SplitHeads(Operand(node, kQuery, 3, "the query"), heads);
-      key_ = SplitHeads(Operand(node, kKey, 3, "the key"), shared);
-      value_ = SplitHeads(Operand(node, kValue, 3, "the value"), shared);
-    } else {
-      const Value packed = SplitHeads(Operand(node, kQuery, 3, "the query"), heads + 2 * shared);
-      query_ = Slice(packed, 1, 0, heads);
-      key_ = Slice(packed, 1, heads, shared);
-      value_ = Slice(packed, 1, heads + shared, shared);
-    }
-    key_ = RequireShape(key_, With(query_.shape(), 1, shared), "the key");
-    value_ = RequireShape(value_, key_.shape(), "the value");
-    ReadLengths();
-    const bool interleaved = node.Flag("rotary_interleaved");
-    if (node.Flag("do_rotary")) {
-      const Value positions = node.Has(kPositions) ? node[kPositions] : DefaultPositions();
-      query_ = RotateAt(node, query_, kCos, positions, interleaved);
-      key_ = RotateAt(node, key_, kCos, positions, interleaved);
-    }
-  }
-
-  Outputs Run() const {
-    const Value key = Cached(kPastKey, key_);
-    const Value value = Cached(kPastValue, value_);
-    Value scores = SoftCap(Scores(query_, key, ScaleUnlessZero(node_)), node_.Float("softcap", 0));
-    if (node_.Has(kScoreBias)) {
-      const Value given = Operand(node_, kScoreBias, 4, "attention_bias");
-      const Value bias = BroadcastTo(given, With(scores.shape(), 3, given.dim(3)));
-      scores = Compute(scores.shape(), [&](const Indices& i) { return scores(i) + bias(i); });
-    }
-    const int64_t window = CountAttribute(node_, "local_window_size", -1, -1);
-    scores = Masked(scores, [&](const Indices& i) {
-      const Expr age = Past(i[0]) + i[2] - i[3];
-      return age >= 0 && (Bool(window < 0) || age < window) && i[3] <= ToIndex(last_(i[0]));
-    });
-    if (node_.Flag("qk_output")) Unsupported("qk_output is not supported");
-    const bool sunk = node_.Int("smooth_softmax", 0) == 1 || node_.Has(kSinks);
-    const Value weights =
-        sunk ? SoftmaxWithSink(scores, OperandOr(0, node_, kSinks, {query_.dim(1)}, "head_sink"))
-             : Softmax(scores, {3});
-    return {MergeHeads(Weighted(weights, value)), key, value};
-  }
-
- private:
-  enum Input : uint8_t {
-    kQuery,
-    kKey,
-    kValue,
-    kPastKey,
-    kPastValue,
-    kLast,
-    kTotal,
-    kCos,
-    kSin,
-    kPositions,
-    kScoreBias,
-    kSinks
-  };
-
-  Expr tokens() const { return query_.dim(2); }
-
-  void ReadLengths() {
-    const Expr room = node_.Has(kPastKey) ? Operand(node_, kPastKey, 4, "past_key").dim(2) : 0;
-    total_ = ToIndex(ScalarElement(ExpectInteger(node_[kTotal]), "total_sequence_length"));
-    capacity_ = Max(total_, room);
-    if (capacity_.Contains(Op::kLoad)) {
-      capacity_ = RunTimeSize(capacity_, {room.range().min, (room + tokens()).range().max}, "cache");
-    }
-    last_ = IndicesBelow(Reshape(node_[kLast], {query_.dim(0)}), capacity_);
-  }
-
-  // A prompt has no past, and may be padded at its end.
-  Expr Past(const Expr& b) const {
-    return Select(Eq(total_, tokens()), 0, Max(ToIndex(last_(b)) + 1 - tokens(), 0));
-  }
-
-  Value DefaultPositions() const {
-    return Compute({query_.dim(0), tokens()}, [&](const Indices& i) { return Past(i[0]) + i[1]; });
-  }
-
-  Value Cached(Input k, Value fresh) const {
-    const Expr room = node_.Has(k) ? Operand(node_, k, 4, "the past").dim(2) : 0;
-    const Value past = OperandOr(0, node_, k, With(fresh.shape(), 2, room), "the past");
-    return Compute(With(fresh.shape(), 2, capacity_), [&](const Indices& i) {
-      return Select(i[2] < Past(i[0]), past(i), fresh(With(i, 2, i[2] - Past(i[0]))));
-    });
-  }
-
-  const OnnxNode& node_;
-  Value query_;
-  Value key_;
-  Value value_;
-  Value last_;  // For each sequence, the position of its last token.
-  Expr total_;  // The length of the longest.
-  Expr capacity_;
-};
-
-}  // namespace
+Value RotateAt(Value x, Value cos, Value sin, Value positions, bool interleaved) {
+  positions = BroadcastTo(positions, {x.dim(0), x.dim(2)});
+  const Value cosines = AtPositions(cos, positions);
+  return Rotate(x, cosines, AtPositions(sin, positions), interleaved);
+}
 
 Outputs PackedAttention(const OnnxNode& node, Value packed, Value mask, Value past, Value bias) {
   if (node.Flag("do_rotary")) Unsupported("do_rotary is not supported");
-  if (node.Flag("past_present_share_buffer")) Unsupported("past_present_share_buffer is not supported");
+  if (node.Flag("past_present_share_buffer") && past.defined()) {
+    Unsupported("past_present_share_buffer is not supported");
+  }
   node.Int("rotary_embedding_dim", 0);  // Means nothing without do_rotary.
   ExpectRank(packed, 3, "the input");
   const Ints sizes = node.IntList("qkv_hidden_sizes");
@@ -263,8 +206,7 @@ Outputs PackedAttention(const OnnxNode& node, Value packed, Value mask, Value pa
 Operators FusedAttentionOperators() {
   return {
       {"com.microsoft.Attention", 1, Attention, Operator::kWidened},
-      {"com.microsoft.GroupQueryAttention", 1,
-       [](const OnnxNode& node) { return GroupQueryAttention(node).Run(); }, Operator::kWidened},
+      {"com.microsoft.GroupQueryAttention", 1, GroupQueryAttention, Operator::kWidened},
       {"com.microsoft.MultiHeadAttention", 1, MultiHeadAttention, Operator::kWidened},
       {"com.microsoft.RotaryEmbedding", 1, RotaryEmbedding, Operator::kWidened},
   };
