@@ -60,24 +60,38 @@ Outputs QuickGelu(const OnnxNode& node) {
 
 constexpr double kBertEpsilon = 1e-12;
 
-Value SkipSum(const OnnxNode& node, size_t bias) { return PlusOptional(node[0] + node[1], node, bias); }
+// The norms are not marked as widened, because their statistics stay f32 whatever the type of the input.
+Value Widened(Value x) { return Cast(ArithmeticType(ExpectFloat(x).dtype()), x); }
+
+Value SkipSum(const OnnxNode& node, size_t bias) {
+  const Value sum = Widened(node[0]) + Widened(node[1]);
+  return node.Has(bias) ? sum + Widened(node[bias]) : sum;
+}
+
+Outputs SkipOutputs(const OnnxNode& node, const Normalized& n, Value sum) {
+  const DType type = node[0].dtype();
+  return {Cast(type, n.y), Cast(DType::kF32, n.mean), Cast(DType::kF32, n.inverse_deviation),
+          Cast(type, sum)};
+}
 
 Outputs SkipLayerNormalization(const OnnxNode& node) {
   const Value sum = SkipSum(node, 4);
-  const Normalized n = LayerNorm(sum, node[2], node.Optional(3), -1, node.Float("epsilon", kBertEpsilon));
-  return {n.y, n.mean, n.inverse_deviation, sum};
+  const double epsilon = node.Float("epsilon", kBertEpsilon);
+  return SkipOutputs(node, LayerNorm(sum, node[2], node.Optional(3), -1, epsilon), sum);
 }
 
 Outputs SkipSimplifiedLayerNormalization(const OnnxNode& node) {
   const Value sum = SkipSum(node, 3);
-  const Normalized n = RmsNorm(sum, node[2], -1, node.Float("epsilon", kBertEpsilon));
-  return {n.y, Full(n.inverse_deviation.shape(), Const(sum.dtype(), 0)), n.inverse_deviation, sum};
+  Normalized n = RmsNorm(sum, node[2], -1, node.Float("epsilon", kBertEpsilon));
+  n.mean = Full(n.inverse_deviation.shape(), Const(DType::kF32, 0));
+  return SkipOutputs(node, n, sum);
 }
 
+// The result has the type of the scale, which may differ from that of the input.
 Outputs SimplifiedLayerNormalization(const OnnxNode& node) {
-  node.Int("stash_type", 1);  // Sums are never narrower than f32.
-  const Normalized n = RmsNorm(node[0], node[1], node.Int("axis", -1), node.Float("epsilon", 1e-5));
-  return {n.y, n.inverse_deviation};
+  const DType statistics = node.Type("stash_type", DType::kF32);
+  const Normalized n = RmsNorm(Widened(node[0]), node[1], node.Int("axis", -1), node.Float("epsilon", 1e-5));
+  return {Cast(node[1].dtype(), n.y), Cast(statistics, n.inverse_deviation)};
 }
 
 Outputs EmbedLayerNormalization(const OnnxNode& node) {
@@ -111,7 +125,7 @@ Outputs EmbedLayerNorm(const OnnxNode& node, const Embedding& embedding) {
 Operators FusedOperators() {
   constexpr auto kWidened = Operator::kWidened;
   return {
-      {"SimplifiedLayerNormalization", 1, SimplifiedLayerNormalization, kWidened},
+      {"SimplifiedLayerNormalization", 1, SimplifiedLayerNormalization},
       {"com.microsoft.BiasGelu", 1, BiasGelu, kWidened},
       {"com.microsoft.EmbedLayerNormalization", 1, EmbedLayerNormalization, kWidened},
       {"com.microsoft.FastGelu", 1, FastGelu, kWidened},
@@ -120,8 +134,8 @@ Operators FusedOperators() {
       {"com.microsoft.FusedMatMul", 1, FusedMatMul, kWidened},
       {"com.microsoft.Gelu", 1, BiasGelu, kWidened},
       {"com.microsoft.QuickGelu", 1, QuickGelu, kWidened},
-      {"com.microsoft.SkipLayerNormalization", 1, SkipLayerNormalization, kWidened},
-      {"com.microsoft.SkipSimplifiedLayerNormalization", 1, SkipSimplifiedLayerNormalization, kWidened},
+      {"com.microsoft.SkipLayerNormalization", 1, SkipLayerNormalization},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", 1, SkipSimplifiedLayerNormalization},
       {"com.microsoft.TransposeMatMul", 1, FusedMatMul, kWidened},
   };
 }

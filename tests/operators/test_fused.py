@@ -1,6 +1,7 @@
 """The float operators that ONNX Runtime's optimiser writes."""
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 import pytest
@@ -49,6 +50,20 @@ def norm(draw: Draw) -> Case:
     )
 
 
+def norm_statistics(draw: Draw) -> Case:
+    """They are f32 whatever the input is."""
+    dtype = draw.one_of(np.float16, np.float32)
+    inputs = [draw.tensor(shape, dtype) for shape in ([2, 3, 8], draw.one_of([2, 3, 8], [3, 8]), [8], [8])]
+    op = draw.one_of("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
+    return Case(op, 1, inputs, {"epsilon": 1e-5}, 4, domain=MICROSOFT)
+
+
+def mixed_norm(draw: Draw) -> Case:
+    types = draw.one_of(*product([np.float16, np.float32], repeat=2), (np.float64, np.float64))
+    inputs = [draw.tensor([2, 3, 8], types[0]), draw.tensor([8], types[1])]
+    return Case("SimplifiedLayerNormalization", 17, inputs, {"stash_type": 1}, 2)
+
+
 def embedding(draw: Draw) -> Case:
     ids, segments, positions = (draw.tensor([2, 4], np.int32) % 5 for _ in range(3))
     tables = [draw.tensor([5, 8]) for _ in range(3)]
@@ -57,6 +72,6 @@ def embedding(draw: Draw) -> Case:
     return Case("EmbedLayerNormalization", 1, inputs, outputs=3, domain=MICROSOFT)
 
 
-@pytest.mark.parametrize("make", [conv, gemm, matmul, gelu, norm, embedding])
+@pytest.mark.parametrize("make", [conv, gemm, matmul, gelu, norm, norm_statistics, mixed_norm, embedding])
 def test_fused(make: Callable[[Draw], Case]) -> None:
     check(make, 16)
