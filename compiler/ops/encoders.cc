@@ -42,9 +42,11 @@ Value Find(const OnnxNode& node, const List& keys) {
     return Map(from_end, [&](const Expr& k) { return Select(k < 0, k, SizeOf(keys) - 1 - k); });
   }
   const Value table = Constant(std::get<Tensor>(keys));
-  const Value x = Cast(table.dtype(), node[0]);
+  const Value x = node[0];
   return Reduce(Reducer::kMax, x.shape(), table.shape(), [&](const Indices& i, const Indices& r) {
-    return Cast(DType::kI32, Select(Eq(x(i), table(r)) || (IsNan(x(i)) && IsNan(table(r))), r[0], -1));
+    // A NaN is told apart before the cast, which would make it the integer key 0.
+    const Expr matches = Select(IsNan(x(i)), IsNan(table(r)), Eq(Cast(table.dtype(), x(i)), table(r)));
+    return Cast(DType::kI32, Select(matches, r[0], -1));
   });
 }
 

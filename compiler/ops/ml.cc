@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "ops/checks.h"
@@ -39,10 +40,15 @@ Value PerFeature(const Tensor& values, Value x, std::string_view what) {
   return RequireShape(Constant(values), {x.dim(-1)}, what);
 }
 
+// A double is narrowed only at the end, since its offset may cancel most of its digits.
 Outputs Scaler(const OnnxNode& node) {
-  const Value x = Cast(DType::kF32, node[0]);
-  const Value centered = x - PerFeature(FloatVector(node.FloatList("offset", {0})), x, "the offset");
-  return centered * PerFeature(FloatVector(node.FloatList("scale", {1})), x, "the scale");
+  const DType type = node[0].dtype() == DType::kF64 ? DType::kF64 : DType::kF32;
+  const Value x = Cast(type, node[0]);
+  const auto parameter = [&](std::string_view name, double fallback) {
+    return Cast(type, PerFeature(FloatVector(ListOr(node, name, {fallback})), x, name));
+  };
+  const Value centered = x - parameter("offset", 0);
+  return Cast(DType::kF32, centered * parameter("scale", 1));
 }
 
 Outputs Imputer(const OnnxNode& node) {
@@ -61,10 +67,12 @@ Outputs Imputer(const OnnxNode& node) {
 }
 
 Outputs Normalizer(const OnnxNode& node) {
+  constexpr double kLowest = std::numeric_limits<float>::lowest();
   const std::string kind = node.Choice("norm", {"MAX", "L1", "L2"});
   const Value x = Cast(DType::kF32, node[0]);
   const Value terms = Map(x, [&](const Expr& e) {
-    return kind == "MAX" ? e : kind == "L1" ? Abs(e) : e * e;
+    if (kind == "MAX") return Select(e > kLowest, e, kLowest);  // A NaN spoils only itself.
+    return kind == "L1" ? Abs(e) : e * e;
   });
   const Value norm = Reduce(kind == "MAX" ? Reducer::kMax : Reducer::kSum, terms, {-1}, kKeepDims);
   return Map(x, norm, [&](const Expr& e, const Expr& n) {
@@ -111,7 +119,7 @@ Outputs ZipMap(const OnnxNode& node) {
 Value LinearScores(const OnnxNode& node, int64_t targets) {
   const Value x = FeatureRows(node[0]);
   const Value scores = MatMul(x, Transpose(MatrixAttribute(node, "coefficients", targets), {1, 0}));
-  return scores + PerFeature(FloatVector(node.FloatList("intercepts", {0})), scores, "the intercepts");
+  return scores + PerFeature(FloatVector(ListOr(node, "intercepts", {0})), scores, "the intercepts");
 }
 
 Outputs LinearRegressor(const OnnxNode& node) {
@@ -123,13 +131,23 @@ Outputs LinearClassifier(const OnnxNode& node) {
   const ClassLabels labels(node, "classlabels_ints");
   const int64_t features = Capacities(FeatureRows(node[0]).shape())[1];
   const bool one_margin = labels.size() == 2 && std::ssize(node.FloatList("coefficients")) == features;
-  const Value scores = one_margin ? BothClasses(LinearScores(node, 1)) : LinearScores(node, labels.size());
-  return {labels.Best(scores), Transformed(ReadPostTransform(node), scores)};
+  const Value scores = LinearScores(node, one_margin ? 1 : labels.size());
+  const Value of_classes = one_margin ? BothClasses(scores) : scores;
+  const PostTransform transform = ReadPostTransform(node);
+  // Untransformed, one score is shown as a probability would be, though its sign decides the label.
+  const bool is_complemented = one_margin && transform == PostTransform::kNone;
+  return {labels.Best(of_classes),
+          is_complemented ? WithComplement(scores) : Transformed(transform, of_classes)};
 }
 
 }  // namespace
 
 bool TakesStrings(const OnnxNode& node) { return node.Has(0) && IsStrings(node.inputs[0]); }
+
+Floats ListOr(const OnnxNode& node, std::string_view name, Floats fallback) {
+  Floats list = node.FloatList(name);
+  return list.empty() ? std::move(fallback) : std::move(list);
+}
 
 Tensor FloatVector(const Floats& values) {
   return Tensor::FromDoubles(DType::kF32, {std::ssize(values)}, values);
@@ -175,6 +193,10 @@ Value Transformed(PostTransform transform, Value scores) {
 Value BothClasses(Value margins) {
   return Compute({margins.dim(0), 2},
                  [&](const Indices& i) { return Select(i[1] < 1, -margins(i[0], 0), margins(i[0], 0)); });
+}
+
+Value WithComplement(Value probabilities) {
+  return Concat({Map(probabilities, [](const Expr& p) { return 1.0 - p; }), probabilities}, 1);
 }
 
 ClassLabels::ClassLabels(const OnnxNode& node, std::string_view integers_name)

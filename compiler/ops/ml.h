@@ -12,6 +12,8 @@ bool TakesStrings(const OnnxNode& node);  // As its first input.
 
 // `x` as a matrix of `type`. A vector is one row.
 Value FeatureRows(Value x, DType type = DType::kF32);
+// A list attribute, or `fallback` if it is absent or empty.
+Floats ListOr(const OnnxNode& node, std::string_view name, Floats fallback);
 // A list attribute as an f32 constant with `rows` rows.
 Value MatrixAttribute(const OnnxNode& node, std::string_view name, int64_t rows);
 
@@ -22,6 +24,8 @@ Value Transformed(PostTransform transform, Value scores);
 
 // The scores of both classes from one column of margins in favour of the second.
 Value BothClasses(Value margins);
+// Likewise from one column of probabilities of the second.
+Value WithComplement(Value probabilities);
 
 // The labels of a classifier, which are either integers or strings.
 class ClassLabels {

@@ -8,10 +8,13 @@
 namespace onnxcc {
 namespace {
 
-// The kernel function of each row of the input and each row of the attribute `name`.
+// The kernel function of each row of the input and each of `count` support vectors. A machine without support
+// vectors is linear whatever its kernel_type, and its coefficients take their place.
 Value Kernel(const OnnxNode& node, std::string_view name, int64_t count) {
-  const std::string kind = node.Choice("kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"});
-  const Floats parameters = node.FloatList("kernel_params", {0, 0, 0});
+  const std::string stated = node.Choice("kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"});
+  const std::string kind = name == "support_vectors" ? stated : "LINEAR";
+  node.FloatList("support_vectors");  // A linear machine may list none.
+  const Floats parameters = ListOr(node, "kernel_params", {0, 0, 0});
   if (parameters.size() != 3) Invalid("kernel_params must hold gamma, coef0 and degree");
   const double gamma = parameters[0];
   const Value x = FeatureRows(node[0]);
@@ -32,11 +35,14 @@ Value RowAttribute(const OnnxNode& node, std::string_view name, int64_t size) {
   return RequireShape(MatrixAttribute(node, name, 1), {1, size}, name);
 }
 
+// A machine with one offset for all its scores takes the first.
+Value FirstOffset(const OnnxNode& node) { return Pick(MatrixAttribute(node, "rho", 1), 1, 0); }
+
 Outputs SvmRegressor(const OnnxNode& node) {
   const int64_t count = node.Int("n_supports", 0);
   Value y = count == 0 ? Kernel(node, "coefficients", 1) : Kernel(node, "support_vectors", count);
   if (count != 0) y = MatMul(y, MatrixAttribute(node, "coefficients", count));
-  y = RequireShape(y, {y.dim(0), 1}, "the result") + RowAttribute(node, "rho", 1);
+  y = RequireShape(y, {y.dim(0), 1}, "the result") + FirstOffset(node);
   if (node.Flag("one_class")) {
     y = Map(y, [](const Expr& e) { return Select(e > 0.0, Const(DType::kF32, 1), Const(DType::kF32, -1)); });
   }
@@ -114,15 +120,27 @@ Value Coupled(Value wins, int64_t classes) {
   return While(kMostRounds, {ScalarOf(Bool(true)), even}, round)[1];
 }
 
+// The scores by which a linear machine chooses between two classes. As in ONNX Runtime, the second also wins
+// where either score passes for a vote in its favour: a probability if no weight is negative, else a margin.
+Value FavouringSecond(const OnnxNode& node, Value scores) {
+  const bool is_probability = std::ranges::min(node.FloatList("coefficients")) >= 0;
+  return Compute(scores.shape(), [&](const Indices& i) {
+    const Expr top = Max(scores(i[0], 0), scores(i[0], 1));
+    const Expr second_wins = is_probability ? top >= 0.5 : top > 0.0;
+    return Select(second_wins, Cast(DType::kF32, i[1]), scores(i));
+  });
+}
+
 Outputs SvmClassifier(const OnnxNode& node) {
   const ClassLabels labels(node, "classlabels_ints");
   const int64_t classes = labels.size();
   const PostTransform transform = ReadPostTransform(node);
   const Ints vectors_per_class = node.IntList("vectors_per_class");
   const bool calibrated = node.FloatList("prob_a").size() + node.FloatList("prob_b").size() > 0;
-  if (vectors_per_class.empty()) {
-    const Value scores = Kernel(node, "coefficients", classes) + Pick(MatrixAttribute(node, "rho", 1), 1, 0);
-    return {labels.Best(scores), Transformed(transform, scores)};
+  if (std::ranges::count(vectors_per_class, 0) == std::ssize(vectors_per_class)) {
+    const Value scores = Kernel(node, "coefficients", classes) + FirstOffset(node);
+    const Value ranking = classes == 2 && !calibrated ? FavouringSecond(node, scores) : scores;
+    return {labels.Best(ranking), Transformed(transform, scores)};
   }
   if (std::ssize(vectors_per_class) != classes) Invalid("vectors_per_class must list every class");
   const Value margins = PairwiseMargins(node, vectors_per_class);

@@ -36,7 +36,8 @@ Floats Numbers(const OnnxNode& node, const std::string& name) {
   return node.HasAttribute(precise) ? node.TensorAttribute(precise).ToDoubles() : list;
 }
 
-Value Features(Value x) { return FeatureRows(x, x.dtype() == DType::kF32 ? DType::kF32 : DType::kF64); }
+// Integers are compared as f32, as ONNX Runtime and scikit-learn compare them.
+Value Features(Value x) { return FeatureRows(x, x.dtype() == DType::kF64 ? DType::kF64 : DType::kF32); }
 
 // In the order in which TreeEnsemble numbers them.
 enum class Aggregate : uint8_t { kAverage, kSum, kMin, kMax };
@@ -120,6 +121,11 @@ Value WithBase(Value scores, const Floats& base) {
 Outputs TreeEnsembleRegressor(const OnnxNode& node) {
   Forest forest = ReadNumberedNodes(node, "target");
   forest.targets = node.Int("n_targets", 1);
+  // With one target, ONNX Runtime keeps only a leaf's first vote. The decision_leaf option of skl2onnx counts
+  // on that: it repeats the vote for each class.
+  for (Forest::Node& leaf : forest.nodes) {
+    if (forest.targets == 1 && leaf.votes.size() > 1) leaf.votes.resize(1);
+  }
   const auto aggregate = static_cast<Aggregate>(
       PositionOf({"AVERAGE", "SUM", "MIN", "MAX"}, node.String("aggregate_function", "SUM")));
   const Value scores = Aggregated(std::move(forest), aggregate, node[0]);
@@ -139,22 +145,25 @@ Value BinaryScores(const OnnxNode& node, Forest& forest) {
   Floats base = Numbers(node, "base_values");
   if (base.size() == 2) base = {base[1]};
   const Value second = WithBase(Predict(forest, Features(node[0])), base);
-  if (!is_probability) return BothClasses(second);
-  return Concat({Map(second, [](const Expr& p) { return 1.0 - p; }), second}, 1);
+  return is_probability ? WithComplement(second) : BothClasses(second);
 }
 
 Outputs TreeEnsembleClassifier(const OnnxNode& node) {
   const ClassLabels labels(node, "classlabels_int64s");
   Forest forest = ReadNumberedNodes(node, "class");
   const Ints classes = node.IntList("class_ids");
-  Value scores;
-  if (labels.size() == 2 && std::set(classes.begin(), classes.end()).size() == 1) {
-    scores = BinaryScores(node, forest);
-  } else {
+  const PostTransform transform = ReadPostTransform(node);
+  if (labels.size() != 2 || std::set(classes.begin(), classes.end()).size() != 1) {
     forest.targets = labels.size();
-    scores = WithBase(Predict(forest, Features(node[0])), Numbers(node, "base_values"));
+    const Value scores = WithBase(Predict(forest, Features(node[0])), Numbers(node, "base_values"));
+    return {labels.Best(scores), Transformed(transform, scores)};
   }
-  return {labels.Best(scores), Transformed(ReadPostTransform(node), scores)};
+  // Exporters write such votes for class 0. If they name class 1, the first class is left without a score.
+  const Value scores = BinaryScores(node, forest);
+  const Value shown = Compute(scores.shape(), [&](const Indices& i) {
+    return Select(Bool(classes[0] == 1) && Eq(i[1], 0), 0, scores(i));
+  });
+  return {labels.Best(scores), Transformed(transform, shown)};
 }
 
 // The form in which branches and leaves are listed apart. Here the leaves follow the branches.

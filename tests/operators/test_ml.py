@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import pytest
+from onnx import AttributeProto
 
-from tests.operators.oracle import Array, Case, Draw, check
+from tests.operators.oracle import Array, Case, Draw, check, check_models
 
 FEATURES = 4
 TESTS = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ")
@@ -127,6 +128,80 @@ def preprocessing(draw: Draw) -> Case:
     )
 
 
-@pytest.mark.parametrize("make", [tree_regressor, tree_classifier, linear, svm, preprocessing])
+def repeated_votes(draw: Draw) -> Case:
+    count = draw.between(1, 2)
+    trees = forest(draw, "target", lambda _: [0, count - 1, 0])
+    aggregate = draw.one_of("SUM", "MAX")
+    return ml(
+        "TreeEnsembleRegressor", tree_rows(draw), n_targets=count, aggregate_function=aggregate, **trees
+    )
+
+
+def votes_for_the_second_class(draw: Draw) -> Case:
+    transform, signed = draw.one_of(("NONE", True), ("NONE", False), ("LOGISTIC", True))
+    trees = forest(draw, "class", lambda _: [1], signed)
+    trees["post_transform"] = transform
+    return ml("TreeEnsembleClassifier", tree_rows(draw), 2, classlabels_int64s=[4, 2], **trees)
+
+
+def integer_features(draw: Draw) -> Case:
+    """Neighbours of the threshold that f32 does not tell from it."""
+    trees = forest(draw, "class", lambda _: [0, 1, 2])
+    trees["nodes_values"] = [2.0**25] * len(trees["nodes_values"])
+    x = draw.tensor([20, FEATURES], draw.one_of(np.int32, np.int64)) + 2**25
+    return ml("TreeEnsembleClassifier", x, 2, classlabels_int64s=[3, 5, 9], **trees)
+
+
+def one_margin(draw: Draw) -> Case:
+    model: dict[str, Any] = {
+        "coefficients": floats(draw, FEATURES),
+        "intercepts": [0.1],
+        "classlabels_ints": [4, 2],
+    }
+    x = draw.tensor([5, FEATURES], draw.one_of(np.float32, np.float64, np.int64))
+    return ml("LinearClassifier", x, 2, post_transform=draw.one_of("NONE", "LOGISTIC"), **model)
+
+
+def svm_without_support_vectors(draw: Draw) -> Case:
+    x, classes = draw.tensor([6, FEATURES]), draw.between(1, 3)
+    weights = draw.tensor([classes * FEATURES])
+    model: dict[str, Any] = {
+        "kernel_type": draw.one_of("LINEAR", "POLY", "RBF", "SIGMOID"),
+        "kernel_params": [0.2, 0.5, 3.0],
+        "coefficients": draw.one_of(weights, np.abs(weights)).tolist(),
+        "rho": floats(draw, draw.between(1, 2)),
+    }
+    if classes == 1:
+        return ml("SVMRegressor", x, n_supports=0, **model)
+    model |= draw.one_of({}, {"vectors_per_class": [0] * classes})
+    return ml("SVMClassifier", x, 2, classlabels_ints=range(classes), **model)
+
+
+def awkward_values(draw: Draw) -> Case:
+    x = np.array(landmarks(draw, 12, np.nan, np.nan, -0.5, 1.0), draw.one_of(np.float32, np.float64))
+    times = 1.7e9 + 100 * draw.tensor([3, 2], np.float64)
+    return draw.one_of(
+        ml("OneHotEncoder", x, cats_int64s=[2, 0, -1]),
+        ml("Normalizer", x.reshape(4, 3), norm="MAX"),
+        ml("Scaler", times, offset=[1.7e9, 1.6e9], scale=[0.01, 1e-8]),
+    )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        *[tree_regressor, tree_classifier, repeated_votes, votes_for_the_second_class, integer_features],
+        *[linear, one_margin, svm, svm_without_support_vectors, preprocessing, awkward_values],
+    ],
+)
 def test_ml(make: Callable[[Draw], Case]) -> None:
     check(make, 40)
+
+
+def test_a_linear_machine_may_write_its_unused_lists_empty() -> None:
+    draw = Draw(0)
+    case = ml("SVMRegressor", draw.tensor([2, FEATURES]), coefficients=floats(draw, FEATURES), rho=[0.5])
+    model = case.model()
+    for name in ("kernel_params", "support_vectors"):
+        model.graph.node[0].attribute.add(name=name, type=AttributeProto.FLOATS)
+    check_models([(model, case.feeds())])
