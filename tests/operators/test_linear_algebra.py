@@ -1,4 +1,6 @@
-from tests.operators.oracle import Case, Draw, check_models
+import numpy as np
+
+from tests.operators.oracle import Case, Draw, check, check_models
 
 EQUATIONS = {
     "ij,jk,kl->li": [[2, 3], [3, 4], [4, 2]],
@@ -31,3 +33,24 @@ def test_det() -> None:
         x[1, :, 0] = 0  # Has none.
     cases = [Case("Det", 11, [x], varying=[(0, 0)]) for x in matrices]
     check_models([(case.model(), case.feeds()) for case in cases], "case")
+
+
+def test_inverse() -> None:
+    def inverse(draw: Draw) -> Case:
+        """The large elements lie off the diagonal, so that rows must be swapped."""
+        n, dtype = draw.between(1, 6), draw.one_of(np.float32, np.float64)
+        large = 8 * draw.generator.permutation(np.eye(n, dtype=dtype))
+        x = draw.tensor([*draw.shape(0, 2), n, n], dtype) * draw.flag() + large
+        return Case("Inverse", 1, [x], varying=[(0, 0)] * (x.ndim > 2), domain="com.microsoft")
+
+    check(inverse, tolerance="case")
+
+
+def test_distances() -> None:
+    def distances(draw: Draw) -> Case:
+        dtype, features = draw.one_of(np.float32, np.float64), draw.between(2, 9)
+        inputs = [draw.tensor([rows, features], dtype) for rows in draw.several(2, 1, 5)]
+        metric = draw.one_of("euclidean", "sqeuclidean")
+        return Case("CDist", 1, inputs, {"metric": metric}, varying=[(0, 0)], domain="com.microsoft")
+
+    check(distances, tolerance="case")
