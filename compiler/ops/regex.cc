@@ -62,9 +62,14 @@ class Network {
     return cuts;
   }
 
-  // Where `byte` leads from `pending`. The zero byte leads to kEnd alone, if that can be reached.
-  std::set<int> Step(std::vector<int> pending, int before, int byte) const {
+  struct Move {
     std::set<int> reached;
+    bool accepts = false;  // Whether a match ends before the byte.
+  };
+
+  // Where `byte` leads from `pending`. The zero byte leads nowhere.
+  Move Step(std::vector<int> pending, int before, int byte) const {
+    Move move;
     std::vector<bool> seen(places_.size());
     while (!pending.empty()) {
       const int at = pending.back();
@@ -72,14 +77,14 @@ class Network {
       if (seen[at]) continue;
       seen[at] = true;
       const Place& place = places_[at];
-      if (at == kEnd && byte == 0) reached.insert(kEnd);
+      if (at == kEnd) move.accepts = true;
       if (place.kind == Regex::kSet) {
-        if (byte != 0 && place.low <= byte && byte <= place.high) reached.insert(place.next[0]);
+        if (byte != 0 && place.low <= byte && byte <= place.high) move.reached.insert(place.next[0]);
       } else if (Holds(place.kind, before, KindOf(byte))) {
         pending.insert(pending.end(), place.next.begin(), place.next.end());
       }
     }
-    return reached;
+    return move;
   }
 
  private:
@@ -166,26 +171,34 @@ Automaton CompileRegex(const std::string& pattern) {
     classes.push_back(std::distance(cuts.begin(), cuts.upper_bound(byte)) - 1);
 
   using State = std::pair<std::vector<int>, int>;  // The places, and the kind of the last byte.
-  std::vector<State> states = {{}, {}, {{network.start()}, 0}};
+  std::vector<State> states(Automaton::kStart);
   std::map<State, int64_t> numbers;
+  const auto number_after = [&](int byte, const std::set<int>& places) {
+    const auto [entry, is_new] =
+        numbers.try_emplace({{places.begin(), places.end()}, KindOf(byte)}, states.size());
+    if (is_new) states.push_back(entry->first);
+    return entry->second;
+  };
+  Ints starts;
+  for (const int byte : cuts) starts.push_back(number_after(byte, {network.start()}));
+
   Ints next(cuts.size(), Automaton::kFailed);
   next.resize(2 * cuts.size(), Automaton::kMatched);
+  Ints accepts(next.size(), 0);
   for (size_t from = Automaton::kStart; from < states.size(); ++from) {
     if (states.size() > kMostStates) Unsupported("the pattern needs more than ", kMostStates, " states");
     for (const int byte : cuts) {
-      const std::set<int> reached = network.Step(states[from].first, states[from].second, byte);
-      if (reached.empty() || byte == 0) {
-        next.push_back(reached.empty() ? Automaton::kFailed : Automaton::kMatched);
-        continue;
-      }
-      const auto [entry, is_new] =
-          numbers.try_emplace({{reached.begin(), reached.end()}, KindOf(byte)}, states.size());
-      if (is_new) states.push_back(entry->first);
-      next.push_back(entry->second);
+      const Network::Move move = network.Step(states[from].first, states[from].second, byte);
+      const int64_t last = byte == 0 && move.accepts ? Automaton::kMatched : Automaton::kFailed;
+      next.push_back(move.reached.empty() ? last : number_after(byte, move.reached));
+      accepts.push_back(move.accepts ? 1 : 0);
     }
   }
-  return {Tensor::FromInts(DType::kU8, {256}, classes),
-          Tensor::FromInts(DType::kU16, {std::ssize(states), std::ssize(cuts)}, next)};
+  const Ints table = {std::ssize(states), std::ssize(cuts)};
+  return {.classes = Tensor::FromInts(DType::kU8, {256}, classes),
+          .next = Tensor::FromInts(DType::kU16, table, next),
+          .starts = Tensor::FromInts(DType::kU16, {std::ssize(cuts)}, starts),
+          .accepts = Tensor::FromInts(DType::kBool, table, accepts)};
 }
 
 }  // namespace onnxcc

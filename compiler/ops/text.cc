@@ -7,6 +7,7 @@
 #include "ops/regex.h"
 #include "ops/scope.h"
 #include "ops/strings.h"
+#include "ops/tokenizer.h"
 #include "ops/unicode.h"
 
 namespace onnxcc {
@@ -228,7 +229,7 @@ Operators TextOperators() {
   return {
       {"RegexFullMatch", 20, RegexFullMatch},     {"StringConcat", 20, StringConcat},
       {"StringNormalizer", 10, StringNormalizer}, {"StringSplit", 20, StringSplit},
-      {"TfIdfVectorizer", 9, TfIdfVectorizer},
+      {"TfIdfVectorizer", 9, TfIdfVectorizer},    {"com.microsoft.Tokenizer", 1, Tokenizer},
   };
 }
 
