@@ -17,6 +17,9 @@ using Sizes = absl::flat_hash_map<Expr, int64_t>;
 
 constexpr int64_t kRowLength = 256;
 
+// A longer sum of f32 is taken in f64, because its rounding errors would add up.
+constexpr int64_t kLongestF32Sum = 4096;
+
 // What TryEvaluate may spend on a node. A step is one element or one term of a reduction.
 constexpr int64_t kLargestEvaluatedBytes = int64_t{1} << 28;  // Unless an input is larger.
 constexpr double kMostSteps = 1 << 30;
@@ -225,10 +228,18 @@ class Evaluator {
     const int64_t length = std::clamp<int64_t>(out.size(), 1, kRowLength);
     const Ints window = Dims(op.window);
     const bool reduces = op.term.defined();
-    const Expr accumulator = reduces ? Accumulator(op.term.dtype()) : Expr();
-    const Expr combined = reduces ? Combine(op.reducer, accumulator, op.term) : Expr();
+    Expr accumulator;
+    Expr combined;
+    Expr result = op.result;
+    if (reduces) {
+      const DType type = op.term.dtype();
+      const bool drifts = op.reducer == Reducer::kSum && type == DType::kF32 && ElementCount(window) > kLongestF32Sum;
+      accumulator = Accumulator(drifts ? DType::kF64 : type);
+      combined = Combine(op.reducer, accumulator, Cast(accumulator.dtype(), op.term));
+      result = Substitute(result, {Accumulator(type)}, {Cast(type, accumulator)});
+    }
     RowMachine reduction({combined, accumulator}, length, sizes_, Operands(node, inputs));
-    RowMachine epilogue({op.result, accumulator}, length, sizes_, Operands(node, inputs));
+    RowMachine epilogue({result, accumulator}, length, sizes_, Operands(node, inputs));
     Ints position(out.rank());
     for (int64_t start = 0; start < out.size(); start += length) {
       const int64_t count = std::min(length, out.size() - start);
@@ -249,7 +260,7 @@ class Evaluator {
         std::copy_n(sums, count, epilogue.Row(accumulator));
       }
       epilogue.Run(count);
-      const Scalar* results = epilogue.Row(op.result);
+      const Scalar* results = epilogue.Row(result);
       for (int64_t k = 0; k < count; ++k) out.Set(start + k, results[k]);
     }
     return out;

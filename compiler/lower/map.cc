@@ -114,6 +114,10 @@ class MapLowering {
         nest.Replace({axis}, {start + lane});
         stores.push_back(vectorize.Store(nest.store, nest.result));
       }
+      if (!vectorize.failed()) continue;
+      // What vectorises along the whole axis may still need a division in this stretch of it.
+      const Expr element = context_.NewAxis(count);
+      return For(element, Stores(cases, axis, start + element, 1, 1));
     }
     return stores;
   }

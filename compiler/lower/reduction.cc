@@ -1,31 +1,28 @@
 // The loops around the tiles of a reduction.
 #include <algorithm>
 
+#include "ir/polynomial.h"
 #include "lower/tile.h"
 
 namespace onnxcc {
 namespace {
 
-// At a tile of any position, which packed weights need to be aligned to.
-bool Vectorizes(KernelContext& context, const Expr& e, const Expr& column, const Tiling& tiling) {
-  if (tiling.lanes == 1 || column.Is(Op::kConst)) return true;
-  const Expr lane = context.NewAxis(tiling.lanes);
-  const Expr tile = context.NewAxis(CeilDiv(column.operand(0), tiling.width()));
-  Vectorizer trial(lane, tiling.lanes, tiling.lanes);
-  trial(Substitute(e, {column}, {tile * tiling.width() + lane}));
-  return !trial.failed();
+// Whether a vector of columns finds `bias` in one place, or side by side.
+bool IsPlainBias(const Expr& bias, const TiledNest& nest) {
+  if (!bias.Is(Op::kElement)) return bias.Is(Op::kConst);
+  if (nest.tiling.lanes == 1 || nest.column.Is(Op::kConst) || !Uses(bias, nest.column)) return true;
+  return Coefficient(bias.operand(1), nest.column) == Expr(1);
 }
 
 // Starts the sum from its bias, which saves an addition for each result.
-void ChooseInitial(KernelContext& context, TiledNest& nest) {
+void ChooseInitial(TiledNest& nest) {
   const Expr accumulator = Accumulator(nest.term.dtype());
   nest.initial = Identity(nest.reducer, nest.term.dtype());
   if (nest.reducer != Reducer::kSum || nest.across_window) return;
   for (const Expr& sum : Collect(nest.result, Op::kAdd)) {
     const Expr& bias = sum.operand(1);
-    if (sum.operand(0) != accumulator || !(bias.Is(Op::kElement) || bias.Is(Op::kConst)) ||
-        Uses(bias, nest.row) || Substitute(nest.result, {sum}, {bias}).Contains(Op::kAccumulator) ||
-        !Vectorizes(context, bias, nest.column, nest.tiling)) {
+    if (sum.operand(0) != accumulator || !IsPlainBias(bias, nest) ||
+        Uses(bias, nest.row) || Substitute(nest.result, {sum}, {bias}).Contains(Op::kAccumulator)) {
       continue;
     }
     nest.initial = bias;
@@ -89,7 +86,7 @@ class ReductionLowering {
       });
     };
     if (nest_.tiling.dot) return ReduceWithDot(context_, nest_, first, rows, for_tiles);
-    return for_tiles([&](const Tile& tile) { return ReduceWindow(context_, nest_, tile); });
+    return for_tiles([&](const Tile& tile) { return ReduceInBlocks(context_, nest_, tile); });
   }
 
   KernelContext& context_;
@@ -100,11 +97,6 @@ class ReductionLowering {
 }  // namespace
 
 Statements LowerReduction(KernelContext& context, Nest nest, Tiling tiling, Expr column, Expr row) {
-  // The cost model saw dense tensors and no guards, so it can be wrong about what vectorises.
-  if (!tiling.dot && !Vectorizes(context, nest.term, column, tiling)) {
-    tiling = {.rows = 1};
-    column = row = 0;
-  }
   const bool across_window = column.Is(Op::kAxis) && std::ranges::count(nest.window, column);
   MergeAxes(context, nest, nest.axes, column, row);
   if (!tiling.dot) {
@@ -113,7 +105,7 @@ Statements LowerReduction(KernelContext& context, Nest nest, Tiling tiling, Expr
     MergeAxes(context, nest, nest.window, sliding, across_window ? column : none);
   }
   TiledNest tiled{std::move(nest), tiling, column, row, across_window};
-  ChooseInitial(context, tiled);
+  ChooseInitial(tiled);
   return ReductionLowering(context, tiled).Lower();
 }
 

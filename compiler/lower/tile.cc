@@ -45,7 +45,7 @@ Expr Tile::At(const Expr& e, int row, const Column& column) const {
   return Substitute(e, {nest_.row, nest_.column}, {first_row_ + row, column.position});
 }
 
-Statements Tile::Around(Statements reduction) const {
+Statements Tile::Start() const {
   Statements out;
   for (int row = 0; row < rows_; ++row) {
     for (size_t k = 0; k < columns_.size(); ++k) {
@@ -53,6 +53,28 @@ Statements Tile::Around(Statements reduction) const {
                      {accumulator(row, k), VectorizerFor(columns_[k])(At(nest_.initial, row, columns_[k]))}});
     }
   }
+  return out;
+}
+
+// The reducer applied to two accumulators, lane by lane.
+Expr Tile::Combined(const Expr& a, const Expr& b) const {
+  const Expr first = Accumulator(a.dtype());
+  const Expr second = Local("other", a.dtype());
+  Vectorizer vectorize(0, a.lanes(), a.lanes());
+  vectorize.Bind(first, a);
+  vectorize.Bind(second, b);
+  return vectorize(Combine(nest_.reducer, first, second));
+}
+
+Statements Tile::Add(const Tile& partial) const {
+  Statements out;
+  for (size_t k = 0; k < accumulators_.size(); ++k)
+    out.push_back({Statement::kAssign, {accumulators_[k], Combined(accumulators_[k], partial.accumulators_[k])}});
+  return out;
+}
+
+Statements Tile::Around(Statements reduction) const {
+  Statements out = Start();
   Append(out, std::move(reduction));
   if (nest_.across_window) {
     Append(out, FinishAcrossLanes());
@@ -114,14 +136,7 @@ Statements Tile::FinishAcrossLanes() const {
   const DType type = nest_.term.dtype();
   for (int row = 0; row < rows_; ++row) {
     Expr all = accumulator(row, 0);
-    for (size_t k = 1; k < columns_.size(); ++k) {
-      const Expr a = Accumulator(all.dtype());
-      const Expr b = Local("other", all.dtype());
-      Vectorizer vectorize(0, all.lanes(), all.lanes());
-      vectorize.Bind(a, all);
-      vectorize.Bind(b, accumulator(row, k));
-      all = vectorize(Combine(nest_.reducer, a, b));
-    }
+    for (size_t k = 1; k < columns_.size(); ++k) all = Combined(all, accumulator(row, k));
     const Expr result = Substitute(AtRow(nest_.result, row), {Accumulator(type)},
                                    {Cast(type, CombineLanes(nest_.reducer, all))});
     stores.push_back({Statement::kAssign, {AtRow(nest_.store, row), result}});

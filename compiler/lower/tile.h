@@ -46,10 +46,15 @@ class Tile {
     return {column.lane, nest_.tiling.lanes, column.count};
   }
 
+  // Declares the accumulators, with their initial values.
+  Statements Start() const;
+  // Combines the accumulators of another tile of the same size into these.
+  Statements Add(const Tile& partial) const;
   // Starts the accumulators, runs `reduction`, applies the epilogue and stores.
   Statements Around(Statements reduction) const;
 
  private:
+  Expr Combined(const Expr& a, const Expr& b) const;
   Statements FinishInRegisters() const;
   Statements FinishThroughMemory() const;
   Statements FinishAcrossLanes() const;
@@ -71,6 +76,8 @@ Statements PrefetchWeights(const KernelContext& context, const TiledNest& nest, 
 
 // The loops over the window, for any term.
 Statements ReduceWindow(KernelContext& context, const TiledNest& nest, const Tile& tile);
+// The same, but a long float sum goes in blocks, so that it does not drift.
+Statements ReduceInBlocks(KernelContext& context, const TiledNest& nest, const Tile& tile);
 
 // The same with a dot instruction, for one band of rows. `for_columns` repeats a body for each tile of it.
 using ForColumns = std::function<Statements(const std::function<Statements(const Tile&)>&)>;

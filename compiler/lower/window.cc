@@ -6,7 +6,7 @@
 #include "analysis/formula.h"
 #include "ir/polynomial.h"
 #include "lower/tile.h"
-#include "support/error.h"
+#include "support/text.h"
 
 namespace onnxcc {
 namespace {
@@ -158,27 +158,49 @@ class WindowLowering {
     }
   }
 
+  // Adds one vector of `term` to `accumulator`, or returns nothing if some part of it has no vector form.
+  std::optional<Statement> VectorStep(Expr term, const Column& column, const Expr& accumulator,
+                                      bool several_rows) {
+    const DType type = term.dtype();
+    Vectorizer vectorize = tile_.VectorizerFor(column);
+    if (nest_.across_window && column.count != nest_.tiling.lanes) {
+      const Expr live = Local("live", DType::kBool);
+      const Expr lane = context_.NewAxis(nest_.tiling.lanes);
+      vectorize.Bind(live, Vectorizer(lane, nest_.tiling.lanes, 0)(lane < column.count));
+      term = Select(live, term, Identity(nest_.reducer, type));
+    }
+    vectorize.Bind(Accumulator(type), accumulator);
+    if (several_rows) HoldSharedLoads(term, column, vectorize);
+    const Expr sum = vectorize(Combine(nest_.reducer, Accumulator(type), term));
+    if (vectorize.failed()) return std::nullopt;
+    return Statement{Statement::kAssign, {accumulator, sum}};
+  }
+
+  // The same for any term: its lanes are computed one at a time, into an array on the stack. Whether an
+  // index needs a division depends on where a tile lies, so only here is that known for certain.
+  Statements StepLaneByLane(const Expr& term, const Column& column, const Expr& accumulator) {
+    const int lanes = nest_.tiling.lanes;
+    const Expr values = Pointer(context_.NewName("lanes"), term.dtype(), lanes);
+    const Expr lane = context_.NewAxis(lanes);
+    const Expr value = Element(values, lane);
+    const Expr own = column.lane.Is(Op::kAxis) ? Substitute(term, {column.lane}, {lane}) : term;
+    Statements out = {{Statement::kArray, {values}}};
+    Append(out, For(lane, When(lane < column.count, {{Statement::kAssign, {value, own}}},
+                               {{Statement::kAssign, {value, Identity(nest_.reducer, term.dtype())}}})));
+    out.push_back(VectorStep(value, {.lane = lane, .count = lanes}, accumulator, false).value());
+    return out;
+  }
+
   Statements Steps(const Rows& rows, const std::vector<Column>& columns) {
     Statements out;
-    const DType type = nest_.term.dtype();
     for (const Row& row : rows) {
       Statements updates;
       for (size_t k = 0; k < columns.size(); ++k) {
         const Column& column = columns[k];
-        Expr term = Substitute(row.term, {nest_.column}, {column.position});
-        Vectorizer vectorize = tile_.VectorizerFor(column);
-        if (nest_.across_window && column.count != nest_.tiling.lanes) {
-          const Expr live = Local("live", DType::kBool);
-          const Expr lane = context_.NewAxis(nest_.tiling.lanes);
-          vectorize.Bind(live, Vectorizer(lane, nest_.tiling.lanes, 0)(lane < column.count));
-          term = Select(live, term, Identity(nest_.reducer, type));
-        }
+        const Expr term = Substitute(row.term, {nest_.column}, {column.position});
         const Expr& accumulator = tile_.accumulator(row.number, k);
-        vectorize.Bind(Accumulator(type), accumulator);
-        if (rows.size() > 1) HoldSharedLoads(term, column, vectorize);
-        updates.push_back(
-            {Statement::kAssign, {accumulator, vectorize(Combine(nest_.reducer, Accumulator(type), term))}});
-        ONNXCC_CHECK(!vectorize.failed(), term);
+        const std::optional<Statement> step = VectorStep(term, column, accumulator, rows.size() > 1);
+        Append(updates, step ? Statements{*step} : StepLaneByLane(term, column, accumulator));
       }
       Append(out, When(row.guard, std::move(updates)));
     }

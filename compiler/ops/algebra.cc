@@ -206,7 +206,19 @@ Value Reduce(Reducer reducer, Value x, const Ints& axes, KeepDims keep) {
 Value Mean(Value x, const Ints& axes, KeepDims keep) {
   Expr count = 1;
   for (const int64_t axis : NormalAxes(axes, x.rank())) count = count * x.dim(axis);
-  return Reduce(Reducer::kSum, x, axes, keep) / count;
+  const auto sum = [&](Value terms) { return Reduce(Reducer::kSum, terms, axes, keep); };
+  if (IsFloat(x.dtype())) return sum(x) / count;
+  // A mean of integers fits their type, but their sum may not.
+  if (Bits(x.dtype()) < 64) return Cast(x.dtype(), sum(Cast(DType::kI64, x)) / count);
+  // No type is wider, so the quotients and the remainders are summed apart.
+  const Expr n = Cast(x.dtype(), count);
+  const Value remainders = sum(Map(x, [&](const Expr& e) { return e % n; }));
+  return Map(sum(x / count), remainders, [&](const Expr& quotients, const Expr& rest) {
+    const Expr whole = quotients + rest / n;
+    const Expr fraction = rest % n;
+    // The mean is rounded towards zero, which moves it where the two parts differ in sign.
+    return whole - Cast(x.dtype(), whole > 0 && fraction < 0) + Cast(x.dtype(), whole < 0 && fraction > 0);
+  });
 }
 
 Value ArgExtreme(Reducer reducer, Value x, int64_t axis, KeepDims keep, bool last) {

@@ -48,6 +48,17 @@ MODELS = {
             p = Pad(x, pads) s = ReduceSum(p, last) y = Trilu(s) }""",
         ["--cc=gcc", "--target=cortex-m0"],
     ),
+    "a window that wraps around": (
+        """(float[11,6] x) => (float[1,1] y) <int64[4] pads = {0,0,3,0}> {
+            p = Pad<mode="wrap">(x, pads) y = ReduceSum(p) }""",
+        ["--cc=tcc", "--target=x86-avx2"],
+    ),
+    "phases that end inside a vector": (
+        """(float[1,1,9] x) => (float[1,6,?] y)
+            <int8[1,6,3] q = {1,2,3,4,5,6,7,8,9,-1,-2,-3,-4,-5,-6,-7,-8,-9}, float[6] s = {1,2,3,4,5,6}> {
+            w = DequantizeLinear<axis=1>(q, s) y = ConvTranspose<pads=[1,1], strides=[2]>(x, w) }""",
+        ["--cc=tcc", "--target=arm-neon"],
+    ),
     "a state with a helper's name": (
         "(float[2] x, float[2] load_bits) => (float[2] y, float[2] z) { y = Add(x, load_bits) z = Neg(y) }",
         ["--cc=clang", "--state=load_bits=y"],
