@@ -23,6 +23,7 @@ using Reals = std::vector<double>;
 constexpr int64_t kLargestTable = 1 << 22;
 constexpr int kFineBits = 8;                     // Fraction bits that make an error unimportant.
 constexpr double kNegligible = 1.0 / (1 << 10);  // Of a step.
+constexpr double kSameScale = 1e-6;              // Scales are stored as f32, so equal ones differ by rounding.
 
 struct Summand {
   Expr integer;  // i32
@@ -59,39 +60,23 @@ std::optional<Affine> Multiplied(const Affine& a, const Affine& b) {
 
 bool IsReplaceable(const Expr& e) { return IsFixedFormula(e) && !IsConstantFormula(e); }
 
-// A replaceable bias may have any value, so it takes all the room that the sum leaves.
-Summand Biased(const Summand& sum, const Expr& bias) {
-  const int64_t room = INT32_MAX - sum.magnitude;
-  return {sum.integer + Tabulate(Clamp(bias, -room, room), Collect(bias, Op::kAxis)), INT32_MAX, sum.scale};
-}
+// Such a bias may have any value.
+Summand ReplaceableBias(const Expr& bias) { return {bias, INT32_MAX, 1.0}; }
 
-// `x + bias`, where x is the known sum and the bias is dequantised with the same scale.
-std::optional<Affine> WithReplaceableBias(Affine x, const Expr& bias, const BoundedSum& known) {
-  if (x.summands.size() != 1 || x.summands[0].integer != known.sum || !bias.Is(Op::kDequantize) ||
-      bias.operand(0).dtype() != DType::kI32) {
-    return std::nullopt;
-  }
-  const Expr mismatch = Abs(Cast(DType::kF64, bias.operand(1)) / x.summands[0].scale - 1.0) +
-                        Abs(Cast(DType::kF64, bias.operand(2)));
-  if (!IsConstantFormula(mismatch) || !std::ranges::all_of(Grid({mismatch}).Evaluate(mismatch).ToDoubles(),
-                                                           [](double v) { return v < 1e-6; })) {
-    return std::nullopt;
-  }
-  x.summands[0] = Biased(x.summands[0], bias.operand(0));
-  return x;
-}
-
-// `q - zero`, for a narrow integer or for the known sum with or without a bias.
+// `q - zero`, for a narrow integer, a replaceable bias, or the known sum with or without a bias.
 std::optional<Affine> OfInteger(const Expr& q, const Expr& zero, const BoundedSum& known) {
   if (Bits(q.dtype()) <= 16) return Affine{{{Centered(q, zero), (int64_t{1} << Bits(q.dtype())) - 1, 1.0}}};
-  if (!known.sum.defined() || zero.AsInt() != 0) return std::nullopt;
+  if (!known.sum.defined()) return std::nullopt;
+  if (q.dtype() == DType::kI32 && IsReplaceable(q) && IsConstantFormula(zero))
+    return Affine{{ReplaceableBias(q)}, -Cast(DType::kF64, zero)};
+  if (zero.AsInt() != 0) return std::nullopt;
   const Summand sum{known.sum, known.magnitude, 1.0};
   if (q == known.sum) return Affine{{sum}};
   for (size_t side = 0; side < 2 && q.Is(Op::kAdd); ++side) {
     const Expr& bias = q.operand(1 - side);
     if (q.operand(side) == known.sum && IsConstantFormula(bias))
       return Affine{{sum}, Cast(DType::kF64, bias)};
-    if (q.operand(side) == known.sum && IsReplaceable(bias)) return Affine{{Biased(sum, bias)}};
+    if (q.operand(side) == known.sum && IsReplaceable(bias)) return Affine{{sum, ReplaceableBias(bias)}};
   }
   return std::nullopt;
 }
@@ -108,11 +93,6 @@ std::optional<Affine> AsAffine(const Expr& x, const BoundedSum& known) {
   }
   if (!x.Is(Op::kNeg) && !x.Is(Op::kAdd) && !x.Is(Op::kSub) && !x.Is(Op::kMul) && !x.Is(Op::kDiv))
     return std::nullopt;
-  for (size_t side = 0; side < 2 && x.Is(Op::kAdd) && known.sum.defined(); ++side) {
-    if (!IsReplaceable(x.operand(side))) continue;
-    const auto rest = AsAffine(x.operand(1 - side), known);
-    return rest ? WithReplaceableBias(*rest, x.operand(side), known) : std::nullopt;
-  }
   const auto a = AsAffine(x.operand(0), known);
   if (!a) return std::nullopt;
   if (x.Is(Op::kNeg)) return *a * -1.0;
@@ -145,6 +125,27 @@ std::optional<Evaluated> Evaluate(const Affine& x) {
     if (!std::ranges::all_of(values.back(), [](double v) { return std::isfinite(v); })) return std::nullopt;
   }
   return Evaluated{x.summands, grid, {values.begin() + 1, values.end()}, values[0]};
+}
+
+// Adds a replaceable bias to the sum as an integer, which saves a multiplication. The two must have the same
+// scale, and the bias is clamped so that they cannot overflow. That is done only if a clamped bias still takes
+// the value further than `reach` from zero whatever the sum is, where all values give the same result.
+Evaluated WithBiasInSum(Evaluated x, const BoundedSum& known, double reach) {
+  if (x.summands.size() != 2) return x;
+  const size_t side = IsReplaceable(x.summands[0].integer) ? 0 : 1;
+  const Expr bias = x.summands[side].integer;
+  Summand sum = x.summands[1 - side];
+  if (sum.integer != known.sum || !IsReplaceable(bias)) return x;
+  const int64_t room = INT32_MAX - sum.magnitude;
+  const Reals& scales = x.scales[1 - side];
+  for (size_t c = 0; c < scales.size(); ++c) {
+    const bool same_scale = std::abs(x.scales[side][c] / scales[c] - 1) < kSameScale;
+    const double clamped = std::abs(scales[c]) * static_cast<double>(room - sum.magnitude);
+    if (!same_scale || clamped <= reach + std::abs(x.offsets[c])) return x;
+  }
+  sum.integer = sum.integer + Tabulate(Clamp(bias, -room, room), Collect(bias, Op::kAxis));
+  sum.magnitude = INT32_MAX;
+  return {{sum}, x.grid, {scales}, x.offsets};
 }
 
 // The least e for which |x| < 2^e.
@@ -248,9 +249,10 @@ class Requantizer {
  private:
   std::optional<Expr> Rounded(const Expr& x) const {
     const auto affine = AsAffine(x, known_);
-    const auto values = affine ? Evaluate(*affine * (1.0 / Cast(DType::kF64, scale_))) : std::nullopt;
+    auto values = affine ? Evaluate(*affine * (1.0 / Cast(DType::kF64, scale_))) : std::nullopt;
     if (!values) return std::nullopt;
     const double steps = std::ldexp(1, Bits(zero_.dtype())) + 1;
+    values = WithBiasInSum(*values, known_, steps);
     if (values->summands.size() == 1 && known_.sum.defined() &&
         Uses(values->summands[0].integer, known_.sum)) {
       if (auto scaled = ScaleSum(*values, zero_.payload(), steps)) return scaled;
@@ -278,7 +280,8 @@ class Requantizer {
 
   std::optional<Expr> IsNegative(const Expr& y) const {
     const auto affine = IsFloat(y.dtype()) ? AsAffine(y, known_) : std::nullopt;
-    const auto values = affine ? Evaluate(*affine) : std::nullopt;
+    auto values = affine ? Evaluate(*affine) : std::nullopt;
+    if (values) values = WithBiasInSum(*values, known_, 0);
     if (!values || values->summands.size() != 1 || std::ranges::min(values->scales[0]) <= 0)
       return std::nullopt;
     Ints roots;

@@ -86,6 +86,27 @@ def test_quantised_weights(target: str) -> None:
     assert np.abs(before - expected).max() > 0.1
 
 
+@pytest.mark.parametrize(("activations", "depth"), [(np.int16, 500), (np.int16, 300), (np.int8, 500)])
+@pytest.mark.parametrize("step", [1e-3, 1.0])
+def test_any_bias_counts_in_full(activations: type, depth: int, step: float) -> None:
+    """Also where the sum may take nearly all of 32 bits, and where only a huge bias moves the output."""
+    name = np.dtype(activations).name
+    graph = f"""({name}[1,{depth}] x) => ({name}[1,4] y) {{
+        a = DequantizeLinear(x, s, zero) b = DequantizeLinear(w, s) c = DequantizeLinear(bias, both)
+        d = Gemm(a, b, c) y = QuantizeLinear(d, step, zero) }}"""
+    scales = {key: np.array(value, np.float32) for key, value in (("s", 1e-4), ("both", 1e-8), ("step", step))}
+    weights = {"w": np.full((depth, 4), 127, np.int8), "zero": np.zeros((), activations), **scales}
+    bias = np.array([200_000_000, -1_500_000_000, 2**31 - 1, -(2**31)], np.int32)
+    first = with_weights(graph, bias=np.zeros(4, np.int32), **weights)
+    ours = onnxcc.compile(first, target="generic", replaceable=["bias"]).load("cc -O0")
+    ours.prepare({"bias": bias})
+    limits = np.iinfo(activations)
+    for value in (0, limits.min, limits.max):
+        exact = (value * 127.0 * depth + bias) * 1e-8 / step
+        got = ours(np.full((1, depth), value, activations))[0][0]
+        np.testing.assert_allclose(got, np.clip(exact, limits.min, limits.max), atol=0.6)
+
+
 @pytest.mark.parametrize("name", ["float", "int8", "loop"])
 def test_the_run_keeps_its_speed(name: str, tmp_path: Path, need: Callable[..., None]) -> None:
     """In instructions, which do not depend on the machine."""
