@@ -233,7 +233,8 @@ class Evaluator {
     Expr result = op.result;
     if (reduces) {
       const DType type = op.term.dtype();
-      const bool drifts = op.reducer == Reducer::kSum && type == DType::kF32 && ElementCount(window) > kLongestF32Sum;
+      const bool drifts =
+          op.reducer == Reducer::kSum && type == DType::kF32 && ElementCount(window) > kLongestF32Sum;
       accumulator = Accumulator(drifts ? DType::kF64 : type);
       combined = Combine(op.reducer, accumulator, Cast(accumulator.dtype(), op.term));
       result = Substitute(result, {Accumulator(type)}, {Cast(type, accumulator)});

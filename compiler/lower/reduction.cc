@@ -21,8 +21,8 @@ void ChooseInitial(TiledNest& nest) {
   if (nest.reducer != Reducer::kSum || nest.across_window) return;
   for (const Expr& sum : Collect(nest.result, Op::kAdd)) {
     const Expr& bias = sum.operand(1);
-    if (sum.operand(0) != accumulator || !IsPlainBias(bias, nest) ||
-        Uses(bias, nest.row) || Substitute(nest.result, {sum}, {bias}).Contains(Op::kAccumulator)) {
+    if (sum.operand(0) != accumulator || !IsPlainBias(bias, nest) || Uses(bias, nest.row) ||
+        Substitute(nest.result, {sum}, {bias}).Contains(Op::kAccumulator)) {
       continue;
     }
     nest.initial = bias;

@@ -69,7 +69,8 @@ Expr Tile::Combined(const Expr& a, const Expr& b) const {
 Statements Tile::Add(const Tile& partial) const {
   Statements out;
   for (size_t k = 0; k < accumulators_.size(); ++k)
-    out.push_back({Statement::kAssign, {accumulators_[k], Combined(accumulators_[k], partial.accumulators_[k])}});
+    out.push_back(
+        {Statement::kAssign, {accumulators_[k], Combined(accumulators_[k], partial.accumulators_[k])}});
   return out;
 }
 

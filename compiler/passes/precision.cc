@@ -4,13 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <set>
 
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
 #include "analysis/storage.h"
 #include "ir/rewrite.h"
+#include "passes/narrow_weights.h"
 #include "support/error.h"
 #include "support/spelling.h"
 
@@ -18,7 +18,6 @@ namespace onnxcc {
 namespace {
 
 constexpr DType kF32 = DType::kF32;
-constexpr double kLeastNormalF16 = 0x1p-14;
 
 // These magnify a rounding error, or need the range of f32.
 constexpr std::array<std::string_view, 25> kSensitive = {"CumSum",
@@ -68,21 +67,27 @@ class WeightNarrower {
     const auto* op = node.As<ComputeOp>();
     if (!op || IsExempt(node, precision_)) return std::nullopt;
     const auto factors = FactorsOf(*op);
-    Exprs from;
-    Exprs to;
+    ComputeOp narrowed = *op;
     for (const Expr& load : LoadsOf(*op)) {
-      if (!IsLearned(load.tensor()) ||
-          !(IsEmbedding(load, node) || (factors && Multiplies(load, node, *factors))))
-        continue;
-      const auto [found, added] = narrowed_.try_emplace(load.tensor());
-      if (added) found->second = Narrowed(load.tensor());
-      if (!found->second.defined()) continue;
-      from.push_back(load);
-      to.push_back(Cast(kF32, found->second(load.operands())));
+      const bool multiplies = factors && Multiplies(load, node, *factors);
+      if (!IsLearned(load.tensor()) || !(multiplies || IsEmbedding(load, node))) continue;
+      const Ints rows = multiplies ? AxesOutsideWindow(load, node) : Ints{0};
+      const auto [found, added] = narrowed_.try_emplace({load.tensor(), rows});
+      if (added) found->second = NarrowWeight(load.tensor(), precision_.weights, rows);
+      Expr weight = Cast(kF32, found->second.values(load.operands()));
+      if (const Expr scale = found->second.ScaleAt(load.operands()); scale.defined()) {
+        const Expr sum = Accumulator(kF32);
+        if (multiplies && IsProportional(factors->weight, load) && !Uses(op->result, load) &&
+            !Uses(factors->data, load)) {
+          narrowed.result = Substitute(narrowed.result, {sum}, {sum * scale});
+        } else {
+          weight = weight * scale;
+        }
+      }
+      narrowed = MapFormula(narrowed, [&](const Expr& e) { return Substitute(e, {load}, {weight}); });
     }
-    if (from.empty()) return std::nullopt;
-    return Values{Compute(node.value().shape(),
-                          MapFormula(*op, [&](const Expr& e) { return Substitute(e, from, to); }))};
+    if (narrowed.term == op->term && narrowed.result == op->result) return std::nullopt;
+    return Values{Compute(node.value().shape(), narrowed)};
   }
 
   bool found_weights() const { return !narrowed_.empty(); }
@@ -106,29 +111,24 @@ class WeightNarrower {
            !factors.weight.Contains(Op::kDequantize) && !AxesUsed(load, WindowAxes(node)).empty();
   }
 
-  Value Narrowed(Value weight) {
-    const Tensor& wide = *ConstantOf(weight);
-    const DType type = precision_.weights;
-    Tensor narrow(type, wide.dims());
-    double peak = 0;
-    for (int64_t k = 0; k < wide.size(); ++k) {
-      const double x = wide.Double(k);
-      narrow.Set(k, FromDouble(x, type));
-      if (std::isfinite(x)) peak = std::max(peak, std::abs(x));
-    }
-    const bool overflows = std::isinf(ToDouble(FromDouble(peak, type), type));
-    if (overflows || (type == DType::kF16 && peak > 0 && peak < kLeastNormalF16)) {
-      notes_.push_back(Cat("weight '", weight.node->origins[0].name, "' stays f32: its largest magnitude, ",
-                           peak, ", is too ", overflows ? "large" : "small", " for ", type));
-      return {};
-    }
-    const OriginScope origins(weight.node->origins);
-    return Constant(std::move(narrow));
+  // The axes of a weight that stay put while the window goes by: its output channels.
+  static Ints AxesOutsideWindow(const Expr& load, const Node& node) {
+    Ints axes = Iota(0, load.tensor().rank());
+    std::erase_if(axes,
+                  [&](int64_t axis) { return !AxesUsed(load.operand(axis), WindowAxes(node)).empty(); });
+    return axes;
+  }
+
+  // Whether a factor is the load, perhaps padded with zeros. A scale of the load can then follow the sum.
+  static bool IsProportional(const Expr& factor, const Expr& load) {
+    const bool padded =
+        factor.Is(Op::kSelect) && factor.operand(2).AsDouble() == 0 && !Uses(factor.operand(0), load);
+    return (padded ? factor.operand(1) : factor) == load;
   }
 
   const Precision& precision_;
   std::vector<std::string>& notes_;
-  absl::flat_hash_map<Value, Value> narrowed_;  // Undefined where the type cannot hold it.
+  absl::flat_hash_map<std::pair<Value, Ints>, NarrowedWeight> narrowed_;  // By the weight and its row axes.
 };
 
 bool ToleratesRounding(const Node& node, const Precision& precision) {

@@ -21,7 +21,7 @@ struct Precision {
 // Refuses an exemption that names nothing in the graph.
 void CheckExemptions(const Graph& graph, const Precision& precision);
 
-// Narrows the weights of products, and embedding tables. Notes those that the type cannot hold.
+// Narrows the weights of products, and embedding tables. Notes those that must stay f32.
 Graph NarrowWeights(const Graph& graph, const Precision& precision, std::vector<std::string>& notes);
 
 // Narrows the tensors between the kernels of a fused graph.

@@ -23,7 +23,7 @@ using Reals = std::vector<double>;
 constexpr int64_t kLargestTable = 1 << 22;
 constexpr int kFineBits = 8;                     // Fraction bits that make an error unimportant.
 constexpr double kNegligible = 1.0 / (1 << 10);  // Of a step.
-constexpr double kSameScale = 1e-6;              // Scales are stored as f32, so equal ones differ by rounding.
+constexpr double kSameScale = 1e-6;  // Scales are stored as f32, so equal ones differ by rounding.
 
 struct Summand {
   Expr integer;  // i32
@@ -128,8 +128,8 @@ std::optional<Evaluated> Evaluate(const Affine& x) {
 }
 
 // Adds a replaceable bias to the sum as an integer, which saves a multiplication. The two must have the same
-// scale, and the bias is clamped so that they cannot overflow. That is done only if a clamped bias still takes
-// the value further than `reach` from zero whatever the sum is, where all values give the same result.
+// scale, and the bias is clamped so that they cannot overflow. That is done only if a clamped bias still
+// takes the value further than `reach` from zero whatever the sum is, where all values give the same result.
 Evaluated WithBiasInSum(Evaluated x, const BoundedSum& known, double reach) {
   if (x.summands.size() != 2) return x;
   const size_t side = IsReplaceable(x.summands[0].integer) ? 0 : 1;

@@ -24,7 +24,12 @@ SUMS = {
         [[[1]]],
         [],
     ),
-    "a bounded length": ("(float[N] x) => (float[1] y) { y = ReduceMean(x) }", [300001], [1], ["--dim=N<=5000000"]),
+    "a bounded length": (
+        "(float[N] x) => (float[1] y) { y = ReduceMean(x) }",
+        [300001],
+        [1],
+        ["--dim=N<=5000000"],
+    ),
     "a product": (
         "(float[2,200000] x) => (float[2,2] y) { y = Gemm<transB=1>(x, x) }",
         [2, 200000],
@@ -53,7 +58,14 @@ def test_a_long_sum_does_not_drift(name: str, target: str, tmp_path: Path) -> No
 @pytest.mark.parametrize("name", ["int32", "uint32", "int64", "uint64"])
 def test_a_mean_of_integers_is_exact(name: str, tmp_path: Path) -> None:
     low, high = np.iinfo(name).min, np.iinfo(name).max
-    rows = [[high] * 3, [high, high - 1, high - 1], [low] * 3, [low, high, 6], [low + 1, low, high], [2, 2, 1]]
+    rows = [
+        [high] * 3,
+        [high, high - 1, high - 1],
+        [low] * 3,
+        [low, high, 6],
+        [low + 1, low, high],
+        [2, 2, 1],
+    ]
     means = [[abs(sum(row)) // 3 * (1 if sum(row) > 0 else -1)] for row in rows]
     graph = f"({name}[6,3] x) => ({name}[6,1] y) <int64[1] last = {{1}}> {{ y = ReduceMean(x, last) }}"
     np.savez(tmp_path / "data.npz", x=np.array(rows, name), y=np.array(means, name))

@@ -125,14 +125,32 @@ def test_sensitive_operators_keep_32_bits() -> None:
     assert re.fullmatch(r"f16\[.*\] -> f32\[.*\]", kernel_of(found, "dense")["shapes"])  # Softmax reads it.
 
 
-@pytest.mark.parametrize(
-    ("scale", "half", "note"), [(1e6, "f16", "too large"), (1e-7, "f16", "too small"), (1e6, "bf16", "")]
-)
-def test_weights_out_of_range_stay_f32(tmp_path: Path, scale: float, half: str, note: str) -> None:
-    model = with_weights("(float[1,8] x) => (float[1,8] y) { y = MatMul(x, w) }", w=noise(8, 8) * scale)
-    found = report("inspect", saved(model, tmp_path), "--target=generic", "--weight-type", half)
-    assert found["weight_bytes"] == (256 if note else 128)
-    assert [note in text for text in found["notes"]] == ([True] if note else [])
+STEEP = np.float32(10.0) ** np.arange(0, -8, -1, np.float32)
+# For each, the weight's factor and the input's.
+RANGES = {
+    "too large": (1e6, 1),
+    "too small": (1e-7, 1),
+    "small output channels": (STEEP, 1),
+    "small weights for large inputs": (STEEP[:, None], 1 / STEEP),
+}
+
+
+@pytest.mark.parametrize("name", RANGES)
+def test_weights_out_of_range_keep_their_precision(name: str, tmp_path: Path) -> None:
+    w, x = (np.float32(factor) * (1 + np.abs(noise(8, 8))) for factor in RANGES[name])
+    model = saved(with_weights("(float[8,8] x) => (float[8,8] y) { y = MatMul(x, w) }", w=w), tmp_path)
+    np.savez(tmp_path / "data.npz", x=x, y=x @ w)
+    options = ["--weight-type=f16", "--target=generic"]
+    onnxcc("verify", model, *options, "--data", tmp_path / "data.npz", "--atol=0", "--rtol=0.001")
+    assert report("inspect", model, *options)["weight_bytes"] <= 2 * 64 + 4 * 8
+
+
+def test_small_rows_of_an_embedding_keep_their_precision(tmp_path: Path) -> None:
+    table, ids = STEEP[:, None] * noise(8, 16), np.arange(8)
+    graph = "(int64[8] ids) => (float[8,16] y) { y = Gather(table, ids) }"
+    np.savez(tmp_path / "data.npz", ids=ids, y=table)
+    exact = ["--data", str(tmp_path / "data.npz"), "--atol=0", "--rtol=0.001"]
+    onnxcc("verify", saved(with_weights(graph, table=table), tmp_path), "--weight-type=f16", *exact)
 
 
 def test_branches_may_share_a_weight(tmp_path: Path) -> None:

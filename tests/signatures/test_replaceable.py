@@ -94,7 +94,9 @@ def test_any_bias_counts_in_full(activations: type, depth: int, step: float) -> 
     graph = f"""({name}[1,{depth}] x) => ({name}[1,4] y) {{
         a = DequantizeLinear(x, s, zero) b = DequantizeLinear(w, s) c = DequantizeLinear(bias, both)
         d = Gemm(a, b, c) y = QuantizeLinear(d, step, zero) }}"""
-    scales = {key: np.array(value, np.float32) for key, value in (("s", 1e-4), ("both", 1e-8), ("step", step))}
+    scales = {
+        key: np.array(value, np.float32) for key, value in (("s", 1e-4), ("both", 1e-8), ("step", step))
+    }
     weights = {"w": np.full((depth, 4), 127, np.int8), "zero": np.zeros((), activations), **scales}
     bias = np.array([200_000_000, -1_500_000_000, 2**31 - 1, -(2**31)], np.int32)
     first = with_weights(graph, bias=np.zeros(4, np.int32), **weights)
