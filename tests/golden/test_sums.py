@@ -18,7 +18,8 @@ SUMS = {
         [],
     ),
     "planes that do not run on": (
-        """(float[3,300,301] x) => (float[1,1,1] y) <int64[1] start = {1}, int64[1] end = {300}, int64[1] axis = {2}> {
+        """(float[3,300,301] x) => (float[1,1,1] y)
+            <int64[1] start = {1}, int64[1] end = {300}, int64[1] axis = {2}> {
             s = Slice(x, start, end, axis) y = ReduceMean(s) }""",
         [3, 300, 301],
         [[[1]]],
