@@ -130,7 +130,6 @@ class Walker::NodeScope : public Scope {
   NodeScope(Walker& walker, const SourceNode& node, const Frame::Attributes& attributes, int depth)
       : Scope(walker.limits_, walker.notes_, Subject(node)),
         walker_(walker),
-        node_(node),
         attributes_(attributes),
         depth_(depth) {}
 
@@ -144,15 +143,8 @@ class Walker::NodeScope : public Scope {
 
   int64_t NodesBuilt() const override { return walker_.visited_; }
 
-  bool IsModelInput(size_t k) const override {
-    const SourceGraph& graph = walker_.source_.graph;
-    return depth_ == 0 && k < node_.inputs.size() && !graph.initializers.contains(node_.inputs[k]) &&
-           std::ranges::count(graph.inputs, node_.inputs[k], &Declaration::name) > 0;
-  }
-
  private:
   Walker& walker_;
-  const SourceNode& node_;
   const Frame::Attributes& attributes_;
   int depth_;
 };

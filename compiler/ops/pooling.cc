@@ -6,7 +6,6 @@
 #include "ops/indexing.h"
 #include "ops/known.h"
 #include "ops/layers.h"
-#include "ops/scope.h"
 #include "ops/window.h"
 
 namespace onnxcc {
@@ -83,9 +82,7 @@ Outputs GlobalMaxPool(const OnnxNode& node) {
   return Reduce(Reducer::kMax, node[0], SpatialAxes(node[0]), kKeepDims);
 }
 
-// The indices refer to the requested shape. Where they are an input of the model, as in the test of
-// ONNX 1.22, they refer to the shape that the attributes imply; the requested shape then extends it at the
-// ends.
+// The indices are flat positions in the output, whose shape is given or else implied by the attributes.
 Outputs MaxUnpool(const OnnxNode& node) {
   const Value x = node[0];
   const Shape kernel = ReadKernel(node, x);
@@ -96,18 +93,15 @@ Outputs MaxUnpool(const OnnxNode& node) {
   for (size_t k = 0; k < rank; ++k) {
     shape[2 + k] = Max((shape[2 + k] - 1) * strides[k] + kernel[k] - pads[k] - pads[rank + k], 0);
   }
-  const Shape requested = node.Has(2) ? ShapeOperand(node, 2, "the output shape") : shape;
-  if (requested.size() != shape.size()) Invalid("the output shape must have ", shape.size(), " dimensions");
-  if (!node.scope->IsModelInput(1)) shape = requested;
-  if (shape != requested) node.scope->Note("its indices are taken to refer to the shape ", ShapeText(shape));
+  if (node.Has(2)) shape = ShapeOperand(node, 2, "the output shape");
+  if (std::ssize(shape) != x.rank()) Invalid("the output shape must have ", x.rank(), " dimensions");
   const Value indices =
       CheckedIndices(RequireShape(node[1], x.shape(), "the tensor of indices"), Product(shape));
   const Value flat =
       Update(Full({Product(shape)}, Const(x.dtype(), 0)), x.shape(), [&](const Indices& i) -> Write {
         return {{Cast(DType::kIndex, indices(i))}, x(i)};
       });
-  const Value y = Reshape(flat, shape);
-  return shape == requested ? y : Compute(requested, [&](const Indices& i) { return y(i); });
+  return Reshape(flat, shape);
 }
 
 }  // namespace

@@ -6,7 +6,6 @@
 #include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/known.h"
-#include "ops/scope.h"
 #include "ops/to_index.h"
 
 namespace onnxcc {
@@ -23,7 +22,6 @@ struct Method {
   double extrapolation = 0;
   bool exclude_outside = false;
   bool antialias = false;
-  bool fractional_corners = false;  // align_corners spans the output before it is rounded.
 
   bool Crops() const { return coordinates == "tf_crop_and_resize"; }
 };
@@ -66,7 +64,7 @@ Expr Source(const Method& method, const ResizedAxis& a, const Expr& position) {
   if (mode == "half_pixel") return centered;
   if (mode == "half_pixel_symmetric") return Real(a.input) / 2 * (1 - Real(a.output) / a.length) + centered;
   if (mode == "pytorch_half_pixel") return Select(a.output > 1, centered, 0);
-  const Expr steps = (method.fractional_corners ? a.length : Real(a.output)) - 1;
+  const Expr steps = Real(a.output) - 1;
   if (mode == "align_corners") return Select(a.output > 1, x * last / steps, 0);
   if (mode == "asymmetric") return x / a.scale;
   if (mode == "tf_half_pixel_for_nn") return (x + 0.5) / a.scale;
@@ -215,17 +213,8 @@ Value Extrapolated(Value y, const Method& method, const std::vector<ResizedAxis>
 }
 
 Outputs Resize(const OnnxNode& node) {
-  Method method = ReadMethod(node);
+  const Method method = ReadMethod(node);
   std::vector<ResizedAxis> axes = ReadAxes(node);
-  // The tests of ONNX 1.22 have their scales as an input, and expect this. Exported models do neither.
-  const auto rounded = [](const ResizedAxis& a) { return a.length != Real(a.output); };
-  if (method.coordinates == "align_corners" && node.scope->IsModelInput(2) &&
-      std::ranges::any_of(axes, rounded)) {
-    method.fractional_corners = true;
-    node.scope->Note(
-        "its corners are aligned before the size is rounded, as in ONNX 1.22; store the scales in the model "
-        "to get the results of ONNX Runtime");
-  }
   if (method.Crops() && Given(node, 1)) {
     const Value region = RequireShape(ExpectFloat(node[1]), {2 * axes.size()}, "the region of interest");
     for (size_t k = 0; k < axes.size(); ++k) {

@@ -22,9 +22,6 @@ struct Scope {
 
   virtual int64_t NodesBuilt() const = 0;  // ONNX nodes, in the whole model so far.
 
-  // Whether input k of the node is an input of the model, even one that an option has made a constant.
-  virtual bool IsModelInput(size_t /*k*/) const { return false; }
-
   // Tells the user something about this node.
   template <typename... Parts>
   void Note(const Parts&... parts) {

@@ -26,12 +26,19 @@ def test_unpooling_with_stored_indices() -> None:
     agree(model, {"x": floats(1, 1, 2, 2)})
 
 
-def test_corners_that_depart_from_onnx_runtime_get_a_note(tmp_path: Path) -> None:
-    model = parse("""g (float[5] x, float[1] scale) => (float[] y) {
+def test_unpooling_with_indices_as_an_input() -> None:
+    model = parse("""g (float[1,1,2,2] x, int64[1,1,2,2] at) => (float[1,1,5,5] y)
+        <int64[4] shape = {1, 1, 5, 5}> {
+        y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(x, at, shape) }""")
+    agree(model, {"x": floats(1, 1, 2, 2), "at": np.array([[[[6, 8], [16, 18]]]])})
+
+
+def test_aligned_corners_span_the_rounded_size(tmp_path: Path) -> None:
+    model = parse("""g (float[5] x, float[1] scale) => (float[2] y) {
         y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, , scale) }""")
-    for scale, noted in (("0.5", True), ("2", False)):
-        status, said = compile_in(tmp_path, model, "--const", f"scale={scale}")
-        assert status == 0 and ("corners are aligned before" in said) == noted, said
+    onnx.save(model, tmp_path / "model.onnx")
+    np.savez(tmp_path / "data.npz", x=[1, 2, 3, 4, 5], scale=[0.5], y=[1, 5])
+    verify(tmp_path)
 
 
 @pytest.mark.parametrize(("back", "ahead", "causal"), [(1, -1, 1), (0, 2, 0), (-1, 1, 0), (2, 3, 1)])
