@@ -138,7 +138,8 @@ class Walker::NodeScope : public Scope {
     if (found == attributes_.end() || !found->second.attribute->graph)
       Invalid("it has no graph '", name, "'");
     const auto& [attribute, outer] = found->second;
-    return walker_.Call(*attribute->graph, {outer->opsets, outer->arguments, outer, depth_ + 1}, arguments);
+    return walker_.Call(*attribute->graph,
+                        {outer->opsets, outer->arguments, outer, depth_ + 1, site.Inside(name)}, arguments);
   }
 
   int64_t NodesBuilt() const override { return walker_.visited_; }
@@ -219,13 +220,15 @@ Outputs Walker::Build(const SourceNode& node, const Frame& frame) {
   for (const std::string& name : node.inputs)
     inputs.push_back(name.empty() ? Datum() : frame.Find(name).value());
   Frame::Attributes attributes = BindAttributes(node, frame);
+  // Nodes may share a name, but the outputs within one graph may not.
+  const DrawSite site = frame.site.Inside(Join(node.outputs));
 
   if (const auto found = source_.functions.find(node.FunctionKey()); found != source_.functions.end()) {
     const SourceFunction& function = found->second;
     const Frame closed{.opsets = &function.opsets};
     for (const auto& [name, fallback] : function.defaults)
       attributes.emplace(name, Frame::Bound{&fallback, &closed});
-    return Call(function.body, {&function.opsets, &attributes, nullptr, frame.depth + 1}, inputs);
+    return Call(function.body, {&function.opsets, &attributes, nullptr, frame.depth + 1, site}, inputs);
   }
 
   const Operator& op = Resolve(node, *frame.opsets);
@@ -234,7 +237,7 @@ Outputs Walker::Build(const SourceNode& node, const Frame& frame) {
   OnnxNode presented = Present(node, attributes);
   presented.version = static_cast<int>(frame.opsets->at(node.domain));
   presented.inputs = std::move(inputs);
-  presented.serial = visited_;
+  scope.site = site;
   presented.scope = &scope;
   return ApplyOperator(op, std::move(presented));
 }

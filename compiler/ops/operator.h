@@ -50,7 +50,6 @@ class OnnxNode {
   std::vector<Datum> inputs;
   std::vector<bool> wanted;  // For each output, whether it has a name.
   std::map<std::string, Attribute, std::less<>> attributes;
-  uint64_t serial = 0;  // Differs between the nodes of a model: the seed of a random operator that has none.
   Scope* scope = nullptr;
 
   // Asking for an input marks it, and those before it, as understood.

@@ -1,9 +1,9 @@
-// The generated code keeps no state, so a random number is a hash of the node's seed and the position of the
-// element. Every call draws the same numbers.
+// The distributions of the random operators. ops/generator.h has the uniform numbers behind them.
 #include <bit>
 #include <numbers>
 
 #include "ops/families.h"
+#include "ops/generator.h"
 #include "ops/indexing.h"
 #include "ops/known.h"
 #include "ops/operand.h"
@@ -12,24 +12,11 @@
 namespace onnxcc {
 namespace {
 
-// MurmurHash3's finaliser: each bit of `x` changes each bit of the result half of the time.
-Expr Mix(Expr x) {
-  x = (x ^ ShiftRight(x, 16)) * 0x85ebca6bU;
-  x = (x ^ ShiftRight(x, 13)) * 0xc2b2ae35U;
-  return x ^ ShiftRight(x, 16);
-}
-
-// Uniform on [0, 1), in steps of 2^-24. The streams of a node are independent.
+// Uniform on [0, 1). The streams of a node are independent. A `seed` attribute selects other numbers, but
+// does not tie nodes together: a function that holds one Dropout must not give each layer the same mask.
 Value Uniform(const OnnxNode& node, DType type, const Shape& shape, int stream = 0) {
-  node.scope->Note("it draws the same random numbers on every call, and in every trip of a loop");
-  const uint32_t seed = node.HasAttribute("seed")
-                            ? std::bit_cast<uint32_t>(static_cast<float>(node.Float("seed")))
-                            : static_cast<uint32_t>(node.serial);
-  const Expr key = Mix(Mix(ConstBits(DType::kU32, seed)) + stream + 1);
-  return Compute(shape, [&](const Indices& i) {
-    const Expr bits = Mix(Mix(Cast(DType::kU32, Flatten(i, shape)) + key) ^ key);
-    return Cast(type, Cast(DType::kI32, ShiftRight(bits, 8))) * 0x1p-24;
-  });
+  const auto seed = std::bit_cast<uint64_t>(node.Float("seed", 0));
+  return DrawUniform(node.scope->site.Inside(Cat("seed ", seed, ", stream ", stream)), type, shape);
 }
 
 Value UniformBetween(const OnnxNode& node, DType type, const Shape& shape) {

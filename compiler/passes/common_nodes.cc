@@ -1,5 +1,5 @@
 // Expressions are interned, so two nodes are equal when their fields are. Random operators are pure too:
-// their seeds are part of the formula.
+// the place where each draws is a part of its formula, so no two are equal.
 #include <absl/container/flat_hash_map.h>
 
 #include <tuple>

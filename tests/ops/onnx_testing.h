@@ -29,6 +29,7 @@ inline Value Onnx(const std::string& type, const Values& inputs, Attributes attr
   const Limits limits;
   Strings notes;
   LeafScope scope(limits, notes, type);
+  scope.site.generator = Constant(Tensor(DType::kU64, {}));
   node.scope = &scope;
   const OriginScope origin({{type, "node"}});
   const Operator* op = FindOperator(type, node.version);
