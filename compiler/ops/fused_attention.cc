@@ -197,6 +197,8 @@ Outputs PackedAttention(const OnnxNode& node, Value packed, Value mask, Value pa
     key = AfterPast(Pick(past, 0, 0), key);
     value = AfterPast(Pick(past, 0, 1), value);
   }
+  // A mask of one column treats all keys alike, and its penalty would only cost the scores their precision.
+  if (mask.defined() && mask.rank() == 2 && mask.dim(1).AsInt() == 1) mask = {};
   const Value scores = PaddedScores(node, query, key, key.dim(2) - query.dim(2), mask, bias);
   const Value y = MergeHeads(Weighted(Softmax(scores, {3}), value));
   if (!node.Wants(1)) return y;

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -114,6 +115,11 @@ def runtime(model: onnx.ModelProto) -> Any:
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def giving(outputs: Sequence[Array]) -> Oracle:
+    """An oracle for results that are known beforehand."""
+    return lambda _: SimpleNamespace(run=lambda *_: outputs)
 
 
 def write_case(folder: Path, model: onnx.ModelProto, feeds: Sequence[Feed], oracle: Oracle = runtime) -> None:

@@ -9,7 +9,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from tests.importer.graphs import agree
-from tests.operators.oracle import Array, Case, Const, Draw, check, check_models, runtime
+from tests.operators.oracle import Array, Case, Const, Draw, check, check_models, giving, runtime
 
 MICROSOFT = "com.microsoft"
 SIZE = 16  # Of a head in GroupQueryAttention.
@@ -107,9 +107,14 @@ def multi_head(draw: Draw) -> Case:
 
 def packed(draw: Draw) -> Case:
     batch, heads, tokens = draw.several(3, 2, 4)
-    mask = draw.one_of(key_mask(draw, batch, tokens, tokens), i32([tokens] * batch + [1] * batch))
+    ends_and_starts = i32([tokens] * batch + [1] * batch)
+    mask = draw.one_of(key_mask(draw, batch, tokens, tokens), ends_and_starts, i32([[0]] * batch))
     inputs = [draw.tensor(shape) for shape in ([batch, tokens, 3], [3, 6 * heads], [6 * heads])]
-    attributes = {"num_heads": heads, "unidirectional": draw.flag(), "mask_filter_value": -5.0}
+    attributes = {
+        "num_heads": heads,
+        "unidirectional": draw.flag(),
+        "mask_filter_value": draw.one_of(-5.0, -1e30),
+    }
     attributes |= {"do_rotary": 0, "past_present_share_buffer": draw.flag(), "rotary_embedding_dim": 0}
     return Case("Attention", 1, [*inputs, mask], attributes, domain=MICROSOFT)
 
@@ -193,13 +198,8 @@ def test_heads_are_normalised_before_they_turn() -> None:
         normalised[name] = heads.reshape(inputs[name].shape)
     plain = grouped(normalised, do_rotary=1)
     expected = runtime(plain.model()).run(None, plain.feeds()[0])
-
-    class Expected:
-        def run(self, *_: Any) -> Any:
-            return expected
-
     fused = grouped(inputs | weights, do_rotary=1, qk_norm_epsilon=0.5, k_norm_epsilon=0.25)
-    agree(fused.model(), *fused.feeds(), oracle=lambda _: Expected())
+    agree(fused.model(), *fused.feeds(), oracle=giving(expected))
 
 
 def test_the_scores_of_multi_head_attention() -> None:
