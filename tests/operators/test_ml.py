@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from onnx import AttributeProto
 
-from tests.operators.oracle import Array, Case, Draw, check, check_models
+from tests.importer.graphs import agree
+from tests.operators.oracle import Array, Case, Draw, check, check_models, giving
 
 FEATURES = 4
 TESTS = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ")
@@ -205,3 +206,36 @@ def test_a_linear_machine_may_write_its_unused_lists_empty() -> None:
     for name in ("kernel_params", "support_vectors"):
         model.graph.node[0].attribute.add(name=name, type=AttributeProto.FLOATS)
     check_models([(model, case.feeds())])
+
+
+def stump(prefix: str, votes: list[tuple[int, int, float]]) -> dict[str, Any]:
+    """One tree, which reaches leaf 1 up to zero and leaf 2 above. A vote is leaf, target and weight."""
+    nodes: dict[str, Any] = {
+        "treeids": [0] * 3,
+        "nodeids": [0, 1, 2],
+        "featureids": [0] * 3,
+        "values": [0.0] * 3,
+    }
+    nodes |= {"modes": ["BRANCH_LEQ", "LEAF", "LEAF"], "truenodeids": [1, 0, 0], "falsenodeids": [2, 0, 0]}
+    columns = dict(zip(("nodeids", "ids", "weights"), zip(*votes, strict=True), strict=True))
+    columns["treeids"] = (0,) * len(votes)
+    return {f"nodes_{k}": v for k, v in nodes.items()} | {f"{prefix}_{k}": v for k, v in columns.items()}
+
+
+def test_where_the_runtime_departs_from_the_standard() -> None:
+    x = np.array([[-1], [2]], np.float32)
+    sigmoid = 1 / (1 + np.exp(-x))
+    logistic: dict[str, Any] = {"post_transform": "LOGISTIC"}
+    one_target = stump("target", [(1, 0, -1.0), (2, 0, 2.0)])
+    two_classes = stump("class", [(1, 0, 0.75), (1, 1, 0.25), (2, 0, 0.25), (2, 1, 0.75)])
+    scores = np.array([[0.75, 0.25], [0.25, 0.75]], np.float32)
+    for case, outputs in [
+        (ml("LinearRegressor", x, coefficients=[1.0], **logistic), [sigmoid]),
+        (ml("SVMRegressor", x, coefficients=[1.0], rho=[0.0], **logistic), [sigmoid]),
+        (ml("TreeEnsembleRegressor", x, n_targets=1, **one_target, **logistic), [sigmoid]),
+        (
+            ml("TreeEnsembleClassifier", x, 2, classlabels_int64s=[5, 7], **two_classes),
+            [np.array([5, 7]), scores],
+        ),
+    ]:
+        agree(case.model(), {"x0": x}, options="--dim N=2", oracle=giving(outputs))

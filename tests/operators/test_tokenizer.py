@@ -3,9 +3,12 @@
 from typing import Any
 
 import pytest
+from skl2onnx import to_onnx
+from skl2onnx.common.data_types import StringTensorType
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from tests.importer.graphs import agree, strings
-from tests.operators.oracle import Case, Draw, check
+from tests.operators.oracle import Case, Draw, check, giving
 
 PIECES = ["a", "b", "ab", "B", "7", "_", " ", " ", ", ", ".", "\n", "é", "日", "😀"]
 EXPRESSIONS = [".", "[a-zA-Z0-9_]+", r"\b\w\w+\b", "a|ab", r"\S+", "a*", "^a|b$", "..", "[^ ]b?", r"\Bb"]
@@ -30,8 +33,9 @@ def tokenizer(text: Any, **attributes: Any) -> Case:
 def test_random_texts() -> None:
     def tokenize(draw: Draw) -> Case:
         texts = ["".join(draw.one_of(*PIECES) for _ in range(draw.between(0, 8))) for _ in range(4)]
-        name, choices = draw.one_of(("tokenexp", EXPRESSIONS), ("separators", SEPARATORS))
-        mode: dict[str, Any] = {name: draw.one_of(*choices)}
+        mode: dict[str, Any] = {"tokenexp": draw.one_of(*EXPRESSIONS)}
+        if draw.flag():
+            mode = {"separators": draw.one_of(*SEPARATORS)}
         by_character = mode in ({"tokenexp": "."}, {"separators": [""]})
         return tokenizer(
             strings(texts).reshape(draw.one_of([4], [2, 2])),
@@ -50,3 +54,13 @@ def test_in_c(mode: dict[str, Any]) -> None:
     texts = [["to be, or not", "", "été"], [" "], ["x" * 64, "a " * 32]]
     model = tokenizer(strings(texts[0]), mark=1, **mode).model()
     agree(model, *[{"x0": strings(text)} for text in texts], options="--dim N<=3")
+
+
+@pytest.mark.parametrize("analyzer", ["word", "char"])
+def test_an_export_of_scikit_learn(analyzer: str) -> None:
+    vectorizer = TfidfVectorizer(analyzer=analyzer, ngram_range=(1, 2 if analyzer == "word" else 1))
+    vectorizer.fit(["The pump is hot", "all good, all quiet", "Valve stuck. Open it again"])
+    model = to_onnx(vectorizer, initial_types=[("text", StringTensorType([2, 1]))], target_opset=18)
+    texts = ["Open the VALVE: the pump is stuck", "all quiet"]
+    expected = vectorizer.transform(texts).toarray().astype("float32")
+    agree(model, {"text": strings(texts).reshape(2, 1)}, oracle=giving([expected]))
