@@ -13,6 +13,7 @@
 #include "cli/values.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/ownership.h"
 
 namespace onnxcc {
 namespace {
@@ -45,13 +46,11 @@ void Present(const Settings& s, const Findings& findings) {
   PrintText(std::cout, findings);
 }
 
-void Write(const Settings& s, const std::vector<NewFile>& files) {
-  for (const NewFile& file : files) {
-    std::error_code missing;
-    if (fs::equivalent(file.path, s.job.model, missing))
-      Fail(Fault::kUsage, file.path.string(), " would replace the model; choose another place for it");
-  }
-  ReplaceFiles(files);
+// Refuses before the work what ReplaceFiles() would refuse after it.
+void CheckOutput(const Settings& s, const fs::path& path) {
+  ProtectInput(s.job.model);
+  std::ranges::for_each(s.job.data, ProtectInput);
+  CheckReplaceable(path);
 }
 
 // DIR/NAME, from -o DIR/NAME, -o DIR/NAME.c, -o DIR/ or nothing.
@@ -64,13 +63,20 @@ fs::path OutputStem(fs::path output, const fs::path& model) {
 int RunCompile(Settings& s) {
   const fs::path stem = OutputStem(s.output, s.job.model);
   s.job.compile.name = stem.filename().string();
-  const auto [imported, compiled] = CompileJob(s.job);
-  std::vector<NewFile> files{{stem.string() + ".c", compiled.source},
-                             {stem.string() + ".h", compiled.header}};
-  if (s.job.compile.weights_in_file)
-    files.push_back({stem.string() + ".weights", "", compiled.weights.Pieces()});
-  for (const auto& [name, contents] : compiled.files) files.push_back({stem.parent_path() / name, contents});
-  Write(s, files);
+  const auto beside = [&](Text name) { return stem.parent_path() / name; };
+  const fs::path source = stem.string() + ".c";
+  const fs::path header = stem.string() + ".h";
+  const fs::path weights = stem.string() + ".weights";
+  CheckOutput(s, source);
+  CheckOutput(s, header);
+  if (s.job.compile.weights_in_file) CheckOutput(s, weights);
+  const auto [imported, compiled] = CompileJob(s.job, [&](const Imported& read) {
+    for (const auto& [name, contents] : read.model.outside.files) CheckOutput(s, beside(name));
+  });
+  std::vector<NewFile> files{{source, compiled.source}, {header, compiled.header}};
+  if (s.job.compile.weights_in_file) files.push_back({weights, "", compiled.weights.Pieces()});
+  for (const auto& [name, contents] : compiled.files) files.push_back({beside(name), contents});
+  ReplaceFiles(files);
   const Inspection inspection = Describe(s.job, imported, compiled.report);
   PrintNotes(inspection.notes);
   if (s.json) {
@@ -138,8 +144,9 @@ Subcommand InspectCommand(Settings& s) {
                                   [&](Text text) { s.html = text; }},
                                  JsonFlag(s)}),
           [&] {
+            if (!s.html.empty()) CheckOutput(s, s.html);
             const Inspection inspection = Inspect(s.job);
-            if (!s.html.empty()) Write(s, {{s.html, HtmlPage(inspection)}});
+            if (!s.html.empty()) ReplaceFiles({{s.html, HtmlPage(inspection)}});
             Present(s, inspection);
             return inspection.fault == Fault::kInvalid ? static_cast<int>(Fault::kInvalid) : 0;
           }};
@@ -163,9 +170,10 @@ int RunTune(const Settings& s) {
   if (s.output.empty()) Fail(Fault::kUsage, "name the tuning file to write with -o");
   if (s.job.compile.level < 2 || std::ranges::count(s.job.compile.disabled_passes, "schedule"))
     Fail(Fault::kUsage, "there is nothing to tune without the pass 'schedule'");
+  CheckOutput(s, s.output);
   const Tuned tuned = Tune(s.job, s.tune);
   const std::string text = PrintTuning(tuned.tuning);
-  Write(s, {{s.output, text}});
+  ReplaceFiles({{s.output, text}});
   Present(s, tuned);
   if (!s.json) std::cout << Printable(Cat("wrote ", s.output.string(), ", for compile --tuning")) << "\n";
   return 0;

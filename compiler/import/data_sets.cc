@@ -3,9 +3,10 @@
 #include <set>
 
 #include "import/blockers.h"
+#include "import/data_files.h"
 #include "import/data_sets.h"
+#include "import/gradients.h"
 #include "import/inputs.h"
-#include "import/numpy.h"
 #include "import/samples.h"
 #include "import/source.h"
 
@@ -17,116 +18,15 @@ namespace fs = std::filesystem;
 // An input with more elements than this carries data, and is never made a constant unasked.
 constexpr int64_t kMostShapeElements = 64;
 
-// One place in a data set.
-struct Slot {
-  const Declaration* declared;
-  std::string alias;  // "input_0"
-  std::map<std::string, Data>* values;
-};
-
-std::vector<Slot> SlotsOf(const SourceGraph& signature, DataSet& set) {
-  std::vector<Slot> slots;
-  for (size_t k = 0; k < signature.inputs.size(); ++k) {
-    slots.push_back({&signature.inputs[k], Cat("input_", k), &set.inputs});
-  }
-  for (size_t k = 0; k < signature.outputs.size(); ++k) {
-    slots.push_back({&signature.outputs[k], Cat("output_", k), &set.outputs});
-  }
-  return slots;
-}
-
 using Paths = std::vector<fs::path>;
 
-// Its files that are named input_K or output_K.
-DataSet ReadFolder(const SourceGraph& signature, const fs::path& folder) {
-  DataSet set{.name = folder.string()};
-  for (const auto& [declared, alias, values] : SlotsOf(signature, set)) {
-    for (const char* ending : {".npy", ".pb"}) {
-      const fs::path file = folder / (alias + ending);
-      if (fs::exists(file)) (*values)[declared->name] = ReadData(file, declared->kind());
-    }
-  }
-  if (set.inputs.empty() && set.outputs.empty() && !signature.inputs.empty())
-    Invalid(set.name, ": it holds no input_0.pb, input_0.npy, .npz file or test_data_set_0");
-  return set;
-}
-
-struct Item {
-  std::string name;
-  std::function<Data(Data::Kind)> read;
-  bool is_key = false;  // Of an archive, and chosen by its writer.
-};
-
-std::vector<Item> ItemsOf(const fs::path& file) {
-  if (file.extension() != ".npz")
-    return {{file.stem().string(), [file](Data::Kind kind) { return ReadData(file, kind); }}};
-  std::vector<Item> items;
-  for (auto& array : ReadNpz(file)) {
-    items.push_back({array.first, [data = std::move(array.second)](Data::Kind) { return data; },
-                     !array.first.starts_with("arr_")});
-  }
-  return items;
-}
-
-DataSet Match(const SourceGraph& signature, const std::string& name, std::vector<Item> items,
-              const ImportOptions& options) {
-  DataSet set{.name = name};
-  std::vector<Slot> free = SlotsOf(signature, set);
-  // NOLINTNEXTLINE(modernize-use-ranges): clang 14 cannot make the subrange that the other returns.
-  std::stable_partition(free.begin(), free.end(), [&](const Slot& slot) {
-    return std::ranges::none_of(options.states, [&](const auto& state) {
-      return slot.declared->name == (slot.values == &set.inputs ? state.first : state.second);
-    });
-  });
-  const auto place = [&](const Item& item, std::vector<Slot>::iterator slot) {
-    if (slot == free.end()) return false;
-    (*slot->values)[slot->declared->name] = item.read(slot->declared->kind());
-    free.erase(slot);
-    return true;
-  };
-  std::erase_if(items, [&](const Item& item) {
-    return place(item, std::ranges::find_if(free, [&](const Slot& slot) {
-                   return slot.declared->name == item.name || slot.alias == item.name;
-                 }));
-  });
-  for (const Item& item : items) {
-    if (item.is_key) {
-      set.notes.push_back(Cat("the array '", item.name, "' names no input or output, and is ",
-                              free.empty() ? "not used" : Cat("taken for '", free[0].declared->name, "'")));
-    }
-    if (!place(item, free.begin()) && !item.is_key)
-      Fail(Fault::kUsage, "no input or output is left for the array '", item.name, "'");
-  }
-  return set;
-}
-
-std::vector<DataSet> ReadFiles(const SourceGraph& signature, const Paths& files,
-                               const ImportOptions& options) {
-  std::vector<DataSet> sets;
-  std::vector<Item> items;
-  Strings names;
-  const auto finish = [&] {
-    sets.push_back(Match(signature, Join(std::exchange(names, {})), std::exchange(items, {}), options));
-  };
-  for (const fs::path& file : files) {
-    std::vector<Item> more = ItemsOf(file);
-    const auto repeats = [&](const Item& item) {
-      return item.is_key && std::ranges::count(items, item.name, &Item::name) > 0;
-    };
-    if (std::ranges::any_of(more, repeats)) finish();
-    names.push_back(file.string());
-    std::ranges::move(more, std::back_inserter(items));
-  }
-  if (!names.empty()) finish();
-  return sets;
-}
-
-// In numeric order.
+// In numeric order. Hidden files, such as the ._a.npz that macOS leaves beside a.npz, are no data.
 Paths EntriesOf(const fs::path& folder, bool (*is_wanted)(const fs::path&)) {
   Paths entries;
   std::error_code unreadable;
   for (const auto& entry : fs::directory_iterator(folder.empty() ? "." : folder, unreadable)) {
-    if (is_wanted(entry.path())) entries.push_back(folder / entry.path().filename());
+    const fs::path name = entry.path().filename();
+    if (!name.native().starts_with('.') && is_wanted(entry.path())) entries.push_back(folder / name);
   }
   std::ranges::sort(entries, {}, [](const fs::path& path) { return std::pair(path.native().size(), path); });
   return entries;
@@ -135,8 +35,23 @@ Paths EntriesOf(const fs::path& folder, bool (*is_wanted)(const fs::path&)) {
 bool IsSetFolder(const fs::path& path) {
   return path.filename().string().starts_with("test_data_set_") && fs::is_directory(path);
 }
-bool IsArchive(const fs::path& path) { return path.extension() == ".npz"; }
-bool IsProto(const fs::path& path) { return path.extension() == ".pb"; }
+
+bool IsDataFile(const fs::path& path) {
+  return path.extension() == ".pb" || path.extension() == ".npy" || path.extension() == ".npz";
+}
+
+// The model's inputs and outputs, followed by the outputs that the options add.
+SourceGraph SignatureFor(const fs::path& model, const ImportOptions& options) {
+  SourceGraph signature = ReadSignature(model);
+  Strings added;
+  for (const std::string& variable : options.variables) added.push_back(GradientName(variable));
+  AddNew(added, options.outputs);
+  for (const std::string& name : added) {
+    if (!std::ranges::count(signature.outputs, name, &Declaration::name))
+      signature.outputs.push_back({.name = name});
+  }
+  return signature;
+}
 
 bool Serves(const Imported& imported, const DataSet& set) {
   for (const auto& [name, value] : imported.options.values) {
@@ -206,17 +121,21 @@ bool BindConstants(const Blockers& blockers, const DataSet& set, ImportOptions& 
 
 std::vector<DataSet> ReadDataSets(const fs::path& model, const std::vector<fs::path>& sources,
                                   const ImportOptions& options) {
-  const SourceGraph signature = ReadSignature(model);
+  const SourceGraph signature = SignatureFor(model, options);
   std::vector<DataSet> sets;
   const auto add_samples = [&](const std::vector<DataSet>& stacks) {
     for (const DataSet& stacked : stacks)
       std::ranges::move(SplitSamples(signature, stacked, options), std::back_inserter(sets));
   };
   const auto add_folder = [&](const fs::path& folder) {
-    if (!EntriesOf(folder, IsProto).empty()) return sets.push_back(ReadFolder(signature, folder));
-    const Paths archives = fs::exists(folder / "input_0.npy") ? Paths() : EntriesOf(folder, IsArchive);
-    add_samples(archives.empty() ? std::vector{ReadFolder(signature, folder)}
-                                 : ReadFiles(signature, archives, options));
+    const Paths files = EntriesOf(folder, IsDataFile);
+    std::vector<DataSet> found = ReadDataFolder(signature, folder, files, options);
+    // The layout of the ONNX backend tests has one sample in a folder, in the model's own types.
+    if (std::ranges::count(files, ".pb", &fs::path::extension) > 0) {
+      sets.push_back(std::move(found[0]));
+      found.erase(found.begin());
+    }
+    add_samples(found);
   };
   if (sources.empty()) std::ranges::for_each(EntriesOf(model.parent_path(), IsSetFolder), add_folder);
   Paths files;
@@ -224,13 +143,34 @@ std::vector<DataSet> ReadDataSets(const fs::path& model, const std::vector<fs::p
     std::error_code missing;
     if (!fs::is_directory(source, missing)) {
       files.push_back(source);
-    } else {
-      const Paths inside = EntriesOf(source, IsSetFolder);
-      std::ranges::for_each(inside.empty() ? Paths{source} : inside, add_folder);
+      continue;
+    }
+    const Paths inside = EntriesOf(source, IsSetFolder);
+    std::ranges::for_each(inside.empty() ? Paths{source} : inside, add_folder);
+    for (const fs::path& file : inside.empty() ? Paths() : EntriesOf(source, IsDataFile)) {
+      sets.back().notes.push_back(
+          Cat(file.string(), " is not used: it lies beside the test_data_set folders, not in one"));
     }
   }
-  add_samples(ReadFiles(signature, files, options));
+  add_samples(ReadDataFiles(signature, files, options));
   return sets;
+}
+
+std::map<std::string, int64_t> SizesFromData(const ImportOptions& given, const ImportOptions& fitted) {
+  std::map<std::string, int64_t> sizes;
+  for (const auto& [name, size] : fitted.dims) {
+    if (!given.dims.contains(name)) sizes[name] = size;
+  }
+  for (const auto& [name, bound] : fitted.dim_bounds) {
+    if (!given.dim_bounds.contains(name)) sizes[name] = bound;
+  }
+  for (const auto& [name, dims] : fitted.shapes) {
+    if (given.shapes.contains(name)) continue;
+    for (size_t axis = 0; axis < dims.size(); ++axis) sizes[AxisName({.name = name}, axis)] = dims[axis];
+  }
+  if (fitted.limits.sequence != given.limits.sequence) sizes["sequence"] = fitted.limits.sequence;
+  if (fitted.limits.string != given.limits.string) sizes["string"] = fitted.limits.string;
+  return sizes;
 }
 
 Imported ImportFor(const fs::path& file, const ImportOptions& options, const DataSet& set) {
@@ -250,6 +190,11 @@ Imported ImportFor(const fs::path& file, const ImportOptions& options, const Dat
             Cat("input '", name, "' decides a shape, so it is a constant taken from the data"));
       }
       AddNew(imported.notes, set.notes);
+      if (const auto sizes = SizesFromData(options, fitted); !sizes.empty()) {
+        const auto assignment = [](const auto& size) { return Cat(size.first, "=", size.second); };
+        imported.notes.push_back(Cat("these sizes are taken from the data: ", Join(sizes, ", ", assignment),
+                                     "; compile needs them as --dim, --shape or --capacity"));
+      }
       return imported;
     } catch (const Blocked& blocked) {
       if (!BindConstants(blocked.blockers(), set, fitted)) throw;

@@ -20,11 +20,11 @@ struct DataSet {
   std::vector<std::string> notes;  // On how its arrays were matched with tensors.
 };
 
-// Each source is a test_data_set_N folder, or a folder of them or of .npz files. Loose .npy, .npz and .pb
-// files together make one set, unless archives repeat a key. An array goes to the tensor of its name, or to
-// `input_K` or `output_K`, or else takes the next free input and then output. Without sources, the sets
-// beside the model, which may be none. The states of `options` are the last to be free, and one without an
-// axis of samples goes to the first sample only.
+// Each source is a file, a folder of files, or a folder of test_data_set_N folders. The .npy, .npz and .pb
+// files of a folder make one set, as do all loose ones, unless archives repeat a key. An array goes to the
+// tensor that it names, or to `input_K` or `output_K`, or else takes the next free input and then output.
+// Without sources, the sets beside the model, which may be none. The states of `options` are the last to be
+// free, and one without an axis of samples goes to the first sample only.
 std::vector<DataSet> ReadDataSets(const std::filesystem::path& model,
                                   const std::vector<std::filesystem::path>& sources,
                                   const ImportOptions& options);
@@ -32,6 +32,9 @@ std::vector<DataSet> ReadDataSets(const std::filesystem::path& model,
 // Imports with what `options` leaves open taken from the data: shapes, capacities and, with a note, the
 // values of inputs that decide shapes. Import(file, result.options) gives the same model.
 Imported ImportFor(const std::filesystem::path& file, const ImportOptions& options, const DataSet& set);
+// What ImportFor() added to the `given` options: the extent of each INPUT:AXIS, and the capacities "sequence"
+// and "string".
+std::map<std::string, int64_t> SizesFromData(const ImportOptions& given, const ImportOptions& fitted);
 // How many of the leading `sets` can run on the model that was imported for the first. Refuses a stream that
 // would lose its state to another build.
 size_t CountServed(const Imported& imported, std::span<const DataSet> sets);

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "support/error.h"
+#include "support/ownership.h"
 
 namespace onnxcc {
 namespace {
@@ -69,6 +70,7 @@ std::ifstream OpenInput(const fs::path& file) {
   if (fs::is_directory(file, ignored)) Invalid("this is a folder, not a file");
   std::ifstream in(file, std::ios::binary);
   if (!in) Invalid("cannot be read: ", std::strerror(errno));
+  ProtectInput(file);
   return in;
 }
 

@@ -31,7 +31,7 @@ void AppendGradients(Source& source, const std::string& result, const Strings& v
     if (!names.contains(variable)) Fail(Fault::kUsage, "--wrt: there is no tensor '", variable, "'");
   }
   for (const std::string& variable : variables) {
-    std::string name = variable + "_grad";
+    std::string name = GradientName(variable);
     while (!names.insert(name).second) name += "_";
     node.outputs.push_back(name);
     graph.outputs.push_back({.name = name});

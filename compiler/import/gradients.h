@@ -5,6 +5,9 @@
 
 namespace onnxcc {
 
+// The name of the output that --wrt adds for `variable`, unless the model already uses it.
+inline std::string GradientName(const std::string& variable) { return variable + "_grad"; }
+
 // Adds an output NAME_grad for each of `variables`: the gradient of the tensor `result`.
 void AppendGradients(Source& source, const std::string& result, const Strings& variables);
 

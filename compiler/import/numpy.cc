@@ -1,6 +1,6 @@
 #include "import/numpy.h"
 
-#include <zlib.h>
+#include <zip.h>
 
 #include <algorithm>
 #include <memory>
@@ -104,60 +104,29 @@ Data ParseNpy(std::string_view file) {
   return {.tensor = Tensor::FromRaw(*type, dims, std::move(bytes))};
 }
 
-// Grows with what the stream really holds, whatever size the archive claims.
-std::string Inflate(std::string_view packed, uint64_t size) {
-  z_stream stream{.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(packed.data())),
-                  .avail_in = static_cast<uInt>(packed.size())};
-  if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) Invalid("it cannot be decompressed");
-  const std::unique_ptr<z_stream, int (*)(z_stream*)> cleanup(&stream, inflateEnd);
+using Archive = std::shared_ptr<zip_t>;
+
+Archive OpenArchive(const std::filesystem::path& file) {
+  OpenInput(file);
+  RefuseLfsPointer(file);
+  int code = 0;
+  zip_t* archive = zip_open(file.c_str(), ZIP_RDONLY, &code);
+  if (archive == nullptr) Invalid("this is not a zip archive, or it is truncated or damaged");
+  return {archive, zip_discard};
+}
+
+// Grows with what the member really holds, whatever size the archive claims.
+std::string Extract(const Archive& archive, zip_uint64_t index) {
+  const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> member(zip_fopen_index(archive.get(), index, 0),
+                                                                 zip_fclose);
+  if (!member) Invalid("it cannot be unpacked: ", zip_strerror(archive.get()));
   std::string bytes;
   std::string chunk(1 << 16, '\0');
-  for (int status = Z_OK; status != Z_STREAM_END;) {
-    stream.next_out = reinterpret_cast<Bytef*>(chunk.data());
-    stream.avail_out = chunk.size();
-    status = inflate(&stream, Z_NO_FLUSH);
-    bytes.append(chunk, 0, chunk.size() - stream.avail_out);
-    if ((status != Z_OK && status != Z_STREAM_END) || bytes.size() > size)
-      Invalid("its compressed data is damaged");
+  while (const zip_int64_t count = zip_fread(member.get(), chunk.data(), chunk.size())) {
+    if (count < 0) Invalid("it is damaged: ", zip_file_strerror(member.get()));
+    bytes.append(chunk, 0, count);
   }
   return bytes;
-}
-
-// `entry` starts at a record of the zip archive's central directory.
-std::string Extract(std::string_view archive, std::string_view entry) {
-  const uint64_t method = LittleEndian(entry, 10, 2);
-  const uint64_t packed_size = LittleEndian(entry, 20, 4);
-  const uint64_t size = LittleEndian(entry, 24, 4);
-  const uint64_t local = LittleEndian(entry, 42, 4);
-  if (std::max({packed_size, size, local}) > INT32_MAX) Unsupported("archives above 2 GB are not supported");
-  if (method != 0 && method != Z_DEFLATED)
-    Unsupported("the compression method ", method, " is not supported");
-  const uint64_t start =
-      local + 30 + LittleEndian(archive, local + 26, 2) + LittleEndian(archive, local + 28, 2);
-  const std::string_view packed = Span(archive, start, packed_size);
-  std::string bytes = method == 0 ? std::string(packed) : Inflate(packed, size);
-  if (crc32(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != LittleEndian(entry, 16, 4)) {
-    Invalid("its checksum is wrong");
-  }
-  return bytes;
-}
-
-std::vector<std::pair<std::string, Data>> ParseNpz(std::string_view archive) {
-  const size_t end = archive.rfind("PK\5\6");
-  if (end == std::string_view::npos) Invalid("this is not a zip archive, or it is truncated");
-  std::string_view directory =
-      Span(archive, LittleEndian(archive, end + 16, 4), LittleEndian(archive, end + 12, 4));
-  std::vector<std::pair<std::string, Data>> arrays;
-  while (!directory.empty()) {
-    if (!directory.starts_with("PK\1\2")) Invalid("its table of contents is damaged");
-    std::string name(Span(directory, 46, LittleEndian(directory, 28, 2)));
-    const std::string_view entry = Span(
-        directory, 0, 46 + name.size() + LittleEndian(directory, 30, 2) + LittleEndian(directory, 32, 2));
-    if (name.ends_with(".npy")) name.resize(name.size() - 4);
-    arrays.emplace_back(name, InContext(name, [&] { return ParseNpy(Extract(archive, entry)); }));
-    directory.remove_prefix(entry.size());
-  }
-  return arrays;
 }
 
 }  // namespace
@@ -170,12 +139,22 @@ Data ReadNpy(const std::filesystem::path& file) {
   });
 }
 
-std::vector<std::pair<std::string, Data>> ReadNpz(const std::filesystem::path& file) {
-  const std::string bytes = ReadFile(file);
-  return InContext(file.string(), [&] {
-    RefuseLfsPointer(file);
-    return ParseNpz(bytes);
-  });
+std::vector<ArchivedArray> OpenNpz(const std::filesystem::path& file) {
+  const Archive archive = InContext(file.string(), [&] { return OpenArchive(file); });
+  std::vector<ArchivedArray> arrays;
+  for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
+    const char* stored = zip_get_name(archive.get(), index, ZIP_FL_ENC_RAW);
+    if (stored == nullptr) Invalid(file.string(), ": ", zip_strerror(archive.get()));
+    std::string name = stored;
+    const std::string base = std::filesystem::path(name).filename();
+    if (base.empty() || base.starts_with("._") || base == ".DS_Store") continue;
+    if (name.ends_with(".npy")) name.resize(name.size() - 4);
+    arrays.push_back({name, [=] {
+                        return InContext(Cat(file.string(), ": ", name),
+                                         [&] { return ParseNpy(Extract(archive, index)); });
+                      }});
+  }
+  return arrays;
 }
 
 }  // namespace onnxcc

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "import/data.h"
@@ -12,7 +12,12 @@ namespace onnxcc {
 
 // In any version, byte order and axis order; of numbers, bytes or Unicode.
 Data ReadNpy(const std::filesystem::path& file);
-// The arrays by name, in the order of the archive.
-std::vector<std::pair<std::string, Data>> ReadNpz(const std::filesystem::path& file);
+
+struct ArchivedArray {
+  std::string name;
+  std::function<Data()> read;
+};
+// The arrays in the order of the archive, without hidden files. One that is never read may hold anything.
+std::vector<ArchivedArray> OpenNpz(const std::filesystem::path& file);
 
 }  // namespace onnxcc

@@ -113,6 +113,13 @@ Proto Parse(const fs::path& file, std::string_view what) {
   return proto;
 }
 
+template <typename Proto>
+std::string NameIn(const fs::path& file) {
+  Proto proto;
+  std::ifstream in(file, std::ios::binary);
+  return proto.ParseFromIstream(&in) ? proto.name() : "";
+}
+
 }  // namespace
 
 Data TakeData(onnx::TensorProto& proto, const fs::path& file) {
@@ -148,6 +155,12 @@ Data TakeData(onnx::SparseTensorProto& proto, const fs::path& file) {
   }
   for (int64_t k = 0; k < count; ++k) dense.Set(SparsePosition(indices, k, dims), values.tensor.At(k));
   return {.tensor = dense};
+}
+
+std::string StoredName(const fs::path& file, Data::Kind kind) {
+  // An optional keeps its name in the same field as a sequence.
+  const bool is_container = kind == Data::kSequence || kind == Data::kOptional;
+  return is_container ? NameIn<onnx::SequenceProto>(file) : NameIn<onnx::TensorProto>(file);
 }
 
 Data ReadData(const fs::path& file, Data::Kind kind) {

@@ -12,4 +12,7 @@ namespace onnxcc {
 Data TakeData(onnx::TensorProto& proto, const std::filesystem::path& file);
 Data TakeData(onnx::SparseTensorProto& proto, const std::filesystem::path& file);
 
+// The name inside a .pb file that holds a value of this kind. Empty if it has none, or holds something else.
+std::string StoredName(const std::filesystem::path& file, Data::Kind kind);
+
 }  // namespace onnxcc

@@ -14,6 +14,7 @@
 #include <system_error>
 
 #include "support/error.h"
+#include "support/ownership.h"
 
 namespace onnxcc {
 namespace {
@@ -65,7 +66,7 @@ class DeferredInterrupts {
 class Replacement {
  public:
   explicit Replacement(const fs::path& path)
-      : path_(fs::is_symlink(path) ? fs::weakly_canonical(path) : path),
+      : path_(FollowLinks(path)),
         fresh_(Beside(path_, "new")),
         earlier_(Beside(path_, "old")) {}
   Replacement(const Replacement&) = delete;
@@ -80,9 +81,6 @@ class Replacement {
 
   void Write(const NewFile& text) const {
     std::error_code error;
-    if (fs::exists(path_, error) && !fs::is_regular_file(path_, error)) {
-      Fail(Fault::kInvalid, "cannot write ", path_.string(), ": it is not a regular file");
-    }
     if (path_.has_parent_path()) fs::create_directories(path_.parent_path(), error);
     Require(error, "write", path_);
     Require(TryWrite(fresh_, text), "write", path_);
@@ -142,11 +140,19 @@ std::string ReadFile(const fs::path& path) {
   return contents;
 }
 
-void WriteFile(const fs::path& path, std::string_view contents) {
-  Require(TryWrite(path, {path, contents}), "write", path);
+void WriteFile(const fs::path& path, std::string_view contents, const std::vector<std::string_view>& more) {
+  Require(TryWrite(path, {path, contents, more}), "write", path);
 }
 
 void ReplaceFiles(const std::vector<NewFile>& files) {
+  std::set<fs::path> targets;
+  for (const NewFile& file : files) {
+    CheckReplaceable(file.path, file.opening);
+    std::error_code unreachable;  // The write reports it.
+    const fs::path target = fs::weakly_canonical(fs::absolute(FollowLinks(file.path)), unreachable);
+    if (!unreachable && !targets.insert(target).second)
+      Fail(Fault::kUsage, "two of the outputs would be written to ", target.string());
+  }
   const DeferredInterrupts deferred;
   std::vector<std::unique_ptr<Replacement>> replacements;
   for (const NewFile& file : files) {

@@ -11,16 +11,18 @@ namespace onnxcc {
 std::string ReadFile(const std::filesystem::path& path);
 
 // For scratch files. What the user keeps goes through ReplaceFiles().
-void WriteFile(const std::filesystem::path& path, std::string_view contents);
+void WriteFile(const std::filesystem::path& path, std::string_view contents,
+               const std::vector<std::string_view>& more = {});
 
 struct NewFile {
   std::filesystem::path path;
   std::string_view contents;
   std::vector<std::string_view> more;  // Follows the contents, and need not be in one piece of memory.
+  std::string_view opening;  // For CheckReplaceable(), if this kind of file bears none of the usual marks.
 };
 
 // Writes all of the files or none: after a failure or an interrupt the earlier ones are as they were.
-// Creates missing folders.
+// Creates missing folders, writes through symbolic links, and refuses what CheckReplaceable() refuses.
 void ReplaceFiles(const std::vector<NewFile>& files);
 
 // A new private folder, removed with its contents.

@@ -7,13 +7,13 @@
 #include "emit/signature.h"
 #include "ir/shape.h"
 #include "support/error.h"
-#include "support/runtime_files.h"
+#include "support/ownership.h"
+#include "tools/build_folder.h"
 
 namespace onnxcc {
 namespace {
 
 constexpr int64_t kCalibrationInstructions = 2'000'000;
-constexpr std::string_view kBoardFolder = "board/";
 
 Values PortValues(const Model& model) {
   Values ports = model.graph.parameters;
@@ -149,22 +149,19 @@ Harness::Harness(const Model& model, const Job& job)
     : model_(model),
       job_(job),
       folder_(job.tools.keep.empty() ? scratch_.path() : std::filesystem::absolute(job.tools.keep)) {
-  for (const EmbeddedFile& file : RuntimeFiles()) {
-    if (!file.path.starts_with(kBoardFolder)) continue;
-    ReplaceFiles({{folder_ / file.path.substr(kBoardFolder.size()), file.text}});
-  }
-
+  std::ranges::for_each(job.tools.link, ProtectInput);
+  CheckBuildFolder(folder_);
   job_.progress("compiling the model");
   job_.compile.name = "model";
   Compiled compiled = Compile(model, job_.compile);
   report_ = std::move(compiled.report);
   Target target = FindTarget(report_.target);
   target.c_flags = report_.c_flags;  // Those that the user is told, which for `host` name this machine.
-  WriteFile(folder_ / "model.c", compiled.source);
   weights_ = std::move(compiled.weights);
-  WriteFile(folder_ / "model.h", compiled.header);
-  WriteFile(folder_ / "profiled.c", ProfiledSource(report_.prefix));
-  WriteFile(folder_ / "signature.h", SignatureFile(model, report_, job.compile));
+  FillBuildFolder(folder_, {{"model.c", compiled.source},
+                            {"model.h", compiled.header},
+                            {"profiled.c", ProfiledSource(report_.prefix)},
+                            {"signature.h", SignatureFile(model, report_, job.compile)}});
   if (!report_.outside_functions.empty() && job.tools.link.empty()) {
     Fail(Fault::kUsage, "the model calls ", Join(report_.outside_functions),
          "\n  give the code with --link, as in --link kernels.c or --link -lopenblas");
@@ -194,7 +191,7 @@ std::vector<Outcome> Harness::Run(const std::vector<Trial>& trials) {
   const std::string request = Request(trials);
   std::vector<std::string_view> pieces = weights_.Pieces();
   pieces.emplace_back(request);
-  ReplaceFiles({{folder_ / "request", "", pieces}});
+  WriteFile(folder_ / "request", "", pieces);
   WriteFile(folder_ / "reply", "");
   toolchain_->Run(stem);
   return ParseReply(ReadFile(folder_ / "reply"), trials.size());

@@ -5,9 +5,10 @@
 
 namespace onnxcc {
 
-CompiledJob CompileJob(const Job& job) {
+CompiledJob CompileJob(const Job& job, const std::function<void(const Imported&)>& check) {
   job.progress("reading the model");
   Imported imported = Import(job.model, job.import);
+  if (check) check(imported);
   const CompileOptions options = WithSelfTests(job, imported).compile;
   imported.model.provenance = ProvenanceOf(imported, options);
   job.progress("compiling the model");

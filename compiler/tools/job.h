@@ -27,7 +27,7 @@ struct CompiledJob {
   Compiled compiled;
 };
 
-// Imports and compiles the model, with any self-tests.
-CompiledJob CompileJob(const Job& job);
+// Imports and compiles the model, with any self-tests. `check` may refuse the model before the long work.
+CompiledJob CompileJob(const Job& job, const std::function<void(const Imported&)>& check = nullptr);
 
 }  // namespace onnxcc

@@ -55,7 +55,7 @@ NamedData RunOnnxRuntime(const std::filesystem::path& file, const Imported& impo
                          const Arguments& arguments) {
   const TemporaryFolder folder;
   const char* python = std::getenv("ONNXCC_PYTHON");
-  Command command{python != nullptr ? python : "python3", folder.path() / "reference.py", file};
+  Command command{python != nullptr ? python : "python3", folder.path() / "reference.py", file, folder.path()};
   WriteFile(command[1], RuntimeFile("tools/reference.py"));
 
   const auto feed = [&](const std::string& name, const Tensor& tensor) {
@@ -74,14 +74,16 @@ NamedData RunOnnxRuntime(const std::filesystem::path& file, const Imported& impo
     if (!imported.constants.contains(name)) command.insert(command.end(), {"strings", name, path});
   }
   const auto saved = [&](const Terminal& output) { return folder.path() / Cat(output.first_port, ".pb"); };
-  for (const Terminal& output : imported.outputs) {
+  // The gradients come last among the outputs.
+  const auto forward = std::span(imported.outputs).first(imported.outputs.size() - imported.options.variables.size());
+  for (const Terminal& output : forward) {
     command.insert(command.end(), {"output", output.name, saved(output)});
   }
 
   const Finished finished = RunProcess(command);
   if (finished.status != 0) Fail(Fault::kTool, "ONNX Runtime gave no reference: ", finished.output);
   NamedData outputs;
-  for (const Terminal& output : imported.outputs) outputs[output.name] = ReadData(saved(output));
+  for (const Terminal& output : forward) outputs[output.name] = ReadData(saved(output));
   return outputs;
 }
 

@@ -19,7 +19,8 @@ Arguments SeededArguments(const Model& model, uint64_t seed);
 // The model's outputs by name, from the tensors at its output ports.
 NamedData NamedOutputs(const Imported& imported, const Ints& sizes, const std::vector<Tensor>& results);
 
-// Asks ONNX Runtime, with its optimisations off, through $ONNXCC_PYTHON or else python3.
+// Asks ONNX Runtime, with its optimisations off, through $ONNXCC_PYTHON or else python3. It does not
+// differentiate, so the outputs that --grad adds are left out.
 NamedData RunOnnxRuntime(const std::filesystem::path& file, const Imported& imported,
                          const Arguments& arguments);
 

@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <limits>
+#include <regex>
 
 #include "analysis/formula.h"
 #include "support/error.h"
 #include "tools/bench.h"
+#include "tools/build_folder.h"
 #include "tools/compare.h"
 
 namespace onnxcc {
@@ -209,6 +211,10 @@ class Tuner {
 }  // namespace
 
 Tuned Tune(const Job& job, const TuneOptions& options) {
+  std::error_code not_kept;
+  for (const auto& entry : std::filesystem::directory_iterator(job.tools.keep, not_kept)) {
+    if (std::regex_match(entry.path().filename().string(), std::regex(R"(build\d+)"))) CheckBuildFolder(entry);
+  }
   const Workload workload = ReadWorkload(job);
   Tuned tuned = Tuner(job, options, workload).Run();
   std::vector<TuningEntry>& entries = tuned.tuning.entries;

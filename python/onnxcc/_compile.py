@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from onnxcc._command import ask
+from onnxcc._files import replace_files
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -48,17 +49,14 @@ class Compiled:
     files: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes NAME.c, NAME.h, NAME.weights if there is one, and the `files` of back ends."""
+        """Writes NAME.c, NAME.h, NAME.weights if there is one, and the `files` of back ends.
+
+        Raises FileExistsError rather than replace a file that onnxcc did not write.
+        """
         files = {f"{self.name}.c": self.source.encode(), f"{self.name}.h": self.header.encode(), **self.files}
         if self.weights is not None:
             files[f"{self.name}.weights"] = self.weights
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        # A full disk must not leave half a pair.
-        with tempfile.TemporaryDirectory(dir=folder) as staging:
-            for name, contents in files.items():
-                Path(staging, name).write_bytes(contents)
-            for name in files:
-                Path(staging, name).replace(Path(folder, name))
+        replace_files(Path(folder), files)
 
     def load(self, cc: str | None = None) -> Library:
         """Builds the code with `cc`, or else $CC with the target's flags, and returns a callable.

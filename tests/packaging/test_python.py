@@ -72,6 +72,18 @@ def test_regions_are_saved_beside_the_pair(tmp_path: Path) -> None:
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".c", ".h", ".onnx"]
 
 
+def test_saving_replaces_only_what_onnxcc_wrote(tmp_path: Path) -> None:
+    compiled = onnxcc.compile(DIGITS, name="m", options=["--weights=file", "--backend=onnx,match=Gemm"])
+    (tmp_path / "m.h").write_text("int mine;")
+    with pytest.raises(FileExistsError, match=r"m\.h"):
+        compiled.save(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["int mine;"]
+    (tmp_path / "m.h").write_text("")
+    compiled.save(tmp_path)
+    compiled.save(tmp_path)
+    assert (tmp_path / "m.h").read_text() == compiled.header
+
+
 def test_the_official_runner() -> None:
     names = ["add", "reshape_negative_dim", "nonzero_example", "sequence_insert_at_back", "string_concat"]
     with warnings.catch_warnings(action="ignore"):
