@@ -1,4 +1,5 @@
 // DFT, STFT, the windows and the mel scale.
+#include <bit>
 #include <numbers>
 
 #include "ops/checks.h"
@@ -35,6 +36,22 @@ Value TransformAxis(Value x, int64_t axis, Turn turn, const Expr& bins, const Ex
   return Slice(Slice(whole, axis, 0, bins), -1, 0, parts);
 }
 
+// Rounding can cancel a faint bin to exactly zero in both parts. Models take atan(im / re) or log |X| without a
+// guard, and would then give NaN or infinity on a steady signal. So each real part is raised by a share of the
+// signal's peak that lies far below the rounding error of the transform.
+Value WithNoiseFloor(Value spectrum, Value signal, int64_t axis) {
+  const double share = signal.dtype() == DType::kF64 ? 0x1p-61 : 0x1p-32;
+  const Value magnitudes = Map(signal, [](const Expr& e) { return Abs(e); });
+  const Value peaks = Reduce(Reducer::kMax, magnitudes, {axis, signal.rank() - 1}, kKeepDims);
+  return Compute(spectrum.shape(), [&](const Indices& i) {
+    const Expr peak = Max(0.0, peaks(With(With(i, axis, 0), signal.rank() - 1, 0)));
+    return Select(Eq(i.back(), 0), spectrum(i) + peak * share, spectrum(i));
+  });
+}
+
+// The zeros of a transform of this length are exact in every FFT, unless a window was applied.
+bool IsPowerOfTwo(const Expr& length) { return std::has_single_bit(static_cast<uint64_t>(length.AsInt().value_or(0))); }
+
 // The `n` frequencies of a real signal, from the lower half.
 Value Mirrored(Value half, int64_t axis, const Expr& n) {
   return Compute(With(half.shape(), axis, n), [&](const Indices& i) {
@@ -64,7 +81,8 @@ Outputs Dft(const OnnxNode& node) {
                                : x.dim(axis);
   const Value signal = real_output ? Mirrored(x, axis, n) : Slice(x, axis, 0, n);
   if (inverse) return TransformAxis(signal, axis, Turn::kBackward, n, real_output ? 1 : 2) / n;
-  return TransformAxis(signal, axis, Turn::kForward, onesided ? n / 2 + 1 : n, 2);
+  const Value spectrum = TransformAxis(signal, axis, Turn::kForward, onesided ? n / 2 + 1 : n, 2);
+  return IsPowerOfTwo(n) ? spectrum : WithNoiseFloor(spectrum, signal, axis);
 }
 
 Outputs Stft(const OnnxNode& node) {
@@ -82,7 +100,9 @@ Outputs Stft(const OnnxNode& node) {
   Value frames = Compute({x.dim(0), Max((x.dim(1) - length) / step + 1, 0), length, x.dim(2)},
                          [&](const Indices& i) { return x(i[0], i[1] * step + i[2], i[3]); });
   if (node.Has(2)) frames = frames * Unsqueeze(node[2], {1});
-  return TransformAxis(frames, 2, Turn::kForward, node.Flag("onesided", true) ? length / 2 + 1 : length, 2);
+  const Expr bins = node.Flag("onesided", true) ? length / 2 + 1 : length;
+  const Value spectra = TransformAxis(frames, 2, Turn::kForward, bins, 2);
+  return IsPowerOfTwo(length) && !node.Has(2) ? spectra : WithNoiseFloor(spectra, frames, 2);
 }
 
 // Element k is the sum over j of weights[j] * cos(2 pi j k / period).
