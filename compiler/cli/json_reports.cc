@@ -104,7 +104,7 @@ Json ComparisonJson(const Comparison& c) {
           {"ok", c.agrees()},         {"mismatch", c.mismatch},
           {"in_steps", c.in_steps},   {"max_error", c.max_error},
           {"rms_error", c.rms_error}, {"cosine", OrNull(c.cosine)},
-          {"top1", OrNull(c.top1)}};
+          {"top1", OrNull(c.top1)},   {"only_nans", c.only_nans}};
 }
 
 Json SetJson(const SetVerdict& set) {
@@ -112,6 +112,7 @@ Json SetJson(const SetVerdict& set) {
           {"ok", set.agrees()},
           {"reference", ReferenceName(set.reference)},
           {"failure", set.failure},
+          {"sizes_from_data", set.sizes_from_data},
           {"outputs", Array(set.outputs, ComparisonJson)}};
 }
 

@@ -1,6 +1,6 @@
 #include "emit/selftest.h"
 
-#include <map>
+#include <set>
 
 #include "emit/expression.h"
 #include "emit/names.h"
@@ -17,25 +17,39 @@ DType ToleranceType(DType type) {
   return IsInteger(type) && Bits(type) <= 16 ? DType::kF32 : DType::kF64;
 }
 
-std::string ComparisonFunction(const std::string& name, DType type) {
+// What one C function compares.
+struct Comparand {
+  DType type;
+  bool has_slack;
+
+  std::string FunctionName() const { return Cat("selftest_near_", type, has_slack ? "_with_slack" : ""); }
+  auto operator<=>(const Comparand&) const = default;
+};
+
+std::string ComparisonFunction(const Comparand& comparand) {
+  const auto [type, has_slack] = comparand;
   const DType wide = ToleranceType(type);
   const Expr k = Local("k", DType::kIndex, 1, {0, kIndexLimit});
   const Expr actual = Element(Pointer("actual", type), k);
   const Expr expected = Element(Pointer("expected", type), k);
   const Expr a = Local("a", wide);
   const Expr b = Local("b", wide);
+  const Expr slack = has_slack ? Element(Pointer("slack", wide), k) : Const(wide, 0);
   const ExpressionWriter write;
   const std::string number = StorageType(wide);
   const std::string head =
-      Cat("\nstatic int ", name, "(const ", StorageType(type), " *actual, const ", StorageType(type),
-          " *expected, index_t count,\n    ", number, " absolute, ", number, " relative) {\n");
+      Cat("\nstatic int ", comparand.FunctionName(), "(const ", StorageType(type), " *actual, const ",
+          StorageType(type), " *expected, index_t count,\n    ", number, " absolute, ", number, " relative",
+          has_slack ? Cat(", const ", number, " *slack") : "", ") {\n");
   constexpr std::string_view kLoop = "  for (index_t k = 0; k < count; ++k) {\n";
   if (!IsFloat(type) && wide == DType::kF64) {
-    return Cat(head, "  (void)absolute;\n  (void)relative;\n", kLoop, "    if (", write(Ne(actual, expected)),
-               ") return 0;\n  }\n  return 1;\n}\n");
+    const Expr at_a_tie = slack > 0 && Abs(Cast(wide, actual) - Cast(wide, expected)) <= slack;
+    return Cat(head, "  (void)absolute;\n  (void)relative;\n", kLoop, "    if (",
+               write(Ne(actual, expected) && !at_a_tie), ") return 0;\n  }\n  return 1;\n}\n");
   }
+  const Expr absolute = has_slack ? Max(Local("absolute", wide), slack) : Local("absolute", wide);
   // An infinite expectation makes the left side NaN, so only itself is near it.
-  const Expr near = Abs(a - b) - Local("relative", wide) * Abs(b) <= Local("absolute", wide);
+  const Expr near = Abs(a - b) - Local("relative", wide) * Abs(b) <= absolute;
   return Cat(head, kLoop, "    const ", number, " a = ", write(Cast(wide, actual)),
              ", b = ", write(Cast(wide, expected)),
              ";\n    if (a == b || (a != a && b != b)) continue;\n    if (!(", write(near),
@@ -59,7 +73,7 @@ class SelfTestWriter {
     if (!unit_.model.states.empty()) body += Cat("  ", unit_.prefix, "_reset(&room->state);\n");
     for (const SelfTest& test : unit_.self_tests) body += Run(test);
     std::string code;
-    for (const auto& [type, name] : comparisons_) code += ComparisonFunction(name, type);
+    for (const Comparand& comparand : comparands_) code += ComparisonFunction(comparand);
     return Cat(code, "\n", signature_.SelfTest(), " {\n", body, "  return 0;\n}\n");
   }
 
@@ -108,12 +122,15 @@ class SelfTestWriter {
       if (outputs[k].empty()) arguments.push_back(outputs[k] = "room->" + signature_.outputs[k]);
     }
     out += Call("_run", arguments);
-    for (const auto& [port, values, absolute, relative] : test.outputs) {
+    for (const auto& [port, values, absolute, relative, slack] : test.outputs) {
       const DType wide = ToleranceType(values.dtype());
-      const std::string& comparison = comparisons_[values.dtype()] = Cat("selftest_near_", values.dtype());
-      out += Cat("  if (!", comparison, "(", outputs[port], ", ", Stored(values), ", ", values.size(), ", ",
-                 Literal(wide, FromDouble(absolute, wide)), ", ", Literal(wide, FromDouble(relative, wide)),
-                 "))\n    return ", caps_, "_ERR_SELFTEST;\n");
+      const Comparand comparand{values.dtype(), !slack.empty()};
+      comparands_.insert(comparand);
+      Strings words{outputs[port], Stored(values), Cat(values.size()),
+                    Literal(wide, FromDouble(absolute, wide)), Literal(wide, FromDouble(relative, wide))};
+      if (comparand.has_slack) words.push_back(Stored(Tensor::FromDoubles(wide, values.dims(), slack)));
+      out += Cat("  if (!", comparand.FunctionName(), "(", Join(words), "))\n    return ", caps_,
+                 "_ERR_SELFTEST;\n");
     }
     return out;
   }
@@ -123,7 +140,7 @@ class SelfTestWriter {
   std::string caps_;
   std::string& data_;
   int tensors_ = 0;
-  std::map<DType, std::string> comparisons_;
+  std::set<Comparand> comparands_;
 };
 
 }  // namespace

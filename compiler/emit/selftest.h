@@ -19,6 +19,8 @@ struct SelfTest {
     Tensor values;        // Its leading elements,
     double absolute = 0;  // from which each may differ by absolute + relative * |value|.
     double relative = 0;
+    std::vector<double>
+        slack;  // For each element, what stands in for `absolute` if it is larger. May be empty.
   };
 
   std::string name;

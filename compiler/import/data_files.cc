@@ -10,6 +10,7 @@
 
 #include "import/numpy.h"
 #include "import/protos.h"
+#include "support/error.h"
 
 namespace onnxcc {
 namespace {
@@ -28,7 +29,9 @@ std::optional<Role> RoleOfOrdinal(const std::string& name) {
   return is_input ? Role::kInput : Role::kOutput;
 }
 
-std::string Ordinal(Role role, size_t number) { return Cat(role == Role::kInput ? "input_" : "output_", number); }
+std::string Ordinal(Role role, size_t number) {
+  return Cat(role == Role::kInput ? "input_" : "output_", number);
+}
 
 // An input or output that may get data.
 struct Slot {
@@ -57,7 +60,8 @@ std::vector<Array> ArraysOf(const fs::path& file, const SourceGraph& signature) 
   if (file.extension() == ".npz") {
     for (const ArchivedArray& member : OpenNpz(file)) {
       arrays.push_back({member.name, member.name.starts_with("arr_") ? Naming::kPosition : Naming::kKey,
-                        Cat("the array '", member.name, "'"), [member](Data::Kind) { return member.read(); }});
+                        Cat("the array '", member.name, "'"),
+                        [member](Data::Kind) { return member.read(); }});
     }
     return arrays;
   }
@@ -151,8 +155,8 @@ class Matcher {
     if (taken == slots_.end()) return false;
     const Data& earlier = ValuesOf(*taken).at(taken->declared->name);
     if (!AreEqual(array.read(taken->declared->kind()), earlier)) {
-      Invalid(taken->filled_by, " and ", array.description, " give different data for '", taken->declared->name,
-              "'\n  remove one of them");
+      Invalid(taken->filled_by, " and ", array.description, " give different data for '",
+              taken->declared->name, "'\n  remove one of them");
     }
     return true;
   }
@@ -161,7 +165,8 @@ class Matcher {
     const std::optional<Role> role = RoleOfOrdinal(array.name);
     const bool is_surplus_file = role && array.naming == Naming::kFile && listing_ == Listing::kFoundInFolder;
     if (is_surplus_file && role == Role::kOutput)
-      Invalid(array.description, " belongs to no output of the model\n  remove it, or name it after its output");
+      Invalid(array.description,
+              " belongs to no output of the model\n  remove it, or name it after its output");
     const bool is_asked_for = listing_ == Listing::kNamedByUser && array.naming != Naming::kKey;
     const auto slot = is_surplus_file ? slots_.end() : std::ranges::find(slots_, "", &Slot::filled_by);
     const auto note = [&](const std::string& fate) {
@@ -178,7 +183,8 @@ class Matcher {
       if (is_asked_for || error.fault() != Fault::kUnsupported) throw;
       return note("not used");
     }
-    if (!is_asked_for && array.naming != Naming::kPosition) note(Cat("taken for '", slot->declared->name, "'"));
+    if (!is_asked_for && array.naming != Naming::kPosition)
+      note(Cat("taken for '", slot->declared->name, "'"));
   }
 
   Listing listing_;
@@ -201,8 +207,8 @@ std::vector<DataSet> ReadSets(const SourceGraph& signature, const Paths& files, 
   std::vector<Array> arrays;
   Strings names;
   const auto finish = [&] {
-    sets.push_back(
-        Matcher(signature, options, listing).Match(Join(std::exchange(names, {})), std::exchange(arrays, {})));
+    sets.push_back(Matcher(signature, options, listing)
+                       .Match(Join(std::exchange(names, {})), std::exchange(arrays, {})));
   };
   const auto subject = [&](const Array& array) { return Subject(array, signature); };
   const auto repeats = [&](const Array& array) {

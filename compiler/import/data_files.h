@@ -12,7 +12,8 @@ namespace onnxcc {
 
 // The sets that `files` hold: one, and another whenever an archive repeats a tensor. `signature` has the
 // inputs and outputs that may be given.
-std::vector<DataSet> ReadDataFiles(const SourceGraph& signature, const std::vector<std::filesystem::path>& files,
+std::vector<DataSet> ReadDataFiles(const SourceGraph& signature,
+                                   const std::vector<std::filesystem::path>& files,
                                    const ImportOptions& options);
 
 // The same for the data files that were found in `folder`. An array that no tensor is left for gets a note

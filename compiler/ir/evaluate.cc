@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "ir/evaluate_hooks.h"
 #include "ir/shape.h"
 #include "ir/strided_copy.h"
 
@@ -55,6 +56,12 @@ class RowMachine {
     }
   }
 
+  // Lets the hooks see the operations, which are those of `node`.
+  void Attach(const EvaluationHooks& hooks, const Node& node) {
+    if (!hooks.filter_for) return;
+    for (Step& step : steps_) step.filter = hooks.filter_for(node, step.e);
+  }
+
   Scalar* Row(const Expr& e) { return rows_.at(e); }
 
   // Gives points [begin, end) of the row this position along the axes from `first` on.
@@ -72,6 +79,7 @@ class RowMachine {
       } else {
         Apply(step.e.op(), step.e.operand(0).dtype(), step.e.dtype(), step.operands, {step.row, count});
       }
+      if (step.filter) step.filter(step.operands, {step.row, count});
     }
   }
 
@@ -81,6 +89,7 @@ class RowMachine {
     Scalar* row;
     std::vector<const Scalar*> operands;
     const Tensor* tensor = nullptr;
+    RowFilter filter;
   };
 
   static void Load(const Step& step, size_t count) {
@@ -105,6 +114,8 @@ class RowMachine {
 
 class Evaluator {
  public:
+  explicit Evaluator(EvaluationHooks hooks = {}) : hooks_(std::move(hooks)) {}
+
   // From here on, work past the limits throws TooCostly.
   void Limit() { steps_left_ = kMostSteps; }
 
@@ -145,7 +156,10 @@ class Evaluator {
     };
     define(graph.parameters, std::move(arguments));
     for (const auto& node : graph.nodes) {
-      if (!node->As<ParameterOp>()) define(node->values(), Run(*node, take(node->inputs)));
+      if (node->As<ParameterOp>()) continue;
+      Tensors inputs = take(node->inputs);
+      const auto run = [&] { return Run(*node, std::move(inputs)); };
+      define(node->values(), hooks_.around ? hooks_.around(*node, run) : run());
     }
     return take(graph.results);
   }
@@ -241,6 +255,8 @@ class Evaluator {
     }
     RowMachine reduction({combined, accumulator}, length, sizes_, Operands(node, inputs));
     RowMachine epilogue({result, accumulator}, length, sizes_, Operands(node, inputs));
+    reduction.Attach(hooks_, node);
+    epilogue.Attach(hooks_, node);
     Ints position(out.rank());
     for (int64_t start = 0; start < out.size(); start += length) {
       const int64_t count = std::min(length, out.size() - start);
@@ -283,6 +299,7 @@ class Evaluator {
     const Exprs roots = Joined(op.indices, {op.value, op.guard});
     Tensor state = ReadsInitial(node) ? inputs[0] : std::exchange(inputs[0], Tensor());
     RowMachine machine(roots, 1, sizes_, Operands(node, inputs, &state));
+    machine.Attach(hooks_, node);
     const Ints domain = Dims(op.domain);
     Ints point(domain.size());
     for (int64_t left = ElementCount(domain); left > 0; --left, Advance(point, domain)) {
@@ -313,6 +330,7 @@ class Evaluator {
     return inputs;
   }
 
+  EvaluationHooks hooks_;
   Sizes sizes_;
   std::optional<double> steps_left_;
 };
@@ -332,9 +350,11 @@ bool CanEvaluate(const Node& node) {
 RunFailure::RunFailure(RunError code)
     : Error(Fault::kInvalid, Cat("the run stops with error ", static_cast<int>(code))), code_(code) {}
 
-Tensors Evaluate(const Graph& graph, const Tensors& inputs) {
+Tensors Evaluate(const Graph& graph, const Tensors& inputs) { return Evaluate(graph, inputs, {}); }
+
+Tensors Evaluate(const Graph& graph, const Tensors& inputs, const EvaluationHooks& hooks) {
   ONNXCC_CHECK(inputs.size() == graph.parameters.size());
-  Evaluator evaluator;
+  Evaluator evaluator(hooks);
   evaluator.BindSizes(graph, inputs);
   return evaluator.Run(graph, inputs);
 }

@@ -36,9 +36,9 @@ Value TransformAxis(Value x, int64_t axis, Turn turn, const Expr& bins, const Ex
   return Slice(Slice(whole, axis, 0, bins), -1, 0, parts);
 }
 
-// Rounding can cancel a faint bin to exactly zero in both parts. Models take atan(im / re) or log |X| without a
-// guard, and would then give NaN or infinity on a steady signal. So each real part is raised by a share of the
-// signal's peak that lies far below the rounding error of the transform.
+// Rounding can cancel a faint bin to exactly zero in both parts. Models take atan(im / re) or log |X| without
+// a guard, and would then give NaN or infinity on a steady signal. So each real part is raised by a share of
+// the signal's peak that lies far below the rounding error of the transform.
 Value WithNoiseFloor(Value spectrum, Value signal, int64_t axis) {
   const double share = signal.dtype() == DType::kF64 ? 0x1p-61 : 0x1p-32;
   const Value magnitudes = Map(signal, [](const Expr& e) { return Abs(e); });
@@ -50,7 +50,9 @@ Value WithNoiseFloor(Value spectrum, Value signal, int64_t axis) {
 }
 
 // The zeros of a transform of this length are exact in every FFT, unless a window was applied.
-bool IsPowerOfTwo(const Expr& length) { return std::has_single_bit(static_cast<uint64_t>(length.AsInt().value_or(0))); }
+bool IsPowerOfTwo(const Expr& length) {
+  return std::has_single_bit(static_cast<uint64_t>(length.AsInt().value_or(0)));
+}
 
 // The `n` frequencies of a real signal, from the lower half.
 Value Mirrored(Value half, int64_t axis, const Expr& n) {

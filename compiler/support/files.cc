@@ -66,9 +66,7 @@ class DeferredInterrupts {
 class Replacement {
  public:
   explicit Replacement(const fs::path& path)
-      : path_(FollowLinks(path)),
-        fresh_(Beside(path_, "new")),
-        earlier_(Beside(path_, "old")) {}
+      : path_(FollowLinks(path)), fresh_(Beside(path_, "new")), earlier_(Beside(path_, "old")) {}
   Replacement(const Replacement&) = delete;
   Replacement& operator=(const Replacement&) = delete;
   ~Replacement() {

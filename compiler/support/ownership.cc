@@ -83,7 +83,8 @@ void CheckReplaceable(const fs::path& path, std::string_view opening) {
   if (fs::is_empty(path) || (!opening.empty() && OpensWith(path, opening))) return;
   if (std::ranges::any_of(kMarks, [&](const Mark& mark) { return Bears(path, mark); })) return;
   Fail(Fault::kUsage, "writing ", path.string(),
-       " would replace a file that onnxcc did not write\n  choose another place for the output, or remove that "
+       " would replace a file that onnxcc did not write\n  choose another place for the output, or remove "
+       "that "
        "file");
 }
 

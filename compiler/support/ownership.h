@@ -1,5 +1,5 @@
-// Which files onnxcc may replace: empty ones, and those that it wrote, which it knows by how they open. A file
-// that the process has read as an input is never replaced, whatever it holds.
+// Which files onnxcc may replace: empty ones, and those that it wrote, which it knows by how they open. A
+// file that the process has read as an input is never replaced, whatever it holds.
 #pragma once
 
 #include <filesystem>

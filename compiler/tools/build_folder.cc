@@ -35,7 +35,8 @@ std::map<std::string, std::string_view> Openings() {
 
 // Whether the toolchain or the test program makes a file of this name. Such files bear no mark.
 bool IsByproduct(const std::string& name) {
-  static const std::regex kNames(R"((model|profiled|probe|alone|linked\d+)\.(o|exe|elf)|probe\.c|request|reply)");
+  static const std::regex kNames(
+      R"((model|profiled|probe|alone|linked\d+)\.(o|exe|elf)|probe\.c|request|reply)");
   return std::regex_match(name, kNames);
 }
 

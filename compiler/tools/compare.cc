@@ -13,60 +13,8 @@ namespace onnxcc {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr int64_t kMostRoundingSteps = 8;
-constexpr double kMixedPrecisionUnits = 8;  // The roundings of all layers add up.
-constexpr double kStepsInRange = 200;       // Calibration leaves some of the 255 unused.
 
-bool IsQuantizedType(DType type) { return IsInteger(type) && Bits(type) <= 16; }
-
-bool Rounds(const Origin& origin) {
-  return origin.type.find("QuantizeLinear") != std::string::npos ||
-         origin.type.find("QLinear") != std::string::npos || origin.type.ends_with("QGemm");
-}
-
-struct Census {
-  int64_t roundings = 0;
-  bool sums = false;
-
-  void Count(const Graph& graph) {
-    for (const auto& node : graph.nodes) {
-      for (const Graph* region : RegionsOf(*node)) Count(*region);
-      const auto* compute = node->As<ComputeOp>();
-      if (compute == nullptr) continue;
-      sums |= compute->term.defined() && compute->reducer == Reducer::kSum;
-      roundings += IsQuantizedType(node->types[0].dtype) && std::ranges::any_of(node->origins, Rounds);
-    }
-  }
-};
-
-double Epsilon(DType half) { return half == DType::kF16 ? 0x1p-10 : 0x1p-7; }
-
-Bound DefaultFloatBound(DType type, const std::vector<double>& expected, int64_t steps,
-                        std::optional<DType> precision) {
-  double low = 0;
-  double high = 0;
-  for (const double value : expected) {
-    if (!std::isfinite(value)) continue;
-    low = std::min(low, value);
-    high = std::max(high, value);
-  }
-  const double peak = std::max(high, -low);
-  Bound bound;
-  if (Bits(type) >= 32) {
-    // Sums cancel, so the error of a small element follows the large ones. An output that is small
-    // throughout, such as a probability near zero, came from larger values too.
-    bound = {.absolute = 1e-6 + 3e-5 * peak, .relative = 1e-3};
-  } else if (Bits(type) == 16) {
-    const double unit = Epsilon(type);
-    bound = {.absolute = unit * std::clamp(peak, 1.0, 32.0), .relative = 2 * unit};
-  }
-  if (precision) bound.absolute += kMixedPrecisionUnits * Epsilon(*precision) * peak;
-  bound.absolute += static_cast<double>(steps) * (high - low) / kStepsInRange;
-  return bound;
-}
-
-// Equal infinities and two NaNs are no distance apart, and one NaN is infinitely far from a number.
-double Distance(double a, double b) {
+double FloatDistance(double a, double b) {
   if (a == b || (std::isnan(a) && std::isnan(b))) return 0;
   return std::isfinite(a) && std::isfinite(b) ? std::abs(a - b) : kInfinity;
 }
@@ -92,7 +40,7 @@ std::optional<double> TopOneAgreement(std::span<const double> actual, std::span<
   size_t agreeing = 0;
   for (size_t start = 0; start < actual.size(); start += width) {
     const auto winner = std::ranges::max_element(actual.subspan(start, width)) - actual.begin();
-    agreeing += Distance(expected[winner], std::ranges::max(expected.subspan(start, width))) == 0;
+    agreeing += FloatDistance(expected[winner], std::ranges::max(expected.subspan(start, width))) == 0;
   }
   return static_cast<double>(agreeing * width) / static_cast<double>(actual.size());
 }
@@ -103,52 +51,75 @@ std::string PositionText(int64_t position, const Ints& dims) {
   return Cat("[", Join(indices), "]");
 }
 
-Comparison CompareTensors(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance,
-                          int64_t rounding_steps) {
-  const std::vector<double> a = actual.ToDoubles();
-  const std::vector<double> b = expected.ToDoubles();
-  const int64_t steps = tolerance.steps.value_or(rounding_steps);
-  const bool is_float = IsFloat(actual.dtype());
-  Comparison result{.in_steps = IsQuantizedType(actual.dtype()) && std::max(steps, rounding_steps) > 0};
-  const Bound bound = BoundFor(expected, tolerance, rounding_steps);
+std::string LeafText(const Data& leaf, int64_t position) {
+  return leaf.kind == Data::kStrings ? Cat(std::quoted(leaf.strings[position]))
+                                     : ElementText(leaf.tensor, position);
+}
 
+Comparison CompareLeaves(const Data& actual, const Data& expected, const Allowance& allowance) {
+  const bool is_numeric = actual.kind == Data::kTensor;
+  const int64_t count = ElementsIn(actual);
+  Comparison result{.in_steps = allowance.in_steps};
   int64_t wrong = 0;
   int64_t worst = 0;
   double worst_error = 0;
   double squares = 0;
-  const auto allowed = [&](int64_t k) {
-    return bound.absolute + (std::isfinite(b[k]) ? bound.relative * std::abs(b[k]) : 0);
-  };
-  for (int64_t k = 0; k < actual.size(); ++k) {
-    double error = Distance(a[k], b[k]);
-    // Doubles cannot tell all 64-bit integers apart.
-    if (!is_float && actual.At(k) != expected.At(k)) error = std::max(error, 1.0);
+  for (int64_t k = 0; k < count; ++k) {
+    const double error = Distance(actual, expected, k);
     result.max_error = std::max(result.max_error, error);
     squares += error * error;
-    if (error <= allowed(k)) continue;
+    if (error <= allowance.At(expected, k)) continue;
     ++wrong;
     if (error > worst_error) std::tie(worst, worst_error) = std::pair(k, error);
   }
   if (wrong > 0) {
-    result.mismatch =
-        Cat(wrong, " of ", actual.size(), " elements differ; ", PositionText(worst, actual.dims()), " is ",
-            ElementText(actual, worst), ", expected ", ElementText(expected, worst),
-            allowed(worst) > 0 ? Cat(" within ", std::setprecision(3), allowed(worst)) : "");
+    const double allowed = allowance.At(expected, worst);
+    result.mismatch = Cat(wrong, " of ", count, " elements differ; ",
+                          PositionText(worst, is_numeric ? actual.tensor.dims() : actual.dims), " is ",
+                          LeafText(actual, worst), ", expected ", LeafText(expected, worst),
+                          allowed > 0 ? Cat(" within ", std::setprecision(3), allowed) : "");
   }
-  result.rms_error = a.empty() ? 0 : std::sqrt(squares / static_cast<double>(a.size()));
+  result.rms_error = count == 0 ? 0 : std::sqrt(squares / static_cast<double>(count));
+  if (!is_numeric) return result;
+  const std::vector<double> a = actual.tensor.ToDoubles();
+  const std::vector<double> b = expected.tensor.ToDoubles();
   result.cosine = Cosine(a, b);
-  if (is_float || result.in_steps) result.top1 = TopOneAgreement(a, b, actual.dims());
+  if (HoldsFloats(actual) || result.in_steps) result.top1 = TopOneAgreement(a, b, actual.tensor.dims());
   return result;
 }
 
+bool IsLeaf(const Data& data) { return data.kind == Data::kTensor || data.kind == Data::kStrings; }
+
 }  // namespace
 
-Bound BoundFor(const Tensor& expected, const Tolerance& tolerance, int64_t rounding_steps) {
-  const int64_t steps = tolerance.steps.value_or(rounding_steps);
-  if (!IsFloat(expected.dtype()))
-    return {.absolute = IsQuantizedType(expected.dtype()) ? static_cast<double>(steps) : 0};
-  const Bound bound = DefaultFloatBound(expected.dtype(), expected.ToDoubles(), steps, tolerance.precision);
-  return {tolerance.atol.value_or(bound.absolute), tolerance.rtol.value_or(bound.relative)};
+double Allowance::BoundAt(const Data& expected, int64_t position) const {
+  const double value = expected.kind == Data::kTensor ? expected.tensor.Double(position) : 0;
+  return absolute + (std::isfinite(value) ? relative * std::abs(value) : 0);
+}
+
+double Allowance::At(const Data& expected, int64_t position) const {
+  return BoundAt(expected, position) + (slack.empty() ? 0 : std::max(slack[position] - absolute, 0.0));
+}
+
+std::vector<const Data*> Leaves(const Data& data) {
+  if (IsLeaf(data)) return {&data};
+  std::vector<const Data*> leaves;
+  for (const Data& item : data.items) std::ranges::copy(Leaves(item), std::back_inserter(leaves));
+  return leaves;
+}
+
+int64_t ElementsIn(const Data& leaf) {
+  return leaf.kind == Data::kStrings ? std::ssize(leaf.strings) : leaf.tensor.size();
+}
+
+bool HoldsFloats(const Data& leaf) { return leaf.kind == Data::kTensor && IsFloat(leaf.tensor.dtype()); }
+
+double Distance(const Data& a, const Data& b, int64_t position) {
+  if (a.kind == Data::kStrings) return a.strings[position] == b.strings[position] ? 0 : 1;
+  const double distance = FloatDistance(a.tensor.Double(position), b.tensor.Double(position));
+  // Doubles cannot tell all 64-bit integers apart.
+  const bool integers_differ = !HoldsFloats(a) && a.tensor.At(position) != b.tensor.At(position);
+  return integers_differ ? std::max(distance, 1.0) : distance;
 }
 
 std::string ElementText(const Tensor& tensor, int64_t position) {
@@ -171,35 +142,36 @@ std::string TypeText(const Data& data) {
   return {};
 }
 
-int64_t RoundingSteps(const Graph& graph) {
-  Census census;
-  census.Count(graph);
-  // Without sums, whose order and scaling are free, the definition leaves no choice.
-  return census.sums || census.roundings > 1 ? std::min(census.roundings, kMostRoundingSteps) : 0;
-}
-
-Comparison Compare(const Data& actual, const Data& expected, const Tolerance& tolerance,
-                   int64_t rounding_steps) {
+Comparison Compare(const Data& actual, const Data& expected, std::span<const Allowance> allowances) {
   Comparison result;
   if (TypeText(actual) != TypeText(expected)) {
     result.mismatch = Cat("it is ", TypeText(actual), ", expected ", TypeText(expected));
     result.max_error = result.rms_error = NAN;
-  } else if (actual.kind == Data::kTensor) {
-    result = CompareTensors(actual.tensor, expected.tensor, tolerance, rounding_steps);
-  } else if (actual.strings != expected.strings) {
-    const auto [got, wanted] = std::ranges::mismatch(actual.strings, expected.strings);
-    result.mismatch = Cat(PositionText(got - actual.strings.begin(), actual.dims), " is ", std::quoted(*got),
-                          ", expected ", std::quoted(*wanted));
+  } else if (IsLeaf(actual)) {
+    result = CompareLeaves(actual, expected, allowances.front());
   } else {
     for (size_t k = 0; k < actual.items.size(); ++k) {
-      const Comparison item = Compare(actual.items[k], expected.items[k], tolerance, rounding_steps);
+      const Comparison item = Compare(actual.items[k], expected.items[k], allowances);
+      allowances = allowances.subspan(Leaves(expected.items[k]).size());
       result.max_error = std::max(result.max_error, item.max_error);
       result.rms_error = std::max(result.rms_error, item.rms_error);
       if (result.agrees() && !item.agrees()) result.mismatch = Cat("element ", k, ": ", item.mismatch);
     }
   }
   result.type = TypeText(actual);
+  result.only_nans = HoldsOnlyNans(expected);
   return result;
+}
+
+bool HoldsOnlyNans(const Data& data) {
+  bool any = false;
+  for (const Data* leaf : Leaves(data)) {
+    for (int64_t k = 0; k < ElementsIn(*leaf); ++k) {
+      if (!HoldsFloats(*leaf) || !std::isnan(leaf->tensor.Double(k))) return false;
+      any = true;
+    }
+  }
+  return any;
 }
 
 Comparison Overall(const std::vector<Comparison>& all) {
@@ -217,6 +189,7 @@ Comparison Overall(const std::vector<Comparison>& all) {
   }
   total.rms_error =
       std::sqrt(mean([](const Comparison& one) { return one.rms_error * one.rms_error; }).value());
+  total.only_nans = std::ranges::all_of(all, &Comparison::only_nans);
   total.cosine = mean(&Comparison::cosine);
   total.top1 = mean(&Comparison::top1);
   if (const auto wrong = std::ssize(all) - std::ranges::count_if(all, &Comparison::agrees))
@@ -224,6 +197,8 @@ Comparison Overall(const std::vector<Comparison>& all) {
   return total;
 }
 
-bool Identical(const Data& a, const Data& b) { return Compare(a, b, {0.0, 0.0, 0}, 0).agrees(); }
+bool Identical(const Data& a, const Data& b) {
+  return Compare(a, b, std::vector<Allowance>(Leaves(b).size())).agrees();
+}
 
 }  // namespace onnxcc

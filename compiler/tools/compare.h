@@ -3,40 +3,43 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "import/data.h"
-#include "ir/model.h"
 
 namespace onnxcc {
 
-// A float may differ by atol + rtol * |expected|, and a quantised integer by `steps`. What is not given
-// follows from the element type, the expected values and the model; docs/verifying.md has the table.
-struct Tolerance {
-  std::optional<double> atol;
-  std::optional<double> rtol;
-  std::optional<int64_t> steps;
-  std::optional<DType> precision;  // The 16-bit type that weights or activations were rounded to.
-};
-
-struct Bound {
+// How far the elements of one tensor may be from those expected.
+struct Allowance {
   double absolute = 0;
   double relative = 0;
-};
-// What `tolerance` comes to for one output.
-Bound BoundFor(const Tensor& expected, const Tolerance& tolerance, int64_t rounding_steps);
+  std::vector<double>
+      slack;              // For each element, what stands in for `absolute` if it is larger. May be empty.
+  bool in_steps = false;  // Whether the elements are quantised integers.
 
-// How many steps two right implementations of the graph may be apart: each requantisation can round the
-// other way. Zero for a graph that is not quantised.
-int64_t RoundingSteps(const Graph& graph);
+  double BoundAt(const Data& expected, int64_t position) const;  // Without the slack.
+  double At(const Data& expected, int64_t position) const;
+};
+
+// The tensors, of numbers or strings, that a value consists of.
+std::vector<const Data*> Leaves(const Data& data);
+int64_t ElementsIn(const Data& leaf);
+bool HoldsFloats(const Data& leaf);
+bool HoldsOnlyNans(const Data& data);  // And at least one.
+
+// Between one element of two leaves of the same type. Equal infinities and two NaNs are no distance apart,
+// one NaN is infinitely far from a number, and different strings are 1 apart.
+double Distance(const Data& a, const Data& b, int64_t position);
 
 struct Comparison {
   std::string name;
   std::string type;      // "f32[1, 10]"
   std::string mismatch;  // The worst difference that is not tolerated, in words; empty if they agree.
   bool in_steps = false;
-  double max_error = 0;  // Both are NaN where the types or shapes differ.
+  bool only_nans = false;  // Every expected element is a NaN, so agreement says little.
+  double max_error = 0;    // Both are NaN where the types or shapes differ.
   double rms_error = 0;
   std::optional<double> cosine;
   std::optional<double> top1;  // The share of rows, along the last axis, with the same largest element.
@@ -44,8 +47,8 @@ struct Comparison {
   bool agrees() const { return mismatch.empty(); }
 };
 
-Comparison Compare(const Data& actual, const Data& expected, const Tolerance& tolerance,
-                   int64_t rounding_steps);
+// `allowances` has one for each of the Leaves() of `expected`.
+Comparison Compare(const Data& actual, const Data& expected, std::span<const Allowance> allowances);
 
 // Of one output in several data sets: the largest error, and the means of the other measures.
 Comparison Overall(const std::vector<Comparison>& all);

@@ -3,7 +3,9 @@
 #include <cstdlib>
 #include <random>
 
+#include "import/inputs.h"
 #include "ir/shape.h"
+#include "ops/form.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/process.h"
@@ -51,11 +53,35 @@ NamedData NamedOutputs(const Imported& imported, const Ints& sizes, const std::v
   return outputs;
 }
 
+NamedData GoldenOutputs(const Imported& imported, const DataSet& set) {
+  NamedData outputs;
+  for (const Terminal& output : imported.outputs) {
+    if (!set.outputs.contains(output.name)) continue;
+    Data& golden = outputs[output.name] = set.outputs.at(output.name);
+    const Form& form = *output.form;
+    if (golden.kind == Data::kTensor && form.kind == Form::kTensor && IsFloat(form.dtype) &&
+        IsFloat(golden.tensor.dtype())) {
+      golden.tensor = Converted(golden.tensor, form.dtype);
+    }
+  }
+  return outputs;
+}
+
+Strings NotesOnData(const Imported& imported, const DataSet& set) {
+  Strings notes = set.notes;
+  for (const auto& [name, data] : set.outputs) {
+    if (std::ranges::count(imported.outputs, name, &Terminal::name) == 0)
+      notes.push_back(Cat("the data for '", name, "' is not compared: --outputs leaves it out"));
+  }
+  return notes;
+}
+
 NamedData RunOnnxRuntime(const std::filesystem::path& file, const Imported& imported,
                          const Arguments& arguments) {
   const TemporaryFolder folder;
   const char* python = std::getenv("ONNXCC_PYTHON");
-  Command command{python != nullptr ? python : "python3", folder.path() / "reference.py", file, folder.path()};
+  Command command{python != nullptr ? python : "python3", folder.path() / "reference.py", file,
+                  folder.path()};
   WriteFile(command[1], RuntimeFile("tools/reference.py"));
 
   const auto feed = [&](const std::string& name, const Tensor& tensor) {
@@ -75,7 +101,8 @@ NamedData RunOnnxRuntime(const std::filesystem::path& file, const Imported& impo
   }
   const auto saved = [&](const Terminal& output) { return folder.path() / Cat(output.first_port, ".pb"); };
   // The gradients come last among the outputs.
-  const auto forward = std::span(imported.outputs).first(imported.outputs.size() - imported.options.variables.size());
+  const auto forward =
+      std::span(imported.outputs).first(imported.outputs.size() - imported.options.variables.size());
   for (const Terminal& output : forward) {
     command.insert(command.end(), {"output", output.name, saved(output)});
   }

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "import/data_sets.h"
+#include "support/text.h"
 
 namespace onnxcc {
 
@@ -18,6 +19,12 @@ Arguments SeededArguments(const Model& model, uint64_t seed);
 
 // The model's outputs by name, from the tensors at its output ports.
 NamedData NamedOutputs(const Imported& imported, const Ints& sizes, const std::vector<Tensor>& results);
+
+// Those of the model's outputs that `set` has. Floats are converted to the type that the model computes,
+// which the file does not declare for a gradient or an intermediate tensor.
+NamedData GoldenOutputs(const Imported& imported, const DataSet& set);
+// The notes of `set`, and one for each golden output that the model, as imported, does not have.
+Strings NotesOnData(const Imported& imported, const DataSet& set);
 
 // Asks ONNX Runtime, with its optimisations off, through $ONNXCC_PYTHON or else python3. It does not
 // differentiate, so the outputs that --grad adds are left out.

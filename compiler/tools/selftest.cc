@@ -6,33 +6,32 @@
 #include "ir/shape.h"
 #include "ops/form.h"
 #include "support/error.h"
-#include "tools/compare.h"
 #include "tools/reference.h"
+#include "tools/tolerance.h"
 
 namespace onnxcc {
 namespace {
 
-// Golden outputs where the sets have them. A state needs none: it shows in the outputs that follow.
-void CompleteByEvaluator(Imported& imported, std::vector<DataSet>& sets) {
-  const Model& model = imported.model;
-  const auto is_complete = [&](const DataSet& set) {
-    return std::ranges::all_of(imported.outputs, [&](const Terminal& output) {
-      return set.outputs.contains(output.name) ||
-             (model.StateOf(false, output.first_port) && !set.outputs.empty());
-    });
-  };
-  if (std::ranges::all_of(sets, is_complete)) return;
-  imported.notes.emplace_back("the self-test's data lacks some outputs, so the evaluator computed them");
-  std::vector<Tensor> results;
-  for (DataSet& set : sets) {
-    const Arguments arguments = WithCarriedState(model, Encode(imported, set), results);
-    results = Evaluate(model.Meaning(), arguments.tensors);
-    set.outputs.merge(NamedOutputs(imported, arguments.sizes, results));
+// A state needs no golden output: it shows in the outputs that follow.
+bool IsComplete(const Imported& imported, const DataSet& set) {
+  return std::ranges::all_of(imported.outputs, [&](const Terminal& output) {
+    return set.outputs.contains(output.name) ||
+           (imported.model.StateOf(false, output.first_port) && !set.outputs.empty());
+  });
+}
+
+// The results that the next run takes its state from, where the evaluator can tell them.
+std::vector<Tensor> ResultsToCarry(const Model& model, const Arguments& arguments) {
+  try {
+    return model.states.empty() ? std::vector<Tensor>() : Evaluate(model.Meaning(), arguments.tensors);
+  } catch (const Error& error) {
+    if (error.fault() == Fault::kInternal) throw;
+    return {};
   }
 }
 
-void Expect(const Imported& imported, const Terminal& output, const Data& golden, const Tolerance& tolerance,
-            SelfTest& test) {
+void Expect(const Imported& imported, const Terminal& output, const Data& golden,
+            const std::vector<Allowance>& allowances, SelfTest& test) {
   const Model& model = imported.model;
   const Form& form = *output.form;
   if (form.kind != Form::kTensor) {
@@ -51,8 +50,9 @@ void Expect(const Imported& imported, const Terminal& output, const Data& golden
     Invalid(test.name, ": output '", output.name, "' is ", TypeText(golden), ", but the model gives ",
             form.Text());
   }
-  const Bound bound = BoundFor(golden.tensor, tolerance, RoundingSteps(model.Meaning()));
-  test.outputs.push_back({output.first_port, golden.tensor, bound.absolute, bound.relative});
+  const Allowance& allowance = allowances.front();
+  test.outputs.push_back(
+      {output.first_port, golden.tensor, allowance.absolute, allowance.relative, allowance.slack});
   if (!form.Varies()) return;
   const size_t shape = output.first_port + 1;
   test.outputs.push_back(
@@ -65,16 +65,29 @@ Job WithSelfTests(Job job, Imported& imported) {
   if (job.self_test_data.empty()) return job;
   std::vector<DataSet> sets = ReadDataSets(job.model, job.self_test_data, job.import);
   if (sets.empty()) Fail(Fault::kUsage, "--selftest: there is no data in ", job.self_test_data[0].string());
-  CompleteByEvaluator(imported, sets);
+  const Model& model = imported.model;
+  const bool is_complete =
+      std::ranges::all_of(sets, [&](const DataSet& set) { return IsComplete(imported, set); });
+  if (!is_complete)
+    imported.notes.emplace_back("the self-test's data lacks some outputs, so the evaluator computed them");
+  job.progress("working out the self-test's tolerances");
+  const Tolerances tolerances(imported, job.compile.precision);
   std::vector<SelfTest>& tests = job.compile.self_tests;
+  std::vector<Tensor> results;
   for (const DataSet& set : sets) {
-    AddNew(imported.notes, set.notes);
-    Arguments arguments = Encode(imported, set);
-    SelfTest& test = tests.emplace_back(SelfTest{set.name, arguments.sizes, std::move(arguments.tensors)});
+    AddNew(imported.notes, NotesOnData(imported, set));
+    const Arguments given = Encode(imported, set);
+    const Arguments arguments = WithCarriedState(model, given, results);
+    results = is_complete ? ResultsToCarry(model, arguments) : Evaluate(model.Meaning(), arguments.tensors);
+    NamedData expected = GoldenOutputs(imported, set);
+    if (!is_complete) expected.merge(NamedOutputs(imported, arguments.sizes, results));
+    const Allowances allowances = tolerances.For(arguments, expected);
+    SelfTest& test = tests.emplace_back(SelfTest{set.name, given.sizes, given.tensors});
     for (const Terminal& output : imported.outputs) {
-      if (!set.outputs.contains(output.name)) continue;
-      Expect(imported, output, set.outputs.at(output.name), {.precision = job.compile.precision.Coarsest()},
-             test);
+      if (!expected.contains(output.name)) continue;
+      Expect(imported, output, expected.at(output.name), allowances.at(output.name), test);
+      if (HoldsOnlyNans(expected.at(output.name)))
+        imported.notes.push_back(Cat(set.name, ": the self-test compares only NaNs for '", output.name, "'"));
     }
     test.name = Cat("Data set ", tests.size() - 1, ".");  // A path would tie the output to a machine.
   }

@@ -11,7 +11,7 @@
 #include "support/error.h"
 #include "tools/bench.h"
 #include "tools/build_folder.h"
-#include "tools/compare.h"
+#include "tools/tolerance.h"
 
 namespace onnxcc {
 namespace {
@@ -50,7 +50,8 @@ class Tuner {
   Tuner(const Job& job, const TuneOptions& options, const Workload& workload)
       : job_(job),
         options_(options),
-        model_(workload.imported.model),
+        imported_(workload.imported),
+        tolerances_(workload.imported, job.compile.precision),
         arguments_(workload.arguments),
         notes_(workload.imported.notes) {}
 
@@ -112,7 +113,7 @@ class Tuner {
       return k == 0 || found == ranked.end() ? ranked.front() : *found;
     };
     try {
-      builds_.push_back(std::make_unique<Harness>(model_, job));
+      builds_.push_back(std::make_unique<Harness>(imported_.model, job));
     } catch (const Error& error) {
       if (builds_.empty() || error.fault() != Fault::kOverBudget) throw;
       builds_.emplace_back();
@@ -121,6 +122,13 @@ class Tuner {
   }
 
   int Turns() const { return builds_[0]->on_board() ? 1 : kTurns; }
+
+  bool Agrees(const std::vector<Tensor>& results) const {
+    if (results == expected_) return true;
+    const auto named = [&](const auto& ports) { return NamedOutputs(imported_, arguments_.sizes, ports); };
+    return std::ranges::all_of(tolerances_.Compare(arguments_, named(results), named(expected_)),
+                               &Comparison::agrees);
+  }
 
   // Drops a build that does not give the outputs of the first.
   std::optional<Outcome> Try(size_t build, bool profile) {
@@ -132,13 +140,7 @@ class Tuner {
     const Outcome outcome = builds_[build]->Run(trials)[0];
     if (build == 0) ExpectAccepted(outcome);
     if (build == 0) expected_ = outcome.results;
-    const int64_t steps = RoundingSteps(model_.Meaning());
-    const auto agree = [&](const Tensor& a, const Tensor& b) {
-      return a == b ||
-             Compare({.tensor = a}, {.tensor = b}, {.precision = job_.compile.precision.Coarsest()}, steps)
-                 .agrees();
-    };
-    if (outcome.failure.empty() && std::ranges::equal(outcome.results, expected_, agree)) return outcome;
+    if (outcome.failure.empty() && Agrees(outcome.results)) return outcome;
     notes_.push_back(
         Cat("build ", build + 1, " is left out: its outputs differ from those of the untuned model"));
     builds_[build].reset();
@@ -200,7 +202,8 @@ class Tuner {
 
   const Job& job_;
   const TuneOptions& options_;
-  const Model& model_;
+  const Imported& imported_;
+  Tolerances tolerances_;
   const Arguments& arguments_;
   std::vector<std::string> notes_;
   std::vector<Subject> subjects_;
@@ -213,7 +216,8 @@ class Tuner {
 Tuned Tune(const Job& job, const TuneOptions& options) {
   std::error_code not_kept;
   for (const auto& entry : std::filesystem::directory_iterator(job.tools.keep, not_kept)) {
-    if (std::regex_match(entry.path().filename().string(), std::regex(R"(build\d+)"))) CheckBuildFolder(entry);
+    if (std::regex_match(entry.path().filename().string(), std::regex(R"(build\d+)")))
+      CheckBuildFolder(entry);
   }
   const Workload workload = ReadWorkload(job);
   Tuned tuned = Tuner(job, options, workload).Run();

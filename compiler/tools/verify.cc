@@ -23,7 +23,8 @@ class Verifier {
       : job_(job),
         options_(options),
         imported_(IsSeeded(first) ? Import(job.model, job.import) : ImportFor(job.model, job.import, first)),
-        harness_(imported_.model, WithSelfTests(job, imported_)) {}
+        harness_(imported_.model, WithSelfTests(job, imported_)),
+        tolerances_(imported_, job.compile.precision, options.tolerance) {}
 
   // Takes as many of the leading sets as this build serves.
   void Check(std::span<const DataSet> sets, Verdict& verdict) {
@@ -39,6 +40,7 @@ class Verifier {
       const Arguments arguments = WithCarriedState(imported_.model, trials[k].arguments,
                                                    k > 0 ? outcomes[k - 1].results : std::vector<Tensor>());
       verdict.sets.push_back(Judge(sets[k], arguments, outcomes[k], outcomes[count + k]));
+      AddNew(verdict.notes, NotesOn(sets[k], verdict.sets.back()));
     }
     verdict.target = harness_.report().target;
     verdict.tools = harness_.toolchain().Description();
@@ -61,27 +63,46 @@ class Verifier {
     return IsSeeded(set) ? SeededArguments(imported_.model, options_.seed) : Encode(imported_, set);
   }
 
-  NamedData Computed(Reference reference, const Arguments& arguments) const {
+  // The reference's own outputs. The evaluator stands in for those that it lacks.
+  NamedData Referenced(Reference reference, const DataSet& set, const Arguments& arguments) const {
+    if (reference == Reference::kGolden) return GoldenOutputs(imported_, set);
+    if (reference == Reference::kEvaluator) return {};
     job_.progress("computing the reference");
-    if (reference == Reference::kOnnxRuntime) return RunOnnxRuntime(job_.model, imported_, arguments);
-    return NamedOutputs(imported_, arguments.sizes, Evaluate(imported_.model.Meaning(), arguments.tensors));
+    return RunOnnxRuntime(job_.model, imported_, arguments);
+  }
+
+  // What the verdict on a set does not show.
+  Strings NotesOn(const DataSet& set, const SetVerdict& verdict) const {
+    Strings notes = options_.reference == Reference::kGolden ? NotesOnData(imported_, set) : set.notes;
+    for (const Comparison& output : verdict.outputs) {
+      if (output.only_nans && output.agrees())
+        notes.push_back(Cat(verdict.name, ": only NaNs were compared for '", output.name, "'"));
+    }
+    if (options_.reference == Reference::kOnnxRuntime && !job_.import.variables.empty())
+      notes.emplace_back("ONNX Runtime computes no gradients, so the evaluator is their reference");
+    return notes;
   }
 
   SetVerdict Judge(const DataSet& set, const Arguments& arguments, const Outcome& first,
                    const Outcome& second) {
     SetVerdict verdict{.name = IsSeeded(set) ? Cat("seed ", options_.seed) : set.name,
                        .reference = options_.reference,
-                       .failure = first.failure.empty() ? second.failure : first.failure};
+                       .failure = first.failure.empty() ? second.failure : first.failure,
+                       .sizes_from_data = SizesFromData(job_.import, imported_.options)};
     const auto is_golden = [&](const Terminal& output) { return set.outputs.contains(output.name); };
     if (verdict.reference == Reference::kGolden && std::ranges::none_of(imported_.outputs, is_golden)) {
       verdict.reference = Reference::kEvaluator;
     }
     if (!verdict.failure.empty()) return verdict;
 
-    NamedData expected = verdict.reference == Reference::kGolden ? set.outputs : NamedData();
+    const NamedData referenced = Referenced(verdict.reference, set, arguments);
+    NamedData expected = referenced;
+    const auto is_expected = [&](const Terminal& output) { return expected.contains(output.name); };
     try {
-      if (verdict.reference != Reference::kGolden || !std::ranges::all_of(imported_.outputs, is_golden)) {
-        expected.merge(Computed(verdict.reference, arguments));
+      if (!std::ranges::all_of(imported_.outputs, is_expected)) {
+        job_.progress("computing the reference");
+        expected.merge(
+            NamedOutputs(imported_, arguments.sizes, Evaluate(imported_.model.Meaning(), arguments.tensors)));
       }
     } catch (const RunFailure& failure) {
       verdict.failure = Cat("the generated code should have returned ",
@@ -91,19 +112,15 @@ class Verifier {
 
     const NamedData actual = NamedOutputs(imported_, arguments.sizes, first.results);
     const NamedData again = NamedOutputs(imported_, arguments.sizes, second.results);
-    const int64_t steps = RoundingSteps(imported_.model.Meaning());
-    Tolerance tolerance = options_.tolerance;
-    tolerance.precision = job_.compile.precision.Coarsest();
-    for (const Terminal& output : imported_.outputs) {
-      const std::string& name = output.name;
-      Comparison comparison = Compare(actual.at(name), expected.at(name), tolerance, steps);
-      comparison.name = name;
+    job_.progress("comparing");
+    verdict.outputs = tolerances_.Compare(arguments, actual, expected);
+    for (Comparison& comparison : verdict.outputs) {
+      const std::string& name = comparison.name;
       if (!Identical(actual.at(name), again.at(name))) {
         comparison.mismatch = "it depends on what the arena or the outputs held before the call";
       }
-      if (verdict.reference == Reference::kGolden && !is_golden(output))
+      if (verdict.reference != Reference::kEvaluator && !referenced.contains(name))
         comparison.type += " (by the evaluator)";
-      verdict.outputs.push_back(std::move(comparison));
     }
     return verdict;
   }
@@ -112,6 +129,7 @@ class Verifier {
   const VerifyOptions& options_;
   Imported imported_;
   Harness harness_;
+  Tolerances tolerances_;
 };
 
 Verdict CheckAll(const Job& job, const VerifyOptions& options, std::span<const DataSet> sets) {
@@ -141,7 +159,8 @@ Trace TraceNodes(Job job, VerifyOptions options, std::span<const DataSet> sets) 
   if (const auto first = std::ranges::find_if_not(all.outputs, &Comparison::agrees);
       first != all.outputs.end()) {
     trace.first = *first;
-    trace.node = std::ranges::find(tensors, first->name, &OutlineTensor::name)->description;
+    const auto tensor = std::ranges::find(tensors, first->name, &OutlineTensor::name);
+    trace.node = tensor == tensors.end() ? "--grad" : tensor->description;
   }
   return trace;
 }

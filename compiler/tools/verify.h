@@ -2,13 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "tools/bench.h"
-#include "tools/compare.h"
 #include "tools/harness.h"
+#include "tools/tolerance.h"
 
 namespace onnxcc {
 
@@ -26,6 +27,7 @@ struct SetVerdict {
   Reference reference = Reference::kGolden;
   std::string failure;  // Why there are no outputs to compare.
   std::vector<Comparison> outputs;
+  std::map<std::string, int64_t> sizes_from_data;  // See SizesFromData().
 
   bool agrees() const;
 };

@@ -74,7 +74,11 @@ def move_external_data(tensor: onnx.TensorProto, folder: Path, weights: BinaryIO
             tensor.ClearField("data_location")
             return
         weights.write(bytes(-weights.tell() % PAGE_BYTES))
-        for key, value in (("location", Path(weights.name).name), ("offset", weights.tell()), ("length", size)):
+        for key, value in (
+            ("location", Path(weights.name).name),
+            ("offset", weights.tell()),
+            ("length", size),
+        ):
             tensor.external_data.add(key=key, value=str(value))
         for start in range(0, size, CHUNK_BYTES):
             weights.write(file.read(min(CHUNK_BYTES, size - start)))

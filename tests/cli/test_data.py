@@ -2,10 +2,12 @@
 
 import os
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 
 from tests.cli.commands import onnxcc, report, write_model
 from tests.layers import save_model
@@ -124,3 +126,91 @@ def test_onnx_runtime_gets_weights_from_a_cache_of_links(tmp_path: Path) -> None
     for name in ("model.onnx", "weights"):
         (snapshot / name).symlink_to(blobs / name)
     onnxcc("verify", snapshot / "model.onnx", "--reference=onnxruntime", env=WITH_RUNTIME)
+
+
+DIFFERENCE = "(float[2,3] a, float[2,3] b) => (float[2,3] y) { y = Sub(a, b) }"
+
+
+def save_proto(file: Path, array: np.ndarray, name: str) -> None:
+    onnx.save_tensor(onnx.numpy_helper.from_array(array.astype(np.float32), name), file)
+
+
+@pytest.mark.parametrize(("names", "sign"), [("ba", -1), ("ab", 1), ("pq", 1), ("bb", 1)])
+def test_protos_go_by_their_stored_names(tmp_path: Path, names: str, sign: int) -> None:
+    save_proto(tmp_path / "input_0.pb", 3 * X, names[0])
+    save_proto(tmp_path / "input_1.pb", X, names[1])
+    save_proto(tmp_path / "output_0.pb", sign * 2 * X, "y")
+    found = report("verify", write_model(tmp_path, DIFFERENCE), "--data", tmp_path)
+    assert found["sets"][0]["reference"] == "golden"
+
+
+def test_numbered_files_for_inputs_that_are_numbered_from_one(tmp_path: Path) -> None:
+    graph = "(float[2,3] input_1, float[2,3] input_2) => (float[2,3] y) { y = Sub(input_1, input_2) }"
+    for name, array in (("input_0", 3 * X), ("input_1", X), ("output_0", 2 * X)):
+        np.save(tmp_path / name, array)
+    onnxcc("verify", write_model(tmp_path, graph), "--data", tmp_path)
+
+
+def test_no_file_of_a_folder_is_passed_over(tmp_path: Path) -> None:
+    words: list[str | Path] = ["verify", write_model(tmp_path, DOUBLE), "--data", tmp_path]
+    np.save(tmp_path / "input_0.npy", X)
+    np.save(tmp_path / "y.npy", X)
+    onnxcc(*words, status=1)
+    np.save(tmp_path / "output_0.npy", 2 * X)
+    assert "y.npy and " in onnxcc(*words, status=3).stderr
+    (tmp_path / "y.npy").rename(tmp_path / "output_1.npy")
+    assert "output_1.npy belongs to no output" in onnxcc(*words, status=3).stderr
+    (tmp_path / "output_1.npy").rename(tmp_path / "labels.npy")
+    assert "labels.npy names no input or output, and is not used" in onnxcc(*words).stderr
+    np.savez(tmp_path / "more", x=X, y=X)
+    assert [s["ok"] for s in report(*words, status=1)["sets"]] == [True, True, False, False]
+
+
+def test_data_for_the_outputs_that_options_add_and_remove(tmp_path: Path) -> None:
+    model = write_model(tmp_path, "(float[2,3] x) => (float[2,3] y) { a = Neg(x) y = Abs(a) }")
+    np.savez(tmp_path / "data", x=X, a=X, y=X)
+    found = report("verify", model, "--outputs=a", "--data", tmp_path / "data.npz", status=1)
+    assert "expected 5" in found["sets"][0]["outputs"][0]["mismatch"]
+    assert found["notes"] == ["the data for 'y' is not compared: --outputs leaves it out"]
+
+
+def test_sizes_from_the_data_and_nans_are_told(tmp_path: Path) -> None:
+    model = write_model(tmp_path, "(float[N,M] x) => (float[N,M] y) { y = Sqrt(x) }")
+    np.savez(tmp_path / "data", x=-1 - X, y=X * np.nan)
+    found = report("verify", model, "--dim=N=2", "--data", tmp_path / "data.npz")
+    assert found["sets"][0]["sizes_from_data"] == {"x:1": 3} and found["sets"][0]["outputs"][0]["only_nans"]
+    notes = "\n".join(found["notes"])
+    assert "from the data: x:1=3" in notes and "only NaNs were compared for 'y'" in notes
+
+
+def test_an_archive_with_zip64_records_objects_and_hidden_files(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 16)
+    np.savez_compressed(tmp_path / "a", settings=np.array({"rate": 8000}), x=X)
+    with zipfile.ZipFile(tmp_path / "a.npz", "a") as archive:
+        archive.writestr("__MACOSX/._x.npy", "resource fork")
+    (tmp_path / "._a.npz").write_text("resource fork")
+    found = report("verify", write_model(tmp_path, DOUBLE), "--data", tmp_path)
+    assert len(found["sets"]) == 2
+    assert found["notes"] == ["the array 'settings' names no input or output, and is not used"]
+
+
+def test_onnx_runtime_gets_external_data_without_a_length(tmp_path: Path) -> None:
+    graph = "(float[1,32] x) => (float[1,32] y) { a = Add(x, b) c = MatMul(a, w) y = MatMul(c, v) }"
+    model = save_model(tmp_path, graph, b=(32,), w=(32, 32), v=(32, 32))
+    onnx.save(onnx.load(model), model, save_as_external_data=True, location="weights", size_threshold=0)
+    proto = onnx.load(model, load_external_data=False)
+    for tensor in proto.graph.initializer:
+        tensor.external_data.remove(next(entry for entry in tensor.external_data if entry.key == "length"))
+    model.write_bytes(proto.SerializeToString())
+    onnxcc("verify", model, "--reference=onnxruntime", env=WITH_RUNTIME)
+
+
+def test_onnx_runtime_leaves_gradients_to_the_evaluator(tmp_path: Path) -> None:
+    model = write_model(tmp_path, "(float[3] x) => (float y) { y = ReduceSumSquare<keepdims=0>(x) }")
+    found = report("verify", model, "--grad=y", "--wrt=x", "--reference=onnxruntime", env=WITH_RUNTIME)
+    assert [output["type"] for output in found["sets"][0]["outputs"]] == [
+        "f32[]",
+        "f32[3] (by the evaluator)",
+    ]

@@ -34,7 +34,9 @@ def contents(folder: Path) -> dict[Path, bytes]:
         *((name, ["verify", *QUICK, "--keep=out"]) for name in ("model.c", "board.h", "model.o", "reply")),
     ],
 )
-def test_a_file_of_the_user_is_refused_and_one_of_ours_replaced(model: Path, name: str, words: list[str]) -> None:
+def test_a_file_of_the_user_is_refused_and_one_of_ours_replaced(
+    model: Path, name: str, words: list[str]
+) -> None:
     file = model.parent / "out" / name
     file.parent.mkdir(exist_ok=True)
     file.write_bytes(MINE)
@@ -58,7 +60,9 @@ def test_external_data_is_kept_even_if_it_looks_like_ours(model: Path) -> None:
     weights = model.with_name("m.weights")
     weights.write_bytes(b"ONNXCCW\n" + weights.read_bytes()[8:])
     before = contents(model.parent)
-    assert "m.weights" in onnxcc("compile", model, "--weights=file", "-o", model.with_name("m"), status=2).stderr
+    assert (
+        "m.weights" in onnxcc("compile", model, "--weights=file", "-o", model.with_name("m"), status=2).stderr
+    )
     assert contents(model.parent) == before
 
 

@@ -52,7 +52,10 @@ Reader ChosenReader() {
       {"model", [](const Path& file) { RequireSound(Import(file, {}).model.graph); }},
       {"tensor", ReadAsEveryKind},
       {"npy", [](const Path& file) { ReadNpy(file); }},
-      {"npz", [](const Path& file) { for (const ArchivedArray& array : OpenNpz(file)) array.read(); }},
+      {"npz",
+       [](const Path& file) {
+         for (const ArchivedArray& array : OpenNpz(file)) array.read();
+       }},
       {"tuning", ReadTuning},
       {"text", [](const Path& file) { Print(Parse(ReadFile(file))); }},
   };

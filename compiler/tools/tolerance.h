@@ -1,0 +1,64 @@
+// How far each output of a model may be from its reference. docs/verifying.md has the rules.
+//
+// An allowance has three parts. The bound follows from the expected values and from what lies upstream of the
+// output. Rounding noise and near ties are measured, by running the evaluator on the same inputs.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/compare.h"
+#include "tools/dataflow.h"
+#include "tools/reference.h"
+
+namespace onnxcc {
+
+// What the user gave. A float may differ by atol + rtol * |expected|, and a quantised integer by `steps`.
+struct Tolerance {
+  std::optional<double> atol;
+  std::optional<double> rtol;
+  std::optional<int64_t> steps;
+};
+
+// For each output, by name, the allowances of its Leaves().
+using Allowances = std::map<std::string, std::vector<Allowance>>;
+
+class Tolerances {
+ public:
+  // `imported` must outlive it.
+  Tolerances(const Imported& imported, const Precision& precision, Tolerance given = {});
+
+  // The whole allowance of each of the model's outputs that is in `expected`.
+  Allowances For(const Arguments& arguments, const NamedData& expected) const;
+
+  // Compares all outputs, in the model's order. It runs the evaluator only while some output disagrees.
+  std::vector<Comparison> Compare(const Arguments& arguments, const NamedData& actual,
+                                  const NamedData& expected) const;
+
+ private:
+  // One output, while its allowance is worked out.
+  struct Subject {
+    const Terminal* output;
+    Values ports;
+    Upstream upstream;
+    std::vector<const Data*> expected;  // Its leaves.
+    std::vector<Allowance> allowances;
+  };
+  using Subjects = std::vector<Subject*>;
+  // Whether the allowance of a subject is still too small.
+  using Unsettled = std::function<bool(const Subject&)>;
+
+  std::vector<Subject> Bounded(const NamedData& expected) const;
+  void Widen(const Arguments& arguments, std::vector<Subject>& all, const Unsettled& unsettled) const;
+  void AllowForTies(const Arguments& arguments, const Subjects& subjects, const Unsettled& unsettled) const;
+  void AllowForNoise(const Arguments& arguments, const Subjects& subjects, const Unsettled& unsettled) const;
+
+  const Imported& imported_;
+  Dataflow dataflow_;
+  Tolerance given_;
+};
+
+}  // namespace onnxcc
