@@ -3,6 +3,7 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/unknown_field_set.h>
 #include "import/blockers.h"
+#include "import/domains.h"
 #include "import/files.h"
 #include "import/protos.h"
 #include "support/hash.h"
@@ -150,10 +151,11 @@ class Reader {
       const SourceNode call{.domain = Domain(function.domain()),
                             .type = function.name(),
                             .overload = LastOf(NewerField(function, kFunctionOverload))};
-      SourceFunction& added = source.functions[call.FunctionKey()] = Read(function);
-      added.opsets.insert(source.opsets.begin(), source.opsets.end());
+      source.functions[call.FunctionKey()] = Read(function);
     }
-    source.hash = hasher_.Hex();
+    // Graph editors often add a node and forget to import its domain. ONNX Runtime then takes the newest opset.
+    for (const std::string& domain : used_domains_) source.opsets.emplace(domain, NewestOpset(domain));
+    for (auto& [key, function] : source.functions) function.opsets.insert(source.opsets.begin(), source.opsets.end());
     return source;
   }
 
@@ -204,6 +206,7 @@ class Reader {
                     .type = proto.op_type(),
                     .inputs = Strings(proto.input().begin(), proto.input().end()),
                     .outputs = Strings(proto.output().begin(), proto.output().end())};
+    used_domains_.insert(node.domain);
     for (const std::string& output : node.outputs) node.name = node.name.empty() ? output : node.name;
     for (AttributeProto& attribute : *proto.mutable_attribute()) {
       if (!node.attributes.emplace(attribute.name(), Read(attribute, node.name)).second) {
@@ -247,6 +250,7 @@ class Reader {
   fs::path file_;
   Hasher& hasher_;
   bool has_functions_ = false;
+  std::set<std::string> used_domains_;
 };
 
 }  // namespace
