@@ -52,6 +52,7 @@ bool Broadcasts(const Shape& part, const Shape& whole) {
 }
 
 bool Accepts(const TypedNode& typed, int64_t least_macs) {
+  if (typed.node->type == "Gemm" && typed.inputs[0].rank() != 2) return false;
   const DType type = typed.outputs[0].dtype();
   const Multiplication p(*typed.node, typed.inputs[0].shape(), typed.inputs[1].shape());
   const bool has_bias = typed.inputs.size() > 2 && typed.inputs[2].defined();

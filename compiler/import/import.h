@@ -16,7 +16,7 @@ struct Backend;
 struct CustomOperator;
 struct Form;
 
-inline constexpr int kNewestOpset = 27;
+inline constexpr int kNewestOpset = 29;
 
 struct ImportOptions {
   std::map<std::string, int64_t> dims;           // --dim SYM=N

@@ -153,9 +153,11 @@ class Reader {
                             .overload = LastOf(NewerField(function, kFunctionOverload))};
       source.functions[call.FunctionKey()] = Read(function);
     }
-    // Graph editors often add a node and forget to import its domain. ONNX Runtime then takes the newest opset.
+    // Graph editors often add a node and forget to import its domain. ONNX Runtime then takes the newest
+    // opset.
     for (const std::string& domain : used_domains_) source.opsets.emplace(domain, NewestOpset(domain));
-    for (auto& [key, function] : source.functions) function.opsets.insert(source.opsets.begin(), source.opsets.end());
+    for (auto& [key, function] : source.functions)
+      function.opsets.insert(source.opsets.begin(), source.opsets.end());
     return source;
   }
 

@@ -44,7 +44,7 @@ struct Activation {
 const std::vector<Activation>& Activations() {
   using C = const Floats&;
   static const std::vector<Activation> all = {
-      {"Affine", 0, {{"alpha", 1}, {"beta", 0}}, [](Element x, C c) { return x * c[0] + c[1]; }},
+      {"Affine", 1, {{"alpha", 1}, {"beta", 0}}, [](Element x, C c) { return x * c[0] + c[1]; }},
       {"Celu",
        12,
        {{"alpha", 1}},
@@ -62,11 +62,11 @@ const std::vector<Activation>& Activations() {
       {"LeakyRelu", 1, {{"alpha", 0.01}}, [](Element x, C c) { return LeakyRelu(x, c[0]); }},
       {"Mish", 18, {}, [](Element x, C) { return x * Tanh(Softplus(x)); }},
       {"ParametricSoftplus",
-       0,
+       1,
        {{"alpha", 1}, {"beta", 1}},
        [](Element x, C c) { return Softplus(x * c[1]) * c[0]; }},
       {"Relu", 0, {}, [](Element x, C) { return Max(0, x); }},
-      {"ScaledTanh", 0, {{"alpha", 1}, {"beta", 1}}, [](Element x, C c) { return Tanh(x * c[1]) * c[0]; }},
+      {"ScaledTanh", 1, {{"alpha", 1}, {"beta", 1}}, [](Element x, C c) { return Tanh(x * c[1]) * c[0]; }},
       {"Selu",
        6,
        {{"alpha", 1.6732632423543772}, {"gamma", 1.0507009873554805}},
@@ -76,18 +76,25 @@ const std::vector<Activation>& Activations() {
       {"Softsign", 1, {}, [](Element x, C) { return x / (1 + Abs(x)); }},
       {"Swish", 24, {{"alpha", 1}}, [](Element x, C c) { return x * Sigmoid(x * c[0]); }},
       {"Tanh", 0, {}, [](Element x, C) { return Tanh(x); }},
-      {"ThresholdedRelu", 10, {{"alpha", 1}}, [](Element x, C c) { return Select(x > c[0], x, 0); }},
+      {"ThresholdedRelu", 1, {{"alpha", 1}}, [](Element x, C c) { return Select(x > c[0], x, 0); }},
   };
   return all;
 }
 
-Outputs Activate(const OnnxNode& node) {
+Value Activated(const OnnxNode& node, std::string_view activation) {
   const auto attribute = [&](std::string_view name, double fallback) { return node.Float(name, fallback); };
-  return Map(ExpectFloat(node[0]), NamedActivation(node.type, attribute));
+  return Map(ExpectFloat(node[0]), NamedActivation(activation, attribute));
 }
 
-Outputs EitherGelu(const OnnxNode& node) {
+Outputs Activate(const OnnxNode& node) { return Activated(node, node.type); }
+
+Value EitherGelu(const OnnxNode& node) {
   return Map(ExpectFloat(node[0]), node.Choice("approximate", {"none", "tanh"}) == "tanh" ? TanhGelu : Gelu);
+}
+
+// A gated linear unit, given its activated first input. Its inputs do not broadcast.
+Outputs Gated(const OnnxNode& node, Value gate) {
+  return gate * RequireShape(node[1], gate.shape(), "the second input");
 }
 
 Outputs Relu(const OnnxNode& node) {
@@ -150,6 +157,7 @@ ElementFunction NamedActivation(std::string_view name, const CoefficientReader& 
 
 Operators ActivationOperators() {
   Operators operators = {
+      {"GeGLU", 29, [](Attributes n) { return Gated(n, EitherGelu(n)); }, Operator::kWidened},
       {"Gelu", 20, EitherGelu, Operator::kWidened},
       {"Hardmax", 1, Hardmax},
       {"LogSoftmax", 1, [](Attributes n) { return LogSoftmax(n[0], SoftmaxAxes(n)); }, Operator::kWidened},
@@ -157,6 +165,7 @@ Operators ActivationOperators() {
       {"Relu", 1, Relu},
       {"Shrink", 9, Shrink},
       {"Softmax", 1, [](Attributes n) { return Softmax(n[0], SoftmaxAxes(n)); }, Operator::kWidened},
+      {"SwiGLU", 28, [](Attributes n) { return Gated(n, Activated(n, "Swish")); }, Operator::kWidened},
   };
   for (const Activation& activation : Activations()) {
     if (activation.since > 0)

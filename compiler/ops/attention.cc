@@ -143,74 +143,6 @@ Outputs RotaryEmbedding(const OnnxNode& node) {
   return node[0].rank() == 3 ? MergeHeads(y) : y;
 }
 
-// One token of linear attention: the state, [batch, heads, key size, value size], learns to map `key` to
-// `value`. `decay` and `rate` may be undefined.
-Value Remember(Value state, const Expr& t, Value key, Value value, Value decay, Value rate) {
-  if (decay.defined()) state = state * Unsqueeze(Pick(decay, 2, t), {3});
-  Value news = Pick(value, 2, t);
-  if (rate.defined()) {
-    const Value known = Sum(news.shape(), {state.dim(2)}, [&](const Indices& i, const Indices& r) {
-      return key(i[0], i[1], t, r[0]) * state(i[0], i[1], r[0], i[2]);
-    });
-    news = Pick(rate, 2, t) * (news - known);
-  }
-  return Compute(state.shape(), [&](const Indices& i) {
-    return state(i) + key(i[0], i[1], t, i[2]) * news(i[0], i[1], i[3]);
-  });
-}
-
-Outputs LinearAttention(const OnnxNode& node) {
-  enum Input : uint8_t { kQuery, kKey, kValue, kState, kDecay, kRate };
-  const std::string rule = node.Choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
-  if (node.Has(kDecay) != rule.starts_with("gated") || node.Has(kRate) != rule.ends_with("delta")) {
-    Invalid("the inputs decay and beta do not fit the update rule '", rule, "'");
-  }
-  node.Int("chunk_size", 0);  // A hint for parallel machines.
-  const int64_t heads = CountAttribute(node, "kv_num_heads");
-  const auto headed = [&](Input k, const Expr& count) {
-    const Value x = Operand(node, k, 3, "each input");
-    return SplitHeads(RequireShape(x, With(node[kQuery].shape(), 2, x.dim(2)), "an input"), count);
-  };
-  ExpectRank(node[kQuery], 3, "the query");
-  const Value query = headed(kQuery, CountAttribute(node, "q_num_heads"));
-  const Value key = RequireShape(headed(kKey, heads), With(query.shape(), 1, heads), "the key");
-  const Value value = headed(kValue, heads);
-  Value decay;
-  Value rate;
-  if (node.Has(kDecay)) decay = BroadcastTo(Map(headed(kDecay, heads), Exp), key.shape());
-  if (node.Has(kRate)) rate = BroadcastTo(Transpose(headed(kRate, 1), {0, 3, 2, 1}), With(key.shape(), 3, 1));
-
-  const DType type = query.dtype();
-  const Shape state_shape = {key.dim(0), heads, key.dim(3), value.dim(3)};
-  const Value past = node.Has(kState) ? RequireShape(ExpectFloat(node[kState]), state_shape, "past_state")
-                                      : Full(state_shape, Const(type, 0));
-  const Value blank = Full(With(query.shape(), 3, value.dim(3)), Const(type, 0));
-  const Values last =
-      Loop(query.dim(2), {Cast(type, past), blank}, [&](const Expr& t, const Values& carried) {
-        const Value state = Remember(carried[0], t, key, value, decay, rate);
-        const Value read = Weighted(Slice(query, 2, t, 1), state);
-        return Values{state, Update(carried[1], read.shape(), [&](const Indices& i) {
-                        return Write{With(i, 2, t), read(i)};
-                      })};
-      });
-  const double scale = node.Float("scale", 0);
-  return {MergeHeads(last[1] * (scale == 0 ? InverseRoot(type, key.dim(3)) : scale)),
-          Cast(past.dtype(), last[0])};
-}
-
-Outputs CausalConvWithState(const OnnxNode& node) {
-  const Value x = Operand(node, 0, 3, "the input");
-  const Expr taps = Operand(node, 1, 3, "the weight").dim(2);
-  const Value w = Require(ShapedOperand(node, 1, {x.dim(1), 1, taps}, "the weight"), taps > 0, "no weights");
-  const Value history = Concat({OperandOr(0, node, 3, With(x.shape(), 2, taps - 1), "past_state"), x}, 2);
-  Value y = Sum(x.shape(), {taps}, [&](const Indices& i, const Indices& r) {
-    return history(i[0], i[1], i[2] + r[0]) * w(i[1], 0, r[0]);
-  });
-  if (node.Has(2)) y = y + Unsqueeze(ShapedOperand(node, 2, {x.dim(1)}, "the bias"), {1});
-  if (node.Choice("activation", {"none", "silu", "swish"}) != "none") y = y * Map(y, Sigmoid);
-  return {y, Slice(history, 2, x.dim(2), taps - 1)};
-}
-
 }  // namespace
 
 Value SplitHeads(Value x, const Expr& heads) {
@@ -287,8 +219,6 @@ Value AtPositions(Value table, Value positions) {
 Operators AttentionOperators() {
   return {
       {"Attention", 23, Attention, Operator::kWidened},
-      {"CausalConvWithState", 27, CausalConvWithState, Operator::kWidened},
-      {"LinearAttention", 27, LinearAttention, Operator::kWidened},
       {"RotaryEmbedding", 23, RotaryEmbedding, Operator::kWidened},
       {"ai.onnx.preview.FlexAttention", 1, FlexAttention, Operator::kWidened},
   };

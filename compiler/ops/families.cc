@@ -21,6 +21,7 @@ Operators JoinFamilies() {
       ActivationOperators(),
       AttentionOperators(),
       LinearOperators(),
+      LinearAttentionOperators(),
       NormalizationOperators(),
       PoolingOperators(),
       RecurrentOperators(),
@@ -42,6 +43,9 @@ Operators JoinFamilies() {
       QuantizedOperators(),
       QLinearOperators(),
       QuantizedWeightOperators(),
+      GgufOperators(),
+      PackingOperators(),
+      QonnxOperators(),
       FusedOperators(),
       FusedAttentionOperators(),
       TrainingOperators(),
@@ -49,6 +53,9 @@ Operators JoinFamilies() {
       EncoderOperators(),
       SvmOperators(),
       TreeOperators(),
+
+      // What ONNX has dropped or replaced.
+      LegacyOperators(),
   };
   Operators all;
   for (const Operators& family : families) all.insert(all.end(), family.begin(), family.end());

@@ -18,6 +18,7 @@ Operators SlicingOperators();
 Operators ActivationOperators();
 Operators AttentionOperators();
 Operators LinearOperators();
+Operators LinearAttentionOperators();
 Operators NormalizationOperators();
 Operators PoolingOperators();
 Operators RecurrentOperators();
@@ -39,6 +40,9 @@ Operators TextOperators();
 Operators QuantizedOperators();
 Operators QLinearOperators();
 Operators QuantizedWeightOperators();
+Operators GgufOperators();
+Operators PackingOperators();
+Operators QonnxOperators();
 Operators FusedOperators();
 Operators FusedAttentionOperators();
 Operators TrainingOperators();
@@ -46,5 +50,8 @@ Operators MlOperators();
 Operators EncoderOperators();
 Operators SvmOperators();
 Operators TreeOperators();
+
+// What ONNX has dropped or replaced.
+Operators LegacyOperators();
 
 }  // namespace onnxcc

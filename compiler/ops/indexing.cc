@@ -105,22 +105,50 @@ Outputs GatherND(const OnnxNode& node) {
   return Compute(coordinates.shape(), [&](const Indices& i) { return data(coordinates.Locate(i)); });
 }
 
+using Locator = std::function<Indices(const Indices&)>;  // From a position in the updates to one in the data.
+
+Value ScatterReduced(Reducer reducer, Value data, Value updates, const Locator& locate) {
+  const DType type = data.dtype();
+  const DType arithmetic = type == DType::kBool ? DType::kU8 : type;
+  return Update(data, updates.shape(), [&](const Indices& i) -> Write {
+    const Indices at = locate(i);
+    return {at,
+            Cast(type, Combine(reducer, Cast(arithmetic, State(type, at)), Cast(arithmetic, updates(i))))};
+  });
+}
+
+// The mean of each element of `data` and its updates. Each is divided before the sum, which then cannot
+// overflow. Integers sum their remainders too, so that the result is the exact mean rounded down.
+Value ScatterMean(Value data, Value updates, const Locator& locate) {
+  const auto ones = [](Value like) { return Full(like.shape(), Const(DType::kI32, 1)); };
+  const Value counts = ScatterReduced(Reducer::kSum, ones(data), ones(updates), locate);
+  const auto sum = [&](DType type, Op op) {
+    const auto share = [&](const Expr& x, const Expr& count) {
+      return Binary(op, Cast(type, x), Cast(type, count));
+    };
+    const Value shares =
+        Compute(updates.shape(), [&](const Indices& i) { return share(updates(i), counts(locate(i))); });
+    return ScatterReduced(Reducer::kSum, Map(data, counts, share), shares, locate);
+  };
+  const DType type = ExpectNumber(data).dtype();
+  if (IsFloat(type)) return Cast(type, sum(ArithmeticType(type), Op::kDiv));
+  const DType wide = IsSigned(type) ? DType::kI64 : DType::kU64;
+  const Value carried =
+      Map(sum(wide, Op::kMod), Cast(wide, counts),
+          [&](const Expr& rest, const Expr& count) { return rest / count - Cast(wide, rest % count < 0); });
+  return Cast(type, sum(wide, Op::kDiv) + carried);
+}
+
 // Writes input 2, which has `shape`, into input 0.
-Value Scatter(const OnnxNode& node, const Shape& shape,
-              const std::function<Indices(const Indices&)>& locate) {
+Value Scatter(const OnnxNode& node, const Shape& shape, const Locator& locate) {
   static const std::map<std::string, Reducer> kReducers = {
       {"add", Reducer::kSum}, {"mul", Reducer::kProduct}, {"max", Reducer::kMax}, {"min", Reducer::kMin}};
-  const auto reducer = kReducers.find(node.Choice("reduction", {"none", "add", "mul", "max", "min"}));
-  const DType type = node[0].dtype();
-  const DType arithmetic = type == DType::kBool ? DType::kU8 : type;
+  const std::string reduction = node.Choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
   const Value updates = RequireShape(node[2], shape, "the tensor of updates");
   ExpectSameType(node[0], updates);
-  return Update(node[0], shape, [&](const Indices& i) -> Write {
-    const Indices at = locate(i);
-    if (reducer == kReducers.end()) return {at, updates(i)};
-    return {at, Cast(type, Combine(reducer->second, Cast(arithmetic, State(type, at)),
-                                   Cast(arithmetic, updates(i))))};
-  });
+  if (reduction == "mean") return ScatterMean(node[0], updates, locate);
+  if (reduction != "none") return ScatterReduced(kReducers.at(reduction), node[0], updates, locate);
+  return Update(node[0], shape, [&](const Indices& i) -> Write { return {locate(i), updates(i)}; });
 }
 
 Outputs ScatterElements(const OnnxNode& node) {

@@ -8,6 +8,7 @@ namespace onnxcc {
 namespace {
 
 constexpr double kEpsilon = 1e-5F;
+constexpr double kDeviationEpsilon = 1e-9;  // MeanVarianceNormalization adds it after the square root.
 
 Value Widened(Value x) { return Cast(ArithmeticType(ExpectFloat(x).dtype()), x); }
 Value Like(Value model, Value x) { return Cast(model.dtype(), ExpectFloat(x)); }
@@ -110,10 +111,24 @@ Outputs RmsNormalization(const OnnxNode& node) {
               RmsNorm(Stashed(node), node[1], node.Int("axis", -1), node.Float("epsilon", kEpsilon)).y);
 }
 
+Value DividedByDeviation(Value x, const Ints& axes, double epsilon) {
+  const auto [mean, variance] = MomentsOf(x, axes);
+  return (x - mean) / (Map(variance, Sqrt) + epsilon);
+}
+
 Outputs MeanVarianceNormalization(const OnnxNode& node) {
   const Value x = ExpectFloat(node[0]);
-  const auto [mean, variance] = MomentsOf(x, node.IntList("axes", {0, 2, 3}));
-  return (x - mean) / (Map(variance, Sqrt) + 1e-9);
+  const Ints axes = node.IntList("axes", {0, 2, 3});
+  const double epsilon = node.version < 29 ? kDeviationEpsilon : node.Float("epsilon", kDeviationEpsilon);
+  return DividedByDeviation(x, axes.empty() ? Iota(0, x.rank()) : axes, epsilon);
+}
+
+// The experimental operator of the same name, before opset 9.
+Outputs ImageMeanVarianceNormalization(const OnnxNode& node) {
+  const Value x = Operand(node, 0, 4, "the image");
+  const Ints axes = node.Flag("across_channels") ? Ints{0, 1, 2, 3} : Ints{0, 2, 3};
+  if (!node.Flag("normalize_variance", true)) return x - Mean(x, axes, kKeepDims);
+  return DividedByDeviation(x, axes, kDeviationEpsilon);
 }
 
 Outputs LpNormalization(const OnnxNode& node) {
@@ -162,6 +177,7 @@ Operators NormalizationOperators() {
       {"LRN", 1, LocalResponseNormalization, Operator::kWidened},
       {"LayerNormalization", 1, LayerNormalization},  // ONNX Runtime's optimiser writes it before 17 too.
       {"LpNormalization", 1, LpNormalization, Operator::kWidened},
+      {"MeanVarianceNormalization", 1, ImageMeanVarianceNormalization, Operator::kWidened},
       {"MeanVarianceNormalization", 9, MeanVarianceNormalization, Operator::kWidened},
       {"RMSNormalization", 23, RmsNormalization},
   };

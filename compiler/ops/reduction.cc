@@ -90,6 +90,21 @@ auto Running(Reducer reducer) {
   };
 }
 
+// Each prefix sums its exponentials relative to its own maximum, so that none of them overflows.
+Outputs LogCumSumExp(const OnnxNode& node) {
+  const Value x = ExpectFloat(node[0]);
+  const int64_t axis = NormalAxis(node.Int("axis", 0), x.rank());
+  const Value maxima = Cumulative(Reducer::kMax, x, axis);
+  // The difference of two equal infinities would be NaN.
+  const auto ratio = [](const Expr& a, const Expr& b) { return Select(Eq(a, b), 1, Exp(a - b)); };
+  const Shape steps = With(x.shape(), axis, Max(x.dim(axis) - 1, 0));
+  const Value sums = Update(Map(x, maxima, ratio), steps, [&](const Indices& i) -> Write {
+    const Indices next = With(i, axis, i[axis] + 1);
+    return {next, State(x.dtype(), i) * ratio(maxima(i), maxima(next)) + State(x.dtype(), next)};
+  });
+  return maxima + Map(sums, Log);
+}
+
 }  // namespace
 
 Operators ReductionOperators() {
@@ -98,6 +113,7 @@ Operators ReductionOperators() {
       {"ArgMin", 1, Arg(Reducer::kMin), Operator::kWidened},
       {"CumProd", 26, Running(Reducer::kProduct), Operator::kWidened},
       {"CumSum", 11, Running(Reducer::kSum), Operator::kWidened},
+      {"LogCumSumExp", 29, LogCumSumExp, Operator::kWidened},
       Reducing("ReduceL1", L1),
       Reducing("ReduceL2", L2),
       Reducing("ReduceLogSum", LogSum),

@@ -122,6 +122,10 @@ auto CosineWindow(const Floats& weights) {
   };
 }
 
+Outputs HammingWindow(const OnnxNode& node) {
+  return CosineWindow({node.Float("alpha", 0.54F), -node.Float("beta", 0.46F)})(node);
+}
+
 Outputs MelWeightMatrix(const OnnxNode& node) {
   const Expr bands = KnownSize(node[0], "num_mel_bins", 0);
   const Expr length = KnownSize(node[1], "dft_length", 0);
@@ -156,6 +160,7 @@ Operators SignalOperators() {
       {"BlackmanWindow", 17, CosineWindow({0.42, -0.5, 0.08})},
       {"DFT", 17, Dft, Operator::kWidened},
       {"HammingWindow", 17, CosineWindow({25.0 / 46, -21.0 / 46})},
+      {"HammingWindow", 29, HammingWindow},
       {"HannWindow", 17, CosineWindow({0.5, -0.5})},
       {"ImageDecoder", 20, ImageDecoder},
       {"MelWeightMatrix", 17, MelWeightMatrix},

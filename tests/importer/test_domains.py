@@ -30,4 +30,7 @@ def test_in_a_function(imports: str) -> None:
 def test_the_standard_domain_is_the_newest() -> None:
     """Softmax has normalised along one axis only since opset 13."""
     text = "g (float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis=1>(x) }"
-    agree(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["ai.onnx.ml": 1]> {text}'), {"x": floats(2, 3, 4)})
+    agree(
+        onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["ai.onnx.ml": 1]> {text}'),
+        {"x": floats(2, 3, 4)},
+    )

@@ -60,7 +60,7 @@ REFUSALS: dict[str, tuple[onnx.ModelProto | bytes, int, list[str]]] = {
     "bounds of a later opset": (graph("y = Clip(x, x)", opset=10), INVALID, ["no input 1"]),
     "strings as indices": (graph("y = Gather(x, s)", "float[2] x, string[1] s"), INVALID, ["strings"]),
     "attribute": (graph("y = Relu<leak = 1>(x)"), UNSUPPORTED, ["'leak'"]),
-    "opset": (graph("y = Relu(x)", opset=28), UNSUPPORTED, ["opset 28"]),
+    "opset": (graph("y = Relu(x)", opset=30), UNSUPPORTED, ["opset 30"]),
     "every blocker": (
         graph(
             "a = local.Up(x) b = local.Down(a) c = Reshape(z, s) y = Add(b, c)",
