@@ -1,9 +1,20 @@
-/* x86 with AVX2 and FMA. */
+/* x86 with AVX2 and FMA. Assembly is written as {AT&T|Intel}, since -masm chooses the syntax. */
 #include <immintrin.h>
 
 typedef __m256 f32x8;
 
 typedef __m256i i32x8;
+
+/* An intrinsic of the operands a and b. Under FINITE_MATH it is its instruction instead, since a compiler
+   would swap the operands, invert the test or divide by an estimate, all of which mistreat NaNs and infinities. */
+#if FINITE_MATH
+#define EXACTLY(type, result, operands, instruction, intrinsic) \
+  type r; \
+  __asm__(instruction " {%2, %1, %0|%0, %1, %2}" : "=" result(r) : operands(a), operands(b)); \
+  return r
+#else
+#define EXACTLY(type, result, operands, instruction, intrinsic) return intrinsic
+#endif
 
 INLINE f32x8 f32x8_splat(float a) { return _mm256_set1_ps(a); }
 
@@ -27,25 +38,38 @@ INLINE f32x8 f32x8_sub(f32x8 a, f32x8 b) { return _mm256_sub_ps(a, b); }
 
 INLINE f32x8 f32x8_mul(f32x8 a, f32x8 b) { return _mm256_mul_ps(a, b); }
 
-INLINE f32x8 f32x8_div(f32x8 a, f32x8 b) { return _mm256_div_ps(a, b); }
+INLINE f32x8 f32x8_div(f32x8 a, f32x8 b) { EXACTLY(f32x8, "v", "v", "vdivps", _mm256_div_ps(a, b)); }
 
-INLINE f32x8 f32x8_min(f32x8 a, f32x8 b) { return _mm256_min_ps(a, b); }
+INLINE f32x8 f32x8_min(f32x8 a, f32x8 b) { EXACTLY(f32x8, "v", "v", "vminps", _mm256_min_ps(a, b)); }
 
-INLINE f32x8 f32x8_max(f32x8 a, f32x8 b) { return _mm256_max_ps(a, b); }
+INLINE f32x8 f32x8_max(f32x8 a, f32x8 b) { EXACTLY(f32x8, "v", "v", "vmaxps", _mm256_max_ps(a, b)); }
 
 INLINE f32x8 f32x8_fma(f32x8 a, f32x8 b, f32x8 c) { return _mm256_fmadd_ps(a, b, c); }
 
-INLINE f32x8 f32x8_sqrt(f32x8 a) { return _mm256_sqrt_ps(a); }
+INLINE f32x8 f32x8_sqrt(f32x8 a) {
+#if FINITE_MATH
+  __asm__("vsqrtps %0, %0" : "+v"(a));
+  return a;
+#else
+  return _mm256_sqrt_ps(a);
+#endif
+}
 
 INLINE f32x8 f32x8_round(f32x8 a) {
   return _mm256_round_ps(a, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 }
 
-INLINE f32x8 f32x8_bitcast(i32x8 a) { return _mm256_castsi256_ps(a); }
+INLINE f32x8 f32x8_bitcast(i32x8 a) {
+  FORGET("+v", a);
+  return _mm256_castsi256_ps(a);
+}
 
 INLINE f32x8 f32x8_convert(i32x8 a) { return _mm256_cvtepi32_ps(a); }
 
-INLINE i32x8 i32x8_bitcast(f32x8 a) { return _mm256_castps_si256(a); }
+INLINE i32x8 i32x8_bitcast(f32x8 a) {
+  FORGET("+v", a);
+  return _mm256_castps_si256(a);
+}
 
 INLINE i32x8 i32x8_truncate(f32x8 a) { return _mm256_cvttps_epi32(a); }
 
@@ -69,11 +93,11 @@ INLINE i32x8 i32x8_or(i32x8 a, i32x8 b) { return _mm256_or_si256(a, b); }
 
 INLINE i32x8 i32x8_xor(i32x8 a, i32x8 b) { return _mm256_xor_si256(a, b); }
 
-INLINE i32x8 f32x8_lt(f32x8 a, f32x8 b) { return i32x8_bitcast(_mm256_cmp_ps(a, b, _CMP_LT_OQ)); }
+INLINE i32x8 f32x8_lt(f32x8 a, f32x8 b) { EXACTLY(i32x8, "x", "x", "vcmplt_oqps", i32x8_bitcast(_mm256_cmp_ps(a, b, _CMP_LT_OQ))); }
 
-INLINE i32x8 f32x8_le(f32x8 a, f32x8 b) { return i32x8_bitcast(_mm256_cmp_ps(a, b, _CMP_LE_OQ)); }
+INLINE i32x8 f32x8_le(f32x8 a, f32x8 b) { EXACTLY(i32x8, "x", "x", "vcmple_oqps", i32x8_bitcast(_mm256_cmp_ps(a, b, _CMP_LE_OQ))); }
 
-INLINE i32x8 f32x8_eq(f32x8 a, f32x8 b) { return i32x8_bitcast(_mm256_cmp_ps(a, b, _CMP_EQ_OQ)); }
+INLINE i32x8 f32x8_eq(f32x8 a, f32x8 b) { EXACTLY(i32x8, "x", "x", "vcmpeqps", i32x8_bitcast(_mm256_cmp_ps(a, b, _CMP_EQ_OQ))); }
 
 INLINE i32x8 i32x8_lt(i32x8 a, i32x8 b) { return _mm256_cmpgt_epi32(b, a); }
 
@@ -157,12 +181,12 @@ INLINE float f32x8_sum(f32x8 a) {
 /* Adds the products of pairs of 16-bit numbers. */
 INLINE i32x8 i32x8_add_pairs(i32x8 sum, i32x8 a, i32x8 b) {
 #if defined(__GNUC__) && !defined(__clang__) && defined(__AVXVNNI__) && !defined(__AVX512VL__)
-  __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  __asm__("%{vex%} vpdpwssd {%2, %1, %0|%0, %1, %2}" : "+x"(sum) : "x"(a), "x"(b));
   return sum;
 #elif defined(__GNUC__) && !defined(__clang__)
   /* With intrinsics, GCC makes all the products first, and spills the sums. */
   i32x8 products;
-  __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
+  __asm__("vpmaddwd {%3, %2, %1|%1, %2, %3}\n\tvpaddd {%1, %0, %0|%0, %0, %1}" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
   return sum;
 #else
   return i32x8_add(sum, _mm256_madd_epi16(a, b));

@@ -18,25 +18,38 @@ INLINE f32x16 f32x16_sub(f32x16 a, f32x16 b) { return _mm512_sub_ps(a, b); }
 
 INLINE f32x16 f32x16_mul(f32x16 a, f32x16 b) { return _mm512_mul_ps(a, b); }
 
-INLINE f32x16 f32x16_div(f32x16 a, f32x16 b) { return _mm512_div_ps(a, b); }
+INLINE f32x16 f32x16_div(f32x16 a, f32x16 b) { EXACTLY(f32x16, "v", "v", "vdivps", _mm512_div_ps(a, b)); }
 
-INLINE f32x16 f32x16_min(f32x16 a, f32x16 b) { return _mm512_min_ps(a, b); }
+INLINE f32x16 f32x16_min(f32x16 a, f32x16 b) { EXACTLY(f32x16, "v", "v", "vminps", _mm512_min_ps(a, b)); }
 
-INLINE f32x16 f32x16_max(f32x16 a, f32x16 b) { return _mm512_max_ps(a, b); }
+INLINE f32x16 f32x16_max(f32x16 a, f32x16 b) { EXACTLY(f32x16, "v", "v", "vmaxps", _mm512_max_ps(a, b)); }
 
 INLINE f32x16 f32x16_fma(f32x16 a, f32x16 b, f32x16 c) { return _mm512_fmadd_ps(a, b, c); }
 
-INLINE f32x16 f32x16_sqrt(f32x16 a) { return _mm512_sqrt_ps(a); }
+INLINE f32x16 f32x16_sqrt(f32x16 a) {
+#if FINITE_MATH
+  __asm__("vsqrtps %0, %0" : "+v"(a));
+  return a;
+#else
+  return _mm512_sqrt_ps(a);
+#endif
+}
 
 INLINE f32x16 f32x16_round(f32x16 a) {
   return _mm512_roundscale_ps(a, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 }
 
-INLINE f32x16 f32x16_bitcast(i32x16 a) { return _mm512_castsi512_ps(a); }
+INLINE f32x16 f32x16_bitcast(i32x16 a) {
+  FORGET("+v", a);
+  return _mm512_castsi512_ps(a);
+}
 
 INLINE f32x16 f32x16_convert(i32x16 a) { return _mm512_cvtepi32_ps(a); }
 
-INLINE i32x16 i32x16_bitcast(f32x16 a) { return _mm512_castps_si512(a); }
+INLINE i32x16 i32x16_bitcast(f32x16 a) {
+  FORGET("+v", a);
+  return _mm512_castps_si512(a);
+}
 
 INLINE i32x16 i32x16_truncate(f32x16 a) { return _mm512_cvttps_epi32(a); }
 
@@ -60,17 +73,17 @@ INLINE i32x16 i32x16_or(i32x16 a, i32x16 b) { return _mm512_or_si512(a, b); }
 
 INLINE i32x16 i32x16_xor(i32x16 a, i32x16 b) { return _mm512_xor_si512(a, b); }
 
-INLINE i32x16 f32x16_lt(f32x16 a, f32x16 b) {
-  return _mm512_movm_epi32(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ));
-}
+INLINE __mmask16 mask_lt(f32x16 a, f32x16 b) { EXACTLY(__mmask16, "k", "v", "vcmplt_oqps", _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ)); }
 
-INLINE i32x16 f32x16_le(f32x16 a, f32x16 b) {
-  return _mm512_movm_epi32(_mm512_cmp_ps_mask(a, b, _CMP_LE_OQ));
-}
+INLINE i32x16 f32x16_lt(f32x16 a, f32x16 b) { return _mm512_movm_epi32(mask_lt(a, b)); }
 
-INLINE i32x16 f32x16_eq(f32x16 a, f32x16 b) {
-  return _mm512_movm_epi32(_mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ));
-}
+INLINE __mmask16 mask_le(f32x16 a, f32x16 b) { EXACTLY(__mmask16, "k", "v", "vcmple_oqps", _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ)); }
+
+INLINE i32x16 f32x16_le(f32x16 a, f32x16 b) { return _mm512_movm_epi32(mask_le(a, b)); }
+
+INLINE __mmask16 mask_eq(f32x16 a, f32x16 b) { EXACTLY(__mmask16, "k", "v", "vcmpeqps", _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ)); }
+
+INLINE i32x16 f32x16_eq(f32x16 a, f32x16 b) { return _mm512_movm_epi32(mask_eq(a, b)); }
 
 INLINE i32x16 i32x16_lt(i32x16 a, i32x16 b) { return _mm512_movm_epi32(_mm512_cmplt_epi32_mask(a, b)); }
 
@@ -136,11 +149,11 @@ INLINE float f32x16_least(f32x16 a) { return _mm512_reduce_min_ps(a); }
 /* Adds the products of pairs of 16-bit numbers. */
 INLINE i32x16 i32x16_add_pairs(i32x16 sum, i32x16 a, i32x16 b) {
 #if defined(__AVX512VNNI__) && defined(__GNUC__) && !defined(__clang__)
-  __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  __asm__("vpdpwssd {%2, %1, %0|%0, %1, %2}" : "+v"(sum) : "v"(a), "v"(b));
 #elif defined(__GNUC__) && !defined(__clang__)
   /* With intrinsics, GCC makes all the products first, and spills the sums. */
   i32x16 products;
-  __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
+  __asm__("vpmaddwd {%3, %2, %1|%1, %2, %3}\n\tvpaddd {%1, %0, %0|%0, %0, %1}" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
 #else
   sum = i32x16_add(sum, _mm512_madd_epi16(a, b));
 #endif
@@ -160,7 +173,7 @@ INLINE u8x64 dot_u8x64_weights(const void* from) { return _mm512_loadu_si512(fro
 INLINE i32x16 dot_u8x64(i32x16 sum, u8x64 x, u8x64 w) {
 #if defined(__AVX512VNNI__) && defined(__GNUC__) && !defined(__clang__)
   /* With the intrinsic, GCC copies every accumulator in every step. */
-  __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
+  __asm__("vpdpbusd {%2, %1, %0|%0, %1, %2}" : "+v"(sum) : "v"(x), "v"(w));
   return sum;
 #elif defined(__AVX512VNNI__)
   return _mm512_dpbusd_epi32(sum, x, w);

@@ -58,12 +58,38 @@ typedef i16x4 i8x4;
 
 typedef i16x4 u8x4;
 
-/* Bytes 0 and 2, then 1 and 3. */
+/* Loads the word at `from` and unpacks it into r: bytes 0 and 2, then 1 and 3. */
+#define LOAD_AND_WIDEN(extend, r, from) \
+  __asm__ volatile("ldr %1, %2\n\t" extend " %0, %1\n\t" extend " %1, %1, ror #8" \
+                   : "=r"((r).first), "=r"((r).second) \
+                   : "m"(*(const char(*)[4])(from)))
+
+/* gcc would copy the bytes through the stack for load_word. */
+INLINE int32_t load_word_by_bytes(const void* from) {
+  const uint8_t* byte = (const uint8_t*)from;
+  return (int32_t)(byte[0] | (uint32_t)byte[1] << 8 | (uint32_t)byte[2] << 16 | (uint32_t)byte[3] << 24);
+}
+
+/* The same for any address, from which the core may be unable to load a word. */
+#if defined(__ARM_FEATURE_UNALIGNED)
+#define WIDEN_UNALIGNED LOAD_AND_WIDEN
+#else
+#define WIDEN_UNALIGNED(extend, r, from) \
+  __asm__ volatile(extend " %0, %1\n\t" extend " %1, %1, ror #8" \
+                   : "=r"((r).first), "=r"((r).second) \
+                   : "1"(load_word_by_bytes(from)))
+#endif
+
+/* Packed weights are aligned to four bytes. */
+INLINE i16x4 widen_weights(const void* from) {
+  i16x4 r;
+  LOAD_AND_WIDEN("sxtb16", r, from);
+  return r;
+}
+
 INLINE i16x4 widen_signed(const void* from) {
   i16x4 r;
-  __asm__ volatile("ldr %1, %2\n\tsxtb16 %0, %1\n\tsxtb16 %1, %1, ror #8"
-                   : "=r"(r.first), "=r"(r.second)
-                   : "m"(*(const char(*)[4])from));
+  WIDEN_UNALIGNED("sxtb16", r, from);
   return r;
 }
 
@@ -80,22 +106,29 @@ INLINE i16x4 dot_i16x4_activations(const void* from) {
   return r;
 }
 
-INLINE i16x4 dot_i16x4_weights(const void* from) { return widen_signed(from); }
+INLINE i16x4 dot_i16x4_weights(const void* from) { return widen_weights(from); }
 
 INLINE int32_t dot_i8x4(int32_t sum, i8x4 x, i8x4 w) { return dot_i16x4(sum, x, w); }
 
 INLINE i8x4 dot_i8x4_activations(const void* from) { return widen_signed(from); }
 
-INLINE i8x4 dot_i8x4_weights(const void* from) { return widen_signed(from); }
+INLINE i8x4 dot_i8x4_weights(const void* from) { return widen_weights(from); }
 
 INLINE int32_t dot_u8x4(int32_t sum, u8x4 x, u8x4 w) { return dot_i16x4(sum, x, w); }
 
 INLINE u8x4 dot_u8x4_activations(const void* from) {
   u8x4 r;
-  __asm__ volatile("ldr %1, %2\n\tuxtb16 %0, %1\n\tuxtb16 %1, %1, ror #8"
-                   : "=r"(r.first), "=r"(r.second)
-                   : "m"(*(const char(*)[4])from));
+  WIDEN_UNALIGNED("uxtb16", r, from);
   return r;
 }
 
-INLINE u8x4 dot_u8x4_weights(const void* from) { return widen_signed(from); }
+INLINE u8x4 dot_u8x4_weights(const void* from) { return widen_weights(from); }
+
+/* For code that is tuned for Helium, and built without it. */
+INLINE int32_t dot_across_i8x16(int32_t sum, i8x16 x, i8x16 w) {
+  const char *a = (const char*)x, *b = (const char*)w;
+  sum = dot_i16x4(sum, widen_signed(a), widen_weights(b));
+  sum = dot_i16x4(sum, widen_signed(a + 4), widen_weights(b + 4));
+  sum = dot_i16x4(sum, widen_signed(a + 8), widen_weights(b + 8));
+  return dot_i16x4(sum, widen_signed(a + 12), widen_weights(b + 12));
+}

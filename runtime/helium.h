@@ -1,4 +1,4 @@
-/* Armv8.1-M with the integer and floating-point vector extension. */
+/* Armv8.1-M with the integer vector extension. Without helium_float.h, float vectors are portable.h's. */
 #include <arm_mve.h>
 
 /* clang's vectoriser can give a gather an offset of 512 bytes, which the instruction encodes as 0. */
@@ -8,47 +8,15 @@
 #define PLAIN_FOR for
 #endif
 
-typedef float32x4_t f32x4;
-
 typedef int32x4_t i32x4;
-
-INLINE f32x4 f32x4_splat(float a) { return vdupq_n_f32(a); }
 
 INLINE i32x4 i32x4_splat(int32_t a) { return vdupq_n_s32(a); }
 
-INLINE f32x4 f32x4_load(const float* from) { return vld1q_f32(from); }
-
-INLINE void f32x4_store(float* to, f32x4 a) { vst1q_f32(to, a); }
-
-INLINE f32x4 f32x4_add(f32x4 a, f32x4 b) { return vaddq_f32(a, b); }
-
 INLINE i32x4 i32x4_add(i32x4 a, i32x4 b) { return vaddq_s32(a, b); }
-
-INLINE f32x4 f32x4_sub(f32x4 a, f32x4 b) { return vsubq_f32(a, b); }
 
 INLINE i32x4 i32x4_sub(i32x4 a, i32x4 b) { return vsubq_s32(a, b); }
 
-INLINE f32x4 f32x4_mul(f32x4 a, f32x4 b) { return vmulq_f32(a, b); }
-
 INLINE i32x4 i32x4_mul(i32x4 a, i32x4 b) { return vmulq_s32(a, b); }
-
-INLINE f32x4 f32x4_fma(f32x4 a, f32x4 b, f32x4 c) { return vfmaq_f32(c, a, b); }
-
-INLINE f32x4 f32x4_round(f32x4 a) { return vrndnq_f32(a); }
-
-INLINE f32x4 f32x4_bitcast(i32x4 a) { return vreinterpretq_f32_s32(a); }
-
-/* clang 14 folds a power of two into a conversion next to it, and encodes the result wrongly. */
-INLINE f32x4 unfused(f32x4 a) {
-  __asm__("" : "+w"(a));
-  return a;
-}
-
-INLINE f32x4 f32x4_convert(i32x4 a) { return unfused(vcvtq_f32_s32(a)); }
-
-INLINE i32x4 i32x4_bitcast(f32x4 a) { return vreinterpretq_s32_f32(a); }
-
-INLINE i32x4 i32x4_truncate(f32x4 a) { return vcvtq_s32_f32(unfused(a)); }
 
 INLINE i32x4 i32x4_min(i32x4 a, i32x4 b) { return vminq_s32(a, b); }
 
@@ -66,30 +34,63 @@ INLINE i32x4 i32x4_shift_right(i32x4 a, i32x4 b) { return a >> b; }
 
 INLINE i32x4 mask_of(mve_pred16_t holds) { return vpselq_s32(i32x4_splat(-1), i32x4_splat(0), holds); }
 
-/* With a scalar on the left, clang 14 swaps the sides into "less", which holds for a NaN. */
-INLINE mve_pred16_t exceeds(f32x4 a, f32x4 b) { return vcmpgtq_f32(unfused(a), b); }
-
-INLINE i32x4 f32x4_lt(f32x4 a, f32x4 b) { return mask_of(exceeds(b, a)); }
-
-INLINE i32x4 f32x4_le(f32x4 a, f32x4 b) { return mask_of(vcmpgeq_f32(unfused(b), a)); }
-
-/* clang 14 takes a NaN for equal to itself, if it sees that both sides are the same. */
-INLINE i32x4 f32x4_eq(f32x4 a, f32x4 b) { return mask_of(vcmpeqq_f32(a, unfused(b))); }
-
-INLINE f32x4 f32x4_min(f32x4 a, f32x4 b) { return vpselq_f32(a, b, exceeds(b, a)); }
-
-INLINE f32x4 f32x4_max(f32x4 a, f32x4 b) { return vpselq_f32(a, b, exceeds(a, b)); }
-
 INLINE i32x4 i32x4_lt(i32x4 a, i32x4 b) { return mask_of(vcmpltq_s32(a, b)); }
 
 INLINE i32x4 i32x4_eq(i32x4 a, i32x4 b) { return mask_of(vcmpeqq_s32(a, b)); }
 
 INLINE i32x4 i32x4_mul_high(i32x4 a, i32x4 b) { return vmulhq_s32(a, b); }
 
-INLINE f32x4 f32x4_from_f16(i32x4 a) { return vcvtbq_f32_f16(vreinterpretq_f16_s32(a)); }
+INLINE f32x4 f32x4_bitcast(i32x4 a) {
+  f32x4 r;
+  FORGET("+w", a);
+  memcpy(&r, &a, sizeof r);
+  return r;
+}
 
-INLINE i32x4 i32x4_to_f16(f32x4 a) {
-  return vreinterpretq_s32_f16(vcvtbq_f16_f32(vreinterpretq_f16_s32(i32x4_splat(0)), a));
+INLINE i32x4 i32x4_bitcast(f32x4 a) {
+  i32x4 r;
+  memcpy(&r, &a, sizeof r);
+  FORGET("+w", r);
+  return r;
+}
+
+INLINE f32x4 f32x4_convert(i32x4 a) {
+  int32_t x[4];
+  vst1q_s32(x, a);
+  EACH_LANE(f32x4, 4, (float)x[k]);
+}
+
+INLINE i32x4 i32x4_truncate(f32x4 a) {
+  int32_t x[4];
+  for (int k = 0; k < 4; ++k) x[k] = i32_from_f32(a.lane[k], INT32_MIN, INT32_MAX);
+  return vld1q_s32(x);
+}
+
+/* Integers that sort as the numbers do, with the NaNs beyond both infinities. Comparisons go through them,
+   because the floating-point instructions take a subnormal for zero. */
+INLINE i32x4 f32x4_order(f32x4 a) {
+  const i32x4 bits = i32x4_bitcast(a);
+  return vpselq_s32(i32x4_sub(i32x4_splat(INT32_MIN), bits), bits, vcmpltq_s32(bits, i32x4_splat(0)));
+}
+
+/* Of two that are in order, only the low one can be a negative NaN, and only the high one a positive NaN. */
+INLINE i32x4 within_infinities(i32x4 low, i32x4 high) {
+  return i32x4_and(i32x4_lt(i32x4_splat(-0x7F800001), low), i32x4_lt(high, i32x4_splat(0x7F800001)));
+}
+
+INLINE i32x4 f32x4_lt(f32x4 a, f32x4 b) {
+  const i32x4 x = f32x4_order(a), y = f32x4_order(b);
+  return i32x4_and(i32x4_lt(x, y), within_infinities(x, y));
+}
+
+INLINE i32x4 f32x4_le(f32x4 a, f32x4 b) {
+  const i32x4 x = f32x4_order(a), y = f32x4_order(b);
+  return i32x4_and(mask_of(vcmpleq_s32(x, y)), within_infinities(x, y));
+}
+
+INLINE i32x4 f32x4_eq(f32x4 a, f32x4 b) {
+  const i32x4 is_number = i32x4_lt(i32x4_bitcast(f32x4_abs(a)), i32x4_splat(0x7F800001));
+  return i32x4_and(i32x4_eq(f32x4_order(a), f32x4_order(b)), is_number);
 }
 
 INLINE mve_pred16_t byte_mask(index_t begin, index_t end) {

@@ -1,18 +1,5 @@
 /* Floats narrower than 32 bits. The compiler's evaluator includes this file too. */
-#include <stdint.h>
-#include <string.h>
-
-static inline float f32_from_bits(uint32_t bits) {
-  float x;
-  memcpy(&x, &bits, sizeof x);
-  return x;
-}
-
-static inline uint64_t f64_to_bits(double x) {
-  uint64_t bits;
-  memcpy(&bits, &x, sizeof bits);
-  return bits;
-}
+#include "float_bits.h"
 
 /* A sign, e exponent bits and m fraction bits. `specials` is 0 for IEEE infinities and NaNs, 1 where all
    ones is the only NaN, 2 where negative zero is, and 3 where every code is a number. */
@@ -36,7 +23,7 @@ static inline uint32_t minifloat_encode(double x, int e, int m, int bias, int sp
   const int exponent = (int)(bits >> 52 & 0x7FF) - 1023 + bias;
   const int dropped = 52 - m + (exponent < 1 ? 1 - exponent : 0);
   uint32_t code = 0;
-  if (x != x) return specials >= 2 ? all + 1 : sign | (specials == 1 ? all : (largest + 1) | 1u << (m - 1));
+  if (f64_is_nan(x)) return specials >= 2 ? all + 1 : sign | (specials == 1 ? all : (largest + 1) | 1u << (m - 1));
   if (dropped < 54) {
     code = (uint32_t)((significand + (one << (dropped - 1)) - 1 + (significand >> dropped & 1)) >> dropped);
   }

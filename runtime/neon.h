@@ -5,6 +5,17 @@ typedef float32x4_t f32x4;
 
 typedef int32x4_t i32x4;
 
+/* An intrinsic of the operands a and b. Under FINITE_MATH it is its instruction instead, since clang would
+   invert the test or multiply by a reciprocal. */
+#if FINITE_MATH
+#define EXACTLY(type, instruction, intrinsic) \
+  type r; \
+  __asm__(instruction : "=w"(r) : "w"(a), "w"(b)); \
+  return r
+#else
+#define EXACTLY(type, instruction, intrinsic) return intrinsic
+#endif
+
 INLINE f32x4 f32x4_splat(float a) { return vdupq_n_f32(a); }
 
 INLINE i32x4 i32x4_splat(int32_t a) { return vdupq_n_s32(a); }
@@ -29,11 +40,17 @@ INLINE f32x4 f32x4_fma(f32x4 a, f32x4 b, f32x4 c) { return vfmaq_f32(c, a, b); }
 
 INLINE f32x4 f32x4_round(f32x4 a) { return vrndnq_f32(a); }
 
-INLINE f32x4 f32x4_bitcast(i32x4 a) { return vreinterpretq_f32_s32(a); }
+INLINE f32x4 f32x4_bitcast(i32x4 a) {
+  FORGET("+w", a);
+  return vreinterpretq_f32_s32(a);
+}
 
 INLINE f32x4 f32x4_convert(i32x4 a) { return vcvtq_f32_s32(a); }
 
-INLINE i32x4 i32x4_bitcast(f32x4 a) { return vreinterpretq_s32_f32(a); }
+INLINE i32x4 i32x4_bitcast(f32x4 a) {
+  FORGET("+w", a);
+  return vreinterpretq_s32_f32(a);
+}
 
 INLINE i32x4 i32x4_truncate(f32x4 a) { return vcvtq_s32_f32(a); }
 
@@ -51,15 +68,15 @@ INLINE i32x4 i32x4_shift_left(i32x4 a, i32x4 b) { return vshlq_s32(a, b); }
 
 INLINE i32x4 i32x4_shift_right(i32x4 a, i32x4 b) { return vshlq_s32(a, vnegq_s32(b)); }
 
-INLINE f32x4 f32x4_div(f32x4 a, f32x4 b) { return vdivq_f32(a, b); }
+INLINE f32x4 f32x4_div(f32x4 a, f32x4 b) { EXACTLY(f32x4, "fdiv %0.4s, %1.4s, %2.4s", vdivq_f32(a, b)); }
 
 INLINE f32x4 f32x4_sqrt(f32x4 a) { return vsqrtq_f32(a); }
 
-INLINE i32x4 f32x4_lt(f32x4 a, f32x4 b) { return vreinterpretq_s32_u32(vcltq_f32(a, b)); }
+INLINE i32x4 f32x4_lt(f32x4 a, f32x4 b) { EXACTLY(i32x4, "fcmgt %0.4s, %2.4s, %1.4s", vreinterpretq_s32_u32(vcltq_f32(a, b))); }
 
-INLINE i32x4 f32x4_le(f32x4 a, f32x4 b) { return vreinterpretq_s32_u32(vcleq_f32(a, b)); }
+INLINE i32x4 f32x4_le(f32x4 a, f32x4 b) { EXACTLY(i32x4, "fcmge %0.4s, %2.4s, %1.4s", vreinterpretq_s32_u32(vcleq_f32(a, b))); }
 
-INLINE i32x4 f32x4_eq(f32x4 a, f32x4 b) { return vreinterpretq_s32_u32(vceqq_f32(a, b)); }
+INLINE i32x4 f32x4_eq(f32x4 a, f32x4 b) { EXACTLY(i32x4, "fcmeq %0.4s, %2.4s, %1.4s", vreinterpretq_s32_u32(vceqq_f32(a, b))); }
 
 INLINE i32x4 i32x4_lt(i32x4 a, i32x4 b) { return vreinterpretq_s32_u32(vcltq_s32(a, b)); }
 

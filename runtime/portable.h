@@ -46,11 +46,11 @@ static inline f32xN f32xN_max(f32xN a, f32xN b) { EACH_LANE(f32xN, N, f32_max(a.
 
 static inline f32xN f32xN_round(f32xN a) { EACH_LANE(f32xN, N, f32_round(a.lane[k])); }
 
-static inline i32xN f32xN_lt(f32xN a, f32xN b) { EACH_LANE(i32xN, N, -(a.lane[k] < b.lane[k])); }
+static inline i32xN f32xN_lt(f32xN a, f32xN b) { EACH_LANE(i32xN, N, -f32_lt(a.lane[k], b.lane[k])); }
 
-static inline i32xN f32xN_le(f32xN a, f32xN b) { EACH_LANE(i32xN, N, -(a.lane[k] <= b.lane[k])); }
+static inline i32xN f32xN_le(f32xN a, f32xN b) { EACH_LANE(i32xN, N, -f32_le(a.lane[k], b.lane[k])); }
 
-static inline i32xN f32xN_eq(f32xN a, f32xN b) { EACH_LANE(i32xN, N, -(a.lane[k] == b.lane[k])); }
+static inline i32xN f32xN_eq(f32xN a, f32xN b) { EACH_LANE(i32xN, N, -f32_eq(a.lane[k], b.lane[k])); }
 
 static inline f32xN f32xN_bitcast(i32xN a) { EACH_LANE(f32xN, N, f32_from_bits((uint32_t)a.lane[k])); }
 

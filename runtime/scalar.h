@@ -2,14 +2,14 @@
    that a model uses. The first paragraph is left out, except for what an instruction set includes there. */
 
 /* Unused: only one branch of an #if may call a helper. */
-#if defined(__GNUC__) && !defined(__TINYC__)
+#if (defined(__GNUC__) || defined(__clang__)) && !defined(__TINYC__)
 #define INLINE static inline __attribute__((always_inline, unused))
 #else
 #define INLINE static inline
 #endif
 
 /* Kernels stay apart: that bounds the stack, and the arena may hold another type in each. */
-#if defined(__GNUC__) && !defined(__TINYC__)
+#if (defined(__GNUC__) || defined(__clang__)) && !defined(__TINYC__)
 #define KERNEL static __attribute__((noinline))
 #else
 #define KERNEL static
@@ -17,7 +17,7 @@
 
 #define PLAIN_FOR for
 
-#if defined(__GNUC__)
+#if defined(__GNUC__) || defined(__clang__)
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #else
 #define ALIGNED(bytes)
@@ -46,7 +46,7 @@ INLINE void* cursor(const void* at) { return (void*)(uintptr_t)at; }
 
 /* A hint, so the address may lie outside the array. */
 INLINE void prefetch(const void* from, int64_t bytes) {
-#if defined(__GNUC__)
+#if defined(__GNUC__) || defined(__clang__)
   __builtin_prefetch((const void*)((uintptr_t)from + (uintptr_t)bytes), 0, 2);
 #else
   (void)from, (void)bytes;
@@ -107,18 +107,6 @@ static inline void store_bits(uint8_t* to, index_t position, int bits, int value
 
 static inline int sign_extend(int value, int bits) {
   return (int)((unsigned)value % (1u << bits) ^ 1u << (bits - 1)) - (1 << (bits - 1));
-}
-
-static inline uint32_t f32_to_bits(float x) {
-  uint32_t bits;
-  memcpy(&bits, &x, sizeof bits);
-  return bits;
-}
-
-static inline double f64_from_bits(uint64_t bits) {
-  double x;
-  memcpy(&x, &bits, sizeof x);
-  return x;
 }
 
 /* Sums and products that wrap instead of overflowing. */
@@ -198,13 +186,95 @@ INLINE index_t index_min(index_t a, index_t b) { return a < b ? a : b; }
 
 INLINE index_t index_max(index_t a, index_t b) { return a > b ? a : b; }
 
-INLINE float f32_min(float a, float b) { return a < b ? a : b; }
+/* An integer that sorts as the number does. Both zeros give 0. */
+INLINE int32_t f32_order(float x) {
+  const int32_t bits = (int32_t)f32_to_bits(x);
+  return bits < 0 ? INT32_MIN - bits : bits;
+}
 
-INLINE float f32_max(float a, float b) { return a > b ? a : b; }
+INLINE int f32_are_numbers(float a, float b) { return !f32_is_nan(a) && !f32_is_nan(b); }
 
-INLINE double f64_min(double a, double b) { return a < b ? a : b; }
+INLINE int f32_lt(float a, float b) {
+  return FINITE_MATH ? f32_are_numbers(a, b) && f32_order(a) < f32_order(b) : a < b;
+}
 
-INLINE double f64_max(double a, double b) { return a > b ? a : b; }
+INLINE int f32_le(float a, float b) {
+  return FINITE_MATH ? f32_are_numbers(a, b) && f32_order(a) <= f32_order(b) : a <= b;
+}
+
+INLINE int f32_eq(float a, float b) {
+  return FINITE_MATH ? f32_are_numbers(a, b) && f32_order(a) == f32_order(b) : a == b;
+}
+
+INLINE float f32_min(float a, float b) { return f32_lt(a, b) ? a : b; }
+
+INLINE float f32_max(float a, float b) { return f32_lt(b, a) ? a : b; }
+
+/* The same value, of which the compiler knows nothing each time. That keeps -ffast-math from putting a
+   reciprocal or an estimate in the place of the operation that takes or gives it. */
+INLINE float f32_opaque(float x) {
+#if FINITE_MATH
+  uint32_t bits;
+  memcpy(&bits, &x, sizeof bits);
+  __asm__ volatile("" : "+r"(bits));
+  memcpy(&x, &bits, sizeof x);
+#endif
+  return x;
+}
+
+INLINE float f32_div(float a, float b) { return f32_opaque(a / f32_opaque(b)); }
+
+INLINE float f32_pow(float a, float b) { return powf(f32_opaque(a), f32_opaque(b)); }
+
+/* An integer that sorts as the number does. Both zeros give 0. */
+INLINE int64_t f64_order(double x) {
+  const int64_t bits = (int64_t)f64_to_bits(x);
+  return bits < 0 ? INT64_MIN - bits : bits;
+}
+
+INLINE int f64_are_numbers(double a, double b) { return !f64_is_nan(a) && !f64_is_nan(b); }
+
+INLINE int f64_lt(double a, double b) {
+  return FINITE_MATH ? f64_are_numbers(a, b) && f64_order(a) < f64_order(b) : a < b;
+}
+
+INLINE int f64_le(double a, double b) {
+  return FINITE_MATH ? f64_are_numbers(a, b) && f64_order(a) <= f64_order(b) : a <= b;
+}
+
+INLINE int f64_eq(double a, double b) {
+  return FINITE_MATH ? f64_are_numbers(a, b) && f64_order(a) == f64_order(b) : a == b;
+}
+
+INLINE double f64_min(double a, double b) { return f64_lt(a, b) ? a : b; }
+
+INLINE double f64_max(double a, double b) { return f64_lt(b, a) ? a : b; }
+
+/* The same value, of which the compiler knows nothing each time. That keeps -ffast-math from putting a
+   reciprocal or an estimate in the place of the operation that takes or gives it. */
+INLINE double f64_opaque(double x) {
+#if FINITE_MATH
+  uint64_t bits;
+  memcpy(&bits, &x, sizeof bits);
+  __asm__ volatile("" : "+r"(bits));
+  memcpy(&x, &bits, sizeof x);
+#endif
+  return x;
+}
+
+INLINE double f64_div(double a, double b) { return f64_opaque(a / f64_opaque(b)); }
+
+INLINE double f64_pow(double a, double b) { return pow(f64_opaque(a), f64_opaque(b)); }
+
+/* Except on Arm, -ffast-math has clang multiply by an estimate if it sees what is called. */
+INLINE float f32_sqrt(float a) {
+#if FINITE_MATH && !defined(__ARM_ARCH)
+  float (*volatile const root)(float) = sqrtf;
+  return root(a);
+#else
+  return sqrtf(a);
+#endif
+}
 
 INLINE int32_t saturate_i8(int32_t a) { return i32_min(127, i32_max(-128, a)); }
 
@@ -212,15 +282,15 @@ INLINE int32_t saturate_u8(int32_t a) { return i32_min(255, i32_max(0, a)); }
 
 /* Floats to integers: truncated and saturated, with zero for NaN. */
 INLINE int32_t i32_from_f32(float x, int32_t low, int32_t high) {
-  return x != x ? 0 : x <= (float)low ? low : x >= (float)high ? high : (int32_t)x;
+  return f32_is_nan(x) ? 0 : x <= (float)low ? low : x >= (float)high ? high : (int32_t)x;
 }
 
 static inline int64_t i64_from_f64(double x, int64_t low, int64_t high) {
-  return x != x ? 0 : x <= (double)low ? low : x >= (double)high ? high : (int64_t)x;
+  return f64_is_nan(x) ? 0 : x <= (double)low ? low : x >= (double)high ? high : (int64_t)x;
 }
 
 static inline uint64_t u64_from_f64(double x) {
-  return !(x > 0) ? 0 : x >= 18446744073709551616.0 ? UINT64_MAX : (uint64_t)x;
+  return !f64_lt(0, x) ? 0 : x >= 18446744073709551616.0 ? UINT64_MAX : (uint64_t)x;
 }
 
 /* Ties to even. From 2^23 on, a float has no fraction. */
@@ -228,7 +298,7 @@ INLINE float f32_round(float x) {
   const uint32_t sign = f32_to_bits(x) & 0x80000000u;
   const float size = f32_from_bits(f32_to_bits(x) ^ sign);
   const volatile float shifted = size + 8388608.0f;
-  return size < 8388608.0f ? f32_from_bits(f32_to_bits(shifted - 8388608.0f) | sign) : x;
+  return f32_lt(size, 8388608.0f) ? f32_from_bits(f32_to_bits(shifted - 8388608.0f) | sign) : x;
 }
 
 static inline float f32_exp(float x) { return f32x1_exp(f32x1_splat(x)).lane[0]; }
@@ -252,5 +322,5 @@ static inline uint32_t f16_from_f32(float x) { return f16_in_software(x); }
 
 static inline uint32_t bf16_from_f32(float x) {
   const uint32_t bits = f32_to_bits(x);
-  return x != x ? bits >> 16 | 0x7FC0u : (bits + 0x7FFFu + (bits >> 16 & 1)) >> 16;
+  return f32_is_nan(x) ? bits >> 16 | 0x7FC0u : (bits + 0x7FFFu + (bits >> 16 & 1)) >> 16;
 }

@@ -67,14 +67,14 @@ INLINE f32xN f32xN_div(f32xN a, f32xN b) {
   float x[N], y[N];
   f32xN_store(x, a);
   f32xN_store(y, b);
-  for (int k = 0; k < N; ++k) x[k] /= y[k];
+  for (int k = 0; k < N; ++k) x[k] = f32_div(x[k], y[k]);
   return f32xN_load(x);
 }
 
 INLINE f32xN f32xN_sqrt(f32xN a) {
   float x[N];
   f32xN_store(x, a);
-  for (int k = 0; k < N; ++k) x[k] = sqrtf(x[k]);
+  for (int k = 0; k < N; ++k) x[k] = f32_sqrt(x[k]);
   return f32xN_load(x);
 }
 
@@ -168,21 +168,23 @@ INLINE f32xN f32xN_expm1(f32xN a) {
 }
 
 INLINE i32xN f32xN_is_finite_positive(f32xN a) {
-  return i32xN_and(f32xN_lt(f32xN_splat(0), a), f32xN_le(a, f32xN_splat(3.40282347e38f)));
+  const i32xN bits = i32xN_bitcast(a);
+  return i32xN_and(i32xN_lt(i32xN_splat(0), bits), i32xN_lt(bits, i32xN_splat(0x7F800000)));
 }
 
-/* a = 2^n * m with m between sqrt(1/2) and sqrt(2), and log(m) = 2 atanh((m - 1) / (m + 1)). */
+/* a = 2^n * m with m between sqrt(1/2) and sqrt(2), and log(m) = 2 atanh((m - 1) / (m + 1)). Some processors
+   take a subnormal for zero, so only integer operations look at a: a subnormal is its bits times 2^-149. */
 INLINE f32xN f32xN_log(f32xN a) {
-  const f32xN zero = f32xN_splat(0), one = f32xN_splat(1);
-  const i32xN tiny = f32xN_lt(a, f32xN_splat(1e-37f)), root = i32xN_splat(0x3F3504F3);
-  const i32xN bits =
-      i32xN_sub(i32xN_bitcast(f32xN_mul(a, f32xN_select(tiny, f32xN_splat(1 << 24), one))), root);
-  const i32xN n = i32xN_sub(i32xN_shift_right(bits, i32xN_splat(23)), i32xN_and(tiny, i32xN_splat(24)));
+  const f32xN one = f32xN_splat(1);
+  const i32xN given = i32xN_bitcast(a), zero = i32xN_splat(0), root = i32xN_splat(0x3F3504F3);
+  const i32xN tiny = i32xN_lt(given, i32xN_splat(0x800000));
+  const i32xN bits = i32xN_sub(i32xN_bitcast(f32xN_select(tiny, f32xN_convert(given), a)), root);
+  const i32xN n = i32xN_sub(i32xN_shift_right(bits, i32xN_splat(23)), i32xN_and(tiny, i32xN_splat(149)));
   const f32xN m = f32xN_bitcast(i32xN_add(i32xN_and(bits, i32xN_splat(0x7FFFFF)), root));
   const f32xN s = f32xN_div(f32xN_sub(m, one), f32xN_add(m, one)), z = f32xN_mul(s, s);
-  const i32xN special =
-      i32xN_select(f32xN_lt(a, zero), i32xN_splat(0x7FC00000),
-                   i32xN_select(f32xN_eq(a, zero), i32xN_splat(-0x800000), i32xN_bitcast(a)));
+  /* Zero gives minus infinity, and a negative number all ones, which is a NaN. */
+  const i32xN special = i32xN_select(i32xN_eq(i32xN_add(given, given), zero), i32xN_splat(-0x800000),
+                                     i32xN_or(given, i32xN_lt(given, zero)));
   f32xN p = f32xN_horner(f32xN_horner(f32xN_splat(2.0f / 9), z, 2.0f / 7), z, 2.0f / 5);
   p = f32xN_mul(f32xN_horner(f32xN_horner(p, z, 2.0f / 3), z, 2.0f), s);
   return f32xN_select(f32xN_is_finite_positive(a), f32xN_fma(f32xN_convert(n), f32xN_splat(0.693147181f), p),

@@ -34,13 +34,13 @@ void ReportMemory(const Program& program, Report& report) {
   });
 }
 
-// The size of a C struct that holds these buffers.
-int64_t StructBytes(const Program& program, const std::vector<int>& members) {
+// The size of a C struct that holds these buffers, each aligned to at least `least_alignment`.
+int64_t StructBytes(const Program& program, const std::vector<int>& members, int64_t least_alignment) {
   int64_t bytes = 0;
   int64_t alignment = 1;
   for (const int member : members) {
-    const int64_t width = ByteSize(program.buffers[member].pointer.dtype(), 1);
-    bytes = RoundUp(bytes, width) + program.buffers[member].bytes;
+    const int64_t width = std::max(ByteSize(program.buffers[member].pointer.dtype(), 1), least_alignment);
+    bytes = RoundUp(bytes, width) + RoundUp(program.buffers[member].bytes, width);
     alignment = std::max(alignment, width);
   }
   return RoundUp(bytes, alignment);
@@ -49,12 +49,12 @@ int64_t StructBytes(const Program& program, const std::vector<int>& members) {
 void ReportCompanions(const Unit& unit, Report& report) {
   if (unit.weights_file) report.weights_file_bytes = unit.weights_file->bytes;
   if (unit.preparation) {
-    report.prepared_bytes = StructBytes(*unit.preparation, unit.preparation->outputs);
+    report.prepared_bytes = StructBytes(*unit.preparation, unit.preparation->outputs, sizeof(uint32_t));
     report.weight_bytes += WeightBytes(*unit.preparation);
   }
   std::vector<int> states;
   for (const Feedback& state : unit.model.states) states.push_back(unit.program.inputs[state.input]);
-  if (!states.empty()) report.state_bytes = StructBytes(unit.program, states);
+  if (!states.empty()) report.state_bytes = StructBytes(unit.program, states, 1);
 }
 
 void ReportCalls(const Unit& unit, Work& work, Report& report) {

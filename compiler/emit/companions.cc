@@ -97,7 +97,9 @@ std::string DeclarePreparation(const Signature& signature) {
       "typedef struct {\n";
   for (size_t k = 0; k < unit.preparation->outputs.size(); ++k) {
     const Buffer& buffer = unit.preparation->buffers[unit.preparation->outputs[k]];
-    out += Member(buffer.pointer.dtype(), PreparedMember(k), buffer.bytes);
+    // Kernels load packed bytes a word at a time.
+    out += Cat("  union {\n  ", Member(buffer.pointer.dtype(), "values", buffer.bytes),
+               "    uint32_t for_alignment;\n  } ", PreparedMember(k), ";\n");
   }
   return Cat(
       out, unit.preparation->outputs.empty() ? "  char unused;\n" : "", "} ", unit.prefix, "_prepared_t;\n\n",

@@ -240,10 +240,10 @@ ExpressionWriter::Text ExpressionWriter::Float(const Expr& e) const {
       return Infix(a, "-", e.operand(1), kSum);
     case Op::kMul:
       return Infix(a, "*", e.operand(1), kProduct);
-    case Op::kDiv:
-      return Infix(a, "/", e.operand(1), kProduct);
     case Op::kNeg:
       return {"-" + Operand(a, kPrimary), kPrefix};
+    case Op::kDiv:
+    case Op::kPow:
     case Op::kMin:
     case Op::kMax:
       return own();
@@ -253,6 +253,7 @@ ExpressionWriter::Text ExpressionWriter::Float(const Expr& e) const {
       return library("fabs");
     case Op::kRound:
       return single ? own() : library("nearbyint");
+    case Op::kSqrt:
     case Op::kExp:
     case Op::kTanh:
     case Op::kErf:
@@ -267,6 +268,8 @@ ExpressionWriter::Text ExpressionWriter::Boolean(const Expr& e) const {
   const Expr& b = e.operands().back();
   if (e.Is(Op::kNot)) return {"!" + Operand(a, kPrimary), kPrefix};
   if (e.Is(Op::kAnd) || e.Is(Op::kOr)) return Infix(a, e.Is(Op::kAnd) ? "&&" : "||", b, kLogical);
+  // C's own operators may ignore NaNs under -ffast-math.
+  if (a.dtype() == DType::kF32 || a.dtype() == DType::kF64) return Call(Cat(a.dtype(), "_", Name(e.op())), {a, b});
   const std::string_view op = e.Is(Op::kEq) ? "==" : e.Is(Op::kLt) ? "<" : e.Is(Op::kLe) ? "<=" : "!=";
   // Compilers warn of a negation that is compared, and of a test that the type alone decides.
   if (a.dtype() == DType::kBool)
@@ -286,6 +289,7 @@ ExpressionWriter::Text ExpressionWriter::Conversion(const Expr& e) const {
     const Expr decoded = Runtime(Cat(from, "_decode"), DType::kF32, 1, {a});
     return Write(Cast(to, decoded));
   }
+  if (to == DType::kBool && IsFloat(from)) return Write(Ne(a, 0));
   if (to == DType::kBool) return {Cat(Operand(a, kSum), " != 0"), kComparison};
   if (from == DType::kF32 && IsFloat(to) && Bits(to) == 16)
     return Converted(StorageType(to), Call(Cat(to, "_from_f32"), {a}));

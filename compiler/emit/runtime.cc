@@ -50,7 +50,7 @@ Strings DefinedNames(std::string_view paragraph) {
 class Library {
  public:
   explicit Library(std::vector<std::string_view> headers) {
-    headers.insert(headers.end(), {"portable.h", "vector.h", "scalar.h", "minifloat.h"});
+    headers.insert(headers.end(), {"portable.h", "vector.h", "scalar.h", "minifloat.h", "float_bits.h"});
     for (std::string_view header : headers) {
       const Strings paragraphs = absl::StrSplit(std::string(RuntimeFile(header)), "\n\n");
       for (size_t k = 1; k < paragraphs.size(); ++k) {
@@ -105,10 +105,11 @@ class Library {
   Strings order_;
 };
 
-// The lines of the first paragraph of a header that include others.
-std::string Includes(const Target& target) {
+// The #include lines in the first paragraphs of the headers that `level` has and `next` lacks.
+std::string Includes(const Subset& level, const Subset& next) {
   std::string includes;
-  for (std::string_view header : target.headers) {
+  for (std::string_view header : level.headers) {
+    if (std::ranges::count(next.headers, header)) continue;
     const std::string_view text = RuntimeFile(header).substr(0, RuntimeFile(header).find("\n\n") + 1);
     includes += text.substr(std::min(text.find("#include"), text.size()));
   }
@@ -125,30 +126,42 @@ bool NeedsMath(const Strings& words) {
   });
 }
 
-}  // namespace
-
-std::string RuntimeFor(std::string_view code, const Target& target) {
-  Strings tuned = Library(target.headers).Closure(code);
-  Strings plain = Library({}).Closure(code);
+// Paragraphs that amount to `tuned` where the feature test of `level` holds, and to `lesser` elsewhere.
+Strings Alternatives(Strings tuned, Strings lesser, const Subset& level, const Subset& next) {
   // What both sides have goes first, unless it builds on something that differs.
   Strings shared;
   std::set<std::string> differing;
   for (const std::string& text : tuned) {
     const auto differs = [&](const std::string& word) { return differing.contains(word); };
-    if (std::ranges::count(plain, text) && std::ranges::none_of(Words(text), differs)) {
+    if (std::ranges::count(lesser, text) && std::ranges::none_of(Words(text), differs)) {
       shared.push_back(text);
     } else {
       for (const std::string& name : DefinedNames(text)) differing.insert(name);
     }
   }
-  for (Strings* side : {&tuned, &plain})
+  for (Strings* side : {&tuned, &lesser})
     std::erase_if(*side, [&](const std::string& text) { return std::ranges::count(shared, text); });
+  if (tuned.empty()) return shared;
+  const std::string_view others = next.headers.empty() ? "for any C compiler" : "with fewer instructions to choose from";
+  shared.push_back(Cat("#if ", level.feature_test, "\n", Includes(level, next), "\n", Join(tuned, "\n\n"),
+                       "\n\n#else /* The same ", others, ". */\n\n", Join(lesser, "\n\n"), "\n\n#endif"));
+  return shared;
+}
 
-  std::string out = Cat(Join(shared, "\n\n"), "\n");
-  if (!tuned.empty()) {
-    out += Cat("\n#if ", target.feature_test, "\n", Includes(target), "\n", Join(tuned, "\n\n"),
-               "\n\n#else /* The same for any C compiler. */\n\n", Join(plain, "\n\n"), "\n\n#endif\n");
-  }
+}  // namespace
+
+std::string RuntimeFor(std::string_view code, const Target& target) {
+  // From the whole instruction set down to plain C. The #if of each level nests inside that of the next.
+  std::vector<Subset> levels = {{.headers = target.headers, .feature_test = target.feature_test}};
+  levels.insert(levels.end(), target.subsets.begin(), target.subsets.end());
+  levels.emplace_back();
+  // The paragraph of FINITE_MATH holds pragmas that must precede all arithmetic, so it is always the first.
+  const std::string needs = Cat("FINITE_MATH ", code);
+  Strings paragraphs = Library(target.headers).Closure(needs);
+  for (size_t k = 1; k < levels.size(); ++k)
+    paragraphs = Alternatives(std::move(paragraphs), Library(levels[k].headers).Closure(needs), levels[k - 1], levels[k]);
+
+  const std::string out = Cat(Join(paragraphs, "\n\n"), "\n");
   return Cat(NeedsMath(Words(Cat(code, out))) ? "#include <math.h>\n" : "",
              "#include <stddef.h>\n#include <string.h>\n\n", out);
 }

@@ -6,6 +6,8 @@ namespace onnxcc {
 namespace {
 
 constexpr int64_t kKiB = 1024;
+constexpr std::string_view kArmGcc = "arm-none-eabi-gcc";
+constexpr std::string_view kHasDsp = "defined(__ARM_FEATURE_DSP) && defined(__thumb2__) && defined(__GNUC__)";
 
 // Sums of 16-bit products on the Cortex-M DSP extension. Bytes unpack in the order 0, 2, 1, 3, so weights
 // are stored in that order where the activations have been widened beforehand.
@@ -48,7 +50,8 @@ const std::vector<Target>& AllTargets() {
        .little_endian = false},
       {.name = "x86-avx2",
        .headers = {"avx2.h"},
-       .feature_test = "defined(__AVX2__) && (defined(__FMA__) || defined(_MSC_VER))",
+       // Microsoft's compiler has FMA with AVX2 and no macro for it. clang for Windows has the macro.
+       .feature_test = "defined(__AVX2__) && (defined(__FMA__) || (defined(_MSC_VER) && !defined(__clang__)))",
        .c_flags = "-mavx2 -mfma -mf16c",
        .runs_here = X86_HAS("avx2") && X86_HAS("fma"),
        .units = {{8, 16, 0.5, 0.5}, {1, 16, 0.5, 0.5}},
@@ -68,7 +71,7 @@ const std::vector<Target>& AllTargets() {
       {.name = "x86-avx512",
        .headers = {"avx512.h", "avx2.h"},
        .feature_test = "defined(__AVX512BW__) && defined(__AVX512VL__) && defined(__AVX512DQ__) && "
-                       "(defined(__FMA__) || defined(_MSC_VER))",
+                       "(defined(__FMA__) || (defined(_MSC_VER) && !defined(__clang__)))",
        .c_flags = "-march=skylake-avx512",
        .runs_here = X86_HAS("avx512bw") && X86_HAS("avx512vl") && X86_HAS("avx512dq"),
        .units = {{16, 32, 0.58, 0.58}, {8, 32, 0.5, 0.5}, {1, 32, 0.5, 0.5}},
@@ -99,6 +102,7 @@ const std::vector<Target>& AllTargets() {
        .headers = {"armv6m.h"},
        .feature_test = "defined(__ARM_ARCH_6M__)",
        .c_flags = "-mthumb -mcpu=cortex-m0",
+       .board_compiler = kArmGcc,
        .units = {{1, 5, 2, 1}},
        .integer_registers = 5,
        .displacements = {0, 31},
@@ -107,8 +111,9 @@ const std::vector<Target>& AllTargets() {
        .activation_type = DType::kU8},
       {.name = "cortex-m4",
        .headers = {"dsp.h"},
-       .feature_test = "defined(__ARM_FEATURE_DSP) && defined(__thumb2__) && defined(__GNUC__)",
+       .feature_test = kHasDsp,
        .c_flags = "-mthumb -mcpu=cortex-m4 -mfloat-abi=hard",
+       .board_compiler = kArmGcc,
        .units = {{1, 24, 1, 1}},
        .dots = {DualMac("dot_u8x4", DType::kU8), DualMac("dot_i8x4", DType::kI8),
                 DualMac("dot_i16x4", DType::kI16)},
@@ -117,9 +122,14 @@ const std::vector<Target>& AllTargets() {
        .microcontroller = true,
        .activation_type = DType::kU8},
       {.name = "cortex-m55",
-       .headers = {"helium.h", "dsp.h"},
+       .headers = {"helium_float.h", "helium.h", "dsp.h"},
        .feature_test = "defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2) && defined(__GNUC__)",
+       .subsets = {{{"helium.h", "dsp.h"}, "defined(__ARM_FEATURE_MVE) && defined(__GNUC__)",
+                    "builds for integer Helium only, so floats are computed one at a time"},
+                   {{"dsp.h"}, kHasDsp,
+                    "does not build for Helium, so this runs the fallback of DSP instructions and plain C"}},
        .c_flags = "-mthumb -mcpu=cortex-m55 -mfloat-abi=hard",
+       .board_compiler = "clang",
        .units = {{4, 8, 1, 1}, {1, 24, 1, 1}},
        .dots =
            {{.name = "dot_across_i8x16", .lanes = 1, .depth = 16, .activation = DType::kI8, .registers = 6}},

@@ -36,8 +36,7 @@ def test_the_relative_error_is_under_a_millionth(
     setup: str, tmp_path: Path, need: Callable[..., None]
 ) -> None:
     need(*TOOLS.get(setup, []))
-    least = 2e-38 if setup == "helium" else 1e-44  # Helium has no subnormals.
-    sizes = np.concatenate([np.geomspace(least, 3e38, 900), np.linspace(0, 9, 900), [1, np.inf, np.nan]])
+    sizes = np.concatenate([np.geomspace(1e-44, 3e38, 900), np.linspace(0, 9, 900), [1, np.inf, np.nan]])
     x = np.concatenate([sizes, -sizes]).astype(np.float32)
     graph = helper.make_graph(
         [helper.make_node(op, ["x"], [op]) for op in FUNCTIONS],

@@ -65,6 +65,10 @@ RUNNING = [
     Setup("cortex-m4", "arm-none-eabi-gcc -O2", "cortex-m4"),
     Setup("cortex-m55", "clang -O2", "cortex-m55"),
     Setup("cortex-m55-gcc", "arm-none-eabi-gcc -O2", "cortex-m55", sample=12),
+    Setup("fast-math", "gcc -Ofast", sample=12),
+    Setup("fast-math-clang", "clang -O2 -ffast-math", sample=12),
+    Setup("fast-math-cortex-m4", "arm-none-eabi-gcc -Ofast", "cortex-m4", sample=24),
+    Setup("fast-math-cortex-m55", "clang -Ofast", "cortex-m55", sample=24),
     # What is tuned for one machine is right on the others, through the plain C fallback.
     *(
         Setup(f"fallback-{target}", "tcc", target)
