@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "driver/address_space.h"
 #include "driver/budget.h"
 #include "driver/pipeline.h"
 #include "emit/emit.h"
@@ -48,12 +49,14 @@ Compiled Compile(Model model, const CompileOptions& options) {
   }
   const Target& target = FindTarget(options.target);
   CheckPools(options.pools, model);
+  CheckAddressSpace(model, options.precision, target);
   Work work = WorkOf(model);
   Graph graph = WithReplaceableParameters(model);
   model = model.WithoutBody();
   Build build = BuildPrograms(std::move(graph), model.states, options, target);
   Program& program = build.run;
   Program& preparation = build.preparation;
+  CheckAddressSpace(program, target);
   Compiled compiled;
   const Unit unit{options.name,
                   Identifier(options.name),

@@ -1,0 +1,61 @@
+#include "driver/address_space.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr int64_t kMaxObjectBytes = INT32_MAX;  // C compilers allow no more than PTRDIFF_MAX.
+constexpr int64_t kMaxTotalBytes = UINT32_MAX;
+
+void CheckFits(std::string_view what, int64_t bytes, int64_t limit, const Target& target) {
+  if (bytes <= limit) return;
+  Unsupported(what, " would take ", bytes, " bytes, and the 32-bit addresses of ", target.name, " allow ", limit,
+              "\n  make the model smaller, as with --dim or --shape, or choose a 64-bit --target");
+}
+
+// Checks each port, and returns the bytes of all.
+int64_t CheckPorts(std::string_view kind, const std::vector<Port>& ports, const Values& values, const Target& target) {
+  int64_t total = 0;
+  for (size_t k = 0; k < ports.size(); ++k) {
+    CheckFits(Cat(kind, " '", ports[k].name, "'"), CapacityBytes(values[k]), kMaxObjectBytes, target);
+    total += CapacityBytes(values[k]);
+  }
+  return total;
+}
+
+int64_t NarrowedWeightBytes(const Graph& graph, const Precision& precision) {
+  int64_t total = 0;
+  for (const auto& node : graph.nodes) {
+    const auto* constant = node->As<ConstantOp>();
+    if (!constant) continue;
+    const DType type = constant->tensor.dtype();
+    total += ByteSize(type == DType::kF32 ? precision.weights : type, constant->tensor.size());
+  }
+  return total;
+}
+
+}  // namespace
+
+void CheckAddressSpace(const Model& model, const Precision& precision, const Target& target) {
+  if (!target.microcontroller) return;
+  const int64_t inputs = CheckPorts("input", model.inputs, model.graph.parameters, target);
+  const int64_t outputs = CheckPorts("output", model.outputs, model.graph.results, target);
+  // Outputs may share the memory of inputs, as state and in the arena.
+  const int64_t least = std::max(inputs, outputs) + NarrowedWeightBytes(model.graph, precision);
+  CheckFits("the weights, inputs and outputs", least, kMaxTotalBytes, target);
+}
+
+void CheckAddressSpace(const Program& program, const Target& target) {
+  if (!target.microcontroller) return;
+  int64_t total = program.arena_bytes;
+  for (const Buffer& buffer : program.buffers) {
+    CheckFits(Cat("tensor '", buffer.name, "'"), buffer.bytes, kMaxObjectBytes, target);
+    if (buffer.place != Buffer::kArena) total += buffer.bytes;
+  }
+  CheckFits("the weights, inputs, outputs and arena", total, kMaxTotalBytes, target);
+}
+
+}  // namespace onnxcc
