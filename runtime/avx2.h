@@ -6,10 +6,11 @@ typedef __m256 f32x8;
 typedef __m256i i32x8;
 
 /* An intrinsic of the operands a and b. Under FINITE_MATH it is its instruction instead, since a compiler
-   would swap the operands, invert the test or divide by an estimate, all of which mistreat NaNs and infinities. */
+   would swap the operands, invert the test or divide by an estimate, all of which mistreat NaNs and
+   infinities. */
 #if FINITE_MATH
-#define EXACTLY(type, result, operands, instruction, intrinsic) \
-  type r; \
+#define EXACTLY(type, result, operands, instruction, intrinsic)                               \
+  type r;                                                                                     \
   __asm__(instruction " {%2, %1, %0|%0, %1, %2}" : "=" result(r) : operands(a), operands(b)); \
   return r
 #else
@@ -93,11 +94,17 @@ INLINE i32x8 i32x8_or(i32x8 a, i32x8 b) { return _mm256_or_si256(a, b); }
 
 INLINE i32x8 i32x8_xor(i32x8 a, i32x8 b) { return _mm256_xor_si256(a, b); }
 
-INLINE i32x8 f32x8_lt(f32x8 a, f32x8 b) { EXACTLY(i32x8, "x", "x", "vcmplt_oqps", i32x8_bitcast(_mm256_cmp_ps(a, b, _CMP_LT_OQ))); }
+INLINE i32x8 f32x8_lt(f32x8 a, f32x8 b) {
+  EXACTLY(i32x8, "x", "x", "vcmplt_oqps", i32x8_bitcast(_mm256_cmp_ps(a, b, _CMP_LT_OQ)));
+}
 
-INLINE i32x8 f32x8_le(f32x8 a, f32x8 b) { EXACTLY(i32x8, "x", "x", "vcmple_oqps", i32x8_bitcast(_mm256_cmp_ps(a, b, _CMP_LE_OQ))); }
+INLINE i32x8 f32x8_le(f32x8 a, f32x8 b) {
+  EXACTLY(i32x8, "x", "x", "vcmple_oqps", i32x8_bitcast(_mm256_cmp_ps(a, b, _CMP_LE_OQ)));
+}
 
-INLINE i32x8 f32x8_eq(f32x8 a, f32x8 b) { EXACTLY(i32x8, "x", "x", "vcmpeqps", i32x8_bitcast(_mm256_cmp_ps(a, b, _CMP_EQ_OQ))); }
+INLINE i32x8 f32x8_eq(f32x8 a, f32x8 b) {
+  EXACTLY(i32x8, "x", "x", "vcmpeqps", i32x8_bitcast(_mm256_cmp_ps(a, b, _CMP_EQ_OQ)));
+}
 
 INLINE i32x8 i32x8_lt(i32x8 a, i32x8 b) { return _mm256_cmpgt_epi32(b, a); }
 
@@ -186,7 +193,9 @@ INLINE i32x8 i32x8_add_pairs(i32x8 sum, i32x8 a, i32x8 b) {
 #elif defined(__GNUC__) && !defined(__clang__)
   /* With intrinsics, GCC makes all the products first, and spills the sums. */
   i32x8 products;
-  __asm__("vpmaddwd {%3, %2, %1|%1, %2, %3}\n\tvpaddd {%1, %0, %0|%0, %0, %1}" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
+  __asm__("vpmaddwd {%3, %2, %1|%1, %2, %3}\n\tvpaddd {%1, %0, %0|%0, %0, %1}"
+          : "+v"(sum), "=&v"(products)
+          : "v"(a), "v"(b));
   return sum;
 #else
   return i32x8_add(sum, _mm256_madd_epi16(a, b));

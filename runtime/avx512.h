@@ -73,15 +73,21 @@ INLINE i32x16 i32x16_or(i32x16 a, i32x16 b) { return _mm512_or_si512(a, b); }
 
 INLINE i32x16 i32x16_xor(i32x16 a, i32x16 b) { return _mm512_xor_si512(a, b); }
 
-INLINE __mmask16 mask_lt(f32x16 a, f32x16 b) { EXACTLY(__mmask16, "k", "v", "vcmplt_oqps", _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ)); }
+INLINE __mmask16 mask_lt(f32x16 a, f32x16 b) {
+  EXACTLY(__mmask16, "k", "v", "vcmplt_oqps", _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ));
+}
 
 INLINE i32x16 f32x16_lt(f32x16 a, f32x16 b) { return _mm512_movm_epi32(mask_lt(a, b)); }
 
-INLINE __mmask16 mask_le(f32x16 a, f32x16 b) { EXACTLY(__mmask16, "k", "v", "vcmple_oqps", _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ)); }
+INLINE __mmask16 mask_le(f32x16 a, f32x16 b) {
+  EXACTLY(__mmask16, "k", "v", "vcmple_oqps", _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ));
+}
 
 INLINE i32x16 f32x16_le(f32x16 a, f32x16 b) { return _mm512_movm_epi32(mask_le(a, b)); }
 
-INLINE __mmask16 mask_eq(f32x16 a, f32x16 b) { EXACTLY(__mmask16, "k", "v", "vcmpeqps", _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ)); }
+INLINE __mmask16 mask_eq(f32x16 a, f32x16 b) {
+  EXACTLY(__mmask16, "k", "v", "vcmpeqps", _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ));
+}
 
 INLINE i32x16 f32x16_eq(f32x16 a, f32x16 b) { return _mm512_movm_epi32(mask_eq(a, b)); }
 
@@ -153,7 +159,9 @@ INLINE i32x16 i32x16_add_pairs(i32x16 sum, i32x16 a, i32x16 b) {
 #elif defined(__GNUC__) && !defined(__clang__)
   /* With intrinsics, GCC makes all the products first, and spills the sums. */
   i32x16 products;
-  __asm__("vpmaddwd {%3, %2, %1|%1, %2, %3}\n\tvpaddd {%1, %0, %0|%0, %0, %1}" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
+  __asm__("vpmaddwd {%3, %2, %1|%1, %2, %3}\n\tvpaddd {%1, %0, %0|%0, %0, %1}"
+          : "+v"(sum), "=&v"(products)
+          : "v"(a), "v"(b));
 #else
   sum = i32x16_add(sum, _mm512_madd_epi16(a, b));
 #endif

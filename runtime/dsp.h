@@ -59,9 +59,9 @@ typedef i16x4 i8x4;
 typedef i16x4 u8x4;
 
 /* Loads the word at `from` and unpacks it into r: bytes 0 and 2, then 1 and 3. */
-#define LOAD_AND_WIDEN(extend, r, from) \
+#define LOAD_AND_WIDEN(extend, r, from)                                           \
   __asm__ volatile("ldr %1, %2\n\t" extend " %0, %1\n\t" extend " %1, %1, ror #8" \
-                   : "=r"((r).first), "=r"((r).second) \
+                   : "=r"((r).first), "=r"((r).second)                            \
                    : "m"(*(const char(*)[4])(from)))
 
 /* gcc would copy the bytes through the stack for load_word. */
@@ -74,9 +74,9 @@ INLINE int32_t load_word_by_bytes(const void* from) {
 #if defined(__ARM_FEATURE_UNALIGNED)
 #define WIDEN_UNALIGNED LOAD_AND_WIDEN
 #else
-#define WIDEN_UNALIGNED(extend, r, from) \
+#define WIDEN_UNALIGNED(extend, r, from)                         \
   __asm__ volatile(extend " %0, %1\n\t" extend " %1, %1, ror #8" \
-                   : "=r"((r).first), "=r"((r).second) \
+                   : "=r"((r).first), "=r"((r).second)           \
                    : "1"(load_word_by_bytes(from)))
 #endif
 

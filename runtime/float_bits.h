@@ -6,7 +6,8 @@
 /* This code relies on NaNs, infinities and the order of its operations, so the pragmas withdraw what they can
    of -ffast-math. FINITE_MATH says that the compiler may still assume that there are no NaNs and infinities:
    clang has no pragma against that on Arm, and gcc's does not reach the comparisons of x86. */
-#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__ && (defined(__clang__) || defined(__x86_64__) || defined(__i386__))
+#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__ && \
+    (defined(__clang__) || defined(__x86_64__) || defined(__i386__))
 #define FINITE_MATH 1
 #else
 #define FINITE_MATH 0
@@ -18,7 +19,8 @@
 #if __clang_major__ >= 18
 #pragma clang fp reciprocal(off)
 #endif
-#elif defined(__GNUC__) && (__FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__))
+#elif defined(__GNUC__) && \
+    (__FINITE_MATH_ONLY__ || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__))
 #pragma GCC optimize("no-unsafe-math-optimizations", "no-associative-math", "no-reciprocal-math")
 #pragma GCC optimize("no-finite-math-only", "signed-zeros")
 #endif

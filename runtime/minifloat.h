@@ -23,7 +23,8 @@ static inline uint32_t minifloat_encode(double x, int e, int m, int bias, int sp
   const int exponent = (int)(bits >> 52 & 0x7FF) - 1023 + bias;
   const int dropped = 52 - m + (exponent < 1 ? 1 - exponent : 0);
   uint32_t code = 0;
-  if (f64_is_nan(x)) return specials >= 2 ? all + 1 : sign | (specials == 1 ? all : (largest + 1) | 1u << (m - 1));
+  if (f64_is_nan(x))
+    return specials >= 2 ? all + 1 : sign | (specials == 1 ? all : (largest + 1) | 1u << (m - 1));
   if (dropped < 54) {
     code = (uint32_t)((significand + (one << (dropped - 1)) - 1 + (significand >> dropped & 1)) >> dropped);
   }

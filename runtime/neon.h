@@ -8,8 +8,8 @@ typedef int32x4_t i32x4;
 /* An intrinsic of the operands a and b. Under FINITE_MATH it is its instruction instead, since clang would
    invert the test or multiply by a reciprocal. */
 #if FINITE_MATH
-#define EXACTLY(type, instruction, intrinsic) \
-  type r; \
+#define EXACTLY(type, instruction, intrinsic)      \
+  type r;                                          \
   __asm__(instruction : "=w"(r) : "w"(a), "w"(b)); \
   return r
 #else
@@ -72,11 +72,17 @@ INLINE f32x4 f32x4_div(f32x4 a, f32x4 b) { EXACTLY(f32x4, "fdiv %0.4s, %1.4s, %2
 
 INLINE f32x4 f32x4_sqrt(f32x4 a) { return vsqrtq_f32(a); }
 
-INLINE i32x4 f32x4_lt(f32x4 a, f32x4 b) { EXACTLY(i32x4, "fcmgt %0.4s, %2.4s, %1.4s", vreinterpretq_s32_u32(vcltq_f32(a, b))); }
+INLINE i32x4 f32x4_lt(f32x4 a, f32x4 b) {
+  EXACTLY(i32x4, "fcmgt %0.4s, %2.4s, %1.4s", vreinterpretq_s32_u32(vcltq_f32(a, b)));
+}
 
-INLINE i32x4 f32x4_le(f32x4 a, f32x4 b) { EXACTLY(i32x4, "fcmge %0.4s, %2.4s, %1.4s", vreinterpretq_s32_u32(vcleq_f32(a, b))); }
+INLINE i32x4 f32x4_le(f32x4 a, f32x4 b) {
+  EXACTLY(i32x4, "fcmge %0.4s, %2.4s, %1.4s", vreinterpretq_s32_u32(vcleq_f32(a, b)));
+}
 
-INLINE i32x4 f32x4_eq(f32x4 a, f32x4 b) { EXACTLY(i32x4, "fcmeq %0.4s, %2.4s, %1.4s", vreinterpretq_s32_u32(vceqq_f32(a, b))); }
+INLINE i32x4 f32x4_eq(f32x4 a, f32x4 b) {
+  EXACTLY(i32x4, "fcmeq %0.4s, %2.4s, %1.4s", vreinterpretq_s32_u32(vceqq_f32(a, b)));
+}
 
 INLINE i32x4 i32x4_lt(i32x4 a, i32x4 b) { return vreinterpretq_s32_u32(vcltq_s32(a, b)); }
 

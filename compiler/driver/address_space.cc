@@ -12,12 +12,13 @@ constexpr int64_t kMaxTotalBytes = UINT32_MAX;
 
 void CheckFits(std::string_view what, int64_t bytes, int64_t limit, const Target& target) {
   if (bytes <= limit) return;
-  Unsupported(what, " would take ", bytes, " bytes, and the 32-bit addresses of ", target.name, " allow ", limit,
-              "\n  make the model smaller, as with --dim or --shape, or choose a 64-bit --target");
+  Unsupported(what, " would take ", bytes, " bytes, and the 32-bit addresses of ", target.name, " allow ",
+              limit, "\n  make the model smaller, as with --dim or --shape, or choose a 64-bit --target");
 }
 
 // Checks each port, and returns the bytes of all.
-int64_t CheckPorts(std::string_view kind, const std::vector<Port>& ports, const Values& values, const Target& target) {
+int64_t CheckPorts(std::string_view kind, const std::vector<Port>& ports, const Values& values,
+                   const Target& target) {
   int64_t total = 0;
   for (size_t k = 0; k < ports.size(); ++k) {
     CheckFits(Cat(kind, " '", ports[k].name, "'"), CapacityBytes(values[k]), kMaxObjectBytes, target);

@@ -269,7 +269,8 @@ ExpressionWriter::Text ExpressionWriter::Boolean(const Expr& e) const {
   if (e.Is(Op::kNot)) return {"!" + Operand(a, kPrimary), kPrefix};
   if (e.Is(Op::kAnd) || e.Is(Op::kOr)) return Infix(a, e.Is(Op::kAnd) ? "&&" : "||", b, kLogical);
   // C's own operators may ignore NaNs under -ffast-math.
-  if (a.dtype() == DType::kF32 || a.dtype() == DType::kF64) return Call(Cat(a.dtype(), "_", Name(e.op())), {a, b});
+  if (a.dtype() == DType::kF32 || a.dtype() == DType::kF64)
+    return Call(Cat(a.dtype(), "_", Name(e.op())), {a, b});
   const std::string_view op = e.Is(Op::kEq) ? "==" : e.Is(Op::kLt) ? "<" : e.Is(Op::kLe) ? "<=" : "!=";
   // Compilers warn of a negation that is compared, and of a test that the type alone decides.
   if (a.dtype() == DType::kBool)

@@ -142,7 +142,8 @@ Strings Alternatives(Strings tuned, Strings lesser, const Subset& level, const S
   for (Strings* side : {&tuned, &lesser})
     std::erase_if(*side, [&](const std::string& text) { return std::ranges::count(shared, text); });
   if (tuned.empty()) return shared;
-  const std::string_view others = next.headers.empty() ? "for any C compiler" : "with fewer instructions to choose from";
+  const std::string_view others =
+      next.headers.empty() ? "for any C compiler" : "with fewer instructions to choose from";
   shared.push_back(Cat("#if ", level.feature_test, "\n", Includes(level, next), "\n", Join(tuned, "\n\n"),
                        "\n\n#else /* The same ", others, ". */\n\n", Join(lesser, "\n\n"), "\n\n#endif"));
   return shared;
@@ -159,7 +160,8 @@ std::string RuntimeFor(std::string_view code, const Target& target) {
   const std::string needs = Cat("FINITE_MATH ", code);
   Strings paragraphs = Library(target.headers).Closure(needs);
   for (size_t k = 1; k < levels.size(); ++k)
-    paragraphs = Alternatives(std::move(paragraphs), Library(levels[k].headers).Closure(needs), levels[k - 1], levels[k]);
+    paragraphs = Alternatives(std::move(paragraphs), Library(levels[k].headers).Closure(needs), levels[k - 1],
+                              levels[k]);
 
   const std::string out = Cat(Join(paragraphs, "\n\n"), "\n");
   return Cat(NeedsMath(Words(Cat(code, out))) ? "#include <math.h>\n" : "",

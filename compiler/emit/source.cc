@@ -112,7 +112,8 @@ class SourceWriter {
 
   // What to call the input or output `k` of the program, if the caller holds it.
   std::string PortName(bool input, size_t k) const {
-    if (prepares_) return input ? "in_" + signature_.replaceable[k] : Cat("prepared->", PreparedMember(k), ".values");
+    if (prepares_)
+      return input ? "in_" + signature_.replaceable[k] : Cat("prepared->", PreparedMember(k), ".values");
     if (input && k >= signature_.inputs.size())
       return Cat("prepared->", PreparedMember(k - signature_.inputs.size()), ".values");
     if (unit_.model.StateOf(input, k)) return "state->" + signature_.StateMember(input, k);

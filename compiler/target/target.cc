@@ -51,7 +51,8 @@ const std::vector<Target>& AllTargets() {
       {.name = "x86-avx2",
        .headers = {"avx2.h"},
        // Microsoft's compiler has FMA with AVX2 and no macro for it. clang for Windows has the macro.
-       .feature_test = "defined(__AVX2__) && (defined(__FMA__) || (defined(_MSC_VER) && !defined(__clang__)))",
+       .feature_test =
+           "defined(__AVX2__) && (defined(__FMA__) || (defined(_MSC_VER) && !defined(__clang__)))",
        .c_flags = "-mavx2 -mfma -mf16c",
        .runs_here = X86_HAS("avx2") && X86_HAS("fma"),
        .units = {{8, 16, 0.5, 0.5}, {1, 16, 0.5, 0.5}},
@@ -124,9 +125,11 @@ const std::vector<Target>& AllTargets() {
       {.name = "cortex-m55",
        .headers = {"helium_float.h", "helium.h", "dsp.h"},
        .feature_test = "defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2) && defined(__GNUC__)",
-       .subsets = {{{"helium.h", "dsp.h"}, "defined(__ARM_FEATURE_MVE) && defined(__GNUC__)",
+       .subsets = {{{"helium.h", "dsp.h"},
+                    "defined(__ARM_FEATURE_MVE) && defined(__GNUC__)",
                     "builds for integer Helium only, so floats are computed one at a time"},
-                   {{"dsp.h"}, kHasDsp,
+                   {{"dsp.h"},
+                    kHasDsp,
                     "does not build for Helium, so this runs the fallback of DSP instructions and plain C"}},
        .c_flags = "-mthumb -mcpu=cortex-m55 -mfloat-abi=hard",
        .board_compiler = "clang",

@@ -44,9 +44,9 @@ struct Target {
   std::string_view name;
   std::vector<std::string_view> headers;  // In runtime/, the most specific first.
   std::string_view feature_test;          // The preprocessor condition under which they compile.
-  std::vector<Subset> subsets;  // Tried in order where that fails, and before plain C.
+  std::vector<Subset> subsets;            // Tried in order where that fails, and before plain C.
   std::string_view c_flags;               // What the user passes to the C compiler beside -O2.
-  std::string_view board_compiler;  // What builds for an emulated board, if the target has one.
+  std::string_view board_compiler;        // What builds for an emulated board, if the target has one.
   bool runs_here = false;                 // On this machine. `host` is the last target that does.
   std::vector<VectorUnit> units;          // Widest first; the last is scalar.
   std::vector<Dot> dots;

@@ -7,6 +7,7 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "tools/c_compiler.h"
+#include "tools/cortex_m_core.h"
 #include "tools/toolchain.h"
 
 namespace onnxcc {
@@ -19,29 +20,51 @@ struct Bank {
   int64_t bytes;
 };
 
+// The FPGA's free-running counter.
+struct Counter {
+  uint32_t address;
+  int64_t hz;
+};
+
 struct Board {
-  std::string_view target;
   std::string_view machine;
-  std::string_view compiler;
-  uint32_t fpgaio;
-  int64_t counter_hz;
+  Architecture architecture;
+  Fpu fpu;
+  Counter counter;
+  uint32_t vectors;  // Where the core looks for its vector table after a reset.
   Bank small;
   Bank large;
 };
 
 constexpr int64_t kMiB = 1 << 20;
 constexpr std::string_view kGcc = "arm-none-eabi-gcc";
+constexpr Counter kMps2Counter{0x40028000, 25'000'000};
 constexpr Bank kMps2Sram{0x20000000, 4 * kMiB};
 constexpr Bank kMps2Psram{0x21000000, 16 * kMiB};
-// QEMU's only Cortex-M0 board has 16 KB of RAM, so a Cortex-M3 runs that code.
+// The first board that has all the instructions runs the code. QEMU's only Cortex-M0 board has 16 KB of RAM,
+// so a Cortex-M3 stands in for it.
 constexpr std::array kBoards{
-    Board{"cortex-m0", "mps2-an385", kGcc, 0x40028000, 25'000'000, kMps2Sram, kMps2Psram},
-    Board{"cortex-m4", "mps2-an386", kGcc, 0x40028000, 25'000'000, kMps2Sram, kMps2Psram},
-    Board{"cortex-m55",
-          "mps3-an547",
-          "clang",
-          0x49302000,
-          20'000'000,
+    Board{"mps2-an385", Architecture::kV7M, Fpu::kNone, kMps2Counter, 0, kMps2Sram, kMps2Psram},
+    Board{"mps2-an386", Architecture::kV7EM, Fpu::kV4Single, kMps2Counter, 0, kMps2Sram, kMps2Psram},
+    Board{"mps2-an500",
+          Architecture::kV7EM,
+          Fpu::kV5Double,
+          kMps2Counter,
+          0,
+          kMps2Sram,
+          {0x60000000, 16 * kMiB}},
+    Board{"mps2-an505",
+          Architecture::kV8MMainline,
+          Fpu::kV5Single,
+          {0x50302000, 20'000'000},
+          0x10000000,
+          {0x38000000, 4 * kMiB},
+          {0x80000000, 16 * kMiB}},
+    Board{"mps3-an547",
+          Architecture::kV81MMainline,
+          Fpu::kV5Double,
+          {0x49302000, 20'000'000},
+          0,
           {0x60000000, 128 * kMiB},
           {0x68000000, 128 * kMiB}},
 };
@@ -49,38 +72,43 @@ constexpr int kIcountShift = 7;  // An instruction takes 2^7 ns, which is a few 
 
 bool IsClang(const Command& cc) { return cc[0].find("clang") != std::string::npos; }
 
+const Board& BoardFor(const CortexMCore& core) {
+  const auto* board = std::ranges::find_if(kBoards, [&](const Board& candidate) {
+    return candidate.architecture >= core.architecture && candidate.fpu >= core.fpu;
+  });
+  ONNXCC_CHECK(board != kBoards.end(), "the last board must run the code of every core");
+  return *board;
+}
+
 class BoardToolchain final : public Toolchain {
  public:
-  BoardToolchain(const Board& board, const Target& target, const Command& cc, const Command& link,
-                 fs::path folder)
-      : board_(board), folder_(std::move(folder)) {
+  BoardToolchain(const Target& target, const Command& cc, const Command& link, fs::path folder)
+      : folder_(std::move(folder)), cc_(WithTargetFlags(Optimizing(cc), target)), shown_(Join(cc_, " ")) {
     RequireProgram(std::string(kGcc), "gcc-arm-none-eabi libnewlib-arm-none-eabi");
     RequireProgram("qemu-system-arm", "qemu-system-arm");
     if (cc[0] == "clang") RequireProgram("clang", "clang");
-    const Command core = SplitCommand(target.c_flags);
-    cc_ = NamesCore(cc) ? Optimizing(cc) : Optimizing(cc) + core;
-    shown_ = Join(cc_, " ");
-
-    // The linker picks its libraries by the flags that describe the core.
-    linker_ = {std::string(kGcc), "-O2", "-nostartfiles", "--specs=nano.specs", "-Wl,--gc-sections"};
-    for (const std::string& word : cc_) {
-      if (HasFlag({word}, "-mcpu") || HasFlag({word}, "-march") || HasFlag({word}, "-mfloat-abi") ||
-          HasFlag({word}, "-mfpu")) {
-        linker_.push_back(word);
-      }
-    }
-    linker_.emplace_back("-mthumb");
     const fs::path newlib = FindNewlib();
-    if (IsClang(cc) && !HasFlag(cc, "--target")) {
-      cc_ = cc_ + Command{"--target=arm-none-eabi", "-fshort-enums", "--sysroot=" + newlib.string()};
-    }
+    // The user's flags come later, so they override these.
+    if (IsClang(cc))
+      cc_.insert(cc_.begin() + 1,
+                 {"--target=arm-none-eabi", "-fshort-enums", "--sysroot=" + newlib.string()});
+
+    const CortexMCore core = ProbeCore(cc_, folder_);
+    board_ = BoardFor(core);
+    linker_ = Command{std::string(kGcc), "-O2", "-nostartfiles", "--specs=nano.specs", "-Wl,--gc-sections"} +
+              core.GccFlags();
+    // The board then traps unaligned accesses.
+    if (HasFlag(cc, "-mno-unaligned-access") || HasFlag(cc, "-mstrict-align"))
+      linker_.emplace_back("-mno-unaligned-access");
+    if (auto note = FallbackNote(cc_, target, folder_)) notes_.push_back(*std::move(note));
     linked_ = CompileLinked(cc_, link, folder_);
   }
 
   std::string Description() const override { return Cat(shown_, ", on QEMU's ", board_.machine); }
+  std::vector<std::string> Notes() const override { return notes_; }
 
   std::optional<double> TicksPerInstruction() const override {
-    return 1e-9 * static_cast<double>(board_.counter_hz << kIcountShift);
+    return 1e-9 * static_cast<double>(board_.counter.hz << kIcountShift);
   }
 
   void Build(const std::string& stem, int64_t ram_bytes) override {
@@ -91,8 +119,9 @@ class BoardToolchain final : public Toolchain {
     for (const std::string& word : linked_) image_bytes += word.ends_with(".o") ? fs::file_size(word) : 0;
     WriteFile(folder_ / "memory.ld", MemoryMap(static_cast<int64_t>(image_bytes), ram_bytes));
     RunTool(linker_ +
-                Command{Cat("-DFPGAIO_BASE=", board_.fpgaio, "u"), Cat("-DFPGAIO_HZ=", board_.counter_hz),
-                        "-Tcortex_m.ld", "harness.c", "cortex_m.c", object} +
+                Command{Cat("-DFPGAIO_BASE=", board_.counter.address, "u"),
+                        Cat("-DFPGAIO_HZ=", board_.counter.hz), "-Tcortex_m.ld", "harness.c", "cortex_m.c",
+                        object} +
                 linked_ + Command{"-lm", "-o", stem + ".elf"},
             folder_);
   }
@@ -140,27 +169,28 @@ class BoardToolchain final : public Toolchain {
     const auto region = [](std::string_view name, Bank bank) {
       return Cat("  ", name, " : ORIGIN = ", bank.origin, ", LENGTH = ", bank.bytes, "\n");
     };
-    return Cat("MEMORY {\n", region("VECTORS", {0, 1024}), region("IMAGE", image), region("RAM", ram), "}\n");
+    return Cat("MEMORY {\n", region("VECTORS", {board_.vectors, 1024}), region("IMAGE", image),
+               region("RAM", ram), "}\n");
   }
 
-  Board board_;
+  Board board_{};
   fs::path folder_;
   Command cc_;
   Command linker_;
   Command linked_;
   std::string shown_;
+  std::vector<std::string> notes_;
 };
 
 }  // namespace
 
 std::unique_ptr<Toolchain> FindBoardToolchain(const Target& target, const ToolOptions& options,
                                               const fs::path& folder) {
-  const auto* board = std::ranges::find(kBoards, target.name, &Board::target);
-  if (board == kBoards.end() || !options.run.empty()) return nullptr;
+  if (target.board_compiler.empty() || !options.run.empty()) return nullptr;
   Command cc = SplitCommand(options.cc);
-  if (cc.empty()) cc = {std::string(board->compiler)};
+  if (cc.empty()) cc = {std::string(target.board_compiler)};
   if (!IsClang(cc) && cc[0].find("-eabi") == std::string::npos) return nullptr;
-  return std::make_unique<BoardToolchain>(*board, target, cc, options.link, folder);
+  return std::make_unique<BoardToolchain>(target, cc, options.link, folder);
 }
 
 }  // namespace onnxcc

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/error.h"
+#include "support/files.h"
 
 namespace onnxcc {
 
@@ -17,9 +18,32 @@ bool HasFlag(const Command& command, std::string_view start) {
   return std::ranges::any_of(command, [&](const std::string& word) { return word.starts_with(start); });
 }
 
-bool NamesCore(const Command& cc) { return HasFlag(cc, "-march") || HasFlag(cc, "-mcpu"); }
-
 Command Optimizing(const Command& cc) { return HasFlag(cc, "-O") ? cc : cc + Command{"-O2"}; }
+
+Command WithTargetFlags(const Command& cc, const Target& target) {
+  if (HasFlag(cc, "-march") || HasFlag(cc, "-mcpu")) return cc;
+  Command tuned = cc;
+  for (const std::string& flag : SplitCommand(target.c_flags)) {
+    const std::string name = flag.substr(0, flag.find('='));
+    const std::string negated = "-mno-" + name.substr(2);
+    if (!HasFlag(cc, name + "=") && !std::ranges::count(cc, negated)) tuned.push_back(flag);
+  }
+  return tuned;
+}
+
+bool Offers(const Command& cc, std::string_view feature_test, const fs::path& folder) {
+  if (feature_test.empty()) return true;
+  WriteFile(folder / "probe.c", Cat("#if !(", feature_test, ")\n#error\n#endif\n"));
+  return RunProcess(cc + Command{"-E", folder / "probe.c"}).status == 0;
+}
+
+std::optional<std::string> FallbackNote(const Command& cc, const Target& target, const fs::path& folder) {
+  if (Offers(cc, target.feature_test, folder)) return std::nullopt;
+  for (const Subset& subset : target.subsets) {
+    if (Offers(cc, subset.feature_test, folder)) return Cat(cc[0], " ", subset.note);
+  }
+  return Cat(cc[0], " does not build for ", target.name, ", so this runs the plain C fallback");
+}
 
 void RequireProgram(const std::string& name, std::string_view packages) {
   if (FindProgram(name)) return;

@@ -23,10 +23,9 @@ class HostToolchain final : public Toolchain {
     // Otherwise some sanitizers only print what they find, and nobody would see it.
     if (HasFlag(cc_, "-fsanitize=") && !HasFlag(cc_, "-fno-sanitize-recover"))
       cc_.emplace_back("-fno-sanitize-recover=all");
-    const Command tuned = NamesCore(cc_) ? cc_ : cc_ + SplitCommand(target.c_flags);
-    if (!Offers(tuned, target.feature_test)) {
-      notes_.push_back(
-          Cat(cc_[0], " does not build for ", target.name, ", so this runs the plain C fallback"));
+    const Command tuned = WithTargetFlags(cc_, target);
+    if (auto note = FallbackNote(tuned, target, folder_)) {
+      notes_.push_back(*std::move(note));
     } else if (tuned != cc_ && runner_.empty() && ProcessorLacks(target.feature_test)) {
       notes_.push_back(Cat("this processor lacks ", target.name, ", so this runs the plain C fallback"));
     } else {
@@ -56,14 +55,9 @@ class HostToolchain final : public Toolchain {
   // The tools run in the user's folder, where the relative paths in --cc and --run start.
   std::string In(const std::string& name) const { return (folder_ / name).string(); }
 
-  bool Offers(const Command& cc, std::string_view feature_test) const {
-    if (feature_test.empty()) return true;
-    WriteFile(In("probe.c"), Cat("#if !(", feature_test, ")\n#error\n#endif\n"));
-    return RunProcess(cc + Command{"-E", In("probe.c")}).status == 0;
-  }
-
   bool ProcessorLacks(std::string_view feature_test) const {
-    return !feature_test.empty() && Offers(cc_ + Command{"-march=native"}, Cat("!(", feature_test, ")"));
+    return !feature_test.empty() &&
+           Offers(cc_ + Command{"-march=native"}, Cat("!(", feature_test, ")"), folder_);
   }
 
   // A compiler may know the flag and lack the library, so the probe is linked.

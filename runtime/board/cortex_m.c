@@ -87,17 +87,30 @@ uint32_t board_stack_depth(void) {
   return (uint32_t)((uintptr_t)stack_mark - (uintptr_t)word);
 }
 
+#if !defined(__ARM_FEATURE_UNALIGNED) && defined(__thumb2__)
+/* newlib's memcpy for these cores makes unaligned accesses. The pointers are volatile so that the loops do
+ * not become calls of memcpy. */
+void* memcpy(void* to, const void* from, size_t bytes) {
+  size_t at = 0;
+  if (((uintptr_t)to | (uintptr_t)from) % 4 == 0) {
+    for (; at + 4 <= bytes; at += 4)
+      ((volatile uint32_t*)to)[at / 4] = ((const volatile uint32_t*)from)[at / 4];
+  }
+  for (; at < bytes; ++at) ((volatile char*)to)[at] = ((const volatile char*)from)[at];
+  return to;
+}
+#endif
+
 static void on_fault(void) {
   stop("processor fault: a bad address, an unaligned access or a bad instruction\n");
 }
 
 /* The emulator has loaded every section in place, and zeroed the rest. */
 void on_reset(void) {
-#ifdef __ARM_ARCH_6M__
-  SCB_CCR |= 1u << 3; /* A Cortex-M3 stands in for the M0, so make it trap unaligned accesses too. */
-#else
-  SCB_CPACR |= 0xFu << 20; /* Full access to floating point and Helium. */
+#ifndef __ARM_FEATURE_UNALIGNED
+  SCB_CCR |= 1u << 3; /* Trap unaligned accesses, as an M0 does, since the code is built to make none. */
 #endif
+  SCB_CPACR |= 0xFu << 20; /* Full access to floating point and Helium, on a core that has them. */
   __asm__ volatile("dsb\n isb" : : : "memory");
   request = open_file("request", kReadBinary);
   reply = open_file("reply", kWriteBinary);

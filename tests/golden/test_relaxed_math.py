@@ -26,10 +26,34 @@ SETUPS = {
     "clang m0": ("clang -O2 -ffast-math", ["--target=cortex-m0"]),
     "clang m4": ("clang -O2 -ffinite-math-only", ["--target=cortex-m4"]),
     "clang m55": ("clang -Ofast", ["--target=cortex-m55"]),
-    "clang integer helium": ("clang -Ofast -mcpu=cortex-m55+nomve.fp -mfloat-abi=hard", ["--target=cortex-m55"]),
+    "clang integer helium": (
+        "clang -Ofast -mcpu=cortex-m55+nomve.fp -mfloat-abi=hard",
+        ["--target=cortex-m55"],
+    ),
 }
 
-SIZES = [0, 1e-30, 1e-8, 3e-6, 0.3, 0.5, 1, 1.5, 2.5, 4, 9.5, 20, 49, 80, 88.5, 100, 65519, 65520, 8388607.5, 1e30]
+SIZES = [
+    0,
+    1e-30,
+    1e-8,
+    3e-6,
+    0.3,
+    0.5,
+    1,
+    1.5,
+    2.5,
+    4,
+    9.5,
+    20,
+    49,
+    80,
+    88.5,
+    100,
+    65519,
+    65520,
+    8388607.5,
+    1e30,
+]
 SIZES += [np.inf, np.nan, *(41 * (k + 0.5) for k in range(8)), *(41 * k for k in range(1, 5))]
 X = np.array([*SIZES, *(-size for size in SIZES)], np.float32)
 
@@ -177,5 +201,7 @@ def test_missing_values_take_their_branch(setup: str, tmp_path: Path, need: Call
     graph = helper.make_graph([forest, imputer], "g", [column], [onnx.ValueInfoProto(name=n) for n in "yz"])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("ai.onnx.ml", 3)])
     y = np.stack([np.where(np.isnan(X), tracks, tests[mode]) for mode, tracks in stumps], axis=1)
-    np.savez(tmp_path / "data.npz", x=X[:, None], y=y, z=np.where(np.isnan(X), 5, X)[:, None])
+    np.savez(
+        tmp_path / "data.npz", x=X[:, None], y=y.astype(np.float32), z=np.where(np.isnan(X), 5, X)[:, None]
+    )
     onnxcc("verify", saved(model, tmp_path), "--data", tmp_path / "data.npz", *options_for(setup, need))
