@@ -276,7 +276,9 @@ Data::Kind Declaration::kind() const {
 Source ReadSource(const fs::path& file) {
   Hasher hasher;
   onnx::ModelProto proto = ParseModel(file, hasher);
-  return Reader(file, hasher).Read(proto);
+  Source source = Reader(file, hasher).Read(proto);
+  source.hash = hasher.Hex();
+  return source;
 }
 
 SourceGraph ReadSignature(const fs::path& file) {
