@@ -31,6 +31,7 @@ struct Settings {
   fs::path output;
   fs::path html;
   double seconds = 1;
+  uint64_t seed = 0;  // Of `run`.
   bool json = false;
   bool quiet = false;
   bool markdown = false;
@@ -198,9 +199,11 @@ Subcommand RunCommand(Settings& s) {
   return {"run",
           "Compile, build, run, and print the outputs",
           {"onnxcc run kws.onnx --data mfcc.npy"},
-          RunningFlags(s.job, {JsonFlag(s)}),
+          RunningFlags(s.job, {{"--seed", "N", "Seeds the generator of random operators (default 0)",
+                                [&](Text text) { s.seed = ParseCount(text); }},
+                               JsonFlag(s)}),
           [&] {
-            Present(s, RunOnData(s.job));
+            Present(s, RunOnData(s.job, s.seed));
             return 0;
           }};
 }

@@ -6,23 +6,29 @@
 
 namespace onnxcc {
 
-RunResults RunOnData(const Job& job) {
+RunResults RunOnData(const Job& job, uint64_t seed) {
   job.progress("reading the model");
   std::vector<DataSet> sets = ReadDataSets(job.model, job.data, job.import);
   if (sets.empty() && !ReadOutline(job.model).inputs.empty())
     Fail(Fault::kUsage, "there is no data to run on\n  give it with --data");
   if (sets.empty()) sets.push_back({.name = "no inputs"});
   RunResults results;
+  // It carries on where sets of other shapes need another build, which would otherwise repeat the draws.
+  Tensor generator(DType::kU64, {});
+  generator.Set(0, static_cast<Scalar>(seed));
   while (results.sets.size() < sets.size()) {
     Imported imported = ImportFor(job.model, job.import, sets[results.sets.size()]);
     std::vector<Trial> trials;
     const auto rest = std::span(sets).subspan(results.sets.size());
     for (const DataSet& set : rest.first(CountServed(imported, rest)))
       trials.push_back({.arguments = Encode(imported, set), .continues = !trials.empty()});
+    const std::optional<Feedback>& draws = imported.model.generator;
+    if (draws) trials[0].arguments.tensors[draws->input] = generator;
     Harness harness(imported.model, WithSelfTests(job, imported));
     AddNew(results.notes, imported.notes);
     harness.AddNotesTo(results.notes);
     const std::vector<Outcome> outcomes = harness.Run(trials);
+    if (draws) generator = outcomes.back().results[draws->output];
     for (size_t k = 0; k < trials.size(); ++k) {
       RunResults::Set set{sets[results.sets.size()].name};
       if (!outcomes[k].failure.empty()) Unsupported(set.name, ": ", outcomes[k].failure);

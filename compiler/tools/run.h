@@ -18,6 +18,7 @@ struct RunResults {
   std::vector<std::string> notes;
 };
 
-RunResults RunOnData(const Job& job);
+// The sets are consecutive calls. Random operators draw as they do after NAME_seed with `seed`.
+RunResults RunOnData(const Job& job, uint64_t seed);
 
 }  // namespace onnxcc

@@ -1,5 +1,6 @@
 """An `onnx.backend`, for the official test runner: `onnx.backend.test.BackendTest(onnxcc.backend)`."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,14 +14,18 @@ from onnxcc._values import as_list, in_order
 
 
 class Prepared(base.BackendRep):
-    """Compiles on each run, since the inputs decide shapes and capacities."""
+    """Compiles on each run, since the inputs decide shapes and capacities.
+
+    Each run has another seed, so that random operators draw new numbers.
+    """
 
     def __init__(self, model: onnx.ModelProto, options: Sequence[str]) -> None:
         self._model = model
         self._options = options
+        self._seeds = itertools.count()
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        outputs = onnxcc.run(self._model, inputs, self._options)
+        outputs = onnxcc.run(self._model, inputs, [f"--seed={next(self._seeds)}", *self._options])
         return tuple(outputs[value.name] for value in self._model.graph.output)
 
 
