@@ -48,12 +48,12 @@ std::string ComparisonFunction(const Comparand& comparand) {
                write(Ne(actual, expected) && !at_a_tie), ") return 0;\n  }\n  return 1;\n}\n");
   }
   const Expr absolute = has_slack ? Max(Local("absolute", wide), slack) : Local("absolute", wide);
+  const Expr same = Eq(a, b) || (Ne(a, a) && Ne(b, b));
   // An infinite expectation makes the left side NaN, so only itself is near it.
   const Expr near = Abs(a - b) - Local("relative", wide) * Abs(b) <= absolute;
   return Cat(head, kLoop, "    const ", number, " a = ", write(Cast(wide, actual)),
-             ", b = ", write(Cast(wide, expected)),
-             ";\n    if (a == b || (a != a && b != b)) continue;\n    if (!(", write(near),
-             ")) return 0;\n  }\n  return 1;\n}\n");
+             ", b = ", write(Cast(wide, expected)), ";\n    if (", write(same), ") continue;\n    if (!(",
+             write(near), ")) return 0;\n  }\n  return 1;\n}\n");
 }
 
 class SelfTestWriter {

@@ -43,6 +43,20 @@ def test_run_time_sizes_and_special_values(tmp_path: Path, last: float, verdict:
     assert run(build_program(tmp_path, CALL_SELFTEST)) == verdict
 
 
+@pytest.mark.parametrize("cc", ["gcc -Ofast", "clang -Ofast"])
+@pytest.mark.parametrize(
+    ("x", "y", "status"), [(-1, np.nan, 0), (0, -np.inf, 0), (-1, 1, 1), (2, np.nan, 1), (2, np.inf, 1)]
+)
+def test_it_is_sound_under_fast_math(
+    cc: str, x: float, y: float, status: int, tmp_path: Path, need: Callable[..., None]
+) -> None:
+    need(cc.split()[0])
+    model = write_model(tmp_path, "(float[2] x) => (float[2] y) { y = Log(x) }")
+    np.savez(tmp_path / "data", x=[1.0, x], y=[0.0, y])
+    options = ["--target=generic", f"--cc={cc}", f"--selftest={tmp_path / 'data.npz'}"]
+    assert ("MODEL_ERR_SELFTEST" in onnxcc("verify", model, *options, status=status).stdout) == bool(status)
+
+
 def test_verify_runs_it(tmp_path: Path) -> None:
     np.savez(tmp_path / "wrong", image=np.zeros((1, 1, 8, 8)), probabilities=np.ones((1, 10)))
     done = onnxcc(
