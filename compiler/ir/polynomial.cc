@@ -67,6 +67,29 @@ int64_t ConstantDivisor(const Monomial& term, Op op) {
   return std::max<int64_t>(term.factors[0].operand(1).AsInt().value_or(0), 0);
 }
 
+// Whether `e` follows from run-time sizes alone. The costlier rules are tried only on such expressions, which
+// are few and become dimensions, and not on the positions inside kernels.
+bool IsSize(const Expr& e) {
+  return !e.Contains(Op::kAxis) && !e.Contains(Op::kLoad) && !e.Contains(Op::kLocal);
+}
+
+bool IsSizeTerm(const Monomial& term, Op op) {
+  return term.factors.size() == 1 && term.factors[0].Is(op) && IsSize(term.factors[0]);
+}
+
+// The kMin or kMax of a size and a constant, if `sum` is a positive multiple of one plus a constant.
+std::optional<Expr> OnlyClamp(Op op, const Polynomial& sum) {
+  if (sum.terms.size() != 1 || sum.terms[0].coefficient < 0 || !IsSizeTerm(sum.terms[0], op))
+    return std::nullopt;
+  const Expr& clamp = sum.terms[0].factors[0];
+  return clamp.operand(1).AsInt() ? std::optional(clamp) : std::nullopt;
+}
+
+// `e` with `clamp` replaced by one of its operands.
+Expr WithOperand(const Expr& e, const Expr& clamp, size_t k) {
+  return Substitute(e, {clamp}, {clamp.operand(k)});
+}
+
 // Undoes one split of a position: (x / c) * c + x % c is x, and (x / c % a) * c + x % c is x % (a * c).
 bool Rejoin(Polynomial& sum) {
   for (const Monomial& low : sum.terms) {
@@ -83,6 +106,46 @@ bool Rejoin(Polynomial& sum) {
       AddTerm(change, high.factors, -c);
       sum.Add(change, low.coefficient);
       return true;
+    }
+  }
+  return false;
+}
+
+// Writes a size that was rounded to a multiple as a product: n - n % 4 is n / 4 * 4.
+bool RoundToMultiple(Polynomial& sum) {
+  for (const Monomial& term : sum.terms) {
+    const int64_t c = ConstantDivisor(term, Op::kMod);
+    if (c == 0 || sum.terms.size() == 1 || !IsSizeTerm(term, Op::kMod)) continue;
+    const Expr x = term.factors[0].operand(0);
+    Polynomial zero(x);
+    zero.Add(Polynomial(x / c), -c);
+    AddTerm(zero, term.factors, -1);
+    Polynomial rounded = sum;
+    rounded.Add(zero, term.coefficient);
+    if (rounded.terms.size() >= sum.terms.size()) continue;
+    sum = std::move(rounded);
+    return true;
+  }
+  return false;
+}
+
+// Adds up the two parts of an axis that was cut: min(n, 2) + max(n - 2, 0) is n.
+bool JoinParts(Polynomial& sum) {
+  for (const Monomial& head : sum.terms) {
+    if (!IsSizeTerm(head, Op::kMin)) continue;
+    for (const Monomial& tail : sum.terms) {
+      if (!IsSizeTerm(tail, Op::kMax) || tail.coefficient != head.coefficient) continue;
+      const Exprs& low = head.factors[0].operands();
+      const Exprs& high = tail.factors[0].operands();
+      for (const int k : {0, 1}) {
+        const Expr total = low[0] + high[k];
+        if (total != low[1] + high[1 - k]) continue;
+        Polynomial zero(total);
+        AddTerm(zero, head.factors, -1);
+        AddTerm(zero, tail.factors, -1);
+        sum.Add(zero, head.coefficient);
+        return true;
+      }
     }
   }
   return false;
@@ -128,6 +191,23 @@ Expr DivideByConstant(Op op, const Expr& a, int64_t c) {
     if (!quotient_wanted) return (rest - inner + inner.operand(0)) % c;
     if (rest == inner) return whole.ToExpr() + inner.operand(0) / c % (modulus / c);
   }
+  if (IsSize(rest)) {
+    // max(n - 2, 0) / 2 is max(n / 2 - 1, 0).
+    if (const std::optional<Expr> clamp = quotient_wanted ? OnlyClamp(Op::kMax, part) : std::nullopt)
+      return whole.ToExpr() + Max(WithOperand(rest, *clamp, 0) / c, WithOperand(rest, *clamp, 1) / c);
+    // -n / 4 is -((n + 3) / 4), and -(n % 4) % 4 is -n % 4.
+    const auto is_negative = [](const Monomial& term) { return term.coefficient < 0; };
+    if (quotient_wanted && std::ranges::all_of(part.terms, is_negative))
+      return whole.ToExpr() - CeilDiv(-rest, c);
+    for (const Monomial& term : part.terms) {
+      const int64_t modulus = ConstantDivisor(term, Op::kMod);
+      if (quotient_wanted || modulus == 0 || modulus % c != 0) continue;
+      Polynomial unreduced = part;
+      AddTerm(unreduced, term.factors, -term.coefficient);
+      unreduced.Add(Polynomial(term.factors[0].operand(0)), term.coefficient);
+      return unreduced.ToExpr() % c;
+    }
+  }
   return quotient_wanted ? whole.ToExpr() + Raw(op, rest, c) : Raw(op, rest, c);
 }
 
@@ -155,11 +235,30 @@ Exprs BoundsOf(const Expr& factor, bool upper) {
   if (factor.Is(upper ? Op::kMin : Op::kMax)) return factor.operands();
   if (!upper) return {};
   const bool counts = factor.Is(Op::kAxis) || (factor.Is(Op::kSymbol) && !factor.operands().empty());
-  if (counts && !factor.operand(0).AsInt()) return {factor.operand(0) - 1};
+  if (counts && !factor.operand(0).AsInt()) {
+    // An extent of max(n, 0) has positions only where it is n.
+    const Expr& extent = factor.operand(0);
+    const bool is_clamped = extent.Is(Op::kMax) && extent.operand(1) == 0;
+    return {(is_clamped ? extent.operand(0) : extent) - 1};
+  }
   if (factor.Is(Op::kMod) && !factor.operand(1).AsInt() && factor.operand(1).range().min > 0) {
     return {factor.operand(1) - 1};
   }
   return {};
+}
+
+// A size with one quotient less, which is negative wherever `e` is: c * (x / c) lies in (x - c, x].
+std::optional<Expr> WithoutQuotient(const Expr& e) {
+  constexpr int64_t kMostDivisor = 1 << 16;  // So that no coefficient overflows.
+  if (!IsSize(e) || !Interval{-kIndexLimit, kIndexLimit}.Contains(e.range())) return std::nullopt;
+  for (const Monomial& term : Polynomial(e).terms) {
+    const int64_t c = ConstantDivisor(term, Op::kDiv);
+    if (c == 0 || c > kMostDivisor) continue;
+    const Expr& quotient = term.factors[0];
+    const Expr multiple = term.coefficient < 0 ? quotient.operand(0) : quotient.operand(0) - (c - 1);
+    return (e - quotient * term.coefficient) * c + multiple * term.coefficient + (c - 1);
+  }
+  return std::nullopt;
 }
 
 // Where intervals cannot tell, replaces one factor by a symbolic bound of it and asks again.
@@ -187,7 +286,18 @@ bool NeverNegative(const Expr& e, int depth = 6) {
       });
     }
   }
-  return false;
+  const std::optional<Expr> simpler = WithoutQuotient(e);
+  return simpler && NeverNegative(*simpler, depth - 1);
+}
+
+// kMin or kMax. An inner clamp that the outer one hides is dropped: max(max(n - 2, 0) - 4, 0) is max(n - 6,
+// 0).
+Expr Extreme(Op op, const Expr& a, const Expr& b) {
+  if (Proven(a <= b)) return op == Op::kMin ? a : b;
+  if (Proven(b <= a)) return op == Op::kMin ? b : a;
+  const std::optional<Expr> inner = b.AsInt() ? OnlyClamp(op, Polynomial(a)) : std::nullopt;
+  if (inner && Binary(op, WithOperand(a, *inner, 1), b) == b) return Binary(op, WithOperand(a, *inner, 0), b);
+  return Raw(op, a, b);
 }
 
 // `difference < 0` or `difference == 0`, with the constant on a side of its own.
@@ -196,6 +306,9 @@ Expr Compare(Op op, const Expr& difference) {
   if (NeverNegative(op == Op::kLt ? difference : difference - 1)) return Bool(false);
   const Polynomial sum(difference);
   if (sum.terms.empty()) return Bool(true);
+  int64_t step = 0;
+  for (const Monomial& term : sum.terms) step = std::gcd(step, term.coefficient);
+  if (op == Op::kEq && sum.constant % step != 0) return Bool(false);
   const Expr variable = difference - sum.constant;
   if (sum.terms[0].coefficient > 0) return Intern(op, DType::kBool, {variable, -sum.constant});
   if (op == Op::kEq) return Intern(op, DType::kBool, {-variable, sum.constant});
@@ -238,7 +351,7 @@ Expr IndexBinary(Op op, const Expr& a, const Expr& b) {
     case Op::kSub: {
       Polynomial sum(a);
       sum.Add(Polynomial(b), op == Op::kAdd ? 1 : -1);
-      while (Rejoin(sum)) {
+      while (Rejoin(sum) || RoundToMultiple(sum) || JoinParts(sum)) {
       }
       return sum.ToExpr();
     }
@@ -253,9 +366,7 @@ Expr IndexBinary(Op op, const Expr& a, const Expr& b) {
       return DivideBySize(op, a, b);
     case Op::kMin:
     case Op::kMax:
-      if (Proven(a <= b)) return op == Op::kMin ? a : b;
-      if (Proven(b <= a)) return op == Op::kMin ? b : a;
-      return Before(a, b) ? Raw(op, b, a) : Raw(op, a, b);
+      return Before(a, b) ? Extreme(op, b, a) : Extreme(op, a, b);
     case Op::kEq:
     case Op::kLt:
       return Compare(op, a - b);

@@ -28,6 +28,41 @@ TEST(Expr, IndicesHaveOneNormalForm) {
   EXPECT_FALSE(Proven(i + 1 < n));
 }
 
+TEST(Expr, SizesHaveShortForms) {
+  const Expr n = Symbol("n", {1, 64});
+  EXPECT_EQ(n + (4 - n % 4) % 4, CeilDiv(n, 4) * 4);
+  EXPECT_EQ(n - n % 4, n / 4 * 4);
+  EXPECT_EQ(Max((Max(n - 2, 0) - 3) / 2 + 1, 0), Max((n - 3) / 2, 0));
+  EXPECT_EQ(Min(n, 2) + Max(n - 2, 0), n);
+  EXPECT_TRUE(Proven(n / 3 <= n / 2));
+  EXPECT_TRUE(Proven(CeilDiv(n, 4) * 4 >= n));
+  EXPECT_TRUE(Proven(Ne(n / 2 * 2, 1)));
+  EXPECT_TRUE(Proven(Axis(0, Max(n - 2, 0)) + 2 < n));
+}
+
+// Builds random formulas of one size with the operations that exporters use, and tries each at every size.
+TEST(Expr, SimplifyingSizesKeepsTheirValues) {
+  constexpr int64_t kBound = 20;
+  const Expr n = Symbol("n", {0, kBound});
+  std::mt19937 random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): the test must repeat.
+  const auto below = [&](size_t end) { return static_cast<int64_t>(random() % end); };
+  for (int round = 0; round < 300; ++round) {
+    // Each formula, followed by its values.
+    std::vector<Exprs> pool = {Joined({n}, ToShape(Iota(0, kBound + 1)))};
+    for (int step = 0; step < 8; ++step) {
+      using enum Op;
+      const Op op = std::array{kAdd, kSub, kSub, kMul, kDiv, kMod, kMin, kMax}[below(8)];
+      const bool scales = op == kMul || op == kDiv || op == kMod;
+      Exprs a = pool[below(pool.size())];
+      const Exprs b = scales || below(2) == 0 ? Exprs(a.size(), below(7) - 2) : pool[below(pool.size())];
+      for (size_t k = 0; k < a.size(); ++k) a[k] = Binary(op, a[k], b[k]);
+      for (int64_t size = 0; size <= kBound; ++size)
+        ASSERT_EQ(Substitute(a[0], {n}, {size}), a[size + 1]) << a[0];
+      pool.push_back(a);
+    }
+  }
+}
+
 TEST(Expr, FloatsKeepTheirSpecialValues) {
   const Expr x = Accumulator(DType::kF32);
   EXPECT_NE(x + 0.0, x);  // Not for -0.
