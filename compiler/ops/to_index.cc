@@ -60,7 +60,11 @@ using Fractions = std::map<const ExprNode*, Fraction>;
 // The exact value of a float expression, given those of its operands.
 std::optional<Fraction> FractionOf(const Expr& e, const Fractions& known) {
   if (e.Is(Op::kConst)) return ConstantFraction(*e.AsDouble());
-  if (e.Is(Op::kCast) && IsInteger(e.operand(0).dtype())) return Fraction{ToIndex(e.operand(0))};
+  if (e.Is(Op::kCast) && IsInteger(e.operand(0).dtype())) {
+    const Expr whole = ToIndex(e.operand(0));
+    const bool may_saturate = whole.range().min <= -kIndexLimit || whole.range().max >= kIndexLimit;
+    return may_saturate ? std::nullopt : std::optional(Fraction{whole});
+  }
   std::vector<Fraction> operands;
   for (const Expr& operand : e.operands()) {
     if (!known.contains(operand.node())) return std::nullopt;
@@ -76,13 +80,20 @@ std::optional<Fraction> FractionOf(const Expr& e, const Fractions& known) {
   return std::nullopt;
 }
 
+// Past its significand a float skips whole numbers, and past kIndexLimit an index saturates.
+bool IsExact(const Fraction& fraction, DType type) {
+  const int64_t most = type == DType::kF32 ? int64_t{1} << 24 : kIndexLimit - 1;
+  return fraction.denominator <= kMostDenominator &&
+         (fraction.numerator.AsInt() || Interval{-most, most}.Contains(fraction.numerator.range()));
+}
+
 // A float expression truncated, by integer arithmetic where that is sure to agree, or undefined.
 Expr Truncated(const Expr& real) {
   Fractions known;
   for (const Expr& e : Subexpressions({real})) {
     if (e.dtype() != DType::kF32 && e.dtype() != DType::kF64) continue;
     const std::optional<Fraction> fraction = FractionOf(e, known);
-    if (fraction && fraction->denominator <= kMostDenominator) known.emplace(e.node(), *fraction);
+    if (fraction && IsExact(*fraction, e.dtype())) known.emplace(e.node(), *fraction);
   }
   if (!known.contains(real.node())) return {};
   const auto& [numerator, denominator, rounded, doubtful] = known.at(real.node());
