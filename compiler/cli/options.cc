@@ -82,9 +82,9 @@ void TakeConstant(Text text, ImportOptions& options) {
 
 void TakeCapacity(Text text, Limits& limits) {
   const auto [kind, value] = ParseAssignment(text);
-  const std::array fields{&limits.sequence, &limits.string, &limits.trips, &limits.dimension, &limits.loop};
-  *fields[ParseChoice(kind, {"sequence", "string", "trips", "dimension", "loop"})] =
-      ParseCount(value, 1, kIndexLimit);
+  const std::array fields{&limits.sequence, &limits.string, &limits.trips, &limits.loop};
+  const size_t choice = ParseChoice(kind, {"sequence", "string", "trips", "loop", "dimension"});
+  (choice < fields.size() ? *fields[choice] : limits.dimension.emplace()) = ParseCount(value, 1, kIndexLimit);
 }
 
 void TakePasses(Text text, Strings& passes, Strings choices = {}) {

@@ -39,6 +39,14 @@ void AddTerminal(const std::string& name, const Form& form, std::vector<Terminal
   for (const FormPart& part : parts) ports.push_back({name + part.suffix, part.note});
 }
 
+// A bound that allows one value leaves its size in the signature, but makes it a constant for the nodes.
+Shape Settled(Shape shape) {
+  for (Expr& dim : shape) {
+    if (dim.range().min == dim.range().max) dim = dim.range().max;
+  }
+  return shape;
+}
+
 Datum AddInput(const std::string& name, const Form& form, Imported& imported, Walker& walker) {
   Values parts;
   for (const FormPart& part : PartsOf(form)) {
@@ -46,7 +54,8 @@ Datum AddInput(const std::string& name, const Form& form, Imported& imported, Wa
     const OriginScope origin({{"", name + part.suffix}});
     const Value parameter = Parameter(part.type);
     if (form.kind == Form::kTensor) walker.OfferConstant(parameter, name);
-    parts.push_back(part.is_text ? Terminated(parameter) : parameter);
+    const Value value = Reshape(parameter, Settled(parameter.shape()));
+    parts.push_back(part.is_text ? Terminated(value) : value);
   }
   AddTerminal(name, form, imported.inputs, imported.model.inputs);
   return Unpack(parts, form);

@@ -14,10 +14,6 @@
 namespace onnxcc {
 namespace {
 
-std::string Subject(const SourceNode& node) {
-  return Cat("node '", node.name, "' (", node.QualifiedType(), ")");
-}
-
 // A later opset may have changed any operator of its domain.
 int64_t NewestOpset(const std::string& domain) {
   return domain.empty() ? kNewestOpset : domain == "ai.onnx.ml" ? 5 : 1;
@@ -91,6 +87,12 @@ void CheckResults(const SourceNode& node, const Outputs& results) {
   for (size_t k = 0; k < node.outputs.size(); ++k) {
     if (node.outputs[k].empty()) continue;
     if (k >= results.size() || !results[k].defined()) Invalid("it has no output ", k, " in this form");
+  }
+}
+
+void CheckSizes(const SourceNode& node, const Outputs& results) {
+  for (size_t k = 0; k < node.outputs.size(); ++k) {
+    if (node.outputs[k].empty()) continue;
     const auto& [tensor, composite] = results[k];
     for (const Value part : composite ? composite->parts : Values{tensor}) CheckSize(part.shape());
   }
@@ -104,6 +106,10 @@ void MakeVariable(Frame& frame, const std::string& name) {
 }
 
 }  // namespace
+
+std::string Subject(const SourceNode& node) {
+  return Cat("node '", node.name, "' (", node.QualifiedType(), ")");
+}
 
 void CheckSize(const Shape& shape) {
   if (shape.size() > kMostRank) Unsupported("a rank of ", shape.size(), " is above the limit of ", kMostRank);
@@ -164,13 +170,7 @@ Outputs Walker::Walk(const SourceGraph& graph, Frame& frame, Blockers blockers) 
     Attempt("graph", blockers, [&] { frame.values[entry.first] = ConstantDatum(DataOf(entry.second)); });
   }
   for (const std::string& name : graph.variables) MakeVariable(frame, name);
-  for (const SourceNode& node : graph.nodes) {
-    Count(1);
-    Visit(node, frame, blockers);
-    for (const std::string& name : node.outputs) {
-      if (graph.variables.contains(name)) MakeVariable(frame, name);
-    }
-  }
+  VisitAll(graph, frame, blockers);
   if (!blockers.empty()) throw Blocked(std::move(blockers));
   Outputs outputs;
   for (const Declaration& output : graph.outputs)
@@ -194,6 +194,7 @@ Outputs Walker::Call(const SourceGraph& graph, Frame frame, const std::vector<Da
 }
 
 void Walker::Visit(const SourceNode& node, Frame& frame, Blockers& blockers) {
+  Count(1);
   const bool ready =
       std::ranges::all_of(node.Uses(), [&](const auto& name) { return frame.Find(name).has_value(); });
   Outputs results;
@@ -205,12 +206,15 @@ void Walker::Visit(const SourceNode& node, Frame& frame, Blockers& blockers) {
       throw Blocked({{need.fault(), Subject(node), need.what(), InputsAmong(need.parameters())}});
     }
     CheckResults(node, results);
+    // A trial bound is far above the real one.
+    if (!assumptions_.trial_bound) CheckSizes(node, results);
   };
   const bool built = ready && Attempt(Subject(node), blockers, build);
   if (!built) Survey(node, *frame.opsets, blockers);
   for (size_t k = 0; k < node.outputs.size(); ++k) {
     if (!node.outputs[k].empty())
       frame.values[node.outputs[k]] = built ? std::optional(results[k]) : std::nullopt;
+    if (frame.graph->variables.contains(node.outputs[k])) MakeVariable(frame, node.outputs[k]);
   }
 }
 
@@ -238,6 +242,7 @@ Outputs Walker::Build(const SourceNode& node, const Frame& frame) {
   presented.version = static_cast<int>(frame.opsets->at(node.domain));
   presented.inputs = std::move(inputs);
   scope.site = site;
+  scope.assumptions = assumptions_;
   presented.scope = &scope;
   return ApplyOperator(op, std::move(presented));
 }

@@ -9,14 +9,16 @@
 
 #include "import/blockers.h"
 #include "import/source.h"
+#include "ops/assumptions.h"
 #include "ops/generator.h"
 
 namespace onnxcc {
 
 class CallBuilder;
 
-Datum ConstantDatum(const Data& data);  // Of numbers or strings.
-void CheckSize(const Shape& shape);     // Against the limits on rank and elements.
+std::string Subject(const SourceNode& node);  // "node 'conv1' (Conv)"
+Datum ConstantDatum(const Data& data);        // Of numbers or strings.
+void CheckSize(const Shape& shape);           // Against the limits on rank and elements.
 
 // The names that one graph defines, within those of the graphs around it.
 struct Frame {
@@ -53,9 +55,12 @@ class Walker {
 
  private:
   class NodeScope;
+  class Lookahead;
 
   Outputs Call(const SourceGraph& graph, Frame frame, const std::vector<Datum>& arguments);
   void Count(int64_t nodes);  // Against the limit.
+  // Visits each node, and answers the questions that formulas throw.
+  void VisitAll(const SourceGraph& graph, Frame& frame, Blockers& blockers);
   void Visit(const SourceNode& node, Frame& frame, Blockers& blockers);
   Outputs Build(const SourceNode& node, const Frame& frame);
   // Looks only for operators that are not supported, in a node that cannot be built.
@@ -69,6 +74,8 @@ class Walker {
   std::vector<std::pair<Value, std::string>> offered_;
   std::set<std::string> surveyed_;  // Functions.
   int64_t visited_ = 0;
+  int64_t tried_ = 0;  // Nodes that were visited only to look ahead.
+  Assumptions assumptions_;
 };
 
 }  // namespace onnxcc

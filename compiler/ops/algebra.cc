@@ -9,10 +9,17 @@ namespace {
 
 bool Has(const Ints& axes, int64_t axis) { return std::ranges::find(axes, axis) != axes.end(); }
 
+// Whether `dim` came from broadcasting `part` with other dimensions, so that doing it again changes nothing.
+bool Includes(const Expr& dim, const Expr& part) {
+  if (dim == part) return true;
+  if (!dim.Is(Op::kSelect) || dim.operand(0) != Eq(dim.operand(2), 1)) return false;
+  return dim.operand(1) == part || Includes(dim.operand(2), part);
+}
+
 // Of two dimensions that are equal unless one of them is 1, the other.
 Expr BroadcastDim(const Expr& a, const Expr& b) {
-  if (a == b || b.AsInt() == 1) return a;
-  if (a.AsInt() == 1) return b;
+  if (Includes(a, b) || b.AsInt() == 1) return a;
+  if (Includes(b, a) || a.AsInt() == 1) return b;
   if (a.AsInt() && b.AsInt()) return {};
   if (!a.AsInt() && Proven(Ne(b, 1))) return b;
   return Select(Eq(a, 1), b, a);

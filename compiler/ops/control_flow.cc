@@ -61,7 +61,7 @@ Outputs OnlyBranch(const OnnxNode& node, std::string_view name, const Expr& is_c
 }
 
 struct Branches {
-  std::optional<bool> only;  // The value of the condition, if just one branch fits the shapes.
+  std::optional<bool> only;  // The value of the condition, if just one branch is to be built.
   std::vector<Form> forms;
   Graph then_graph;
   Graph else_graph;
@@ -85,6 +85,8 @@ Branches BuildBranches(const OnnxNode& node, Value condition) {
           SeenFrom(Union(FormOf(then_branch.results[k]), FormOf(else_branch.results[k])), moment));
     }
     if (std::ranges::any_of(both.forms, HasMixedRanks)) {
+      const Expr holds = ScalarElement(node[0], "the condition");
+      if (const std::optional<bool> assumed = node.scope->assumptions.Case(holds)) return {.only = assumed};
       throw NeedsConstant(condition, "the branches give tensors of different ranks, so the condition");
     }
     both.else_graph = else_branch.builder.Finish(Pack(else_branch.results, both.forms));
@@ -101,7 +103,10 @@ Outputs IfOperator(const OnnxNode& node) {
     return OnlyBranch(node, name(known->At(0) != 0), Bool(true));
   }
   const Branches both = BuildBranches(node, condition);
-  if (both.only) return OnlyBranch(node, name(*both.only), *both.only ? condition() : !condition());
+  if (both.only) {
+    const Expr holds = ScalarElement(condition, "the condition");
+    return OnlyBranch(node, name(*both.only), *both.only ? holds : !holds);
+  }
   return AsOutputs(Unpack(If(condition, both.then_graph, both.else_graph), both.forms));
 }
 

@@ -48,10 +48,12 @@ Outputs Range(const OnnxNode& node) {
   }
   const Expr &start = known[0], &limit = known[1], &delta = known[2];
   if (delta.AsDouble() == 0) Invalid("the delta is zero");
-  const auto real = [](const Expr& e) { return Cast(DType::kF64, e); };
+  const DType wide = IsFloat(type) ? DType::kF64 : DType::kI64;
+  const Expr distance = Cast(wide, limit) - Cast(wide, start);
+  // Counting by one needs no detour through floats, which would hide what the length is.
   const Expr steps =
-      IsFloat(type) ? real(limit) - real(start) : real(Cast(DType::kI64, limit) - Cast(DType::kI64, start));
-  const Expr count = AsDimension(node, Max(ToIndex(Ceil(steps / real(delta))), 0), "the length of the range");
+      delta.AsInt() == 1 ? distance : Ceil(Cast(DType::kF64, distance) / Cast(DType::kF64, delta));
+  const Expr count = AsDimension(node, Max(ToIndex(steps), 0), "the length of the range");
   return Compute({count}, [&](const Indices& i) { return start + Cast(type, i[0]) * delta; });
 }
 

@@ -92,8 +92,26 @@ Outputs PowOperator(const OnnxNode& node) {
   });
 }
 
+// The remainders of run-time sizes, as indices. Those round down by themselves, so that padding to a
+// multiple, n + -n % 4, simplifies to a product. The general formula hides that behind its correction of the
+// sign.
+std::optional<Value> RemaindersOfSizes(Value a, Value b) {
+  if (!IsInteger(a.dtype()) || a.dtype() != b.dtype()) return std::nullopt;
+  const Shape shape = BroadcastShapes({a.shape(), b.shape()});
+  std::optional<Exprs> rests = TryKnownElements(BroadcastTo(a, shape));
+  if (!rests || StaticDims(*rests)) return std::nullopt;
+  const std::optional<Exprs> divisors = TryKnownElements(BroadcastTo(b, shape));
+  const auto is_unsaturated = [](const Expr& e) {
+    return Interval{1 - kIndexLimit, kIndexLimit - 1}.Contains(e.range());
+  };
+  if (!divisors || !std::ranges::all_of(Joined(*rests, *divisors), is_unsaturated)) return std::nullopt;
+  std::ranges::transform(*rests, *divisors, rests->begin(), std::modulus());
+  return Reshape(Cast(a.dtype(), VectorOf(*rests)), shape);
+}
+
 Outputs Mod(const OnnxNode& node) {
   const bool sign_of_dividend = node.Flag("fmod");
+  if (const auto rests = sign_of_dividend ? std::nullopt : RemaindersOfSizes(node[0], node[1])) return *rests;
   return Pair(node, ExpectNumber, [&](const Expr& a, const Expr& b) {
     const Expr rest = a % b;
     return sign_of_dividend ? rest : Select((rest < 0 && b > 0) || (rest > 0 && b < 0), rest + b, rest);

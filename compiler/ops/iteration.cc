@@ -80,9 +80,11 @@ class Iterator {
         is_bounded ? before + (after - before) * std::max<int64_t>(MostTrips() - 1, 0) : after;
     if (is_bounded && kind == Form::kSequence) return even;
     const Limits& limits = scope_.limits;
-    const auto [name, limit] = kind == Form::kSequence  ? std::pair("sequence", limits.sequence)
-                               : kind == Form::kStrings ? std::pair("string", limits.string)
-                                                        : std::pair("dimension", limits.dimension);
+    const auto [name, limit] =
+        kind == Form::kSequence ? std::pair("sequence", limits.sequence)
+        : kind == Form::kStrings
+            ? std::pair("string", limits.string)
+            : std::pair("dimension", limits.dimension.value_or(Limits::kDefaultDimension));
     const int64_t capacity = std::max(even, before + limit);
     capacity_notes_.insert(
         Cat("a ", name, " that grows has room for ", capacity, "; change that with --capacity ", name, "=N"));

@@ -11,6 +11,7 @@
 #include "ir/rewrite.h"
 #include "ops/checks.h"
 #include "ops/scope.h"
+#include "ops/size_samples.h"
 #include "ops/to_index.h"
 
 namespace onnxcc {
@@ -26,7 +27,8 @@ constexpr int64_t kMostCredibleBound = 1 << 12;
 
 class Inliner {
  public:
-  // The element at constant indices. What is not known of it remains as loads.
+  // The element at constant indices. What is not known of it remains as loads. An integer keeps its formula
+  // around those, which may bound it, as in min(n, 8).
   Expr Element(Value x, const Ints& at) {
     const auto key = std::tuple(x.node->serial, x.result, at);
     if (const auto found = elements_.find(key); found != elements_.end()) return found->second;
@@ -37,11 +39,14 @@ class Inliner {
       element = Define(x, indices);
       --depth_;
     }
-    if (!element.defined() || element.Contains(Op::kLoad)) element = x(indices);
+    const bool is_data = element.Contains(Op::kLoad) && (IsFloat(x.dtype()) || IsLong(element));
+    if (!element.defined() || is_data) element = x(indices);
     return elements_[key] = element;
   }
 
  private:
+  static bool IsLong(const Expr& e) { return std::ssize(Subexpressions({e})) > kMostTerms; }
+
   Expr Define(Value x, const Indices& at) {
     const Node& node = *x.node;
     if (const auto* compute = node.As<ComputeOp>()) {
@@ -53,7 +58,22 @@ class Inliner {
     if (const auto* concat = node.As<ConcatOp>()) return FromPart(node.inputs, concat->axis, at);
     if (node.As<CheckOp>())
       return Proven(Resolve(node.inputs[1](Indices{}))) ? Resolve(node.inputs[0](at)) : Expr();
+    if (const auto* branches = node.As<IfOp>()) {
+      if (const Expr chosen = FromBranches(x, *branches, at); chosen.defined()) return chosen;
+    }
     return Evaluated(x, at);
+  }
+
+  // A choice between elements that both branches know from constants and outer sizes.
+  Expr FromBranches(Value x, const IfOp& branches, const Indices& at) {
+    Exprs choices;
+    for (const Graph* branch : {&branches.then_branch, &branches.else_branch}) {
+      const Expr element = Resolve(branch->results[x.result](at));
+      const auto is_inner = [&](const auto& node) { return node->template As<SizeOp>() != nullptr; };
+      if (element.Contains(Op::kLoad) || std::ranges::any_of(branch->nodes, is_inner)) return {};
+      choices.push_back(element);
+    }
+    return Select(Resolve(x.node->inputs[0](Indices{})), choices[0], choices[1]);
   }
 
   Expr Resolve(const Expr& formula) {
@@ -136,6 +156,40 @@ bool FollowsFromSettings(Value x) {
   });
 }
 
+// A run-time size that was read from the same data. Sharing it shows that the two dimensions are equal.
+std::optional<Expr> EarlierSize(const Expr& size) {
+  const Expr wanted = Max(size, 0);
+  for (const auto& node : GraphBuilder::Current().everything().nodes) {
+    const auto* defined = node->As<SizeOp>();
+    if (!defined || defined->symbol.range().max >= kIndexLimit) continue;
+    const std::optional<Expr> definition = DefinitionOf(defined->symbol);
+    if (definition && Max(Cast(DType::kIndex, *definition), 0) == wanted) return defined->symbol;
+  }
+  return std::nullopt;
+}
+
+// A dimension that follows from other sizes. It stays a formula, which later ones can cancel against, unless
+// its range is far wider than its values.
+Expr DerivedDimension(Scope& scope, const Expr& size, std::string_view what) {
+  const int64_t loose = size.range().max;
+  const Interval range = IsMonotonic(size) ? size.range() : SizeSamples({size}).RangeOf(size);
+  if (range.max < 0) Invalid(what, " must not be negative");
+  if (range.max >= kIndexLimit) Unsupported(what, " is too large");
+  if (range.min == range.max) {
+    scope.precondition = scope.precondition && Eq(size, range.max);
+    return range.max;
+  }
+  if (loose >= kIndexLimit || loose / 2 > range.max + 1) {
+    // A formula with floats in it is computed once, so that no two kernels can round it differently.
+    if (loose >= kIndexLimit || HasFloats(size))
+      return RunTimeSize(size, {std::max<int64_t>(range.min, 0), range.max});
+    scope.precondition = scope.precondition && size >= 0 && size <= range.max;
+    return Clamp(size, 0, range.max);
+  }
+  scope.precondition = scope.precondition && size >= 0;
+  return Max(size, 0);
+}
+
 }  // namespace
 
 NeedsConstant::NeedsConstant(Value value, std::string_view what)
@@ -180,13 +234,15 @@ Exprs KnownElements(Value x, std::string_view what) {
   return *std::move(elements);
 }
 
-Exprs IndexElements(Value x, std::string_view what) {
-  if (std::optional<Exprs> known = TryKnownElements(ExpectInteger(x))) return *std::move(known);
+Exprs Elements(Value x, std::string_view what) {
+  if (std::optional<Exprs> known = TryKnownElements(x)) return *std::move(known);
   std::optional<Exprs> elements = InlinedElements(x);
   if (!elements) throw NeedsConstant(x, what);
-  std::ranges::transform(*elements, elements->begin(), ToIndex);
+  if (IsInteger(x.dtype())) std::ranges::transform(*elements, elements->begin(), ToIndex);
   return *std::move(elements);
 }
+
+Exprs IndexElements(Value x, std::string_view what) { return Elements(ExpectInteger(x), what); }
 
 Expr ScalarElement(Value x, std::string_view what) {
   if (Product(x.shape()).AsInt() != 1) Invalid(what, " must have one element, not ", ShapeText(x.shape()));
@@ -194,17 +250,49 @@ Expr ScalarElement(Value x, std::string_view what) {
   return known ? ConstBits(x.dtype(), known->At(0)) : InlinedElements(x).value().front();
 }
 
-Expr AsDimension(const OnnxNode& node, const Expr& size, std::string_view what) {
-  if (Proven(size < 0)) Invalid(what, " must not be negative");
-  if (size.range().min >= kIndexLimit) Unsupported(what, " is too large");
-  if (!Loads(size) && size.range().max < kIndexLimit) {
-    node.scope->precondition = node.scope->precondition && size >= 0;
-    return Max(size, 0);
+Expr InTermsOfInputs(const OnnxNode& node, const Expr& size) {
+  if (!Loads(size)) return size;
+  Exprs dims;
+  for (const Datum& input : node.inputs) {
+    if (input.tensor.defined()) dims = Joined(dims, input.tensor.shape());
   }
-  if (size.range().max <= kMostCredibleBound) return RunTimeSize(size, {0, size.range().max});
-  if (const Value value = ScalarOf(size); FollowsFromSettings(value)) throw NeedsConstant(value, what);
-  const int64_t capacity = node.scope->limits.dimension;
-  node.scope->Note("the data decides ", what, "; it may reach ", capacity, " (--capacity dimension=N)");
+  Expr rewritten = size;
+  for (const Expr& symbol : Subexpressions(dims)) {
+    const std::optional<Expr> definition = symbol.Is(Op::kSymbol) ? DefinitionOf(symbol) : std::nullopt;
+    if (!definition) continue;
+    for (const Expr& part : Subexpressions({rewritten})) {
+      if (!Loads(part) || !IsInteger(part.dtype())) continue;
+      // The symbol stands for the part if its definition leaves every value in its range as it is.
+      const Expr guess = Cast(part.dtype(), symbol);
+      const Expr redefined = Cast(DType::kIndex, Substitute(*definition, {part}, {guess}));
+      if (AtEnd(redefined, &Interval::max, symbol) == symbol)
+        rewritten = Substitute(rewritten, {part}, {guess});
+    }
+  }
+  if (Loads(rewritten)) return size;
+  node.scope->precondition = node.scope->precondition && Eq(size, rewritten);
+  return rewritten;
+}
+
+Expr AsDimension(const OnnxNode& node, const Expr& size, std::string_view what) {
+  Scope& scope = *node.scope;
+  const auto [least, most] = size.range();
+  if (Proven(size < 0)) Invalid(what, " must not be negative");
+  if (least >= kIndexLimit) Unsupported(what, " is too large");
+  if (!Loads(size)) return DerivedDimension(scope, size, what);
+  if (most <= kMostCredibleBound) return RunTimeSize(size, {std::max<int64_t>(least, 0), most});
+  if (const std::optional<Expr> earlier = EarlierSize(size)) {
+    scope.precondition = scope.precondition && size >= 0;
+    return *earlier;
+  }
+  if (!scope.limits.dimension) {
+    if (const std::optional<int64_t> bound = scope.assumptions.Bound(size))
+      return RunTimeSize(size, {0, *bound});
+    if (const Value value = ScalarOf(size); FollowsFromSettings(value))
+      throw NeedsConstant(value, Cat("without --capacity dimension=N, ", what));
+  }
+  const int64_t capacity = scope.limits.dimension.value_or(Limits::kDefaultDimension);
+  scope.Note("the data decides ", what, "; it may reach ", capacity, " (--capacity dimension=N)");
   return RunTimeSize(size, {0, capacity});
 }
 

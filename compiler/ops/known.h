@@ -32,13 +32,19 @@ std::optional<Tensor> TryKnownTensor(Value x);
 std::optional<Exprs> TryKnownElements(Value x);
 Exprs KnownElements(Value x, std::string_view what);
 
-// Likewise, of integers, but those that depend on the data are loads.
-Exprs IndexElements(Value x, std::string_view what);
+// Likewise, but those that depend on the data hold loads.
+Exprs Elements(Value x, std::string_view what);
+Exprs IndexElements(Value x, std::string_view what);  // Of integers.
 // The only element of `x`, in its own type. It is a load if it depends on the data.
 Expr ScalarElement(Value x, std::string_view what);
 
-// An index that nothing else bounds, as a dimension. If it follows from small inputs it is NeedsConstant. If
-// the data decides it, it is a run-time size with the capacity that the options give.
+// `size` in terms of the dimensions of the node's inputs, where those were read from the same data: after
+// x[:n], the value n is taken to be that length. The run checks it.
+Expr InTermsOfInputs(const OnnxNode& node, const Expr& size);
+
+// An index as a dimension with a tight bound. If the data decides it and its formula gives no bound, it takes
+// that of `--capacity dimension`, or else that of a dimension that later nodes require it to match. Failing
+// both, it is NeedsConstant if it follows from small inputs, and otherwise has the default capacity.
 Expr AsDimension(const OnnxNode& node, const Expr& size, std::string_view what);
 // Each element of an input, likewise.
 Shape ShapeOperand(const OnnxNode& node, size_t input, std::string_view what);

@@ -2,15 +2,20 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 namespace onnxcc {
 
 struct Limits {
-  int64_t sequence = 16;    // --capacity sequence=N: the elements of a sequence.
-  int64_t string = 64;      // --capacity string=N: the bytes of an input string.
-  int64_t trips = 256;      // --capacity trips=N: the trips of a Loop that stacks a result from each.
-  int64_t dimension = 256;  // --capacity dimension=N: one that the data decides, or that grows in a loop.
-  int64_t loop = 0;         // --capacity loop=N: the trips of any Loop without a bound; 0 lets it run.
+  static constexpr int64_t kDefaultDimension = 256;
+
+  int64_t sequence = 16;  // --capacity sequence=N: the elements of a sequence.
+  int64_t string = 64;    // --capacity string=N: the bytes of an input string.
+  int64_t trips = 256;    // --capacity trips=N: the trips of a Loop that stacks a result from each.
+  // --capacity dimension=N: one that the data decides, or that grows in a loop. Only where it is given does
+  // it also bound a dimension that a small input decides.
+  std::optional<int64_t> dimension;
+  int64_t loop = 0;  // --capacity loop=N: the trips of any Loop without a bound; 0 lets it run.
   bool operator==(const Limits&) const = default;
 };
 

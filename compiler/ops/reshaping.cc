@@ -5,43 +5,13 @@
 #include "ops/families.h"
 #include "ops/known.h"
 #include "ops/operand.h"
+#include "ops/reshape_target.h"
+#include "ops/scope.h"
 
 namespace onnxcc {
 namespace {
 
-// The dimension that makes `others` as large as `whole`. Equal factors cancel first, so that run-time sizes
-// leave no division behind.
-Expr MissingDim(Shape whole, const Shape& others) {
-  if (Product(others).AsInt() == 0) Invalid("a dimension of -1 cannot be inferred beside one of 0");
-  Expr divisor = 1;
-  for (const Expr& dim : others) {
-    const auto same = std::ranges::find(whole, dim);
-    if (same == whole.end()) {
-      divisor = divisor * dim;
-    } else {
-      whole.erase(same);
-    }
-  }
-  return Product(whole) / divisor;
-}
-
-Outputs ReshapeOperator(const OnnxNode& node) {
-  const Value x = node[0];
-  Shape shape = IndexElements(node[1], "the shape");
-  const bool zero_copies = !node.Flag("allowzero");
-  std::optional<int> inferred;
-  for (int k = 0; k < shape.size(); ++k) {
-    if (shape[k].AsInt() == -1 && !inferred) {
-      inferred = k;
-      continue;
-    }
-    const Expr dim = AsDimension(node, shape[k], "the shape");
-    if (zero_copies && k >= x.rank() && dim.AsInt() == 0) Invalid("there is no dimension ", k, " to copy");
-    shape[k] = zero_copies && k < x.rank() ? Select(Eq(dim, 0), x.dim(k), dim) : dim;
-  }
-  if (inferred) shape[*inferred] = MissingDim(x.shape(), Without(shape, *inferred));
-  return Reshape(x, shape);
-}
+Outputs ReshapeOperator(const OnnxNode& node) { return Reshape(node[0], ReshapeTarget(node)); }
 
 Outputs FlattenOperator(const OnnxNode& node) {
   const Value x = node[0];
@@ -54,15 +24,14 @@ Outputs SqueezeOperator(const OnnxNode& node) {
   const Value x = node[0];
   Ints axes = AxesOperand(node, 1);
   if (!axes.empty()) return Squeeze(x, axes);
-  Expr others_stay = Bool(true);  // The rank cannot depend on a run-time size.
+  Expr as_assumed = Bool(true);
   for (int k = 0; k < x.rank(); ++k) {
-    if (x.dim(k).AsInt() == 1) {
-      axes.push_back(k);
-    } else {
-      others_stay = others_stay && Ne(x.dim(k), 1);
-    }
+    const Expr is_one = Eq(x.dim(k), 1);
+    const bool drops = is_one.AsInt() ? Proven(is_one) : node.scope->assumptions.Case(is_one).value();
+    if (drops) axes.push_back(k);
+    as_assumed = as_assumed && (Bool(drops) || !is_one);
   }
-  return Squeeze(Require(x, others_stay, "the axes to squeeze are not known"), axes);
+  return Squeeze(Require(x, as_assumed, "the axes to squeeze are not known"), axes);
 }
 
 Outputs UnsqueezeOperator(const OnnxNode& node) {

@@ -6,6 +6,7 @@
 #include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/known.h"
+#include "ops/scope.h"
 #include "ops/to_index.h"
 
 namespace onnxcc {
@@ -141,22 +142,40 @@ Value Interpolated(Value x, const Method& method, const ResizedAxis& a) {
   });
 }
 
-Expr ScaledSize(const Expr& input, double scale) {
+Expr ScaledSize(const OnnxNode& node, const Expr& input, const Expr& scale) {
   const auto scaled = [&](const Expr& size) { return ToIndex(Floor(Real(size) * scale)); };
-  const int64_t bound = *scaled(input.range().max).AsInt();
-  if (bound >= kIndexLimit) Unsupported("the scale ", scale, " is too large");
   const Expr size = scaled(input);
+  if (!scale.AsDouble()) return AsDimension(node, size, "the scaled size");
+  const int64_t bound = *scaled(input.range().max).AsInt();
+  if (bound >= kIndexLimit) Unsupported("the scale ", *scale.AsDouble(), " is too large");
   return size.range().max <= bound ? size : RunTimeSize(size, {0, bound});
 }
 
-std::vector<ResizedAxis> AxesByScales(Value x, const Ints& axes, const Floats& scales) {
+// Where the data gives a number for every axis of an image, those of the batch and the channels are taken to
+// be `unchanged`, and the run checks it. Otherwise every layer that follows would have open channels.
+Exprs KeepingLeadingAxes(const OnnxNode& node, Exprs given, const Exprs& unchanged) {
+  const auto is_data = [](const Expr& e) { return e.Contains(Op::kLoad); };
+  if (node[0].rank() < 3 || given.size() != node[0].rank() || node.HasAttribute("axes") ||
+      !std::ranges::all_of(given, is_data)) {
+    return given;
+  }
+  node.scope->Note("the data decides how it resizes; a run that changes axis 0 or 1 returns an error");
+  for (const int k : {0, 1}) {
+    node.scope->precondition = node.scope->precondition && Eq(given[k], unchanged[k]);
+    given[k] = unchanged[k];
+  }
+  return given;
+}
+
+std::vector<ResizedAxis> AxesByScales(const OnnxNode& node, const Ints& axes, const Exprs& scales) {
   if (scales.size() != axes.size()) Invalid("there must be a scale for each of ", axes.size(), " axes");
   std::vector<ResizedAxis> resized;
   for (size_t k = 0; k < axes.size(); ++k) {
-    if (!(scales[k] > 0)) Invalid("the scales must be positive");
-    const Expr input = x.dim(axes[k]);
-    resized.push_back(
-        {axes[k], input, ScaledSize(input, scales[k]), Real(scales[k]), Real(input) * scales[k]});
+    const Expr scale = Real(scales[k]);
+    if (Proven(!(scale > 0))) Invalid("the scales must be positive");
+    node.scope->precondition = node.scope->precondition && scale > 0;
+    const Expr input = node[0].dim(axes[k]);
+    resized.push_back({axes[k], input, ScaledSize(node, input, scale), scale, Real(input) * scale});
   }
   return resized;
 }
@@ -192,13 +211,21 @@ bool Given(const OnnxNode& node, size_t k) { return node.Has(k) && Product(node[
 std::vector<ResizedAxis> ReadAxes(const OnnxNode& node) {
   const Value x = node[0];
   const Ints axes = NormalAxes(node.IntList("axes", Iota(0, x.rank())), x.rank());
-  if (node.version < 9) return AxesByScales(x, axes, node.FloatList("scales"));
+  if (node.version < 9) {
+    const Floats scales = node.FloatList("scales");
+    return AxesByScales(node, axes, Exprs(scales.begin(), scales.end()));
+  }
   const std::string policy =
       node.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   const size_t scales = node.version < 11 ? 1 : 2;
   if (Given(node, scales) == Given(node, 3)) Invalid("either the scales or the sizes must be given");
-  if (Given(node, 3)) return AxesBySizes(x, axes, ShapeOperand(node, 3, "the sizes"), policy);
-  return AxesByScales(x, axes, KnownTensor(node[scales], "the scales").ToDoubles());
+  if (Given(node, scales)) {
+    const Exprs given = Elements(Cast(DType::kF32, node[scales]), "the scales");
+    return AxesByScales(node, axes, KeepingLeadingAxes(node, given, Exprs(x.rank(), Real(1))));
+  }
+  Shape sizes = KeepingLeadingAxes(node, IndexElements(node[3], "the sizes"), x.shape());
+  for (Expr& size : sizes) size = AsDimension(node, size, "the sizes");
+  return AxesBySizes(x, axes, sizes, policy);
 }
 
 Value Extrapolated(Value y, const Method& method, const std::vector<ResizedAxis>& axes) {

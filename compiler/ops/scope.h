@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ops/assumptions.h"
 #include "ops/generator.h"
 #include "ops/limits.h"
 #include "ops/operator.h"
@@ -32,7 +33,8 @@ struct Scope {
   const Limits& limits;
   Strings& notes;
   std::string subject;
-  DrawSite site;                   // Where the node, and the subgraphs that it runs, draw random numbers.
+  DrawSite site;  // Where the node, and the subgraphs that it runs, draw random numbers.
+  Assumptions assumptions;
   Expr precondition = Bool(true);  // On run-time sizes. Where it fails, the node stops the run with kShape.
 };
 

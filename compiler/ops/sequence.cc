@@ -4,6 +4,8 @@
 
 #include "ops/checks.h"
 #include "ops/families.h"
+#include "ops/indexing.h"
+#include "ops/iteration.h"
 #include "ops/known.h"
 #include "ops/strings.h"
 
@@ -93,34 +95,20 @@ Outputs SequenceErase(const OnnxNode& node) {
   return {Guarded(WithRows(Pack(sequence, form), Max(length - 1, 0), source), form, is_in_range)};
 }
 
-// The lengths of the pieces that SplitToSequence cuts an axis into.
-Exprs PieceLengths(Value split, const Expr& extent) {
-  constexpr int64_t kMostPieces = 1 << 14;
+constexpr int64_t kMostListedPieces = 1 << 14;
+
+// The lengths of the pieces that SplitToSequence cuts an axis into, if their number is known.
+std::optional<Exprs> PieceLengths(Value split, std::optional<int64_t> step, const Expr& extent) {
+  const std::optional<int64_t> count = (step ? CeilDiv(extent, *step) : split.dim(0)).AsInt();
+  if (!count || *count > kMostListedPieces) return std::nullopt;
+  if (std::optional<Exprs> known = step ? std::nullopt : TryKnownElements(split)) return known;
   Exprs lengths;
-  if (split.rank() == 0) {
-    const int64_t step = KnownInts(split, "the length of the pieces")[0];
-    if (step <= 0) Invalid("the length of the pieces is ", step);
-    if (!extent.AsInt()) Unsupported("an axis of run-time size cannot be cut into pieces of one length");
-    if (*extent.AsInt() / step > kMostPieces) Unsupported("there are more than ", kMostPieces, " pieces");
-    for (int64_t left = *extent.AsInt(); left > 0; left -= step) lengths.emplace_back(std::min(step, left));
-    return lengths;
-  }
-  ExpectRank(split, 1, "split");
-  if (std::optional<Exprs> known = TryKnownElements(split)) return *std::move(known);
-  const int64_t count = split.dim(0).AsInt().value_or(INT64_MAX);
-  if (count > kMostPieces) throw NeedsConstant(split, "the number of pieces");
-  for (int64_t k = 0; k < count; ++k) lengths.push_back(RunTimeSize(split(k), {0, extent.range().max}));
+  for (int64_t k = 0; k < *count; ++k)
+    lengths.push_back(step ? Min(*step, extent - *step * k) : RunTimeSize(split(k), {0, extent.range().max}));
   return lengths;
 }
 
-Outputs SplitToSequence(const OnnxNode& node) {
-  const Form form = FormOf(Given(node, 0));
-  Value x = Storage(node.inputs[0]);
-  const int64_t axis = NormalAxis(node.Int("axis", 0), std::ssize(form.dims));
-  const bool keeps_axis = node.Flag("keepdims", true);
-  if (!node.Has(1)) return {Unstacked(Stored(keeps_axis ? Unsqueeze(x, {axis + 1}) : x, form), axis)};
-
-  const Exprs lengths = PieceLengths(ExpectInteger(node[1]), x.dim(axis));
+Datum ListedPieces(Value x, const Form& form, int64_t axis, const Exprs& lengths) {
   Exprs starts = {0};
   for (const Expr& length : lengths) {
     x = Require(x, length >= 0, "a piece has a negative length");
@@ -130,7 +118,49 @@ Outputs SplitToSequence(const OnnxNode& node) {
   Items pieces;
   for (size_t k = 0; k < lengths.size(); ++k)
     pieces.push_back(Stored(Slice(x, axis, starts[k], lengths[k]), form));
-  return {Listed(Form::kSequence, std::move(pieces))};
+  return Listed(Form::kSequence, std::move(pieces));
+}
+
+// The same where the run decides how many pieces there are. A loop cuts them.
+Datum PackedPieces(Value x, const Form& form, int64_t axis, Value lengths, Scope& scope) {
+  const Expr extent = x.dim(axis);
+  const Expr count = lengths.dim(0);
+  // Exporters fill the lengths with one number, which then is a fixed dimension of every piece.
+  const auto* formula = lengths.node->As<ComputeOp>();
+  const Expr any_length = formula ? Cast(DType::kIndex, formula->result) : extent;
+  const Value ends = Cumulative(Reducer::kSum, Cast(DType::kI64, lengths), 0);
+  const Expr are_valid =
+      Everywhere({count}, [&](const Indices& i) { return InBounds({lengths(i)}, {extent + 1}); });
+  x = Checked(x, are_valid && Eq(Cast(DType::kIndex, ends(count - 1)), extent), RunError::kShape);
+  const int64_t longest = std::clamp<int64_t>(any_length.range().max, 0, extent.range().max);
+  const auto cut = [&](const Expr& k, const Items&) {
+    const Expr length = any_length.AsInt() ? Expr(longest) : RunTimeSize(lengths(k), {0, longest});
+    return Trip{.collected = {Stored(Slice(x, axis, Cast(DType::kIndex, ends(k - 1)), length), form)}};
+  };
+  return Iterate({count, {}, {}, cut}, scope).collected[0];
+}
+
+Outputs SplitToSequence(const OnnxNode& node) {
+  const Form form = FormOf(Given(node, 0));
+  const Value x = Storage(node.inputs[0]);
+  const int64_t axis = NormalAxis(node.Int("axis", 0), std::ssize(form.dims));
+  const Expr extent = x.dim(axis);
+  const bool keeps_axis = node.Flag("keepdims", true);
+  const Value split = node.Has(1) ? ExpectInteger(node[1]) : ScalarOf(1);
+  if (split.rank() != 0) ExpectRank(split, 1, "split");
+  std::optional<int64_t> step;
+  if (split.rank() == 0) step = KnownInts(split, "the length of the pieces")[0];
+  if (step && *step <= 0) Invalid("the length of the pieces is ", *step);
+  if (step) step = std::min(*step, kIndexLimit);
+
+  // The standard ignores keepdims beside a split. PyTorch writes unbind with both, and ONNX Runtime obeys it.
+  const bool unstacks = step == 1 && (!node.Has(1) || !keeps_axis || !extent.AsInt());
+  if (unstacks) return {Unstacked(Stored(keeps_axis ? Unsqueeze(x, {axis + 1}) : x, form), axis)};
+  if (const std::optional<Exprs> lengths = PieceLengths(split, step, extent))
+    return {ListedPieces(x, form, axis, *lengths)};
+  const auto of_step = [&](const Indices& i) { return Min(*step, extent - i[0] * *step); };
+  return {
+      PackedPieces(x, form, axis, step ? Compute({CeilDiv(extent, *step)}, of_step) : split, *node.scope)};
 }
 
 Form JoinableElement(const Datum& sequence) {

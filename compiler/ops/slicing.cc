@@ -5,6 +5,7 @@
 #include "ops/families.h"
 #include "ops/known.h"
 #include "ops/operand.h"
+#include "ops/size_samples.h"
 
 namespace onnxcc {
 namespace {
@@ -16,23 +17,29 @@ Exprs AttributeIndices(const OnnxNode& node, std::string_view name) {
 }
 
 // `count` as a dimension that is at most `extent`.
-Expr PartSize(const Expr& count, const Expr& extent) {
-  return count.Contains(Op::kLoad) ? RunTimeSize(count, {0, extent.range().max}) : Max(count, 0);
+Expr PartSize(const OnnxNode& node, const Expr& count, const Expr& extent) {
+  if (count.Contains(Op::kLoad))
+    return RunTimeSize(count, {0, std::clamp<int64_t>(count.range().max, 0, extent.range().max)});
+  return HasFloats(count) ? AsDimension(node, Max(count, 0), "the length of a part") : Max(count, 0);
 }
 
 // x[start:end:step] along an axis.
-Value SliceRange(Value x, int64_t axis, const Expr& start, const Expr& end, const Expr& step) {
+Value SliceRange(const OnnxNode& node, Value x, int64_t axis, const Expr& start, const Expr& end,
+                 const Expr& step) {
   x = Require(x, Ne(step, 0), "a step is zero");
   const Expr extent = x.dim(axis);
-  const Expr backward = step < 0;
-  const Expr last = Select(backward, extent - 1, extent);
   const auto absolute = [&](const Expr& position) {
     return Select(position < 0, position + extent, position);
   };
-  const Expr first = Clamp(absolute(start), 0, last);
-  const Expr stop = Clamp(absolute(end), Select(backward, -1, 0), last);
-  const Expr distance = Max(Select(backward, first - stop, stop - first), 0);
-  return Slice(x, axis, first, PartSize(CeilDiv(distance, Max(Max(step, -step), 1)), extent), step);
+  const Expr from = absolute(start);
+  const Expr to = absolute(end);
+  // This is min(to, extent) - max(from, 0), in a form in which the sizes in `from` and `to` can cancel.
+  const Expr ahead = Min(Min(to - from, extent - from), Min(to, extent));
+  const Expr top = Clamp(from, 0, extent - 1);
+  const Expr behind = top - Clamp(to, -1, extent - 1);
+  const Expr backward = step < 0;
+  const Expr count = CeilDiv(Max(Select(backward, behind, ahead), 0), Max(Max(step, -step), 1));
+  return Slice(x, axis, Select(backward, top, Max(from, 0)), PartSize(node, count, extent), step);
 }
 
 Outputs SliceOperator(const OnnxNode& node) {
@@ -45,7 +52,7 @@ Outputs SliceOperator(const OnnxNode& node) {
   if (starts.size() != axes.size() || ends.size() != axes.size() || steps.size() != axes.size()) {
     Invalid("the starts, ends, axes and steps differ in length");
   }
-  for (size_t k = 0; k < axes.size(); ++k) x = SliceRange(x, axes[k], starts[k], ends[k], steps[k]);
+  for (size_t k = 0; k < axes.size(); ++k) x = SliceRange(node, x, axes[k], starts[k], ends[k], steps[k]);
   return x;
 }
 
@@ -76,7 +83,7 @@ Outputs Split(const OnnxNode& node) {
                           " do not divide a dimension of ", extent);
   Values parts;
   for (size_t k = 0; k < sizes.size(); ++k)
-    parts.push_back(Slice(x, axis, starts[k], PartSize(sizes[k], extent)));
+    parts.push_back(Slice(x, axis, starts[k], PartSize(node, sizes[k], extent)));
   return parts;
 }
 
@@ -91,12 +98,12 @@ Expr Repeated(std::string_view mode, const Expr& position, const Expr& extent) {
 }
 
 // Negative margins crop.
-Value PadAxis(Value x, int64_t axis, const Expr& before, const Expr& after, std::string_view mode,
-              const Expr& fill) {
+Value PadAxis(const OnnxNode& node, Value x, int64_t axis, const Expr& before, const Expr& after,
+              std::string_view mode, const Expr& fill) {
   if (before.AsInt() == 0 && after.AsInt() == 0) return x;
-  const Expr size = before + x.dim(axis) + after;
-  x = Require(x, size >= 0, "the pads remove more than there is");
-  const Shape shape = With(x.shape(), axis, Max(size, 0));
+  const Expr size = InTermsOfInputs(node, before + x.dim(axis) + after);
+  if (Proven(size < 0)) Invalid("the pads remove more than there is");
+  const Shape shape = With(x.shape(), axis, AsDimension(node, size, "the padded size"));
   if (mode == "constant") {
     return Compute(shape, [&](const Indices& i) {
       const Indices at = With(i, axis, i[axis] - before);
@@ -123,13 +130,12 @@ Expr PadFill(const OnnxNode& node) {
 Outputs Pad(const OnnxNode& node) {
   Value x = node[0];
   const std::string mode = node.Choice("mode", {"constant", "reflect", "edge", "wrap"});
-  const Exprs pads =
-      node.version < 11 ? AttributeIndices(node, "pads") : KnownElements(ExpectInteger(node[1]), "the pads");
+  const Exprs pads = node.version < 11 ? AttributeIndices(node, "pads") : IndexElements(node[1], "the pads");
   const Ints axes = NormalAxes(node.Has(3) ? KnownInts(node[3], "the axes") : Iota(0, x.rank()), x.rank());
   if (pads.size() != 2 * axes.size()) Invalid("there must be two pads for each of ", axes.size(), " axes");
   const Expr fill = PadFill(node);
   for (size_t k = 0; k < axes.size(); ++k)
-    x = PadAxis(x, axes[k], pads[k], pads[axes.size() + k], mode, fill);
+    x = PadAxis(node, x, axes[k], pads[k], pads[axes.size() + k], mode, fill);
   return x;
 }
 

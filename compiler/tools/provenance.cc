@@ -17,7 +17,6 @@ constexpr int64_t kMostElementsShown = 8;
 constexpr std::pair<std::string_view, int64_t Limits::*> kCapacities[] = {{"sequence", &Limits::sequence},
                                                                           {"string", &Limits::string},
                                                                           {"trips", &Limits::trips},
-                                                                          {"dimension", &Limits::dimension},
                                                                           {"loop", &Limits::loop}};
 
 class CommandLine {
@@ -73,6 +72,7 @@ void AddShapeOptions(const ImportOptions& options, CommandLine& line) {
   for (const auto& [kind, field] : kCapacities) {
     if (options.limits.*field != defaults.*field) line.Add("--capacity", kind, "=", options.limits.*field);
   }
+  if (options.limits.dimension) line.Add("--capacity", "dimension=", *options.limits.dimension);
 }
 
 void AddModelOptions(const Imported& imported, CommandLine& line) {
