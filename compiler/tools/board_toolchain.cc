@@ -93,14 +93,14 @@ class BoardToolchain final : public Toolchain {
       cc_.insert(cc_.begin() + 1,
                  {"--target=arm-none-eabi", "-fshort-enums", "--sysroot=" + newlib.string()});
 
-    const CortexMCore core = ProbeCore(cc_, folder_);
+    const CortexMCore core = ProbeCore(cc_);
     board_ = BoardFor(core);
     linker_ = Command{std::string(kGcc), "-O2", "-nostartfiles", "--specs=nano.specs", "-Wl,--gc-sections"} +
               core.GccFlags();
     // The board then traps unaligned accesses.
     if (HasFlag(cc, "-mno-unaligned-access") || HasFlag(cc, "-mstrict-align"))
       linker_.emplace_back("-mno-unaligned-access");
-    if (auto note = FallbackNote(cc_, target, folder_)) notes_.push_back(*std::move(note));
+    if (auto note = FallbackNote(cc_, target)) notes_.push_back(*std::move(note));
     linked_ = CompileLinked(cc_, link, folder_);
   }
 

@@ -33,10 +33,10 @@ std::map<std::string, std::string_view> Openings() {
   return openings;
 }
 
-// Whether the toolchain or the test program makes a file of this name. Such files bear no mark.
+// Whether the toolchain or the test program makes a file of this name. Such files bear no mark. A file
+// that is of no use to the user, such as a probe of the compiler, belongs in a TemporaryFolder instead.
 bool IsByproduct(const std::string& name) {
-  static const std::regex kNames(
-      R"((model|profiled|probe|alone|linked\d+)\.(o|exe|elf)|probe\.c|request|reply)");
+  static const std::regex kNames(R"((model|profiled|alone|linked\d+)\.(o|exe|elf)|request|reply)");
   return std::regex_match(name, kNames);
 }
 

@@ -31,16 +31,18 @@ Command WithTargetFlags(const Command& cc, const Target& target) {
   return tuned;
 }
 
-bool Offers(const Command& cc, std::string_view feature_test, const fs::path& folder) {
+bool Offers(const Command& cc, std::string_view feature_test) {
   if (feature_test.empty()) return true;
-  WriteFile(folder / "probe.c", Cat("#if !(", feature_test, ")\n#error\n#endif\n"));
-  return RunProcess(cc + Command{"-E", folder / "probe.c"}).status == 0;
+  const TemporaryFolder scratch;
+  const fs::path probe = scratch.path() / "probe.c";
+  WriteFile(probe, Cat("#if !(", feature_test, ")\n#error\n#endif\n"));
+  return RunProcess(cc + Command{"-E", probe}).status == 0;
 }
 
-std::optional<std::string> FallbackNote(const Command& cc, const Target& target, const fs::path& folder) {
-  if (Offers(cc, target.feature_test, folder)) return std::nullopt;
+std::optional<std::string> FallbackNote(const Command& cc, const Target& target) {
+  if (Offers(cc, target.feature_test)) return std::nullopt;
   for (const Subset& subset : target.subsets) {
-    if (Offers(cc, subset.feature_test, folder)) return Cat(cc[0], " ", subset.note);
+    if (Offers(cc, subset.feature_test)) return Cat(cc[0], " ", subset.note);
   }
   return Cat(cc[0], " does not build for ", target.name, ", so this runs the plain C fallback");
 }

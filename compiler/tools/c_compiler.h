@@ -18,11 +18,10 @@ bool HasFlag(const Command& command, std::string_view start);
 Command Optimizing(const Command& cc);  // With -O2, unless it has a level.
 // With the flags of the target, less those that `cc` sets otherwise. A `cc` that names a core stays as it is.
 Command WithTargetFlags(const Command& cc, const Target& target);
-// Whether the preprocessor condition holds under `cc`. The probe is written into `folder`.
-bool Offers(const Command& cc, std::string_view feature_test, const std::filesystem::path& folder);
+// Whether the preprocessor condition holds under `cc`.
+bool Offers(const Command& cc, std::string_view feature_test);
 // What to tell the user if `cc` does not build the code for the target's whole instruction set.
-std::optional<std::string> FallbackNote(const Command& cc, const Target& target,
-                                        const std::filesystem::path& folder);
+std::optional<std::string> FallbackNote(const Command& cc, const Target& target);
 // Fails with the command that installs `packages`.
 void RequireProgram(const std::string& name, std::string_view packages);
 // What the linker needs for the user's code. C files are compiled, and may include the generated header.

@@ -35,7 +35,9 @@ constexpr std::array kArchitectures{
 // By tag. A tag that the object lacks has its default meaning, and reads as empty.
 using Attributes = std::map<std::string, std::string>;
 
-Attributes BuildAttributes(const Command& cc, const std::filesystem::path& folder) {
+Attributes BuildAttributes(const Command& cc) {
+  const TemporaryFolder scratch;
+  const std::filesystem::path& folder = scratch.path();
   WriteFile(folder / "core.c", "void probe(void);\nvoid probe(void) {}\n");
   RunTool(cc + Command{"-fno-lto", "-c", folder / "core.c", "-o", folder / "core.o"});
   const std::string listing = RunTool({"arm-none-eabi-readelf", "-A", "core.o"}, folder);
@@ -71,8 +73,8 @@ Command CortexMCore::GccFlags() const {
           Cat("-mfloat-abi=", hard_float_abi ? "hard" : soft_abi)};
 }
 
-CortexMCore ProbeCore(const Command& cc, const std::filesystem::path& folder) {
-  Attributes tags = BuildAttributes(cc, folder);
+CortexMCore ProbeCore(const Command& cc) {
+  Attributes tags = BuildAttributes(cc);
   const auto* names = std::ranges::find(kArchitectures, tags["Tag_CPU_arch"], &ArchitectureNames::attribute);
   if (names == kArchitectures.end() || tags["Tag_CPU_arch_profile"] != "Microcontroller") {
     Fail(

@@ -6,7 +6,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 
 #include "support/process.h"
 
@@ -25,7 +24,7 @@ struct CortexMCore {
   Command GccFlags() const;
 };
 
-// Writes its probe into `folder`. Fault::kTool if `cc` builds for anything but a Cortex-M.
-CortexMCore ProbeCore(const Command& cc, const std::filesystem::path& folder);
+// Fault::kTool if `cc` builds for anything but a Cortex-M.
+CortexMCore ProbeCore(const Command& cc);
 
 }  // namespace onnxcc

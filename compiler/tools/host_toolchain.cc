@@ -24,7 +24,7 @@ class HostToolchain final : public Toolchain {
     if (HasFlag(cc_, "-fsanitize=") && !HasFlag(cc_, "-fno-sanitize-recover"))
       cc_.emplace_back("-fno-sanitize-recover=all");
     const Command tuned = WithTargetFlags(cc_, target);
-    if (auto note = FallbackNote(tuned, target, folder_)) {
+    if (auto note = FallbackNote(tuned, target)) {
       notes_.push_back(*std::move(note));
     } else if (tuned != cc_ && runner_.empty() && ProcessorLacks(target.feature_test)) {
       notes_.push_back(Cat("this processor lacks ", target.name, ", so this runs the plain C fallback"));
@@ -56,16 +56,17 @@ class HostToolchain final : public Toolchain {
   std::string In(const std::string& name) const { return (folder_ / name).string(); }
 
   bool ProcessorLacks(std::string_view feature_test) const {
-    return !feature_test.empty() &&
-           Offers(cc_ + Command{"-march=native"}, Cat("!(", feature_test, ")"), folder_);
+    return !feature_test.empty() && Offers(cc_ + Command{"-march=native"}, Cat("!(", feature_test, ")"));
   }
 
   // A compiler may know the flag and lack the library, so the probe is linked.
   void UseOpenMp() {
     const Command threaded = HasFlag(cc_, "-fopenmp") ? cc_ : cc_ + Command{"-fopenmp"};
-    WriteFile(In("probe.c"), "#include <omp.h>\nint main(void) { return _OPENMP + omp_get_thread_num(); }\n");
+    const TemporaryFolder scratch;
+    const fs::path probe = scratch.path() / "probe.c";
+    WriteFile(probe, "#include <omp.h>\nint main(void) { return _OPENMP + omp_get_thread_num(); }\n");
     if (!HasFlag(cc_, "-fno-openmp") &&
-        RunProcess(threaded + Command{In("probe.c"), "-o", In("probe.exe")}).status == 0) {
+        RunProcess(threaded + Command{probe, "-o", scratch.path() / "probe.exe"}).status == 0) {
       cc_ = threaded;
     } else {
       notes_.push_back(Cat(cc_[0], " builds without OpenMP, so the parts of a kernel run one after another"));

@@ -1,5 +1,6 @@
 """onnxcc replaces only empty files and those that it wrote."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import onnx
@@ -53,6 +54,15 @@ def test_a_source_of_the_user_in_a_kept_folder(model: Path) -> None:
     onnxcc("verify", model, *QUICK, "--keep=out", cwd=model.parent)
     (model.parent / "out/host.c").write_bytes(MINE)
     assert "host.c" in onnxcc("verify", model, *QUICK, "--keep=out", cwd=model.parent, status=2).stderr
+
+
+def test_a_build_for_a_board_leaves_other_files_alone(model: Path, need: Callable[..., None]) -> None:
+    need("arm-none-eabi-gcc", "qemu-system-arm")
+    mine = [model.parent / "out" / name for name in ("core.c", "probe.c", "main.c")]
+    for file in mine:
+        file.write_bytes(MINE)
+    onnxcc("verify", model, "--target=cortex-m4", "--keep=out", cwd=model.parent)
+    assert all(file.read_bytes() == MINE for file in mine)
 
 
 def test_external_data_is_kept_even_if_it_looks_like_ours(model: Path) -> None:
