@@ -4,6 +4,7 @@
 #include <set>
 
 #include "import/calls.h"
+#include "import/generator_state.h"
 #include "import/gradients.h"
 #include "import/inputs.h"
 #include "import/lasting.h"

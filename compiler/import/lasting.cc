@@ -2,18 +2,13 @@
 
 #include <algorithm>
 
-#include "ir/builder.h"
-#include "ir/rewrite.h"
 #include "ir/shape.h"
 #include "ops/form.h"
-#include "ops/generator.h"
 #include "support/error.h"
 #include "support/spelling.h"
 
 namespace onnxcc {
 namespace {
-
-constexpr const char* kGenerator = "random_generator";
 
 size_t PortOf(const std::vector<Terminal>& terminals, const std::string& name, std::string_view role) {
   const auto found = std::ranges::find(terminals, name, &Terminal::name);
@@ -27,32 +22,6 @@ size_t PortOf(const std::vector<Terminal>& terminals, const std::string& name, s
                 ", but a state is a numeric tensor whose shape does not depend on the data");
   }
   return found->first_port;
-}
-
-bool Draws(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [&](const auto& node) {
-    return std::ranges::count(node->inputs, graph.parameters.back()) > 0;
-  });
-}
-
-void AppendNextGenerator(Graph& graph) {
-  const GraphBuilder builder;
-  const OriginScope origin({{"", kGenerator}});
-  graph.results.push_back(Advanced(graph.parameters.back()));
-  std::ranges::copy(builder.everything().nodes, std::back_inserter(graph.nodes));
-}
-
-void RemoveGenerator(Graph& graph) {
-  const Value generator = graph.parameters.back();
-  // The reference of a model still draws where outside code has taken over all of its random nodes.
-  if (Draws(graph)) {
-    graph = Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
-      if (&node != generator.node) return std::nullopt;
-      return Values{Constant(Tensor(generator.dtype(), {}))};
-    });
-  }
-  graph.parameters.pop_back();
-  std::erase_if(graph.nodes, [&](const auto& node) { return node.get() == generator.node; });
 }
 
 }  // namespace
@@ -102,26 +71,6 @@ std::vector<Feedback> FindStates(const Imported& imported) {
     states.push_back(state);
   }
   return states;
-}
-
-Value GeneratorParameter() {
-  const OriginScope origin({{"", kGenerator}});
-  return Parameter({DType::kU64, {}});
-}
-
-void SettleGenerator(Imported& imported) {
-  Model& model = imported.model;
-  const bool draws = Draws(model.graph);
-  const auto settle = draws ? AppendNextGenerator : RemoveGenerator;
-  settle(model.graph);
-  if (model.outside.reference) settle(*model.outside.reference);
-  if (!draws) return;
-  model.generator = model.states.emplace_back(Feedback{model.inputs.size(), model.outputs.size()});
-  model.inputs.push_back({kGenerator, "The random operators draw from it."});
-  model.outputs.push_back({Cat("next_", kGenerator)});
-  imported.notes.emplace_back(
-      "the model draws random numbers, which differ from those of any other engine; their generator is "
-      "state");
 }
 
 }  // namespace onnxcc

@@ -1,5 +1,4 @@
-// What lasts from one call to the next: state, the random generator, and weights that the application may
-// replace.
+// What lasts from one call to the next: state, and weights that the application may replace.
 #pragma once
 
 #include "import/source.h"
@@ -11,11 +10,5 @@ std::vector<Replaceable> MakeReplaceable(SourceGraph& graph, const ImportOptions
 
 // The ports that ImportOptions::states pairs.
 std::vector<Feedback> FindStates(const Imported& imported);
-
-// The state of the random operators' generator. Whether any draws from it shows only once the graph is built,
-// so every graph gets it as its last parameter.
-Value GeneratorParameter();
-// Makes that parameter a state if the model draws, with ports that no Terminal names. Otherwise removes it.
-void SettleGenerator(Imported& imported);
 
 }  // namespace onnxcc
