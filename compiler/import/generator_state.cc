@@ -29,7 +29,8 @@ Values NeededInputs(const Node& node, const Graph& region, const ValueSet& outsi
     const size_t known = results.size();
     results.clear();
     for (int k = 0; k < std::ssize(region.results); ++k) {
-      const bool is_carried_on = loop && (inside.contains(region.parameters[k]) || (k == 0 && loop->conditional));
+      const bool is_carried_on =
+          loop && (inside.contains(region.parameters[k]) || (k == 0 && loop->conditional));
       if (!is_carried_on && !outside.contains(node.value(k))) continue;
       results.push_back(region.results[k]);
       if (loop) inside.insert(region.parameters[k]);  // It is the result where there is no trip.
@@ -79,7 +80,8 @@ void AppendNextGenerator(Graph& graph) {
 
 void RemoveGenerator(Graph& graph) {
   const Value generator = graph.parameters.back();
-  // It may still feed an unread result of a region, or the reference for a random node that outside code runs.
+  // It may still feed an unread result of a region, or the reference for a random node that outside code
+  // runs.
   if (ReadsGenerator(graph)) {
     graph = Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
       if (&node != generator.node) return std::nullopt;

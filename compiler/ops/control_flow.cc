@@ -242,6 +242,7 @@ Outputs SequenceMap(const OnnxNode& node) {
   node.HasAttribute("body");
   std::vector<Items> columns(node.wanted.size());
   for (int64_t position = 0; position < length.AsInt(); ++position) {
+    const TripScope trip(node.scope->site, position);
     const Items results = body(position, {}).collected;
     for (size_t k = 0; k < columns.size(); ++k) columns[k].push_back(results[k]);
   }

@@ -91,6 +91,11 @@ class Iterator {
     return capacity;
   }
 
+  Trip BuildTrip(const Expr& counter, const std::vector<Datum>& carried) {
+    const TripScope trip(scope_.site, counter);  // Random operators draw other numbers in each trip.
+    return iteration_.body(counter, carried);
+  }
+
   std::optional<Trip> TryUnrolled(int64_t most_nodes) {
     if (!iteration_.trips.AsInt()) return std::nullopt;
     scope_.notes.resize(earlier_notes_);
@@ -101,7 +106,7 @@ class Iterator {
     for (; count < MostTrips() && Known(last.proceed) != false; ++count) {
       if (count == kMostUnrolled || !Known(last.proceed)) return std::nullopt;
       if (scope_.NodesBuilt() - earlier_nodes > most_nodes) return std::nullopt;
-      last = iteration_.body(count, last.carried);
+      last = BuildTrip(count, last.carried);
       columns.resize(last.collected.size());
       for (size_t k = 0; k < columns.size(); ++k) columns[k].push_back(last.collected[k]);
     }
@@ -170,7 +175,7 @@ class Iterator {
     for (const Form& form : forms_) {
       for (const FormPart& part : PartsOf(form)) carried.parameters.push_back(Parameter(part.type));
     }
-    const Trip trip = iteration_.body(loop.counter, Unpack(carried.parameters, forms_));
+    const Trip trip = BuildTrip(loop.counter, Unpack(carried.parameters, forms_));
     if (!Generalise(trip, moment, growth)) return std::nullopt;
     carried.next = Pack(trip.carried, forms_);
     loop.conditional = Known(iteration_.proceed) != true || Known(trip.proceed) != true;

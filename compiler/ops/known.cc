@@ -147,10 +147,12 @@ Values ParametersBehind(Value value) {
   return parameters;
 }
 
-// Whether constants for a few small inputs would settle the value. Others carry the data.
-bool FollowsFromSettings(Value x) {
+// Whether constants for a few small inputs would settle the value. Others carry the data, and so does the
+// generator of random numbers.
+bool FollowsFromSettings(Value x, const Scope& scope) {
   constexpr int64_t kMostInSetting = 16;
   const Values parameters = ParametersBehind(x);
+  if (std::ranges::count(parameters, scope.site.generator) > 0) return false;
   return !parameters.empty() && std::ranges::all_of(parameters, [](Value parameter) {
     return Product(parameter.shape()).AsInt().value_or(INT64_MAX) <= kMostInSetting;
   });
@@ -288,7 +290,7 @@ Expr AsDimension(const OnnxNode& node, const Expr& size, std::string_view what) 
   if (!scope.limits.dimension) {
     if (const std::optional<int64_t> bound = scope.assumptions.Bound(size))
       return RunTimeSize(size, {0, *bound});
-    if (const Value value = ScalarOf(size); FollowsFromSettings(value))
+    if (const Value value = ScalarOf(size); FollowsFromSettings(value, scope))
       throw NeedsConstant(value, Cat("without --capacity dimension=N, ", what));
   }
   const int64_t capacity = scope.limits.dimension.value_or(Limits::kDefaultDimension);
