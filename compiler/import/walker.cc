@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "import/calls.h"
+#include "import/domains.h"
 #include "ir/builder.h"
 #include "ops/apply.h"
 #include "ops/composite.h"
@@ -13,32 +14,6 @@
 
 namespace onnxcc {
 namespace {
-
-// A later opset may have changed any operator of its domain.
-int64_t NewestOpset(const std::string& domain) {
-  return domain.empty() ? kNewestOpset : domain == "ai.onnx.ml" ? 5 : 1;
-}
-
-const Operator& Resolve(const SourceNode& node, const Opsets& opsets) {
-  const std::string name = node.QualifiedType();
-  const std::string domain = node.domain.empty() ? "ai.onnx" : node.domain;
-  const auto opset = opsets.find(node.domain);
-  const int64_t newest = NewestOpset(node.domain);
-  if (FindOperator(name, static_cast<int>(newest)) == nullptr) {
-    Unsupported("the operator ", name, " is not supported",
-                node.domain.empty()
-                    ? ""
-                    : "\n  call a C function of yours for it with --custom-op " + ShellWord(name));
-  }
-  if (opset == opsets.end()) Invalid("the model names no opset of the domain ", domain);
-  if (opset->second > newest) {
-    Unsupported("opset ", opset->second, " of ", domain, " is not supported\n  export the model with opset ",
-                newest, " or older");
-  }
-  const Operator* found = FindOperator(name, static_cast<int>(std::max<int64_t>(opset->second, 0)));
-  if (found == nullptr) Unsupported(name, " is not supported in opset ", opset->second);
-  return *found;
-}
 
 // A reference to an attribute that the function's caller left out leaves this one out too.
 Frame::Attributes BindAttributes(const SourceNode& node, const Frame& frame) {
