@@ -61,6 +61,14 @@ static inline float f4e2m1_decode(uint32_t code) { return minifloat_decode(code,
 
 static inline uint32_t f4e2m1_encode(double x) { return minifloat_encode(x, 2, 1, 1, 3); }
 
+static inline float f6e2m3_decode(uint32_t code) { return minifloat_decode(code, 2, 3, 1, 3); }
+
+static inline uint32_t f6e2m3_encode(double x) { return minifloat_encode(x, 2, 3, 1, 3); }
+
+static inline float f6e3m2_decode(uint32_t code) { return minifloat_decode(code, 3, 2, 3, 3); }
+
+static inline uint32_t f6e3m2_encode(double x) { return minifloat_encode(x, 3, 2, 3, 3); }
+
 static inline float f8e8m0_decode(uint32_t code) {
   return f32_from_bits(code == 255 ? 0x7FC00000u : code == 0 ? 0x00400000u : code << 23);
 }

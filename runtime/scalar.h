@@ -105,6 +105,21 @@ static inline void store_bits(uint8_t* to, index_t position, int bits, int value
   *byte = (uint8_t)((*byte & ~mask) | ((int)((unsigned)value << shift) & mask));
 }
 
+/* Four elements of six bits fill three bytes, so the middle two each lie in two bytes. */
+static inline int load_six_bits(const uint8_t* from, index_t position) {
+  const int start = (int)(position % 4) * 6, shift = start % 8;
+  const uint8_t* byte = from + position / 4 * 3 + start / 8;
+  return (byte[0] >> shift | (shift > 2 ? byte[1] << (8 - shift) : 0)) & 63;
+}
+
+static inline void store_six_bits(uint8_t* to, index_t position, int value) {
+  const int start = (int)(position % 4) * 6, shift = start % 8;
+  const int mask = 63 << shift, bits = (value & 63) << shift;
+  uint8_t* byte = to + position / 4 * 3 + start / 8;
+  byte[0] = (uint8_t)((byte[0] & ~mask) | bits);
+  if (shift > 2) byte[1] = (uint8_t)((byte[1] & ~(mask >> 8)) | bits >> 8);
+}
+
 static inline int sign_extend(int value, int bits) {
   return (int)((unsigned)value % (1u << bits) ^ 1u << (bits - 1)) - (1 << (bits - 1));
 }

@@ -132,6 +132,7 @@ ExpressionWriter::Text ExpressionWriter::Memory(const Expr& e) const {
   const Expr& offset = e.operand(1);
   if (e.Is(Op::kAddress))
     return {offset == 0 ? pointer : Cat("&", pointer, "[", (*this)(offset), "]"), kPrefix};
+  if (Bits(e.dtype()) == 6) return Call("load_six_bits", {e.operand(0), offset});
   if (const int bits = Bits(e.dtype()); bits < 8) {
     const Text code = Call("load_bits", {e.operand(0), offset, bits});
     return IsSigned(e.dtype()) ? Text{Cat("sign_extend(", code.text, ", ", bits, ")"), kPrimary} : code;
@@ -142,6 +143,8 @@ ExpressionWriter::Text ExpressionWriter::Memory(const Expr& e) const {
 
 std::string ExpressionWriter::Assignment(const Expr& target, const Expr& value) const {
   if (!target.Is(Op::kElement)) return Cat((*this)(target), " = ", (*this)(value));
+  if (Bits(target.dtype()) == 6)
+    return Call("store_six_bits", {target.operand(0), target.operand(1), value}).text;
   if (Bits(target.dtype()) < 8)
     return Call("store_bits", {target.operand(0), target.operand(1), Bits(target.dtype()), value}).text;
   return Cat((*this)(target.operand(0)), "[", (*this)(target.operand(1)), "] = ", (*this)(value));

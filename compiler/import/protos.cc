@@ -40,8 +40,16 @@ std::string ExternalBytes(const onnx::TensorProto& proto, int64_t size, const fs
   return ReadExternalData(file, location, offset, size);
 }
 
+// Unlike other narrow elements, those of six bits have an entry of int32_data each.
+std::string SixBitBytes(const onnx::TensorProto& proto, DType type) {
+  Tensor codes(type, {proto.int32_data_size()});
+  for (int k = 0; k < proto.int32_data_size(); ++k) codes.Set(k, proto.int32_data(k));
+  return codes.Raw();
+}
+
 // Each entry of a typed field holds one element, or one byte of packed elements.
 std::string TypedBytes(const onnx::TensorProto& proto, DType type) {
+  if (Bits(type) == 6) return SixBitBytes(proto, type);
   std::string raw;
   const int width = std::max(Bits(type) / 8, 1);
   const auto append = [&](uint64_t bits) {

@@ -15,7 +15,7 @@ struct Traits {
 };
 
 // Indexed by the ONNX code.
-constexpr std::array<Traits, 27> kTraits = {{
+constexpr std::array<Traits, 29> kTraits = {{
     {"index", 64, Kind::kSigned},
     {"f32", 32, Kind::kFloat},
     {"u8", 8, Kind::kUnsigned},
@@ -43,6 +43,8 @@ constexpr std::array<Traits, 27> kTraits = {{
     {"f8e8m0", 8, Kind::kFloat},
     {"u2", 2, Kind::kUnsigned},
     {"i2", 2, Kind::kSigned},
+    {"f6e2m3", 6, Kind::kFloat},
+    {"f6e3m2", 6, Kind::kFloat},
 }};
 
 const Traits& TraitsOf(DType type) { return kTraits[static_cast<size_t>(type)]; }

@@ -60,6 +60,10 @@ NarrowFloat CodecOf(DType type) {
       return {f8e5m2fnuz_decode, f8e5m2fnuz_encode};
     case DType::kF4E2M1:
       return {f4e2m1_decode, f4e2m1_encode};
+    case DType::kF6E2M3:
+      return {f6e2m3_decode, f6e2m3_encode};
+    case DType::kF6E3M2:
+      return {f6e3m2_decode, f6e3m2_encode};
     default:
       return {f8e8m0_decode, f8e8m0_encode};
   }

@@ -51,7 +51,10 @@ Tensor Tensor::FromRaw(DType dtype, Ints dims, std::string raw) {
   if (const int bits = Bits(dtype); bits < 8) {
     Tensor unpacked(dtype, std::move(dims));
     for (int64_t k = 0; k < size; ++k) {
-      const int code = static_cast<uint8_t>(raw[k * bits / 8]) >> (k * bits % 8) & ((1 << bits) - 1);
+      // A code of six bits may end in the next byte.
+      const int first = static_cast<uint8_t>(raw[k * bits / 8]);
+      const int last = static_cast<uint8_t>(raw[((k + 1) * bits - 1) / 8]);
+      const int code = (first | last << 8) >> (k * bits % 8) & ((1 << bits) - 1);
       unpacked.Set(k, IsSigned(dtype) ? Convert(code, DType::kU8, dtype) : code);
     }
     return unpacked;
@@ -116,8 +119,10 @@ std::string Tensor::Raw() const {
   if (bits >= 8) return *bytes_;
   std::string raw(ByteSize(dtype_, size_), '\0');
   for (int64_t k = 0; k < size_; ++k) {
-    char& byte = raw[k * bits / 8];
-    byte = static_cast<char>(byte | (At(k) & ((1 << bits) - 1)) << (k * bits % 8));
+    const int64_t first = k * bits / 8;
+    const Scalar shifted = (At(k) & ((1 << bits) - 1)) << (k * bits % 8);
+    raw[first] = static_cast<char>(raw[first] | shifted);
+    if (shifted > UINT8_MAX) raw[first + 1] = static_cast<char>(shifted >> 8);
   }
   return raw;
 }

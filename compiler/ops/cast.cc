@@ -63,6 +63,10 @@ double LargestFinite(DType type) {
       return 57344;
     case DType::kF4E2M1:
       return 6;
+    case DType::kF6E2M3:
+      return 7.5;
+    case DType::kF6E3M2:
+      return 28;
     default:
       Invalid(type, " is not a quantised type");
   }

@@ -114,7 +114,10 @@ Outputs Mod(const OnnxNode& node) {
   if (const auto rests = sign_of_dividend ? std::nullopt : RemaindersOfSizes(node[0], node[1])) return *rests;
   return Pair(node, ExpectNumber, [&](const Expr& a, const Expr& b) {
     const Expr rest = a % b;
-    return sign_of_dividend ? rest : Select((rest < 0 && b > 0) || (rest > 0 && b < 0), rest + b, rest);
+    if (sign_of_dividend) return rest;
+    const Expr floored = Select((rest < 0 && b > 0) || (rest > 0 && b < 0), rest + b, rest);
+    if (!IsFloat(a.dtype())) return floored;
+    return Select(b < 0, -Abs(floored), Abs(floored));  // A zero has the sign of the divisor too.
   });
 }
 
@@ -198,6 +201,7 @@ Operators ElementwiseOperators() {
       {"Equal", 1, OfTwo(Op::kEq, AnyType)},
       {"Erf", 9, ErrorFunction},
       {"Exp", 1, OfOne(Op::kExp)},
+      {"Expm1", 29, OfOne(Op::kExpm1)},
       {"Floor", 1, OfOne(Op::kFloor)},
       {"Greater", 1, Mirrored(Op::kLt)},
       {"GreaterOrEqual", 12, Mirrored(Op::kLe)},
@@ -206,6 +210,7 @@ Operators ElementwiseOperators() {
       {"Less", 1, OfTwo(Op::kLt)},
       {"LessOrEqual", 12, OfTwo(Op::kLe)},
       {"Log", 1, OfOne(Op::kLog)},
+      {"Log1p", 29, OfOne(Op::kLog1p)},
       {"Max", 1, Extreme(Op::kMax)},
       {"Mean", 1, Average, Operator::kWidened},
       {"Min", 1, Extreme(Op::kMin)},

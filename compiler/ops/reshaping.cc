@@ -95,7 +95,9 @@ Outputs SpaceToDepth(const OnnxNode& node) {
   const Expr height = x.dim(2) / block;
   const Expr width = x.dim(3) / block;
   const Value split = Reshape(x, {x.dim(0), x.dim(1), height, block, width, block});
-  return Reshape(Transpose(split, {0, 3, 5, 1, 2, 4}), {x.dim(0), x.dim(1) * block * block, height, width});
+  const bool depth_first = node.Choice("mode", {"DCR", "CRD"}) == "CRD";
+  const Ints order = depth_first ? Ints{0, 1, 3, 5, 2, 4} : Ints{0, 3, 5, 1, 2, 4};
+  return Reshape(Transpose(split, order), {x.dim(0), x.dim(1) * block * block, height, width});
 }
 
 Outputs IdentityOperator(const OnnxNode& node) {

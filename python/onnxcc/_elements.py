@@ -22,6 +22,8 @@ NARROW_FLOATS: dict[int, Any] = {
     20: ml_dtypes.float8_e5m2fnuz,
     23: ml_dtypes.float4_e2m1fn,
     24: ml_dtypes.float8_e8m0fnu,
+    27: ml_dtypes.float6_e2m3fn,
+    28: ml_dtypes.float6_e3m2fn,
 }
 NARROW_INTEGERS: dict[int, Any] = {
     21: ml_dtypes.uint4,

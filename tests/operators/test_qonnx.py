@@ -52,12 +52,21 @@ def test_rounding_modes(mode: str, tmp_path: Path) -> None:
 
 @pytest.mark.parametrize(
     ("bits", "signed", "narrow", "least", "greatest"),
-    [(3, 1, 1, -3, 3), (2, 1, 1, -1, 1), (8, 0, 0, 0, 255), (3, 0, 1, 0, 6), (1, 0, 0, 0, 1), (9, 1, 0, -256, 255)],
+    [
+        (3, 1, 1, -3, 3),
+        (2, 1, 1, -1, 1),
+        (8, 0, 0, 0, 255),
+        (3, 0, 1, 0, 6),
+        (1, 0, 0, 0, 1),
+        (9, 1, 0, -256, 255),
+    ],
 )
 def test_levels(bits: int, signed: int, narrow: int, least: int, greatest: int, tmp_path: Path) -> None:
     scale, zero = np.array([[0.5], [1 / 64]]), np.array([[9], [0]])
     model = node("IntQuant", QUARTERS, scale, zero, bits, signed=signed, narrow=narrow)
-    expect(tmp_path, model, QUARTERS, (rounded(np.clip(QUARTERS / scale + zero, least, greatest)) - zero) * scale)
+    expect(
+        tmp_path, model, QUARTERS, (rounded(np.clip(QUARTERS / scale + zero, least, greatest)) - zero) * scale
+    )
 
 
 def test_a_fractional_zero_point_and_a_width_for_each_row(tmp_path: Path) -> None:
@@ -87,7 +96,9 @@ def test_truncation_to_a_scale(tmp_path: Path) -> None:
 def test_floats(dtype: Any, tmp_path: Path) -> None:
     info = ml_dtypes.finfo(dtype)
     limit = float(info.max)
-    x = np.concatenate([QUARTERS.ravel() * 2.0**k for k in (-16, -8, 0, 8, 16)] + [[np.inf]], dtype=np.float32)
+    x = np.concatenate(
+        [QUARTERS.ravel() * 2.0**k for k in (-16, -8, 0, 8, 16)] + [[np.inf]], dtype=np.float32
+    )
     model = node("FloatQuant", x, 2, info.nexp, info.nmant, 1 - info.minexp, limit, saturation=1)
     expect(tmp_path, model, x, np.clip(x / 2, -limit, limit).astype(dtype).astype(np.float32) * 2)
 
@@ -95,14 +106,18 @@ def test_floats(dtype: Any, tmp_path: Path) -> None:
 @pytest.mark.parametrize(("has_inf", "beyond"), [(1, np.inf), (0, np.nan)])
 def test_floats_that_overflow(has_inf: int, beyond: float, tmp_path: Path) -> None:
     x = np.array([2.9, -2.1, 7.9, 8, -6.5], np.float32)
-    model = node("FloatQuant", x, 1, 2, 1, 1, 99, saturation=0, has_inf=has_inf, has_nan=1, rounding_mode="FLOOR")
+    model = node(
+        "FloatQuant", x, 1, 2, 1, 1, 99, saturation=0, has_inf=has_inf, has_nan=1, rounding_mode="FLOOR"
+    )
     expect(tmp_path, model, x, np.array([2, -3, 6, beyond, -beyond]))
 
 
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 def test_thresholds(layout: str, tmp_path: Path) -> None:
     x, thresholds = QUARTERS.reshape(1, 4, 5, 4), np.arange(-12, 12, 2).reshape(3, 4).T
-    model = node("MultiThreshold", x, thresholds, out_dtype="INT3", out_scale=2.0, out_bias=-3.0, data_layout=layout)
+    model = node(
+        "MultiThreshold", x, thresholds, out_dtype="INT3", out_scale=2.0, out_bias=-3.0, data_layout=layout
+    )
     by_channel = thresholds if layout == "NHWC" else thresholds[:, None, None]
     expect(tmp_path, model, x, (x[..., None] >= by_channel).sum(-1) * 2 - 3)
 
@@ -110,7 +125,8 @@ def test_thresholds(layout: str, tmp_path: Path) -> None:
 def test_a_layer_keeps_its_weights_in_bytes(tmp_path: Path) -> None:
     """The domain is not imported, as after QONNX's own clean-up."""
     model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["": 13]>
-        g (float[2,40] x0) => (float[2,64] y0) <float half = {{0.5}}, float zero = {{0}}, float four = {{4}}> {{
+        g (float[2,40] x0) => (float[2,64] y0)
+        <float half = {{0.5}}, float zero = {{0}}, float four = {{4}}> {{
         a = {QONNX}.Quant<signed=1, narrow=0>(x0, half, zero, four)
         b = {QONNX}.Quant<signed=1, narrow=1>(w, half, zero, four)
         product = MatMul(a, b)
