@@ -9,11 +9,11 @@ from pathlib import Path
 import onnx
 import pytest
 
-from tests.product import BOUND_INPUT, Failed, declared_inputs, model_folders, one_in, verify
+from tests.backend.cases import NODE_TESTS, backend_folders
+from tests.product import BOUND_INPUT, Failed, declared_inputs, one_in, verify
 from tests.wild import check_wild_values
 
-DATA = Path(onnx.__file__).parent / "backend/test/data"
-FOLDERS = [folder for suite in sorted(DATA.iterdir()) for folder in model_folders(suite)]
+FOLDERS = backend_folders()
 LINES = Path(__file__).with_name("known_failures.txt").read_text().splitlines()
 KNOWN_FAILURES = dict(line.split(": ", 1) for line in LINES if line and not line.startswith("#"))
 
@@ -63,7 +63,7 @@ def test_wild_values(distinct: Path, need: Callable[..., None]) -> None:
 
 
 def test_the_suite_is_complete() -> None:
-    assert len(FOLDERS) >= 1905
+    assert len(FOLDERS) >= 2251
 
 
 def test_each_known_failure_names_a_test() -> None:
@@ -73,4 +73,4 @@ def test_each_known_failure_names_a_test() -> None:
 
 def test_a_bound_input_is_reported() -> None:
     """The limit on bound inputs depends on this note."""
-    assert BOUND_INPUT.findall(verify(DATA / "node/test_constantofshape_float_ones")) == ["x"]
+    assert BOUND_INPUT.findall(verify(NODE_TESTS / "test_constantofshape_float_ones")) == ["x"]

@@ -27,7 +27,7 @@ def model_of(nodes: list[onnx.NodeProto], weights: dict[str, list[int]], width: 
         [onnx.ValueInfoProto(name=nodes[-1].output[0])],
         [numpy_helper.from_array(generator.random(dims, np.float32), name) for name, dims in weights.items()],
     )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=10)
 
 
 def layers(count: int, width: int = WIDTH) -> onnx.ModelProto:

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from tests.backend.cases import backend_folders
 from tests.differential.graphs import mixed_graph
 from tests.differential.trials import Case
 from tests.product import ONNXCC, ROOT, run
@@ -27,8 +28,8 @@ def models() -> Iterator[bytes]:
     """Random graphs for the connections, and the backend tests for the operators."""
     for seed in range(200):
         yield Case(tuple(mixed_graph(seed))).model().SerializeToString()
-    for path in sorted((Path(onnx.__file__).parent / "backend/test/data").glob("*/*/model.onnx")):
-        yield path.read_bytes()
+    for folder in backend_folders():
+        yield (folder / "model.onnx").read_bytes()
 
 
 def tensors() -> Iterator[bytes]:

@@ -44,7 +44,8 @@ def test_the_relative_error_is_under_a_millionth(
         [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, x.shape)],
         [onnx.ValueInfoProto(name=op) for op in FUNCTIONS],
     )
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), tmp_path / "model.onnx")
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=10)
+    onnx.save(model, tmp_path / "model.onnx")
     with np.errstate(all="ignore"):
         expected = {op: f(x.astype(np.float64)).astype(np.float32) for op, f in FUNCTIONS.items()}
     np.savez(tmp_path / "data.npz", allow_pickle=False, x=x, **expected)
