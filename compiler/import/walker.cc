@@ -108,11 +108,12 @@ const std::optional<Datum>& Frame::Find(const std::string& name) const {
 
 class Walker::NodeScope : public Scope {
  public:
-  NodeScope(Walker& walker, const SourceNode& node, const Frame::Attributes& attributes, int depth)
+  NodeScope(Walker& walker, const SourceNode& node, const Frame::Attributes& attributes, const Frame& frame)
       : Scope(walker.limits_, walker.notes_, Subject(node)),
         walker_(walker),
+        node_(node),
         attributes_(attributes),
-        depth_(depth) {}
+        frame_(frame) {}
 
   Outputs Run(std::string_view name, const std::vector<Datum>& arguments) override {
     const auto found = attributes_.find(name);
@@ -120,15 +121,25 @@ class Walker::NodeScope : public Scope {
       Invalid("it has no graph '", name, "'");
     const auto& [attribute, outer] = found->second;
     return walker_.Call(*attribute->graph,
-                        {outer->opsets, outer->arguments, outer, depth_ + 1, site.Inside(name)}, arguments);
+                        {outer->opsets, outer->arguments, outer, frame_.depth + 1, site.Inside(name)},
+                        arguments);
   }
 
   int64_t NodesBuilt() const override { return walker_.visited_; }
 
+  std::optional<int64_t> DeclaredSize(int64_t axis) const override {
+    for (const Declaration& declared : frame_.graph->declared) {
+      if (declared.name == node_.outputs.at(0) && declared.dims && axis < std::ssize(*declared.dims))
+        return (*declared.dims)[axis].size;
+    }
+    return std::nullopt;
+  }
+
  private:
   Walker& walker_;
+  const SourceNode& node_;
   const Frame::Attributes& attributes_;
-  int depth_;
+  const Frame& frame_;
 };
 
 void Walker::Count(int64_t nodes) {
@@ -212,7 +223,7 @@ Outputs Walker::Build(const SourceNode& node, const Frame& frame) {
 
   const Operator& op = Resolve(node, *frame.opsets);
   if (const Data* text = ConstantText(node, attributes)) return {ConstantDatum(*text)};
-  NodeScope scope(*this, node, attributes, frame.depth);
+  NodeScope scope(*this, node, attributes, frame);
   OnnxNode presented = Present(node, attributes);
   presented.version = static_cast<int>(frame.opsets->at(node.domain));
   presented.inputs = std::move(inputs);

@@ -142,10 +142,24 @@ Value Interpolated(Value x, const Method& method, const ResizedAxis& a) {
   });
 }
 
-Expr ScaledSize(const OnnxNode& node, const Expr& input, const Expr& scale) {
+// A size that follows from scales in the data. Unless the user gave a capacity, a size that the file declares
+// holds, and the run checks that the scales agree with it.
+Expr SizeFromData(const OnnxNode& node, int64_t axis, const Expr& size) {
+  Scope& scope = *node.scope;
+  const std::optional<int64_t> declared = scope.DeclaredSize(axis);
+  if (!declared || scope.limits.dimension || !size.Contains(Op::kLoad))
+    return AsDimension(node, size, "the scaled size");
+  scope.Note(
+      "scales that do not give its declared shape return an error; --capacity dimension=N allows others");
+  scope.precondition = scope.precondition && Eq(size, *declared);
+  return *declared;
+}
+
+Expr ScaledSize(const OnnxNode& node, int64_t axis, const Expr& scale) {
+  const Expr input = node[0].dim(axis);
   const auto scaled = [&](const Expr& size) { return ToIndex(Floor(Real(size) * scale)); };
   const Expr size = scaled(input);
-  if (!scale.AsDouble()) return AsDimension(node, size, "the scaled size");
+  if (!scale.AsDouble()) return SizeFromData(node, axis, size);
   const int64_t bound = *scaled(input.range().max).AsInt();
   if (bound >= kIndexLimit) Unsupported("the scale ", *scale.AsDouble(), " is too large");
   return size.range().max <= bound ? size : RunTimeSize(size, {0, bound});
@@ -175,7 +189,7 @@ std::vector<ResizedAxis> AxesByScales(const OnnxNode& node, const Ints& axes, co
     if (Proven(!(scale > 0))) Invalid("the scales must be positive");
     node.scope->precondition = node.scope->precondition && scale > 0;
     const Expr input = node[0].dim(axes[k]);
-    resized.push_back({axes[k], input, ScaledSize(node, input, scale), scale, Real(input) * scale});
+    resized.push_back({axes[k], input, ScaledSize(node, axes[k], scale), scale, Real(input) * scale});
   }
   return resized;
 }

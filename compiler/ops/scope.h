@@ -1,6 +1,7 @@
 // What a formula may ask of the importer.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,9 @@ struct Scope {
   virtual Outputs Run(std::string_view name, const std::vector<Datum>& arguments) = 0;
 
   virtual int64_t NodesBuilt() const = 0;  // ONNX nodes, in the whole model so far.
+
+  // The size that the file declares for an axis of the node's first output, if that is a number.
+  virtual std::optional<int64_t> DeclaredSize(int64_t /*axis*/) const { return std::nullopt; }
 
   // Tells the user something about this node.
   template <typename... Parts>

@@ -8,7 +8,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from tests.importer.graphs import agree, compile_in, floats, parse
-from tests.product import verify
+from tests.product import BOUND_INPUT, Failed, verify
 
 
 def test_unpooling_to_an_odd_size() -> None:
@@ -38,7 +38,11 @@ def test_aligned_corners_span_the_rounded_size(tmp_path: Path) -> None:
         y = Resize<mode="linear", coordinate_transformation_mode="align_corners">(x, , scale) }""")
     onnx.save(model, tmp_path / "model.onnx")
     np.savez(tmp_path / "data.npz", x=[1, 2, 3, 4, 5], scale=[0.5], y=[1, 5])
-    verify(tmp_path)
+    assert not BOUND_INPUT.search(verify(tmp_path))
+
+    np.savez(tmp_path / "data.npz", x=[1, 2, 3, 4, 5], scale=[0.7], y=[1, 5])
+    with pytest.raises(Failed, match="code returned"):  # That scale does not give the declared size.
+        verify(tmp_path)
 
 
 @pytest.mark.parametrize(("back", "ahead", "causal"), [(1, -1, 1), (0, 2, 0), (-1, 1, 0), (2, 3, 1)])
