@@ -229,6 +229,11 @@ Outputs Walker::Build(const SourceNode& node, const Frame& frame) {
   presented.inputs = std::move(inputs);
   scope.site = site;
   scope.assumptions = assumptions_;
+  for (const Datum& input : presented.inputs) {
+    for (const Value part : input.composite ? input.composite->parts : Values{input.tensor}) {
+      if (part.defined()) scope.newest_input = std::max(scope.newest_input, part.node->serial);
+    }
+  }
   presented.scope = &scope;
   return ApplyOperator(op, std::move(presented));
 }

@@ -147,6 +147,14 @@ Values ParametersBehind(Value value) {
   return parameters;
 }
 
+// Whether `size` reads a tensor that the node itself has built, such as a widened input. Each build of the
+// node then gives another expression, so the importer could never match an answer to its question.
+bool LoadsOwnTensor(const Expr& size, const Scope& scope) {
+  return std::ranges::any_of(Collect(size, Op::kLoad), [&](const Expr& load) {
+    return load.tensor().node->serial > scope.newest_input;
+  });
+}
+
 // Whether constants for a few small inputs would settle the value. Others carry the data, and so does the
 // generator of random numbers.
 bool FollowsFromSettings(Value x, const Scope& scope) {
@@ -288,8 +296,9 @@ Expr AsDimension(const OnnxNode& node, const Expr& size, std::string_view what) 
     return *earlier;
   }
   if (!scope.limits.dimension) {
-    if (const std::optional<int64_t> bound = scope.assumptions.Bound(size))
-      return RunTimeSize(size, {0, *bound});
+    const std::optional<int64_t> bound =
+        LoadsOwnTensor(size, scope) ? std::nullopt : scope.assumptions.Bound(size);
+    if (bound) return RunTimeSize(size, {0, *bound});
     if (const Value value = ScalarOf(size); FollowsFromSettings(value, scope))
       throw NeedsConstant(value, Cat("without --capacity dimension=N, ", what));
   }

@@ -39,6 +39,7 @@ struct Scope {
   std::string subject;
   DrawSite site;  // Where the node, and the subgraphs that it runs, draw random numbers.
   Assumptions assumptions;
+  int64_t newest_input = 0;        // The greatest serial among the nodes that gave its inputs.
   Expr precondition = Bool(true);  // On run-time sizes. Where it fails, the node stops the run with kShape.
 };
 
