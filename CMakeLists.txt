@@ -31,6 +31,12 @@ if(ONNXCC_FUZZ)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+# Most of a source's time goes into templates that its neighbours instantiate too, so each folder is built as one
+# unit. A name in an anonymous namespace must therefore be unique within its folder.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile the sources of a folder together")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+# gcc takes a source that a unit includes for a header, in which a type of an anonymous namespace would be a slip.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 find_program(CCACHE_PROGRAM ccache)
 if(CCACHE_PROGRAM AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE_PROGRAM}")

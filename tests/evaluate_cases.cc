@@ -7,7 +7,7 @@
 #include <cmath>
 #include <iostream>
 
-#include "import/data_sets.h"
+#include "data/data_sets.h"
 #include "ir/evaluate.h"
 #include "ir/verify.h"
 

@@ -14,8 +14,9 @@ def test_a_layer_includes_only_those_below_it() -> None:
     ):
         below[layer] = {layer}.union(*(below[used] for used in re.findall(r"onnxcc_(\w+)", uses)))
     assert set(below) == {path.name for path in COMPILER.iterdir() if path.is_dir()}
-    for path in COMPILER.glob("*/*"):
-        text = path.read_text()
+    assert "plan" not in below["lower"], "lowering follows a Plan, and has no costs or search of its own"
+    for path in [*COMPILER.glob("*/**/*.h"), *COMPILER.glob("*/**/*.cc")]:
+        text, layer = path.read_text(), path.relative_to(COMPILER).parts[0]
         included = set(re.findall(r'^#include "(\w+)/', text, re.M)) - {"include", "runtime"}
-        assert included <= below[path.parent.name], path
-        assert path.parent.name == "import" or "#include <onnx/" not in text, path
+        assert included <= below[layer], path
+        assert path.parent == COMPILER / "import/onnx" or "#include <onnx/" not in text, path

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/text.h"
+
 namespace onnxcc {
 
 bool HasVectorForm(const Expr& e) {
@@ -39,6 +41,13 @@ bool HasVectorForm(const Expr& e) {
     default:
       return e.op() < Op::kSin || e.op() > Op::kAtanh;
   }
+}
+
+std::string DescribeOperation(const Expr& e) {
+  if (e.Is(Op::kLoad) || e.Is(Op::kElement) || e.Is(Op::kGuarded)) return Cat("this access to ", e.dtype());
+  if (e.Is(Op::kCast)) return Cat("a cast from ", e.operand(0).dtype(), " to ", e.dtype());
+  const DType type = e.operands().empty() ? e.dtype() : e.operands().back().dtype();
+  return Cat(Name(e.op()), " of ", type);
 }
 
 int ArithmeticCost(const Expr& e) {

@@ -112,6 +112,36 @@ bool OnlyCopies(const Shape& shape, const ComputeOp& op) {
   return op.result.Is(Op::kLoad) && ReadsInOrder(op.result, shape);
 }
 
+bool CanOverwrite(const Node& compute, Value input) {
+  const ComputeOp& op = *compute.As<ComputeOp>();
+  const auto harmless = [&](const Expr& load) {
+    return load.tensor() != input || (ReadsInOrder(load, compute.value().shape()) && !Uses(op.term, load));
+  };
+  return input.dtype() == compute.value().dtype() && std::ranges::all_of(LoadsOf(op), harmless);
+}
+
+int64_t CasesAlong(const Expr& e, const Expr& axis) {
+  constexpr int64_t kMostCases = 8;
+  if (!axis.Is(Op::kAxis)) return 1;
+  for (const Expr& select : Collect(e, Op::kSelect)) {
+    const Expr& test = select.operand(0);
+    if (select.dtype() == DType::kIndex || !test.Is(Op::kEq) || test.Contains(Op::kElement) ||
+        test.Contains(Op::kLoad) || Collect(test, Op::kAxis) != Exprs{axis})
+      continue;
+    const Exprs remainders = Collect(test, Op::kMod);
+    const Expr& period = remainders.empty() ? axis.operand(0) : remainders[0].operand(1);
+    if (const auto cases = period.AsInt(); cases && *cases <= kMostCases) return *cases;
+  }
+  return 1;
+}
+
+Expr RareCondition(const Expr& result) {
+  for (const Expr& select : Collect(result, Op::kSelect)) {
+    if (select.operand(1).Is(Op::kAccumulator)) return select.operand(0);
+  }
+  return Bool(true);
+}
+
 std::optional<Factors> FactorsOf(const ComputeOp& op) {
   if (op.reducer != Reducer::kSum || !op.term.Is(Op::kMul)) return std::nullopt;
   const Expr& a = op.term.operand(0);

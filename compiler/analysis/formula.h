@@ -47,6 +47,13 @@ Shape ExtentsOf(const Indices& axes);
 // Whether the formula reads each element of one tensor at the position where it writes it.
 bool OnlyCopies(const Shape& shape, const ComputeOp& op);
 
+// Whether a Compute may write each element over the same element of `input`.
+bool CanOverwrite(const Node& compute, Value input);
+// The number of cases, up to 8, among which a formula chooses by `axis` or by a remainder of it, or else 1.
+int64_t CasesAlong(const Expr& e, const Expr& axis);
+// The condition of `select(condition, accumulator, ...)` in the result of a rare reduction. See Tiling::rare.
+Expr RareCondition(const Expr& result);
+
 // The two factors of a contraction. Where one is fixed between runs, that is `weight`.
 struct Factors {
   Expr data;

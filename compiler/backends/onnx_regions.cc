@@ -5,7 +5,7 @@
 #include "backends/backends.h"
 #include "emit/expression.h"
 #include "emit/names.h"
-#include "import/export.h"
+#include "import/onnx/export.h"
 #include "ir/shape.h"
 #include "support/text.h"
 

@@ -169,7 +169,7 @@ Subcommand BenchCommand(Settings& s) {
 
 int RunTune(const Settings& s) {
   if (s.output.empty()) Fail(Fault::kUsage, "name the tuning file to write with -o");
-  if (s.job.compile.level < 2 || std::ranges::count(s.job.compile.disabled_passes, "schedule"))
+  if (s.job.compile.passes.level < 2 || std::ranges::count(s.job.compile.passes.disabled, "schedule"))
     Fail(Fault::kUsage, "there is nothing to tune without the pass 'schedule'");
   CheckOutput(s, s.output);
   const Tuned tuned = Tune(s.job, s.tune);

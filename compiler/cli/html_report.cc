@@ -168,7 +168,9 @@ std::string KernelTable(const Report& report) {
       html +=
           Cat("<span class='node' title=\"", Escaped(origin.name), "\">", Escaped(origin.type), "</span>");
     }
-    html += Cat("<td>", Escaped(kernel.shapes), "<br><small>", Escaped(kernel.schedule), "</small>");
+    html += Cat("<td>", Escaped(kernel.shapes), "<br><small>", Escaped(kernel.schedule),
+                Join(kernel.remarks, "", [](const std::string& remark) { return "<br>" + Escaped(remark); }),
+                "</small>");
     for (const int64_t amount : {kernel.macs, kernel.weight_bytes, kernel.live_bytes}) {
       html += Cat("<td class='number'>", Grouped(amount));
     }
@@ -189,15 +191,16 @@ std::string HtmlPage(const Inspection& inspection) {
           PortRows("input", inspection.inputs), PortRows("output", inspection.outputs),
           PortRows("replaceable", inspection.replaceable), "</table>\n");
   for (const std::string& note : inspection.notes) html += Cat("<p>Note: ", Escaped(note), "</p>\n");
-  if (report) {
-    html += ArenaMap(*report) + Bars(*report, "MACs per kernel", &KernelReport::macs, 1) +
-            Bars(*report, "Weight bytes per kernel", &KernelReport::weight_bytes, 0) + KernelTable(*report);
-  } else {
+  if (!inspection.blockers.empty()) {
     html += "<h2>Blockers</h2><ul>\n";
     for (const Obstacle& blocker : inspection.blockers) {
       html += Cat("<li>", Escaped(blocker.problem), "<p>", Join(blocker.advice, "<br>", Escaped), "</p>\n");
     }
     html += "</ul>\n";
+  }
+  if (report) {
+    html += ArenaMap(*report) + Bars(*report, "MACs per kernel", &KernelReport::macs, 1) +
+            Bars(*report, "Weight bytes per kernel", &KernelReport::weight_bytes, 0) + KernelTable(*report);
   }
   return html + "</html>\n";
 }

@@ -43,9 +43,10 @@ Json KernelJson(const KernelReport& kernel) {
   for (const Origin& origin : kernel.origins) {
     if (!origin.type.empty()) nodes.push_back({{"type", origin.type}, {"name", origin.name}});
   }
-  return {{"function", kernel.function},    {"nodes", nodes},      {"shapes", kernel.shapes},
-          {"schedule", kernel.schedule},    {"macs", kernel.macs}, {"weight_bytes", kernel.weight_bytes},
-          {"live_bytes", kernel.live_bytes}};
+  return {
+      {"function", kernel.function},     {"nodes", nodes},           {"shapes", kernel.shapes},
+      {"schedule", kernel.schedule},     {"macs", kernel.macs},      {"weight_bytes", kernel.weight_bytes},
+      {"live_bytes", kernel.live_bytes}, {"remarks", kernel.remarks}};
 }
 
 Json BufferJson(const BufferReport& buffer) {
@@ -152,7 +153,7 @@ void PrintJson(std::ostream& out, const Inspection& inspection) {
     return Json{{"problem", b.problem}, {"fix", Join(b.advice, "\n")}};
   };
   Json json{{"model", inspection.model},
-            {"compiles", inspection.report.has_value()},
+            {"compiles", inspection.blockers.empty()},
             {"inputs", Array(inspection.inputs, PortJson)},
             {"outputs", Array(inspection.outputs, PortJson)},
             {"replaceable", Array(inspection.replaceable, PortJson)},

@@ -7,11 +7,11 @@
 #include <array>
 #include <iostream>
 
-#include "analysis/tuning.h"
 #include "cli/outside_options.h"
 #include "cli/values.h"
 #include "driver/pipeline.h"
 #include "emit/names.h"
+#include "plan/tuning.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/process.h"
@@ -161,16 +161,18 @@ Flags CodeFlags(CompileOptions& options) {
 }
 
 Flags PassFlags(CompileOptions& options) {
-  options.log = &std::cerr;
+  options.passes.log = &std::cerr;
   return {
       {"-O", "0|1|2", "0: only what correctness needs; 1: also simplify and fuse; 2: all (default)",
-       [&](Text text) { options.level = static_cast<int>(ParseCount(text, 0, 2)); }},
+       [&](Text text) { options.passes.level = static_cast<int>(ParseCount(text, 0, 2)); }},
       {"--disable-pass", "PASS", "Skip a pass",
-       [&](Text text) { TakePasses(text, options.disabled_passes); }},
+       [&](Text text) { TakePasses(text, options.passes.disabled); }},
       {"--print-after", "PASS", "Print the graph after a pass",
-       [&](Text text) { TakePasses(text, options.print_after, {std::string(kImportPass)}); }},
-      Switch("--time-passes", "Print the time that each pass takes", options.time_passes),
-      Switch("--verify-passes", "Check the graph after each pass", options.verify_passes),
+       [&](Text text) {
+         TakePasses(text, options.passes.print_after, {std::string(kImportStep), std::string(kPlanStep)});
+       }},
+      Switch("--time-passes", "Print the time that each pass takes", options.passes.time),
+      Switch("--verify-passes", "Check the graph after each pass", options.passes.verify),
   };
 }
 

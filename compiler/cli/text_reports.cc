@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iomanip>
+#include <map>
 #include <ostream>
 
 #include "cli/console.h"
@@ -91,6 +92,17 @@ std::string ValuesText(const Data& data) {
              count > kMostValues ? ", ...]" : "]");
 }
 
+// Each remark once, with the numbers of the kernels that it is about.
+void PrintRemarks(std::ostream& out, const std::vector<KernelReport>& kernels) {
+  std::map<std::string, std::vector<size_t>> subjects;
+  for (size_t k = 0; k < kernels.size(); ++k) {
+    for (const std::string& remark : kernels[k].remarks) subjects[remark].push_back(k);
+  }
+  if (!subjects.empty()) out << "\n";
+  for (const auto& [remark, numbers] : subjects)
+    out << "  " << remark << " (#" << Join(numbers, ", #") << ")\n";
+}
+
 }  // namespace
 
 void PrintSummary(std::ostream& out, const Inspection& inspection) {
@@ -135,6 +147,7 @@ void PrintText(std::ostream& out, const Inspection& inspection) {
                kernel.shapes, BriefNodes(kernel.origins)});
   }
   table.Print(out);
+  PrintRemarks(out, inspection.report->kernels);
 }
 
 void PrintText(std::ostream& out, const Benchmark& benchmark) {

@@ -41,7 +41,7 @@ int64_t NarrowedWeightBytes(const Graph& graph, const Precision& precision) {
 }  // namespace
 
 void CheckAddressSpace(const Model& model, const Precision& precision, const Target& target) {
-  if (!target.microcontroller) return;
+  if (target.address_bits > 32) return;
   const int64_t inputs = CheckPorts("input", model.inputs, model.graph.parameters, target);
   const int64_t outputs = CheckPorts("output", model.outputs, model.graph.results, target);
   // Outputs may share the memory of inputs, as state and in the arena.
@@ -50,7 +50,7 @@ void CheckAddressSpace(const Model& model, const Precision& precision, const Tar
 }
 
 void CheckAddressSpace(const Program& program, const Target& target) {
-  if (!target.microcontroller) return;
+  if (target.address_bits > 32) return;
   int64_t total = program.arena_bytes;
   for (const Buffer& buffer : program.buffers) {
     CheckFits(Cat("tensor '", buffer.name, "'"), buffer.bytes, kMaxObjectBytes, target);

@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "driver/address_space.h"
-#include "driver/budget.h"
+#include "driver/code_size.h"
 #include "driver/pipeline.h"
 #include "emit/emit.h"
 #include "emit/names.h"
 #include "emit/signature.h"
+#include "lower/lower.h"
 #include "passes/preparation.h"
 #include "support/error.h"
 
@@ -39,6 +40,32 @@ void CheckPools(const std::vector<Pool>& pools, const Model& model) {
   }
 }
 
+struct Programs {
+  Programs(const ModelPlan& plan, const Target& target)
+      : run(Lower(plan.run, target)), preparation(Lower(plan.preparation, target)) {}
+
+  FlashUse Flash(const Target& target) const {
+    return {WeightBytes(run) + WeightBytes(preparation),
+            EstimateCodeBytes(run, target) + EstimateCodeBytes(preparation, target)};
+  }
+
+  Program run;
+  Program preparation;
+};
+
+PlanOptions PlanOptionsFor(const CompileOptions& options, const Model& model, const Target& target) {
+  return {.goal = options.goal,
+          .max_ram = options.max_ram,
+          .max_flash = options.max_flash,
+          .pools = options.pools,
+          .threads = options.threads,
+          .io_in_arena = options.io_in_arena,
+          .states = model.states,
+          .winograd = !options.precision.Coarsest(),
+          .choose_tiling = options.choose_tiling,
+          .measure_flash = [&target](const ModelPlan& plan) { return Programs(plan, target).Flash(target); }};
+}
+
 }  // namespace
 
 Compiled Compile(Model model, const CompileOptions& options) {
@@ -53,10 +80,15 @@ Compiled Compile(Model model, const CompileOptions& options) {
   Work work = WorkOf(model);
   Graph graph = WithReplaceableParameters(model);
   model = model.WithoutBody();
-  Build build = BuildPrograms(std::move(graph), model.states, options, target);
-  Program& program = build.run;
-  Program& preparation = build.preparation;
-  CheckAddressSpace(program, target);
+  const PassRunner& runner = options.passes;
+  Strings notes;
+  graph = Optimize(std::move(graph), target, options.precision, runner, notes);
+  const ModelPlan plan = PlanModel(std::move(graph), target, PlanOptionsFor(options, model, target), runner);
+  if (plan.over_budget && !options.report_over_budget) Fail(Fault::kOverBudget, *plan.over_budget);
+  std::optional<Programs> programs;
+  runner.Timed("lower", [&] { programs.emplace(plan, target); });
+  Program& program = programs->run;
+  Program& preparation = programs->preparation;
   Compiled compiled;
   const Unit unit{options.name,
                   Identifier(options.name),
@@ -68,15 +100,16 @@ Compiled Compile(Model model, const CompileOptions& options) {
                   options.weights_in_file ? &compiled.weights : nullptr,
                   options.self_tests,
                   options.threads};
-  Timed("emit", options, [&] {
+  runner.Timed("emit", [&] {
     if (options.weights_in_file) compiled.weights = LayOutWeights({&program, &preparation});
     compiled.source = EmitSource(unit);
     compiled.header = EmitHeader(unit);
     compiled.report = MakeReport(unit, std::move(work));
   });
   compiled.report.pools = options.pools;
-  compiled.report.estimated_code_bytes = EstimateCodeBytes(build, target);
-  AddNew(compiled.report.notes, build.notes);
+  compiled.report.estimated_code_bytes = programs->Flash(target).code;
+  compiled.over_budget = plan.over_budget;
+  AddNew(compiled.report.notes, notes);
   if (std::ranges::count(kStandardHeaders, options.name)) {
     compiled.report.notes.push_back(Cat(
         options.name,

@@ -14,17 +14,16 @@
 #include <string>
 #include <vector>
 
-#include "analysis/tuning.h"
 #include "driver/report.h"
 #include "emit/selftest.h"
 #include "emit/weights_file.h"
 #include "ir/model.h"
 #include "memory/pools.h"
 #include "passes/precision.h"
+#include "plan/planner.h"
+#include "plan/tuning.h"
 
 namespace onnxcc {
-
-enum class Goal : uint8_t { kSpeed, kSize, kRam };
 
 struct CompileOptions {
   std::string name = "model";  // The file name of the pair, without its ending.
@@ -40,13 +39,9 @@ struct CompileOptions {
   int threads = 1;
   std::shared_ptr<const Tuning> tuning;
   TilingChoice choose_tiling;  // Without a `tuning`.
-
-  int level = 2;  // 0: only what correctness needs; 1: simplification and fusion too; 2: everything.
-  std::vector<std::string> disabled_passes;
-  std::vector<std::string> print_after;
-  bool time_passes = false;
-  bool verify_passes = false;
-  std::ostream* log = nullptr;  // Takes the dumps and timings.
+  // A model that misses its budgets is then compiled as near to them as it gets, so that it can be inspected.
+  bool report_over_budget = false;
+  PassRunner passes;
 };
 
 struct Compiled {
@@ -55,6 +50,7 @@ struct Compiled {
   Report report;
   WeightsFile weights;                       // Without parts, unless the weights are in a file.
   std::map<std::string, std::string> files;  // What back ends write beside the pair, by name.
+  std::optional<std::string> over_budget;    // See ModelPlan.
 };
 
 // A caller that moves the model in lets each weight be freed once it has been transformed.

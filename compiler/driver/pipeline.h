@@ -1,27 +1,25 @@
 // The passes in order.
 #pragma once
 
-#include <functional>
+#include <string>
 #include <string_view>
+#include <vector>
 
-#include "driver/compile.h"
+#include "passes/precision.h"
+#include "passes/runner.h"
 #include "target/target.h"
 
 namespace onnxcc {
 
-// The choice of depth-first chains changes no graph, but can be disabled like a pass.
-inline constexpr std::string_view kChainsPass = "chains";
+// The steps that are no passes, but after which `--print-after` can show the model.
+inline constexpr std::string_view kImportStep = "import";
+inline constexpr std::string_view kPlanStep = "plan";
 
-// The graph can be printed after this too.
-inline constexpr std::string_view kImportPass = "import";
-
-// The passes, in the order in which they first run.
+// The passes, the planner's among them, in the order in which they first run.
 std::vector<std::string> PassNames();
 
-Graph Optimize(Graph graph, const CompileOptions& options, const Target& target, Economy economy,
+// Runs the passes that come before the planner.
+Graph Optimize(Graph graph, const Target& target, const Precision& precision, const PassRunner& runner,
                std::vector<std::string>& notes);
-
-// Runs `work`, and logs how long it took if the options ask for that.
-void Timed(std::string_view name, const CompileOptions& options, const std::function<void()>& work);
 
 }  // namespace onnxcc

@@ -95,7 +95,7 @@ Report MakeReport(const Unit& unit, Work work) {
   const std::vector<std::string> names = KernelNames(program);
   for (const Step& step : program.steps)
     report.kernels.push_back(
-        {names[step.kernel], step.origins, step.shapes, step.schedule, step.macs, step.bands});
+        {names[step.kernel], step.origins, step.shapes, step.schedule, step.macs, step.calls, step.remarks});
   ReportMemory(program, report);
   ReportCompanions(unit, report);
   ReportCalls(unit, work, report);

@@ -18,7 +18,8 @@ struct KernelReport {
   std::string shapes;  // "f32[1, 8, 8, 4] -> f32[1, 8, 8, 16]"
   std::string schedule;
   int64_t macs = 0;
-  int64_t bands = 1;  // The calls that share these MACs, in a depth-first chain.
+  int64_t bands = 1;                 // The calls that share these MACs, in a group.
+  std::vector<std::string> remarks;  // Why it stayed scalar, or outside a group.
   int64_t weight_bytes = 0;
   int64_t live_bytes = 0;  // In the arena while it runs.
 };

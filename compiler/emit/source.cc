@@ -170,8 +170,8 @@ class SourceWriter {
       return;
     }
     const bool split = kernel.parts > 1;
-    out += Cat("KERNEL void ", name, split ? "_part(" : "(", Join(parameters), split ? ", index_t part" : "",
-               ") {\n");
+    out += Cat("KERNEL void ", name, split ? "_part(" : "(", parameters.empty() ? "void" : Join(parameters),
+               split ? ", index_t part" : "", ") {\n");
     Block(out, kernel.body, 1, 0);
     out += "}\n" + (split ? DefineSplitKernel(unit_, kernel, name, parameters) : "");
   }

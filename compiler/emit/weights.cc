@@ -15,7 +15,7 @@ constexpr int64_t kLargestReadable = 1024;  // Elements.
 constexpr int64_t kBytesPerLine = 64;
 // Strict C99 allows 4,095 characters in a string. The rows are exactly full, so no terminator is stored.
 constexpr int64_t kBytesPerRow = 63 * kBytesPerLine;
-constexpr size_t kLineWidth = 100;
+constexpr size_t kWeightLineWidth = 100;
 
 bool AsStrings(const Tensor& tensor, const Target& target) {
   const int bits = Bits(tensor.dtype());
@@ -43,7 +43,7 @@ void WriteString(std::string& out, std::string_view bytes) {
 void WriteNumbers(std::string& out, const Tensor& tensor, DType type) {
   size_t line = 0;
   for (int64_t k = 0; k < tensor.size(); ++k) {
-    if (k == 0 || out.size() - line > kLineWidth) {
+    if (k == 0 || out.size() - line > kWeightLineWidth) {
       line = out.size();
       out += "\n ";
     }

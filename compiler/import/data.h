@@ -23,4 +23,7 @@ struct Data {
 // A .npy file, or a .pb file that holds a value of this kind. Either kind of tensor reads the other too.
 Data ReadData(const std::filesystem::path& file, Data::Kind kind = Data::kTensor);
 
+// The name inside a .pb file that holds a value of this kind. Empty if it has none, or holds something else.
+std::string StoredName(const std::filesystem::path& file, Data::Kind kind);
+
 }  // namespace onnxcc

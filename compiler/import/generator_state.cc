@@ -6,7 +6,7 @@
 
 #include "ir/builder.h"
 #include "ir/rewrite.h"
-#include "ops/generator.h"
+#include "ops/math/generator.h"
 #include "support/text.h"
 
 namespace onnxcc {
@@ -73,7 +73,7 @@ bool Draws(const Graph& graph) {
 
 void AppendNextGenerator(Graph& graph) {
   const GraphBuilder builder;
-  const OriginScope origin({{"", kGenerator}});
+  const OriginScope origin(Origins{{"", kGenerator}});
   graph.results.push_back(Advanced(graph.parameters.back()));
   std::ranges::copy(builder.everything().nodes, std::back_inserter(graph.nodes));
 }
@@ -95,7 +95,7 @@ void RemoveGenerator(Graph& graph) {
 }  // namespace
 
 Value GeneratorParameter() {
-  const OriginScope origin({{"", kGenerator}});
+  const OriginScope origin(Origins{{"", kGenerator}});
   return Parameter({DType::kU64, {}});
 }
 

@@ -7,13 +7,13 @@
 #include "import/generator_state.h"
 #include "import/gradients.h"
 #include "import/inputs.h"
-#include "import/lasting.h"
 #include "import/quantization.h"
+#include "import/state.h"
 #include "import/walker.h"
 #include "ir/builder.h"
 #include "ops/composite.h"
-#include "ops/gradient.h"
-#include "ops/strings.h"
+#include "ops/text/strings.h"
+#include "ops/training/gradient.h"
 #include "support/spelling.h"
 
 namespace onnxcc {

@@ -10,7 +10,7 @@
 #include "import/blockers.h"
 #include "import/files.h"
 #include "import/source.h"
-#include "ops/unicode.h"
+#include "ops/text/unicode.h"
 #include "support/files.h"
 
 namespace onnxcc {

@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "import/calls.h"
-#include "import/domains.h"
+#include "import/onnx/domains.h"
 #include "ir/builder.h"
 #include "ops/apply.h"
 #include "ops/composite.h"
-#include "ops/gradient.h"
 #include "ops/known.h"
 #include "ops/scope.h"
-#include "ops/strings.h"
+#include "ops/text/strings.h"
+#include "ops/training/gradient.h"
 
 namespace onnxcc {
 namespace {

@@ -10,7 +10,7 @@
 #include "import/blockers.h"
 #include "import/source.h"
 #include "ops/assumptions.h"
-#include "ops/generator.h"
+#include "ops/math/generator.h"
 
 namespace onnxcc {
 

@@ -72,11 +72,12 @@ Graph GraphBuilder::Finish(Values results) const {
 OriginScope::OriginScope(Origins origins) : outer_(std::exchange(current_origins, std::move(origins))) {}
 OriginScope::~OriginScope() { current_origins = std::move(outer_); }
 
-const Node& AddNode(Node::Kind kind, Values inputs, std::vector<TensorType> types) {
+const Node& AddNode(Node::Kind kind, Values inputs, std::vector<TensorType> types, const Node* original) {
   static std::atomic<int64_t> count;
   for (const TensorType& type : types) CheckShape(type.shape);
   auto node = std::make_shared<Node>(
       Node{std::move(kind), std::move(inputs), std::move(types), current_origins, ++count});
+  node->lineage = original ? original->lineage : node->serial;
   for (const Expr& e : ExpressionsOf(*node)) {
     for (const Expr& load : Collect(e, Op::kLoad)) {
       if (!std::ranges::count(node->inputs, load.tensor())) node->inputs.push_back(load.tensor());
@@ -98,7 +99,7 @@ Value Compute(const Shape& shape, const Formula& formula) {
   return Compute(shape, ComputeOp{formula(Axes(shape))});
 }
 
-Value Compute(const Shape& shape, ComputeOp op) {
+Value Compute(const Shape& shape, ComputeOp op, const Node* original) {
   op.result = Stored(op.result);
   if (op.term.defined()) {
     CheckShape(op.window);
@@ -110,7 +111,7 @@ Value Compute(const Shape& shape, ComputeOp op) {
     }
   }
   const DType dtype = op.result.dtype();
-  return AddNode(std::move(op), {}, {{dtype, shape}}).value();
+  return AddNode(std::move(op), {}, {{dtype, shape}}, original).value();
 }
 
 Value Reduce(Reducer reducer, const Shape& shape, const Shape& window, const Term& term) {

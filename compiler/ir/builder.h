@@ -42,8 +42,9 @@ class OriginScope {
   Origins outer_;
 };
 
-// Appends any node. Tensors that its formulas load are added to `inputs`.
-const Node& AddNode(Node::Kind kind, Values inputs, std::vector<TensorType> types);
+// Appends any node. Tensors that its formulas load are added to `inputs`. A copy names its `original`.
+const Node& AddNode(Node::Kind kind, Values inputs, std::vector<TensorType> types,
+                    const Node* original = nullptr);
 
 Value Parameter(TensorType type);
 Value Constant(Tensor tensor);
@@ -53,7 +54,7 @@ using Term = std::function<Expr(const Indices& i, const Indices& r)>;
 
 // out[i] = formula(i). A formula of type kIndex gives an i64 tensor.
 Value Compute(const Shape& shape, const Formula& formula);
-Value Compute(const Shape& shape, ComputeOp op);
+Value Compute(const Shape& shape, ComputeOp op, const Node* original = nullptr);
 // out[i] = term(i, r) reduced over all r in `window`, in any order. Narrow floats accumulate in f32.
 Value Reduce(Reducer reducer, const Shape& shape, const Shape& window, const Term& term);
 inline Value Sum(const Shape& shape, const Shape& window, const Term& term) {

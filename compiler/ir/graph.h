@@ -39,8 +39,6 @@ enum class RunError : uint8_t {
   kLast = kCall,
 };
 
-struct Tiling;  // Opaque here. See analysis/tiling.h.
-
 struct ParameterOp {};
 
 struct ConstantOp {
@@ -55,7 +53,6 @@ struct ComputeOp {
   Expr term;
   Shape window;
   Reducer reducer = Reducer::kSum;
-  std::shared_ptr<const Tiling> tiling;  // Set by the schedule pass.
 };
 
 // The same elements in another shape.
@@ -122,6 +119,9 @@ struct Node {
   std::vector<TensorType> types;
   Origins origins;
   int64_t serial = 0;  // Unique, and rising in the order of creation.
+  // The serial of the node that this one is a copy of, with other inputs, or else its own. A table that is
+  // keyed by it stays valid across rewrites that leave the node's formula alone.
+  int64_t lineage = 0;
 
   template <typename T>
   const T* As() const {

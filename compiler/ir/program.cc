@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ir/expr_node.h"
-#include "support/math.h"
 
 namespace onnxcc {
 
@@ -41,6 +40,15 @@ Statements For(const Expr& axis, Statements body) {
   return loop;
 }
 
+Statements Span(const Expr& axis, const Expr& first, const Expr& end, Statements body) {
+  if (body.empty() || Proven(end <= first)) return {};
+  if (axis.Is(Op::kConst)) return When(first < end, std::move(body));
+  if (first == 0 && end == axis.operand(0)) return For(axis, std::move(body));
+  Statements loop;
+  loop.push_back({Statement::kSpan, {axis, first, end}, std::move(body)});
+  return loop;
+}
+
 Statements When(const Expr& condition, Statements body, Statements otherwise) {
   if (condition.AsInt()) return Proven(condition) ? std::move(body) : std::move(otherwise);
   Statements branch;
@@ -59,19 +67,12 @@ void ForEachStatement(const Statements& statements, const std::function<void(con
   }
 }
 
-int64_t WeightBytes(const Program& program) {
-  int64_t bytes = 0;
-  for (const Buffer& buffer : program.buffers) bytes += buffer.place == Buffer::kWeights ? buffer.bytes : 0;
-  return bytes;
-}
-
 bool IsScratch(const Kernel& kernel, const Expr& parameter) {
   return parameter.payload() > 0 && std::ranges::count(kernel.written, parameter) > 0;
 }
 
 int64_t ScratchStride(const Expr& scratch) {
-  return (RoundUp(ByteSize(scratch.dtype(), scratch.payload()), kCacheLineBytes) + kCacheLineBytes) /
-         ByteSize(scratch.dtype(), 1);
+  return ScratchStrideBytes(ByteSize(scratch.dtype(), scratch.payload())) / ByteSize(scratch.dtype(), 1);
 }
 
 }  // namespace onnxcc

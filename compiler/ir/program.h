@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/buffers.h"
 #include "ir/graph.h"
 
 namespace onnxcc {
@@ -18,11 +19,6 @@ Expr Element(const Expr& pointer, const Expr& offset);
 Expr Address(const Expr& pointer, const Expr& offset);
 Expr Guarded(const Expr& condition, const Expr& a, const Expr& b);
 Expr Runtime(const std::string& function, DType type, int lanes, const Exprs& arguments);
-
-inline constexpr int64_t kCacheLineBytes = 64;
-
-// The `number` of the loop that runs a depth-first chain. To the arena, all of it is one moment.
-inline constexpr int kChainLoop = 1;
 
 struct Statement;
 using Statements = std::vector<Statement>;
@@ -53,6 +49,8 @@ struct Statement {
 
 // These leave out what cannot run or repeat.
 Statements For(const Expr& axis, Statements body);
+// The trips [first, end) of `axis`.
+Statements Span(const Expr& axis, const Expr& first, const Expr& end, Statements body);
 Statements When(const Expr& condition, Statements body, Statements otherwise = {});
 void Append(Statements& to, Statements more);
 // Visits nested statements too, each before its bodies.
@@ -71,56 +69,25 @@ bool IsScratch(const Kernel& kernel, const Expr& parameter);
 // The elements from one part's scratch to the next's. They share no cache line.
 int64_t ScratchStride(const Expr& scratch);
 
-// One call of a kernel, with what comments and reports say about it.
-struct Step {
-  int kernel;
+// What comments and reports say about a call of a kernel.
+struct KernelSummary {
   Origins origins;
   std::string shapes;
   std::string schedule;
-  int64_t macs = 0;      // Of all its bands together.
-  int64_t bands = 1;     // The calls that it takes in a depth-first chain.
-  bool ordered = false;  // Its writes may meet, so their order matters.
+  int64_t macs = 0;                  // Of all its calls together.
+  int64_t calls = 1;                 // In a group, one for each band or tile.
+  std::vector<std::string> remarks;  // Why it stayed scalar, or outside a group.
 };
 
-struct Buffer {
-  enum Place : uint8_t { kArena, kCaller, kWeights };
-
-  Place place;
-  Expr pointer;
-  std::string name;  // Any text.
-  int64_t bytes = 0;
-  Tensor contents;  // Of weights.
-
-  // In the arena. Its lifetime is given in Program::steps.
-  int arena = 0;
-  int64_t offset = 0;
-  int first_step = 0;
-  int last_step = 0;
-  // It may reuse the buffer `over` in the step that ends that one, if it starts `lead` bytes lower.
-  int over = -1;
-  int64_t lead = 0;
+// One place in the code that calls a kernel.
+struct Step : KernelSummary {
+  int kernel;
 };
 
-// Working memory that the caller passes. There is one for each of the user's pools, or else just one.
-struct Arena {
-  std::string name = "arena";  // Of its parameter.
-  int64_t bytes = 0;
-};
-
-struct Program {
-  std::vector<Buffer> buffers;
-  std::vector<int> inputs;  // The buffers of the model's ports.
-  std::vector<int> outputs;
+struct Program : BufferLayout {
   std::vector<Kernel> kernels;
   std::vector<Step> steps;
   Statements body;
-  std::vector<Arena> arenas;
-  int64_t overflow = 0;     // The bytes by which the pools are too small.
-  int64_t arena_bytes = 0;  // Of all arenas together.
-  int64_t arena_lower_bound = 0;
-  std::vector<int> peak_buffers;  // Those that are live when the arena is fullest.
 };
-
-int64_t WeightBytes(const Program& program);
 
 }  // namespace onnxcc

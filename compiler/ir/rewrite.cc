@@ -88,15 +88,15 @@ const Node& WithInputs(const Node& node, const Values& inputs) {
   if (auto* compute = std::get_if<ComputeOp>(&kind)) {
     redirect(compute->result);
     redirect(compute->term);
-    return *Compute(node.types[0].shape, std::move(*compute)).node;
+    return *Compute(node.types[0].shape, std::move(*compute), &node).node;
   }
   if (auto* update = std::get_if<UpdateOp>(&kind)) {
     std::ranges::for_each(update->indices, redirect);
     redirect(update->value);
     redirect(update->guard);
-    return AddNode(std::move(kind), {inputs[0]}, node.types);
+    return AddNode(std::move(kind), {inputs[0]}, node.types, &node);
   }
-  return AddNode(std::move(kind), inputs, node.types);
+  return AddNode(std::move(kind), inputs, node.types, &node);
 }
 
 const Node& WithRegions(const Node& node, const Values& inputs, const std::function<Graph(const Graph&)>& f) {
@@ -106,7 +106,7 @@ const Node& WithRegions(const Node& node, const Values& inputs, const std::funct
                                 : std::vector{&std::get<LoopOp>(kind).body}) {
     *region = f(*region);
   }
-  return AddNode(std::move(kind), inputs, node.types);
+  return AddNode(std::move(kind), inputs, node.types, &node);
 }
 
 Origins Merged(Origins a, const Origins& b) {

@@ -24,6 +24,8 @@ Ints Capacities(const Shape& shape) {
   return bounds;
 }
 
+int64_t MostElements(const Shape& shape) { return ElementCount(Capacities(shape)); }
+
 Expr Product(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), Expr(1), std::multiplies());
 }

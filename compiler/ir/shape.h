@@ -12,7 +12,8 @@ namespace onnxcc {
 
 Shape ToShape(const Ints& dims);
 std::optional<Ints> StaticDims(const Shape& shape);
-Ints Capacities(const Shape& shape);  // The bound of each dimension.
+Ints Capacities(const Shape& shape);       // The bound of each dimension.
+int64_t MostElements(const Shape& shape);  // With each dimension at its bound.
 Expr Product(const Shape& shape);
 std::string ShapeText(const Shape& shape);  // "[1, N, 8]"
 

@@ -35,7 +35,7 @@ struct PrintOptions {
   bool origins = true;
 };
 
-// Tensors are numbered in order, so equal graphs give equal text. Tilings are left out.
+// Tensors are numbered in order, so equal graphs give equal text.
 std::string Print(const Graph& graph, const PrintOptions& options = {});
 
 // Keeps dead tensors. Refuses text that is malformed or whose graph does not verify.

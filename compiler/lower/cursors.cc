@@ -112,7 +112,7 @@ class CursorPlacer {
 Expr Cursor(const Expr& address) { return Runtime("cursor", address.dtype(), 0, {address}); }
 
 Statements PlaceCursors(KernelContext& context, Statements statements) {
-  if (!context.target().microcontroller) return statements;
+  if (context.target().displacements == Interval{}) return statements;
   CursorPlacer placer(context);
   return ForEachRun(std::move(statements),
                     [&](Statements run, Statements& out) { placer.Run(std::move(run), out); });

@@ -1,20 +1,19 @@
 // Integer contractions through a dot instruction, which wants the taps of a row side by side. Where they
-// already are, the data is read in place. Otherwise each band of rows is first copied into a panel, which
-// also takes care of padding, strides and the operand's type, and is then reused by every column.
+// already are, the plan has no scratch and the data is read in place. Otherwise each band of rows is first
+// copied into a panel, which also takes care of padding, strides and the operand's type, and is then reused
+// by every column.
 #include <algorithm>
 
 #include "analysis/formula.h"
 #include "ir/polynomial.h"
 #include "ir/shape.h"
 #include "lower/tile.h"
+#include "support/error.h"
 #include "support/math.h"
 #include "support/text.h"
 
 namespace onnxcc {
 namespace {
-
-// Dot instructions per trip of the loop, on a core that pays for every instruction.
-constexpr int64_t kUnrolledDots = 24;
 
 // Whether `comparison` holds throughout the window. It is affine, so the ends of the axes decide.
 Expr HoldsEverywhere(const Expr& comparison, const Indices& window) {
@@ -37,9 +36,7 @@ Statements FillPanel(KernelContext& context, const Indices& window, const Expr& 
 // The most groups per trip that the budget allows, preferring a number that leaves no remainder.
 int64_t GroupsPerTrip(int64_t groups, int64_t dots, const KernelContext& context) {
   const int64_t most =
-      context.compact()
-          ? 1
-          : std::clamp<int64_t>((context.target().superscalar ? 8 : kUnrolledDots) / dots, 1, groups);
+      context.compact() ? 1 : std::clamp<int64_t>(context.target().style.dots_per_trip / dots, 1, groups);
   return NearDivisor(groups, most);
 }
 
@@ -81,7 +78,7 @@ Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& ti
     steps.push_back({Statement::kAssign, {rows, Cursor(Address(rows, count * dot.depth))}});
     return steps;
   };
-  Append(out, ForTiles(context, context.NewAxis(groups), per_trip, 1, {}, trip));
+  Append(out, ForTiles(context, context.NewAxis(groups), per_trip, 1, trip));
   return out;
 }
 
@@ -102,8 +99,7 @@ Statements ReduceWithDot(KernelContext& context, const TiledNest& nest, const Ex
 
   Statements out;
   Expr source = data;  // Its first tap, for the row nest.row.
-  if (!data.Is(Op::kElement) || taps % dot.depth != 0 ||
-      data.operand(1) != at_first_tap(data.operand(1)) + tap) {
+  if (context.has_scratch()) {
     const int64_t length = groups * dot.depth;
     const Expr panel = context.Scratch(dot.activation, nest.tiling.rows * length);
     const Expr row = context.NewAxis(rows);
@@ -118,6 +114,7 @@ Statements ReduceWithDot(KernelContext& context, const TiledNest& nest, const Ex
     source = Element(panel, (nest.row - first_row) * length);
   }
 
+  ONNXCC_CHECK(source.Is(Op::kElement), source);
   const Expr first_weight = Element(weight.operand(0), at_first_tap(weight.operand(1)));
   const Expr first_data = Element(source.operand(0), at_first_tap(source.operand(1)));
   Append(out, for_columns([&](const Tile& tile) {

@@ -4,7 +4,6 @@
 
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
-#include "analysis/storage.h"
 #include "ir/shape.h"
 #include "lower/loops.h"
 #include "support/text.h"
@@ -25,23 +24,15 @@ Interval ElementRange(Value tensor) {
              : Interval{};
 }
 
-bool MayOverwrite(const Node& node) {
-  const auto* op = node.As<ComputeOp>();
-  return op && !op->term.defined() && !OnlyCopies(node.value().shape(), *op) &&
-         std::ranges::any_of(node.inputs, [&](Value input) { return CanOverwrite(node, input); });
-}
-
 class KernelLowering {
  public:
-  KernelLowering(const Node& node, const std::vector<View>& inputs, const View& out, const Target& target,
-                 bool compact)
-      : node_(node),
-        inputs_(inputs),
-        out_(out),
-        context_(target, compact, MayOverwrite(node)),
-        output_(Pointer("out", node.value().dtype())) {
-    for (size_t k = 0; k < inputs.size(); ++k) {
-      const Value input = node.inputs[k];
+  KernelLowering(const KernelStep& step, const Target& target)
+      : step_(step),
+        node_(*step.node),
+        context_(target, step),
+        output_(Pointer("out", node_.value().dtype())) {
+    for (size_t k = 0; k < node_.inputs.size(); ++k) {
+      const Value input = node_.inputs[k];
       const bool weights = IsFixed(input);
       pointers_.push_back(Pointer(Cat(weights ? "w" : "x", k), input.dtype(),
                                   weights ? ElementCount(Capacities(input.shape())) : 0,
@@ -61,15 +52,17 @@ class KernelLowering {
       roots.insert(roots.end(), statement.operands.begin(), statement.operands.end());
     });
     const Exprs used = Subexpressions(roots);
-    const auto take = [&](const Expr& pointer, int role) {
+    const auto take = [&](const Expr& pointer, const LoweredKernel::Operand& operand) {
       if (!std::ranges::count(used, pointer)) return;
       kernel.parameters.push_back(pointer);
-      lowered.pointers.push_back(role);
-      if (role < 0) kernel.written.push_back(pointer);
+      lowered.operands.push_back(operand);
+      if (pointer == output_ || pointer == context_.scratch()) kernel.written.push_back(pointer);
     };
-    take(output_, LoweredKernel::kOutput);
-    for (int k = 0; k < std::ssize(pointers_); ++k) take(pointers_[k], k);
-    take(context_.scratch(), LoweredKernel::kScratch);
+    take(output_, {step_.output, output_.dtype()});
+    for (size_t k = 0; k < pointers_.size(); ++k) take(pointers_[k], {step_.inputs[k], pointers_[k].dtype()});
+    if (step_.scratch) take(context_.scratch(), {*step_.scratch, DType::kU8});
+    if (std::ranges::count(used, context_.Part()) > 0) kernel.parts = context_.parts();
+    lowered.remarks = context_.remarks();
     std::ranges::copy_if(used, std::back_inserter(kernel.parameters),
                          [](const Expr& e) { return e.Is(Op::kSymbol); });
     return lowered;
@@ -78,9 +71,7 @@ class KernelLowering {
  private:
   static Expr At(const Expr& pointer, const View& view, const Indices& indices) {
     // A pointer cannot point into a byte.
-    Expr offset = (Bits(pointer.dtype()) < 8 ? view.offset : 0) - view.skipped;
-    for (size_t axis = 0; axis < indices.size(); ++axis) offset = offset + indices[axis] * view.strides[axis];
-    return Element(pointer, offset);
+    return Element(pointer, (Bits(pointer.dtype()) < 8 ? view.offset : 0) + PositionIn(view, indices));
   }
 
   // Turns loads into guarded reads of flat memory. A guard is decided from the indices as the graph has
@@ -95,29 +86,40 @@ class KernelLowering {
       const bool state = e.Is(Op::kState);
       const size_t k = std::ranges::find(node_.inputs, e.tensor()) - node_.inputs.begin();
       const Expr inside = Flattened(InBounds(e.operands(), (state ? node_.value() : e.tensor()).shape()));
-      result = Guarded(inside, state ? At(output_, out_, operands) : At(pointers_[k], inputs_[k], operands),
-                       ConstBits(e.dtype(), 0));
+      result = Guarded(
+          inside, state ? At(output_, step_.output, operands) : At(pointers_[k], step_.inputs[k], operands),
+          ConstBits(e.dtype(), 0));
     } else {
       result = WithOperands(e, operands);
     }
     return flattened_[e] = result;
   }
 
+  // The guards are decided for the whole node, where it is plain that an axis stays inside its tensors. Only
+  // then is the nest narrowed to the step's region.
   Statements LowerCompute(const ComputeOp& op) {
-    const Indices axes = Axes(node_.value().shape());
-    Nest nest{axes,      At(output_, out_, axes), Flattened(op.result), WindowAxes(node_), Flattened(op.term),
-              op.reducer};
-    if (!op.term.defined()) return LowerMap(context_, std::move(nest));
-    const Tiling tiling = op.tiling ? *op.tiling : Tiling{};
-    const Indices all = Joined(axes, nest.window);
-    const auto axis = [&](int number) { return number < 0 ? 0 : all[number]; };
+    const int rank = node_.value().rank();
+    const Indices whole = AllAxes(node_);
+    const RegionAxes region(whole, step_.region);
+    Nest nest{Part(region.axes, 0, rank), At(output_, step_.output, Part(whole, 0, rank)),
+              Flattened(op.result),       Part(region.axes, rank),
+              Flattened(op.term),         op.reducer};
+    nest.Replace(whole, region.positions);
+    if (step_.parallel) context_.MarkParallel(region.axes[step_.parallel->axis]);
+    if (op.term.defined() && Product(ExtentsOf(nest.window)) == 1)
+      nest = {nest.axes, nest.store, Substitute(nest.result, {Accumulator(op.term.dtype())}, {nest.term})};
+    if (!nest.term.defined()) return LowerMap(context_, std::move(nest));
+
+    const Tiling tiling = step_.tiling.value_or(Tiling{});
+    const auto axis = [&](int number) { return number == kNoAxis ? 0 : region.axes[number]; };
+    if (tiling.rare) return LowerRareReduction(context_, std::move(nest), tiling, axis(tiling.vector_axis));
     return LowerReduction(context_, std::move(nest), tiling, axis(tiling.vector_axis), axis(tiling.row_axis));
   }
 
   Statements LowerUpdate(const UpdateOp& op) {
     Indices indices;
     for (const Expr& index : op.indices) indices.push_back(Flattened(index));
-    const Expr store = At(output_, out_, indices);
+    const Expr store = At(output_, step_.output, indices);
     const Expr writes = Flattened(op.guard && InBounds(op.indices, node_.value().shape()));
     const Indices axes = Axes(op.domain);
     // The innermost axes along which the writes are a plain map of distinct elements.
@@ -138,9 +140,8 @@ class KernelLowering {
     return body;
   }
 
+  const KernelStep& step_;
   const Node& node_;
-  const std::vector<View>& inputs_;
-  const View& out_;
   KernelContext context_;
   Expr output_;
   Exprs pointers_;
@@ -149,9 +150,8 @@ class KernelLowering {
 
 }  // namespace
 
-LoweredKernel LowerKernel(const Node& node, const std::vector<View>& inputs, const View& out,
-                          const Target& target, bool compact) {
-  return KernelLowering(node, inputs, out, target, compact).Lower();
+LoweredKernel LowerKernel(const KernelStep& step, const Target& target) {
+  return KernelLowering(step, target).Lower();
 }
 
 }  // namespace onnxcc

@@ -1,32 +1,25 @@
-// From one node and the places of its tensors to one C function.
+// From one step of a Plan to one C function.
 #pragma once
 
 #include <vector>
 
-#include "ir/program.h"
+#include "ir/plan.h"
 #include "target/target.h"
 
 namespace onnxcc {
 
-// Where a tensor's elements are.
-struct View {
-  int buffer = -1;
-  Expr offset = 0;  // In elements, like the strides.
-  Exprs strides;
-  Expr skipped = 0;  // Elements before the pointer that a kernel gets: a band needs only some rows.
-  bool operator==(const View&) const = default;
-};
-
 struct LoweredKernel {
+  // What one of the kernel's pointer parameters points to.
+  struct Operand {
+    View view;
+    DType unit;  // What the view's offset counts.
+  };
+
   Kernel kernel;
-  // For each pointer parameter, the input that it is, or one of these.
-  static constexpr int kOutput = -1;
-  static constexpr int kScratch = -2;
-  std::vector<int> pointers;
+  std::vector<Operand> operands;
+  std::vector<std::string> remarks;
 };
 
-// `node` is a Compute or an Update. An Update finds its initial tensor in `out`.
-LoweredKernel LowerKernel(const Node& node, const std::vector<View>& inputs, const View& out,
-                          const Target& target, bool compact);
+LoweredKernel LowerKernel(const KernelStep& step, const Target& target);
 
 }  // namespace onnxcc

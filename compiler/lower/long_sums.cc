@@ -57,7 +57,7 @@ Statements ReduceInBlocks(KernelContext& context, const TiledNest& nest, const T
   const int64_t filling = kBlockSteps / StepsAlong(nest, Part(nest.window, 1));
   const int64_t steps = std::max(filling, CeilDiv(StepsAlong(nest, {axis}), kBlockSteps));
   const int64_t block = steps * PositionsPerStep(nest, axis);
-  return ForTiles(context, axis, block, block, {}, [&](const Expr& start, const Expr& count) {
+  return ForTiles(context, axis, block, block, [&](const Expr& start, const Expr& count) {
     const TiledNest part = BlockOf(context, nest, start, count);
     const Tile partial(context, part, tile.first_row(), tile.rows(), tile.columns());
     Statements out = partial.Start();

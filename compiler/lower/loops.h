@@ -1,8 +1,8 @@
 // The loops of one kernel.
 #pragma once
 
-#include "analysis/tiling.h"
 #include "lower/nest.h"
+#include "lower/tile_loops.h"
 
 namespace onnxcc {
 
@@ -11,6 +11,9 @@ Statements LowerMap(KernelContext& context, Nest nest);
 
 // A reduction. `column` and `row` are the axes of the nest that the tiling names, or the constant 0.
 Statements LowerReduction(KernelContext& context, Nest nest, Tiling tiling, Expr column, Expr row);
+
+// The same where Tiling::rare is set.
+Statements LowerRareReduction(KernelContext& context, Nest nest, const Tiling& tiling, const Expr& column);
 
 Statements WithoutUnreadVariables(Statements statements);
 

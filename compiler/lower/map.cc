@@ -14,10 +14,10 @@ namespace {
 
 // An innermost scalar loop this short is written out.
 constexpr int64_t kUnrolledExtent = 4;
-// Each axis whose edges are peeled triples the code.
-constexpr int kMostPeeledAxes = 2;
 
 constexpr int64_t kMostJammed = 36;
+// A vector that is gathered lane by lane must serve this many operations.
+constexpr int kOperationsPerGather = 3;
 
 void SplitAxes(KernelContext& context, Nest& nest) {
   for (int64_t k = 0; k < std::ssize(nest.axes);) {
@@ -31,6 +31,7 @@ void SplitAxes(KernelContext& context, Nest& nest) {
     }
     const Expr outer = context.NewAxis(axis.operand(0) / factor);
     const Expr inner = context.NewAxis(factor);
+    context.InheritMark(axis, outer.Is(Op::kAxis) ? outer : inner);
     nest.Replace({axis}, {outer * factor + inner});
     nest.axes = Inserted(With(nest.axes, k, inner), k, outer);
   }
@@ -53,14 +54,15 @@ class MapLowering {
       return Product(ExtentsOf(jammed_)) == 1 ? Innermost(nest, axis) : Loop(Cases(nest), axis);
     Exprs edges = Comparisons({nest.result});
     std::erase_if(edges, [&](const Expr& edge) {
-      return !Uses(edge, axis) || peeled >= kMostPeeledAxes || target_.microcontroller;
+      return !Uses(edge, axis) || peeled >= target_.style.peeled_map_axes;
     });
     int64_t cases = context_.compact() ? 1 : CasesAlong(nest.result, axis);
     if (cases * Product(ExtentsOf(jammed_)).payload() > kMostJammed) cases = 1;
-    return ForTiles(context_, axis, cases, 1, edges, [&](const Expr& start, const Expr& count) {
+    return ForPeeledTiles(context_, axis, cases, 1, edges, [&](const PeeledTile& tile) {
       Nest inner = nest;
-      jammed_.push_back(context_.NewAxis(count));
-      inner.Replace({axis}, {start + jammed_.back()});
+      inner.Assume(tile.known);
+      jammed_.push_back(context_.NewAxis(tile.count));
+      inner.Replace({axis}, {tile.start + jammed_.back()});
       inner.axes = Part(nest.axes, 1);
       Statements body = Lower(inner, peeled + !edges.empty());
       jammed_.pop_back();
@@ -99,9 +101,12 @@ class MapLowering {
       results.push_back(nest.result);
     }
     const int64_t unrolled = lanes == 1 && cases.size() == 1 ? ScalarUnrolling(cases[0], axis) : 1;
-    return ForTiles(
-        context_, axis, lanes * unrolled, lanes, Comparisons(results),
-        [&](const Expr& start, const Expr& count) { return Stores(cases, axis, start, count, lanes); });
+    return ForPeeledTiles(context_, axis, lanes * unrolled, lanes, Comparisons(results),
+                          [&](const PeeledTile& tile) {
+                            std::vector<Nest> own = cases;
+                            for (Nest& nest : own) nest.Assume(tile.known);
+                            return Stores(own, axis, tile.start, tile.count, lanes);
+                          });
   }
 
   Statements Stores(const std::vector<Nest>& cases, const Expr& axis, const Expr& start, const Expr& count,
@@ -128,7 +133,7 @@ class MapLowering {
     if (extent <= kUnrolledExtent) return extent;
     // Where the loop would cost as much as its body.
     const bool light = ArithmeticCost(nest.result) <= 2 && Comparisons({nest.result}).empty();
-    return light && !target_.superscalar ? std::min(extent, 2 * kUnrolledExtent) : 1;
+    return light ? std::min<int64_t>(extent, target_.style.map_steps_per_trip) : 1;
   }
 
   // The narrowest vector that covers the axis, or else the widest.
@@ -139,17 +144,25 @@ class MapLowering {
     if (lanes == 1 || (axis.range().max < 3 && work < 4)) return 1;
     Vectorizer trial(axis, lanes, lanes);
     trial.Store(nest.store, nest.result);
-    return trial.failed() || trial.gathers() * 3 > work ? 1 : lanes;
+    if (trial.failed()) {
+      const bool scattered = Coefficient(nest.store.operand(1), axis) != Expr(1);
+      context_.Remark(scattered ? "scalar: its results are not adjacent"
+                                : "scalar: vectors lack " + trial.obstacle());
+      return 1;
+    }
+    if (trial.gathers() * kOperationsPerGather <= work) return lanes;
+    context_.Remark("scalar: its operands are not adjacent, and it does little with them");
+    return 1;
   }
 
-  // A run of adjacent elements copied, or of bytes filled. The C libraries of microcontrollers often go a
-  // byte at a time, so there the pieces are small enough for the C compiler to move them itself.
+  // A run of adjacent elements copied, or of bytes filled. Where the C library is slow at that, the pieces
+  // are small enough for the C compiler to move them itself.
   Statements AsBlockCopy(const Nest& nest, const Expr& axis) {
     const auto adjacent = [&](const Expr& e) {
       return e.Is(Op::kElement) && Coefficient(e.operand(1), axis) == Expr(1);
     };
     const int64_t size = Bits(nest.store.dtype()) / 8;
-    const bool copies = adjacent(nest.result) && !context_.may_overwrite();  // memcpy forbids that.
+    const bool copies = adjacent(nest.result) && !context_.overwrites();  // memcpy forbids that.
     const bool fills = size == 1 && IsInteger(nest.store.dtype()) && !Uses(nest.result, axis);
     if (size == 0 || !adjacent(nest.store) || !(copies || fills)) return {};
     const auto move = [&](const Expr& start, const Expr& count) -> Statements {
@@ -159,9 +172,12 @@ class MapLowering {
       const Exprs arguments = {at(nest.store), copies ? at(nest.result) : nest.result, count * size};
       return {{Statement::kDo, {Runtime(copies ? "copy_bytes" : "fill_bytes", DType::kBool, 1, arguments)}}};
     };
-    if (!target_.microcontroller) return move(0, axis.operand(0));
+    if (target_.style.has_fast_memcpy) {
+      const auto [first, end] = ShareOf(context_, axis, axis.operand(0));
+      return move(first, end - first);
+    }
     const int64_t piece = std::max<int64_t>(int64_t{4} * target_.units.front().lanes / size, 1);
-    return ForTiles(context_, axis, piece * 4, piece, {}, [&](const Expr& start, const Expr& count) {
+    return ForTiles(context_, axis, piece * 4, piece, [&](const Expr& start, const Expr& count) {
       if (!count.AsInt()) return move(start, count);
       Statements moves;
       for (int64_t done = 0; done < count.payload(); done += piece)
@@ -188,7 +204,9 @@ Statements LowerMap(KernelContext& context, Nest nest) {
       const Expr within = context.NewAxis(end - start);
       own.Replace({axis}, {start + within});
       std::ranges::replace(own.axes, axis, within);
-      return LowerMap(context, std::move(own));
+      context.InheritMark(axis, within);
+      const bool alone = context.IsParallel(axis) && within.Is(Op::kConst);
+      return When(alone ? Eq(context.Part(), 0) : Bool(true), LowerMap(context, std::move(own)));
     };
     Statements out = part(0, choice.operand(1));
     Append(out, part(choice.operand(1), axis.operand(0)));

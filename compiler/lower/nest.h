@@ -4,7 +4,8 @@
 #include <functional>
 #include <string>
 
-#include "ir/program.h"
+#include "ir/plan.h"
+#include "support/text.h"
 #include "target/target.h"
 
 namespace onnxcc {
@@ -20,49 +21,53 @@ struct Nest {
   Reducer reducer = Reducer::kSum;
 
   void Replace(const Exprs& from, const Exprs& to);
+  void Assume(const Exprs& conditions) { Replace(conditions, Exprs(conditions.size(), Bool(true))); }
 };
 
 // What the pieces of one kernel share.
 class KernelContext {
  public:
-  KernelContext(const Target& target, bool compact, bool may_overwrite)
-      : target_(target), compact_(compact), may_overwrite_(may_overwrite) {}
+  KernelContext(const Target& target, const KernelStep& step);
   const Target& target() const { return target_; }
-  bool compact() const { return compact_; }
-  bool may_overwrite() const {
-    return may_overwrite_;
-  }  // It is a map that may be given the place of an input.
+  bool compact() const { return step_.compact; }
+  // Whether the kernel is a map that writes over one of its inputs.
+  bool overwrites() const { return overwrites_; }
   Expr NewAxis(const Expr& extent) { return Axis(next_axis_++, extent); }
   std::string NewName(const std::string& stem) { return stem + std::to_string(next_name_++); }
 
-  // Room in the arena for the duration of the kernel. There is one piece.
+  // Whether the plan has room for an im2col buffer. The kernel has one at most.
+  bool has_scratch() const { return step_.scratch.has_value(); }
   Expr Scratch(DType type, int64_t elements);
   const Expr& scratch() const { return scratch_; }
 
+  // Threads divide the loop along a parallel axis. An axis that takes the place of one inherits the mark.
+  void MarkParallel(const Expr& axis) { parallel_axes_.push_back(axis); }
+  void InheritMark(const Expr& from, const Expr& to);
+  bool IsParallel(const Expr& axis) const;
+  int parts() const { return step_.parallel ? step_.parallel->parts : 1; }
+  Expr Part() const { return Local("part", DType::kIndex, 1, {0, parts() - 1}); }
+
+  // Tells the user why the kernel is slower than it might be.
+  void Remark(const std::string& text) { AddNew(remarks_, {text}); }
+  const Strings& remarks() const { return remarks_; }
+
  private:
   const Target& target_;
-  bool compact_;
-  bool may_overwrite_;
+  const KernelStep& step_;
+  bool overwrites_;
   int next_axis_ = 100;  // Above the axes of any formula.
   int next_name_ = 0;
   Expr scratch_;
+  Indices parallel_axes_;
+  Strings remarks_;
 };
 
 // Joins neighbours in `axes`, which belong to `nest`, wherever all accesses run on from one to the next.
 // `keep` is left alone, and `follow` is updated to the axis that absorbed it.
 void MergeAxes(KernelContext& context, Nest& nest, Indices& axes, const Expr& keep, Expr& follow);
 
-// The number of cases, up to 8, among which a formula chooses by `axis` or by a remainder of it, or else 1.
-int64_t CasesAlong(const Expr& e, const Expr& axis);
-
 // The comparisons of indices in `roots`: the edges of padding, mostly.
 Exprs Comparisons(const Exprs& roots);
-
-// Covers `axis` with tiles of `size`. Those at the edges, where `comparisons` come out differently, get code
-// of their own, so that the interior has none. A remainder known only at run time goes in steps of `fine`.
-using TileBody = std::function<Statements(const Expr& start, const Expr& count)>;
-Statements ForTiles(KernelContext& context, const Expr& axis, int64_t size, int64_t fine,
-                    const Exprs& comparisons, const TileBody& body);
 
 // Rewrites each run of statements without control flow, nested ones too. A loop or a branch is a run alone.
 using RunRewriter = std::function<void(Statements run, Statements& out)>;

@@ -31,66 +31,83 @@ void ChooseInitial(TiledNest& nest) {
   }
 }
 
+// One band of rows, of a nest in which all that is known about those rows has been assumed.
+struct Band {
+  TiledNest nest;
+  Expr first_row;
+  int rows;
+};
+
 class ReductionLowering {
  public:
   ReductionLowering(KernelContext& context, const TiledNest& nest)
       : context_(context),
-        nest_(nest),
         edges_(nest.tiling.dot || context.compact() ? Exprs{} : Comparisons({nest.term})) {}
 
-  Statements Lower() {
-    if (!nest_.tiling.columns_outer) {
-      return ForRows([&](const Expr& first, int rows) {
-        Statements out = PrefetchBand(context_, nest_, first, rows);
-        Append(out, Band(first, rows, [&](const ColumnsBody& body) { return ForAllColumns(body); }));
-        return out;
+  Statements Lower(const TiledNest& nest) {
+    if (nest.tiling.columns_outer) {
+      return ForColumnTiles(nest, [&](const TiledNest& within, const std::vector<Column>& columns) {
+        return ForBands(within, [&](const Band& band) {
+          return Reduce(band, [&](const ColumnsBody& body) { return body(band.nest, columns); });
+        });
       });
     }
-    return ForAllColumns([&](const std::vector<Column>& columns) {
-      return ForRows([&](const Expr& first, int rows) {
-        return Band(first, rows, [&](const ColumnsBody& body) { return body(columns); });
-      });
+    return ForBands(nest, [&](const Band& band) {
+      Statements out = PrefetchBand(context_, band.nest, band.first_row, band.rows);
+      Append(out, Reduce(band, [&](const ColumnsBody& body) { return ForColumnTiles(band.nest, body); }));
+      return out;
     });
   }
 
  private:
-  using ColumnsBody = std::function<Statements(const std::vector<Column>&)>;
+  using ColumnsBody = std::function<Statements(const TiledNest&, const std::vector<Column>&)>;
+
+  static TiledNest Knowing(TiledNest nest, const Exprs& conditions) {
+    nest.Assume(conditions);
+    return nest;
+  }
 
   // The tiles along the row axis, inside loops over all other axes but the column.
-  Statements ForRows(const std::function<Statements(const Expr& first, int rows)>& body) {
-    Statements out = ForTiles(
-        context_, nest_.row, nest_.tiling.rows, 1, edges_,
-        [&](const Expr& first, const Expr& count) { return body(first, static_cast<int>(count.payload())); });
-    for (size_t k = nest_.axes.size(); k-- > 0;) {
-      if (nest_.axes[k] != nest_.row && nest_.axes[k] != nest_.column)
-        out = For(nest_.axes[k], std::move(out));
+  Statements ForBands(const TiledNest& nest, const std::function<Statements(const Band&)>& body) {
+    Statements out =
+        ForPeeledTiles(context_, nest.row, nest.tiling.rows, 1, edges_, [&](const PeeledTile& tile) {
+          return body({Knowing(nest, tile.known), tile.start, static_cast<int>(tile.count.payload())});
+        });
+    for (size_t k = nest.axes.size(); k-- > 0;) {
+      const Expr& axis = nest.axes[k];
+      if (axis == nest.row || axis == nest.column) continue;
+      const auto [first, end] = ShareOf(context_, axis, axis.operand(0));
+      out = Span(axis, first, end, std::move(out));
     }
     return out;
   }
 
-  Statements ForAllColumns(const ColumnsBody& body) {
-    const Tiling& tiling = nest_.tiling;
-    if (nest_.across_window) return body(Columns(context_, 0, tiling.width(), tiling.lanes));
-    return ForTiles(context_, nest_.column, tiling.width(), tiling.lanes, edges_,
-                    [&](const Expr& start, const Expr& count) {
-                      return body(Columns(context_, start, count, tiling.lanes));
-                    });
+  Statements ForColumnTiles(const TiledNest& nest, const ColumnsBody& body) {
+    const Tiling& tiling = nest.tiling;
+    if (nest.across_window) return body(nest, Columns(context_, 0, tiling.width(), tiling.lanes));
+    return ForPeeledTiles(
+        context_, nest.column, tiling.width(), tiling.lanes, edges_, [&](const PeeledTile& tile) {
+          return body(Knowing(nest, tile.known), Columns(context_, tile.start, tile.count, tiling.lanes));
+        });
   }
 
-  Statements Band(const Expr& first, int rows,
-                  const std::function<Statements(const ColumnsBody&)>& for_columns) {
-    const ForColumns for_tiles = [&](const std::function<Statements(const Tile&)>& reduce) {
-      return for_columns([&](const std::vector<Column>& columns) {
-        const Tile tile(context_, nest_, first, rows, columns);
-        return tile.Around(reduce(tile));
+  // `for_columns` repeats a body for each tile of the band.
+  Statements Reduce(const Band& band, const std::function<Statements(const ColumnsBody&)>& for_columns) {
+    const auto for_tiles = [&](const std::function<Statements(const TiledNest&, const Tile&)>& reduce) {
+      return for_columns([&](const TiledNest& nest, const std::vector<Column>& columns) {
+        const Tile tile(context_, nest, band.first_row, band.rows, columns);
+        return tile.Around(reduce(nest, tile));
       });
     };
-    if (nest_.tiling.dot) return ReduceWithDot(context_, nest_, first, rows, for_tiles);
-    return for_tiles([&](const Tile& tile) { return ReduceInBlocks(context_, nest_, tile); });
+    if (!band.nest.tiling.dot)
+      return for_tiles(
+          [&](const TiledNest& nest, const Tile& tile) { return ReduceInBlocks(context_, nest, tile); });
+    return ReduceWithDot(context_, band.nest, band.first_row, band.rows, [&](const auto& reduce) {
+      return for_tiles([&](const TiledNest&, const Tile& tile) { return reduce(tile); });
+    });
   }
 
   KernelContext& context_;
-  const TiledNest& nest_;
   Exprs edges_;
 };
 
@@ -106,7 +123,7 @@ Statements LowerReduction(KernelContext& context, Nest nest, Tiling tiling, Expr
   }
   TiledNest tiled{std::move(nest), tiling, column, row, across_window};
   ChooseInitial(tiled);
-  return ReductionLowering(context, tiled).Lower();
+  return ReductionLowering(context, tiled).Lower(tiled);
 }
 
 }  // namespace onnxcc

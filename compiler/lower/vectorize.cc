@@ -52,8 +52,10 @@ Expr Vectorizer::Call(DType type, std::string_view name, const Exprs& arguments)
   return Runtime(Cat(type, "x", lanes_, "_", name), type, lanes_, arguments);
 }
 
+std::string Vectorizer::obstacle() const { return DescribeOperation(obstacle_); }
+
 Expr Vectorizer::Fail(const Expr& e) {
-  failed_ = true;
+  if (!failed()) obstacle_ = e;
   return Call(LaneType(e.dtype()), "none", {});
 }
 

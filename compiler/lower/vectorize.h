@@ -23,7 +23,8 @@ class Vectorizer {
   Statement Store(const Expr& element, const Expr& value);
 
   // Whether something had no vector form. The results are then meaningless.
-  bool failed() const { return failed_; }
+  bool failed() const { return obstacle_.defined(); }
+  std::string obstacle() const;  // The first such thing, in words.
   int gathers() const { return gathers_; }
 
  private:
@@ -40,7 +41,7 @@ class Vectorizer {
   int lanes_;
   Expr count_;
   absl::flat_hash_map<Expr, Expr> memo_;
-  bool failed_ = false;
+  Expr obstacle_;
   int gathers_ = 0;
 };
 

@@ -11,10 +11,8 @@
 namespace onnxcc {
 namespace {
 
-// On a core that pays for every instruction, steps per trip of the innermost loop.
+// The steps in each trip of the innermost loop, where that is unrolled.
 constexpr int64_t kUnrolledSteps = 4;
-// With no more than these, a tile leaves the C compiler none to spare.
-constexpr int kFewRegisters = 16;
 
 bool ReadsOnlyWeights(const Expr& e) {
   return std::ranges::all_of(Collect(e, Op::kElement),
@@ -99,10 +97,9 @@ class WindowLowering {
     const bool innermost = level + 1 == std::ssize(nest_.window);
     const int lanes = nest_.tiling.lanes;
     if (innermost && nest_.across_window) {
-      return ForTiles(context_, axis, nest_.tiling.width(), lanes, {},
-                      [&](const Expr& start, const Expr& count) {
-                        return Steps(rows, Columns(context_, start, count, lanes));
-                      });
+      return ForTiles(context_, axis, nest_.tiling.width(), lanes, [&](const Expr& start, const Expr& count) {
+        return Steps(rows, Columns(context_, start, count, lanes));
+      });
     }
     const int64_t extent = axis.operand(0).AsInt().value_or(kIndexLimit);
     const bool rows_differ = std::ranges::any_of(rows, [&](const Row& row) {
@@ -113,12 +110,13 @@ class WindowLowering {
       });
     });
     const bool unrolled = extent <= kLongestUnrolled && (rows_differ || (innermost && nest_.tiling.slides));
-    const bool small = std::ssize(rows) * std::ssize(tile_.columns()) < 12 || !context_.target().superscalar;
+    const bool small =
+        std::ssize(rows) * std::ssize(tile_.columns()) < context_.target().style.rolled_accumulators;
     const int64_t steps = unrolled ? extent
                           : innermost && small && !rows_differ && !context_.compact()
                               ? std::min(kUnrolledSteps, extent)
                               : 1;
-    return ForTiles(context_, axis, steps, 1, {}, [&](const Expr& start, const Expr& count) {
+    return ForTiles(context_, axis, steps, 1, [&](const Expr& start, const Expr& count) {
       Statements out = PrefetchWeights(context_, nest_, tile_, start, count.payload());
       Rows together;
       for (int64_t k = 0; k < count.payload(); ++k) {
@@ -147,9 +145,7 @@ class WindowLowering {
   // Tells the C compiler that a load which several rows use is to stay in its register.
   void HoldSharedLoads(const Expr& term, const Column& column, Vectorizer& vectorize) const {
     const int lanes = nest_.tiling.lanes;
-    if (!context_.target().superscalar || context_.target().units.front().registers > kFewRegisters ||
-        lanes == 1 || nest_.tiling.slides)
-      return;
+    if (!context_.target().style.pins_shared_loads || lanes == 1 || nest_.tiling.slides) return;
     for (const Expr& load : Collect(term, Op::kElement)) {
       const bool shared =
           std::ranges::count(shared_, load.operand(0), [](const Expr& e) { return e.operand(0); }) > 0;
@@ -172,7 +168,10 @@ class WindowLowering {
     vectorize.Bind(Accumulator(type), accumulator);
     if (several_rows) HoldSharedLoads(term, column, vectorize);
     const Expr sum = vectorize(Combine(nest_.reducer, Accumulator(type), term));
-    if (vectorize.failed()) return std::nullopt;
+    if (vectorize.failed()) {
+      context_.Remark("some lanes are computed one by one: vectors lack " + vectorize.obstacle());
+      return std::nullopt;
+    }
     return Statement{Statement::kAssign, {accumulator, sum}};
   }
 

@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "memory/occupancy.h"
-#include "support/math.h"
-
 namespace onnxcc {
 namespace {
 
@@ -17,46 +14,62 @@ std::vector<int> SortedBy(size_t count, Key key) {
   return order;
 }
 
-// First fit, in the given order. The blocks that find no room move on to the pool `next`.
-ArenaPlan Fill(const std::vector<Block>& blocks, const std::vector<int>& order, int64_t capacity, int next,
-               std::vector<int>& pools) {
-  ArenaPlan plan{std::vector<int64_t>(blocks.size())};
-  Occupancy occupancy(std::ranges::max(blocks, {}, &Block::last).last + 1);
-  for (const int k : order) {
-    const Block& block = blocks[k];
-    if (block.bytes == 0) continue;
-    std::vector<const ByteRanges*> taken;
-    occupancy.Collect(block.first, block.last, taken);
-    int64_t offset = 0;
-    for (int64_t before = -1; before != offset;) {
-      before = offset;
-      for (const ByteRanges* ranges : taken)
-        offset = RoundUp(ranges->NextFit(offset, block.bytes), block.alignment);
+// Every subset of up to this many pools is tried.
+constexpr size_t kMostPoolsCombined = 8;
+
+// Keeps in `pool` those of its blocks that it has room for, going by `order`, and moves the others on to
+// `next`. The choice is by the bytes that are live together. If the arena planner then needs more, it is made
+// again for less.
+ArenaPlan Fill(const std::vector<Block>& blocks, const std::vector<int>& order, int64_t capacity, int pool,
+               int next, std::vector<int>& pools) {
+  const std::vector<int> offered = pools;
+  for (int64_t room = capacity;;) {
+    std::vector<int64_t> live(std::ranges::max(blocks, {}, &Block::last).last + 1);
+    int64_t fullest = 0;
+    for (const int k : order) {
+      const Block& block = blocks[k];
+      if (offered[k] != pool || block.bytes == 0) continue;
+      const auto begin = live.begin() + block.first;
+      const auto end = live.begin() + block.last + 1;
+      const int64_t needed = *std::max_element(begin, end) + block.bytes;
+      pools[k] = needed <= room ? pool : next;
+      if (pools[k] != pool) continue;
+      std::for_each(begin, end, [&](int64_t& bytes) { bytes += block.bytes; });
+      fullest = std::max(fullest, needed);
     }
-    if (offset + block.bytes > capacity) {
-      pools[k] = next;
-      continue;
-    }
-    occupancy.Add(block.first, block.last, offset, offset + block.bytes);
-    plan.offsets[k] = offset;
-    plan.bytes = std::max(plan.bytes, offset + block.bytes);
+    ArenaPlan plan = PlanArena(InPool(blocks, pools, pool));
+    if (plan.bytes <= capacity) return plan;
+    room = fullest - (plan.bytes - capacity);
   }
-  return plan;
 }
 
+// `used` lists the pools that may take blocks, the fastest first.
 PoolPlan PlanInOrder(const std::vector<Block>& blocks, const std::vector<int>& order,
-                     const std::vector<Pool>& pools) {
-  const std::vector<int> by_speed = SortedBy(pools.size(), [&](int p) { return pools[p].access_time; });
-  PoolPlan result{std::vector<int>(blocks.size(), by_speed[0]), std::vector<ArenaPlan>(pools.size())};
-  for (size_t rank = 0; rank < pools.size(); ++rank) {
-    const int pool = by_speed[rank];
-    const std::vector<Block> left = InPool(blocks, result.pools, pool);
-    ArenaPlan& plan = result.plans[pool] = PlanArena(left);
+                     const std::vector<Pool>& pools, const std::vector<int>& used) {
+  PoolPlan result{std::vector<int>(blocks.size(), used[0]),
+                  std::vector<ArenaPlan>(pools.size(), {std::vector<int64_t>(blocks.size())})};
+  for (size_t rank = 0; rank < used.size(); ++rank) {
+    const int pool = used[rank];
+    ArenaPlan& plan = result.plans[pool] = PlanArena(InPool(blocks, result.pools, pool));
     result.overflow = std::max<int64_t>(plan.bytes - pools[pool].bytes, 0);
-    if (result.overflow > 0 && rank + 1 < pools.size())
-      plan = Fill(left, order, pools[pool].bytes, by_speed[rank + 1], result.pools);
+    if (result.overflow > 0 && rank + 1 < used.size())
+      plan = Fill(blocks, order, pools[pool].bytes, pool, used[rank + 1], result.pools);
   }
   return result;
+}
+
+// The subsets of `pools` that are worth a try, those that keep the faster pools first.
+std::vector<std::vector<int>> SubsetsOf(const std::vector<int>& pools) {
+  std::vector<std::vector<int>> subsets;
+  const size_t optional = std::min(pools.size(), kMostPoolsCombined);
+  for (size_t dropped = 0; dropped < size_t{1} << optional; ++dropped) {
+    std::vector<int> subset;
+    for (size_t k = 0; k < pools.size(); ++k) {
+      if (k >= optional || (dropped >> (optional - 1 - k) & 1) == 0) subset.push_back(pools[k]);
+    }
+    if (!subset.empty()) subsets.push_back(std::move(subset));
+  }
+  return subsets;
 }
 
 }  // namespace
@@ -70,13 +83,27 @@ std::vector<Block> InPool(std::vector<Block> blocks, const std::vector<int>& poo
 }
 
 PoolPlan PlanPools(const std::vector<Block>& blocks, const std::vector<double>& heat,
-                   const std::vector<Pool>& pools) {
-  PoolPlan hottest = PlanInOrder(blocks, SortedBy(blocks.size(), [&](int k) { return -heat[k]; }), pools);
-  if (hottest.overflow == 0 || pools.size() == 1) return hottest;
-  // Small hot blocks may have taken the only room for a large one.
-  PoolPlan largest =
-      PlanInOrder(blocks, SortedBy(blocks.size(), [&](int k) { return -blocks[k].bytes; }), pools);
-  return largest.overflow < hottest.overflow ? largest : hottest;
+                   const std::vector<Pool>& pools, int64_t max_bytes) {
+  const auto excess = [&](const PoolPlan& plan) {
+    int64_t total = 0;
+    for (const ArenaPlan& arena : plan.plans) total += arena.bytes;
+    return std::max(plan.overflow, total - max_bytes);
+  };
+  const std::vector<int> hottest = SortedBy(blocks.size(), [&](int k) { return -heat[k]; });
+  // Small hot blocks may take the only room for a large one.
+  const std::vector<int> largest = SortedBy(blocks.size(), [&](int k) { return -blocks[k].bytes; });
+  std::optional<PoolPlan> best;
+  for (const std::vector<int>& used :
+       SubsetsOf(SortedBy(pools.size(), [&](int p) { return pools[p].access_time; }))) {
+    for (const std::vector<int>* order : {&hottest, &largest}) {
+      PoolPlan plan = PlanInOrder(blocks, *order, pools, used);
+      if (excess(plan) <= 0) return plan;
+      // A shortfall is told for all the pools, so that it is the slowest one's.
+      if (!best || (used.size() == pools.size() && excess(plan) < excess(*best))) best = std::move(plan);
+      if (used.size() == 1) break;
+    }
+  }
+  return *best;
 }
 
 }  // namespace onnxcc

@@ -21,9 +21,11 @@ struct PoolPlan {
   int64_t overflow = 0;          // The bytes by which the slowest pool is too small.
 };
 
-// The faster pools take the blocks with the most `heat`, accesses per byte, that they have room for.
+// The faster pools take the blocks with the most `heat`, accesses per byte, that they have room for. Blocks
+// in different pools cannot share bytes, so where that would overflow or take more than `max_bytes` in all,
+// fewer pools are used. A further pool therefore never makes a plan fail.
 PoolPlan PlanPools(const std::vector<Block>& blocks, const std::vector<double>& heat,
-                   const std::vector<Pool>& pools);
+                   const std::vector<Pool>& pools, int64_t max_bytes = INT64_MAX);
 
 // The same list, in which the blocks of other pools are empty.
 std::vector<Block> InPool(std::vector<Block> blocks, const std::vector<int>& pools, int pool);

@@ -94,7 +94,7 @@ class Sequencer {
         while (Frees(k)) Compute(k);
       }
     }
-    order_.roomy_bytes = std::accumulate(order_.regions.begin(), order_.regions.end(), int64_t{0});
+    order_.separate_bytes = std::accumulate(order_.regions.begin(), order_.regions.end(), int64_t{0});
     return order_;
   }
 
@@ -152,11 +152,11 @@ class Sequencer {
 // The stages' live rows lie in the order of the stages.
 class Workspace {
  public:
-  Workspace(const RowChain& chain, const RowOrder& order, bool roomy)
+  Workspace(const RowChain& chain, const RowOrder& order, RowPacking packing)
       : chain_(chain),
         count_(static_cast<int>(chain.stages.size())),
-        roomy_(roomy),
-        bytes_(roomy ? order.roomy_bytes : order.tight_bytes),
+        packing_(packing),
+        bytes_(order.WorkspaceBytes(packing)),
         homes_(count_ + 1),
         progress_(chain),
         bases_(count_) {
@@ -188,7 +188,7 @@ class Workspace {
     int64_t floor = homes_[stage];
     int64_t ceiling = homes_[stage + 1];
     int64_t packed = 0;
-    if (!roomy_) {
+    if (packing_ == RowPacking::kTight) {
       floor = 0;
       ceiling = bytes_;
       for (int k = 0; k < count_; ++k) {
@@ -234,7 +234,7 @@ class Workspace {
 
   const RowChain& chain_;
   int count_;
-  bool roomy_;
+  RowPacking packing_;
   int64_t bytes_;
   std::vector<int64_t> homes_;
   Progress progress_;
@@ -256,8 +256,8 @@ int64_t LeadOver(const RowChain& chain, const RowOrder& order, int output, int i
   return lead;
 }
 
-std::vector<RowStep> PlaceRows(const RowChain& chain, const RowOrder& order, bool roomy) {
-  Workspace workspace(chain, order, roomy);
+std::vector<RowStep> PlaceRows(const RowChain& chain, const RowOrder& order, RowPacking packing) {
+  Workspace workspace(chain, order, packing);
   std::vector<RowStep> steps;
   for (const int stage : order.stages) steps.push_back(workspace.Step(stage));
   return steps;

@@ -35,12 +35,22 @@ struct RowChain {
   bool IsInner(int tensor) const { return tensor < std::ssize(stages) && stages[tensor].inner; }
 };
 
+// How the rows that pass between the stages share the workspace.
+enum class RowPacking : uint8_t {
+  kTight,     // The stages make room for each other, which needs the least memory.
+  kSeparate,  // Each stage has a region of its own, so that rows are moved less.
+};
+
 struct RowOrder {
   std::vector<int> stages;  // Each computes its next band.
-  int64_t tight_bytes = 0;  // The workspace, if the stages make room for each other,
-  int64_t roomy_bytes = 0;  // and if each has a region of its own.
-  int64_t kept_bytes = 0;   // The rows still needed as a stage starts a band, summed: about what is moved.
+  int64_t tight_bytes = 0;
+  int64_t separate_bytes = 0;
+  int64_t kept_bytes = 0;  // The rows still needed as a stage starts a band, summed: about what is moved.
   std::vector<int64_t> regions;
+
+  int64_t WorkspaceBytes(RowPacking packing) const {
+    return packing == RowPacking::kTight ? tight_bytes : separate_bytes;
+  }
 };
 
 RowOrder OrderRows(const RowChain& chain);
@@ -64,6 +74,6 @@ struct RowStep {
   std::vector<int64_t> inputs;  // Of the first row of each read.
 };
 
-std::vector<RowStep> PlaceRows(const RowChain& chain, const RowOrder& order, bool roomy);
+std::vector<RowStep> PlaceRows(const RowChain& chain, const RowOrder& order, RowPacking packing);
 
 }  // namespace onnxcc

@@ -5,7 +5,7 @@
 #include "ops/algebra.h"
 #include "ops/composite.h"
 #include "ops/scope.h"
-#include "ops/string_forms.h"
+#include "ops/text/string_forms.h"
 
 namespace onnxcc {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "ops/algebra.h"
 #include "ops/known.h"
-#include "ops/strings.h"
+#include "ops/text/strings.h"
 
 namespace onnxcc {
 namespace {

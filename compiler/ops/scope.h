@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "ops/assumptions.h"
-#include "ops/generator.h"
 #include "ops/limits.h"
+#include "ops/math/generator.h"
 #include "ops/operator.h"
 #include "support/text.h"
 

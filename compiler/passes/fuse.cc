@@ -18,7 +18,7 @@ namespace {
 constexpr size_t kLargestFormula = 240;
 // Each node keeps the names of all that it took in, so an endless chain of movement must end too.
 constexpr size_t kMostOrigins = 256;
-constexpr int kMostRounds = 4;
+constexpr int kMostFusionRounds = 4;
 
 bool IsMovement(const Expr& e) {
   if (e.Is(Op::kLoad) || e.Is(Op::kConst) || e.dtype() == DType::kIndex) return true;
@@ -228,7 +228,7 @@ class Fuser {
 
 Graph Fuse(const Graph& graph) {
   Graph fused = graph;
-  for (int round = 0; round < kMostRounds; ++round) {
+  for (int round = 0; round < kMostFusionRounds; ++round) {
     Fuser fuser(fused);
     fused =
         Rewrite(fused, [&](const Node& node, const Node& original) { return fuser.Visit(node, original); });

@@ -3,9 +3,10 @@
 // Those of mixed precision are in precision.h. preparation.h splits a graph into its phases.
 #pragma once
 
-#include "analysis/tiling.h"
+#include <string>
+#include <vector>
+
 #include "ir/graph.h"
-#include "target/target.h"
 
 namespace onnxcc {
 
@@ -21,6 +22,13 @@ Graph EliminateCommonNodes(const Graph& graph);
 
 // Substitutes movement and elementwise formulas into their consumers, and into the epilogues of reductions.
 Graph Fuse(const Graph& graph);
+
+// Shrinks what a loop records of its trips to the steps that are read afterwards. The graph must be fused.
+Graph KeepStepsThatAreRead(const Graph& graph);
+
+// Lets the readers of a large tensor that only spreads small ones, such as an attention mask, compute it
+// again.
+Graph RecomputeBroadcasts(const Graph& graph);
 
 // Makes integer code of a fused graph whose weights are still under their Dequantize. The quantised tensors
 // between layers are stored as `activation_type`, which does not change a bit of the results.
@@ -39,22 +47,7 @@ Graph ChooseLayouts(const Graph& graph);
 // Turns copies that move no element into reshapes.
 Graph FindViews(const Graph& graph);
 
-// Computes large 3x3 convolutions with fewer products, for larger weights and somewhat larger rounding
-// errors.
-Graph ApplyWinograd(const Graph& graph, const Target& target);
-
 // Sets the subnormal weights of contractions to zero where there are enough to slow a processor down.
 Graph FlushSubnormalWeights(const Graph& graph, std::vector<std::string>& notes);
-
-// Gives each reduction a Tiling, and packs its weights in the order in which the tiles read them.
-// Without `choose`, the tiling is the best in the cost model.
-Graph Schedule(const Graph& graph, const Target& target, Economy economy = {},
-               const TilingChoice& choose = {});
-
-// Runs the nodes in the order that needs the least memory at its peak.
-Graph OrderForMemory(const Graph& graph, bool ports_in_arena);
-
-// Turns reshapes and concatenations into formulas. Not in the pipeline: it is tried where RAM is short.
-Graph SpellOutViews(const Graph& graph);
 
 }  // namespace onnxcc

@@ -8,7 +8,7 @@
 
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
-#include "analysis/storage.h"
+#include "analysis/views.h"
 #include "ir/rewrite.h"
 #include "passes/narrow_weights.h"
 #include "support/error.h"

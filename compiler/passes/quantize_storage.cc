@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "analysis/formula.h"
-#include "analysis/storage.h"
+#include "analysis/views.h"
 #include "ir/rewrite.h"
 #include "passes/quantize.h"
 

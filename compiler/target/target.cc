@@ -9,6 +9,33 @@ constexpr int64_t kKiB = 1024;
 constexpr std::string_view kArmGcc = "arm-none-eabi-gcc";
 constexpr std::string_view kHasDsp = "defined(__ARM_FEATURE_DSP) && defined(__thumb2__) && defined(__GNUC__)";
 
+// The cores of PCs and phones, which overlap loads with arithmetic and have caches. A Cortex-M takes the
+// defaults.
+constexpr Costs kOutOfOrderCosts{.exposed_share = 0.15,
+                                 .latency = 4,
+                                 .loop_step = 2,
+                                 .packed_loop_step = 2,
+                                 .partial_narrow_lane = 2,
+                                 .moved_byte = 0.05,
+                                 .near_byte = 1.0 / 32,
+                                 .far_byte = 1.0 / 8,
+                                 .spilled_byte = 0.1,
+                                 .near_transform = 2,
+                                 .far_transform = 5,
+                                 .code_bytes = 10};
+constexpr CodeStyle kOutOfOrderStyle{.spare_registers = 1,
+                                     .sliding_taps_held = 3,
+                                     .dots_per_trip = 8,
+                                     .rolled_accumulators = 12,
+                                     .map_steps_per_trip = 1,
+                                     .peeled_map_axes = 2,
+                                     .has_fast_memcpy = true};
+
+constexpr CodeStyle PinningLoads(CodeStyle style) {
+  style.pins_shared_loads = true;
+  return style;
+}
+
 // Sums of 16-bit products on the Cortex-M DSP extension. Bytes unpack in the order 0, 2, 1, 3, so weights
 // are stored in that order where the activations have been widened beforehand.
 Dot DualMac(std::string_view name, DType activation) {
@@ -43,11 +70,12 @@ const std::vector<Target>& AllTargets() {
       {.name = "generic",
        .runs_here = true,
        .units = {{1, 16, 0.5, 0.5}},
-       .latency = 4,
-       .superscalar = true,
+       .costs = kOutOfOrderCosts,
+       .style = kOutOfOrderStyle,
        .l1_bytes = 32 * kKiB,
        .l2_bytes = 256 * kKiB,
-       .little_endian = false},
+       .little_endian = false,
+       .slow_subnormals = true},
       {.name = "x86-avx2",
        .headers = {"avx2.h"},
        // Microsoft's compiler has FMA with AVX2 and no macro for it. clang for Windows has the macro.
@@ -63,11 +91,12 @@ const std::vector<Target>& AllTargets() {
                  .activation_cost = 0.5,
                  .weight_cost = 0.5,
                  .cost = 0.7}},
-       .latency = 4,
-       .superscalar = true,
+       .costs = kOutOfOrderCosts,
+       .style = PinningLoads(kOutOfOrderStyle),
        .l1_bytes = 32 * kKiB,
        .l2_bytes = 512 * kKiB,
        .alignment = 32,
+       .slow_subnormals = true,
        .activation_type = DType::kU8},
       {.name = "x86-avx512",
        .headers = {"avx512.h", "avx2.h"},
@@ -77,11 +106,12 @@ const std::vector<Target>& AllTargets() {
        .runs_here = X86_HAS("avx512bw") && X86_HAS("avx512vl") && X86_HAS("avx512dq"),
        .units = {{16, 32, 0.58, 0.58}, {8, 32, 0.5, 0.5}, {1, 32, 0.5, 0.5}},
        .dots = {{.name = "dot_u8x64", .lanes = 16, .depth = 4, .activation = DType::kU8}},
-       .latency = 4,
-       .superscalar = true,
+       .costs = kOutOfOrderCosts,
+       .style = kOutOfOrderStyle,
        .l1_bytes = 32 * kKiB,
        .l2_bytes = 1024 * kKiB,
        .alignment = 64,
+       .slow_subnormals = true,
        .activation_type = DType::kU8},
       {.name = "arm-neon",
        .headers = {"neon.h"},
@@ -95,10 +125,11 @@ const std::vector<Target>& AllTargets() {
                  .activation_cost = 0.7,
                  .weight_cost = 0.5,
                  .cost = 0.5}},
-       .latency = 4,
-       .superscalar = true,
+       .costs = kOutOfOrderCosts,
+       .style = kOutOfOrderStyle,
        .l1_bytes = 32 * kKiB,
-       .l2_bytes = 256 * kKiB},
+       .l2_bytes = 256 * kKiB,
+       .slow_subnormals = true},
       {.name = "cortex-m0",
        .headers = {"armv6m.h"},
        .feature_test = "defined(__ARM_ARCH_6M__)",
@@ -108,7 +139,7 @@ const std::vector<Target>& AllTargets() {
        .integer_registers = 5,
        .displacements = {0, 31},
        .alignment = 8,
-       .microcontroller = true,
+       .address_bits = 32,
        .activation_type = DType::kU8},
       {.name = "cortex-m4",
        .headers = {"dsp.h"},
@@ -120,7 +151,7 @@ const std::vector<Target>& AllTargets() {
                 DualMac("dot_i16x4", DType::kI16)},
        .displacements = {-255, 1020},
        .alignment = 8,
-       .microcontroller = true,
+       .address_bits = 32,
        .activation_type = DType::kU8},
       {.name = "cortex-m55",
        .headers = {"helium_float.h", "helium.h", "dsp.h"},
@@ -137,7 +168,7 @@ const std::vector<Target>& AllTargets() {
        .dots =
            {{.name = "dot_across_i8x16", .lanes = 1, .depth = 16, .activation = DType::kI8, .registers = 6}},
        .displacements = {-127, 127},
-       .microcontroller = true,
+       .address_bits = 32,
        .loop = "PLAIN_FOR"},
   };
   return targets;

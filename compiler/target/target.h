@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/dtype.h"
+#include "target/costs.h"
 
 namespace onnxcc {
 
@@ -51,14 +52,15 @@ struct Target {
   std::vector<VectorUnit> units;          // Widest first; the last is scalar.
   std::vector<Dot> dots;
   int integer_registers = 12;  // For the operands of scalar integer code.
-  int latency = 1;             // Of a multiply-add.
-  bool superscalar = false;    // Loads and arithmetic overlap.
-  int64_t l1_bytes = 0;        // Zero without a data cache.
+  Costs costs;
+  CodeStyle style;
+  int64_t l1_bytes = 0;  // Zero without a data cache.
   int64_t l2_bytes = 0;
   Interval displacements;  // The bytes that a load reaches from its pointer.
   int alignment = 16;
   bool little_endian = true;  // Whether the output may assume it.
-  bool microcontroller = false;
+  int address_bits = 64;
+  bool slow_subnormals = false;        // Whether arithmetic on subnormal floats takes many times as long.
   std::string_view loop = "for";       // Or a macro of its headers that starts a loop.
   DType activation_type = DType::kI8;  // The 8-bit type that `dots` prefer.
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "import/data_sets.h"
+#include "data/data_sets.h"
 #include "support/files.h"
 #include "support/text.h"
 #include "tools/job.h"

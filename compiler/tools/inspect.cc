@@ -69,8 +69,15 @@ Inspection Describe(const Job& job, const Imported& imported, const Report& repo
 
 Inspection Inspect(const Job& job) {
   try {
-    const auto [imported, compiled] = CompileJob(job);
-    return Describe(job, imported, compiled.report);
+    Job lenient = job;
+    lenient.compile.report_over_budget = true;
+    const auto [imported, compiled] = CompileJob(lenient);
+    Inspection inspection = Describe(job, imported, compiled.report);
+    if (compiled.over_budget) {
+      inspection.blockers = Obstacles(Error(Fault::kOverBudget, *compiled.over_budget), inspection.model);
+      inspection.fault = Fault::kOverBudget;
+    }
+    return inspection;
   } catch (const Error& error) {
     if (error.fault() == Fault::kUsage || error.fault() == Fault::kInternal) throw;
     const Outline outline = ReadOutline(job.model);

@@ -108,8 +108,8 @@ void AddCodeOptions(const CompileOptions& options, CommandLine& line) {
   if (precision.activations != DType::kF32) line.Add("--activation-type", precision.activations);
   line.AddList("--keep-f32", precision.exempt);
   if (!options.self_tests.empty()) line.Add("--selftest", "#", SelfTestHash(options.self_tests));
-  if (options.level != defaults.level) line.Add("-O", options.level);
-  for (const std::string& pass : options.disabled_passes) line.Add("--disable-pass", pass);
+  if (options.passes.level != defaults.passes.level) line.Add("-O", options.passes.level);
+  for (const std::string& pass : options.passes.disabled) line.Add("--disable-pass", pass);
 }
 
 }  // namespace

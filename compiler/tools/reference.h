@@ -6,7 +6,7 @@
 #include <map>
 #include <string>
 
-#include "import/data_sets.h"
+#include "data/data_sets.h"
 #include "support/text.h"
 
 namespace onnxcc {

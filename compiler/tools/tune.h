@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/tuning.h"
+#include "plan/tuning.h"
 #include "tools/harness.h"
 
 namespace onnxcc {

@@ -4,11 +4,11 @@
 #include <iostream>
 #include <map>
 
-#include "analysis/tuning.h"
 #include "import/import.h"
 #include "import/numpy.h"
 #include "ir/text.h"
 #include "ir/verify.h"
+#include "plan/tuning.h"
 #include "support/error.h"
 #include "support/files.h"
 

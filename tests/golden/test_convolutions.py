@@ -8,8 +8,10 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
+from tests.layers import with_weights
 from tests.operators.oracle import write_case
 from tests.product import SANITIZED, compile_model, verify
+from tests.signatures.support import noise
 
 # Operator, input, weights, attributes.
 LAYERS = [
@@ -51,3 +53,21 @@ def test_with_neon(folder: Path, need: Callable[..., None]) -> None:
     need("aarch64-linux-gnu-gcc", "qemu-aarch64")
     emulated = "--cc", "aarch64-linux-gnu-gcc -O1 -static", "--run", "qemu-aarch64"
     verify(folder, "--atol", "2e-5", "--rtol", "0", "--target", "arm-neon", *emulated)
+
+
+@pytest.mark.parametrize("cc", ["cc -O1", "cc -O1 -ffast-math"])
+def test_an_exceptional_input_spoils_only_its_own_windows(cc: str, tmp_path: Path) -> None:
+    """Winograd's tiles are larger than a window. Clip would hide an infinity that had spread."""
+    graph = """(float[1,32,30,33] x) => (float[1,32,30,33] y) <float low = {-9}, float high = {9}> {
+        c = Conv<pads=[1,1,1,1]>(x, w)  y = Clip(c, low, high) }"""
+    weights = np.abs(noise(32, 32, 3, 3)) / 100 + np.float32(0.01)
+    feeds = []
+    for value in (3e38, -1e20, 1e9, *([] if "fast" in cc else [np.nan, np.inf])):
+        feeds.append({"x": noise(1, 32, 30, 33)})
+        feeds[-1]["x"][0, 5, [0, 14, 29], [0, 17, 32]] = value
+    write_case(tmp_path / "case", with_weights(graph, w=weights), feeds)
+    assert (
+        "exceptional tiles"
+        in compile_model(tmp_path / "case", tmp_path / "m", "--target=arm-neon").read_text()
+    )
+    verify(tmp_path / "case", "--target=arm-neon", "--atol=2e-5", "--rtol=0", "--cc", cc)

@@ -5,16 +5,14 @@
 #include <string_view>
 
 #include "ir/text.h"
-#include "lower/arena.h"
+#include "plan/planner.h"
 #include "support/text.h"
 
 namespace onnxcc {
 namespace {
 
 Program Planned(std::string_view text, std::string_view target = "generic") {
-  Program program = Lower(Parse(text), FindTarget(target), {});
-  PlanMemory(program, FindTarget(target), {});
-  return program;
+  return Lower(PlanModel(Parse(text), FindTarget(target), {}).run, FindTarget(target));
 }
 
 int CallsOf(const Program& program, std::string_view function) {
@@ -27,29 +25,6 @@ int CallsOf(const Program& program, std::string_view function) {
     for (const Expr& e : Subexpressions(roots)) count += e.Is(Op::kRuntime) && e.name() == function;
   }
   return count;
-}
-
-TEST(Lower, ReshapesAndConcatsMoveNothing) {
-  const Program program = Planned(R"(
-    graph (%x: f32[4, 8]) {
-      %a: f32[4, 8] = exp(%x[i0, i1])
-      %b: f32[4, 8] = tanh(%x[i0, i1])
-      %j: f32[4, 16] = concat(%a, %b) axis 1
-      %y: f32[64] = reshape(%j)
-      return %y
-    })");
-  EXPECT_EQ(program.steps.size(), 2);
-  EXPECT_EQ(program.arena_bytes, 0);
-}
-
-TEST(Lower, AMapWritesOverItsInputUnlessItReordersIt) {
-  const auto arena = [](std::string_view element) {
-    return Planned(Cat("graph (%x: f32[16, 16]) { %a: f32[16, 16] = exp(%x[i0, i1])  %b: f32[16, 16] = tanh(",
-                       element, ")  %y: f32[] = reduce sum [16, 16] %b[i0, i1]  return %y }"))
-        .arena_bytes;
-  };
-  EXPECT_EQ(arena("%a[i0, i1]"), 1024);
-  EXPECT_EQ(arena("%a[i1, i0]"), 2048);
 }
 
 TEST(Lower, EqualKernelsShareAFunction) {
@@ -69,6 +44,34 @@ TEST(Lower, TheCasesOfAnOuterAxisShareTheirLoads) {
   EXPECT_EQ(CallsOf(program, "f32x8_load"), 2);
   EXPECT_EQ(CallsOf(program, "f32x8_store"), 2);
   EXPECT_EQ(CallsOf(program, "f32x8_select"), 0);
+}
+
+// The innermost loops of the kernels that test nothing, and those that do.
+std::pair<int, int> InnerLoopsWithoutAndWithTests(const Program& program) {
+  std::pair<int, int> counts;
+  ForEachStatement(program.kernels.at(0).body, [&](const Statement& loop) {
+    if (loop.kind != Statement::kFor && loop.kind != Statement::kSpan) return;
+    bool nested = false;
+    bool tests = false;
+    ForEachStatement(loop.body, [&](const Statement& inner) {
+      nested |= inner.kind == Statement::kFor || inner.kind == Statement::kSpan;
+      tests |= inner.kind == Statement::kIf ||
+               std::ranges::any_of(inner.operands, [](const Expr& e) { return e.Contains(Op::kGuarded); });
+    });
+    if (!nested) ++(tests ? counts.second : counts.first);
+  });
+  return counts;
+}
+
+TEST(Lower, TheInteriorOfABoundedAxisTestsNoPadding) {
+  const Program program =
+      Planned("size N in [1, 500]  graph (%x: f32[N]) { %y: f32[N] = %x[i0 - 1] + %x[i0 + 1]  return %y }");
+  EXPECT_EQ(InnerLoopsWithoutAndWithTests(program), std::pair(1, 1));
+}
+
+TEST(Lower, SaysWhyAMapIsScalar) {
+  const Program program = Planned("graph (%x: f32[64]) { %y: f32[64] = tan(%x[i0])  return %y }", "x86-avx2");
+  EXPECT_EQ(program.steps.at(0).remarks, Strings{"scalar: vectors lack tan of f32"});
 }
 
 }  // namespace

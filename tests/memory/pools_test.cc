@@ -23,6 +23,13 @@ TEST(Pools, ALargeBlockGetsTheOnlyRoomForIt) {
   EXPECT_EQ(plan.overflow, 0);
 }
 
+TEST(Pools, AFurtherPoolNeverMakesAPlanTooLarge) {
+  const std::vector<Block> blocks = {{40, 1, 0, 0}, {100, 1, 1, 1}};
+  const PoolPlan plan = PlanPools(blocks, {9, 1}, {{"fast", 50, 1}, {"slow", 100, 5}}, 100);
+  EXPECT_EQ(plan.pools, (std::vector{1, 1}));
+  EXPECT_EQ(plan.plans[0].bytes + plan.plans[1].bytes, 100);
+}
+
 TEST(Pools, SeededPlansAreValidAndOnlyTheSlowestOverflows) {
   std::mt19937 random(1);
   const auto below = [&](int limit) { return static_cast<int>(random() % limit); };

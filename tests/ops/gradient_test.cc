@@ -1,4 +1,4 @@
-#include "ops/gradient.h"
+#include "ops/training/gradient.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -9,8 +9,8 @@
 
 #include "ir/evaluate.h"
 #include "ir/verify.h"
-#include "ops/adjoint.h"
 #include "ops/algebra.h"
+#include "ops/training/adjoint.h"
 #include "tests/ops/onnx_testing.h"
 
 namespace onnxcc {

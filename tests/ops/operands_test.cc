@@ -3,8 +3,8 @@
 
 #include "ir/evaluate.h"
 #include "ops/algebra.h"
-#include "ops/indexing.h"
 #include "ops/known.h"
+#include "ops/tensor/indexing.h"
 #include "ops/to_index.h"
 
 namespace onnxcc {

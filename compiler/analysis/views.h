@@ -1,0 +1,14 @@
+// What a pass that changes element types must know about views.
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include "ir/graph.h"
+
+namespace onnxcc {
+
+// A view has the element type of its inputs. So of the tensors `chosen` for another type, this drops all that
+// views join to one that is not.
+void KeepViewsWhole(const Graph& graph, absl::flat_hash_set<Value>& chosen);
+
+}  // namespace onnxcc

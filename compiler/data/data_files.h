@@ -1,0 +1,24 @@
+// Which array of which file belongs to which input or output. No array is passed over in silence: it is
+// placed, noted or refused.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "data/data_sets.h"
+#include "import/source.h"
+
+namespace onnxcc {
+
+// The sets that `files` hold: one, and another whenever an archive repeats a tensor. `signature` has the
+// inputs and outputs that may be given.
+std::vector<DataSet> ReadDataFiles(const SourceGraph& signature,
+                                   const std::vector<std::filesystem::path>& files,
+                                   const ImportOptions& options);
+
+// The same for the data files that were found in `folder`. An array that no tensor is left for gets a note
+// here, since nobody asked for it by name.
+std::vector<DataSet> ReadDataFolder(const SourceGraph& signature, const std::filesystem::path& folder,
+                                    std::vector<std::filesystem::path> files, const ImportOptions& options);
+
+}  // namespace onnxcc

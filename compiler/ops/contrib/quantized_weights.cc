@@ -1,0 +1,158 @@
+// The operators of com.microsoft with quantised weights and float results, which ONNX Runtime's dynamic and
+// weight-only quantisers write.
+#include "ops/checks.h"
+#include "ops/contrib/fused.h"
+#include "ops/families.h"
+#include "ops/nn/attention.h"
+#include "ops/nn/recurrent.h"
+#include "ops/operand.h"
+#include "ops/quantized/quantized.h"
+#include "ops/tensor/indexing.h"
+
+namespace onnxcc {
+namespace {
+
+Value ScaledProduct(Value a, const Scaling& of_a, Value b, const Scaling& of_b) {
+  const Value sums = MatMulInteger(a, of_a.zero, b, of_b.zero);
+  return Cast(DType::kF32, sums) * (of_a.scale * of_b.scale);
+}
+
+Value DynamicProduct(Value a, Value b, const Scaling& of_b) {
+  const auto [q, of_a] = QuantizeDynamically(a);
+  return ScaledProduct(q, of_a, b, of_b);
+}
+
+Outputs DynamicQuantizeMatMul(const OnnxNode& node) {
+  return PlusOptional(DynamicProduct(node[0], node[1], {node[2], node.Optional(3)}), node, 4);
+}
+
+Outputs MatMulIntegerToFloat(const OnnxNode& node) {
+  const Value y = ScaledProduct(node[0], {node[2], node.Optional(4)}, node[1], {node[3], node.Optional(5)});
+  return PlusOptional(y, node, 6);
+}
+
+Outputs QAttention(const OnnxNode& node) {
+  const Value y = ScaledProduct(node[0], {node[3], node.Optional(6)}, node[1], {node[4], node.Optional(7)});
+  return PackedAttention(node, y + node[2], node.Optional(5), node.Optional(8), {});
+}
+
+// The weights are [directions, features, 4 * hidden].
+Outputs DynamicQuantizeLstm(const OnnxNode& node) {
+  const auto product = [&](size_t weights, size_t scale) -> GateProduct {
+    ExpectRank(node[weights], 3, "the weights");
+    for (const size_t k : {weights, scale, scale + 1}) {
+      ExpectMinRank(node[k], 1, "a scale or zero point");
+      if (node[k].dim(0).AsInt() != Directions(node)) Invalid("input ", k, " must have a part per direction");
+    }
+    return [&node, weights, scale](Value x, int64_t direction) {
+      const auto part = [&](size_t k) { return Pick(node[k], 0, direction); };
+      return DynamicProduct(x, part(weights), {part(scale), part(scale + 1)});
+    };
+  };
+  const GateProduct input_product = product(1, 8);
+  const GateProduct state_product = product(2, 10);
+  return Lstm(node, node[2].dim(1), input_product, state_product);
+}
+
+Outputs QEmbedLayerNormalization(const OnnxNode& node) {
+  const auto real = [&](size_t k) {
+    return node.Has(k) ? Dequantize(node[k], {PerTensor(node, k + 6).scale, node.Optional(k + 11)}) : Value();
+  };
+  return EmbedLayerNorm(node, {node[0], real(2), real(3), real(5), real(6), real(4), node.Optional(1), {}});
+}
+
+int64_t FieldBits(const OnnxNode& node) {
+  const int64_t bits = node.Int("bits", 4);
+  if (bits != 2 && bits != 4 && bits != 8) Unsupported("weights of ", bits, " bits are not supported");
+  return bits;
+}
+
+Outputs MatMulNBits(const OnnxNode& node) {
+  node.Int("accuracy_level", 0);  // Allows less precision than is used here.
+  if (node.Flag("weight_prepacked")) Unsupported("the weights are packed for a GPU");
+  const int64_t bits = FieldBits(node);
+  const int64_t depth = CountAttribute(node, "K");
+  const int64_t columns = CountAttribute(node, "N");
+  const int64_t block = CountAttribute(node, "block_size");
+  if (Product(node[1].shape()).AsInt() == 0) {
+    // Empty weights stand for a projection that was left out, such as that of an absent adapter.
+    ExpectMinRank(ExpectFloat(node[0]), 1, "the input");
+    const Shape shape = With(node[0].shape(), node[0].rank() - 1, columns);
+    return PlusOptional(Full(shape, Const(node[0].dtype(), 0)), node, 5);
+  }
+  const Expr blocks = CeilDiv(Expr(depth), Expr(block));
+  const auto unpacked = [&](size_t k, const Expr& fields) {
+    return UnpackedFields(Reshape(node[k], {columns, CeilDiv(fields * bits, Expr(8))}), bits);
+  };
+  const Value weights = unpacked(1, blocks * block);
+  const Value scales = Reshape(ExpectFloat(node[2]), {columns, blocks});
+  Value zeros = Full(scales.shape(), Const(DType::kU8, 1 << (bits - 1)));
+  if (node.Has(3)) zeros = IsFloat(node[3].dtype()) ? Reshape(node[3], scales.shape()) : unpacked(3, blocks);
+  const Value groups =
+      node.Has(4) ? CheckedIndices(RequireShape(node[4], {depth}, "g_idx"), blocks) : Value();
+  const Value real = Compute({depth, columns}, [&](const Indices& i) {
+    const Indices group = {i[1], groups.defined() ? groups(i[0]) : i[0] / block};
+    const DType type = scales.dtype();
+    return (Cast(type, weights(i[1], i[0])) - Cast(type, zeros(group))) * scales(group);
+  });
+  return PlusOptional(MatMul(node[0], real), node, 5);
+}
+
+// The real values of the table of GatherBlockQuantized, in f32. Integers have a zero point for each block.
+// Narrow floats have none, and their scales may be shared along any axis.
+Value DequantizedTable(const OnnxNode& node) {
+  const bool is_float = IsFloat(node[0].dtype());
+  const bool packed = node[0].dtype() == DType::kU8;
+  const int64_t bits = packed ? FieldBits(node) : node.Int("bits", 4);
+  const int64_t axis = NormalAxis(node.Int("quantize_axis", 1), node[0].rank());
+  const Value data = packed ? UnpackedFields(node[0], bits) : ExpectNumber(node[0]);
+  const int64_t stated_block = CountAttribute(node, "block_size", 128, is_float ? 0 : 1);
+  const Expr block = stated_block == 0 ? Max(data.dim(axis), 1) : stated_block;
+  const Shape shape = With(data.shape(), axis, CeilDiv(data.dim(axis), block));
+  ExpectRank(ExpectFloat(node[2]), data.rank(), "the scales");
+  const Value scales = is_float ? BroadcastTo(node[2], shape) : RequireShape(node[2], shape, "the scales");
+  Value zeros = Full(shape, Const(DType::kF32, packed ? 1 << (bits - 1) : 0));
+  if (node.Has(3)) {
+    if (is_float) Invalid("a table of floats has no zero points");
+    Shape stored = shape;
+    if (packed) stored.back() = CeilDiv(shape.back() * bits, Expr(8));
+    zeros = RequireShape(node[3], stored, "the zero points");
+    if (packed) zeros = UnpackedFields(zeros, bits);
+  }
+  return Compute(data.shape(), [&](const Indices& i) {
+    const Indices group = With(i, axis, i[axis] / block);
+    return (Cast(DType::kF32, data(i)) - Cast(DType::kF32, zeros(group))) * Cast(DType::kF32, scales(group));
+  });
+}
+
+// Unlike in Gather, an index that is out of range gives zeros.
+Outputs GatherBlockQuantized(const OnnxNode& node) {
+  const Value table = DequantizedTable(node);
+  const int64_t axis = NormalAxis(node.Int("gather_axis", 0), table.rank());
+  const Value indices = Cast(DType::kI64, ExpectInteger(node[1]));
+  const Expr extent = Cast(DType::kI64, table.dim(axis));
+  const Value valid = Map(indices, [&](const Expr& index) { return index >= -extent && index < extent; });
+  const Value safe =
+      Map(valid, indices, [](const Expr& is_valid, const Expr& index) { return Select(is_valid, index, 0); });
+  const Value rows = Gather(table, safe, axis);
+  return Compute(rows.shape(), [&](const Indices& i) {
+    return Cast(node[2].dtype(), Select(valid(Part(i, axis, axis + valid.rank())), rows(i), 0));
+  });
+}
+
+}  // namespace
+
+Operators QuantizedWeightOperators() {
+  constexpr auto kWidened = Operator::kWidened;
+  return {
+      {"com.microsoft.DynamicQuantizeLSTM", 1, DynamicQuantizeLstm},
+      {"com.microsoft.DynamicQuantizeMatMul", 1, DynamicQuantizeMatMul, kWidened},
+      {"com.microsoft.GatherBlockQuantized", 1, GatherBlockQuantized},
+      {"com.microsoft.MatMulIntegerToFloat", 1, MatMulIntegerToFloat, kWidened},
+      {"com.microsoft.MatMulNBits", 1, MatMulNBits, kWidened},
+      {"com.microsoft.QAttention", 1, QAttention, kWidened},
+      {"com.microsoft.QEmbedLayerNormalization", 1, QEmbedLayerNormalization},
+  };
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,110 @@
+// Layers that carry a state of fixed size from token to token, where attention has a cache that grows.
+#include "ops/families.h"
+#include "ops/nn/attention.h"
+#include "ops/operand.h"
+
+namespace onnxcc {
+namespace {
+
+// One token of linear attention: the state, [batch, heads, key size, value size], learns to map `key` to
+// `value`. `decay` and `rate` may be undefined.
+Value Remember(Value state, const Expr& t, Value key, Value value, Value decay, Value rate) {
+  if (decay.defined()) state = state * Unsqueeze(Pick(decay, 2, t), {3});
+  Value news = Pick(value, 2, t);
+  if (rate.defined()) {
+    const Value known = Sum(news.shape(), {state.dim(2)}, [&](const Indices& i, const Indices& r) {
+      return key(i[0], i[1], t, r[0]) * state(i[0], i[1], r[0], i[2]);
+    });
+    news = Pick(rate, 2, t) * (news - known);
+  }
+  return Compute(state.shape(), [&](const Indices& i) {
+    return state(i) + key(i[0], i[1], t, i[2]) * news(i[0], i[1], i[3]);
+  });
+}
+
+// Repeats each head of `x` in place until there are `heads`.
+Value RepeatedHeads(Value x, int64_t heads) {
+  const int64_t own = x.dim(1).AsInt().value();
+  if (own == heads) return x;
+  if (heads % own != 0) Invalid(heads, " heads cannot share ", own);
+  return Compute(With(x.shape(), 1, heads),
+                 [&](const Indices& i) { return x(With(i, 1, i[1] / (heads / own))); });
+}
+
+// `history` with `slice` written at position `t` of `axis`.
+Value Recorded(Value history, int64_t axis, const Expr& t, Value slice) {
+  return Update(history, slice.shape(), [&](const Indices& i) { return Write{With(i, axis, t), slice(i)}; });
+}
+
+// The state may be wider than the other tensors, so this operator widens and narrows each of them itself.
+Outputs LinearAttention(const OnnxNode& node) {
+  enum Input : uint8_t { kQuery, kKey, kValue, kState, kDecay, kRate };
+  const std::string rule = node.Choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
+  if (node.Has(kDecay) != rule.starts_with("gated") || node.Has(kRate) != rule.ends_with("delta")) {
+    Invalid("the inputs decay and beta do not fit the update rule '", rule, "'");
+  }
+  node.Int("chunk_size", 0);  // A hint for parallel machines.
+  const DType type = ArithmeticType(Operand(node, kQuery, 3, "the query").dtype());
+  const auto headed = [&](Input k, const Expr& count) {
+    const Value x = Cast(type, Operand(node, k, 3, "each input"));
+    return SplitHeads(RequireShape(x, With(node[kQuery].shape(), 2, x.dim(2)), "an input"), count);
+  };
+  const int64_t query_heads = CountAttribute(node, "q_num_heads");
+  const int64_t key_heads = CountAttribute(node, "kv_num_heads");
+  const int64_t value_heads = node.version < 29 ? 0 : CountAttribute(node, "v_num_heads", 0, 0);
+  if (value_heads > 0 && query_heads != key_heads)
+    Invalid("with v_num_heads, q_num_heads must equal kv_num_heads");
+  const int64_t heads = value_heads > 0 ? value_heads : key_heads;  // Each has a state.
+  const Value query = RepeatedHeads(headed(kQuery, query_heads), std::max(query_heads, heads));
+  const Value key =
+      RequireShape(RepeatedHeads(headed(kKey, key_heads), heads), With(query.shape(), 1, heads), "the key");
+  const Value value = headed(kValue, heads);
+  Value decay;
+  Value rate;
+  if (node.Has(kDecay)) decay = BroadcastTo(Map(headed(kDecay, heads), Exp), key.shape());
+  if (node.Has(kRate)) rate = BroadcastTo(Transpose(headed(kRate, 1), {0, 3, 2, 1}), With(key.shape(), 3, 1));
+
+  const Shape state_shape = {key.dim(0), heads, key.dim(3), value.dim(3)};
+  const Value past = node.Has(kState) ? RequireShape(ExpectFloat(node[kState]), state_shape, "past_state")
+                                      : Full(state_shape, Const(node[kQuery].dtype(), 0));
+  const Expr tokens = query.dim(2);
+  const bool keeps_states = node.version >= 29 && node.Wants(2);
+  Values initial = {Cast(type, past), Full(With(query.shape(), 3, value.dim(3)), Const(type, 0))};
+  if (keeps_states) initial.push_back(Full(Inserted(state_shape, 1, tokens), Const(past.dtype(), 0)));
+  const Values last = Loop(tokens, initial, [&](const Expr& t, const Values& carried) {
+    const Value state = Remember(carried[0], t, key, value, decay, rate);
+    Values next = {state, Recorded(carried[1], 2, t, Weighted(Slice(query, 2, t, 1), state))};
+    if (keeps_states) next.push_back(Recorded(carried[2], 1, t, Unsqueeze(Cast(past.dtype(), state), {1})));
+    return next;
+  });
+  const double scale = node.Float("scale", 0);
+  const Value y = last[1] * (scale == 0 ? 1 / Sqrt(Cast(type, key.dim(3))) : scale);
+  return {Cast(node[kQuery].dtype(), MergeHeads(y)), Cast(past.dtype(), last[0]),
+          keeps_states ? last[2] : Value()};
+}
+
+Outputs CausalConvWithState(const OnnxNode& node) {
+  const Value x = Operand(node, 0, 3, "the input");
+  const Expr taps = Operand(node, 1, 3, "the weight").dim(2);
+  const Value w = Require(ShapedOperand(node, 1, {x.dim(1), 1, taps}, "the weight"), taps > 0, "no weights");
+  const int64_t dilation = node.version < 29 ? 1 : CountAttribute(node, "dilation", 1);
+  const Expr remembered = (taps - 1) * dilation;
+  const Value history = Concat({OperandOr(0, node, 3, With(x.shape(), 2, remembered), "past_state"), x}, 2);
+  Value y = Sum(x.shape(), {taps}, [&](const Indices& i, const Indices& r) {
+    return history(i[0], i[1], i[2] + r[0] * dilation) * w(i[1], 0, r[0]);
+  });
+  if (node.Has(2)) y = y + Unsqueeze(ShapedOperand(node, 2, {x.dim(1)}, "the bias"), {1});
+  if (node.Choice("activation", {"none", "silu", "swish"}) != "none") y = y * Map(y, Sigmoid);
+  return {y, Slice(history, 2, x.dim(2), remembered)};
+}
+
+}  // namespace
+
+Operators LinearAttentionOperators() {
+  return {
+      {"CausalConvWithState", 27, CausalConvWithState, Operator::kWidened},
+      {"LinearAttention", 27, LinearAttention},
+  };
+}
+
+}  // namespace onnxcc

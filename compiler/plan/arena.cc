@@ -1,0 +1,175 @@
+// Lifetimes are read off the finished steps, so they cannot disagree with them.
+#include "plan/arena.h"
+
+#include <algorithm>
+
+#include "memory/demand.h"
+#include "support/error.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr double kMacsPerLoad = 2;
+constexpr int64_t kMostTrips = 1000;  // A larger bound says little about a loop.
+
+class Lifetimes {
+ public:
+  explicit Lifetimes(Plan& plan)
+      : plan_(plan), blocks_(plan.buffers.size(), {.first = INT_MAX, .last = -1}), accesses_(blocks_.size()) {
+    for (const int input : plan.inputs) Touch(input);
+    Walk(plan.steps);
+    ++now_;
+    for (const int output : plan.outputs) Touch(output);
+  }
+
+  std::vector<Block>& blocks() { return blocks_; }
+  const std::vector<double>& accesses() const { return accesses_; }  // An estimate, in bytes.
+
+  void operator()(const KernelStep& step) {
+    ++kernel_;
+    Use(step.output, 0);
+    // A kernel reads each operand once, unless it is a contraction.
+    const double reads = static_cast<double>(step.summary.macs) / kMacsPerLoad;
+    const bool finds_initial = step.node->As<UpdateOp>() && !ReadsInitial(*step.node);
+    for (size_t k = finds_initial ? 1 : 0; k < step.inputs.size(); ++k) Use(step.inputs[k], reads);
+    if (step.scratch) Use(*step.scratch, reads);
+  }
+
+  void operator()(const CallStep& step) {
+    ++kernel_;
+    for (const Views* views : {&step.inputs, &step.outputs}) {
+      for (const View& view : *views) Use(view, 0);
+    }
+    if (step.scratch) Use(*step.scratch, 0);
+  }
+
+  void operator()(const SizeStep& step) { Use(step.value, 0); }
+  void operator()(const CheckStep& step) { Use(step.condition, 0); }
+
+  // All but the tiles are live throughout.
+  void operator()(const TileStep& step) {
+    const Start start = Here();
+    for (const KernelStep& stage : step.stages) {
+      ++now_;
+      (*this)(stage);
+    }
+    SpanAllSince(start, step.tile_buffers);
+  }
+
+  // To the arena, all of a chain is one moment.
+  void operator()(const ChainStep& step) {
+    const Start start = Here();
+    for (const ChainStep::Band& band : step.bands) (*this)(band.kernel);
+    Touch(step.workspace);
+    SpanAllSince(start, {});
+  }
+
+  void operator()(const IfStep& step) {
+    Use(step.condition, 0);
+    Walk(step.then_steps);
+    Walk(step.else_steps);
+  }
+
+  void operator()(const LoopStep& step) {
+    const Start start = Here();
+    if (step.condition) Use(*step.condition, 0);
+    const double outer_trips = trips_;
+    trips_ *= static_cast<double>(std::clamp<int64_t>(step.trips.range().max, 1, kMostTrips));
+    Walk(step.body);
+    trips_ = outer_trips;
+    // What a loop finds there on its first trip, it needs on its last.
+    ++now_;
+    for (size_t k = start.touched, end = touched_.size(); k < end; ++k) {
+      const Block& block = blocks_[touched_[k]];
+      if (block.first <= start.moment && block.last < now_) Touch(touched_[k]);
+    }
+  }
+
+ private:
+  struct Start {
+    int moment;
+    int kernel;
+    size_t touched;
+  };
+
+  Start Here() const { return {now_, kernel_ + 1, touched_.size()}; }
+
+  void Walk(const PlanSteps& steps) {
+    for (const PlanStep& step : steps) {
+      ++now_;
+      VisitStep(step, *this);
+    }
+  }
+
+  void Touch(int buffer) {
+    if (blocks_[buffer].last < 0) plan_.buffers[buffer].first_step = std::max(kernel_, 0);
+    plan_.buffers[buffer].last_step = std::max(kernel_, 0);
+    blocks_[buffer].first = std::min(blocks_[buffer].first, now_);
+    blocks_[buffer].last = now_;
+    touched_.push_back(buffer);
+  }
+
+  void Use(const View& view, double bytes_read) {
+    Touch(view.buffer);
+    accesses_[view.buffer] +=
+        trips_ * std::max(bytes_read, static_cast<double>(plan_.buffers[view.buffer].bytes));
+  }
+
+  // Makes each buffer that was used since `start` live from then until now.
+  void SpanAllSince(const Start& start, const std::vector<int>& exempt) {
+    for (size_t k = start.touched, end = touched_.size(); k < end; ++k) {
+      const int buffer = touched_[k];
+      if (std::ranges::count(exempt, buffer) > 0) continue;
+      Touch(buffer);
+      blocks_[buffer].first = std::min(blocks_[buffer].first, start.moment);
+      plan_.buffers[buffer].first_step = std::min(plan_.buffers[buffer].first_step, start.kernel);
+    }
+  }
+
+  Plan& plan_;
+  std::vector<Block> blocks_;
+  std::vector<double> accesses_;
+  double trips_ = 1;
+  std::vector<int> touched_;
+  int now_ = 0;
+  int kernel_ = -1;  // The latest call, counted as Program::steps does.
+};
+
+}  // namespace
+
+void AssignOffsets(Plan& plan, const Target& target, const std::vector<Pool>& pools, int64_t max_bytes) {
+  Lifetimes lifetimes(plan);
+  std::vector<Block>& blocks = lifetimes.blocks();
+  std::vector<double> heat(blocks.size());
+  for (size_t k = 0; k < blocks.size(); ++k) {
+    Buffer& buffer = plan.buffers[k];
+    Block& block = blocks[k];
+    if (block.last < 0) buffer.bytes = block.first = block.last = 0;
+    if (buffer.place != Buffer::kArena || buffer.bytes == 0) continue;
+    block.bytes = buffer.bytes;
+    block.alignment = target.AlignmentFor(buffer.bytes, buffer.pointer.dtype());
+    if (buffer.overlap && blocks[buffer.overlap->buffer].last == block.first)
+      block.overlaps.push_back({buffer.overlap->buffer, buffer.overlap->lead});
+    heat[k] = lifetimes.accesses()[k] / static_cast<double>(buffer.bytes);
+  }
+  const PoolPlan pooled = PlanPools(blocks, heat, pools.empty() ? std::vector<Pool>(1) : pools, max_bytes);
+  for (int pool = 0; pool < std::ssize(pooled.plans); ++pool) {
+    const auto violation = CheckPlan(InPool(blocks, pooled.pools, pool), pooled.plans[pool]);
+    ONNXCC_CHECK(!violation, violation.value_or(""));
+    plan.arenas.push_back({pools.empty() ? "arena" : "arena_" + pools[pool].name, pooled.plans[pool].bytes});
+    plan.arena_bytes += pooled.plans[pool].bytes;
+  }
+  const Demand demand = DemandOf(blocks);
+  const int64_t peak = std::ranges::max_element(demand.step_bytes) - demand.step_bytes.begin();
+  for (int k = 0; k < std::ssize(blocks); ++k) {
+    if (plan.buffers[k].place != Buffer::kArena) continue;
+    plan.buffers[k].arena = pooled.pools[k];
+    plan.buffers[k].offset = pooled.plans[pooled.pools[k]].offsets[k];
+    if (blocks[k].bytes > 0 && blocks[k].first <= peak && peak <= blocks[k].last)
+      plan.peak_buffers.push_back(k);
+  }
+  plan.overflow = pooled.overflow;
+  plan.arena_lower_bound = demand.lower_bound;
+}
+
+}  // namespace onnxcc

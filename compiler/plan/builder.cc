@@ -1,0 +1,127 @@
+#include "plan/builder.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/fixed.h"
+#include "analysis/formula.h"
+#include "plan/parallel.h"
+#include "support/math.h"
+#include "support/text.h"
+
+namespace onnxcc {
+namespace {
+
+// Whether a dot instruction finds the taps of each row side by side, in its own type and with no padding.
+bool DotReadsInPlace(const KernelStep& step) {
+  const Node& node = *step.node;
+  const ComputeOp& op = *node.As<ComputeOp>();
+  const Dot& dot = *step.tiling->dot;
+  const Expr data = Cast(dot.activation, op.term.operand(0));
+  if (!data.Is(Op::kLoad) || !Proven(InBounds(data.operands(), data.tensor().shape()))) return false;
+  const View& view = step.inputs[std::ranges::find(node.inputs, data.tensor()) - node.inputs.begin()];
+  const Indices window = WindowAxes(node);
+  const Expr row_start = PositionIn(view, data.operands()) - Flatten(window, op.window);
+  return Product(op.window) % dot.depth == 0 && AxesUsed(row_start, window).empty();
+}
+
+}  // namespace
+
+std::string NameOf(Value value) {
+  const Origins& origins = value.node->origins;
+  if (origins.empty()) return "tensor";
+  return origins.back().name.empty() ? origins.back().type : origins.back().name;
+}
+
+KernelSummary SummaryOf(const Node& node) {
+  const auto show = [](Value value) { return Cat(TypeOf(value)); };
+  Values data = node.inputs;
+  std::erase_if(data, IsFixed);
+  return {node.origins,
+          Cat(Join(data, ", ", show), data.empty() ? "" : " -> ", Join(node.values(), ", ", show))};
+}
+
+void Mention(KernelSummary& summary, const std::string& phrase) {
+  summary.schedule += (summary.schedule.empty() ? "" : ", ") + phrase;
+}
+
+int PlanBuilder::AddBuffer(Buffer::Place place, DType type, int64_t bytes, std::string name) {
+  const int number = static_cast<int>(plan_.buffers.size());
+  plan_.buffers.push_back({place, Pointer(Cat("buffer", number), type), std::move(name), bytes});
+  return number;
+}
+
+View PlanBuilder::Allocate(Value value, Buffer::Place place) {
+  return {AddBuffer(place, value.dtype(), CapacityBytes(value), NameOf(value)), 0, Strides(value.shape())};
+}
+
+int PlanBuilder::Weights(Value constant) {
+  const Tensor& tensor = *ConstantOf(constant);
+  const auto [found, added] = weights_.try_emplace({tensor.dtype(), tensor.bytes()});
+  if (added) {
+    found->second = Allocate(constant, Buffer::kWeights).buffer;
+    plan_.buffers.back().contents = tensor;
+  }
+  return found->second;
+}
+
+Expr PlanBuilder::SharedSymbol(const std::string& name, int64_t most) {
+  if (most <= 0) return 0;
+  return symbols_.try_emplace({name, most}, Symbol(name, {0, most})).first->second;
+}
+
+KernelStep PlanBuilder::Kernel(const Node& node, const Tiling* tiling, Views inputs, View output,
+                               const KernelPart& part) const {
+  KernelStep step{&node, std::move(inputs), std::move(output), part.region};
+  step.summary = SummaryOf(node);
+  step.summary.calls = part.calls;
+  const bool rare = tiling && tiling->rare;
+  step.summary.macs = rare ? 0 : std::llround(static_cast<double>(MacsOf(node)) * part.share);
+  step.compact = policy_.limits.compact || step.summary.macs < policy_.compact_below_macs;
+  if (!node.As<ComputeOp>()) return step;
+
+  if (tiling) {
+    step.tiling = TilingOfRegion(node, *tiling, part.region, target_, policy_.limits);
+    Mention(step.summary, Describe(*step.tiling));
+  }
+  if (const auto reason = WhyScalar(node, step.tiling ? &*step.tiling : nullptr, target_))
+    step.summary.remarks.push_back("scalar: " + *reason);
+  const double cycles = EstimateCycles(node, tiling, target_) * part.share / static_cast<double>(part.calls);
+  step.parallel = ChooseParallel(step, cycles, policy_.threads, target_);
+  if (step.parallel) Mention(step.summary, Cat(step.parallel->parts, " threads"));
+  return step;
+}
+
+int64_t PlanBuilder::ScratchBytes(const KernelStep& step) const {
+  if (!step.tiling || !step.tiling->dot || DotReadsInPlace(step)) return 0;
+  const Dot& dot = *step.tiling->dot;
+  const int64_t taps = Product(step.node->As<ComputeOp>()->window).payload();
+  const int64_t bytes = ByteSize(dot.activation, step.tiling->rows * RoundUp(taps, dot.depth));
+  return step.parallel ? step.parallel->parts * ScratchStrideBytes(bytes) : bytes;
+}
+
+KernelStep PlanBuilder::KernelWithScratch(const Node& node, Views inputs, View output,
+                                          const KernelPart& part) {
+  KernelStep step = Kernel(node, tilings_.Of(node), std::move(inputs), std::move(output), part);
+  if (const int64_t bytes = ScratchBytes(step); bytes > 0)
+    step.scratch = View{AddBuffer(Buffer::kArena, step.tiling->dot->activation, bytes, "scratch")};
+  return step;
+}
+
+void PlanBuilder::Copy(Value value, const View& from, const View& to, PlanSteps& steps) {
+  const bool both_dense = IsDense(from, value.shape()) && IsDense(to, value.shape());
+  const bool same_place =
+      from.buffer == to.buffer && from.offset == to.offset && (both_dense || from.strides == to.strides);
+  if (same_place || CapacityBytes(value) == 0) return;
+  const OriginScope origins({{"Copy", NameOf(value)}});
+  const Node& copy = *Compute(value.shape(), [&](const Indices& i) { return value(i); }).node;
+  steps.emplace_back(Kernel(copy, nullptr, Views(copy.inputs.size(), from), to));
+}
+
+Plan PlanBuilder::Finish(PlanSteps steps, const Graph& graph) {
+  plan_.steps = std::move(steps);
+  plan_.graphs = {graph, new_nodes_.everything()};
+  return std::move(plan_);
+}
+
+}  // namespace onnxcc

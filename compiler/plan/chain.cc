@@ -1,0 +1,55 @@
+#include "plan/chain.h"
+
+#include <algorithm>
+
+#include "ir/shape.h"
+
+namespace onnxcc {
+
+Chain::Chain(std::vector<const Stage*> all, const std::function<bool(Value)>& escapes, const Target& target)
+    : stages(std::move(all)) {
+  Exprs late;  // What epilogues read after the loop.
+  for (const Stage* stage : stages) {
+    tensors.push_back(stage->node->value());
+    if (stage->kind == Stage::kReduces)
+      late = Joined(late, Collect(stage->node->As<ComputeOp>()->result, Op::kLoad));
+  }
+  for (const Stage* stage : stages) {
+    const Value result = stage->node->value();
+    const bool streams = stage->kind == Stage::kStreams;
+    const bool inner = streams && stage != stages.back() && !escapes(result) &&
+                       !std::ranges::count(late, result, &Expr::tensor);
+    rows.stages.push_back({stage->bands, stage->height, streams ? stage->extent : 0, inner,
+                           stage->tiling ? stage->tiling->panel_bytes : 0});
+    for (const Reach& reach : stage->reaches) {
+      const int number = static_cast<int>(std::ranges::find(tensors, reach.tensor) - tensors.begin());
+      if (number == std::ssize(tensors)) tensors.push_back(reach.tensor);
+      rows.stages.back().reads.push_back({number, reach.rows});
+    }
+  }
+  for (Value tensor : tensors) rows.row_bytes.push_back(RowBytes(tensor));
+  rows.alignment = std::max<int64_t>(rows.alignment, target.alignment);
+  order = OrderRows(rows);
+}
+
+Chain::Overlaps Chain::FindOverlaps(const std::function<bool(Value)>& eligible) const {
+  // A lead holds for one width of the rows, so tensors of bounded sizes stay apart.
+  const auto may_overlap = [&](Value tensor) { return StaticDims(tensor.shape()) && eligible(tensor); };
+  Overlaps overlaps;
+  for (int output = static_cast<int>(stages.size()); output-- > 0;) {
+    if (rows.stages[output].inner || stages[output]->kind != Stage::kStreams || !may_overlap(tensors[output]))
+      continue;
+    Overlap best{};
+    for (int input = static_cast<int>(stages.size()); input < std::ssize(tensors); ++input) {
+      if (!may_overlap(tensors[input]) || std::ranges::count(overlaps, tensors[input], &Overlap::input))
+        continue;
+      const int64_t lead = LeadOver(rows, order, output, input);
+      const int64_t saved = std::min(CapacityBytes(tensors[input]), CapacityBytes(tensors[output]) - lead);
+      if (saved > best.saved) best = {output, tensors[input], lead, saved};
+    }
+    if (best.saved > 0) overlaps.push_back(best);
+  }
+  return overlaps;
+}
+
+}  // namespace onnxcc

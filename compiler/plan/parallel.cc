@@ -1,0 +1,70 @@
+// Every element of a Compute is independent of the others, so any axis of its result will do. The best is the
+// one whose tiles divide most evenly, and of equally good ones the outermost, since each thread then writes
+// one stretch of memory.
+#include "plan/parallel.h"
+
+#include <algorithm>
+
+#include "analysis/formula.h"
+#include "support/math.h"
+
+namespace onnxcc {
+namespace {
+
+// A smaller speed-up is not worth starting the threads.
+constexpr double kLeastSpeedUp = 1.3;
+
+// What the expected speed-up is multiplied by
+constexpr double kInnerLoopFactor = 0.95;   // for each loop outside the one that is divided,
+constexpr double kBoundedAxisFactor = 0.9;  // for an axis that may be much shorter than its bound,
+constexpr double kRepeatedWorkFactor =
+    0.8;  // and where threads repeat an im2col or write the same cache lines.
+
+// The positions along an axis that go to one thread together.
+int64_t Granule(const KernelStep& step, const Expr& axis, bool innermost, const Target& target) {
+  if (!step.tiling || step.tiling->rare) {
+    return innermost ? target.units.front().lanes : CasesAlong(step.node->As<ComputeOp>()->result, axis);
+  }
+  if (axis.payload() == step.tiling->vector_axis) return step.tiling->width();
+  return axis.payload() == step.tiling->row_axis ? step.tiling->rows : 1;
+}
+
+}  // namespace
+
+std::optional<Parallel> ChooseParallel(const KernelStep& step, double cycles, int threads,
+                                       const Target& target) {
+  const Value result = step.node->value();
+  const auto most_parts = static_cast<int64_t>(std::min<double>(threads, cycles / target.costs.thread_part));
+  // Two threads must not write one byte.
+  if (most_parts < 2 || Bits(result.dtype()) < 8) return std::nullopt;
+
+  const Indices whole = Axes(result.shape());
+  Indices axes = Part(RegionAxes(AllAxes(*step.node), step.region).axes, 0, result.rank());
+  std::erase(axes, 0);
+  std::optional<Parallel> best;
+  double best_score = 0;
+  double factor = 1;
+  for (const Expr& axis : axes) {
+    const int number = static_cast<int>(axis.payload());
+    const bool innermost = axis == axes.back();
+    const int64_t tiles = CeilDiv(axis.range().max + 1, Granule(step, whole[number], innermost, target));
+    const int64_t parts = std::min(most_parts, tiles);
+    const double speed_up = static_cast<double>(tiles) / static_cast<double>(CeilDiv(tiles, parts));
+
+    const bool columns = step.tiling && !step.tiling->rare && number == step.tiling->vector_axis;
+    const bool outermost = step.tiling && step.tiling->columns_outer && columns;
+    const bool repeats_work =
+        axes.size() > 1 && (columns ? step.tiling->panel_bytes > 0 : innermost && !step.tiling);
+    double score = speed_up * (outermost ? 1 / kInnerLoopFactor : factor);
+    if (!axis.operand(0).AsInt()) score *= kBoundedAxisFactor;
+    if (repeats_work) score *= kRepeatedWorkFactor;
+    if (speed_up >= kLeastSpeedUp && score > best_score) {
+      best = Parallel{number, static_cast<int>(parts)};
+      best_score = score;
+    }
+    factor *= kInnerLoopFactor;
+  }
+  return best;
+}
+
+}  // namespace onnxcc

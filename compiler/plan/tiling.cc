@@ -1,0 +1,417 @@
+// The cost model. It tries each pair of axes for the columns and rows of a tile, with each vector unit or dot
+// instruction, at each size that fits the registers. One step of a tile costs its loads and its arithmetic:
+// the larger of the two on a core that overlaps them, else their sum. Partial tiles, epilogues, copies of
+// operands and code size are charged too.
+#include "plan/tiling.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/arithmetic.h"
+#include "analysis/fixed.h"
+#include "analysis/formula.h"
+#include "analysis/tabulate.h"
+#include "ir/polynomial.h"
+#include "support/math.h"
+#include "support/text.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr int kMostVectors = 8;
+constexpr int kMostRows = 16;
+
+// Factors that say which of two nearly equal tilings to prefer. They are the same on every target.
+constexpr double kDisorder = 1.3;   // For each axis inside the rows: memory is then walked out of order.
+constexpr double kVariant = 0.004;  // For each variant of the tile, to settle ties.
+constexpr double kMaxSlowdownForSmallerIm2colBuffer = 1.4;
+
+// The first part of a reduction's term that keeps vectors from running along `axis`, or undefined if none
+// does. Indices do not count, since packing and peeling make most of them affine.
+Expr VectorObstacle(const Expr& term, const Expr& axis) {
+  const DType type = term.dtype();
+  for (const Expr& e : Subexpressions({term})) {
+    if (e.dtype() != DType::kIndex && !HasVectorForm(e) && Uses(e, axis)) return e;
+  }
+  const bool fits_lane =
+      type == DType::kF32 || (IsInteger(type) && RangeOf(DType::kI32).Contains(RangeOf(type)));
+  return fits_lane ? Expr() : term;
+}
+
+// How one load of the term varies across the tile.
+struct Operand {
+  bool by_column;
+  bool by_row;
+  bool gathered = false;
+  int64_t row_shift = 0;  // Taps of the innermost window axis that one row is from the next.
+};
+
+// A choice of axes, before the tile has a size.
+struct Arrangement {
+  Tiling tiling;
+  int64_t columns = 1;
+  int64_t rows = 1;
+  int64_t repeats = 1;  // Points along the other axes.
+  int64_t steps = 1;
+  int64_t taps = 1;  // Along the innermost axis of the window.
+  bool across_window = false;
+  bool scattered = false;  // Results of one vector are not adjacent.
+  bool in_place = false;   // A dot instruction can read the data where it is.
+  double transposing = 0;
+  double disorder = 1;
+  std::vector<Operand> operands;
+};
+
+// An arrangement with the instructions that carry it out.
+struct Implementation : Arrangement {
+  const VectorUnit& unit;
+  const Dot* dot;
+};
+
+class CostModel {
+ public:
+  CostModel(const Node& node, const Target& target, TilingLimits limits)
+      : target_(target),
+        costs_(target.costs),
+        limits_(limits),
+        op_(*node.As<ComputeOp>()),
+        factors_(FactorsOf(op_)),
+        rank_(node.value().rank()),
+        outputs_(Axes(node.value().shape())),
+        window_(WindowAxes(node)),
+        axes_(AllAxes(node)),
+        extents_(Capacities(Joined(node.value().shape(), op_.window))),
+        store_(Flatten(outputs_, node.value().shape())),
+        arithmetic_(std::max(1, ArithmeticCost(op_.term) + (factors_ ? 0 : 1))),
+        epilogue_(ArithmeticCost(op_.result) + 1),
+        epilogue_loads_(std::ssize(Collect(op_.result, Op::kLoad))) {
+    addresses_ = {store_};
+    for (const Expr& load : Collect(op_.term, Op::kLoad)) narrow_ |= Bits(load.dtype()) < 32;
+    for (const Expr& load : LoadsOf(op_)) {
+      addresses_.push_back(PositionOf(load));
+      addresses_.push_back(InBounds(load.operands(), load.tensor().shape()));
+    }
+    for (Value input : node.inputs) (IsFixed(input) ? weight_bytes_ : data_bytes_) += CapacityBytes(input);
+    // Each position along an axis that the data uses too has weights of its own.
+    if (factors_)
+      weight_bytes_ /= std::max<int64_t>(
+          1, Product(ExtentsOf(AxesUsed(factors_->data, AxesUsed(factors_->weight,
+                                                                 Part(outputs_, 0, std::max(rank_ - 1, 0))))))
+                 .range()
+                 .max);
+  }
+
+  std::vector<Tiling> Rank(bool dots) {
+    for (int column = kNoAxis; column < std::ssize(axes_); ++column) {
+      const bool inside_window = column >= rank_ && column + 1 < std::ssize(axes_);
+      if (column >= 0 && (extents_[column] <= 1 || inside_window)) continue;
+      const bool vectorizes = column != kNoAxis && !VectorObstacle(op_.term, axes_[column]).defined();
+      for (int row = rank_ - 1; row >= kNoAxis; --row) {
+        if (row >= 0 && (row == column || extents_[row] <= 1)) continue;
+        const Arrangement a = Arrange(column, row);
+        for (const VectorUnit& unit : target_.units) {
+          if (unit.lanes == 1 ? !a.across_window : vectorizes) TrySizes({a, unit, nullptr});
+        }
+        for (const Dot& dot : target_.dots) {
+          if (dots && SuitsDot(column, row))
+            TrySizes({a, dot.lanes == 1 ? target_.units.back() : target_.units.front(), &dot});
+        }
+      }
+    }
+    std::ranges::stable_sort(ranked_, {}, &Tiling::cost);
+    PreferSmallPanel();
+    return ranked_;
+  }
+
+ private:
+  // Puts first the cheapest tiling within the panel limit, or the nearest to it that is not much slower.
+  void PreferSmallPanel() {
+    const auto slow = std::ranges::upper_bound(ranked_, ranked_[0].cost * kMaxSlowdownForSmallerIm2colBuffer,
+                                               {}, &Tiling::cost);
+    const auto chosen = std::ranges::min_element(ranked_.begin(), slow, {}, [&](const Tiling& t) {
+      return std::max(t.panel_bytes, limits_.max_panel_bytes);
+    });
+    std::rotate(ranked_.begin(), chosen, chosen + 1);
+  }
+
+  Expr AxisOrNone(int number) const { return number < 0 ? 0 : axes_[number]; }
+
+  // The weights are the same in every row, and the data in every column.
+  bool SuitsDot(int column, int row) const {
+    return column < rank_ && (column >= 0 || AxesUsed(factors_->weight, outputs_).empty()) &&
+           !Uses(factors_->data, AxisOrNone(column)) && !Uses(factors_->weight, AxisOrNone(row));
+  }
+
+  // The outermost of the axes that lowering will merge with `row`.
+  int FirstRowAxis(int column, int row) const {
+    int first = row;
+    for (int k = row - 1; k >= 0 && k != column; --k) {
+      if (extents_[k] == 1) continue;
+      if (!CanMerge(addresses_, axes_[k], axes_[first])) break;
+      first = k;
+    }
+    return first;
+  }
+
+  Arrangement Arrange(int column, int row) const {
+    Arrangement a{{.vector_axis = column, .row_axis = row}};
+    a.across_window = column >= rank_;
+    a.columns = column < 0 ? 1 : extents_[column];
+    a.taps = extents_.back();
+    a.scattered = column >= 0 && !a.across_window && Coefficient(store_, axes_[column]) != Expr(1);
+    const int first_row = FirstRowAxis(column, row);
+    for (int k = 0; k < std::ssize(axes_); ++k) {
+      if (k == column) continue;
+      (k >= rank_ ? a.steps : k >= first_row && k <= row ? a.rows : a.repeats) *= extents_[k];
+      if (row >= 0 && k > row && k < rank_ && extents_[k] > 1) a.disorder *= kDisorder;
+    }
+    for (const Expr& load : Collect(op_.term, Op::kLoad)) {
+      if (!AxesUsed(load, window_).empty()) AddOperand(a, load);
+    }
+    return a;
+  }
+
+  void AddOperand(Arrangement& a, const Expr& load) const {
+    const Expr column = AxisOrNone(a.tiling.vector_axis);
+    const Expr row = AxisOrNone(a.tiling.row_axis);
+    const Expr position = PositionOf(load);
+    const auto stride = [&](const Expr& axis) {
+      return Coefficient(position, axis).value_or(0).AsInt().value_or(0);
+    };
+    const bool fixed = IsFixed(load.tensor());
+    Operand operand{Uses(load, column), Uses(load, row)};
+    if (operand.by_column && stride(column) != 1) {
+      // Weights are packed for free. Another operand that enough rows share is transposed first.
+      operand.gathered = operand.by_row || !WorthTabulating(load, axes_) || (!fixed && a.rows < 4);
+      if (!operand.gathered && !fixed)
+        a.transposing += costs_.transposed_element * Real(Product(load.tensor().shape()).range().max);
+    }
+    const int64_t per_tap = stride(axes_.back());
+    if (operand.by_row && per_tap > 0 && !a.across_window && a.taps <= kLongestUnrolled &&
+        stride(row) % per_tap == 0 && stride(row) / per_tap < a.taps) {
+      operand.row_shift = std::max<int64_t>(stride(row) / per_tap, 0);
+      a.tiling.slides |= operand.row_shift > 0;
+    }
+    if (!fixed) a.in_place = per_tap == 1 && Proven(InBounds(load.operands(), load.tensor().shape()));
+    a.operands.push_back(operand);
+  }
+
+  // Whether the data of each row is first copied into a panel.
+  bool NeedsPanel(const Implementation& c) const {
+    return c.dot && !(c.in_place && c.taps % c.dot->depth == 0 &&
+                      Collect(factors_->data, Op::kLoad)[0].dtype() == c.dot->activation);
+  }
+
+  // Whether it is the data that should stay in the cache while the weights go by once.
+  bool WeightsOutweighData() const {
+    const bool data_fits = data_bytes_ <= target_.l2_bytes / 2 && weight_bytes_ > 2 * target_.l1_bytes;
+    return target_.l2_bytes > 0 && (data_fits || weight_bytes_ > target_.l2_bytes / 2);
+  }
+
+  double PanelCost(const Implementation& c) const {
+    const bool by_words = Bits(c.dot->activation) == 8 && c.taps % 4 == 0;
+    return Real(c.repeats * c.rows * c.steps) * (by_words ? costs_.im2col_word : costs_.im2col_element) /
+           target_.units.front().lanes;
+  }
+
+  double LoadCost(const Implementation& c, double rows, double vectors) const {
+    const double distance =
+        target_.l1_bytes && weight_bytes_ > target_.l1_bytes ? costs_.uncached_load_factor : 1;
+    if (c.dot) {
+      // Rows that one pointer cannot reach take more pointers, and registers are short.
+      const double span = (rows - 1) * Real(ByteSize(c.dot->activation, c.steps));
+      const double reach = Real(target_.displacements.max) - Real(target_.displacements.min);
+      const double pointers = std::min(rows - 1, std::floor(span / reach));
+      return rows * c.dot->activation_cost + vectors * c.dot->weight_cost * distance + pointers / 2;
+    }
+    double cost = 0;
+    for (const Operand& operand : c.operands) {
+      double count = (operand.by_column ? vectors : 1) * (operand.by_row ? rows : 1);
+      if (operand.row_shift > 0) count *= ((rows - 1) * Real(operand.row_shift) / Real(c.taps) + 1) / rows;
+      if (!operand.by_column) {
+        cost += count * target_.units.back().load_cost;
+      } else if (operand.gathered && c.unit.lanes > 1) {
+        cost += count * costs_.lane * c.unit.lanes;
+      } else {
+        cost += count * c.unit.load_cost * (operand.by_row ? 1 : distance);
+      }
+    }
+    return cost;
+  }
+
+  double StepCost(const Implementation& c, double rows, double vectors) const {
+    const double loads = LoadCost(c, rows, vectors);
+    const double arithmetic = rows * vectors * (c.dot ? c.dot->cost : arithmetic_ * c.unit.arithmetic_cost);
+    const double loop = c.dot || c.tiling.slides ? costs_.packed_loop_step : costs_.loop_step;
+    return std::max({loads, arithmetic, costs_.latency}) +
+           costs_.exposed_share * (std::min(loads, arithmetic) + loop);
+  }
+
+  double TileCost(const Implementation& c, int64_t rows, int64_t columns) const {
+    if (rows == 0 || columns == 0) return 0;
+    const double vectors = Real(CeilDiv(columns, c.unit.lanes));
+    const double sums =
+        Real(c.dot ? CeilDiv(c.steps, c.dot->depth) : c.steps) * StepCost(c, Real(rows), vectors);
+    // Few instruction sets can load part of a vector of narrow elements.
+    if (c.across_window)
+      return sums +
+             (narrow_ ? Real(c.steps * rows * (columns % c.unit.lanes)) * costs_.partial_narrow_lane : 0);
+    const double epilogue = epilogue_ * c.unit.arithmetic_cost;
+    const double finish = c.scattered ? c.unit.lanes * (epilogue + costs_.lane / 2) : epilogue;
+    return sums + vectors * (Real(rows) * finish + Real(epilogue_loads_)) + costs_.tile;
+  }
+
+  // All the columns, for some rows.
+  double BandCost(const Implementation& c, int64_t rows, int vectors) const {
+    const int64_t width = int64_t{vectors} * c.unit.lanes;
+    const double ends = c.across_window ? Real(rows) * (costs_.combine_lanes + vectors + epilogue_) : 0;
+    return Real(c.columns / width) * TileCost(c, rows, width) + TileCost(c, rows, c.columns % width) + ends;
+  }
+
+  bool Fits(const Implementation& c, int rows, int vectors) const {
+    const bool scalar_integer = c.unit.lanes == 1 && !IsFloat(op_.term.dtype());
+    const int registers = scalar_integer ? target_.integer_registers : c.unit.registers;
+    const int sums = rows * vectors;
+    if (c.dot && c.dot->registers) return sums <= c.dot->registers;
+    if (c.dot)
+      return sums + ((rows > 1 ? vectors : 1) + 1) * c.dot->operand_registers +
+                 target_.style.spare_registers <=
+             registers;
+    const int64_t weights = rows == 1 || !factors_ ? 1 : vectors * (c.tiling.slides ? c.taps : 1);
+    int64_t data = arithmetic_ > 1 ? 2 : 1;
+    if (c.tiling.slides) data = std::min<int64_t>(c.taps, target_.style.sliding_taps_held) + 1;
+    return sums == 1 || sums + weights + data <= registers;
+  }
+
+  void TrySizes(const Implementation& c) {
+    const bool panel = NeedsPanel(c);
+    const double setup = c.transposing + (panel ? PanelCost(c) : 0);
+    Tiling tiling = c.tiling;
+    tiling.lanes = c.unit.lanes;
+    tiling.dot = c.dot;
+    tiling.slides &= !c.dot;
+    tiling.columns_outer = !panel && !c.across_window && WeightsOutweighData();
+    for (int vectors = 1; vectors <= std::min<int64_t>(kMostVectors, CeilDiv(c.columns, c.unit.lanes));
+         ++vectors) {
+      for (int rows = 1; rows <= std::min<int64_t>(kMostRows, c.rows) && Fits(c, rows, vectors); ++rows) {
+        tiling.vectors = vectors;
+        tiling.rows = rows;
+        tiling.panel_bytes = panel ? ByteSize(c.dot->activation, rows * RoundUp(c.steps, c.dot->depth)) : 0;
+        const double bands =
+            Real(c.rows / rows) * BandCost(c, rows, vectors) + BandCost(c, c.rows % rows, vectors);
+        const double time = (setup + Real(c.repeats) * bands) * c.disorder;
+        const int variants = (c.rows % rows ? 2 : 1) * (c.columns % tiling.width() ? 2 : 1);
+        tiling.cost = time * (1 + kVariant * variants) +
+                      (limits_.compact ? time / 2 : costs_.accumulator_code) * variants * rows * vectors;
+        ranked_.push_back(tiling);
+      }
+    }
+  }
+
+  const Target& target_;
+  const Costs& costs_;
+  TilingLimits limits_;
+  const ComputeOp& op_;
+  std::optional<Factors> factors_;
+  int rank_;
+  Indices outputs_;
+  Indices window_;
+  Indices axes_;
+  Ints extents_;
+  Expr store_;
+  Exprs addresses_;
+  int arithmetic_;
+  int epilogue_;
+  int64_t epilogue_loads_;
+  int64_t weight_bytes_ = 0;  // That one band of rows goes through.
+  int64_t data_bytes_ = 0;
+  bool narrow_ = false;
+  std::vector<Tiling> ranked_;
+};
+
+}  // namespace
+
+std::vector<Tiling> RankTilings(const Node& reduction, const Target& target, TilingLimits limits, bool dots) {
+  return CostModel(reduction, target, limits).Rank(dots);
+}
+
+Tiling TilingOfRegion(const Node& reduction, const Tiling& whole, const Region& region, const Target& target,
+                      TilingLimits limits) {
+  if (region.empty() || whole.rare) return whole;
+  const GraphBuilder trial;
+  const Indices axes = AllAxes(reduction);
+  const RegionAxes part(axes, region);
+  const int rank = reduction.value().rank();
+  ComputeOp op = MapFormula(*reduction.As<ComputeOp>(),
+                            [&](const Expr& e) { return Substitute(e, axes, part.positions); });
+  op.window = ExtentsOf(Part(part.axes, rank));
+  const Node& band = *Compute(ExtentsOf(Part(part.axes, 0, rank)), op).node;
+  if (!band.As<ComputeOp>()->term.defined()) return whole;
+
+  // In a band that lies wholly in the padding, the data is a constant and no dot instruction is left.
+  if (whole.dot && !FactorsOf(*band.As<ComputeOp>())) return RankTilings(band, target, limits, false).front();
+  const std::vector<Tiling> ranked = RankTilings(band, target, limits, whole.dot != nullptr);
+  const auto is_cut = [&](const AxisRange& range) {
+    return range.axis == whole.vector_axis && range.start != 0;
+  };
+  if (std::ranges::any_of(region, is_cut) && !whole.dot) return ranked.front();
+  const auto found = std::ranges::find_if(ranked, [&](const Tiling& tiling) {
+    return tiling.vector_axis == whole.vector_axis && tiling.lanes == whole.lanes &&
+           tiling.vectors == whole.vectors && tiling.dot == whole.dot &&
+           tiling.panel_bytes <= whole.panel_bytes;
+  });
+  return found == ranked.end() ? whole : *found;
+}
+
+bool HasPanelsAlong(const Node& reduction, const Tiling& tiling, const Expr& axis) {
+  return tiling.vector_axis == axis.payload() &&
+         std::ranges::any_of(Collect(reduction.As<ComputeOp>()->term, Op::kLoad),
+                             [&](const Expr& load) { return IsFixed(load.tensor()) && Uses(load, axis); });
+}
+
+const Tiling* Tilings::Of(const Node& node) const {
+  const auto* op = node.As<ComputeOp>();
+  const auto found = op && op->term.defined() ? by_lineage_.find(node.lineage) : by_lineage_.end();
+  return found == by_lineage_.end() ? nullptr : &found->second;
+}
+
+double EstimateCycles(const Node& compute, const Tiling* tiling, const Target& target) {
+  if (tiling && !tiling->rare) return tiling->cost;
+  const ComputeOp& op = *compute.As<ComputeOp>();
+  const Shape& shape = compute.value().shape();
+  const double points = Real(MostElements(shape));
+  if (op.term.defined() && !tiling)
+    return points * Real(MostElements(op.window)) * (ArithmeticCost(op.term) + 2);
+  // The cases of a formula are computed together, and share its operations.
+  double cases = 1;
+  for (const Expr& axis : Axes(shape)) cases *= Real(CasesAlong(op.result, axis));
+  const VectorUnit& unit = target.units.front();
+  const double loads = Real(std::ssize(Collect(op.result, Op::kLoad)));
+  return points / unit.lanes *
+         ((ArithmeticCost(op.result) * unit.arithmetic_cost + loads * unit.load_cost) / cases + 1);
+}
+
+std::string Describe(const Tiling& tiling) {
+  if (tiling.rare) return "exceptional tiles computed directly";
+  std::string text = Cat(tiling.rows, "x", tiling.width(), " tile");
+  if (tiling.dot) {
+    text += Cat(", ", tiling.dot->name);
+  } else if (tiling.lanes > 1) {
+    text += Cat(", ", tiling.lanes, " lanes");
+  }
+  return Cat(text, tiling.slides ? ", sliding" : "", tiling.columns_outer ? ", columns outermost" : "");
+}
+
+std::optional<std::string> WhyScalar(const Node& reduction, const Tiling* tiling, const Target& target) {
+  const ComputeOp& op = *reduction.As<ComputeOp>();
+  if (!op.term.defined() || target.units.front().lanes == 1) return std::nullopt;
+  if (!tiling) return "the pass 'schedule' did not run";
+  if (tiling->lanes > 1 || tiling->dot || tiling->rare) return std::nullopt;
+  Indices axes = AllAxes(reduction);
+  std::erase(axes, 0);
+  if (const Expr obstacle = VectorObstacle(op.term, axes.back()); obstacle.defined())
+    return "vectors lack " + DescribeOperation(obstacle);
+  return "along every axis, vectors would be mostly empty or gathered lane by lane";
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,57 @@
+// Choosing a register tile for each reduction, by the cost model.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ir/plan.h"
+#include "target/target.h"
+
+namespace onnxcc {
+
+// What the speed of a tile must give way to.
+struct TilingLimits {
+  bool compact = false;                 // See KernelStep::compact.
+  int64_t max_panel_bytes = INT64_MAX;  // The size that an im2col buffer should keep to, where RAM is short.
+};
+
+// The tilings that fit the target's registers, best first: the cheapest, unless one nearly as cheap has an
+// im2col buffer nearer to the limit. `dots` allows the dot instructions.
+std::vector<Tiling> RankTilings(const Node& reduction, const Target& target, TilingLimits limits, bool dots);
+
+// Picks one of them for a reduction.
+using TilingChoice = std::function<Tiling(const Node& reduction, const std::vector<Tiling>& ranked)>;
+
+// The tiling of a region of a reduction. Its weights are packed for the columns of `whole`, so those stay,
+// but the rows can suit the region.
+Tiling TilingOfRegion(const Node& reduction, const Tiling& whole, const Region& region, const Target& target,
+                      TilingLimits limits);
+
+// Whether the weights are packed in panels along `axis`, so that a region cannot cut it.
+bool HasPanelsAlong(const Node& reduction, const Tiling& tiling, const Expr& axis);
+
+// The tilings that were chosen for a graph. They stay valid while later passes copy its nodes.
+class Tilings {
+ public:
+  void Set(const Node& reduction, const Tiling& tiling) { by_lineage_[reduction.lineage] = tiling; }
+  // Null for a node that is no reduction, or that was given no tiling.
+  const Tiling* Of(const Node& node) const;
+  int64_t PanelBytes(const Node& node) const { return Of(node) ? Of(node)->panel_bytes : 0; }
+
+ private:
+  absl::flat_hash_map<int64_t, Tiling> by_lineage_;
+};
+
+// What a Compute takes at the bounds of its sizes. `tiling` may be null.
+double EstimateCycles(const Node& compute, const Tiling* tiling, const Target& target);
+
+// "6x64 tile, 16 lanes"
+std::string Describe(const Tiling& tiling);
+
+// Why a reduction with this tiling uses no vectors although the target has them, or nothing if it does.
+std::optional<std::string> WhyScalar(const Node& reduction, const Tiling* tiling, const Target& target);
+
+}  // namespace onnxcc
