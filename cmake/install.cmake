@@ -19,7 +19,7 @@ install(TARGETS onnxcc)
 install(TARGETS onnxcc_library EXPORT onnxccTargets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(DIRECTORY include/ TYPE INCLUDE)
 install(DIRECTORY docs/ TYPE DOC)
-install(FILES README.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 
 # Under share/, and for any architecture, so that a cross build finds it too.
 set(package "${CMAKE_INSTALL_DATADIR}/cmake/onnxcc")
