@@ -211,7 +211,11 @@ std::vector<DataSet> ReadSets(const SourceGraph& signature, const Paths& files, 
   };
   const auto subject = [&](const Array& array) { return Subject(array, signature); };
   const auto repeats = [&](const Array& array) {
-    return array.naming == Naming::kKey && std::ranges::count(arrays, subject(array), subject) > 0;
+    // Two archives of unnamed arrays may hold the inputs and the outputs of one set. More are samples.
+    const bool holds_samples = files.size() > 2 || arrays.size() > signature.inputs.size();
+    const bool is_key = array.naming == Naming::kKey || (array.naming == Naming::kPosition &&
+                                                         listing == Listing::kFoundInFolder && holds_samples);
+    return is_key && std::ranges::count(arrays, subject(array), subject) > 0;
   };
   for (const fs::path& file : files) {
     std::vector<Array> more = ArraysOf(file, signature);

@@ -13,6 +13,7 @@
 
 #include "import/walker.h"
 #include "ops/checks.h"
+#include "ops/composite.h"
 #include "ops/known.h"
 #include "ops/size_samples.h"
 
@@ -91,16 +92,21 @@ class Walker::Lookahead {
  public:
   explicit Lookahead(Walker& walker) : walker_(walker), assumptions_(walker.assumptions_) {}
 
-  // Builds `nodes`. Of their outputs, `results` are used afterwards.
-  void VisitAll(Nodes nodes, const Names& results, Frame& frame, Blockers& blockers) {
+  // Builds `nodes`. Of their outputs, `results` are used afterwards. Returns what their ranks assume.
+  Expr VisitAll(Nodes nodes, const Names& results, Frame& frame, Blockers& blockers) {
+    Expr assumed = Bool(true);
     while (!nodes.empty()) {
       try {
         VisitFirst(nodes, frame, blockers);
         nodes = nodes.subspan(1);
       } catch (const OpenRank& open) {
         nodes = nodes.subspan(SettleRank(open.condition, nodes, results, frame, blockers));
+        const auto settled = assumptions_.cases.find(open.condition);
+        if (settled != assumptions_.cases.end() && settled->second)
+          assumed = assumed && (*settled->second ? open.condition : !open.condition);
       }
     }
+    return assumed;
   }
 
  private:
@@ -318,8 +324,14 @@ void Walker::VisitAll(const SourceGraph& graph, Frame& frame, Blockers& blockers
   for (const Declaration& output : graph.outputs) results.insert(output.name);
   // What a subgraph assumes need not hold outside it.
   const Assumptions outside = assumptions_;
-  Lookahead(*this).VisitAll(nodes, results, frame, blockers);
+  const Expr assumed = Lookahead(*this).VisitAll(nodes, results, frame, blockers);
   assumptions_ = outside;
+  if (frame.depth > 0 || !blockers.empty()) return;
+  // A node checks its own assumption, but it is never run if only the shape of its result is read.
+  for (const Declaration& output : graph.outputs) {
+    if (const std::optional<Datum> result = frame.Find(output.name); result && result->defined())
+      frame.values[output.name] = CheckedDatum(*result, assumed, RunError::kShape);
+  }
 }
 
 }  // namespace onnxcc

@@ -32,6 +32,7 @@ bool Decides(const Expr& e) {
 }
 
 bool Truncates(const Expr& e) {
+  if (e.Is(Op::kFloor) || e.Is(Op::kCeil) || e.Is(Op::kRound)) return true;
   return e.Is(Op::kCast) && IsFloat(e.operand(0).dtype()) && !IsFloat(e.dtype());
 }
 

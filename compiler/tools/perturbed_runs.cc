@@ -20,6 +20,7 @@ constexpr int kShiftedRuns = 256;  // Enough to see each winner of a tie among m
 constexpr int kFewestRuns = 2;
 constexpr double kMostSteps = 1 << 28;
 constexpr double kStepsPerNode = 1 << 10;
+constexpr double kStepsPerWrite = 1 << 6;  // An Update is evaluated element by element, not row by row.
 // A perturbed run that takes this many times the steps of the first is a loop that no longer converges.
 constexpr double kMostGrowth = 16;
 
@@ -58,6 +59,7 @@ double StepsOf(const Node& node, const Tensors& results) {
   for (const Tensor& result : results) steps += static_cast<double>(result.size());
   const auto count = [](const Shape& shape) { return static_cast<double>(ElementCount(Capacities(shape))); };
   if (const auto* compute = node.As<ComputeOp>()) steps *= count(compute->window);
+  if (const auto* update = node.As<UpdateOp>()) steps += kStepsPerWrite * count(update->domain);
   return kStepsPerNode + steps;
 }
 

@@ -21,7 +21,11 @@ constexpr double kNoiseMargin = 4;
 // Keeps a 16-bit gradient within a cosine of 0.98, however much rounding could explain.
 constexpr double kGradientShareOfRms = 1.0 / 8;
 // Results this small may be flushed to zero.
-constexpr double kUnderflow = 4.0 * std::numeric_limits<float>::min();
+constexpr double kF32Underflow = 4.0 * std::numeric_limits<float>::min();
+constexpr double kF64Underflow = 4.0 * std::numeric_limits<double>::min();
+// Exporters mask scores with -10,000 or less. A mask also lies far from every other element.
+constexpr double kMildestMask = -5000;
+constexpr double kLeastGapToMask = 100;
 constexpr double kLeastF16 = 0x1p-24;
 
 bool IsQuantizedType(DType type) { return IsInteger(type) && Bits(type) <= 16; }
@@ -39,7 +43,22 @@ int64_t RoundingSteps(const Upstream& upstream) {
              : 0;
 }
 
-// Of the finite elements of a tensor.
+// The finite elements of a tensor, without any that are masks.
+std::vector<double> Unmasked(const Tensor& tensor) {
+  std::vector<double> values = tensor.ToDoubles();
+  std::erase_if(values, [](double value) { return !std::isfinite(value); });
+  double mildest = INFINITY;
+  double peak = 0;
+  for (const double value : values) {
+    if (value <= kMildestMask) mildest = std::min(mildest, -value);
+    if (value > kMildestMask) peak = std::max(peak, std::abs(value));
+  }
+  if (peak > 0 && mildest > kLeastGapToMask * peak)
+    std::erase_if(values, [](double value) { return value <= kMildestMask; });
+  return values;
+}
+
+// Of the unmasked elements of a tensor.
 struct Magnitudes {
   double peak = 0;
   double range = 0;  // With zero inside it.
@@ -51,8 +70,8 @@ Magnitudes MagnitudesOf(const Tensor& tensor) {
   double high = 0;
   double squares = 0;
   double count = 0;
-  for (const double value : tensor.ToDoubles()) {
-    if (!std::isfinite(value) || value == 0) continue;
+  for (const double value : Unmasked(tensor)) {
+    if (value == 0) continue;
     low = std::min(low, value);
     high = std::max(high, value);
     squares += value * value;
@@ -77,7 +96,8 @@ Allowance FloatBound(const Tensor& expected, const Upstream& upstream, int64_t s
   const int bits = Bits(expected.dtype());
   if (bits >= 16) {
     // Sums cancel, so the error of a small element follows the large ones.
-    bound = {.absolute = kUnderflow + kF32ShareOfPeak * peak, .relative = kF32Relative};
+    bound = {.absolute = (bits == 64 ? kF64Underflow : kF32Underflow) + kF32ShareOfPeak * peak,
+             .relative = kF32Relative};
   }
   const double unit = std::max(Epsilon(upstream.model_half), bits == 16 ? Epsilon(expected.dtype()) : 0);
   if (bits >= 16 && unit > 0) {
@@ -99,16 +119,23 @@ Allowance FloatBound(const Tensor& expected, const Upstream& upstream, int64_t s
 std::vector<double> ErrorsOfScores(const Tensor& scores, const Upstream& upstream, int64_t steps) {
   std::vector<double> errors(scores.size(), static_cast<double>(steps));
   if (!IsFloat(scores.dtype())) return errors;
+  const std::vector<double> values = Unmasked(scores);
+  if (values.empty()) return errors;
   std::vector<double> magnitudes;
-  for (const double value : scores.ToDoubles()) {
-    if (std::isfinite(value) && value != 0) magnitudes.push_back(std::abs(value));
+  for (const double value : values) {
+    if (value != 0) magnitudes.push_back(std::abs(value));
   }
   const double typical = Quantile(std::move(magnitudes), 0.25);
-  const double half = std::max(Epsilon(upstream.model_half), Epsilon(upstream.option_half));
-  const double relative = std::max(kF32ShareOfPeak, kHalfScoreUnits * half);
+  const double relative = std::max(kF32ShareOfPeak, kHalfScoreUnits * Epsilon(upstream.model_half));
+  // An option that blurs all scores together has changed the answer, and must not excuse that as a tie.
+  const auto [lowest, highest] = std::ranges::minmax(values);
+  const double spread = values.size() > 1 ? highest - lowest : INFINITY;
+  const double relative_by_option = kHalfScoreUnits * Epsilon(upstream.option_half);
   const double quantization = static_cast<double>(steps) * MagnitudesOf(scores).range / kStepsInRange;
-  for (int64_t k = 0; k < scores.size(); ++k)
-    errors[k] = relative * (std::abs(scores.Double(k)) + typical) + quantization;
+  for (int64_t k = 0; k < scores.size(); ++k) {
+    const double scale = std::abs(scores.Double(k)) + typical;
+    errors[k] = std::max(relative * scale, relative_by_option * std::min(scale, spread)) + quantization;
+  }
   return errors;
 }
 

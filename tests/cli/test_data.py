@@ -42,6 +42,16 @@ def test_a_folder_with_inputs_and_outputs_apart(tmp_path: Path) -> None:
     assert [s["reference"] for s in found["sets"]] == ["golden"] * 2
 
 
+def test_a_folder_of_samples_with_unnamed_arrays(tmp_path: Path) -> None:
+    model = write_model(tmp_path, DOUBLE)
+    np.savez(tmp_path / "a", X[:1], 2 * X[:1])
+    np.savez(tmp_path / "b", X[1:], -X[1:])
+    assert [s["ok"] for s in report("verify", model, "--data", tmp_path, status=1)["sets"]] == [True, False]
+    for name in "abc":
+        np.savez(tmp_path / name, X[:1])
+    assert [s["reference"] for s in report("verify", model, "--data", tmp_path)["sets"]] == ["evaluator"] * 3
+
+
 def test_a_misnamed_array_is_noted(tmp_path: Path) -> None:
     np.savez(tmp_path / "data", image=X)
     said = onnxcc("verify", write_model(tmp_path, DOUBLE), "--data", tmp_path / "data.npz").stderr

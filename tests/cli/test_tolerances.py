@@ -38,12 +38,32 @@ def checker(folder: Path, graph: str, *options: str, **weights: Any) -> Judge:
     return judged
 
 
-@pytest.mark.parametrize(("kind", "scale"), [("float", 1e-8), ("float16", 1e-4)])
+@pytest.mark.parametrize(("kind", "scale"), [("float", 1e-8), ("float16", 1e-4), ("double", 1e-50)])
 def test_tiny_outputs_of_the_wrong_sign(tmp_path: Path, kind: str, scale: float) -> None:
-    x, w = (array.astype(np.float16 if kind == "float16" else np.float32) for array in (X, X * scale))
+    dtype = {"float": "f4", "float16": "f2", "double": "f8"}[kind]
+    x, w = X.astype(dtype), (X.astype("f8") * scale).astype(dtype)
     judged = checker(tmp_path, f"({kind}[8,8] x) => ({kind}[8,8] y) {{ y = MatMul(x, w) }}", w=w)
     y = x.astype(np.float64) @ w
     assert judged(True, x=x, y=y) and judged(False, x=x, y=-y)
+
+
+def test_a_mask_does_not_excuse_the_other_elements(tmp_path: Path) -> None:
+    mask = -1e9 * EYE
+    judged = checker(tmp_path, "(float[8,8] x) => (float[8,8] y) { y = Add(x, mask) }", mask=mask)
+    assert judged(True, x=X, y=mask + X) and judged(False, x=X, y=mask - X)
+
+
+def test_16_bit_weights_do_not_make_all_classes_tie(tmp_path: Path) -> None:
+    graph = """(float[8,8] x) => (int64[8] y) {
+        a = MatMul(x, w) p = Softmax(a) y = ArgMax<axis=1, keepdims=0>(p) }"""
+    judged = checker(tmp_path, graph, "--weight-type=bf16", w=EYE / 256)
+    assert judged(True, x=X, y=X.argmax(1)) and judged(False, x=X, y=X.argmin(1))
+
+
+def test_a_floor_may_fall_on_either_side_of_a_whole_number(tmp_path: Path) -> None:
+    judged = checker(tmp_path, "(float[2] x) => (float[2] y) { a = Exp(x) y = Floor(a) }")
+    x = np.log([3.00001, 4.5])
+    assert judged(True, x=x, y=[2.0, 4]) and judged(False, x=x, y=[3.0, 5])
 
 
 def test_an_output_that_is_all_cancellation(tmp_path: Path) -> None:

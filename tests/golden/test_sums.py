@@ -37,6 +37,12 @@ SUMS = {
         np.full((2, 2), 200000 * VALUE),
         [],
     ),
+    "a running sum": (
+        "(float[300001] x) => (float[300001] y) <int64 first = {0}> { y = CumSum(x, first) }",
+        [300001],
+        np.arange(1, 300002),
+        [],
+    ),
     "a folded constant": (
         """(float[1] x) => (float[1] y) <int64[1] n = {500000}> {
             c = ConstantOfShape<value = float[1] {1000.1}>(n) m = ReduceMean(c) y = Add(x, m) }""",

@@ -208,6 +208,12 @@ def test_squeeze_without_axes_where_the_ranks_meet_again(tmp_path: Path) -> None
     check(tmp_path, model_of("float[B,T,4] x", body), "--dim=B<=2 --dim=T<=5", *feeds)
 
 
+def test_an_assumed_rank_is_checked_where_only_the_shape_is_read(tmp_path: Path) -> None:
+    model = model_of("float[1,T,4] x", "s = Squeeze(x) y = Shape(s)", output="int64[] y")
+    check(tmp_path, model, "--dim=T<=5", *frames(2, 5))
+    assert "ERR_SHAPE" in failure(tmp_path, "--dim=T<=5", *frames(1))
+
+
 def test_squeeze_without_axes_that_decides_the_rank_of_an_output(tmp_path: Path) -> None:
     said = check(tmp_path, model_of("float[1,T,4] x", "y = Squeeze(x)"), "--dim=T<=5", *frames(2, 5))
     assert "returns an error" in said

@@ -15,7 +15,8 @@ from tests.signatures.support import noise
 HEADS = "float[1,4,T,8] q, float[1,2,T,8] k, float[1,2,T,8] v"
 # A padding mask and a causal one, spread over queries and keys as exporters do, and read by two layers.
 SPELLED_OUT = """(float[1,T,16] x, int64[1,T] seen) => (float[1,T,16] y)
-    <int64[4] heads = {1,-1,2,8}, int64[3] flat = {1,-1,16}, int64 one = {1}, float low = {-1e32}, float none = {0}> {
+    <int64[4] heads = {1,-1,2,8}, int64[3] flat = {1,-1,16}, int64 one = {1},
+    float low = {-1e32}, float none = {0}> {
     n = Shape<start=1>(seen)  square = Concat<axis=0>(n, n)  pad = Cast<to=9>(seen)
     all = Expand(pad, square)  visible = Trilu<upper=0>(all)  mask = Where(visible, none, low)
     h = Reshape(x, heads)  q = Transpose<perm=[0,2,1,3]>(h)  k = Transpose<perm=[0,2,3,1]>(h)

@@ -73,6 +73,13 @@ def test_no_draw_repeats_another(tmp_path: Path, nodes: str) -> None:
     command("verify", *words, "--atol=0", "--rtol=0")  # The evaluator draws the same.
 
 
+@pytest.mark.parametrize("dtype", [10, 16], ids=["f16", "bf16"])
+def test_a_16_bit_uniform_number_stays_below_one(dtype: int) -> None:
+    draw = f"r = RandomUniform<shape=[50000], dtype={dtype}>() f = Cast<to=1>(r)"
+    (y,) = loaded(f"g (float[1] x) => (float[50000] y) {{ {draw} y = Add(f, x) }}")(np.zeros(1, np.float32))
+    assert y.min() == 0 and 0.99 < y.max() < 1
+
+
 def test_a_batched_scan_draws_for_each_row_and_step() -> None:
     model = parse(
         f"""g (float[2,2,1] x) => (float[] y) {{ y = Scan("", x) <num_scan_inputs = 1, {EACH}> }}""", 8

@@ -21,11 +21,18 @@ Value Uniform(const OnnxNode& node, DType type, const Shape& shape, int stream =
 
 Value UniformBetween(const OnnxNode& node, DType type, const Shape& shape) {
   const double low = node.Float("low", 0);
-  return Uniform(node, type, shape) * (node.Float("high", 1) - low) + low;
+  Value u = Uniform(node, ArithmeticType(type), shape);
+  if (Bits(type) == 16) {
+    // Rounding to the nearest 16-bit float would reach 1, so only the bits that it holds are drawn.
+    const double steps = type == DType::kF16 ? 0x1p11 : 0x1p8;
+    u = Map(u, [&](const Expr& e) { return Floor(e * steps) / steps; });
+  }
+  return u * (node.Float("high", 1) - low) + low;
 }
 
 // By the Box-Muller transform.
-Value Normal(const OnnxNode& node, DType type, const Shape& shape) {
+Value Normal(const OnnxNode& node, DType wanted, const Shape& shape) {
+  const DType type = ArithmeticType(wanted);
   const Value radius =
       Map(Uniform(node, type, shape, 0), [](const Expr& u) { return Sqrt(-2 * Log(1 - u)); });
   const Value cosine = Map(Uniform(node, type, shape, 1) * (2 * std::numbers::pi),
@@ -38,7 +45,7 @@ using Distribution = Value (*)(const OnnxNode&, DType, const Shape&);
 Value Draw(Distribution distribution, const OnnxNode& node, const TensorType& like) {
   const DType type = node.Type("dtype", like.dtype);
   if (!IsFloat(type)) Invalid("dtype must be a floating-point type, not ", type);
-  return Cast(type, distribution(node, ArithmeticType(type), like.shape));
+  return Cast(type, distribution(node, type, like.shape));
 }
 
 template <Distribution kDistribution>

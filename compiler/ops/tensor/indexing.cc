@@ -267,6 +267,10 @@ Value TruePositions(Value mask) {
 }
 
 Value Cumulative(Reducer reducer, Value x, int64_t axis) {
+  // Each element inherits the rounding errors of all before it, which in a long row of f32 add up to a drift.
+  constexpr int64_t kLongestF32Row = 4096;
+  if (reducer == Reducer::kSum && x.dtype() == DType::kF32 && x.dim(axis).range().max > kLongestF32Row)
+    return Cast(DType::kF32, Cumulative(reducer, Cast(DType::kF64, x), axis));
   return Update(x, With(x.shape(), axis, Max(x.dim(axis) - 1, 0)), [&](const Indices& i) -> Write {
     const Indices next = With(i, axis, i[axis] + 1);
     return {next, Combine(reducer, State(x.dtype(), i), State(x.dtype(), next))};
