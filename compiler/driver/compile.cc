@@ -89,6 +89,7 @@ Compiled Compile(Model model, const CompileOptions& options) {
   runner.Timed("lower", [&] { programs.emplace(plan, target); });
   Program& program = programs->run;
   Program& preparation = programs->preparation;
+  CheckAddressSpace(program, target);
   Compiled compiled;
   const Unit unit{options.name,
                   Identifier(options.name),

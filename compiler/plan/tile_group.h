@@ -49,7 +49,7 @@ class SharedAxes {
   std::optional<TileGroup> WithRows(int64_t rows) const;
 
  private:
-  bool CanCut(const Node& node, int axis) const;
+  bool CanCut(const Node& node, int number) const;
   std::optional<int> AxisReadAlong(const Node& producer, const std::vector<int>& axes) const;
 
   const Tilings& tilings_;

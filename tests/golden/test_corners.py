@@ -99,7 +99,10 @@ def test_the_norm_of_one_element_is_the_bias(tmp_path: Path) -> None:
 
 def test_no_block_is_copied_onto_itself(tmp_path: Path) -> None:
     graph = "(bool[8,1] c, float[8,32] x, float[8,32] z) => (float[8,32] y) { y = Where(c, x, z) }"
-    onnxcc("compile", write_model(tmp_path, graph), "--io=arena", "-o", tmp_path / "m")
+    words = ["compile", write_model(tmp_path, graph), "--target=x86-avx2", "-o", tmp_path / "m"]
+    onnxcc(*words)
+    assert "copy_bytes(&out" in (tmp_path / "m.c").read_text()
+    onnxcc(*words, "--state=x=y")  # Now y is written over x.
     assert "copy_bytes(&out" not in (tmp_path / "m.c").read_text()
 
 

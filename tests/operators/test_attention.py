@@ -24,7 +24,7 @@ def test_attention() -> None:
         inputs += [draw.tensor([batch, shared, past, size]) for _ in range(2 * cached)]
         attributes = {"is_causal": draw.flag(), "softcap": draw.one_of(0.0, 2.0)}
         sized = draw.one_of((), [(0, 2)]) if inputs[3] is None else ()
-        # ONNX Runtime is no oracle for this form; tests/importer/test_corners.py has it.
+        # ONNX Runtime is no oracle for this form; test_definition_edges.py has it.
         if cached and keys > 1 and (queries == 1 or sized):
             attributes["is_causal"] = False
         return Case("Attention", 23, inputs, attributes, 1 + 2 * cached, sized)
