@@ -21,8 +21,9 @@ def number(pattern: str, text: str) -> int:
     return int(found[1].replace(",", ""))
 
 
-def bands(found: Any) -> int:
-    return sum("band" in kernel["schedule"] for kernel in found["kernels"])
+def grouped(found: Any) -> int:
+    """How many kernels run in the bands of a chain, or in the tiles of a group over independent rows."""
+    return sum(bool(re.search(r"band|in \d+ tiles", kernel["schedule"])) for kernel in found["kernels"])
 
 
 def test_the_least_ram_that_a_refusal_names_is_reachable(tmp_path: Path) -> None:
@@ -140,7 +141,7 @@ def test_chains_run_inside_loops(tmp_path: Path) -> None:
             b = {pooled("a")}
             t = {pooled("b")} }}> }}"""
     model = write_model(tmp_path, graph)
-    assert bands(report("inspect", model, "--optimize", "ram")) > 0
+    assert grouped(report("inspect", model, "--optimize", "ram")) > 0
     onnxcc("verify", model, "--reference", "evaluator", *QUICK, "--optimize", "ram")
 
 
@@ -152,10 +153,10 @@ def test_speed_chains_only_what_would_leave_the_cache(tmp_path: Path) -> None:
         onnx.save(net.model(), tmp_path / "model.onnx")
         return tmp_path / "model.onnx"
 
-    assert bands(report("inspect", bottleneck(16), "--target", "generic")) == 0
+    assert grouped(report("inspect", bottleneck(16), "--target", "generic")) == 0
     model = bottleneck(64)
-    assert bands(report("inspect", model, "--target", "generic")) >= 2
-    assert bands(report("inspect", model, "--target", "generic", "--disable-pass", "chains")) == 0
+    assert grouped(report("inspect", model, "--target", "generic")) >= 2
+    assert grouped(report("inspect", model, "--target", "generic", "--disable-pass", "chains")) == 0
     onnxcc("verify", model, "--reference", "evaluator", *QUICK, "--target", "generic")
 
 

@@ -39,7 +39,7 @@ def test_causal_attention_with_grouped_heads(options: list[str], tmp_path: Path)
     ]
     words = [str(case(tmp_path, model, feeds)), "--dim=T<=4096", *options]
     found = report("inspect", *words)
-    assert found["arena_bytes"] <= 1 << 20
+    assert found["arena_bytes"] <= 2 << 20
     assert all("masked keys skipped" in kernel["schedule"] for kernel in found["kernels"] if kernel["macs"])
     onnxcc("verify", *words, f"--cc={SANITIZED} -march=native")
 

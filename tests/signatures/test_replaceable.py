@@ -130,7 +130,7 @@ def test_large_convolutions_keep_their_kernels(tmp_path: Path) -> None:
     graph = "(float[1,32,16,16] x) => (float[1,32,16,16] y) { y = Conv<pads = [1, 1, 1, 1]>(x, w) }"
     words = [str(saved(with_weights(graph, w=noise(32, 32, 3, 3)), tmp_path)), "--target=arm-neon"]
     fixed, replaceable = (
-        [(k["macs"], k["schedule"]) for k in commands.report("inspect", *words, *more)["kernels"]]
+        sorted((k["macs"], k["schedule"]) for k in commands.report("inspect", *words, *more)["kernels"])
         for more in ([], ["--replaceable=w"])
     )
     assert replaceable == fixed and sum(macs for macs, _ in fixed) < 9 * 32 * 32 * 16 * 16

@@ -62,7 +62,7 @@ def test_updates_are_in_place_where_that_is_safe(name: str) -> None:
         <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] four = {{4}}> {{ {nodes} }}""")
     compiled = onnxcc.compile(model, target="generic", states={"s": "s1", "t": "t1"})
     expect_same_stream(model, compiled, noise(8, 4, 4), atol=1e-5)
-    assert copies in (None, compiled.source.count("memcpy(state->"))
+    assert copies in (None, compiled.source.count("_copy(state->"))
 
 
 def test_a_recurrent_layer_over_a_long_stream() -> None:

@@ -9,14 +9,17 @@
 namespace onnxcc {
 namespace {
 
-// A sum over [batch, heads, ...] whose term also sees which of `shared` heads its own head uses. The groups
-// get an axis of their own, which keeps the loads affine.
+// A sum over [batch, heads, ...] whose term also sees which of `shared` heads its own head uses. Where
+// the queries are too few to fill a register tile, the groups get an axis of their own, whose heads fill it.
+// Otherwise the heads stay one axis, as in the softmax between the sums, so that all can run head by head.
 Value SumByGroup(const Shape& shape, const Expr& shared, const Expr& length,
                  const std::function<Expr(const Indices& i, const Expr& shared_head, const Expr& r)>& term) {
-  if (shared == shape[1]) {
-    return Sum(shape, {length}, [&](const Indices& i, const Indices& r) { return term(i, i[1], r[0]); });
+  constexpr int64_t kEnoughQueries = 12;
+  const Expr group = shared == shape[1] ? Expr(1) : shape[1] / shared;
+  if (group == Expr(1) || (group.AsInt() > 0 && shape[2].range().max >= kEnoughQueries)) {
+    return Sum(shape, {length},
+               [&](const Indices& i, const Indices& r) { return term(i, i[1] / group, r[0]); });
   }
-  const Expr group = shape[1] / shared;
   const Value sum =
       Sum(Inserted(With(shape, 1, shared), 2, group), {length}, [&](const Indices& i, const Indices& r) {
         return term(With(Without(i, 2), 1, i[1] * group + i[2]), i[1], r[0]);
