@@ -135,6 +135,13 @@ def test_fetch_content_brings_nothing_along(repository: Path, tmp_path: Path) ->
     assert "Total Tests: 0" in run("ctest", "--test-dir", folder, "--show-only")
 
 
+def test_a_parent_with_several_configurations(tmp_path: Path, need: Callable[..., None]) -> None:
+    need("ninja")
+    source = parent_project(tmp_path, f'add_subdirectory("{ROOT}" onnxcc)')
+    folder = build(source, tmp_path, "-GNinja Multi-Config", f"-DONNXCC_EXECUTABLE={ONNXCC}")
+    assert "This is a 7" in run(folder / "Debug/app")
+
+
 def test_a_cross_compiling_parent_builds_the_compiler(
     build_tree: Path, tmp_path: Path, need: Callable[..., None]
 ) -> None:

@@ -41,7 +41,7 @@ def expect_same_stream(
 UPDATES = {
     "elementwise": ("s1 = Add(s, x) t1 = Sub(t, s1) y = Mul(s1, t1)", 0),
     "after its last reader": ("y = MatMul(s, t) s1 = Softmax(y) t1 = Tanh(x)", 0),
-    "transposed": ("turned = Transpose(s) s1 = Add(turned, x) t1 = Neg(x) y = Neg(x)", 1),
+    "transposed": ("turned = Transpose(s) s1 = Add(turned, x) t1 = Neg(x) y = Abs(x)", 1),
     "swapped": ("s1 = Add(t, x) t1 = Identity(s) y = Neg(t)", None),
     "product": ("p = MatMul(s, x) q = Add(p, x) s1 = Tanh(q) t1 = Add(t, s) y = Add(s, t)", None),
     "unchanged": ("s1 = Identity(s) t1 = Identity(x) y = Add(s, t)", None),
