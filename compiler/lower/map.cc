@@ -162,7 +162,9 @@ class MapLowering {
       return e.Is(Op::kElement) && Coefficient(e.operand(1), axis) == Expr(1);
     };
     const int64_t size = Bits(nest.store.dtype()) / 8;
-    const bool copies = adjacent(nest.result) && !context_.overwrites();  // memcpy forbids that.
+    // memcpy forbids copying a block onto itself, which cannot happen on the way to the im2col buffer.
+    const bool to_scratch = adjacent(nest.store) && nest.store.operand(0) == context_.scratch();
+    const bool copies = adjacent(nest.result) && (to_scratch || !context_.overwrites());
     const bool fills = size == 1 && IsInteger(nest.store.dtype()) && !Uses(nest.result, axis);
     if (size == 0 || !adjacent(nest.store) || !(copies || fills)) return {};
     const auto move = [&](const Expr& start, const Expr& count) -> Statements {

@@ -30,7 +30,7 @@ class KernelContext {
   KernelContext(const Target& target, const KernelStep& step);
   const Target& target() const { return target_; }
   bool compact() const { return step_.compact; }
-  // Whether the kernel is a map that writes over one of its inputs.
+  // Whether the kernel writes over one of its inputs.
   bool overwrites() const { return overwrites_; }
   Expr NewAxis(const Expr& extent) { return Axis(next_axis_++, extent); }
   std::string NewName(const std::string& stem) { return stem + std::to_string(next_name_++); }

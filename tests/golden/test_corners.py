@@ -106,6 +106,23 @@ def test_no_block_is_copied_onto_itself(tmp_path: Path) -> None:
     assert "copy_bytes(&out" not in (tmp_path / "m.c").read_text()
 
 
+def test_a_layer_that_overwrites_its_shortcut_still_copies_windows_in_blocks(tmp_path: Path) -> None:
+    def quantized(x: str) -> str:
+        return f"{x}q = QuantizeLinear({x}, s, z) {x}d = DequantizeLinear({x}q, s, z)"
+
+    weights = ",".join(str(k % 7 - 3) for k in range(16 * 16 * 9))
+    graph = f"""(float[1,16,8,8] x) => (float[1,16,8,8] ed)
+        <float s = {{0.1}}, int8 z = {{0}}, int8[16,16,3,3] q = {{{weights}}}> {{
+        w = DequantizeLinear(q, s, z) {quantized("x")}
+        a = Conv<pads=[1,1,1,1]>(xd, w) {quantized("a")}
+        b = Conv<pads=[1,1,1,1]>(ad, w) {quantized("b")}
+        c = Conv<pads=[1,1,1,1]>(bd, w) {quantized("c")}
+        d = Add(cd, ad) {quantized("d")}
+        e = Conv<pads=[1,1,1,1]>(dd, w) {quantized("e")} }}"""
+    onnxcc("compile", write_model(tmp_path, graph), "--target=cortex-m55", "-o", tmp_path / "m")
+    assert "_store(&panel" not in (tmp_path / "m.c").read_text()
+
+
 def test_a_weight_never_takes_the_name_of_a_function(tmp_path: Path) -> None:
     model = save_model(tmp_path, "(float[4] x) => (float[4] y) { y = Add(x, run) }", run=(4,))
     onnxcc("compile", model, "-o", tmp_path / "weights")
