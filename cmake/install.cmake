@@ -2,13 +2,14 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-# The layers in one archive.
+# The layers up to the interface, in one archive.
 get_property(layers GLOBAL PROPERTY ONNXCC_LAYERS)
+list(REMOVE_ITEM layers onnxcc_cli)
 add_library(onnxcc_library STATIC)
 foreach(layer IN LISTS layers)
   target_sources(onnxcc_library PRIVATE $<TARGET_OBJECTS:${layer}>)
   get_target_property(needed ${layer} LINK_LIBRARIES)
-  list(FILTER needed EXCLUDE REGEX "^onnxcc_|^CLI11|^nlohmann")
+  list(FILTER needed EXCLUDE REGEX "^onnxcc_|^CLI11")
   target_link_libraries(onnxcc_library PRIVATE ${needed})
 endforeach()
 set_target_properties(onnxcc_library PROPERTIES OUTPUT_NAME onnxcc EXPORT_NAME api LINKER_LANGUAGE CXX)

@@ -1,5 +1,6 @@
 /* Scalar helpers. Each paragraph of a runtime header defines one name, and the code generator pastes those
-   that a model uses. The first paragraph is left out, except for what an instruction set includes there. */
+   that a model uses. The first paragraph is left out, except for what an instruction set includes there.
+   compiler/target/runtime_table.cc declares the names that generated code may use. */
 
 /* Unused: only one branch of an #if may call a helper. */
 #if (defined(__GNUC__) || defined(__clang__)) && !defined(__TINYC__)

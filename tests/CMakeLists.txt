@@ -2,13 +2,14 @@
 add_compile_options(-O0)
 
 # One test program per layer of compiler/, from the folder of the same name.
-foreach(layer support memory ir ops passes plan lower tools)
+foreach(layer support memory ir ops passes plan lower emit tools api)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cc)
   add_executable(${layer}_test ${sources})
   target_link_libraries(${layer}_test PRIVATE onnxcc_${layer} GTest::gmock GTest::gtest_main)
   add_test(NAME ${layer} COMMAND ${layer}_test)
 endforeach()
 target_link_libraries(lower_test PRIVATE onnxcc_plan)
+target_compile_definitions(api_test PRIVATE MODELS="${PROJECT_SOURCE_DIR}/models")
 
 add_executable(evaluate_cases evaluate_cases.cc)
 target_link_libraries(evaluate_cases PRIVATE onnxcc_data)

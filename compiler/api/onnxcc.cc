@@ -1,28 +1,36 @@
 #include "include/onnxcc/onnxcc.h"
 
-#include "cli/commands.h"
-#include "cli/options.h"
+#include "api/flags.h"
+#include "api/job.h"
+#include "api/status.h"
 #include "support/error.h"
 
 namespace onnxcc::api {
+namespace {
+
+Options WithFlagsApplied(Options options) {
+  Strings words = std::move(options.flags);
+  words.insert(words.begin(), "compile");
+  if (Parse({{.name = "compile", .flags = OptionFlags(options)}}, words) == nullptr)
+    Fail(Fault::kUsage, "the flags ask for help, not for code");
+  return options;
+}
+
+}  // namespace
 
 Result Compile(const std::filesystem::path& model, const Options& options) {
   Result result;
   const Ending ending = Guarded([&] {
-    Job job{.compile = {.name = options.name}};
-    Strings words{"compile", "--target", options.target};
-    words.insert(words.end(), options.flags.begin(), options.flags.end());
-    words.insert(words.end(), {"--", model.string()});
-    if (Parse({{.name = "compile", .flags = CompilingFlags(job, {})}}, words) == nullptr) {
-      Fail(Fault::kUsage, "the flags ask for help, not for code");
-    }
-    auto [imported, compiled] = CompileJob(job);
-    AddNew(imported.notes, compiled.report.notes);
+    auto [imported, compiled] = CompileJob(MakeJob(model, WithFlagsApplied(options)));
+    const Report& report = compiled.report;
+    AddNew(imported.notes, report.notes);
     result = {.notes = std::move(imported.notes),
               .source = std::move(compiled.source),
               .header = std::move(compiled.header),
-              .c_flags = compiled.report.c_flags};
-    result.files = std::move(compiled.files);
+              .c_flags = report.c_flags,
+              .files = std::move(compiled.files),
+              .summary = {report.target, report.macs, report.arena_bytes, report.weight_bytes,
+                          report.state_bytes.value_or(0), report.estimated_code_bytes}};
     for (const std::string_view piece : compiled.weights.Pieces()) result.weights += piece;
     return 0;
   });

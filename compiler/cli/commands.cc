@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <iostream>
-#include <new>
 #include <span>
-#include <stdexcept>
 
+#include "api/status.h"
+#include "api/values.h"
 #include "cli/console.h"
 #include "cli/operator_list.h"
 #include "cli/options.h"
 #include "cli/reports.h"
-#include "cli/values.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/ownership.h"
@@ -25,7 +24,7 @@ constexpr int kOutputsDiffer = 1;
 
 // Where the flags of all commands leave their values.
 struct Settings {
-  Job job{.progress = ShowProgress};
+  CommonOptions common;
   VerifyOptions verify;
   TuneOptions tune;
   fs::path output;
@@ -49,8 +48,8 @@ void Present(const Settings& s, const Findings& findings) {
 
 // Refuses before the work what ReplaceFiles() would refuse after it.
 void CheckOutput(const Settings& s, const fs::path& path) {
-  ProtectInput(s.job.model);
-  std::ranges::for_each(s.job.data, ProtectInput);
+  ProtectInput(s.common.model);
+  std::ranges::for_each(s.common.data, ProtectInput);
   CheckReplaceable(path);
 }
 
@@ -61,24 +60,25 @@ fs::path OutputStem(fs::path output, const fs::path& model) {
   return name.extension() == ".c" || name.extension() == ".h" ? output.replace_extension() : output;
 }
 
-int RunCompile(Settings& s) {
-  const fs::path stem = OutputStem(s.output, s.job.model);
-  s.job.compile.name = stem.filename().string();
+int RunCompile(const Settings& s) {
+  Job job = JobOf(s.common);
+  const fs::path stem = OutputStem(s.output, job.model);
+  job.compile.name = stem.filename().string();
   const auto beside = [&](Text name) { return stem.parent_path() / name; };
   const fs::path source = stem.string() + ".c";
   const fs::path header = stem.string() + ".h";
   const fs::path weights = stem.string() + ".weights";
   CheckOutput(s, source);
   CheckOutput(s, header);
-  if (s.job.compile.weights_in_file) CheckOutput(s, weights);
-  const auto [imported, compiled] = CompileJob(s.job, [&](const Imported& read) {
+  if (job.compile.weights_in_file) CheckOutput(s, weights);
+  const auto [imported, compiled] = CompileJob(job, [&](const Imported& read) {
     for (const auto& [name, contents] : read.model.outside.files) CheckOutput(s, beside(name));
   });
   std::vector<NewFile> files{{source, compiled.source}, {header, compiled.header}};
-  if (s.job.compile.weights_in_file) files.push_back({weights, "", compiled.weights.Pieces()});
+  if (job.compile.weights_in_file) files.push_back({weights, "", compiled.weights.Pieces()});
   for (const auto& [name, contents] : compiled.files) files.push_back({beside(name), contents});
   ReplaceFiles(files);
-  const Inspection inspection = Describe(s.job, imported, compiled.report);
+  const Inspection inspection = Describe(job, imported, compiled.report);
   PrintNotes(inspection.notes);
   if (s.json) {
     PrintJson(std::cout, inspection);
@@ -93,16 +93,16 @@ int RunCompile(Settings& s) {
 }
 
 Subcommand CompileCommand(Settings& s) {
-  return {
-      "compile",
-      "Write DIR/NAME.c and DIR/NAME.h",
-      {"onnxcc compile kws.onnx -o out/kws", "onnxcc compile kws.onnx --target cortex-m4 --io arena",
-       "onnxcc compile bert.onnx --dim batch=1 --dim 'tokens<=128'"},
-      CompilingFlags(s.job, {{"-o,--output", "DIR/NAME", "Where to write (default: the model's name, here)",
-                              [&](Text text) { s.output = text; }},
-                             Switch("-q,--quiet", "Print no summary", s.quiet),
-                             JsonFlag(s)}),
-      [&] { return RunCompile(s); }};
+  return {"compile",
+          "Write DIR/NAME.c and DIR/NAME.h",
+          {"onnxcc compile kws.onnx -o out/kws", "onnxcc compile kws.onnx --target cortex-m4 --io arena",
+           "onnxcc compile bert.onnx --dim batch=1 --dim 'tokens<=128'"},
+          CompilingFlags(s.common,
+                         {{"-o,--output", "DIR/NAME", "Where to write (default: the model's name, here)",
+                           [&](Text text) { s.output = text; }},
+                          Switch("-q,--quiet", "Print no summary", s.quiet),
+                          JsonFlag(s)}),
+          [&] { return RunCompile(s); }};
 }
 
 Subcommand VerifyCommand(Settings& s) {
@@ -129,9 +129,9 @@ Subcommand VerifyCommand(Settings& s) {
       {"onnxcc verify kws.onnx --data samples.npz", "onnxcc verify kws.onnx --target cortex-m4",
        "onnxcc verify kws.onnx --reference onnxruntime --per-node",
        "onnxcc verify kws.onnx --target arm-neon --cc 'aarch64-linux-gnu-gcc -static' --run qemu-aarch64"},
-      RunningFlags(s.job, std::move(flags)),
+      RunningFlags(s.common, std::move(flags)),
       [&] {
-        const Verdict verdict = Verify(s.job, s.verify);
+        const Verdict verdict = Verify(JobOf(s.common), s.verify);
         Present(s, verdict);
         return verdict.agrees() ? 0 : kOutputsDiffer;
       }};
@@ -141,12 +141,12 @@ Subcommand InspectCommand(Settings& s) {
   return {"inspect",
           "Show inputs, outputs, blockers and the cost of each kernel",
           {"onnxcc inspect kws.onnx --html kws.html", "onnxcc inspect kws.onnx --target cortex-m4 --json"},
-          CompilingFlags(s.job, {{"--html", "FILE", "Also write a page with drawings",
-                                  [&](Text text) { s.html = text; }},
-                                 JsonFlag(s)}),
+          CompilingFlags(s.common, {{"--html", "FILE", "Also write a page with drawings",
+                                     [&](Text text) { s.html = text; }},
+                                    JsonFlag(s)}),
           [&] {
             if (!s.html.empty()) CheckOutput(s, s.html);
-            const Inspection inspection = Inspect(s.job);
+            const Inspection inspection = Inspect(JobOf(s.common));
             if (!s.html.empty()) ReplaceFiles({{s.html, HtmlPage(inspection)}});
             Present(s, inspection);
             return inspection.fault == Fault::kInvalid ? static_cast<int>(Fault::kInvalid) : 0;
@@ -154,25 +154,26 @@ Subcommand InspectCommand(Settings& s) {
 }
 
 Subcommand BenchCommand(Settings& s) {
-  return {
-      "bench",
-      "Measure time or instructions, in all and per kernel",
-      {"onnxcc bench kws.onnx --target cortex-m55", "onnxcc bench kws.onnx --cc clang --seconds 5"},
-      RunningFlags(s.job, {{"--seconds", "S", "For how long to repeat the call, keeping the best (default 1)",
-                            [&](Text text) { s.seconds = ParseAmount(text); }},
-                           JsonFlag(s)}),
-      [&] {
-        Present(s, Bench(s.job, s.seconds));
-        return 0;
-      }};
+  return {"bench",
+          "Measure time or instructions, in all and per kernel",
+          {"onnxcc bench kws.onnx --target cortex-m55", "onnxcc bench kws.onnx --cc clang --seconds 5"},
+          RunningFlags(s.common,
+                       {{"--seconds", "S", "For how long to repeat the call, keeping the best (default 1)",
+                         [&](Text text) { s.seconds = ParseAmount(text); }},
+                        JsonFlag(s)}),
+          [&] {
+            Present(s, Bench(JobOf(s.common), s.seconds));
+            return 0;
+          }};
 }
 
 int RunTune(const Settings& s) {
+  const Job job = JobOf(s.common);
   if (s.output.empty()) Fail(Fault::kUsage, "name the tuning file to write with -o");
-  if (s.job.compile.passes.level < 2 || std::ranges::count(s.job.compile.passes.disabled, "schedule"))
+  if (job.compile.passes.level < 2 || std::ranges::count(job.compile.passes.disabled, "schedule"))
     Fail(Fault::kUsage, "there is nothing to tune without the pass 'schedule'");
   CheckOutput(s, s.output);
-  const Tuned tuned = Tune(s.job, s.tune);
+  const Tuned tuned = Tune(job, s.tune);
   const std::string text = PrintTuning(tuned.tuning);
   ReplaceFiles({{s.output, text}});
   Present(s, tuned);
@@ -181,29 +182,30 @@ int RunTune(const Settings& s) {
 }
 
 Subcommand TuneCommand(Settings& s) {
-  return {"tune",
-          "Measure candidate schedules, for compile --tuning",
-          {"onnxcc tune kws.onnx -o kws.tuning",
-           "onnxcc tune kws.onnx --target cortex-m4 --candidates 12 -o kws.tuning"},
-          RunningFlags(s.job, {{"-o,--output", "FILE", "The tuning file to write",
-                                [&](Text text) { s.output = text; }},
-                               {"--candidates", "N", "How many schedules to try for each kernel (default 6)",
-                                [&](Text text) { s.tune.candidates = ParseCount(text, 1); }},
-                               {"--seconds", "S", "For how long to time each build (default 0.5)",
-                                [&](Text text) { s.tune.seconds = ParseAmount(text); }},
-                               JsonFlag(s)}),
-          [&] { return RunTune(s); }};
+  return {
+      "tune",
+      "Measure candidate schedules, for compile --tuning",
+      {"onnxcc tune kws.onnx -o kws.tuning",
+       "onnxcc tune kws.onnx --target cortex-m4 --candidates 12 -o kws.tuning"},
+      RunningFlags(s.common,
+                   {{"-o,--output", "FILE", "The tuning file to write", [&](Text text) { s.output = text; }},
+                    {"--candidates", "N", "How many schedules to try for each kernel (default 6)",
+                     [&](Text text) { s.tune.candidates = ParseCount(text, 1); }},
+                    {"--seconds", "S", "For how long to time each build (default 0.5)",
+                     [&](Text text) { s.tune.seconds = ParseAmount(text); }},
+                    JsonFlag(s)}),
+      [&] { return RunTune(s); }};
 }
 
 Subcommand RunCommand(Settings& s) {
   return {"run",
           "Compile, build, run, and print the outputs",
           {"onnxcc run kws.onnx --data mfcc.npy"},
-          RunningFlags(s.job, {{"--seed", "N", "Seeds the generator of random operators (default 0)",
-                                [&](Text text) { s.seed = ParseCount(text); }},
-                               JsonFlag(s)}),
+          RunningFlags(s.common, {{"--seed", "N", "Seeds the generator of random operators (default 0)",
+                                   [&](Text text) { s.seed = ParseCount(text); }},
+                                  JsonFlag(s)}),
           [&] {
-            Present(s, RunOnData(s.job, s.seed));
+            Present(s, RunOnData(JobOf(s.common), s.seed));
             return 0;
           }};
 }
@@ -220,27 +222,6 @@ Subcommand OpsCommand(Settings& s) {
 }
 
 }  // namespace
-
-Ending Guarded(const std::function<int()>& work) {
-  const auto failure = [](Fault fault, std::string message) {
-    return Ending{static_cast<int>(fault), std::move(message)};
-  };
-  const char* const too_large =
-      "out of memory: the model, or a tensor that it computes, is too large for this machine";
-  try {
-    return {work()};
-  } catch (const Error& error) {
-    return failure(error.fault(), error.what());
-  } catch (const std::bad_alloc&) {
-    return failure(Fault::kUnsupported, too_large);
-  } catch (const std::length_error&) {
-    return failure(Fault::kUnsupported, too_large);
-  } catch (const fs::filesystem_error& error) {
-    return failure(Fault::kInvalid, Cat(error.path1().string(), ": ", error.code().message()));
-  } catch (const std::exception& error) {
-    return failure(Fault::kInternal, Cat("internal error, please report it: ", error.what()));
-  }
-}
 
 int RunCommandLine(const Strings& arguments) {
   const Ending status = Guarded([&] {

@@ -1,3 +1,4 @@
+#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 
 #include <array>
@@ -56,6 +57,40 @@ Json BufferJson(const BufferReport& buffer) {
           {"bytes", buffer.bytes},
           {"first_kernel", buffer.first_kernel},
           {"last_kernel", buffer.last_kernel}};
+}
+
+Json FunctionJson(const CFunction& function) {
+  constexpr std::array kRoles = {"arena", "weights", "weights_bytes", "prepared", "state", "size",
+                                 "input", "output",  "replaceable",   "seed",     "room"};
+  static_assert(kRoles.size() == CParameter::kRoom + 1);
+  const auto parameter_json = [&](const CParameter& parameter) -> Json {
+    return {{"name", parameter.name},
+            {"type", std::string(absl::StripTrailingAsciiWhitespace(parameter.type))},
+            {"role", kRoles[parameter.role]},
+            {"index", parameter.index}};
+  };
+  return {{"name", function.name}, {"parameters", Array(function.parameters, parameter_json)}};
+}
+
+Json PlaceJson(const PortPlace& place) {
+  if (place.kind == PortPlace::kInArena)
+    return {{"place", "arena"}, {"arena", place.arena}, {"offset", place.offset}};
+  return {{"place", place.kind == PortPlace::kInState ? "state" : "parameter"}};
+}
+
+Json SignatureJson(const Signature& signature) {
+  Json errors = Json::object();
+  for (const ErrorCode& error : signature.errors) errors[error.macro] = error.code;
+  return {{"run", FunctionJson(signature.run)},
+          {"check_weights", OrNull(signature.check_weights, FunctionJson)},
+          {"prepare", OrNull(signature.prepare, FunctionJson)},
+          {"initial", Array(signature.initial, FunctionJson)},
+          {"reset", OrNull(signature.reset, FunctionJson)},
+          {"seed", OrNull(signature.seed, FunctionJson)},
+          {"selftest", OrNull(signature.selftest, FunctionJson)},
+          {"inputs", Array(signature.inputs, PlaceJson)},
+          {"outputs", Array(signature.outputs, PlaceJson)},
+          {"errors", errors}};
 }
 
 Json ReportJson(const Report& report) {
@@ -162,6 +197,7 @@ void PrintJson(std::ostream& out, const Inspection& inspection) {
             {"notes", inspection.notes}};
   if (inspection.report) {
     json.update(ReportJson(*inspection.report));
+    json["signature"] = SignatureJson(inspection.report->signature);
     json["buffers"] = Array(inspection.report->buffers, BufferJson);
   }
   Print(out, json);

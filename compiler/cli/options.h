@@ -1,18 +1,28 @@
 // The options that commands share.
 #pragma once
 
-#include <string>
+#include <filesystem>
+#include <vector>
 
-#include "cli/parser.h"
+#include "api/parser.h"
+#include "include/onnxcc/onnxcc.h"
 #include "tools/job.h"
 
 namespace onnxcc {
 
-// The model and the options of every command that compiles, after the command's `own`. They write to `job`.
-Flags CompilingFlags(Job& job, Flags own);
-// Likewise, for a command that also builds the code and runs it.
-Flags RunningFlags(Job& job, Flags own);
+struct CommonOptions {
+  std::filesystem::path model;
+  api::Options compiler;
+  std::vector<std::filesystem::path> data;
+  ToolOptions tools;
+};
 
-Flag Switch(std::string names, std::string help, bool& value);
+// The model and the options of every command that compiles, after the command's `own`.
+Flags CompilingFlags(CommonOptions& options, Flags own);
+// Likewise, for a command that also builds the code and runs it.
+Flags RunningFlags(CommonOptions& options, Flags own);
+
+// It shows its progress on a terminal.
+Job JobOf(const CommonOptions& options);
 
 }  // namespace onnxcc

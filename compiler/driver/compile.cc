@@ -7,8 +7,9 @@
 #include "driver/pipeline.h"
 #include "emit/emit.h"
 #include "emit/names.h"
-#include "emit/signature.h"
 #include "lower/lower.h"
+#include "lower/print.h"
+#include "lower/verify.h"
 #include "passes/preparation.h"
 #include "support/error.h"
 
@@ -28,15 +29,10 @@ Compiled CompileTuned(Model model, CompileOptions options) {
   return compiled;
 }
 
-void CheckPools(const std::vector<Pool>& pools, const Model& model) {
-  const PortNames names(model);
+void CheckPools(const std::vector<Pool>& pools) {
   for (const Pool& pool : pools) {
     if (std::ranges::count(pools, pool.name, &Pool::name) > 1)
       Fail(Fault::kUsage, "two pools are named '", pool.name, "'");
-    for (const auto* taken : {&names.inputs, &names.outputs, &names.sizes, &names.replaceable}) {
-      if (std::ranges::count(*taken, "arena_" + pool.name))
-        Fail(Fault::kUsage, "the model has a parameter 'arena_", pool.name, "'; give the pool another name");
-    }
   }
 }
 
@@ -75,7 +71,7 @@ Compiled Compile(Model model, const CompileOptions& options) {
     Fail(Fault::kUsage, "'", options.name, "' cannot stand in an #include line; choose another name with -o");
   }
   const Target& target = FindTarget(options.target);
-  CheckPools(options.pools, model);
+  CheckPools(options.pools);
   CheckAddressSpace(model, options.precision, target);
   Work work = WorkOf(model);
   Graph graph = WithReplaceableParameters(model);
@@ -89,18 +85,24 @@ Compiled Compile(Model model, const CompileOptions& options) {
   runner.Timed("lower", [&] { programs.emplace(plan, target); });
   Program& program = programs->run;
   Program& preparation = programs->preparation;
+  runner.Print("lower", [&] { return PrintProgram(program); });
+  if (runner.verify) {
+    VerifyProgram(preparation);
+    VerifyProgram(program);
+  }
   CheckAddressSpace(program, target);
   Compiled compiled;
-  const Unit unit{options.name,
-                  Identifier(options.name),
-                  model,
-                  program,
-                  target,
-                  options.io_in_arena,
-                  model.replaceable.empty() ? nullptr : &preparation,
-                  options.weights_in_file ? &compiled.weights : nullptr,
-                  options.self_tests,
-                  options.threads};
+  Unit unit{options.name,
+            Identifier(options.name),
+            model,
+            program,
+            target,
+            options.io_in_arena,
+            model.replaceable.empty() ? nullptr : &preparation,
+            options.weights_in_file ? &compiled.weights : nullptr,
+            options.self_tests,
+            options.threads};
+  unit.signature = DescribeSignature(unit);
   runner.Timed("emit", [&] {
     if (options.weights_in_file) compiled.weights = LayOutWeights({&program, &preparation});
     compiled.source = EmitSource(unit);

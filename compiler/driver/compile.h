@@ -1,10 +1,6 @@
 // From an imported model to the text of the C pair.
-//
-// The pair declares `int NAME_run(void *arena, sizes..., inputs..., outputs...)`, with one `int32_t` for each
-// of Model::sizes and one pointer for each port. With `io_in_arena` the pointers are left out. Each kernel
-// call stands between NAME_KERNEL_BEGIN(k) and NAME_KERNEL_END(k), empty unless defined before the source is
-// compiled; k indexes Report::kernels. A weights file, replaceable weights and state add parameters after the
-// arena: see emit/signature.h.
+// emit/signature.h describes its functions. Each kernel call stands between NAME_KERNEL_BEGIN(k) and
+// NAME_KERNEL_END(k), empty unless defined before the source is compiled; k indexes Report::kernels.
 #pragma once
 
 #include <cstdint>

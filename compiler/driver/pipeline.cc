@@ -59,10 +59,17 @@ std::vector<std::string> PassNames() {
   return names;
 }
 
+std::vector<std::string> PrintableSteps() {
+  std::vector<std::string> steps = PassNames();
+  steps.insert(steps.begin(), "import");
+  steps.insert(steps.end(), {"plan", "lower"});
+  return steps;
+}
+
 Graph Optimize(Graph graph, const Target& target, const Precision& precision, const PassRunner& runner,
                std::vector<std::string>& notes) {
   CheckExemptions(graph, precision);
-  runner.Finish(kImportStep, graph);
+  runner.Finish("import", graph);
   for (const Pass& pass : Pipeline(target, precision, notes))
     runner.Run(pass.name, pass.level, graph, pass.run);
   return graph;

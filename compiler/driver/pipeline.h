@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "passes/precision.h"
@@ -11,12 +10,10 @@
 
 namespace onnxcc {
 
-// The steps that are no passes, but after which `--print-after` can show the model.
-inline constexpr std::string_view kImportStep = "import";
-inline constexpr std::string_view kPlanStep = "plan";
-
 // The passes, the planner's among them, in the order in which they first run.
 std::vector<std::string> PassNames();
+// Those, and the other steps after which `--print-after` can show the model.
+std::vector<std::string> PrintableSteps();
 
 // Runs the passes that come before the planner.
 Graph Optimize(Graph graph, const Target& target, const Precision& precision, const PassRunner& runner,

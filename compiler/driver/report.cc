@@ -46,7 +46,7 @@ int64_t StructBytes(const Program& program, const std::vector<int>& members, int
   return RoundUp(bytes, alignment);
 }
 
-void ReportCompanions(const Unit& unit, Report& report) {
+void ReportCallerMemory(const Unit& unit, Report& report) {
   if (unit.weights_file) report.weights_file_bytes = unit.weights_file->bytes;
   if (unit.preparation) {
     report.prepared_bytes = StructBytes(*unit.preparation, unit.preparation->outputs, sizeof(uint32_t));
@@ -92,12 +92,13 @@ Report MakeReport(const Unit& unit, Work work) {
   Report report{unit.prefix,         std::string(unit.target.name), std::string(unit.target.c_flags),
                 work.macs,           program.arena_bytes,           program.arena_lower_bound,
                 WeightBytes(program)};
+  report.signature = unit.signature;
   const std::vector<std::string> names = KernelNames(program);
   for (const Step& step : program.steps)
     report.kernels.push_back(
         {names[step.kernel], step.origins, step.shapes, step.schedule, step.macs, step.calls, step.remarks});
   ReportMemory(program, report);
-  ReportCompanions(unit, report);
+  ReportCallerMemory(unit, report);
   ReportCalls(unit, work, report);
   ReportThreads(unit, report);
   return report;

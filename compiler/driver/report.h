@@ -53,6 +53,7 @@ struct Report {
   std::vector<std::string> outside_functions;  // That the application or a library must define.
   int threads = 1;                             // The most parts of any kernel.
   std::vector<std::string> notes;
+  Signature signature;
 };
 
 // The multiply-accumulates of a model as imported.

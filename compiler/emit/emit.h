@@ -5,6 +5,7 @@
 #include <string>
 
 #include "emit/selftest.h"
+#include "emit/signature.h"
 #include "emit/weights_file.h"
 #include "ir/model.h"
 #include "ir/program.h"
@@ -25,13 +26,14 @@ struct Unit {
   const WeightsFile* weights_file = nullptr;
   std::span<const SelfTest> self_tests;
   int threads = 1;
+  Signature signature;  // It follows from the fields above.
 };
 
 // The C function of each of the program's kernels.
 std::vector<std::string> KernelNames(const Program& program);
 
 // The body of the header: all that a caller's object depends on.
-std::string EmitDeclarations(const Signature& signature);
+std::string EmitDeclarations(const Unit& unit);
 
 std::string EmitHeader(const Unit& unit);
 std::string EmitSource(const Unit& unit);

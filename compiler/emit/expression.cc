@@ -5,7 +5,9 @@
 #include <charconv>
 #include <cmath>
 
+#include "ir/tensor.h"
 #include "support/error.h"
+#include "target/runtime_table.h"
 
 namespace onnxcc {
 namespace {
@@ -41,6 +43,11 @@ std::string VariableType(const Expr& e) {
   return Bits(e.dtype()) < 8 || e.dtype() == DType::kBool ? "int" : StorageType(e.dtype());
 }
 
+std::string ArrayMember(DType type, const std::string& name, int64_t bytes) {
+  return Cat("  ", StorageType(type), " ", name, "[", std::max<int64_t>(bytes / ByteSize(type, 1), 1),
+             "];\n");
+}
+
 std::string Literal(DType type, Scalar value) {
   if (type == DType::kF32) {
     const auto x = static_cast<float>(ToDouble(value, type));
@@ -66,6 +73,7 @@ std::string ExpressionWriter::Operand(const Expr& e, Level least) const {
 }
 
 ExpressionWriter::Text ExpressionWriter::Call(const std::string& function, const Exprs& arguments) const {
+  CheckRuntimeCall(function, arguments.size());
   return {Cat(function, "(", Join(arguments, ", ", std::cref(*this)), ")"), kPrimary};
 }
 

@@ -13,6 +13,9 @@ namespace onnxcc {
 std::string StorageType(DType type);
 std::string VariableType(const Expr& e);
 
+// An array of that size, as a member of a struct.
+std::string ArrayMember(DType type, const std::string& name, int64_t bytes);
+
 std::string Literal(DType type, Scalar value);
 
 class ExpressionWriter {

@@ -1,32 +1,20 @@
-#include <array>
-
-#include "emit/companions.h"
 #include "emit/emit.h"
 #include "emit/expression.h"
 #include "emit/names.h"
 #include "emit/outside.h"
-#include "emit/signature.h"
+#include "emit/replaceable.h"
 #include "emit/stamp.h"
+#include "emit/state.h"
 #include "emit/threads.h"
+#include "emit/weights_check.h"
 #include "ir/shape.h"
 #include "support/text.h"
 
 namespace onnxcc {
 namespace {
 
-struct ErrorText {
-  std::string_view name;
-  std::string_view meaning;
-};
-constexpr std::array<ErrorText, 5> kErrors = {{
-    {"SIZE", "A size is outside its bound or capacity."},
-    {"INDEX", "An index in the data is out of range."},
-    {"SHAPE", "The operators that were reached do not fit these shapes."},
-    {"WEIGHTS", "The weights are truncated, misaligned or from another model."},
-    {"CALL", "A function that the application supplies failed."},
-}};
-
-std::string PortSection(const Unit& unit, bool input, size_t k, const std::string& name) {
+std::string PortSection(const Unit& unit, bool input, size_t k) {
+  const PortPlace& place = (input ? unit.signature.inputs : unit.signature.outputs)[k];
   const Port& port = (input ? unit.model.inputs : unit.model.outputs)[k];
   const Value value = (input ? unit.model.graph.parameters : unit.model.graph.results)[k];
   const std::string macro = Cat("#define ", Capitals(unit.prefix), input ? "_INPUT" : "_OUTPUT", k);
@@ -36,7 +24,7 @@ std::string PortSection(const Unit& unit, bool input, size_t k, const std::strin
       Comment(Cat(
           input ? "Input '" : "Output '", port.name, "': ", TypeOf(value), ". ",
           StaticDims(value.shape()) ? "" : "It is dense at its actual shape; the macros give the bounds. ",
-          unit.model.StateOf(input, k) ? "It is a part of the state. " : "", port.note));
+          place.kind == PortPlace::kInState ? "It is a part of the state. " : "", port.note));
   out += Cat(macro, "_RANK ", bounds.size(), "\n");
   for (size_t axis = 0; axis < bounds.size(); ++axis)
     out += Cat(macro, "_DIM", axis, " ", bounds[axis], "\n");
@@ -47,14 +35,13 @@ std::string PortSection(const Unit& unit, bool input, size_t k, const std::strin
         Cat(macro, "_SCALE ", scale[0] == 'f' ? Cat("((float)", port.quantization->scale, ")") : scale, "\n");
     out += Cat(macro, "_ZERO_POINT (", port.quantization->zero_point, ")\n");
   }
-  if (!unit.io_in_arena || unit.model.StateOf(input, k)) return out;
-  const Buffer& buffer = unit.program.buffers[(input ? unit.program.inputs : unit.program.outputs)[k]];
-  const std::string& arena = unit.program.arenas[buffer.arena].name;
+  if (place.kind != PortPlace::kInArena) return out;
+  const std::string& arena = unit.program.arenas[place.arena].name;
   const std::string type = StorageType(value.dtype());
-  if (arena != Arena().name) out += Cat(macro, "_POOL ", buffer.arena, " /* ", arena, " */\n");
-  return Cat(out, macro, "_OFFSET ", buffer.offset, "\nstatic inline ", type, " *", unit.prefix,
-             input ? "_input_" : "_output_", name, "(void *", arena, ") {\n  return (", type,
-             " *)(void *)((unsigned char *)", arena, " + ", buffer.offset, ");\n}\n");
+  if (arena != Arena().name) out += Cat(macro, "_POOL ", place.arena, " /* ", arena, " */\n");
+  return Cat(out, macro, "_OFFSET ", place.offset, "\nstatic inline ", type, " *", place.access, "(void *",
+             arena, ") {\n  return (", type, " *)(void *)((unsigned char *)", arena, " + ", place.offset,
+             ");\n}\n");
 }
 
 std::string ArenaSection(const Unit& unit) {
@@ -77,10 +64,8 @@ std::string ArenaSection(const Unit& unit) {
 
 }  // namespace
 
-std::string ErrorName(RunError error) { return Cat("_ERR_", kErrors[static_cast<int>(error) - 1].name); }
-
-std::string EmitDeclarations(const Signature& signature) {
-  const Unit& unit = signature.unit;
+std::string EmitDeclarations(const Unit& unit) {
+  const Signature& signature = unit.signature;
   const std::string caps = Capitals(unit.prefix);
   std::string out = ArenaSection(unit);
   for (size_t k = 0; k < signature.sizes.size(); ++k) {
@@ -88,30 +73,27 @@ std::string EmitDeclarations(const Signature& signature) {
     out += Cat("\n", Comment(Cat("The run-time size '", unit.model.sizes[k].name(), "'.")), "#define ", caps,
                "_SIZE", k, "_MIN ", range.min, "\n#define ", caps, "_SIZE", k, "_MAX ", range.max, "\n");
   }
-  for (size_t k = 0; k < signature.inputs.size(); ++k) out += PortSection(unit, true, k, signature.inputs[k]);
-  for (size_t k = 0; k < signature.outputs.size(); ++k)
-    out += PortSection(unit, false, k, signature.outputs[k]);
+  for (size_t k = 0; k < signature.inputs.size(); ++k) out += PortSection(unit, true, k);
+  for (size_t k = 0; k < signature.outputs.size(); ++k) out += PortSection(unit, false, k);
   out += "\n";
-  for (size_t k = 0; k < kErrors.size(); ++k) {
-    out += Cat("#define ", caps, "_ERR_", kErrors[k].name, " ", k + 1, " /* ", kErrors[k].meaning, " */\n");
-  }
+  for (const auto& [macro, code, meaning] : signature.errors)
+    out += Cat("#define ", macro, " ", code, " /* ", meaning, " */\n");
   out += DeclareOutsideFunctions(unit) + DeclareParallelFor(unit);
-  out += DeclareCompanions(signature) + DeclareSelfTest(signature);
+  out += DeclareWeightsCheck(unit) + DeclareReplaceable(unit) + DeclareState(unit) + DeclareSelfTest(unit);
   out +=
       "\n" + Comment(Cat(unit.io_in_arena
                              ? "The inputs and outputs are in the arena, and a run may overwrite the inputs."
                              : "Inputs, then outputs, in graph order; they must not overlap.",
                          " Returns 0, or a ", caps, "_ERR_ code."));
-  return Cat(out, signature.Prototype(false), ";\n");
+  return Cat(out, signature.run.HeaderPrototype(), ";\n");
 }
 
 std::string EmitHeader(const Unit& unit) {
   const std::string guard = Capitals(unit.prefix) + "_ONNXCC_H";
-  const Signature signature(unit);
-  const Stamp stamp(signature);
+  const Stamp stamp(unit);
   return Cat(stamp.Opening(""), "#ifndef ", guard, "\n#define ", guard,
              "\n\n#include <stddef.h>\n#include <stdint.h>\n", stamp.DefineMacros(),
-             "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n", EmitDeclarations(signature), stamp.RenameRun(),
+             "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n", EmitDeclarations(unit), stamp.RenameRun(),
              "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n");
 }
 

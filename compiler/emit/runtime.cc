@@ -1,3 +1,6 @@
+// A linker for C text. The entries of the runtime's table that the code names are the roots. Each is looked
+// up in the target's headers, most specific first, and pasted after the definitions that it uses itself. That
+// is done once for the instruction set and once for plain C, and what differs goes behind the feature test.
 #include "emit/runtime.h"
 
 #include <absl/strings/ascii.h>
@@ -8,8 +11,10 @@
 #include <map>
 #include <set>
 
+#include "support/error.h"
 #include "support/runtime_files.h"
 #include "support/text.h"
+#include "target/runtime_table.h"
 
 namespace onnxcc {
 namespace {
@@ -61,16 +66,13 @@ class Library {
     }
   }
 
-  // The paragraphs that `code` needs, each after those that it needs itself.
-  Strings Closure(std::string_view code) {
-    for (const std::string& word : Words(code)) {
-      if (!visited_.insert(word).second) continue;
-      const std::string text = Find(word);
-      if (text.empty() || !included_.insert(text).second) continue;
-      Closure(text);
-      order_.push_back(text);
+  // The definitions of `roots`, each after those that it needs itself.
+  Strings Link(const Strings& roots) && {
+    for (const std::string& root : roots) {
+      ONNXCC_CHECK(!Find(root).empty(), "no header of the runtime defines ", root);
+      Add(root);
     }
-    return order_;
+    return std::move(order_);
   }
 
  private:
@@ -79,15 +81,22 @@ class Library {
     std::string_view header;
   };
 
+  // Words that no header defines are C's own, or a definition's variables.
+  void Add(const std::string& word) {
+    if (!visited_.insert(word).second) return;
+    const std::string text = Find(word);
+    if (text.empty() || !included_.insert(text).second) return;
+    for (const std::string& used : Words(text)) Add(used);
+    order_.push_back(text);
+  }
+
   // f32x8_add is defined by that name, or by f32xN_add with 8 for N.
   std::string Find(const std::string& name) const {
     if (definitions_.contains(name)) return definitions_.lower_bound(name)->second.text;
-    const size_t x = name.find('x');
-    if (x == std::string::npos) return "";
-    const std::string lanes = name.substr(x + 1, name.find_first_not_of("0123456789", x + 1) - x - 1);
-    if (lanes.empty()) return "";
+    const std::optional<LanePattern> vector = LanePatternOf(name);
+    if (!vector) return "";
+    const auto& [pattern, lanes] = *vector;
     // A portable function cannot take an instruction set's own vectors.
-    const std::string pattern = std::string(name).replace(x + 1, lanes.size(), "N");
     const bool native = definitions_.contains("f32x" + lanes);
     const auto [first, last] = definitions_.equal_range(pattern);
     const auto found = std::find_if(
@@ -116,14 +125,9 @@ std::string Includes(const Subset& level, const Subset& next) {
   return includes;
 }
 
-bool NeedsMath(const Strings& words) {
-  static const std::set<std::string_view> functions = {
-      "acos", "acosh", "asin", "asinh", "atan",  "atanh",     "ceil", "cos", "cosh", "erf",  "exp", "expm1",
-      "fabs", "floor", "fmod", "log",   "log1p", "nearbyint", "pow",  "sin", "sinh", "sqrt", "tan", "tanh"};
-  return std::ranges::any_of(words, [](std::string_view word) {
-    return functions.contains(word) ||
-           (word.ends_with('f') && functions.contains(word.substr(0, word.size() - 1)));
-  });
+bool IsFromMathLibrary(const std::string& word) {
+  const RuntimeEntry* entry = FindInRuntime(word);
+  return entry && entry->kind == RuntimeEntry::kMathLibrary;
 }
 
 // Paragraphs that amount to `tuned` where the feature test of `level` holds, and to `lesser` elsewhere.
@@ -157,15 +161,20 @@ std::string RuntimeFor(std::string_view code, const Target& target) {
   levels.insert(levels.end(), target.subsets.begin(), target.subsets.end());
   levels.emplace_back();
   // The paragraph of FINITE_MATH holds pragmas that must precede all arithmetic, so it is always the first.
-  const std::string needs = Cat("FINITE_MATH ", code);
-  Strings paragraphs = Library(target.headers).Closure(needs);
+  Strings roots = {"FINITE_MATH"};
+  const Strings words = Words(code);
+  std::ranges::copy_if(words, std::back_inserter(roots), [](const std::string& word) {
+    return FindInRuntime(word) && !IsFromMathLibrary(word);
+  });
+  Strings paragraphs = Library(target.headers).Link(roots);
   for (size_t k = 1; k < levels.size(); ++k)
-    paragraphs = Alternatives(std::move(paragraphs), Library(levels[k].headers).Closure(needs), levels[k - 1],
-                              levels[k]);
+    paragraphs =
+        Alternatives(std::move(paragraphs), Library(levels[k].headers).Link(roots), levels[k - 1], levels[k]);
 
   const std::string out = Cat(Join(paragraphs, "\n\n"), "\n");
-  return Cat(NeedsMath(Words(Cat(code, out))) ? "#include <math.h>\n" : "",
-             "#include <stddef.h>\n#include <string.h>\n\n", out);
+  const bool needs_math =
+      std::ranges::any_of(words, IsFromMathLibrary) || std::ranges::any_of(Words(out), IsFromMathLibrary);
+  return Cat(needs_math ? "#include <math.h>\n" : "", "#include <stddef.h>\n#include <string.h>\n\n", out);
 }
 
 }  // namespace onnxcc

@@ -8,8 +8,8 @@
 
 namespace onnxcc {
 
-// The includes and definitions for the names that `code` uses. What the target's instruction set defines
-// stands behind its feature test, with the portable version as the alternative.
+// The includes and definitions for the names of target/runtime_table.h that `code` uses. What the target's
+// instruction set defines stands behind its feature test, with the portable version as the alternative.
 std::string RuntimeFor(std::string_view code, const Target& target);
 
 }  // namespace onnxcc

@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "emit/emit.h"
 #include "emit/expression.h"
 #include "emit/names.h"
-#include "emit/signature.h"
 #include "emit/weights.h"
 #include "support/text.h"
 
@@ -58,29 +58,43 @@ std::string ComparisonFunction(const Comparand& comparand) {
 
 class SelfTestWriter {
  public:
-  SelfTestWriter(const Signature& signature, std::string& data)
-      : signature_(signature), unit_(signature.unit), caps_(Capitals(unit_.prefix)), data_(data) {}
+  SelfTestWriter(const Unit& unit, std::string& data)
+      : signature_(unit.signature), unit_(unit), caps_(Capitals(unit.prefix)), data_(data) {}
 
-  std::string Write() {
+  std::string Write(const CFunction& function) {
     std::string body = "  int status;\n  (void)room;\n";
-    if (unit_.preparation) {
-      Strings arguments = signature_.LeadingArguments();
-      arguments.emplace_back("&room->prepared");
-      for (const std::string& name : signature_.replaceable)
-        arguments.push_back(Cat(unit_.prefix, "_initial_", name, "()"));
-      body += Call("_prepare", arguments);
-    }
-    if (!unit_.model.states.empty()) body += Cat("  ", unit_.prefix, "_reset(&room->state);\n");
+    if (signature_.prepare) body += Checked(Call(*signature_.prepare));
+    if (signature_.reset) body += Cat("  ", Call(*signature_.reset), ";\n");
     for (const SelfTest& test : unit_.self_tests) body += Run(test);
     std::string code;
     for (const Comparand& comparand : comparands_) code += ComparisonFunction(comparand);
-    return Cat(code, "\n", signature_.SelfTest(), " {\n", body, "  return 0;\n}\n");
+    return Cat(code, "\n", function.SourcePrototype(), " {\n", body, "  return 0;\n}\n");
   }
 
  private:
-  std::string Call(std::string_view function, const Strings& arguments) const {
-    return Cat("  status = ", unit_.prefix, function, "(", Join(arguments),
-               ");\n  if (status != 0) return status;\n");
+  static std::string Checked(const std::string& call) {
+    return Cat("  status = ", call, ";\n  if (status != 0) return status;\n");
+  }
+
+  // The arenas and the weights file are parameters of the self-test too, and pass through.
+  std::string Call(const CFunction& function, const SelfTest& test = {}) {
+    return function.Call([&](const CParameter& parameter) {
+      switch (parameter.role) {
+        case CParameter::kPrepared:
+        case CParameter::kState:
+          return "&room->" + parameter.name;
+        case CParameter::kReplaceable:
+          return signature_.initial[parameter.index].name + "()";
+        case CParameter::kSize:
+          return Cat(test.sizes[parameter.index]);
+        case CParameter::kInput:
+          return Stored(test.inputs[parameter.index]);
+        case CParameter::kOutput:
+          return Home(signature_.outputs[parameter.index]);
+        default:
+          return parameter.name;
+      }
+    });
   }
 
   std::string Stored(const Tensor& tensor) {
@@ -90,47 +104,31 @@ class SelfTestWriter {
     return name + ".values";
   }
 
-  // Where the model has a port, if that is not up to the caller.
-  std::string Home(bool input, size_t port) const {
-    if (unit_.model.StateOf(input, port)) return "room->state." + signature_.StateMember(input, port);
-    if (!unit_.io_in_arena) return "";
-    const Program& program = unit_.program;
-    const Buffer& buffer = program.buffers[(input ? program.inputs : program.outputs)[port]];
-    return Cat(unit_.prefix,
-               input ? "_input_" + signature_.inputs[port] : "_output_" + signature_.outputs[port], "(",
-               program.arenas[buffer.arena].name, ")");
+  // Where a port lies during the test. An input that is a parameter is read from its golden data instead.
+  std::string Home(const PortPlace& place) const {
+    if (place.kind == PortPlace::kInArena)
+      return Cat(place.access, "(", unit_.program.arenas[place.arena].name, ")");
+    return place.kind == PortPlace::kInState ? "room->state." + place.access : "room->" + place.name;
   }
 
   std::string Run(const SelfTest& test) {
     std::string out = "\n" + Comment(test.name, 2);
-    Strings arguments = signature_.LeadingArguments();
-    if (unit_.preparation) arguments.emplace_back("&room->prepared");
-    if (!unit_.model.states.empty()) arguments.emplace_back("&room->state");
-    for (const int64_t size : test.sizes) arguments.push_back(Cat(size));
     for (size_t k = 0; k < test.inputs.size(); ++k) {
       const Tensor& input = test.inputs[k];
-      if (Home(true, k).empty()) {
-        arguments.push_back(Stored(input));
-      } else if (input.size() > 0) {
-        out += Cat("  memcpy(", Home(true, k), ", ", Stored(input), ", ",
-                   ByteSize(input.dtype(), input.size()), ");\n");
-      }
+      if (signature_.inputs[k].kind == PortPlace::kParameter || input.size() == 0) continue;
+      out += Cat("  memcpy(", Home(signature_.inputs[k]), ", ", Stored(input), ", ",
+                 ByteSize(input.dtype(), input.size()), ");\n");
     }
-    Strings outputs;
-    for (size_t k = 0; k < signature_.outputs.size(); ++k) {
-      outputs.push_back(Home(false, k));
-      if (outputs[k].empty()) arguments.push_back(outputs[k] = "room->" + signature_.outputs[k]);
-    }
-    out += Call("_run", arguments);
+    out += Checked(Call(signature_.run, test));
     for (const auto& [port, values, absolute, relative, slack] : test.outputs) {
       const DType wide = ToleranceType(values.dtype());
       const Comparand comparand{values.dtype(), !slack.empty()};
       comparands_.insert(comparand);
-      Strings words{outputs[port], Stored(values), Cat(values.size()),
+      Strings words{Home(signature_.outputs[port]), Stored(values), Cat(values.size()),
                     Literal(wide, FromDouble(absolute, wide)), Literal(wide, FromDouble(relative, wide))};
       if (comparand.has_slack) words.push_back(Stored(Tensor::FromDoubles(wide, values.dims(), slack)));
-      out += Cat("  if (!", comparand.FunctionName(), "(", Join(words), "))\n    return ", caps_,
-                 "_ERR_SELFTEST;\n");
+      out += Cat("  if (!", comparand.FunctionName(), "(", Join(words), "))\n    return ",
+                 signature_.errors.back().macro, ";\n");
     }
     return out;
   }
@@ -145,28 +143,26 @@ class SelfTestWriter {
 
 }  // namespace
 
-std::string DeclareSelfTest(const Signature& signature) {
-  const Unit& unit = signature.unit;
-  if (unit.self_tests.empty()) return "";
+std::string DeclareSelfTest(const Unit& unit) {
+  const Signature& signature = unit.signature;
+  if (!signature.selftest) return "";
   std::string members;
-  if (unit.preparation) members += Cat("  ", unit.prefix, "_prepared_t prepared;\n");
-  if (!unit.model.states.empty()) members += Cat("  ", unit.prefix, "_state_t state;\n");
-  for (size_t k = 0; k < signature.outputs.size() && !unit.io_in_arena; ++k) {
-    const Value result = unit.model.graph.results[k];
-    if (!unit.model.StateOf(false, k))
-      members += Member(result.dtype(), signature.outputs[k], CapacityBytes(result));
+  if (signature.prepare) members += Cat("  ", unit.prefix, "_prepared_t prepared;\n");
+  if (signature.reset) members += Cat("  ", unit.prefix, "_state_t state;\n");
+  for (const CParameter& parameter : signature.run.parameters) {
+    if (parameter.role != CParameter::kOutput) continue;
+    const Value result = unit.model.graph.results[parameter.index];
+    members += ArrayMember(result.dtype(), parameter.name, CapacityBytes(result));
   }
-  const std::string error = Capitals(unit.prefix) + "_ERR_SELFTEST";
   return Cat("\n/* Room for the outputs of the self-test. It needs no initialising. */\ntypedef struct {\n",
-             members.empty() ? "  char unused;\n" : members, "} ", unit.prefix, "_selftest_t;\n\n#define ",
-             error, " ", SelfTest::kFailure, " /* An output differs from the golden data. */\n\n",
-             Comment(Cat("Runs the model on the golden data that was compiled in. Returns 0, ", error,
-                         ", or the error code of a run.")),
-             signature.SelfTest(), ";\n");
+             members.empty() ? "  char unused;\n" : members, "} ", unit.prefix, "_selftest_t;\n\n",
+             Comment(Cat("Runs the model on the golden data that was compiled in. Returns 0, ",
+                         signature.errors.back().macro, ", or the error code of a run.")),
+             signature.selftest->HeaderPrototype(), ";\n");
 }
 
-void DefineSelfTest(const Signature& signature, std::string& data, std::string& code) {
-  if (!signature.unit.self_tests.empty()) code += SelfTestWriter(signature, data).Write();
+void DefineSelfTest(const Unit& unit, std::string& data, std::string& code) {
+  if (unit.signature.selftest) code += SelfTestWriter(unit, data).Write(*unit.signature.selftest);
 }
 
 }  // namespace onnxcc

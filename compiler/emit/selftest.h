@@ -8,7 +8,7 @@
 
 namespace onnxcc {
 
-struct Signature;
+struct Unit;
 
 // One run.
 struct SelfTest {
@@ -29,8 +29,8 @@ struct SelfTest {
   std::vector<Expectation> outputs;
 };
 
-std::string DeclareSelfTest(const Signature& signature);
+std::string DeclareSelfTest(const Unit& unit);
 // Appends the definitions of its tensors to `data`, and its functions to `code`.
-void DefineSelfTest(const Signature& signature, std::string& data, std::string& code);
+void DefineSelfTest(const Unit& unit, std::string& data, std::string& code);
 
 }  // namespace onnxcc

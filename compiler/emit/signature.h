@@ -1,50 +1,94 @@
-// The functions of the pair and their parameters, which the header and the source must agree on.
+// What a caller sees of the generated pair, as data: its functions, where each port lives, and the error
+// codes. It is built once. The header, the source, the self-test, the harness of `verify` and, through the
+// JSON report, the Python package all read it, so none of them knows which option adds which parameter.
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "emit/emit.h"
+#include "ir/graph.h"
+#include "support/text.h"
 
 namespace onnxcc {
 
-// The C names of what the caller passes. A state's member is named after its input.
-struct PortNames {
-  explicit PortNames(const Model& model);
+struct Unit;
 
-  std::vector<std::string> sizes;
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
-  std::vector<std::string> replaceable;
+struct CParameter {
+  enum Role : uint8_t {
+    kArena,
+    kWeights,
+    kWeightsBytes,
+    kPrepared,
+    kState,
+    kSize,
+    kInput,
+    kOutput,
+    kReplaceable,
+    kSeed,
+    kRoom,  // The memory of the self-test.
+  };
+
+  Role role;
+  std::string type;  // It ends in a space or a star.
+  std::string name;
+  size_t index = 0;  // Which arena, size, port or replaceable weight.
+
+  // In the source, a name that comes from the model gets a prefix, which keeps it apart from the runtime's.
+  std::string SourceName() const;
 };
 
-// With `own_names`, parameters get a prefix that keeps them apart from everything in the source file.
-struct Signature : PortNames {
-  explicit Signature(const Unit& unit) : PortNames(unit.model), unit(unit) {}
+struct CFunction {
+  std::string result;  // Like CParameter::type.
+  std::string name;
+  std::vector<CParameter> parameters;
 
-  // Of NAME_run, or of a function like it whose name ends otherwise.
-  std::string Prototype(bool own_names, std::string_view ending = "_run") const;
-  std::string Prepare(bool own_names) const;
-  std::string Initial(size_t k) const;  // Of replaceable weight k.
-  std::string Reset() const;
-  std::string Seed() const;
-  std::string CheckWeights() const;
-  std::string SelfTest() const;
-
-  // The member of NAME_state_t that holds a port, or nothing.
-  std::string StateMember(bool input, size_t port) const;
-  // The names of the parameters that NAME_run, NAME_prepare and NAME_selftest all start with.
-  std::vector<std::string> LeadingArguments() const;
-  // The names of all parameters of NAME_run, as the source has them.
-  std::vector<std::string> RunArguments() const;
-
-  const Unit& unit;
+  std::string HeaderPrototype() const;
+  std::string SourcePrototype() const;
+  std::string Call(const std::function<std::string(const CParameter&)>& argument) const;
 };
 
-// The part of the NAME_ERR_ macro after the prefix.
-std::string ErrorName(RunError error);
+// Where the caller puts an input or finds an output.
+struct PortPlace {
+  enum Kind : uint8_t { kParameter, kInState, kInArena };
 
-// An array of that size, as a member of a struct.
-std::string Member(DType type, const std::string& name, int64_t bytes);
+  std::string name;  // In C.
+  Kind kind = kParameter;
+  // What to write for it in C: the parameter in the source, the member of NAME_state_t, or the accessor.
+  std::string access;
+  int arena = 0;
+  int64_t offset = 0;  // In that arena.
+};
+
+struct ErrorCode {
+  std::string macro;
+  int code;
+  std::string meaning;
+};
+
+struct Signature {
+  Strings sizes;  // Their C names.
+  std::vector<PortPlace> inputs;
+  std::vector<PortPlace> outputs;
+  Strings replaceable;
+
+  CFunction run;
+  // Each of these exists only where an option asks for it.
+  std::optional<CFunction> check_weights;
+  std::optional<CFunction> prepare;
+  std::vector<CFunction> initial;  // One for each replaceable weight. It gives the value in the model.
+  std::optional<CFunction> reset;
+  std::optional<CFunction> seed;
+  std::optional<CFunction> selftest;
+
+  std::vector<ErrorCode> errors;  // Those of a run, then that of the self-test if there is one.
+
+  const std::string& ErrorMacro(RunError error) const { return errors[static_cast<int>(error) - 1].macro; }
+};
+
+// It reads all of `unit` but the signature. Refuses a pool whose parameter would have the name of a port.
+Signature DescribeSignature(const Unit& unit);
 
 }  // namespace onnxcc

@@ -4,16 +4,17 @@
 #include <algorithm>
 #include <array>
 
-#include "emit/companions.h"
 #include "emit/emit.h"
 #include "emit/expression.h"
 #include "emit/names.h"
 #include "emit/outside.h"
+#include "emit/replaceable.h"
 #include "emit/runtime.h"
-#include "emit/signature.h"
 #include "emit/stamp.h"
+#include "emit/state.h"
 #include "emit/threads.h"
 #include "emit/weights.h"
+#include "emit/weights_check.h"
 #include "support/text.h"
 
 namespace onnxcc {
@@ -61,7 +62,8 @@ class SourceWriter {
         program_(program),
         prepares_(&program == unit.preparation),
         caps_(Capitals(unit.prefix)),
-        signature_(unit),
+        signature_(unit.signature),
+        function_(prepares_ ? signature_.prepare.value() : signature_.run),
         names_(KernelNames(program)) {
     ForEachStatement(program_.body, [&](const Statement& statement) {
       for (const Expr& e : Subexpressions(statement.operands)) used_.insert(e);
@@ -95,9 +97,9 @@ class SourceWriter {
 
   // Checks the weights file, and points into it.
   std::string OpenWeightsFile() {
-    if (!unit_.weights_file) return "";
-    std::string out = Cat("  if (", unit_.prefix, "_check_weights(weights, weights_bytes) != 0) return ",
-                          caps_, ErrorName(RunError::kWeights), ";\n");
+    if (!signature_.check_weights) return "";
+    std::string out = Cat("  if (", signature_.check_weights->Call(&CParameter::SourceName), " != 0) return ",
+                          signature_.ErrorMacro(RunError::kWeights), ";\n");
     NameTable names;
     for (const Buffer& buffer : program_.buffers) {
       if (buffer.place != Buffer::kWeights || !used_.contains(buffer.pointer)) continue;
@@ -110,14 +112,21 @@ class SourceWriter {
     return out;
   }
 
+  std::string SourceNameOf(CParameter::Role role, size_t index) const {
+    return std::ranges::find_if(function_.parameters,
+                                [&](const CParameter& parameter) {
+                                  return parameter.role == role && parameter.index == index;
+                                })
+        ->SourceName();
+  }
+
   // What to call the input or output `k` of the program, if the caller holds it.
   std::string PortName(bool input, size_t k) const {
-    if (prepares_)
-      return input ? "in_" + signature_.replaceable[k] : Cat("prepared->", PreparedMember(k), ".values");
-    if (input && k >= signature_.inputs.size())
-      return Cat("prepared->", PreparedMember(k - signature_.inputs.size()), ".values");
-    if (unit_.model.StateOf(input, k)) return "state->" + signature_.StateMember(input, k);
-    return input ? "in_" + signature_.inputs[k] : "out_" + signature_.outputs[k];
+    const auto prepared = [](size_t part) { return Cat("prepared->", PreparedMember(part), ".values"); };
+    if (prepares_) return input ? SourceNameOf(CParameter::kReplaceable, k) : prepared(k);
+    if (input && k >= signature_.inputs.size()) return prepared(k - signature_.inputs.size());
+    const PortPlace& place = (input ? signature_.inputs : signature_.outputs)[k];
+    return place.kind == PortPlace::kInState ? "state->" + place.access : place.access;
   }
 
   // Returns the statements that keep the C compiler from warning of those that are not used.
@@ -177,8 +186,7 @@ class SourceWriter {
   }
 
   std::string RunFunction() {
-    std::string out = Cat("\n", prepares_ ? signature_.Prepare(true) : signature_.Prototype(true), " {\n",
-                          OpenWeightsFile());
+    std::string out = Cat("\n", function_.SourcePrototype(), " {\n", OpenWeightsFile());
     const std::string unused = NamePorts();
     NameTable names;
     std::vector<Arena> idle = program_.arenas;
@@ -195,10 +203,10 @@ class SourceWriter {
     for (const Arena& arena : idle) out += Cat("  (void)", arena.name, ";\n");
     out += unused;
     for (size_t k = 0; k < signature_.sizes.size() && !prepares_; ++k) {
-      const std::string name = "given_" + signature_.sizes[k];
+      const std::string name = SourceNameOf(CParameter::kSize, k);
       writer_.SetName(unit_.model.sizes[k], name);
       out += Cat("  if (", name, " < ", caps_, "_SIZE", k, "_MIN || ", name, " > ", caps_, "_SIZE", k,
-                 "_MAX) return ", caps_, ErrorName(RunError::kSize), ";\n");
+                 "_MAX) return ", signature_.ErrorMacro(RunError::kSize), ";\n");
     }
     Block(out, program_.body, 1, 0);
     return out + "  return 0;\n}\n";
@@ -209,8 +217,7 @@ class SourceWriter {
       // clang warns of it.
       if (statement.kind == Statement::kAssign && statement.operands[0] == statement.operands[1]) continue;
       out += std::string(2 * static_cast<size_t>(depth), ' ');
-      if (statement.kind == Statement::kFor || statement.kind == Statement::kSpan ||
-          statement.kind == Statement::kIf) {
+      if (HasBody(statement)) {
         Compound(out, statement, depth, loops);
       } else {
         out += Simple(statement, depth);
@@ -263,7 +270,7 @@ class SourceWriter {
       case Statement::kDo:
         return writer_(in[0]) + ";\n";
       case Statement::kFail:
-        return Cat("return ", caps_, ErrorName(static_cast<RunError>(statement.number)), ";\n");
+        return Cat("return ", signature_.ErrorMacro(static_cast<RunError>(statement.number)), ";\n");
       default:
         break;
     }
@@ -271,7 +278,7 @@ class SourceWriter {
     const std::string indent(2 * static_cast<size_t>(depth), ' ');
     std::string call = Cat(names_[step.kernel], "(", Join(in, ", ", std::cref(writer_)), ")");
     if (statement.kind == Statement::kCall)
-      call = Cat("if (", call, " != 0) return ", caps_, ErrorName(RunError::kCall));
+      call = Cat("if (", call, " != 0) return ", signature_.ErrorMacro(RunError::kCall));
     call += ";\n";
     if (prepares_) return call;
     return Cat(caps_, "_KERNEL_BEGIN(", statement.number, ");\n", Comment(Describe(step.origins), 2 * depth),
@@ -282,7 +289,8 @@ class SourceWriter {
   const Program& program_;
   bool prepares_;
   std::string caps_;
-  Signature signature_;
+  const Signature& signature_;
+  const CFunction& function_;
   std::vector<std::string> names_;  // Of the kernels.
   ExpressionWriter writer_;
   absl::flat_hash_set<Expr> used_;
@@ -322,18 +330,17 @@ std::vector<std::string> KernelNames(const Program& program) {
 
 std::string EmitSource(const Unit& unit) {
   const std::string caps = Capitals(unit.prefix);
-  const Signature signature(unit);
-  const Stamp stamp(signature);
+  const Stamp stamp(unit);
   // The weights may be hundreds of megabytes of text, so the rest joins them in their buffer.
   constexpr int64_t kCharactersPerByte = 3;  // About 2.6 for trained weights.
   std::string data;
   if (!unit.weights_file) data.reserve(kCharactersPerByte * WeightBytes(unit.program));
-  std::string code = DefineParallelFor(unit);
-  DefineCompanions(signature, data, code);
+  std::string code = DefineParallelFor(unit) + DefineWeightsCheck(unit) + DefineState(unit);
+  DefineInitialWeights(unit, data, code);
   if (unit.preparation) SourceWriter(unit, *unit.preparation).Write(data, code);
   SourceWriter(unit, unit.program).Write(data, code);
   code += stamp.DefineRenamedRun();
-  DefineSelfTest(signature, data, code);
+  DefineSelfTest(unit, data, code);
 
   std::string out = stamp.Opening(Cat("Build it with -O2 ", unit.target.c_flags, "."));
   out += Cat("#include \"", unit.file_name, ".h\"\n", stamp.CheckHeader(), "\n", IncludeOutsideHeaders(unit),

@@ -28,10 +28,10 @@ std::string StringLiteral(std::string_view text) {
 
 }  // namespace
 
-Stamp::Stamp(const Signature& signature) : signature_(signature), unit_(signature.unit) {
-  const uint64_t declarations = Hash64(EmitDeclarations(signature));
+Stamp::Stamp(const Unit& unit) : unit_(unit), renamed_run_(unit.signature.run) {
+  const uint64_t declarations = Hash64(EmitDeclarations(unit));
   pair_macro_ = absl::StrFormat("%s_PAIR_%016X", Capitals(unit_.prefix), Hash64(Record(), declarations));
-  renamed_run_ = absl::StrFormat("_run_%08x", static_cast<uint32_t>(declarations));
+  renamed_run_.name += absl::StrFormat("_%08x", static_cast<uint32_t>(declarations));
 }
 
 std::string Stamp::Record() const {
@@ -66,8 +66,8 @@ std::string Stamp::RenameRun() const {
   return Cat("\n",
              Comment("The same function, named after these declarations. If the linker does not find it, the "
                      "caller was compiled with another header than the model: compile both again."),
-             signature_.Prototype(false, renamed_run_), ";\n#define ", unit_.prefix, "_run ", unit_.prefix,
-             renamed_run_, "\n");
+             renamed_run_.HeaderPrototype(), ";\n#define ", unit_.signature.run.name, " ", renamed_run_.name,
+             "\n");
 }
 
 std::string Stamp::CheckHeader() const {
@@ -75,15 +75,14 @@ std::string Stamp::CheckHeader() const {
       "#ifndef ", pair_macro_,
       "\n#error \"The header is from another compilation. Use the one that onnxcc wrote with this source.\"\n"
       "#endif\n#undef ",
-      unit_.prefix, "_run\n");
+      unit_.signature.run.name, "\n");
 }
 
 std::string Stamp::DefineRenamedRun() const {
-  const std::string run = unit_.prefix + "_run";
-  return Cat("\n/* The name under which the header's users call it. */\n",
-             signature_.Prototype(true, renamed_run_),
-             "\n#if defined(__GNUC__) && defined(__ELF__)\n    __attribute__((alias(\"", run,
-             "\")));\n#else\n{\n  return ", run, "(", Join(signature_.RunArguments()), ");\n}\n#endif\n");
+  const CFunction& run = unit_.signature.run;
+  return Cat("\n/* The name under which the header's users call it. */\n", renamed_run_.SourcePrototype(),
+             "\n#if defined(__GNUC__) && defined(__ELF__)\n    __attribute__((alias(\"", run.name,
+             "\")));\n#else\n{\n  return ", run.Call(&CParameter::SourceName), ";\n}\n#endif\n");
 }
 
 }  // namespace onnxcc

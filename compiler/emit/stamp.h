@@ -9,13 +9,13 @@
 #include <string>
 #include <string_view>
 
-#include "emit/signature.h"
+#include "emit/emit.h"
 
 namespace onnxcc {
 
 class Stamp {
  public:
-  explicit Stamp(const Signature& signature);
+  explicit Stamp(const Unit& unit);
 
   // The comments that open a file. `advice` is a sentence, or empty.
   std::string Opening(std::string_view advice) const;
@@ -32,10 +32,9 @@ class Stamp {
   // The version, the model and the options in one line, if they are known.
   std::string Record() const;
 
-  const Signature& signature_;
   const Unit& unit_;
   std::string pair_macro_;
-  std::string renamed_run_;  // What follows the prefix, as "_run" does.
+  CFunction renamed_run_;
 };
 
 }  // namespace onnxcc

@@ -36,7 +36,6 @@ enum class RunError : uint8_t {
   kShape = 3,  // The operators that were reached do not fit these shapes.
   kWeights = 4,
   kCall = 5,
-  kLast = kCall,
 };
 
 struct ParameterOp {};

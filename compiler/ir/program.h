@@ -47,6 +47,11 @@ struct Statement {
   bool operator==(const Statement&) const = default;
 };
 
+inline bool HasBody(const Statement& statement) {
+  return statement.kind == Statement::kFor || statement.kind == Statement::kSpan ||
+         statement.kind == Statement::kIf;
+}
+
 // These leave out what cannot run or repeat.
 Statements For(const Expr& axis, Statements body);
 // The trips [first, end) of `axis`.
@@ -60,11 +65,12 @@ struct Kernel {
   Exprs parameters;  // Pointers, then run-time sizes.
   Exprs written;     // The pointers that are not const.
   Statements body;
-  int parts = 1;        // With more, the body runs once for each value of the variable `part`, in any order.
+  int parts = 1;        // With more, the body runs once for each value of PartVariable(), in any order.
   std::string outside;  // The CallOp::function whose glue stands in for the body.
   bool operator==(const Kernel&) const = default;
 };
 
+inline Expr PartVariable(int parts) { return Local("part", DType::kIndex, 1, {0, parts - 1}); }
 bool IsScratch(const Kernel& kernel, const Expr& parameter);
 // The elements from one part's scratch to the next's. They share no cache line.
 int64_t ScratchStride(const Expr& scratch);

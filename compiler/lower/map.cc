@@ -16,8 +16,6 @@ namespace {
 constexpr int64_t kUnrolledExtent = 4;
 
 constexpr int64_t kMostJammed = 36;
-// A vector that is gathered lane by lane must serve this many operations.
-constexpr int kOperationsPerGather = 3;
 
 void SplitAxes(KernelContext& context, Nest& nest) {
   for (int64_t k = 0; k < std::ssize(nest.axes);) {
@@ -150,7 +148,7 @@ class MapLowering {
                                 : "scalar: vectors lack " + trial.obstacle());
       return 1;
     }
-    if (trial.gathers() * kOperationsPerGather <= work) return lanes;
+    if (trial.gathers() * target_.style.operations_per_gather <= work) return lanes;
     context_.Remark("scalar: its operands are not adjacent, and it does little with them");
     return 1;
   }

@@ -61,8 +61,7 @@ Statements ForEachRun(Statements statements, const RunRewriter& rewrite) {
   Statements out;
   Statements run;
   for (Statement& statement : statements) {
-    const bool compound = statement.kind == Statement::kFor || statement.kind == Statement::kSpan ||
-                          statement.kind == Statement::kIf;
+    const bool compound = HasBody(statement);
     if (compound) {
       rewrite(std::exchange(run, {}), out);
       statement.body = ForEachRun(std::move(statement.body), rewrite);

@@ -45,7 +45,7 @@ class KernelContext {
   void InheritMark(const Expr& from, const Expr& to);
   bool IsParallel(const Expr& axis) const;
   int parts() const { return step_.parallel ? step_.parallel->parts : 1; }
-  Expr Part() const { return Local("part", DType::kIndex, 1, {0, parts() - 1}); }
+  Expr Part() const { return PartVariable(parts()); }
 
   // Tells the user why the kernel is slower than it might be.
   void Remark(const std::string& text) { AddNew(remarks_, {text}); }

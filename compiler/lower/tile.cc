@@ -4,12 +4,6 @@
 #include "support/math.h"
 
 namespace onnxcc {
-namespace {
-
-// Past this much arithmetic, an epilogue is a loop instead of a copy for each accumulator.
-constexpr int kLargestUnrolledEpilogue = 14;
-
-}  // namespace
 
 std::vector<Column> Columns(KernelContext& context, const Expr& start, const Expr& count, int lanes) {
   std::vector<Column> columns;
@@ -81,7 +75,8 @@ Statements Tile::Around(Statements reduction) const {
     Append(out, FinishAcrossLanes());
     return out;
   }
-  const bool heavy = accumulators_.size() > 2 && ArithmeticCost(nest_.result) > kLargestUnrolledEpilogue;
+  const bool heavy = accumulators_.size() > 2 &&
+                     ArithmeticCost(nest_.result) > context_.target().style.largest_unrolled_epilogue;
   Statements finish = heavy ? Statements{} : FinishInRegisters();
   Append(out, finish.empty() ? FinishThroughMemory() : std::move(finish));
   return out;

@@ -48,6 +48,10 @@ struct CodeStyle {
   int rolled_accumulators = 1 << 30;
   // The elements of a light scalar map in each trip.
   int map_steps_per_trip = 8;
+  // A map uses vectors only if each one that is gathered lane by lane serves this many operations.
+  int operations_per_gather = 3;
+  // Past this much arithmetic, an epilogue is a loop instead of a copy for each accumulator.
+  int largest_unrolled_epilogue = 14;
   // Each axis of a map whose edges are peeled triples its code.
   int peeled_map_axes = 0;
   // With few vector registers, loads that several rows share are pinned, or the C compiler reloads them.

@@ -27,51 +27,65 @@ int64_t PortBytes(const Model& model) {
   return bytes;
 }
 
-// What some options add to the pair, as macros over the blocks that harness.c allocates for it.
-std::string Companions(const Model& model, const Report& report, const CompileOptions& options) {
-  const std::string& name = report.prefix;
-  std::string leading = Join(Iota(0, std::ssize(report.arenas)), ", ",
-                             [](int64_t k) { return Cat("memory[PORTS + ", k, "]"); });
-  if (report.weights_file_bytes) leading += ", weights, WEIGHTS_BYTES";
-  std::string initial;
-  for (const std::string& weight : PortNames(model).replaceable)
-    initial += Cat(", ", name, "_initial_", weight, "()");
-  std::string out;
-  const auto define = [&](std::string_view macro, bool present, const std::string& value) {
-    out += Cat("#define ", macro, " ", present ? value : "0", "\n");
-  };
-  const bool prepares = report.prepared_bytes.has_value();
-  const bool streams = report.state_bytes.has_value();
-  const bool tests = !options.self_tests.empty();
-  define("WEIGHTS_BYTES", true, Cat(report.weights_file_bytes.value_or(0)));
-  define("PREPARED_BYTES", prepares, Cat("sizeof(", name, "_prepared_t)"));
-  define("PREPARE_MODEL", prepares, Cat(name, "_prepare(", leading, ", prepared", initial, ")"));
-  define("STATE_BYTES", streams, Cat("sizeof(", name, "_state_t)"));
-  define("RESET_MODEL", streams, Cat(name, "_reset(state)"));
-  define("ROOM_BYTES", tests, Cat("sizeof(", name, "_selftest_t)"));
-  define("TEST_MODEL", tests, Cat(name, "_selftest(", leading, ", room)"));
-  define("LEADING_ARGUMENTS", true, Cat(leading, prepares ? ", prepared" : "", streams ? ", state" : ""));
-  return out;
+// What harness.c passes for a parameter. Its blocks of memory are the inputs, the outputs and then the
+// arenas.
+std::string HarnessArgument(const Signature& signature, const CParameter& parameter) {
+  switch (parameter.role) {
+    case CParameter::kArena:
+      return Cat("memory[PORTS + ", parameter.index, "]");
+    case CParameter::kWeightsBytes:
+      return "WEIGHTS_BYTES";
+    case CParameter::kSize:
+      return Cat("sizes[", parameter.index, "]");
+    case CParameter::kInput:
+      return Cat("(void *)memory[", parameter.index, "]");
+    case CParameter::kOutput:
+      return Cat("(void *)memory[INPUTS + ", parameter.index, "]");
+    case CParameter::kReplaceable:
+      return signature.initial[parameter.index].name + "()";
+    default:
+      return parameter.name;
+  }
 }
 
-std::string SignatureFile(const Model& model, const Report& report, const CompileOptions& options) {
+// The macros through which harness.c calls the pair. Those for a function that it lacks are 0.
+std::string CallMacros(const Report& report) {
+  const Signature& signature = report.signature;
+  const auto call = [&](const std::optional<CFunction>& function) {
+    const auto argument = [&](const CParameter& parameter) { return HarnessArgument(signature, parameter); };
+    return function ? function->Call(argument) : "0";
+  };
+  const auto size = [&](const std::optional<CFunction>& function, std::string_view type) {
+    return function ? Cat("sizeof(", report.prefix, type, ")") : "0";
+  };
+  const std::pair<std::string_view, std::string> macros[] = {
+      {"WEIGHTS_BYTES", Cat(report.weights_file_bytes.value_or(0))},
+      {"PREPARED_BYTES", size(signature.prepare, "_prepared_t")},
+      {"PREPARE_MODEL", call(signature.prepare)},
+      {"STATE_BYTES", size(signature.reset, "_state_t")},
+      {"RESET_MODEL", call(signature.reset)},
+      {"ROOM_BYTES", size(signature.selftest, "_selftest_t")},
+      {"TEST_MODEL", call(signature.selftest)},
+      {"CALL_MODEL", call(signature.run)}};
+  return Join(macros, "",
+              [](const auto& macro) { return Cat("#define ", macro.first, " ", macro.second, "\n"); });
+}
+
+// It uses the header's macros as an application would, so that they are tested too.
+std::string SignatureFile(const Model& model, const Report& report) {
   const std::string macro = Capitals(report.prefix);
   const Values ports = PortValues(model);
-  const PortNames names(model);
   const size_t inputs = model.inputs.size();
-  std::string arguments = "LEADING_ARGUMENTS";
   std::string buffers;
-  for (size_t k = 0; k < model.sizes.size(); ++k) arguments += Cat(", sizes[", k, "]");
   for (size_t k = 0; k < ports.size(); ++k) {
     const size_t number = k < inputs ? k : k - inputs;
+    const PortPlace& place = (k < inputs ? report.signature.inputs : report.signature.outputs)[number];
     std::string home = "APART, 0, 0";
-    if (const Feedback* state = model.StateOf(k < inputs, number)) {
-      home = Cat("IN_STATE, 0, offsetof(", report.prefix, "_state_t, ", names.inputs[state->input], ")");
-    } else if (options.io_in_arena) {
+    if (place.kind == PortPlace::kInState) {
+      home = Cat("IN_STATE, 0, offsetof(", report.prefix, "_state_t, ", place.access, ")");
+    } else if (place.kind == PortPlace::kInArena) {
       const std::string port = Cat(macro, k < inputs ? "_INPUT" : "_OUTPUT", number);
       home = Cat("IN_ARENA, ", report.pools.empty() ? "0" : port + "_POOL", ", ", port, "_OFFSET");
-    } else {
-      arguments += Cat(", (void *)memory[", k, "]");
     }
     buffers += Cat("    {", CapacityBytes(ports[k]), ", ", ByteSize(ports[k].dtype(), 1), ", ", home, "},\n");
   }
@@ -82,8 +96,7 @@ std::string SignatureFile(const Model& model, const Report& report, const Compil
   return Cat("#include \"model.h\"\n\nenum { SIZES = ", model.sizes.size(), ", INPUTS = ", inputs,
              ", PORTS = ", ports.size(), ", ARENAS = ", report.arenas.size(),
              ", KERNELS = ", report.kernels.size(), " };\n\nstatic const struct buffer buffers[] = {\n",
-             buffers, "};\n\n", Companions(model, report, options), "#define CALL_MODEL ", report.prefix,
-             "_run(", arguments, ")\n");
+             buffers, "};\n\n", CallMacros(report));
 }
 
 std::string ProfiledSource(const std::string& prefix) {
@@ -139,10 +152,9 @@ std::string BufferName(const Model& model, size_t k) {
 
 }  // namespace
 
-std::string ErrorName(const std::string& prefix, int64_t code) {
-  if (code == SelfTest::kFailure) return Capitals(prefix) + "_ERR_SELFTEST";
-  if (code < 1 || code > static_cast<int64_t>(RunError::kLast)) return Cat("the unknown code ", code);
-  return Capitals(prefix) + ErrorName(static_cast<RunError>(code));
+std::string ErrorName(const Signature& signature, int64_t code) {
+  const auto found = std::ranges::find(signature.errors, code, &ErrorCode::code);
+  return found == signature.errors.end() ? Cat("the unknown code ", code) : found->macro;
 }
 
 Harness::Harness(const Model& model, const Job& job)
@@ -161,7 +173,7 @@ Harness::Harness(const Model& model, const Job& job)
   FillBuildFolder(folder_, {{"model.c", compiled.source},
                             {"model.h", compiled.header},
                             {"profiled.c", ProfiledSource(report_.prefix)},
-                            {"signature.h", SignatureFile(model, report_, job.compile)}});
+                            {"signature.h", SignatureFile(model, report_)}});
   if (!report_.outside_functions.empty() && job.tools.link.empty()) {
     Fail(Fault::kUsage, "the model calls ", Join(report_.outside_functions),
          "\n  give the code with --link, as in --link kernels.c or --link -lopenblas");
@@ -211,7 +223,7 @@ std::vector<Outcome> Harness::ParseReply(std::string_view reply, size_t count) c
   for (Outcome& outcome : outcomes) {
     if (const int64_t status = reader.Number()) {
       outcome.failure = Cat(
-          "the generated code returned ", ErrorName(report_.prefix, status),
+          "the generated code returned ", ErrorName(report_.signature, status),
           status == SelfTest::kFailure ? ", for the data of --selftest; give that to --data to see why" : "");
     }
     if (const int64_t overrun = reader.Number()) {
@@ -232,9 +244,10 @@ std::vector<Outcome> Harness::ParseReply(std::string_view reply, size_t count) c
 std::optional<Footprint> Harness::MeasureFootprint() {
   if (!on_board()) return std::nullopt;
   Build("model");
-  std::vector<std::string> entries = {report_.prefix + "_run"};
-  if (report_.prepared_bytes) entries.push_back(report_.prefix + "_prepare");
-  if (!job_.compile.self_tests.empty()) entries.push_back(report_.prefix + "_selftest");
+  const Signature& signature = report_.signature;
+  Strings entries = {signature.run.name};
+  if (signature.prepare) entries.push_back(signature.prepare->name);
+  if (signature.selftest) entries.push_back(signature.selftest->name);
   return toolchain_->Measure("model", entries);
 }
 

@@ -38,7 +38,7 @@ struct Outcome {
 };
 
 // Such as "KWS_ERR_INDEX".
-std::string ErrorName(const std::string& prefix, int64_t code);
+std::string ErrorName(const Signature& signature, int64_t code);
 
 class Harness {
  public:

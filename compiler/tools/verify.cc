@@ -106,7 +106,7 @@ class Verifier {
       }
     } catch (const RunFailure& failure) {
       verdict.failure = Cat("the generated code should have returned ",
-                            ErrorName(harness_.report().prefix, static_cast<int64_t>(failure.code())));
+                            ErrorName(harness_.report().signature, static_cast<int64_t>(failure.code())));
       return verdict;
     }
 

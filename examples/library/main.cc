@@ -11,11 +11,12 @@ int main(int argc, char** argv) {
   onnxcc::api::Options options;
   options.name = "net";
   options.target = "cortex-m4";
-  options.flags = {"--io", "arena"};
+  options.io_in_arena = true;
   const onnxcc::api::Result result = onnxcc::api::Compile(argv[1], options);
   if (!result.ok()) {
     std::cerr << result.error << "\n";
     return static_cast<int>(result.status);
   }
+  std::cerr << result.summary.arena_bytes << " bytes of RAM\n";
   std::cout << result.header;
 }

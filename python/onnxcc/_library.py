@@ -1,8 +1,8 @@
-"""The generated code as a shared library in this process."""
+"""The generated code as a shared library in this process. Its calls follow the report's `signature`."""
 
 import ctypes
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,10 @@ from onnxcc._values import in_order
 ALIGNMENT = 64
 UNSUPPORTED = 4
 
+Bytes = NDArray[np.uint8]
 
-def _buffer(size: int) -> NDArray[np.uint8]:
+
+def _buffer(size: int) -> Bytes:
     memory = np.empty(size + ALIGNMENT, np.uint8)
     return memory[-memory.ctypes.data % ALIGNMENT :][:size]
 
@@ -35,38 +37,34 @@ class Library:
 
     def __init__(self, compiled: Compiled, cc: str | None = None) -> None:
         self._compiled = compiled
+        self._signature = compiled.report["signature"]
         self._sizes: list[str] = compiled.report["sizes"]
         for port in compiled.inputs + compiled.outputs:
             if any(isinstance(dim, str) and dim not in self._sizes for dim in port.shape):
                 raise Error(
                     f"'{port.name}' is {port.type}: fix its dimensions, or use onnxcc.run", UNSUPPORTED
                 )
-        if re.search(r"^#define \w+PUT\d+_OFFSET", compiled.header, re.M):
-            raise Error("code that was compiled with --io arena cannot be loaded", UNSUPPORTED)
-        if compiled.report["pools"]:
-            raise Error("code that was compiled with --pool cannot be loaded", UNSUPPORTED)
 
         self._library = build_library(compiled, cc)
         self._weights = _buffer(len(compiled.weights or b""))
         self._weights[:] = np.frombuffer(compiled.weights or b"", np.uint8)
         self._prepared = _buffer(compiled.report["prepared_bytes"])
         self._state = _buffer(compiled.report["state_bytes"])
-        self._has_state = any(port.state for port in compiled.inputs)
+        self._idle_arenas: list[list[Bytes]] = []
         self.reset()
-        if compiled.replaceable:
-            self.prepare({})
+        self.prepare({})
 
     def reset(self) -> None:
         """Starts a new stream, whose random operators draw as with the seed 0."""
-        if self._has_state:
-            self._library[self._compiled.report["prefix"] + "_reset"](_address(self._state))
+        if self._signature["reset"]:
+            self._call("reset")
 
     def seed(self, seed: int) -> None:
         """Restarts the generator of the random operators from a 64-bit seed. Other state stays as it is."""
         if not 0 <= seed < 2**64:
             raise ValueError(f"a seed is from 0 to 2**64 - 1, not {seed}")
-        if function := getattr(self._library, self._compiled.report["prefix"] + "_seed", None):
-            function(_address(self._state), ctypes.c_uint64(seed))
+        if self._signature["seed"]:
+            self._call("seed", seed=[ctypes.c_uint64(seed)])
 
     def prepare(self, weights: Mapping[str, ArrayLike]) -> None:
         """Replaces weights by name. Those that are left out get their value in the model."""
@@ -79,43 +77,84 @@ class Library:
             port.name: self._input(port, weights[port.name], {}) for port in ports if port.name in weights
         }
         pointers = []
-        getters = re.findall(r"^const \w+ \*(\w+)\(void\);", self._compiled.header, re.M)
-        for port, getter in zip(ports, getters, strict=True):
-            initial = ctypes.CFUNCTYPE(ctypes.c_void_p)((getter, self._library))
+        for port, getter in zip(ports, self._signature["initial"], strict=True):
+            initial = ctypes.CFUNCTYPE(ctypes.c_void_p)((getter["name"], self._library))
             pointers.append(_address(given[port.name]) if port.name in given else ctypes.c_void_p(initial()))
-        self._call("_prepare", pointers)
+        with self._arenas() as arenas:
+            self._check(self._call("prepare", arenas, replaceable=pointers))
 
     def __call__(self, /, *values: ArrayLike, **named: ArrayLike) -> list[NDArray[Any]]:
         if values and named:
             raise TypeError("give the inputs either in order or by name")
-        ports = [port for port in self._compiled.inputs if not port.state]
-        results = [port for port in self._compiled.outputs if not port.state]
+        ports = {k: port for k, port in enumerate(self._compiled.inputs) if not port.state}
+        results = {k: port for k, port in enumerate(self._compiled.outputs) if not port.state}
         sizes: dict[int | str, int] = {}
-        given = in_order([port.name for port in ports], named or values)
-        inputs = [self._input(port, value, sizes) for port, value in zip(ports, given, strict=True)]
-        shapes = [[int(sizes.get(dim, dim)) for dim in port.shape] for port in results]
-        outputs = [_buffer(raw_size(port.elem_type, s)) for port, s in zip(results, shapes, strict=True)]
-        arguments: list[Any] = [_address(self._state)] if self._has_state else []
-        arguments += [ctypes.c_int32(sizes[name]) for name in self._sizes]
-        self._call("_run", [*arguments, *map(_address, inputs + outputs)])
-        return [
-            from_raw(port.elem_type, s, raw) for port, s, raw in zip(results, shapes, outputs, strict=True)
-        ]
+        given = in_order([port.name for port in ports.values()], named or values)
+        inputs = {k: self._input(ports[k], value, sizes) for k, value in zip(ports, given, strict=True)}
+        shapes = {k: [int(sizes.get(dim, dim)) for dim in port.shape] for k, port in results.items()}
+        outputs = {k: _buffer(raw_size(port.elem_type, shapes[k])) for k, port in results.items()}
+        self._run([sizes[name] for name in self._sizes], inputs, outputs)
+        return [from_raw(port.elem_type, shapes[k], outputs[k]) for k, port in results.items()]
 
-    def _call(self, function: str, own: list[Any]) -> None:
-        """Calls NAME_run or NAME_prepare, which start with the same parameters."""
-        arena = _buffer(self._compiled.arena_bytes)
-        arguments: list[Any] = [_address(arena)]
-        if self._compiled.weights is not None:
-            arguments += [_address(self._weights), ctypes.c_size_t(self._weights.size)]
-        if self._compiled.replaceable:
-            arguments.append(_address(self._prepared))
-        if code := self._library[self._compiled.report["prefix"] + function](*arguments, *own):
-            name = re.search(rf"(\w+_ERR_\w+)\W+{code}\b", self._compiled.header)
-            raise Error(f"the generated code returned {name[1] if name else code}", UNSUPPORTED)
+    def _run(self, sizes: Sequence[int], inputs: Mapping[int, Bytes], outputs: Mapping[int, Bytes]) -> None:
+        """`inputs` and `outputs` are by their ports' numbers."""
+        with self._arenas() as arenas:
+            for raw, place in self._in_arenas("inputs", inputs, arenas):
+                # An input past its bound is cut short here, and the run refuses its size.
+                place[:] = raw[: place.size]
+            code = self._call(
+                "run",
+                arenas,
+                size=[ctypes.c_int32(size) for size in sizes],
+                input={k: _address(raw) for k, raw in inputs.items()},
+                output={k: _address(raw) for k, raw in outputs.items()},
+            )
+            self._check(code)
+            for raw, place in self._in_arenas("outputs", outputs, arenas):
+                raw[:] = place
+
+    def _in_arenas(
+        self, side: str, ports: Mapping[int, Bytes], arenas: Sequence[Bytes]
+    ) -> Iterator[tuple[Bytes, Bytes]]:
+        """Those of `ports` that lie in an arena, each with its place there."""
+        for k, raw in ports.items():
+            where = self._signature[side][k]
+            if where["place"] == "arena":
+                yield raw, arenas[where["arena"]][where["offset"] :][: raw.size]
+
+    @contextmanager
+    def _arenas(self) -> Iterator[list[Bytes]]:
+        """Arenas that no other thread is using. They are kept, since fresh pages cost a fault each."""
+        try:
+            arenas = self._idle_arenas.pop()
+        except IndexError:
+            report = self._compiled.report
+            arenas = [_buffer(pool["arena_bytes"]) for pool in report["pools"] or [report]]
+        try:
+            yield arenas
+        finally:
+            self._idle_arenas.append(arenas)
+
+    def _call(self, name: str, arenas: Sequence[Bytes] = (), **by_role: Any) -> int:
+        """Calls a function of the signature. Each keyword is a role, and gives its arguments by index."""
+        by_role |= {
+            "arena": [_address(arena) for arena in arenas],
+            "weights": [_address(self._weights)],
+            "weights_bytes": [ctypes.c_size_t(self._weights.size)],
+            "prepared": [_address(self._prepared)],
+            "state": [_address(self._state)],
+        }
+        function = self._signature[name]
+        arguments = [by_role[parameter["role"]][parameter["index"]] for parameter in function["parameters"]]
+        return int(self._library[function["name"]](*arguments))
+
+    def _check(self, code: int) -> None:
+        if code:
+            names = {value: name for name, value in self._signature["errors"].items()}
+            raise Error(f"the generated code returned {names.get(code, code)}", UNSUPPORTED)
 
     @staticmethod
-    def _input(port: Port, value: ArrayLike, sizes: dict[int | str, int]) -> NDArray[Any]:
+    def _input(port: Port, value: ArrayLike, sizes: dict[int | str, int]) -> Bytes:
         """The elements as C takes them. Notes in `sizes` the dimensions that `value` decides."""
         array = as_array(value, port.elem_type, port.name)
         if array.ndim != len(port.shape) or any(

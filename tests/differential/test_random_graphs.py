@@ -8,7 +8,7 @@ import pytest
 
 from tests.differential.builder import Builder
 from tests.differential.graphs import island_graph, mixed_graph, network_graph, quantized_graph
-from tests.differential.trials import NEON, against_references, find_fault, same_bits
+from tests.differential.trials import NEON, TIGHT_BUDGET, against_references, find_fault, same_bits
 from tests.product import SANITIZED
 
 GRAPHS = 20
@@ -18,6 +18,7 @@ SETUPS = {
     "avx2-ram": ["--target=x86-avx2", "--cc", "gcc -O2", "--optimize=ram"],
     "neon": NEON,
     "m55-size": ["--target=cortex-m55", "--optimize=size"],
+    "budget-threads": ["--cc", "gcc -O1", "--threads=2", TIGHT_BUDGET],
 }
 TOOLS = {"neon": ["aarch64-linux-gnu-gcc", "qemu-aarch64"], "m55-size": ["clang", "qemu-system-arm"]}
 

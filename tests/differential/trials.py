@@ -23,6 +23,8 @@ from tests.wild import wild
 TARGETS = ["generic", "host", "x86-avx2", "arm-neon", "cortex-m0", "cortex-m4", "cortex-m55"]
 NEON = ["--target", "arm-neon", "--cc", "aarch64-linux-gnu-gcc -O1 -static", "--run", "qemu-aarch64"]
 KEEP_DEAD = "--disable-pass=regions"
+# Stands for a --max-ram between the arena of the fastest plan and that of the smallest.
+TIGHT_BUDGET = "--max-ram=tight"
 # The data sets: those with ONNX Runtime's results, then those that the evaluator computes.
 SET_NAMES = [*["ONNX Runtime"] * SETS, "the evaluator", "wild values", "wild positions"]
 
@@ -71,6 +73,11 @@ Check = Callable[[Case], Fault | None]
 
 def onnxcc(command: str, case: Case, options: Sequence[str], sets: int = len(SET_NAMES)) -> Any:
     """The report, or a Fault."""
+    if TIGHT_BUDGET in options:
+        budget = tight_budget(case, options)
+        if isinstance(budget, Fault):
+            return budget
+        options = [f"--max-ram={budget}" if word == TIGHT_BUDGET else word for word in options]
     with tempfile.TemporaryDirectory() as folder:
         words = [str(ONNXCC), command, *case.write(Path(folder), sets), "--json", "--verify-passes", *options]
         try:
@@ -80,6 +87,20 @@ def onnxcc(command: str, case: Case, options: Sequence[str], sets: int = len(SET
     if done.returncode not in (0, 1):
         return Fault(f"status {done.returncode}: {done.stderr[:1500]}")
     return json.loads(done.stdout)
+
+
+def tight_budget(case: Case, options: Sequence[str]) -> int | Fault:
+    # The options that only verify takes, and the budget itself, are left out.
+    pairs = zip(["", *options], options, strict=False)
+    dropped = ("--cc", "--run", "--atol", "--rtol", "--steps", TIGHT_BUDGET)
+    kept = [
+        word for before, word in pairs if before not in ("--cc", "--run") and not word.startswith(dropped)
+    ]
+    reports = [onnxcc("inspect", case, [*kept, *goal], 0) for goal in ([], ["--optimize=ram"])]
+    if faults := [report for report in reports if isinstance(report, Fault)]:
+        return faults[0]
+    least, most = sorted(report["arena_bytes"] for report in reports)
+    return max(int(least + (most - least) // 3), 1)
 
 
 def against_references(options: Sequence[str]) -> Check:
@@ -138,6 +159,8 @@ def random_options(seed: int, level: str = "") -> list[str]:
         *("--weights", draw.one_of("inline", "inline", "inline", "file")),
         # Scales that are folded into the weights would make them inexact in 16 bits.
         *draw.one_of(*[[]] * 6, *([f"--weight-type={t}", "--disable-pass=scales"] for t in ("f16", "bf16"))),
+        *draw.one_of([], [], ["--threads=2"], ["--threads=3"]),
+        *draw.one_of([], [TIGHT_BUDGET]),
     ]
 
 

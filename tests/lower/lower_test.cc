@@ -5,14 +5,19 @@
 #include <string_view>
 
 #include "ir/text.h"
+#include "lower/print.h"
+#include "lower/verify.h"
 #include "plan/planner.h"
+#include "support/error.h"
 #include "support/text.h"
 
 namespace onnxcc {
 namespace {
 
 Program Planned(std::string_view text, std::string_view target = "generic") {
-  return Lower(PlanModel(Parse(text), FindTarget(target), {}).run, FindTarget(target));
+  Program program = Lower(PlanModel(Parse(text), FindTarget(target), {}).run, FindTarget(target));
+  VerifyProgram(program);
+  return program;
 }
 
 int CallsOf(const Program& program, std::string_view function) {
@@ -25,6 +30,36 @@ int CallsOf(const Program& program, std::string_view function) {
     for (const Expr& e : Subexpressions(roots)) count += e.Is(Op::kRuntime) && e.name() == function;
   }
   return count;
+}
+
+constexpr std::string_view kExponentials = "graph (%x: f32[64]) { %y: f32[64] = exp(%x[i0])  return %y }";
+
+TEST(Lower, AMapIsALoopOverVectors) {
+  EXPECT_EQ(PrintProgram(Planned(kExponentials, "x86-avx2")), R"(kernel 0 (out, x0) {
+  for i101 < 8 {
+    f32x8_store(&out[i101 * 8], f32x8_exp(f32x8_load(&x0[i101 * 8])))
+  }
+}
+run {
+  kernel 0 (&buffer1[0], &buffer0[0])
+}
+)");
+}
+
+TEST(Lower, TheVerifierFindsWhatWouldNotBuild) {
+  const std::function<void(Program&)> damages[] = {
+      [](Program& p) { p.kernels[0].body = Statements(p.kernels[0].body[0].body); },
+      [](Program& p) { p.kernels[0].written.clear(); },
+      [](Program& p) { p.body[0].operands.pop_back(); },
+      [](Program& p) {
+        p.body.push_back({Statement::kDo, {Runtime("launch", DType::kBool, 1, {})}});
+      },
+  };
+  for (const auto& damage : damages) {
+    Program program = Planned(kExponentials);
+    damage(program);
+    EXPECT_THROW(VerifyProgram(program), Error);
+  }
 }
 
 TEST(Lower, EqualKernelsShareAFunction) {

@@ -47,6 +47,18 @@ def test_sizes_at_run_time() -> None:
         model(x[:3] + 0.5)
 
 
+@pytest.mark.parametrize("options", [["--io=arena"], ["--io=arena", "--pool=fast=16", "--pool=slow=1K:2"]])
+def test_ports_in_the_arena(options: list[str]) -> None:
+    proto = parse_model("""(int32[N,2] x, int32[2] s) => (int32[2,N] y, int32[2] t) {
+        y = Transpose(x) t = Add(s, s) }""")
+    model = onnxcc.compile(proto, bounds={"N": 4}, options=options).load()
+    x = np.arange(2000).reshape(-1, 2)
+    first, second = model(x[:3], [1, 2]), model(x[4:8], [3, 4])
+    assert [y.tolist() for y in first + second] == [x[:3].T.tolist(), [2, 4], x[4:8].T.tolist(), [6, 8]]
+    with pytest.raises(onnxcc.Error, match="MODEL_ERR_SIZE"):
+        model(x, [1, 2])
+
+
 def test_a_refusal_has_its_status() -> None:
     with pytest.raises(onnxcc.Error, match="Frob") as raised:
         onnxcc.compile(parse_model("(float[2] x) => (float[2] y) { y = com.acme.Frob(x) }"))

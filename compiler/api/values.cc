@@ -1,4 +1,4 @@
-#include "cli/values.h"
+#include "api/values.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
@@ -12,13 +12,18 @@
 
 namespace onnxcc {
 
-int64_t ParseCount(const std::string& text, int64_t least, int64_t most) {
-  int64_t count = 0;
-  if (!absl::SimpleAtoi(text, &count) || count < least || count > most) {
-    Fail(Fault::kUsage, "'", text, "' is not a whole number from ", least,
+int64_t InRange(int64_t number, int64_t least, int64_t most) {
+  if (number < least || number > most) {
+    Fail(Fault::kUsage, "'", number, "' is not a whole number from ", least,
          most == INT64_MAX ? " up" : Cat(" to ", most));
   }
-  return count;
+  return number;
+}
+
+int64_t ParseInteger(const std::string& text) {
+  int64_t number = 0;
+  if (!absl::SimpleAtoi(text, &number)) Fail(Fault::kUsage, "'", text, "' is not a whole number");
+  return number;
 }
 
 // "1500", "64K", "1.5MB": the units are powers of 1024.
@@ -30,7 +35,7 @@ int64_t ParseBytes(const std::string& text) {
   double amount = 0;
   const bool parsed = absl::SimpleAtod(number, &amount);
   amount = std::ldexp(amount, unit == std::string::npos ? 0 : 10 * (static_cast<int>(unit) + 1));
-  if (!parsed || !(amount >= 0) || amount > 0x1p48)
+  if (!parsed || !(amount >= 0) || amount > static_cast<double>(kMostBytes))
     Fail(Fault::kUsage, "'", text, "' is not a size such as 20000, 64K or 1.5M");
   return static_cast<int64_t>(amount);
 }

@@ -1,4 +1,4 @@
-#include "cli/parser.h"
+#include "api/parser.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -7,6 +7,7 @@
 #include <iostream>
 #include <map>
 
+#include "import/blockers.h"
 #include "support/error.h"
 #include "support/spelling.h"
 
@@ -56,6 +57,15 @@ void RefuseExtras(const CLI::App& app, const std::string& help_command) {
 
 }  // namespace
 
+Flag Switch(std::string names, std::string help, bool& value) {
+  return {std::move(names), "", std::move(help),
+          [&value](const std::string& text) { value = text != "false"; }};
+}
+
+void AddGroup(Flags& flags, const std::string& group, Flags more) {
+  for (Flag& flag : more) flags.emplace_back(std::move(flag)).group = group;
+}
+
 const Subcommand* Parse(const std::vector<Subcommand>& subcommands, const Strings& arguments) {
   CLI::App app("Compiles an ONNX model to standalone C.", "onnxcc");
   app.formatter(std::make_shared<Formatter>())->get_formatter()->column_width(kHelpColumn);
@@ -96,13 +106,8 @@ const Subcommand* Parse(const std::vector<Subcommand>& subcommands, const String
       Fail(Fault::kUsage, option->get_name(), " is missing\n  ",
            swallowed ? "put it before the options that take a list" : "see " + help_command);
     }
-    for (const std::string& value : option->results()) {
-      try {
-        flags.at(option)->take(value);
-      } catch (const Error& error) {
-        Fail(error.fault(), option->get_name(), ": ", error.what());
-      }
-    }
+    for (const std::string& value : option->results())
+      InContext(option->get_name(), [&] { flags.at(option)->take(value); });
   }
   return &*std::ranges::find(subcommands, chosen.get_name(), &Subcommand::name);
 }

@@ -19,6 +19,10 @@ struct Flag {
 };
 using Flags = std::vector<Flag>;
 
+Flag Switch(std::string names, std::string help, bool& value);
+// Appends `more`, which the help shows under the heading `group`.
+void AddGroup(Flags& flags, const std::string& group, Flags more);
+
 struct Subcommand {
   std::string name;
   std::string summary;

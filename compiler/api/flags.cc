@@ -1,0 +1,201 @@
+#include "api/flags.h"
+
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <array>
+
+#include "api/job.h"
+#include "api/values.h"
+
+namespace onnxcc {
+namespace {
+
+using Text = const std::string&;
+using Take = std::function<void(Text)>;
+
+Take AppendList(Strings& list) {
+  return [&list](Text text) { std::ranges::copy(ParseList(text), std::back_inserter(list)); };
+}
+
+Take SetFloatType(api::FloatType& type) {
+  return [&type](Text text) {
+    type = static_cast<api::FloatType>(ParseChoice(text, {"f32", "f16", "bf16"}));
+  };
+}
+
+// NAME=SIZE or NAME=SIZE:TIME.
+api::Pool ParsePool(Text text) {
+  const auto [name, value] = ParseAssignment(text);
+  const std::pair<std::string, std::string> parts = absl::StrSplit(value, absl::MaxSplits(':', 1));
+  api::Pool pool{name, ParseBytes(parts.first)};
+  if (value != parts.first) pool.access_time = ParseAmount(parts.second);
+  return pool;
+}
+
+// SYM=N, SYM<=N or M<=SYM<=N.
+void TakeDimension(Text text, api::Options& options) {
+  auto [name, value] = ParseAssignment(text);
+  if (!name.ends_with('<')) {
+    options.dims[name] = ParseInteger(value);
+    return;
+  }
+  name.pop_back();
+  api::Bounds bounds{.max = ParseInteger(value)};
+  if (const size_t sign = name.find("<="); sign != std::string::npos) {
+    bounds.min = ParseInteger(name.substr(0, sign));
+    name.erase(0, sign + 2);
+  }
+  options.dims[name] = bounds;
+}
+
+void TakeShape(Text text, api::Options& options) {
+  const auto [name, value] = ParseAssignment(text);
+  std::vector<int64_t>& dims = options.shapes[name] = {};
+  if (value.empty()) return;  // A scalar.
+  for (Text dim : Strings(absl::StrSplit(value, absl::ByAnyChar("x,")))) dims.push_back(ParseInteger(dim));
+}
+
+void TakeCapacity(Text text, api::Capacities& capacities) {
+  const auto [kind, value] = ParseAssignment(text);
+  const std::array fields{&capacities.sequence, &capacities.string, &capacities.trips, &capacities.loop,
+                          &capacities.dimension};
+  *fields[ParseChoice(kind, {"sequence", "string", "trips", "loop", "dimension"})] = ParseInteger(value);
+}
+
+// Reads the KEY=VALUE words that follow the first.
+void ReadSettings(const Strings& words, const std::vector<std::pair<std::string, Take>>& readers) {
+  Strings keys;
+  for (const auto& reader : readers) keys.push_back(reader.first);
+  for (size_t k = 1; k < words.size(); ++k) {
+    const auto [key, value] = ParseAssignment(words[k]);
+    readers[ParseChoice(key, keys)].second(value);
+  }
+}
+
+api::CustomOperator ParseCustomOperator(const Strings& words) {
+  api::CustomOperator custom{.name = words[0]};
+  ReadSettings(words, {{"call", [&](Text text) { custom.function = text; }},
+                       {"like", [&](Text text) { custom.like = ParseCount(text); }},
+                       {"scratch", [&](Text text) { custom.scratch_bytes = ParseBytes(text); }}});
+  return custom;
+}
+
+api::Backend ParseBackend(const Strings& words) {
+  if (ParseChoice(words[0], {"cblas", "onnx"}) == 0) {
+    api::CblasBackend cblas;
+    ReadSettings(words, {{"header", [&](Text text) { cblas.header = text; }},
+                         {"min-macs", [&](Text text) { cblas.min_macs = ParseCount(text); }}});
+    return cblas;
+  }
+  api::OnnxBackend onnx;
+  const auto take_layout = [&](Text text) { onnx.channels_last = ParseChoice(text, {"nchw", "nhwc"}) == 1; };
+  ReadSettings(words, {{"match", [&](Text text) { onnx.matches.push_back(absl::StrSplit(text, '+')); }},
+                       {"name", [&](Text text) { onnx.name = text; }},
+                       {"layout", take_layout},
+                       {"scratch", [&](Text text) { onnx.scratch_bytes = ParseBytes(text); }}});
+  return onnx;
+}
+
+Flags ModelFlags(api::Options& options) {
+  return {
+      {"--dim", "SYM=N", "Fix a named dimension; 'SYM<=N' leaves it to run time under a bound",
+       [&](Text text) { TakeDimension(text, options); }},
+      {"--shape", "INPUT=1x3x96x96", "Fix an input's shape", [&](Text text) { TakeShape(text, options); }},
+      {"--const", "INPUT=FILE|VALUE", "Make an input a constant: a .pb or .npy file, or numbers",
+       [&](Text text) {
+         const auto [name, value] = ParseAssignment(text);
+         options.constants[name] = value;
+       }},
+      {"--outputs", "A,B", "Keep only these tensors, intermediate ones too", AppendList(options.outputs)},
+      {"--grad", "OUTPUT", "Append the gradients of this scalar tensor to the outputs",
+       [&](Text text) { options.gradient_of = text; }},
+      {"--wrt", "A,B", "The inputs or initializers that --grad differentiates by",
+       AppendList(options.gradient_by)},
+      {"--state", "IN=OUT", "Feed an output back to an input between calls",
+       [&](Text text) {
+         const auto [input, output] = ParseAssignment(text);
+         options.states.push_back({input, output});
+       }},
+      {"--replaceable", "A,B", "Initializers that the application passes to NAME_prepare",
+       AppendList(options.replaceable)},
+      {"--capacity", "KIND=N", "Bound what the model leaves open: sequence, string, trips, dimension or loop",
+       [&](Text text) { TakeCapacity(text, options.capacities); }},
+  };
+}
+
+Flags CodeFlags(api::Options& options) {
+  return {
+      {"--target", "T", Cat("What to tune for (default host):\n", Join(TargetNames())),
+       [&](Text text) { options.target = text; }},
+      {"--optimize", "speed|size|ram", "What to favour (default speed)",
+       [&](Text text) {
+         options.optimize = static_cast<api::Goal>(ParseChoice(text, {"speed", "size", "ram"}));
+       }},
+      {"--max-ram", "64K", "Take the fastest plan whose arena fits, or fail; the stack is not counted",
+       [&](Text text) { options.max_ram = ParseBytes(text); }},
+      {"--max-flash", "256K", "Likewise for the weights plus an estimate of the code",
+       [&](Text text) { options.max_flash = ParseBytes(text); }},
+      {"--pool", "NAME=SIZE[:TIME]",
+       "A memory that gets an arena of its own, and how long an access takes;\nthe busiest buffers go to the "
+       "fastest",
+       [&](Text text) { options.pools.push_back(ParsePool(text)); }},
+      {"--threads", "N", "Split large kernels among N threads, of OpenMP or of the application",
+       [&](Text text) { options.threads = ParseInteger(text); }},
+      {"--tuning", "FILE", "Use the schedules that onnxcc tune measured",
+       [&](Text text) { options.tuning = text; }},
+      {"--io", "pointers|arena", "Where inputs and outputs lie (default pointers)",
+       [&](Text text) {
+         options.io_in_arena = ParseChoice(text, {"pointers", "arena"}) == 1;
+       }},
+      {"--weights", "inline|file", "In NAME.c (default), or in NAME.weights, whose address the caller passes",
+       [&](Text text) {
+         options.weights_in_file = ParseChoice(text, {"inline", "file"}) == 1;
+       }},
+      {"--weight-type", "f16|bf16", "Store float weights in 16 bits; sums stay in 32",
+       SetFloatType(options.weight_type)},
+      {"--activation-type", "f16|bf16", "Store the float tensors between kernels in 16 bits",
+       SetFloatType(options.activation_type)},
+      {"--keep-f32", "A,B", "Nodes, operators or initializers that those two leave alone",
+       AppendList(options.keep_f32)},
+      {"--selftest", "DATA", "Add NAME_selftest, which checks this golden data on the board",
+       [&](Text text) { options.self_test_data.emplace_back(text); }},
+  };
+}
+
+Flags OutsideFlags(api::Options& options) {
+  return {
+      {"--custom-op", "OP[,KEY=VALUE...]",
+       "Call your C function for an operator or a node:\ncall=FUNCTION, like=INPUT, scratch=BYTES",
+       [&](Text text) { options.custom_operators.push_back(ParseCustomOperator(ParseList(text))); }},
+      {"--backend", "KIND[,KEY=VALUE...]",
+       "cblas: matrix products; header=FILE, min-macs=N\n"
+       "onnx: regions as .onnx files; match=OP+OP, name=NAME, layout=nhwc, scratch=BYTES",
+       [&](Text text) { options.backends.push_back(ParseBackend(ParseList(text))); }},
+  };
+}
+
+Flags PassFlags(api::Passes& passes) {
+  return {
+      {"-O", "0|1|2", "0: only what correctness needs; 1: also simplify and fuse; 2: all (default)",
+       [&](Text text) { passes.level = ParseInteger(text); }},
+      {"--disable-pass", "PASS", "Skip a pass", AppendList(passes.disabled)},
+      {"--print-after", "PASS", "Print the model after a pass, or after import, plan or lower",
+       AppendList(passes.print_after)},
+      Switch("--time-passes", "Print the time that each pass takes", passes.time),
+      Switch("--verify-passes", "Check the graph after each pass, and the loops", passes.verify),
+  };
+}
+
+}  // namespace
+
+Flags OptionFlags(api::Options& options) {
+  Flags flags;
+  AddGroup(flags, "The model", ModelFlags(options));
+  AddGroup(flags, "The generated code", CodeFlags(options));
+  AddGroup(flags, "Outside code", OutsideFlags(options));
+  AddGroup(flags, "The passes", PassFlags(options.passes));
+  return flags;
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,151 @@
+#include "api/job.h"
+
+#include <absl/strings/ascii.h>
+
+#include <cmath>
+#include <iostream>
+
+#include "api/outside.h"
+#include "api/values.h"
+#include "driver/pipeline.h"
+#include "emit/names.h"
+#include "import/blockers.h"
+#include "plan/tuning.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "target/target.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr int kMostThreads = 256;
+
+void AddDimension(const std::string& name, const std::variant<int64_t, api::Bounds>& size,
+                  ImportOptions& import) {
+  const auto* bounds = std::get_if<api::Bounds>(&size);
+  if (!bounds) {
+    import.dims[name] = InRange(std::get<int64_t>(size), 0, kIndexLimit);
+    return;
+  }
+  import.dim_bounds[name] = InRange(bounds->max, 1, kIndexLimit);
+  if (bounds->min != api::Bounds().min) import.dim_floors[name] = InRange(bounds->min, 0, kIndexLimit);
+}
+
+Limits LimitsOf(const api::Capacities& capacities) {
+  Limits limits;
+  const auto take = [](const std::optional<int64_t>& given, auto& limit) {
+    if (given) limit = InRange(*given, 1, kIndexLimit);
+  };
+  take(capacities.sequence, limits.sequence);
+  take(capacities.string, limits.string);
+  take(capacities.trips, limits.trips);
+  take(capacities.loop, limits.loop);
+  take(capacities.dimension, limits.dimension);
+  return limits;
+}
+
+ImportOptions ImportOptionsOf(const api::Options& options) {
+  ImportOptions import{.shapes = options.shapes,
+                       .constants = options.constants,
+                       .outputs = options.outputs,
+                       .gradient_of = options.gradient_of,
+                       .variables = options.gradient_by,
+                       .replaceable = options.replaceable};
+  for (const auto& dim : options.dims)
+    InContext("--dim", [&] { AddDimension(dim.first, dim.second, import); });
+  for (const auto& [name, dims] : options.shapes) {
+    for (const int64_t dim : dims) InContext("--shape", [&] { InRange(dim, 0, kIndexLimit); });
+  }
+  InContext("--capacity", [&] { import.limits = LimitsOf(options.capacities); });
+  for (const auto& [input, output] : options.states) import.states.emplace_back(input, output);
+  for (const api::CustomOperator& custom : options.custom_operators)
+    InContext("--custom-op", [&] { AddCustomOperator(custom, import); });
+  for (const api::Backend& backend : options.backends)
+    InContext("--backend", [&] { AddBackend(backend, import); });
+  return import;
+}
+
+void CheckTarget(const std::string& name) {
+  const std::map<std::string, std::string> relatives = {{"cortex-m0plus", "cortex-m0"},
+                                                        {"cortex-m7", "cortex-m4"},
+                                                        {"cortex-m33", "cortex-m4"},
+                                                        {"cortex-m85", "cortex-m55"}};
+  if (relatives.contains(name)) Fail(Fault::kUsage, "for a ", name, " the target is ", relatives.at(name));
+  ParseChoice(name, TargetNames());
+}
+
+void AddPool(const api::Pool& pool, std::vector<Pool>& pools) {
+  if (Identifier(pool.name) != pool.name)
+    Fail(Fault::kUsage, "the pool name '", pool.name, "' cannot be part of a C name");
+  const double time = pool.access_time.value_or(pools.empty() ? 1 : pools.back().access_time);
+  if (!std::isfinite(time) || time < 0) Fail(Fault::kUsage, "'", time, "' is not a number from 0 up");
+  pools.push_back({absl::AsciiStrToLower(pool.name), InRange(pool.bytes, 0, kMostBytes), time});
+}
+
+Tuning ReadTuning(const std::filesystem::path& file) {
+  const std::string text = ReadFile(file);
+  return InContext(file.string(), [&] { return ParseTuning(text); });
+}
+
+PassRunner RunnerOf(const api::Passes& passes) {
+  InContext("-O", [&] { InRange(passes.level, 0, 2); });
+  for (const std::string& pass : passes.disabled)
+    InContext("--disable-pass", [&] { ParseChoice(pass, PassNames()); });
+  for (const std::string& step : passes.print_after)
+    InContext("--print-after", [&] { ParseChoice(step, PrintableSteps()); });
+  return {static_cast<int>(passes.level),
+          passes.disabled,
+          passes.print_after,
+          passes.time,
+          passes.verify,
+          &std::cerr};
+}
+
+DType DTypeOf(api::FloatType type) {
+  if (type == api::FloatType::kF32) return DType::kF32;
+  return type == api::FloatType::kF16 ? DType::kF16 : DType::kBF16;
+}
+
+Goal GoalOf(api::Goal goal) {
+  if (goal == api::Goal::kSpeed) return Goal::kSpeed;
+  return goal == api::Goal::kSize ? Goal::kSize : Goal::kRam;
+}
+
+CompileOptions CompileOptionsOf(const api::Options& options) {
+  CompileOptions compile{
+      .name = options.name,
+      .target = options.target,
+      .goal = GoalOf(options.optimize),
+      .io_in_arena = options.io_in_arena,
+      .weights_in_file = options.weights_in_file,
+      .precision = {DTypeOf(options.weight_type), DTypeOf(options.activation_type), options.keep_f32},
+      .max_ram = options.max_ram,
+      .max_flash = options.max_flash,
+      .passes = RunnerOf(options.passes)};
+  InContext("--target", [&] { CheckTarget(options.target); });
+  InContext("--max-ram", [&] { InRange(options.max_ram.value_or(0), 0, kMostBytes); });
+  InContext("--max-flash", [&] { InRange(options.max_flash.value_or(0), 0, kMostBytes); });
+  for (const api::Pool& pool : options.pools) InContext("--pool", [&] { AddPool(pool, compile.pools); });
+  InContext("--threads",
+            [&] { compile.threads = static_cast<int>(InRange(options.threads, 1, kMostThreads)); });
+  if (options.tuning)
+    InContext("--tuning", [&] { compile.tuning = std::make_shared<Tuning>(ReadTuning(*options.tuning)); });
+  return compile;
+}
+
+}  // namespace
+
+Job MakeJob(const std::filesystem::path& model, const api::Options& options) {
+  return {.model = model,
+          .import = ImportOptionsOf(options),
+          .compile = CompileOptionsOf(options),
+          .self_test_data = options.self_test_data};
+}
+
+Strings TargetNames() {
+  Strings names{"host"};
+  for (const Target& target : AllTargets()) names.emplace_back(target.name);
+  return names;
+}
+
+}  // namespace onnxcc
