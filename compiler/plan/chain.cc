@@ -5,6 +5,19 @@
 #include "ir/shape.h"
 
 namespace onnxcc {
+namespace {
+
+// A lead is found at the bounds. It also holds for narrower rows if those of both tensors shrink in step.
+bool RowsAreProportional(Value a, Value b) {
+  const auto varying = [](Value tensor) {
+    Shape row = Part(tensor.shape(), RowAxis(tensor).value_or(-1) + 1);
+    std::erase_if(row, [](const Expr& dim) { return dim.AsInt().has_value(); });
+    return Product(row);
+  };
+  return varying(a) == varying(b);
+}
+
+}  // namespace
 
 Chain::Chain(std::vector<const Stage*> all, const std::function<bool(Value)>& escapes, const Target& target)
     : stages(std::move(all)) {
@@ -33,15 +46,14 @@ Chain::Chain(std::vector<const Stage*> all, const std::function<bool(Value)>& es
 }
 
 Chain::Overlaps Chain::FindOverlaps(const std::function<bool(Value)>& eligible) const {
-  // A lead holds for one width of the rows, so tensors of bounded sizes stay apart.
-  const auto may_overlap = [&](Value tensor) { return StaticDims(tensor.shape()) && eligible(tensor); };
   Overlaps overlaps;
   for (int output = static_cast<int>(stages.size()); output-- > 0;) {
-    if (rows.stages[output].inner || stages[output]->kind != Stage::kStreams || !may_overlap(tensors[output]))
+    if (rows.stages[output].inner || stages[output]->kind != Stage::kStreams || !eligible(tensors[output]))
       continue;
     Overlap best{};
     for (int input = static_cast<int>(stages.size()); input < std::ssize(tensors); ++input) {
-      if (!may_overlap(tensors[input]) || std::ranges::count(overlaps, tensors[input], &Overlap::input))
+      if (!eligible(tensors[input]) || std::ranges::count(overlaps, tensors[input], &Overlap::input) ||
+          !RowsAreProportional(tensors[input], tensors[output]))
         continue;
       const int64_t lead = LeadOver(rows, order, output, input);
       const int64_t saved = std::min(CapacityBytes(tensors[input]), CapacityBytes(tensors[output]) - lead);

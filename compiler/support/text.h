@@ -26,7 +26,7 @@ std::string Cat(const Parts&... parts) {
 }
 
 template <typename Range, typename Show>
-std::string Join(const Range& range, std::string_view separator, Show show) {
+std::string Join(const Range& range, std::string_view separator, const Show& show) {
   std::ostringstream out;
   std::string_view before;
   for (const auto& item : range) {

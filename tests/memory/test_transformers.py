@@ -82,6 +82,17 @@ def test_a_bounded_image(budget: list[str], tmp_path: Path) -> None:
     onnxcc("verify", *words, "--cc=tcc")
 
 
+def test_a_bounded_residual_block_overwrites_its_shortcut(tmp_path: Path) -> None:
+    graph = """(float[1,1,H,W] x) => (float[1,16,1,1] y) {
+        a = Conv(x, u)  top = GlobalMaxPool(a)  b = Sub(a, top)  s = Tanh(b)
+        c = Conv<pads=[1,1,1,1]>(s, v)  d = Conv<pads=[1,1,1,1]>(c, v)  e = Add(d, s)
+        mean = GlobalAveragePool(e)  f = Mul(e, mean)  g = Sin(f)  y = GlobalAveragePool(g) }"""
+    model = with_weights(graph, u=noise(16, 1, 1, 1), v=noise(16, 16, 3, 3) / 12)
+    file = case(tmp_path, model, [{"x": noise(1, 1, *size)} for size in ((1, 1), (64, 3), (23, 64), (64, 64))])
+    image = 64 * 64 * 16 * 4
+    onnxcc("verify", file, "--dim=H<=64", "--dim=W<=64", f"--max-ram={image * 5 // 4}", f"--cc={SANITIZED}")
+
+
 def test_antialiasing_costs_what_the_scale_asks(tmp_path: Path) -> None:
     graph = """(float[1,2,H,W] x) => (float[1,2,12,12] y) <int64[4] size = {1,2,12,12}> {
         y = Resize<mode="linear", antialias=1>(x, , , size) }"""
