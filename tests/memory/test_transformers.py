@@ -88,7 +88,9 @@ def test_a_bounded_residual_block_overwrites_its_shortcut(tmp_path: Path) -> Non
         c = Conv<pads=[1,1,1,1]>(s, v)  d = Conv<pads=[1,1,1,1]>(c, v)  e = Add(d, s)
         mean = GlobalAveragePool(e)  f = Mul(e, mean)  g = Sin(f)  y = GlobalAveragePool(g) }"""
     model = with_weights(graph, u=noise(16, 1, 1, 1), v=noise(16, 16, 3, 3) / 12)
-    file = case(tmp_path, model, [{"x": noise(1, 1, *size)} for size in ((1, 1), (64, 3), (23, 64), (64, 64))])
+    file = case(
+        tmp_path, model, [{"x": noise(1, 1, *size)} for size in ((1, 1), (64, 3), (23, 64), (64, 64))]
+    )
     image = 64 * 64 * 16 * 4
     onnxcc("verify", file, "--dim=H<=64", "--dim=W<=64", f"--max-ram={image * 5 // 4}", f"--cc={SANITIZED}")
 
