@@ -84,10 +84,10 @@ def test_a_bounded_image(budget: list[str], tmp_path: Path) -> None:
 
 def test_a_bounded_residual_block_overwrites_its_shortcut(tmp_path: Path) -> None:
     graph = """(float[1,1,H,W] x) => (float[1,16,1,1] y) {
-        a = Conv(x, u)  top = GlobalMaxPool(a)  b = Sub(a, top)  s = Tanh(b)
+        a = Conv<pads=[1,1,1,1]>(x, u)  top = GlobalMaxPool(a)  b = Sub(a, top)  s = Tanh(b)
         c = Conv<pads=[1,1,1,1]>(s, v)  d = Conv<pads=[1,1,1,1]>(c, v)  e = Add(d, s)
         mean = GlobalAveragePool(e)  f = Mul(e, mean)  g = Sin(f)  y = GlobalAveragePool(g) }"""
-    model = with_weights(graph, u=noise(16, 1, 1, 1), v=noise(16, 16, 3, 3) / 12)
+    model = with_weights(graph, u=noise(16, 1, 3, 3), v=noise(16, 16, 3, 3) / 12)
     file = case(
         tmp_path, model, [{"x": noise(1, 1, *size)} for size in ((1, 1), (64, 3), (23, 64), (64, 64))]
     )
