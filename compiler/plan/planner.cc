@@ -84,7 +84,10 @@ class PlanSearch {
       Try(Prepared(limits, Transforms::kAll));
       if (Found() && FitsFlash(best_)) return Finished(best_);
     }
+    least_ = {};
     SearchWithinRam(limits);
+    // A budget comes before the goal, and the tiles of compact code may allow fewer groups.
+    if (least_.excess > 0 && limits.compact) SearchWithinRam({});
     if (least_.excess == 0 && !FitsFlash(best_)) return WithinFlash(limits);
     ModelPlan plan = Finished(best_);
     if (least_.excess > 0) plan.over_budget = DescribeRamShortfall(plan);
@@ -166,9 +169,8 @@ class PlanSearch {
     return plan;
   }
 
-  // Leaves in `best_` the fastest candidate that fits, or else the smallest.
+  // Leaves in `best_` the fastest candidate that fits, or else the smallest of these and `best_` itself.
   void SearchWithinRam(TilingLimits limits) {
-    least_ = {};
     TryGraphs(Prepared(limits, Transforms::kThoseThatTakeNoMemory));
     if (std::optional<Graph> sunk = Found() || !MayGroup() ? std::nullopt : SinkIntoLoops(source_)) {
       const Footprint before = least_;
@@ -249,6 +251,7 @@ class PlanSearch {
     }
     const Candidate within_ram = best_;
     if (!std::exchange(limits.compact, true)) {
+      least_ = {};
       SearchWithinRam(limits);
       if (least_.excess == 0 && FitsFlash(best_)) return Finished(best_);
     }

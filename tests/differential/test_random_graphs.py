@@ -8,7 +8,15 @@ import pytest
 
 from tests.differential.builder import Builder
 from tests.differential.graphs import island_graph, mixed_graph, network_graph, quantized_graph
-from tests.differential.trials import NEON, TIGHT_BUDGET, against_references, find_fault, same_bits
+from tests.differential.trials import (
+    NEON,
+    TIGHT_BUDGET,
+    Case,
+    against_references,
+    find_fault,
+    onnxcc,
+    same_bits,
+)
 from tests.product import SANITIZED
 
 GRAPHS = 20
@@ -42,6 +50,11 @@ def test_floats_between_quantized_tensors(tmp_path: Path, need: Callable[..., No
     need("gcc")
     graphs = [island_graph(25 + k) for k in range(GRAPHS)]
     assert find_fault(graphs, against_references(SETUPS["host"]), tmp_path) == ""
+
+
+def test_small_code_gives_way_to_a_budget() -> None:
+    case = Case(tuple(output for k in range(3025, 3050) for output in network_graph(k)))
+    assert onnxcc("inspect", case, ["--target=x86-avx2", "--optimize=size", TIGHT_BUDGET], 0)["compiles"]
 
 
 def test_a_fault_is_found_and_shrunk(tmp_path: Path) -> None:
