@@ -34,7 +34,7 @@ Backend BackendOf(const api::CblasBackend& given) {
   };
   if (given.header.empty() || !std::ranges::all_of(given.header, plain))
     Fail(Fault::kUsage, "'", given.header, "' cannot stand in an #include line");
-  Backend backend = CblasBackend({given.header, given.min_macs});
+  Backend backend = CblasBackend(given);
   backend.spelling = Cat("cblas", Setting("header", given.header, api::CblasBackend().header),
                          Setting("min-macs", given.min_macs));
   return backend;
@@ -47,7 +47,7 @@ Backend BackendOf(const api::OnnxBackend& given) {
   if (given.name.empty() || absl::ascii_isdigit(given.name.back()))
     Fail(Fault::kUsage, "the regions are numbered, so their name must end in a letter");
   CheckScratch(given.scratch_bytes);
-  Backend backend = OnnxBackend({given.name, given.matches, given.channels_last, given.scratch_bytes});
+  Backend backend = OnnxBackend(given);
   const auto spell = [](const Strings& match) { return Setting("match", Join(match, "+")); };
   backend.spelling =
       Cat("onnx", Join(given.matches, "", spell), Setting("name", given.name, api::OnnxBackend().name),
@@ -59,7 +59,7 @@ Backend BackendOf(const api::OnnxBackend& given) {
 
 void AddCustomOperator(const api::CustomOperator& custom, ImportOptions& import) {
   CheckScratch(custom.scratch_bytes);
-  CustomOperator hook = CustomFunction({custom.name, custom.function, custom.like, custom.scratch_bytes});
+  CustomOperator hook = CustomFunction(custom);
   hook.spelling =
       Cat(custom.name, Setting("call", custom.function), custom.like ? Cat(",like=", *custom.like) : "",
           Setting("scratch", custom.scratch_bytes));

@@ -51,7 +51,7 @@ bool Broadcasts(const Shape& part, const Shape& whole) {
                     [](const Expr& a, const Expr& b) { return a == 1 || a == b; });
 }
 
-bool Accepts(const TypedNode& typed, int64_t least_macs) {
+bool Accepts(const TypedNode& typed, int64_t min_macs) {
   if (typed.node->type == "Gemm" && typed.inputs[0].rank() != 2) return false;
   const DType type = typed.outputs[0].dtype();
   const Multiplication p(*typed.node, typed.inputs[0].shape(), typed.inputs[1].shape());
@@ -59,7 +59,7 @@ bool Accepts(const TypedNode& typed, int64_t least_macs) {
   // BLAS refuses a matrix without columns.
   return (type == DType::kF32 || type == DType::kF64) && Proven(p.m >= 1 && p.n >= 1 && p.k >= 1) &&
          Broadcasts(p.b_batch, p.batch) && (!has_bias || Broadcasts(typed.inputs[2].shape(), {p.m, p.n})) &&
-         !Proven(p.m * p.n * p.k < least_macs);
+         !Proven(p.m * p.n * p.k < min_macs);
 }
 
 // `body` for each position in `shape`, whose axes are i0, i1 and so on.
@@ -148,9 +148,9 @@ Glue BindProduct(Site& site, const std::string& header) {
 
 }  // namespace
 
-Backend CblasBackend(const CblasSettings& settings) {
+Backend CblasBackend(const api::CblasBackend& settings) {
   const auto accepts = [settings](std::span<const TypedNode> match) {
-    return Accepts(match[0], settings.least_macs);
+    return Accepts(match[0], settings.min_macs);
   };
   return {.name = "cblas",
           .patterns = {{{"Gemm"}, accepts}, {{"MatMul"}, accepts}},

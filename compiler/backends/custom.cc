@@ -93,7 +93,7 @@ class CallWriter {
   std::string arrays_;
 };
 
-Glue BindCustom(const CustomSettings& settings, Site& site) {
+Glue BindCustom(const api::CustomOperator& settings, Site& site) {
   const SourceNode& node = site.region.graph.nodes[0];
   CallWriter writer;
   for (size_t k = 0; k < node.inputs.size(); ++k)
@@ -108,7 +108,7 @@ Glue BindCustom(const CustomSettings& settings, Site& site) {
 
 }  // namespace
 
-CustomOperator CustomFunction(CustomSettings settings) {
+CustomOperator CustomFunction(api::CustomOperator settings) {
   if (settings.function.empty()) settings.function = Identifier(settings.name);
   CheckFunctionName(settings.function);
   return {settings.name, settings.like, [settings](Site& site) { return BindCustom(settings, site); }};

@@ -39,7 +39,7 @@ void DeclareEdges(const Site& site, SourceGraph& graph) {
   for (size_t k = 0; k < site.outputs.size(); ++k) graph.outputs[k] = declare(site.outputs[k], false);
 }
 
-Glue BindRegion(const OnnxSettings& settings, Site& site) {
+Glue BindRegion(const api::OnnxBackend& settings, Site& site) {
   const std::string name = Cat(settings.name, site.number);
   Source region = site.region;
   DeclareEdges(site, region.graph);
@@ -66,14 +66,14 @@ Glue BindRegion(const OnnxSettings& settings, Site& site) {
 
 }  // namespace
 
-Backend OnnxBackend(OnnxSettings settings) {
+Backend OnnxBackend(api::OnnxBackend settings) {
   CheckFunctionName(settings.name + "0_run");
   Backend backend{.name = settings.name,
                   .merges = true,
                   .takes_constants = true,
                   .channels_last = settings.channels_last};
-  std::ranges::stable_sort(settings.chains, std::greater(), &Strings::size);
-  for (const Strings& chain : settings.chains) backend.patterns.push_back({chain, HasFixedShapes});
+  std::ranges::stable_sort(settings.matches, std::greater(), &Strings::size);
+  for (const Strings& chain : settings.matches) backend.patterns.push_back({chain, HasFixedShapes});
   backend.bind = [settings](Site& site) { return BindRegion(settings, site); };
   return backend;
 }
