@@ -40,11 +40,8 @@ constexpr RuntimeRow kRuntimeRows[] = {
     // Floats, safe from -ffast-math.
     {kFunction, 2, "f32_ f64_", "eq lt le min max div pow"},
     {kFunction, 1, "f32_", "round sqrt exp tanh erf"},
-    {kMathLibrary, 1,
-     "acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 fabs floor log log1p nearbyint sin sinh "
-     "sqrt "
-     "tan tanh",
-     " f"},
+    {kMathLibrary, 1, "acos acosh asin asinh atan atanh cos cosh sin sinh tan tanh", " f"},
+    {kMathLibrary, 1, "ceil erf exp expm1 fabs floor log log1p nearbyint sqrt", " f"},
     {kMathLibrary, 2, "fmod pow", " f"},
 
     // Conversions.
