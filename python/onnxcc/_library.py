@@ -50,6 +50,12 @@ class Library:
         self._weights[:] = np.frombuffer(compiled.weights or b"", np.uint8)
         self._prepared = _buffer(compiled.report["prepared_bytes"])
         self._state = _buffer(compiled.report["state_bytes"])
+        self._fixed_arguments = {
+            "weights": [_address(self._weights)],
+            "weights_bytes": [ctypes.c_size_t(self._weights.size)],
+            "prepared": [_address(self._prepared)],
+            "state": [_address(self._state)],
+        }
         self._idle_arenas: list[list[Bytes]] = []
         self.reset()
         self.prepare({})
@@ -137,13 +143,8 @@ class Library:
 
     def _call(self, name: str, arenas: Sequence[Bytes] = (), **by_role: Any) -> int:
         """Calls a function of the signature. Each keyword is a role, and gives its arguments by index."""
-        by_role |= {
-            "arena": [_address(arena) for arena in arenas],
-            "weights": [_address(self._weights)],
-            "weights_bytes": [ctypes.c_size_t(self._weights.size)],
-            "prepared": [_address(self._prepared)],
-            "state": [_address(self._state)],
-        }
+        by_role |= self._fixed_arguments
+        by_role["arena"] = [_address(arena) for arena in arenas]
         function = self._signature[name]
         arguments = [by_role[parameter["role"]][parameter["index"]] for parameter in function["parameters"]]
         return int(self._library[function["name"]](*arguments))
