@@ -82,7 +82,8 @@ struct KernelStep {
   std::optional<Tiling> tiling;  // Without one, a reduction is a plain scalar loop.
   std::optional<View> scratch;   // The im2col buffer, in bytes. Each thread has its own part of it.
   std::optional<Parallel> parallel;
-  bool compact = false;  // Small code: fewer unrolled steps, no peeled reductions, no prefetches.
+  bool compact = false;         // Small code: fewer unrolled steps, no peeled reductions, no prefetches.
+  std::vector<int> prefetched;  // The buffers that are unlikely to be in the cache.
   KernelSummary summary;
 };
 

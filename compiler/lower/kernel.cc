@@ -37,7 +37,9 @@ class KernelLowering {
       pointers_.push_back(Pointer(Cat(weights ? "w" : "x", k), input.dtype(),
                                   weights ? ElementCount(Capacities(input.shape())) : 0,
                                   ElementRange(input)));
+      if (std::ranges::count(step.prefetched, step.inputs[k].buffer)) context_.MarkPrefetched(pointers_[k]);
     }
+    if (std::ranges::count(step.prefetched, step.output.buffer)) context_.MarkPrefetched(output_);
   }
 
   LoweredKernel Lower() {

@@ -27,6 +27,10 @@ bool KernelContext::IsParallel(const Expr& axis) const {
   return std::ranges::count(parallel_axes_, axis) > 0;
 }
 
+bool KernelContext::IsPrefetched(const Expr& pointer) const {
+  return Bits(pointer.dtype()) >= 8 && std::ranges::count(prefetched_, pointer) > 0;
+}
+
 Expr KernelContext::Scratch(DType type, int64_t elements) {
   if (!scratch_.defined()) scratch_ = Pointer("panel", type, elements);
   return scratch_;

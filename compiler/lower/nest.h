@@ -47,6 +47,10 @@ class KernelContext {
   int parts() const { return step_.parallel ? step_.parallel->parts : 1; }
   Expr Part() const { return PartVariable(parts()); }
 
+  // The pointers into the buffers that the plan wants prefetched.
+  void MarkPrefetched(const Expr& pointer) { prefetched_.push_back(pointer); }
+  bool IsPrefetched(const Expr& pointer) const;
+
   // Tells the user why the kernel is slower than it might be.
   void Remark(const std::string& text) { AddNew(remarks_, {text}); }
   const Strings& remarks() const { return remarks_; }
@@ -59,6 +63,7 @@ class KernelContext {
   int next_name_ = 0;
   Expr scratch_;
   Indices parallel_axes_;
+  Exprs prefetched_;
   Strings remarks_;
 };
 

@@ -1,12 +1,14 @@
-// Hardware prefetchers follow a few long runs of memory, but not the many short ones that a window reads of
-// an image with separate planes. There each band of rows asks for what the next row of the image needs.
+// Hints for the second cache, where hardware prefetchers do not see what a reduction needs next. They follow
+// a few long runs of memory, and only while those are being read. So
 //
-// Nor do they run ahead while a block of weights is read again and again, so the first band to read the next
-// block would wait for all of it. Instead each band asks for its share of that block, a little at each step.
+// - each band of rows asks for what the next row of an image with separate planes needs: many short runs;
+// - each step of a tile asks for a little of the next band's data, and of the next block of weights;
+// - each tile begins by asking for the lines that its epilogue will read and write.
 #include <algorithm>
 
 #include "analysis/formula.h"
 #include "ir/polynomial.h"
+#include "ir/shape.h"
 #include "lower/tile.h"
 #include "support/math.h"
 
@@ -15,30 +17,64 @@ namespace {
 
 constexpr int64_t kLongRunBytes = 512;
 constexpr int64_t kFewRuns = 4;
-// A tensor smaller than this part of the second cache is likely to be in it.
-constexpr int64_t kCachedShare = 4;
-// With more bands than this, the wait of the first does not show.
+// With more bands than this, the wait of the first does not show. A bounded size is often far below its
+// bound.
 constexpr int64_t kMostSharingBands = 40;
+constexpr int64_t kMostSharingBandsAtBound = 160;
+// In a shorter window a line would not arrive before the epilogue, and the hints would outweigh the work.
+constexpr int64_t kLeastStepsBeforeEpilogue = 32;
 
 Statement Hint(const Expr& pointer, const Expr& byte) {
   return {Statement::kDo, {Runtime("prefetch", DType::kBool, 1, {pointer, byte})}};
 }
 
-Statements Prefetch(KernelContext& context, const TiledNest& nest, const Expr& element, const Expr& first_row,
-                    int rows) {
-  const int64_t size = Bits(element.dtype()) / 8;
+Statements Hints(const Expr& pointer, const Expr& first_byte, int64_t bytes) {
+  Statements out;
+  for (int64_t done = 0; done < bytes; done += kCacheLineBytes)
+    out.push_back(Hint(pointer, first_byte + done));
+  return out;
+}
+
+// The elements in `e` that are to be prefetched, and whose positions do not depend on data.
+Exprs PrefetchedElements(const KernelContext& context, const Expr& e) {
+  Exprs elements = Collect(e, Op::kElement);
+  std::erase_if(elements, [&](const Expr& element) {
+    return !context.IsPrefetched(element.operand(0)) || element.operand(1).Contains(Op::kElement);
+  });
+  return elements;
+}
+
+int64_t ElementBytes(const Expr& element) { return Bits(element.dtype()) / 8; }
+
+// Zero unless it is a constant.
+int64_t StrideBytes(const Expr& element, const Expr& axis) {
+  if (!axis.Is(Op::kAxis)) return 0;
+  return ElementBytes(element) * Coefficient(element.operand(1), axis).value_or(0).AsInt().value_or(0);
+}
+
+Expr FirstColumn(const Tile& tile) { return tile.columns()[0].position - tile.columns()[0].lane; }
+
+// Which of the tiles that go by between two bands this is.
+struct PlaceInBand {
+  PlaceInBand(const TiledNest& nest, const Tile& tile)
+      : number(nest.tiling.columns_outer ? 0 : FirstColumn(tile) / nest.tiling.width()),
+        count(nest.tiling.columns_outer ? 1 : CeilDiv(nest.column.range().max + 1, nest.tiling.width())) {}
+  Expr number;
+  int64_t count;
+};
+
+Statements PrefetchPlanes(KernelContext& context, const TiledNest& nest, const Expr& element,
+                          const Expr& first_row, int rows) {
+  const int64_t size = ElementBytes(element);
   const Expr& position = element.operand(1);
-  const auto stride = [&](const Expr& axis) {
-    return size * Coefficient(position, axis).value_or(0).AsInt().value_or(0);
-  };
+  const auto stride = [&](const Expr& axis) { return StrideBytes(element, axis); };
   Indices outer = nest.axes;
   std::erase_if(outer, [&](const Expr& axis) { return axis == nest.row || axis == nest.column; });
   const int64_t lead = outer.empty() ? 0 : stride(outer.back());
   Indices axes = AxesUsed(position, Joined(nest.window, {nest.row, nest.column}));
   const bool regular = StaticDims(ExtentsOf(nest.window)) && !Uses(position, nest.column) &&
                        std::ranges::all_of(axes, [&](const Expr& axis) { return stride(axis) > 0; });
-  if (lead <= 0 || !regular || position.range().max < context.target().l2_bytes / kCachedShare / size)
-    return {};
+  if (lead <= 0 || !regular) return {};
 
   std::ranges::stable_sort(axes, {}, stride);
   int64_t run_bytes = size;
@@ -67,57 +103,100 @@ Statements Prefetch(KernelContext& context, const TiledNest& nest, const Expr& e
   return out;
 }
 
-}  // namespace
-
-Statements PrefetchBand(KernelContext& context, const TiledNest& nest, const Expr& first_row, int rows) {
-  Statements out;
-  if (context.target().l2_bytes == 0 || context.compact()) return out;
-  for (const Expr& element : Collect(nest.term, Op::kElement)) {
-    if (Bits(element.dtype()) >= 8 && !element.operand(1).Contains(Op::kElement))
-      Append(out, Prefetch(context, nest, element, first_row, rows));
-  }
-  return out;
+// The next band's rows are taken as one run, which the steps along the innermost axis of the window divide.
+// `element` is the data of this band's first row, in those steps.
+Statements PrefetchNextBand(const TiledNest& nest, const Tile& tile, const Expr& element, int64_t row_bytes,
+                            const Expr& first_step, int64_t steps) {
+  const Expr& tap = nest.window.back();
+  const int64_t run_bytes = (tap.range().max + 1) * ElementBytes(element);
+  const bool rows_adjoin = row_bytes > 0 && row_bytes <= 2 * run_bytes;
+  if (StrideBytes(element, tap) != ElementBytes(element) || !rows_adjoin || run_bytes < 2 * kCacheLineBytes)
+    return {};
+  const PlaceInBand place(nest, tile);
+  const int64_t band_bytes = tile.rows() * row_bytes;
+  const int64_t share = CeilDiv(band_bytes, place.count * (tap.range().max + 1));
+  const Expr next = Substitute(element.operand(1), {tap}, {0}) * ElementBytes(element) + band_bytes;
+  return Hints(element.operand(0), next + (place.number * tap.operand(0) + first_step) * share,
+               steps * share);
 }
 
-Statements PrefetchWeights(const KernelContext& context, const TiledNest& nest, const Tile& tile,
-                           const Expr& first_step, int64_t steps) {
-  const Target& target = context.target();
-  const Exprs shared = SharedByRows(nest);
-  if (target.l2_bytes == 0 || context.compact() || nest.window.size() != 1 || shared.size() != 1) return {};
-  const Expr& pointer = shared[0].operand(0);
-  const Expr& position = shared[0].operand(1);
+// The bands that read one block of weights each ask for their share of the next.
+Statements PrefetchNextWeights(const TiledNest& nest, const Tile& tile, const Expr& element,
+                               const Expr& first_step, int64_t steps) {
+  const Expr& position = element.operand(1);
   const Expr& tap = nest.window[0];
-  const int64_t size = Bits(pointer.dtype()) / 8;
-  const int64_t width = Coefficient(position, tap).value_or(0).AsInt().value_or(0);
-  if (width <= 0 || width > nest.tiling.width() || position.Contains(Op::kElement) ||
-      pointer.payload() * size < target.l2_bytes / kCachedShare) {
-    return {};
-  }
+  const int64_t step_bytes = StrideBytes(element, tap);
+  const int64_t width = step_bytes / ElementBytes(element);
+  if (width <= 0 || width > nest.tiling.width()) return {};
 
   // Outwards from the rows, to the loop that moves on to the next block.
   Indices loops = nest.axes;
   std::erase_if(loops, [&](const Expr& axis) { return axis == nest.row || axis == nest.column; });
   if (nest.tiling.columns_outer) loops = Inserted(loops, 0, nest.column);
   Expr band = tile.first_row() / nest.tiling.rows;
-  int64_t bands = CeilDiv(nest.row.range().max + 1, nest.tiling.rows);
+  Expr bands = CeilDiv(nest.row.operand(0), nest.tiling.rows);
   for (; !loops.empty() && !Uses(position, loops.back()); loops.pop_back()) {
     band = band + loops.back() * bands;
-    bands *= loops.back().range().max + 1;
+    bands = bands * loops.back().operand(0);
   }
-  if (loops.empty() || bands < 2 || bands > kMostSharingBands) return {};
+  const int64_t most_bands = bands.range().max;
+  if (loops.empty() || most_bands < 2 ||
+      most_bands > (bands.AsInt() ? kMostSharingBands : kMostSharingBandsAtBound))
+    return {};
 
-  const Expr column = tile.columns()[0].position - tile.columns()[0].lane;
-  const Expr panel = nest.tiling.columns_outer ? 0 : column / width;
-  const int64_t panels = nest.tiling.columns_outer ? 1 : CeilDiv(nest.column.range().max + 1, width);
+  const PlaceInBand place(nest, tile);
   const Expr next =
       Substitute(position, {loops.back()}, {loops.back() + (loops.back() == nest.column ? width : 1)});
-  const Expr block = Substitute(next, {nest.column, tap}, {column - panel * width, 0});
-  const int64_t share = CeilDiv(width * size, bands);
-  const Expr byte = block * size + ((band * panels + panel) * tap.operand(0) + first_step) * share;
+  const Expr block = Substitute(next, {nest.column, tap}, {FirstColumn(tile) - place.number * width, 0});
+  // However few bands a run has, a step asks for one line at most.
+  const Expr share =
+      bands.AsInt() ? CeilDiv(step_bytes, bands) : Min(CeilDiv(step_bytes, Max(bands, 1)), kCacheLineBytes);
+  const Expr done = (band * place.count + place.number) * tap.operand(0) + first_step;
+  return Hints(element.operand(0), block * ElementBytes(element) + done * share, steps * share.range().max);
+}
+
+}  // namespace
+
+Statements PrefetchBand(KernelContext& context, const TiledNest& nest, const Expr& first_row, int rows) {
   Statements out;
-  for (int64_t done = 0; done < steps * share; done += kCacheLineBytes)
-    out.push_back(Hint(pointer, byte + done));
+  for (const Expr& element : PrefetchedElements(context, nest.term))
+    Append(out, PrefetchPlanes(context, nest, element, first_row, rows));
   return out;
+}
+
+Statements PrefetchSteps(const KernelContext& context, const TiledNest& nest, const Tile& tile,
+                         const Expr& term, const Expr& first_step, int64_t steps) {
+  const Exprs shared = SharedByRows(nest);
+  if (shared.size() != 1 || !nest.row.Is(Op::kAxis)) return {};
+  Statements out;
+  for (const Expr& element : PrefetchedElements(context, nest.term)) {
+    if (element == shared[0]) {
+      if (nest.window.size() == 1) Append(out, PrefetchNextWeights(nest, tile, element, first_step, steps));
+      continue;
+    }
+    for (const Expr& own : Collect(term, Op::kElement)) {
+      if (own.operand(0) == element.operand(0) && !Uses(element, nest.column))
+        Append(out, PrefetchNextBand(nest, tile, own, StrideBytes(element, nest.row), first_step, steps));
+    }
+  }
+  return out;
+}
+
+Statements PrefetchEpilogue(KernelContext& context, const TiledNest& nest, const Tile& tile) {
+  if (nest.across_window || MostElements(ExtentsOf(nest.window)) < kLeastStepsBeforeEpilogue) return {};
+  Exprs elements = PrefetchedElements(context, nest.result);
+  if (!context.overwrites()) elements = Joined(elements, PrefetchedElements(context, nest.store));
+  const Expr row = context.NewAxis(tile.rows());
+  Statements hints;
+  for (const Expr& element : elements) {
+    const int64_t size = ElementBytes(element);
+    if (StrideBytes(element, nest.column) != size || !Uses(element, nest.row)) continue;
+    const Expr first =
+        Substitute(element.operand(1), {nest.row, nest.column}, {tile.first_row() + row, FirstColumn(tile)});
+    Append(hints,
+           Hints(element.operand(0), first * size, std::ssize(tile.columns()) * nest.tiling.lanes * size));
+  }
+  return For(row, std::move(hints));
 }
 
 }  // namespace onnxcc

@@ -69,7 +69,8 @@ Statements Tile::Add(const Tile& partial) const {
 }
 
 Statements Tile::Around(Statements reduction) const {
-  Statements out = Start();
+  Statements out = PrefetchEpilogue(context_, nest_, *this);
+  Append(out, Start());
   Append(out, std::move(reduction));
   if (nest_.across_window) {
     Append(out, FinishAcrossLanes());

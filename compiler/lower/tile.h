@@ -70,9 +70,12 @@ class Tile {
 // Hints for the cache, to stand before a band of rows.
 Statements PrefetchBand(KernelContext& context, const TiledNest& nest, const Expr& first_row, int rows);
 
-// The same before `steps` steps of a window that has one axis.
-Statements PrefetchWeights(const KernelContext& context, const TiledNest& nest, const Tile& tile,
-                           const Expr& first_step, int64_t steps);
+// The same before `steps` steps along the innermost axis of the window. `term` is the first row's, with the
+// positions along the outer axes filled in.
+Statements PrefetchSteps(const KernelContext& context, const TiledNest& nest, const Tile& tile,
+                         const Expr& term, const Expr& first_step, int64_t steps);
+// The same before a tile.
+Statements PrefetchEpilogue(KernelContext& context, const TiledNest& nest, const Tile& tile);
 
 // The loops over the window, for any term.
 Statements ReduceWindow(KernelContext& context, const TiledNest& nest, const Tile& tile);

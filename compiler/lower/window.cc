@@ -110,14 +110,15 @@ class WindowLowering {
       });
     });
     const bool unrolled = extent <= kLongestUnrolled && (rows_differ || (innermost && nest_.tiling.slides));
-    const bool small =
-        std::ssize(rows) * std::ssize(tile_.columns()) < context_.target().style.rolled_accumulators;
+    // The remainders of a large tile run seldom, so they stay rolled with it.
+    const bool small = nest_.tiling.rows * nest_.tiling.vectors < context_.target().style.rolled_accumulators;
     const int64_t steps = unrolled ? extent
                           : innermost && small && !rows_differ && !context_.compact()
                               ? std::min(kUnrolledSteps, extent)
                               : 1;
     return ForTiles(context_, axis, steps, 1, [&](const Expr& start, const Expr& count) {
-      Statements out = PrefetchWeights(context_, nest_, tile_, start, count.payload());
+      Statements out;
+      if (innermost) out = PrefetchSteps(context_, nest_, tile_, rows[0].term, start, count.payload());
       Rows together;
       for (int64_t k = 0; k < count.payload(); ++k) {
         Rows tap = At(rows, axis, start + k);

@@ -12,6 +12,9 @@
 namespace onnxcc {
 namespace {
 
+// A buffer smaller than this part of the second cache is likely to be in it.
+constexpr int64_t kCachedShare = 4;
+
 // Whether a dot instruction finds the taps of each row side by side, in its own type and with no padding.
 bool DotReadsInPlace(const KernelStep& step) {
   const Node& node = *step.node;
@@ -84,6 +87,12 @@ KernelStep PlanBuilder::Kernel(const Node& node, const Tiling* tiling, Views inp
     step.tiling = TilingOfRegion(node, *tiling, part.region, target_, policy_.limits);
     Mention(step.summary, Describe(*step.tiling));
   }
+  const auto consider_prefetching = [&](const View& view) {
+    const bool large = plan_.buffers[view.buffer].bytes >= target_.l2_bytes / kCachedShare;
+    if (target_.l2_bytes > 0 && large && !step.compact) step.prefetched.push_back(view.buffer);
+  };
+  std::ranges::for_each(step.inputs, consider_prefetching);
+  consider_prefetching(step.output);
   if (const auto reason = WhyScalar(node, step.tiling ? &*step.tiling : nullptr, target_))
     step.summary.remarks.push_back("scalar: " + *reason);
   const double cycles = EstimateCycles(node, tiling, target_) * part.share / static_cast<double>(part.calls);

@@ -14,6 +14,9 @@
 namespace onnxcc {
 namespace {
 
+// With fewer panels than this, filling up the last one costs an operand of the run more than panels gain.
+constexpr int64_t kLeastPanels = 8;
+
 Exprs DataPositions(const Expr& term) {
   Exprs positions;
   for (const Expr& load : Collect(term, Op::kLoad)) {
@@ -175,10 +178,11 @@ class Packer {
     const bool across_window = std::ranges::count(taps, column_);
     const Indices order = Joined(Joined(others, taps), across_window ? Indices{} : Indices{column_});
     if (!WorthTabulating(load, order)) return load;
-    if (!IsFixedFormula(load) || across_window) {
-      return tiling_.lanes == 1 || Coefficient(PositionOf(load), column_) == Expr(1) ? load
-                                                                                     : Tabulate(load, order);
-    }
+    // An operand of the run is worth a copy only where vectors could not read it otherwise.
+    const bool adjacent = tiling_.lanes == 1 || Coefficient(PositionOf(load), column_) == Expr(1);
+    if (adjacent && (across_window || !IsFixedFormula(load))) return load;
+    const bool few_columns = column_.range().max < kLeastPanels * tiling_.width();
+    if (across_window || (few_columns && !IsFixedFormula(load))) return Tabulate(load, order);
     const int64_t width = std::min<int64_t>(tiling_.width(), RoundUp(column_.range().max + 1, tiling_.lanes));
     const Expr panel = Axis(kSpareAxes, CeilDiv(column_.operand(0), width));
     const Expr lane = Axis(kSpareAxes + 1, width);

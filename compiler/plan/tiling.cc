@@ -364,9 +364,11 @@ Tiling TilingOfRegion(const Node& reduction, const Tiling& whole, const Region& 
 }
 
 bool HasPanelsAlong(const Node& reduction, const Tiling& tiling, const Expr& axis) {
+  const auto in_panels = [&](const Expr& load) {
+    return Uses(load, axis) && (IsFixed(load.tensor()) || !Coefficient(PositionOf(load), axis));
+  };
   return tiling.vector_axis == axis.payload() &&
-         std::ranges::any_of(Collect(reduction.As<ComputeOp>()->term, Op::kLoad),
-                             [&](const Expr& load) { return IsFixed(load.tensor()) && Uses(load, axis); });
+         std::ranges::any_of(Collect(reduction.As<ComputeOp>()->term, Op::kLoad), in_panels);
 }
 
 const Tiling* Tilings::Of(const Node& node) const {

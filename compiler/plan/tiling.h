@@ -30,7 +30,7 @@ using TilingChoice = std::function<Tiling(const Node& reduction, const std::vect
 Tiling TilingOfRegion(const Node& reduction, const Tiling& whole, const Region& region, const Target& target,
                       TilingLimits limits);
 
-// Whether the weights are packed in panels along `axis`, so that a region cannot cut it.
+// Whether an operand is packed in panels along `axis`, so that a region cannot cut it.
 bool HasPanelsAlong(const Node& reduction, const Tiling& tiling, const Expr& axis);
 
 // The tilings that were chosen for a graph. They stay valid while later passes copy its nodes.

@@ -6,7 +6,7 @@
 //
 // Every output of a tile takes in all of the tile's data, and relies on most of it cancelling again. A NaN,
 // an infinity or a huge value does not cancel, and would spoil outputs whose windows do not hold it. So the
-// tiles that have one are found, and their outputs are computed by the definition.
+// rows of tiles that have one are found, and their outputs are computed by the definition.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -30,8 +30,8 @@ struct Form {
 };
 
 constexpr double kLeastGain = 1.25;
-// In transformed data up to this size, a rounding error stays below a tenth.
-constexpr float kLargestOrdinaryValue = 0x1p20F;
+// The transforms of data up to this size round by about a tenth at most.
+constexpr float kLargestOrdinaryValue = 0x1p16F;
 // Weights up to this size cannot make a sum of such data overflow.
 constexpr double kLargestOrdinaryWeight = 0x1p64;
 // With this many tiles in a row, rows of tiles are kept apart, so that they can pass through the cache.
@@ -193,15 +193,29 @@ Expr DataAt(const Convolution& c, const Indices& at, int64_t size) {
   return Select(inside, Substitute(c.data, Joined(c.positions, c.taps), Joined(at, {0, 0})), 0);
 }
 
-// For each point of `tiles`, whether its transformed data hold a NaN or a huge value. The encodings of
-// magnitudes are ordered like the magnitudes, with NaN last, and comparing them is safe from -ffast-math.
-Expr Exceptional(const Expr& data, const Indices& tiles, const Indices& within) {
-  const Shape shape = ExtentsOf(tiles);
-  const Shape window = ExtentsOf(within);
-  const Expr magnitude = Bitcast(DType::kI32, data) & INT32_MAX;
-  const Expr term = Substitute(magnitude, Joined(tiles, within), Axes(Joined(shape, window)));
-  const Expr huge = Accumulator(DType::kI32) > std::bit_cast<int32_t>(kLargestOrdinaryValue);
-  return Compute(shape, {huge, term, window, Reducer::kMax})(tiles);
+// The greatest `term` over `window`, compared with `limit`, at each point of `axes`.
+Expr Exceeds(const Expr& term, const Indices& axes, const Indices& window, int32_t limit) {
+  const Shape shape = ExtentsOf(axes);
+  const Shape extents = ExtentsOf(window);
+  const Expr renumbered = Substitute(term, Joined(axes, window), Axes(Joined(shape, extents)));
+  return Compute(shape, {Accumulator(DType::kI32) > limit, renumbered, extents, Reducer::kMax})(axes);
+}
+
+// Whether the data under the row of tiles `band` hold a NaN or a huge value. The encodings of magnitudes are
+// ordered like the magnitudes, with NaN last, and comparing them is safe from -ffast-math.
+Expr Exceptional(const Convolution& c, const Expr& band, int64_t size) {
+  const Expr row = Axis(kSpareAxes + 5, band.Is(Op::kAxis) ? band.operand(0) * size + 2 : size + 2);
+  // Without the padding at its ends, a row is one run of memory.
+  const auto is_padding = [&](const Expr& x) { return DataAt(c, {row, x}, size).AsDouble() == 0; };
+  const Expr width = c.positions[1].operand(0) + 2;
+  const int64_t first = is_padding(0) ? 1 : 0;
+  const Expr x = Axis(kSpareAxes + 6, width - first - (is_padding(width - 1) ? 1 : 0));
+  const Expr magnitude = Bitcast(DType::kI32, DataAt(c, {row, first + x}, size)) & INT32_MAX;
+  const Expr huge_row = Exceeds(magnitude, Joined(c.batch, {row}), Joined({x}, c.inputs),
+                                std::bit_cast<int32_t>(kLargestOrdinaryValue));
+  const Expr y = Axis(kSpareAxes + 7, size + 2);
+  return Exceeds(Cast(DType::kI32, Substitute(huge_row, {row}, {band * size + y})), Joined(c.batch, {band}),
+                 {y}, 0);
 }
 
 Value Filter(const Node& node, const Convolution& c, const Points& points) {
@@ -226,7 +240,6 @@ Value Filter(const Node& node, const Convolution& c, const Points& points) {
   std::ranges::replace(layout, tile[1], stored);
   const Expr data =
       Substitute(Tabulate(Substitute(transformed, {tile[1]}, {stored}), layout), {stored}, {tile[1]});
-  const Expr exceptional = Exceptional(data, Joined(c.batch, tile), Joined(point, c.inputs));
   const Expr term = data * TransformWeights(c, points, point);
   const Indices axes = Joined(leading, c.outputs);
   const Expr products = Sum(ExtentsOf(axes), ExtentsOf(c.inputs), [&](const Indices& i, const Indices& r) {
@@ -237,7 +250,7 @@ Value Filter(const Node& node, const Convolution& c, const Points& points) {
       return Substitute(products, Joined(point, tile), {y, x, c.positions[0] / size, c.positions[1] / size});
     });
   });
-  const Expr direct = Substitute(exceptional, tile, {c.positions[0] / size, c.positions[1] / size});
+  const Expr direct = Substitute(Exceptional(c, tile[0], size), {tile[0]}, {c.positions[0] / size});
   ComputeOp op = *node.As<ComputeOp>();
   op.result =
       Substitute(op.result, {Accumulator(DType::kF32)}, {Select(direct, Accumulator(DType::kF32), sum)});
