@@ -1,5 +1,7 @@
 #include "analysis/tabulate.h"
 
+#include <algorithm>
+
 #include "analysis/formula.h"
 #include "ir/evaluate.h"
 
@@ -21,6 +23,21 @@ Value Folded(Value value) {
 Expr Tabulate(const Expr& e, const Indices& axes) {
   if (e.Is(Op::kConst)) return e;
   return Folded(Compute(ExtentsOf(axes), [&](const Indices& i) { return Substitute(e, axes, i); }))(axes);
+}
+
+WithoutRepeats::WithoutRepeats(const Expr& e, const Indices& candidates)
+    : formula(e), axes(candidates), quotients(candidates) {
+  for (const Expr& quotient : Collect(e, Op::kDiv)) {
+    const size_t k = std::ranges::find(axes, quotient.operand(0)) - axes.begin();
+    if (k == axes.size() || quotient.operand(1).AsInt().value_or(0) <= 0) continue;
+    const Expr own =
+        Axis(2 * kSpareAxes + static_cast<int>(k), CeilDiv(axes[k].operand(0), quotient.operand(1)));
+    const Expr replaced = Substitute(formula, {quotient}, {own});
+    if (Uses(replaced, axes[k]) || !own.Is(Op::kAxis)) continue;
+    formula = replaced;
+    axes[k] = own;
+    quotients[k] = quotient;
+  }
 }
 
 bool WorthTabulating(const Expr& e, const Indices& axes) {

@@ -48,6 +48,7 @@ struct Tiling {
   int rows = 1;
   bool slides = false;         // Rows share loads across the innermost axis of the window, which is unrolled.
   bool columns_outer = false;  // Weights too large for the cache are then read only once.
+  bool transposes = false;     // An operand of the run is first copied, so that vectors find it adjacent.
   // The result is `select(condition, accumulator, shortcut)`, and the condition seldom holds. So the kernel
   // is the elementwise shortcut, and the reduction runs only where it is needed.
   bool rare = false;

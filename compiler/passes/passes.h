@@ -30,6 +30,9 @@ Graph KeepStepsThatAreRead(const Graph& graph);
 // again.
 Graph RecomputeBroadcasts(const Graph& graph);
 
+// Replaces loads of a triangular constant, such as a causal mask, by a comparison of the indices.
+Graph SpellOutMasks(const Graph& graph);
+
 // Makes integer code of a fused graph whose weights are still under their Dequantize. The quantised tensors
 // between layers are stored as `activation_type`, which does not change a bit of the results.
 Graph LowerQuantization(const Graph& graph, DType activation_type);

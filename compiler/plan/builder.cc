@@ -89,7 +89,9 @@ KernelStep PlanBuilder::Kernel(const Node& node, const Tiling* tiling, Views inp
   }
   const auto consider_prefetching = [&](const View& view) {
     const bool large = plan_.buffers[view.buffer].bytes >= target_.l2_bytes / kCachedShare;
-    if (target_.l2_bytes > 0 && large && !step.compact) step.prefetched.push_back(view.buffer);
+    const bool can_prefetch = tiling && target_.l2_bytes > 0 && !step.compact;
+    if (can_prefetch && large && !std::ranges::count(step.prefetched, view.buffer))
+      step.prefetched.push_back(view.buffer);
   };
   std::ranges::for_each(step.inputs, consider_prefetching);
   consider_prefetching(step.output);

@@ -172,17 +172,26 @@ class Packer {
   }
 
   Expr Packed(const Expr& load) const {
+    if (AxesUsed(load, window_).empty() || !Uses(load, column_) || Uses(load, row_)) return load;
+    const WithoutRepeats others(load, OtherOutputs(load));
+    const std::optional<Expr> table = InTileOrder(others.formula, others.axes);
+    return table ? Substitute(*table, others.axes, others.quotients) : load;
+  }
+
+  // A copy of the operand as [others..., panel of columns, taps..., column], if it is worth making.
+  std::optional<Expr> InTileOrder(const Expr& load, const Indices& others) const {
     const Indices taps = AxesUsed(load, window_);
-    const Indices others = OtherOutputs(load);
-    if (taps.empty() || !Uses(load, column_) || Uses(load, row_)) return load;
     const bool across_window = std::ranges::count(taps, column_);
     const Indices order = Joined(Joined(others, taps), across_window ? Indices{} : Indices{column_});
-    if (!WorthTabulating(load, order)) return load;
-    // An operand of the run is worth a copy only where vectors could not read it otherwise.
+    const bool fixed = IsFixedFormula(load);
     const bool adjacent = tiling_.lanes == 1 || Coefficient(PositionOf(load), column_) == Expr(1);
-    if (adjacent && (across_window || !IsFixedFormula(load))) return load;
-    const bool few_columns = column_.range().max < kLeastPanels * tiling_.width();
-    if (across_window || (few_columns && !IsFixedFormula(load))) return Tabulate(load, order);
+    if (!WorthTabulating(load, order) || (adjacent && (across_window || !fixed))) return std::nullopt;
+    if (!fixed && !tiling_.transposes) return std::nullopt;
+    // Groups cannot cut panels, and may want to cut any axis but the last.
+    const bool long_rows =
+        !across_window && column_ == outputs_.back() && column_.range().max >= kLeastPanels * tiling_.width();
+    if (across_window || (!fixed && !long_rows)) return Tabulate(load, order);
+
     const int64_t width = std::min<int64_t>(tiling_.width(), RoundUp(column_.range().max + 1, tiling_.lanes));
     const Expr panel = Axis(kSpareAxes, CeilDiv(column_.operand(0), width));
     const Expr lane = Axis(kSpareAxes + 1, width);

@@ -1,7 +1,7 @@
 // For RAM the plans are tried from the fastest down: the one that there would be without a budget, groups,
 // groups that pass through reshapes and concatenations, the same with loops that compute their own inputs,
-// and then with smaller im2col buffers. For flash, ever busier kernels are made compact. Each candidate is
-// placed and given its offsets in full, so what is said to fit does.
+// then with smaller im2col buffers, and last with no transposed operands. For flash, ever busier kernels are
+// made compact. Each candidate is placed and given its offsets in full, so what is said to fit does.
 #include "plan/planner.h"
 
 #include <algorithm>
@@ -51,6 +51,15 @@ int64_t LargestPanel(const Candidate& candidate) {
     for (const auto& node : region.nodes) largest = std::max(largest, candidate.tilings.PanelBytes(*node));
   });
   return largest;
+}
+
+bool Transposes(const Candidate& candidate) {
+  bool found = false;
+  ForEachGraph(candidate.graphs.run, [&](const Graph& region) {
+    for (const auto& node : region.nodes)
+      found |= candidate.tilings.Of(*node) && candidate.tilings.Of(*node)->transposes;
+  });
+  return found;
 }
 
 std::string DescribePeak(const Plan& plan) {
@@ -180,6 +189,10 @@ class PlanSearch {
     }
     limits.max_panel_bytes = least_.bytes / kPanelShare;
     if (!Found() && LargestPanel(best_) > limits.max_panel_bytes)
+      TryGraphs(Prepared(limits, Transforms::kThoseThatTakeNoMemory));
+    // Products are several times slower without their transposed operands, so only a budget gives them up.
+    limits.transposes = false;
+    if (least_.excess > 0 && Transposes(best_))
       TryGraphs(Prepared(limits, Transforms::kThoseThatTakeNoMemory));
   }
 

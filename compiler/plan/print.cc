@@ -52,6 +52,7 @@ class PlanPrinter {
          step.region.empty() ? "" : " over ", Join(step.region, ", ", range),
          step.scratch ? " with scratch " + ViewText(*step.scratch) : "",
          step.parallel ? Cat(" parallel along i", step.parallel->axis) : "", step.compact ? " compact" : "",
+         step.prefetched.empty() ? "" : " prefetching $", Join(step.prefetched, ", $"),
          SummaryText(step.summary));
   }
 

@@ -180,9 +180,13 @@ class CostModel {
     };
     const bool fixed = IsFixed(load.tensor());
     Operand operand{Uses(load, column), Uses(load, row)};
-    if (operand.by_column && stride(column) != 1) {
+    if (operand.by_column && column.Is(Op::kAxis) && stride(column) != 1) {
       // Weights are packed for free. Another operand that enough rows share is transposed first.
-      operand.gathered = operand.by_row || !WorthTabulating(load, axes_) || (!fixed && a.rows < 4);
+      const WithoutRepeats table(load, Without(axes_, a.tiling.vector_axis));
+      const bool may_copy = fixed || (limits_.transposes && a.rows >= 4);
+      operand.gathered =
+          operand.by_row || !may_copy || !WorthTabulating(table.formula, Joined(table.axes, {column}));
+      a.tiling.transposes |= !operand.gathered && !fixed;
       if (!operand.gathered && !fixed)
         a.transposing += costs_.transposed_element * Real(Product(load.tensor().shape()).range().max);
     }

@@ -193,14 +193,6 @@ Expr DataAt(const Convolution& c, const Indices& at, int64_t size) {
   return Select(inside, Substitute(c.data, Joined(c.positions, c.taps), Joined(at, {0, 0})), 0);
 }
 
-// The greatest `term` over `window`, compared with `limit`, at each point of `axes`.
-Expr Exceeds(const Expr& term, const Indices& axes, const Indices& window, int32_t limit) {
-  const Shape shape = ExtentsOf(axes);
-  const Shape extents = ExtentsOf(window);
-  const Expr renumbered = Substitute(term, Joined(axes, window), Axes(Joined(shape, extents)));
-  return Compute(shape, {Accumulator(DType::kI32) > limit, renumbered, extents, Reducer::kMax})(axes);
-}
-
 // Whether the data under the row of tiles `band` hold a NaN or a huge value. The encodings of magnitudes are
 // ordered like the magnitudes, with NaN last, and comparing them is safe from -ffast-math.
 Expr Exceptional(const Convolution& c, const Expr& band, int64_t size) {
@@ -211,11 +203,14 @@ Expr Exceptional(const Convolution& c, const Expr& band, int64_t size) {
   const int64_t first = is_padding(0) ? 1 : 0;
   const Expr x = Axis(kSpareAxes + 6, width - first - (is_padding(width - 1) ? 1 : 0));
   const Expr magnitude = Bitcast(DType::kI32, DataAt(c, {row, first + x}, size)) & INT32_MAX;
-  const Expr huge_row = Exceeds(magnitude, Joined(c.batch, {row}), Joined({x}, c.inputs),
-                                std::bit_cast<int32_t>(kLargestOrdinaryValue));
-  const Expr y = Axis(kSpareAxes + 7, size + 2);
-  return Exceeds(Cast(DType::kI32, Substitute(huge_row, {row}, {band * size + y})), Joined(c.batch, {band}),
-                 {y}, 0);
+  const Indices rows = Joined(c.batch, {row});
+  const Indices window = Joined({x}, c.inputs);
+  const Expr term = Substitute(magnitude, Joined(rows, window), Axes(ExtentsOf(Joined(rows, window))));
+  const Expr huge = Accumulator(DType::kI32) > std::bit_cast<int32_t>(kLargestOrdinaryValue);
+  const Value huge_rows = Compute(ExtentsOf(rows), {huge, term, ExtentsOf(window), Reducer::kMax});
+  Expr any = Bool(false);
+  for (int64_t y = 0; y < size + 2; ++y) any = any || huge_rows(Joined(c.batch, {band * size + y}));
+  return any;
 }
 
 Value Filter(const Node& node, const Convolution& c, const Points& points) {

@@ -166,6 +166,8 @@ def test_a_band_holds_whole_tiles_of_a_winograd_layer(tmp_path: Path) -> None:
     model = tmp_path / "model.onnx"
     onnx.save(net.model(), model)
     printed = onnxcc("inspect", model, "--target=x86-avx2", "--print-after=chains").stderr
-    transform = re.search(r"\[128, 6, 6, 16, 32\].*\n.*\[1, 510, 64, 32\]: \d+ bands of (\d+)", printed)
+    transform = re.search(
+        r"\[128, 6, 6, 16, 32\].*\n(?:.*\n)*?.*\[1, 510, 64, 32\]: \d+ bands of (\d+)", printed
+    )
     assert transform and int(transform[1]) % 4 == 0, printed
     onnxcc("verify", model, "--reference", "evaluator", "--target=x86-avx2")

@@ -44,6 +44,50 @@ def test_causal_attention_with_grouped_heads(options: list[str], tmp_path: Path)
     onnxcc("verify", *words, f"--cc={SANITIZED} -march=native")
 
 
+@pytest.mark.parametrize(("heads", "groups"), [(8, 2), (9, 3), (6, 1)])
+def test_wide_groups_of_heads_share_one_copy_of_long_keys(heads: int, groups: int, tmp_path: Path) -> None:
+    ports = f"float[1,{heads},T,64] q, float[1,{groups},T,64] k, float[1,{groups},T,64] v"
+    model = with_weights(f"({ports}) => (float[1,{heads},T,64] y) {{ y = Attention<is_causal=1>(q, k, v) }}")
+    model.opset_import[0].version = 23
+    feeds = [
+        {"q": noise(1, heads, n, 64), "k": noise(1, groups, n, 64), "v": noise(1, groups, n, 64, seed=1)}
+        for n in (1, 150)
+    ]
+    words = [str(case(tmp_path, model, feeds)), "--dim=T<=4096", "--target=x86-avx2"]
+    keys = groups * 4096 * 64 * 4
+    assert report("inspect", *words)["arena_bytes"] <= keys + (13 << 20)
+    assert report("inspect", *words, f"--max-ram={keys + (1 << 20)}")["compiles"]
+    onnxcc("verify", *words, "--cc=tcc")
+    # Below the size of the keys, they are read where they are.
+    onnxcc("verify", *words, "--max-ram=200K", "--cc=tcc")
+
+
+@pytest.mark.parametrize(
+    ("masking", "mask"),
+    [
+        ("Add(s, mask)", np.triu(np.full((200, 200), -np.inf, np.float32), 1)),
+        ("Where(mask, s, low)", np.tril(np.ones((1, 1, 200, 200), bool), 3)),
+    ],
+    ids=["added", "selected"],
+)
+def test_a_constant_causal_mask_skips_its_keys(masking: str, mask: np.ndarray, tmp_path: Path) -> None:
+    graph = f"""(float[1,2,200,8] q, float[1,2,8,200] k) => (float[1,2,200,8] y) {{
+        s = MatMul(q, k)  m = {masking}  p = Softmax(m)  y = MatMul(p, q) }}"""
+    feeds = [{"q": noise(1, 2, 200, 8), "k": noise(1, 2, 8, 200, seed=1)}]
+    file = case(tmp_path, with_weights(graph, mask=mask, low=np.array(-np.inf, np.float32)), feeds)
+    found = report("inspect", file, "--max-ram=64K")
+    assert found["weight_bytes"] == 0
+    assert all("masked keys skipped" in kernel["schedule"] for kernel in found["kernels"] if kernel["macs"])
+    onnxcc("verify", file, "--max-ram=64K")
+
+    # One element out of line makes it an ordinary table.
+    mask = mask.copy()
+    mask[..., 100, 150] = mask[..., 1, 0]
+    (tmp_path / "odd").mkdir()
+    file = case(tmp_path / "odd", with_weights(graph, mask=mask, low=np.array(-np.inf, np.float32)), feeds)
+    onnxcc("verify", file, "--max-ram=64K")
+
+
 def test_spelled_out_attention_with_a_shared_mask(tmp_path: Path) -> None:
     feeds = [{"x": noise(1, n, 16), "seen": (np.arange(n) % 5 < 4).astype(np.int64)[None]} for n in (1, 70)]
     onnxcc(
