@@ -181,12 +181,13 @@ class CostModel {
     const bool fixed = IsFixed(load.tensor());
     Operand operand{Uses(load, column), Uses(load, row)};
     if (operand.by_column && column.Is(Op::kAxis) && stride(column) != 1) {
-      // Weights are packed for free. Another operand that enough rows share is transposed first.
+      // Weights are packed for free. Another operand is transposed first, which with few rows to share it
+      // costs as much as gathering it.
       const WithoutRepeats table(load, Without(axes_, a.tiling.vector_axis));
-      const bool may_copy = fixed || (limits_.transposes && a.rows >= 4);
-      operand.gathered =
-          operand.by_row || !may_copy || !WorthTabulating(table.formula, Joined(table.axes, {column}));
-      a.tiling.transposes |= !operand.gathered && !fixed;
+      const bool copied = !operand.by_row && (fixed || limits_.transposes) &&
+                          WorthTabulating(table.formula, Joined(table.axes, {column}));
+      operand.gathered = !copied || (!fixed && a.rows < 4);
+      a.tiling.transposes |= copied && !fixed;
       if (!operand.gathered && !fixed)
         a.transposing += costs_.transposed_element * Real(Product(load.tensor().shape()).range().max);
     }
@@ -294,6 +295,7 @@ class CostModel {
     tiling.lanes = c.unit.lanes;
     tiling.dot = c.dot;
     tiling.slides &= !c.dot;
+    tiling.transposes &= c.unit.lanes > 1 && !c.dot;
     tiling.columns_outer = !panel && !c.across_window && WeightsOutweighData();
     for (int vectors = 1; vectors <= std::min<int64_t>(kMostVectors, CeilDiv(c.columns, c.unit.lanes));
          ++vectors) {
