@@ -52,12 +52,17 @@ int64_t StrideBytes(const Expr& element, const Expr& axis) {
   return ElementBytes(element) * Coefficient(element.operand(1), axis).value_or(0).AsInt().value_or(0);
 }
 
-Expr FirstColumn(const Tile& tile) { return tile.columns()[0].position - tile.columns()[0].lane; }
+// The axes of the result that no tile lies along.
+Indices UntiledAxes(const TiledNest& nest) {
+  Indices axes = nest.axes;
+  std::erase_if(axes, [&](const Expr& axis) { return axis == nest.row || axis == nest.column; });
+  return axes;
+}
 
 // Which of the tiles that go by between two bands this is.
 struct PlaceInBand {
   PlaceInBand(const TiledNest& nest, const Tile& tile)
-      : number(nest.tiling.columns_outer ? 0 : FirstColumn(tile) / nest.tiling.width()),
+      : number(nest.tiling.columns_outer ? 0 : tile.first_column() / nest.tiling.width()),
         count(nest.tiling.columns_outer ? 1 : CeilDiv(nest.column.range().max + 1, nest.tiling.width())) {}
   Expr number;
   int64_t count;
@@ -68,8 +73,7 @@ Statements PrefetchPlanes(KernelContext& context, const TiledNest& nest, const E
   const int64_t size = ElementBytes(element);
   const Expr& position = element.operand(1);
   const auto stride = [&](const Expr& axis) { return StrideBytes(element, axis); };
-  Indices outer = nest.axes;
-  std::erase_if(outer, [&](const Expr& axis) { return axis == nest.row || axis == nest.column; });
+  const Indices outer = UntiledAxes(nest);
   const int64_t lead = outer.empty() ? 0 : stride(outer.back());
   Indices axes = AxesUsed(position, Joined(nest.window, {nest.row, nest.column}));
   const bool regular = StaticDims(ExtentsOf(nest.window)) && !Uses(position, nest.column) &&
@@ -130,8 +134,7 @@ Statements PrefetchNextWeights(const TiledNest& nest, const Tile& tile, const Ex
   if (width <= 0 || width > nest.tiling.width()) return {};
 
   // Outwards from the rows, to the loop that moves on to the next block.
-  Indices loops = nest.axes;
-  std::erase_if(loops, [&](const Expr& axis) { return axis == nest.row || axis == nest.column; });
+  Indices loops = UntiledAxes(nest);
   if (nest.tiling.columns_outer) loops = Inserted(loops, 0, nest.column);
   Expr band = tile.first_row() / nest.tiling.rows;
   Expr bands = CeilDiv(nest.row.operand(0), nest.tiling.rows);
@@ -147,7 +150,7 @@ Statements PrefetchNextWeights(const TiledNest& nest, const Tile& tile, const Ex
   const PlaceInBand place(nest, tile);
   const Expr next =
       Substitute(position, {loops.back()}, {loops.back() + (loops.back() == nest.column ? width : 1)});
-  const Expr block = Substitute(next, {nest.column, tap}, {FirstColumn(tile) - place.number * width, 0});
+  const Expr block = Substitute(next, {nest.column, tap}, {tile.first_column() - place.number * width, 0});
   // However few bands a run has, a step asks for one line at most.
   const Expr share =
       bands.AsInt() ? CeilDiv(step_bytes, bands) : Min(CeilDiv(step_bytes, Max(bands, 1)), kCacheLineBytes);
@@ -191,8 +194,8 @@ Statements PrefetchEpilogue(KernelContext& context, const TiledNest& nest, const
   for (const Expr& element : elements) {
     const int64_t size = ElementBytes(element);
     if (StrideBytes(element, nest.column) != size || !Uses(element, nest.row)) continue;
-    const Expr first =
-        Substitute(element.operand(1), {nest.row, nest.column}, {tile.first_row() + row, FirstColumn(tile)});
+    const Expr first = Substitute(element.operand(1), {nest.row, nest.column},
+                                  {tile.first_row() + row, tile.first_column()});
     Append(hints,
            Hints(element.operand(0), first * size, std::ssize(tile.columns()) * nest.tiling.lanes * size));
   }

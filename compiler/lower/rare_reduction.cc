@@ -4,7 +4,7 @@
 //   for each block: if (!condition) the shortcut, as a map
 //   for each block: if (condition) the reduction
 //
-// Winograd's convolution uses it to recompute the tiles that hold a NaN.
+// Winograd's convolution uses it to recompute the rows of tiles that hold a NaN.
 #include <algorithm>
 
 #include "analysis/formula.h"

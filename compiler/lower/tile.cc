@@ -112,12 +112,11 @@ Statements Tile::FinishThroughMemory() const {
   }
   const Expr row = context_.NewAxis(rows_);
   const Expr column = context_.NewAxis(columns_.back().count + (width - lanes));
-  const Expr first_column = columns_[0].position - columns_[0].lane;
   Nest epilogue{{row, column}, nest_.store, nest_.result};
   const DType type = nest_.term.dtype();
   epilogue.Replace(
       {nest_.row, nest_.column, Accumulator(type)},
-      {first_row_ + row, first_column + column, Cast(type, Element(sums, row * width + column))});
+      {first_row_ + row, first_column() + column, Cast(type, Element(sums, row * width + column))});
   const auto stride = [&](const Expr& axis) {
     return (Substitute(epilogue.store.operand(1), {axis}, {axis + 1}) - epilogue.store.operand(1))
         .range()

@@ -33,6 +33,7 @@ class Tile {
   Tile(KernelContext& context, const TiledNest& nest, Expr first_row, int rows, std::vector<Column> columns);
 
   const Expr& first_row() const { return first_row_; }
+  Expr first_column() const { return columns_[0].position - columns_[0].lane; }
   int rows() const { return rows_; }
   const std::vector<Column>& columns() const { return columns_; }
   const Expr& accumulator(int row, size_t column) const {

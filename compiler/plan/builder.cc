@@ -15,6 +15,18 @@ namespace {
 // A buffer smaller than this part of the second cache is likely to be in it.
 constexpr int64_t kCachedShare = 4;
 
+std::vector<int> UncachedBuffers(const KernelStep& step, const Plan& plan, const Target& target) {
+  if (target.l2_bytes == 0) return {};
+  Views views = step.inputs;
+  views.push_back(step.output);
+  std::vector<int> buffers;
+  for (const View& view : views) {
+    const bool large = plan.buffers[view.buffer].bytes >= target.l2_bytes / kCachedShare;
+    if (large && !std::ranges::count(buffers, view.buffer)) buffers.push_back(view.buffer);
+  }
+  return buffers;
+}
+
 // Whether a dot instruction finds the taps of each row side by side, in its own type and with no padding.
 bool DotReadsInPlace(const KernelStep& step) {
   const Node& node = *step.node;
@@ -87,14 +99,7 @@ KernelStep PlanBuilder::Kernel(const Node& node, const Tiling* tiling, Views inp
     step.tiling = TilingOfRegion(node, *tiling, part.region, target_, policy_.limits);
     Mention(step.summary, Describe(*step.tiling));
   }
-  const auto consider_prefetching = [&](const View& view) {
-    const bool large = plan_.buffers[view.buffer].bytes >= target_.l2_bytes / kCachedShare;
-    const bool can_prefetch = tiling && target_.l2_bytes > 0 && !step.compact;
-    if (can_prefetch && large && !std::ranges::count(step.prefetched, view.buffer))
-      step.prefetched.push_back(view.buffer);
-  };
-  std::ranges::for_each(step.inputs, consider_prefetching);
-  consider_prefetching(step.output);
+  if (tiling && !step.compact) step.prefetched = UncachedBuffers(step, plan_, target_);
   if (const auto reason = WhyScalar(node, step.tiling ? &*step.tiling : nullptr, target_))
     step.summary.remarks.push_back("scalar: " + *reason);
   const double cycles = EstimateCycles(node, tiling, target_) * part.share / static_cast<double>(part.calls);

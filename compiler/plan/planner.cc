@@ -45,19 +45,12 @@ struct Footprint {
 
 enum class Transforms : uint8_t { kAll, kThoseThatTakeNoMemory };
 
-int64_t LargestPanel(const Candidate& candidate) {
-  int64_t largest = 0;
-  ForEachGraph(candidate.graphs.run, [&](const Graph& region) {
-    for (const auto& node : region.nodes) largest = std::max(largest, candidate.tilings.PanelBytes(*node));
-  });
-  return largest;
-}
-
-bool Transposes(const Candidate& candidate) {
+bool AnyTiling(const Candidate& candidate, const std::function<bool(const Tiling&)>& holds) {
   bool found = false;
   ForEachGraph(candidate.graphs.run, [&](const Graph& region) {
-    for (const auto& node : region.nodes)
-      found |= candidate.tilings.Of(*node) && candidate.tilings.Of(*node)->transposes;
+    for (const auto& node : region.nodes) {
+      if (const Tiling* tiling = candidate.tilings.Of(*node)) found |= holds(*tiling);
+    }
   });
   return found;
 }
@@ -188,11 +181,14 @@ class PlanSearch {
       if (least_ == before) std::swap(source_, *sunk);
     }
     limits.max_panel_bytes = least_.bytes / kPanelShare;
-    if (!Found() && LargestPanel(best_) > limits.max_panel_bytes)
+    const auto has_large_panel = [&](const Tiling& tiling) {
+      return tiling.panel_bytes > limits.max_panel_bytes;
+    };
+    if (!Found() && AnyTiling(best_, has_large_panel))
       TryGraphs(Prepared(limits, Transforms::kThoseThatTakeNoMemory));
     // Products are several times slower without their transposed operands, so only a budget gives them up.
     limits.transposes = false;
-    if (least_.excess > 0 && Transposes(best_))
+    if (least_.excess > 0 && AnyTiling(best_, &Tiling::transposes))
       TryGraphs(Prepared(limits, Transforms::kThoseThatTakeNoMemory));
   }
 
