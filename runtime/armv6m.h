@@ -1,5 +1,13 @@
 /* Armv6-M, which has no long multiply. */
 
+/* The value must be in a register at this point. Without that, gcc regroups sums until they spill. */
+INLINE int32_t i32_held(int32_t a) {
+#if defined(__GNUC__)
+  __asm__ volatile("" : : "r"(a));
+#endif
+  return a;
+}
+
 /* From four 16-bit products, instead of a call into the C library. */
 static inline int32_t i32_mul_high(int32_t a, int32_t b) {
   const int32_t a_low = a & 0xFFFF, a_high = a >> 16, b_low = b & 0xFFFF, b_high = b >> 16;

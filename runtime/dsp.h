@@ -13,16 +13,6 @@ INLINE int32_t i32_mul_high_add(int32_t a, int32_t b, int32_t c) {
   return high;
 }
 
-INLINE int32_t saturate_i8(int32_t a) {
-  __asm__("ssat %0, #8, %1" : "=r"(a) : "r"(a));
-  return a;
-}
-
-INLINE int32_t saturate_u8(int32_t a) {
-  __asm__("usat %0, #8, %1" : "=r"(a) : "r"(a));
-  return a;
-}
-
 /* Every Cortex-M floating-point unit converts f16. */
 INLINE float f16_decode(uint32_t code) {
 #if defined(__ARM_FP) && __ARM_ARCH_PROFILE == 'M'
@@ -41,94 +31,99 @@ INLINE uint32_t f16_from_f32(float x) {
   return f16_in_software(x);
 }
 
-/* Hides where a pointer came from, so that loads stay relative to it. */
-INLINE void* cursor(const void* at) {
-  __asm__ volatile("" : "+r"(at));
-  return (void*)(uintptr_t)at;
-}
-
-typedef int64_t __attribute__((may_alias)) word_pair;
-
-/* Four 16-bit numbers in two registers. */
-typedef struct {
-  int32_t first, second;
-} i16x4;
-
-typedef i16x4 i8x4;
-
-typedef i16x4 u8x4;
-
-/* Loads the word at `from` and unpacks it into r: bytes 0 and 2, then 1 and 3. */
-#define LOAD_AND_WIDEN(extend, r, from)                                           \
-  __asm__ volatile("ldr %1, %2\n\t" extend " %0, %1\n\t" extend " %1, %1, ror #8" \
-                   : "=r"((r).first), "=r"((r).second)                            \
-                   : "m"(*(const char(*)[4])(from)))
-
-/* gcc would copy the bytes through the stack for load_word. */
-INLINE int32_t load_word_by_bytes(const void* from) {
-  const uint8_t* byte = (const uint8_t*)from;
-  return (int32_t)(byte[0] | (uint32_t)byte[1] << 8 | (uint32_t)byte[2] << 16 | (uint32_t)byte[3] << 24);
-}
-
-/* The same for any address, from which the core may be unable to load a word. */
-#if defined(__ARM_FEATURE_UNALIGNED)
-#define WIDEN_UNALIGNED LOAD_AND_WIDEN
-#else
-#define WIDEN_UNALIGNED(extend, r, from)                         \
-  __asm__ volatile(extend " %0, %1\n\t" extend " %1, %1, ror #8" \
-                   : "=r"((r).first), "=r"((r).second)           \
-                   : "1"(load_word_by_bytes(from)))
+/* `a < b ? then : otherwise`. Where one of them is a constant, gcc would load it from flash each time. */
+INLINE float f32_if_less(float a, float b, float then, float otherwise) {
+#if defined(__ARM_FP)
+  __asm__("vcmp.f32 %1, %2\n\tvmrs APSR_nzcv, fpscr\n\tit mi\n\tvmovmi.f32 %0, %3"
+          : "+t"(otherwise)
+          : "t"(a), "t"(b), "t"(then)
+          : "cc");
+  return otherwise;
 #endif
-
-/* Packed weights are aligned to four bytes. */
-INLINE i16x4 widen_weights(const void* from) {
-  i16x4 r;
-  LOAD_AND_WIDEN("sxtb16", r, from);
-  return r;
+  return f32_lt(a, b) ? then : otherwise;
 }
 
-INLINE i16x4 widen_signed(const void* from) {
-  i16x4 r;
-  WIDEN_UNALIGNED("sxtb16", r, from);
-  return r;
+INLINE float f32_min(float a, float b) { return f32_if_less(a, b, a, b); }
+
+INLINE float f32_max(float a, float b) { return f32_if_less(b, a, a, b); }
+
+/* The sum with 1.5 * 2^23 has no fraction. */
+INLINE float f32_round_small(float x) {
+#if defined(__ARM_FP)
+  __asm__("vadd.f32 %0, %0, %1\n\tvsub.f32 %0, %0, %1" : "+&t"(x) : "t"(12582912.0f));
+  return x;
+#endif
+  return f32_round(x);
 }
 
-INLINE int32_t dot_i16x4(int32_t sum, i16x4 x, i16x4 w) {
-  __asm__ volatile("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(x.first), "r"(w.first));
-  __asm__ volatile("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(x.second), "r"(w.second));
+/* The instruction saturates, and gives zero for NaN. */
+INLINE int32_t i32_from_f32(float x, int32_t low, int32_t high) {
+#if defined(__ARM_FP)
+  __asm__("vcvt.s32.f32 %0, %0" : "+t"(x));
+  const int32_t whole = (int32_t)f32_to_bits(x);
+  if (low == -128 && high == 127) return saturate_i8(whole);
+  if (low == 0 && high == 255) return saturate_u8(whole);
+  return i32_min(high, i32_max(low, whole));
+#endif
+  return i32_by_comparisons(x, low, high);
+}
+
+/* On a Cortex-M4 a fused multiply-add takes three cycles, and this with its addition takes two. */
+INLINE float f32_unfused_mul(float a, float b) {
+#if defined(__ARM_FP)
+  float product;
+  __asm__ volatile("vmul.f32 %0, %1, %2" : "=t"(product) : "t"(a), "t"(b));
+  return product;
+#endif
+  return a * b;
+}
+
+INLINE float f32_unfused_add(float a, float b) {
+#if defined(__ARM_FP)
+  __asm__ volatile("vadd.f32 %0, %0, %1" : "+t"(a) : "t"(b));
+  return a;
+#endif
+  return a + b;
+}
+
+INLINE int32_t even_i8_pair(int32_t word) {
+  int32_t pair;
+  __asm__ volatile("sxtb16 %0, %1" : "=r"(pair) : "r"(word));
+  return pair;
+}
+
+INLINE int32_t odd_i8_pair(int32_t word) {
+  int32_t pair;
+  __asm__ volatile("sxtb16 %0, %1, ror #8" : "=r"(pair) : "r"(word));
+  return pair;
+}
+
+INLINE int32_t even_u8_pair(int32_t word) {
+  int32_t pair;
+  __asm__ volatile("uxtb16 %0, %1" : "=r"(pair) : "r"(word));
+  return pair;
+}
+
+INLINE int32_t odd_u8_pair(int32_t word) {
+  int32_t pair;
+  __asm__ volatile("uxtb16 %0, %1, ror #8" : "=r"(pair) : "r"(word));
+  return pair;
+}
+
+INLINE int32_t dual_mac(int32_t sum, int32_t x, int32_t w) {
+  __asm__ volatile("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(x), "r"(w));
   return sum;
 }
 
-/* The panel is aligned to four bytes. */
-INLINE i16x4 dot_i16x4_activations(const void* from) {
-  i16x4 r;
-  __asm__ volatile("ldrd %0, %1, %2" : "=r"(r.first), "=r"(r.second) : "m"(*(const word_pair*)from));
-  return r;
+INLINE int32_t dot_of_words(int32_t sum, const char* x, const char* w) {
+  const int32_t a = load_unaligned_word(x), b = load_aligned_word(w);
+  sum = dual_mac(sum, even_i8_pair(a), even_i8_pair(b));
+  return dual_mac(sum, odd_i8_pair(a), odd_i8_pair(b));
 }
-
-INLINE i16x4 dot_i16x4_weights(const void* from) { return widen_weights(from); }
-
-INLINE int32_t dot_i8x4(int32_t sum, i8x4 x, i8x4 w) { return dot_i16x4(sum, x, w); }
-
-INLINE i8x4 dot_i8x4_activations(const void* from) { return widen_signed(from); }
-
-INLINE i8x4 dot_i8x4_weights(const void* from) { return widen_weights(from); }
-
-INLINE int32_t dot_u8x4(int32_t sum, u8x4 x, u8x4 w) { return dot_i16x4(sum, x, w); }
-
-INLINE u8x4 dot_u8x4_activations(const void* from) {
-  u8x4 r;
-  WIDEN_UNALIGNED("uxtb16", r, from);
-  return r;
-}
-
-INLINE u8x4 dot_u8x4_weights(const void* from) { return widen_weights(from); }
 
 /* For code that is tuned for Helium, and built without it. */
 INLINE int32_t dot_across_i8x16(int32_t sum, i8x16 x, i8x16 w) {
   const char *a = (const char*)x, *b = (const char*)w;
-  sum = dot_i16x4(sum, widen_signed(a), widen_weights(b));
-  sum = dot_i16x4(sum, widen_signed(a + 4), widen_weights(b + 4));
-  sum = dot_i16x4(sum, widen_signed(a + 8), widen_weights(b + 8));
-  return dot_i16x4(sum, widen_signed(a + 12), widen_weights(b + 12));
+  sum = dot_of_words(dot_of_words(sum, a, b), a + 4, b + 4);
+  return dot_of_words(dot_of_words(sum, a + 8, b + 8), a + 12, b + 12);
 }

@@ -138,12 +138,22 @@ static inline int32_t dot_across_i8x16(int32_t sum, i8x16 x, i8x16 w) {
   return dot_taps(sum, x, AS_I8, w, 0, 16);
 }
 
-static inline int32_t dot_u8x4(int32_t sum, u8x4 x, u8x4 w) { return dot_taps(sum, x, AS_U8, w, 0, 4); }
+INLINE int32_t load_aligned_word(const void* from) { return load_word(from); }
 
-static inline int32_t dot_i8x4(int32_t sum, i8x4 x, i8x4 w) { return dot_taps(sum, x, AS_I8, w, 0, 4); }
+INLINE int32_t load_unaligned_word(const void* from) { return load_word(from); }
 
-static inline int32_t dot_i16x4(int32_t sum, i16x4 x, i16x4 w) {
-  for (int k = 0; k < 4; ++k)
-    sum = i32_add(sum, load_as(x, k, AS_I16) * load_as(w, k % 2 * 2 + k / 2, AS_I8));
-  return sum;
+INLINE void store_aligned_word(void* to, int32_t word) { memcpy(to, &word, sizeof word); }
+
+/* Bytes 0 and 2 of a word, each extended to 16 bits. */
+INLINE int32_t even_u8_pair(int32_t word) { return word & 0x00FF00FF; }
+
+INLINE int32_t odd_u8_pair(int32_t word) { return even_u8_pair(word >> 8); }
+
+INLINE int32_t even_i8_pair(int32_t word) { return even_u8_pair(word) | i32_mul(word & 0x00800080, 0x1FE); }
+
+INLINE int32_t odd_i8_pair(int32_t word) { return even_i8_pair(word >> 8); }
+
+/* Adds the products of the low halves and of the high halves. */
+INLINE int32_t dual_mac(int32_t sum, int32_t x, int32_t w) {
+  return i32_add(i32_add(sum, (int32_t)(int16_t)x * (int16_t)w), (x >> 16) * (w >> 16));
 }

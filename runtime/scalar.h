@@ -37,6 +37,8 @@ INLINE int size_of(int format) { return format < 0 ? -format : format; }
 
 INLINE void copy_bytes(void* to, const void* from, index_t count) { memcpy(to, from, (size_t)count); }
 
+INLINE void copy_words(void* to, const void* from, index_t bytes) { copy_bytes(to, from, bytes); }
+
 INLINE void move_bytes(void* to, const void* from, index_t count) { memmove(to, from, (size_t)count); }
 
 INLINE void* bytes_at(void* base, index_t offset) { return (char*)base + offset; }
@@ -44,6 +46,12 @@ INLINE void* bytes_at(void* base, index_t offset) { return (char*)base + offset;
 INLINE void fill_bytes(void* to, int byte, index_t count) { memset(to, byte, (size_t)count); }
 
 INLINE void* cursor(const void* at) { return (void*)(uintptr_t)at; }
+
+INLINE int32_t i32_held(int32_t a) { return a; }
+
+INLINE float f32_unfused_mul(float a, float b) { return a * b; }
+
+INLINE float f32_unfused_add(float a, float b) { return a + b; }
 
 /* A hint, so the address may lie outside the array. */
 INLINE void prefetch(const void* from, int64_t bytes) {
@@ -296,10 +304,16 @@ INLINE int32_t saturate_i8(int32_t a) { return i32_min(127, i32_max(-128, a)); }
 
 INLINE int32_t saturate_u8(int32_t a) { return i32_min(255, i32_max(0, a)); }
 
-/* Floats to integers: truncated and saturated, with zero for NaN. */
-INLINE int32_t i32_from_f32(float x, int32_t low, int32_t high) {
+INLINE int32_t shift_and_saturate_i8(int32_t a, int count) { return saturate_i8(a >> count); }
+
+INLINE int32_t shift_and_saturate_u8(int32_t a, int count) { return saturate_u8(a >> count); }
+
+INLINE int32_t i32_by_comparisons(float x, int32_t low, int32_t high) {
   return f32_is_nan(x) ? 0 : x <= (float)low ? low : x >= (float)high ? high : (int32_t)x;
 }
+
+/* Floats to integers: truncated and saturated, with zero for NaN. */
+INLINE int32_t i32_from_f32(float x, int32_t low, int32_t high) { return i32_by_comparisons(x, low, high); }
 
 static inline int64_t i64_from_f64(double x, int64_t low, int64_t high) {
   return f64_is_nan(x) ? 0 : x <= (double)low ? low : x >= (double)high ? high : (int64_t)x;
@@ -316,6 +330,9 @@ INLINE float f32_round(float x) {
   const volatile float shifted = size + 8388608.0f;
   return f32_lt(size, 8388608.0f) ? f32_from_bits(f32_to_bits(shifted - 8388608.0f) | sign) : x;
 }
+
+/* The same up to 2^22. Beyond that it may be a little off, and a zero may lose its sign. */
+INLINE float f32_round_small(float x) { return f32_round(x); }
 
 static inline float f32_exp(float x) { return f32x1_exp(f32x1_splat(x)).lane[0]; }
 

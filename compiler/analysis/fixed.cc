@@ -58,6 +58,12 @@ bool IsFixedFormula(const Expr& e) {
          std::ranges::all_of(Collect(e, Op::kLoad), [](const Expr& load) { return IsFixed(load.tensor()); });
 }
 
+int64_t WeightBytes(const Node& node) {
+  int64_t bytes = 0;
+  for (const Value input : node.inputs) bytes += IsFixed(input) ? CapacityBytes(input) : 0;
+  return bytes;
+}
+
 bool IsWorthPreparing(const Node& node) {
   if (!IsPrepared(node.value())) return false;
   int64_t read = 0;

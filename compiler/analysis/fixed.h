@@ -16,6 +16,8 @@ Value FixedParameter(const TensorType& type, const std::string& name);
 bool IsFixed(Value value);
 // Whether `e` follows from fixed tensors and axes alone.
 bool IsFixedFormula(const Expr& e);
+// The bytes of a node's fixed inputs.
+int64_t WeightBytes(const Node& node);
 // Whether a node follows from replaceable weights, and takes no more room than they do.
 bool IsWorthPreparing(const Node& node);
 

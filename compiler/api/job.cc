@@ -67,8 +67,6 @@ ImportOptions ImportOptionsOf(const api::Options& options) {
 
 void CheckTarget(const std::string& name) {
   const std::map<std::string, std::string> relatives = {{"cortex-m0plus", "cortex-m0"},
-                                                        {"cortex-m7", "cortex-m4"},
-                                                        {"cortex-m33", "cortex-m4"},
                                                         {"cortex-m85", "cortex-m55"}};
   if (relatives.contains(name)) Fail(Fault::kUsage, "for a ", name, " the target is ", relatives.at(name));
   ParseChoice(name, TargetNames());

@@ -24,13 +24,14 @@ Result Compile(const std::filesystem::path& model, const Options& options) {
     auto [imported, compiled] = CompileJob(MakeJob(model, WithFlagsApplied(options)));
     const Report& report = compiled.report;
     AddNew(imported.notes, report.notes);
-    result = {.notes = std::move(imported.notes),
-              .source = std::move(compiled.source),
-              .header = std::move(compiled.header),
-              .c_flags = report.c_flags,
-              .files = std::move(compiled.files),
-              .summary = {report.target, report.macs, report.arena_bytes, report.weight_bytes,
-                          report.state_bytes.value_or(0), report.estimated_code_bytes}};
+    result = {
+        .notes = std::move(imported.notes),
+        .source = std::move(compiled.source),
+        .header = std::move(compiled.header),
+        .c_flags = report.c_flags,
+        .files = std::move(compiled.files),
+        .summary = {report.target, report.macs, report.arena_bytes, report.weight_bytes,
+                    report.state_bytes.value_or(0), report.estimated_code_bytes, report.estimated_cycles}};
     for (const std::string_view piece : compiled.weights.Pieces()) result.weights += piece;
     return 0;
   });

@@ -26,10 +26,10 @@ constexpr int kOutputsDiffer = 1;
 struct Settings {
   CommonOptions common;
   VerifyOptions verify;
+  BenchOptions bench;
   TuneOptions tune;
   fs::path output;
   fs::path html;
-  double seconds = 1;
   uint64_t seed = 0;  // Of `run`.
   bool json = false;
   bool quiet = false;
@@ -154,17 +154,24 @@ Subcommand InspectCommand(Settings& s) {
 }
 
 Subcommand BenchCommand(Settings& s) {
-  return {"bench",
-          "Measure time or instructions, in all and per kernel",
-          {"onnxcc bench kws.onnx --target cortex-m55", "onnxcc bench kws.onnx --cc clang --seconds 5"},
-          RunningFlags(s.common,
-                       {{"--seconds", "S", "For how long to repeat the call, keeping the best (default 1)",
-                         [&](Text text) { s.seconds = ParseAmount(text); }},
-                        JsonFlag(s)}),
-          [&] {
-            Present(s, Bench(JobOf(s.common), s.seconds));
-            return 0;
-          }};
+  const auto take_clock = [&](Text text) {
+    s.bench.mhz = ParseAmount(text);
+    if (s.bench.mhz == 0) Fail(Fault::kUsage, "the clock must be above 0");
+  };
+  return {
+      "bench",
+      "Measure time, or count instructions and estimate cycles",
+      {"onnxcc bench kws.onnx --target cortex-m4 --mhz 120", "onnxcc bench kws.onnx --cc clang --seconds 5"},
+      RunningFlags(s.common,
+                   {{"--seconds", "S", "For how long to repeat the call, keeping the best (default 1)",
+                     [&](Text text) { s.bench.seconds = ParseAmount(text); }},
+                    {"--mhz", "N", "The clock of a Cortex-M0, M3 or M4, to give its estimated cycles as time",
+                     take_clock},
+                    JsonFlag(s)}),
+      [&] {
+        Present(s, Bench(JobOf(s.common), s.bench));
+        return 0;
+      }};
 }
 
 int RunTune(const Settings& s) {

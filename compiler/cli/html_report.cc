@@ -134,10 +134,11 @@ std::string Cards(const Report& report) {
   const auto card = [](std::string_view label, const std::string& value) {
     return Cat("<div><small>", label, "</small><b>", Escaped(value), "</b></div>");
   };
-  const auto optional = [&](std::string_view label, std::optional<int64_t> bytes) {
-    return bytes ? card(label, Grouped(*bytes)) : "";
+  const auto optional = [&](std::string_view label, std::optional<int64_t> figure) {
+    return figure ? card(label, Grouped(*figure)) : "";
   };
   return Cat("<div class='cards'>", card("target", report.target), card("MACs", Grouped(report.macs)),
+             optional("cycles, estimated", report.estimated_cycles),
              card("weight bytes", Grouped(report.weight_bytes)),
              card("code bytes, about", Grouped(report.estimated_code_bytes)),
              card("arena bytes", Grouped(report.arena_bytes)),

@@ -2,6 +2,7 @@
 #include <absl/strings/escaping.h>
 
 #include <array>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <ostream>
 
@@ -44,10 +45,15 @@ Json KernelJson(const KernelReport& kernel) {
   for (const Origin& origin : kernel.origins) {
     if (!origin.type.empty()) nodes.push_back({{"type", origin.type}, {"name", origin.name}});
   }
-  return {
-      {"function", kernel.function},     {"nodes", nodes},           {"shapes", kernel.shapes},
-      {"schedule", kernel.schedule},     {"macs", kernel.macs},      {"weight_bytes", kernel.weight_bytes},
-      {"live_bytes", kernel.live_bytes}, {"remarks", kernel.remarks}};
+  return {{"function", kernel.function},
+          {"nodes", nodes},
+          {"shapes", kernel.shapes},
+          {"schedule", kernel.schedule},
+          {"macs", kernel.macs},
+          {"weight_bytes", kernel.weight_bytes},
+          {"live_bytes", kernel.live_bytes},
+          {"estimated_cycles", OrNull(kernel.estimated_cycles)},
+          {"remarks", kernel.remarks}};
 }
 
 Json BufferJson(const BufferReport& buffer) {
@@ -106,6 +112,7 @@ Json ReportJson(const Report& report) {
           {"pools", pools},
           {"weight_bytes", report.weight_bytes},
           {"estimated_code_bytes", report.estimated_code_bytes},
+          {"estimated_cycles", OrNull(report.estimated_cycles)},
           {"weights_file_bytes", report.weights_file_bytes.value_or(0)},
           {"prepared_bytes", report.prepared_bytes.value_or(0)},
           {"state_bytes", report.state_bytes.value_or(0)},
@@ -114,9 +121,16 @@ Json ReportJson(const Report& report) {
           {"kernels", Array(report.kernels, KernelJson)}};
 }
 
+Json CyclesJson(const Benchmark& benchmark, const Cycles& cycles) {
+  Json json{{"cycles", std::llround(cycles.board)}, {"core_cycles", std::llround(cycles.core)}};
+  if (benchmark.mhz) json["milliseconds"] = benchmark.Milliseconds(cycles);
+  return json;
+}
+
 Json BenchmarkJson(const Benchmark& benchmark) {
   const char* unit = benchmark.board ? "instructions" : "nanoseconds";
   Json json{{"tools", benchmark.tools}, {unit, static_cast<int64_t>(benchmark.cost)}};
+  if (benchmark.cycles) json.update(CyclesJson(benchmark, benchmark.cycles->total));
   if (const auto& board = benchmark.board) {
     json["flash_bytes"] = board->flash_bytes;
     json["ram_bytes"] = board->ram_bytes;
@@ -126,6 +140,7 @@ Json BenchmarkJson(const Benchmark& benchmark) {
   for (size_t k = 0; k < benchmark.kernels.size(); ++k) {
     json["kernels"][k][unit] = static_cast<int64_t>(benchmark.kernels[k].cost);
     json["kernels"][k]["calls"] = benchmark.kernels[k].calls;
+    if (benchmark.cycles) json["kernels"][k].update(CyclesJson(benchmark, benchmark.cycles->kernels[k]));
   }
   json["notes"] = benchmark.notes;
   return json;
@@ -226,7 +241,7 @@ void PrintJson(std::ostream& out, const Tuned& tuned) {
   };
   Print(out, {{"target", tuned.target},
               {"tools", tuned.tools},
-              {"unit", tuned.counted ? "instructions" : "nanoseconds"},
+              {"unit", std::array{"nanoseconds", "instructions", "cycles"}[static_cast<size_t>(tuned.unit)]},
               {"untuned", tuned.untuned_cost},
               {"tuned", tuned.cost},
               {"kernels", Array(tuned.kernels, kernel_json)},

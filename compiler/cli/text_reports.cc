@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <iomanip>
 #include <map>
@@ -118,6 +119,9 @@ void PrintSummary(std::ostream& out, const Inspection& inspection) {
     if (!report->outside_functions.empty()) table.Add({"calls", Join(report->outside_functions)});
     table.Add({"MACs", Cat(Grouped(report->macs), " in ", report->kernels.size(),
                            report->kernels.size() == 1 ? " kernel" : " kernels")});
+    if (report->estimated_cycles)
+      table.Add(
+          {"cycles", Cat("about ", Grouped(*report->estimated_cycles), " (the cost model's estimate)")});
     table.Add({"arena",
                Cat(Bytes(report->arena_bytes), " (lower bound ", Grouped(report->arena_lower_bound), ")")});
     for (size_t k = 0; const Pool& pool : report->pools)
@@ -141,10 +145,17 @@ void PrintText(std::ostream& out, const Inspection& inspection) {
     for (const std::string& line : blocker.advice) out << "  " << Printable(line) << "\n";
   }
   if (!inspection.report) return;
-  Table table("rrrrll", {"#", "MACs", "weights", "live RAM", "shapes", "ONNX nodes"});
+  const bool has_cycles = inspection.report->estimated_cycles.has_value();
+  const auto row = [&](Strings cells, const std::string& cycles) {
+    if (has_cycles) cells.insert(cells.begin() + 2, cycles);
+    return cells;
+  };
+  Table table(has_cycles ? "rrrrrll" : "rrrrll",
+              row({"#", "MACs", "weights", "live RAM", "shapes", "ONNX nodes"}, "est. cycles"));
   for (size_t k = 0; const KernelReport& kernel : inspection.report->kernels) {
-    table.Add({Cat(k++), Unless0(kernel.macs), Unless0(kernel.weight_bytes), Grouped(kernel.live_bytes),
-               kernel.shapes, BriefNodes(kernel.origins)});
+    table.Add(row({Cat(k++), Unless0(kernel.macs), Unless0(kernel.weight_bytes), Grouped(kernel.live_bytes),
+                   kernel.shapes, BriefNodes(kernel.origins)},
+                  Grouped(kernel.estimated_cycles.value_or(0))));
   }
   table.Print(out);
   PrintRemarks(out, inspection.report->kernels);
@@ -160,17 +171,32 @@ void PrintText(std::ostream& out, const Benchmark& benchmark) {
     return counted ? Fixed(value / static_cast<double>(macs), 2)
                    : Fixed(static_cast<double>(macs) / value, 1);
   };
+  // Shares and rates go by cycles where there are any, since those are what a chip spends.
+  const std::optional<RunCycles>& cycles = benchmark.cycles;
+  const auto spent = [&](size_t k) { return cycles ? cycles->kernels[k].board : benchmark.kernels[k].cost; };
+  const auto row = [&](Strings cells, const std::string& own_cycles, const std::string& time) {
+    if (cycles) cells.insert(cells.begin() + 2, own_cycles);
+    if (benchmark.mhz) cells.insert(cells.begin() + 3, time);
+    return cells;
+  };
+  const auto time = [&](const Cycles& part) {
+    return benchmark.mhz ? Fixed(benchmark.Milliseconds(part), 3) : "";
+  };
   double sum = 0;
-  for (const KernelCost& kernel : benchmark.kernels) sum += kernel.cost;
+  for (size_t k = 0; k < benchmark.kernels.size(); ++k) sum += spent(k);
 
-  Table table("rrrrllll", {"#", counted ? "instructions" : "us", "share", counted ? "per MAC" : "GMAC/s",
-                           "kernel", "shapes", "schedule", "ONNX nodes"});
+  const Strings heads = row({"#", counted ? "instructions" : "us", "share", counted ? "per MAC" : "GMAC/s",
+                             "kernel", "shapes", "schedule", "ONNX nodes"},
+                            "est. cycles", "est. ms");
+  Table table(std::string(heads.size() - 4, 'r') + "llll", heads);
   for (size_t k = 0; k < benchmark.kernels.size(); ++k) {
     const KernelReport& kernel = benchmark.report.kernels[k];
-    const auto [spent, calls] = benchmark.kernels[k];
-    table.Add({Cat(k), cost(spent), Percent(spent, sum), rate(spent, kernel.macs * calls / kernel.bands),
-               calls == 1 ? kernel.function : Cat(kernel.function, " x", calls), kernel.shapes,
-               kernel.schedule, BriefNodes(kernel.origins)});
+    const int64_t calls = benchmark.kernels[k].calls;
+    table.Add(row({Cat(k), cost(benchmark.kernels[k].cost), Percent(spent(k), sum),
+                   rate(spent(k), kernel.macs * calls / kernel.bands),
+                   calls == 1 ? kernel.function : Cat(kernel.function, " x", calls), kernel.shapes,
+                   kernel.schedule, BriefNodes(kernel.origins)},
+                  Grouped(std::llround(spent(k))), cycles ? time(cycles->kernels[k]) : ""));
   }
   table.Print(out);
 
@@ -180,6 +206,13 @@ void PrintText(std::ostream& out, const Benchmark& benchmark) {
   totals.Add({"target", Cat(benchmark.report.target, " (", benchmark.tools, ")")});
   totals.Add({"total", Cat(counted ? cost(benchmark.cost) + " instructions" : Duration(benchmark.cost),
                            overall.empty() ? "" : Cat(", ", overall, counted ? " per MAC" : " GMAC/s"))});
+  if (cycles) {
+    const std::string core = Cat(", and ", Grouped(std::llround(cycles->total.core)), " without wait states");
+    totals.Add({"cycles", Cat(Grouped(std::llround(cycles->total.board)), " estimated",
+                              cycles->total.board > cycles->total.core ? core : "")});
+    if (benchmark.mhz)
+      totals.Add({"time", Cat(time(cycles->total), " ms estimated, at ", *benchmark.mhz, " MHz")});
+  }
   if (const auto& board = benchmark.board) {
     totals.Add({"flash", Bytes(board->flash_bytes)});
     totals.Add({"RAM", Cat(Bytes(board->ram_bytes), " with inputs, outputs and stack")});
@@ -212,20 +245,20 @@ void PrintText(std::ostream& out, const Verdict& verdict) {
 }
 
 void PrintText(std::ostream& out, const Tuned& tuned) {
+  const bool counted = tuned.unit != CostUnit::kNanoseconds;
+  const std::string unit =
+      std::array{"us", "instructions", "estimated cycles"}[static_cast<size_t>(tuned.unit)];
   const auto cost = [&](double value) {
-    return tuned.counted ? Grouped(static_cast<int64_t>(value)) : Fixed(value / 1e3, 2);
+    return counted ? Grouped(static_cast<int64_t>(value)) : Fixed(value / 1e3, 2);
   };
-  Table table("rrlll",
-              {tuned.counted ? "instructions" : "us", "tuned", "schedule", "in its place", "ONNX nodes"});
+  Table table("rrlll", {unit, "tuned", "schedule", "in its place", "ONNX nodes"});
   for (const TunedKernel& kernel : tuned.kernels) {
     table.Add({cost(kernel.untuned_cost), cost(kernel.cost), kernel.untuned_schedule,
                kernel.cost < kernel.untuned_cost ? kernel.schedule : "", BriefNodes(kernel.origins)});
   }
   table.Print(out);
   out << "\n";
-  const auto total = [&](double value) {
-    return tuned.counted ? cost(value) + " instructions" : Duration(value);
-  };
+  const auto total = [&](double value) { return counted ? Cat(cost(value), " ", unit) : Duration(value); };
   Table totals("ll");
   totals.Add({"target", Cat(tuned.target, " (", tuned.tools, ")")});
   totals.Add({"untuned", total(tuned.untuned_cost)});

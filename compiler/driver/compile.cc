@@ -11,6 +11,7 @@
 #include "lower/print.h"
 #include "lower/verify.h"
 #include "passes/preparation.h"
+#include "plan/cycles.h"
 #include "support/error.h"
 
 namespace onnxcc {
@@ -107,7 +108,7 @@ Compiled Compile(Model model, const CompileOptions& options) {
     if (options.weights_in_file) compiled.weights = LayOutWeights({&program, &preparation});
     compiled.source = EmitSource(unit);
     compiled.header = EmitHeader(unit);
-    compiled.report = MakeReport(unit, std::move(work));
+    compiled.report = MakeReport(unit, std::move(work), EstimateCycles(plan.run.steps));
   });
   compiled.report.pools = options.pools;
   compiled.report.estimated_code_bytes = programs->Flash(target).code;

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/formula.h"
 #include "support/math.h"
@@ -69,6 +70,15 @@ void ReportCalls(const Unit& unit, Work& work, Report& report) {
   }
 }
 
+// The costs of larger processors only rank the planner's choices. Nested loops can ask for any number.
+void ReportCycles(const Unit& unit, double cycles, Report& report) {
+  if (unit.target.board_compiler.empty()) return;
+  const auto rounded = [](double figure) { return std::llround(std::min(figure, Real(kMostMacs))); };
+  report.estimated_cycles = rounded(cycles);
+  for (size_t k = 0; k < report.kernels.size(); ++k)
+    report.kernels[k].estimated_cycles = rounded(unit.program.steps[k].cycles);
+}
+
 void ReportThreads(const Unit& unit, Report& report) {
   for (const Kernel& kernel : unit.program.kernels) report.threads = std::max(report.threads, kernel.parts);
   if (unit.threads > 1 && report.threads == 1)
@@ -87,7 +97,7 @@ Work WorkOf(const Model& model) {
   return work;
 }
 
-Report MakeReport(const Unit& unit, Work work) {
+Report MakeReport(const Unit& unit, Work work, double cycles) {
   const Program& program = unit.program;
   Report report{unit.prefix,         std::string(unit.target.name), std::string(unit.target.c_flags),
                 work.macs,           program.arena_bytes,           program.arena_lower_bound,
@@ -97,6 +107,7 @@ Report MakeReport(const Unit& unit, Work work) {
   for (const Step& step : program.steps)
     report.kernels.push_back(
         {names[step.kernel], step.origins, step.shapes, step.schedule, step.macs, step.calls, step.remarks});
+  ReportCycles(unit, cycles, report);
   ReportMemory(program, report);
   ReportCallerMemory(unit, report);
   ReportCalls(unit, work, report);

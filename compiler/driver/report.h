@@ -22,6 +22,7 @@ struct KernelReport {
   std::vector<std::string> remarks;  // Why it stayed scalar, or outside a group.
   int64_t weight_bytes = 0;
   int64_t live_bytes = 0;  // In the arena while it runs.
+  std::optional<int64_t> estimated_cycles;
 };
 
 struct BufferReport {
@@ -46,6 +47,8 @@ struct Report {
   std::vector<Arena> arenas;
   std::vector<Pool> pools;
   int64_t estimated_code_bytes = 0;
+  std::optional<int64_t>
+      estimated_cycles;  // By the cost model, for a microcontroller. Outside code is left out.
   // What the caller holds beside the arena. Each is absent unless an option asks for it.
   std::optional<int64_t> weights_file_bytes;
   std::optional<int64_t> prepared_bytes;
@@ -63,6 +66,7 @@ struct Work {
 };
 Work WorkOf(const Model& model);
 
-Report MakeReport(const Unit& unit, Work work);
+// `cycles` is the cost model's figure for the whole run.
+Report MakeReport(const Unit& unit, Work work, double cycles);
 
 }  // namespace onnxcc

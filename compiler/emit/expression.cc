@@ -29,6 +29,13 @@ std::string_view HelperType(DType type) {
   return Bits(type) == 64 ? "i64" : "i32";
 }
 
+// `value` clamped to the range of `byte`. Arm's instruction for that shifts its operand for free.
+Expr Saturation(DType byte, const Expr& value) {
+  const int64_t count = value.Is(Op::kShiftRight) ? value.operand(1).AsInt().value_or(0) : 0;
+  if (count < 1 || count > 31) return Runtime(Cat("saturate_", byte), DType::kI32, 1, {value});
+  return Runtime(Cat("shift_and_saturate_", byte), DType::kI32, 1, value.operands());
+}
+
 }  // namespace
 
 std::string StorageType(DType type) {
@@ -118,8 +125,12 @@ ExpressionWriter::Text ExpressionWriter::Write(const Expr& e) const {
       return Reinterpretation(e);
     case Op::kQuantize: {
       const DType wide = Bits(e.dtype()) < 32 ? DType::kF32 : DType::kF64;
-      return Write(
-          Cast(e.dtype(), Cast(wide, Round(e.operand(0) / e.operand(1))) + Cast(wide, e.operand(2))));
+      const Expr steps = e.operand(0) / e.operand(1);
+      const bool saturates_early =
+          IsInteger(e.dtype()) && wide == DType::kF32 && steps.dtype() == DType::kF32;
+      const Expr rounded =
+          saturates_early ? Runtime("f32_round_small", DType::kF32, 1, {steps}) : Round(steps);
+      return Write(Cast(e.dtype(), Cast(wide, rounded) + Cast(wide, e.operand(2))));
     }
     case Op::kDequantize: {
       const DType wide =
@@ -229,7 +240,7 @@ ExpressionWriter::Text ExpressionWriter::Integer(const Expr& e) const {
       for (DType byte : {DType::kI8, DType::kU8}) {
         const bool clamps = type == DType::kI32 && b.Is(Op::kMax) && a.AsInt() == RangeOf(byte).max &&
                             b.operand(0).AsInt() == RangeOf(byte).min;
-        if (clamps) return Call(Cat("saturate_", byte), {b.operand(1)});
+        if (clamps) return Write(Saturation(byte, b.operand(1)));
       }
       [[fallthrough]];
     default:

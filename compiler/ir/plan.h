@@ -37,6 +37,13 @@ inline constexpr int kNoAxis = -1;
 // The longest axis of a window that is unrolled.
 inline constexpr int64_t kLongestUnrolled = 7;
 
+// What one word of the weights of a dual-MAC dot holds. See analysis/dual_mac.h.
+enum class WeightWord : uint8_t {
+  kFourTaps,       // Of one column.
+  kTwoColumns,     // Two taps of each.
+  kFoldedColumns,  // The same, as two 16-bit numbers of the form `even + 256 * odd`.
+};
+
 // How a reduction runs: a tile of accumulators stays in registers while the window goes by. The tile has
 // `rows` positions along `row_axis`, times `vectors` vectors along `vector_axis`. That may be the innermost
 // axis of the window, whose lanes are combined at the end.
@@ -53,8 +60,15 @@ struct Tiling {
   // is the elementwise shortcut, and the reduction runs only where it is needed.
   bool rare = false;
   const Dot* dot = nullptr;
+  WeightWord weight_word = WeightWord::kFourTaps;
+  // A dual MAC finds each four taps in the order 0, 2, 1, 3, which is how the bytes of a word unpack.
+  bool interleaved = false;
   int64_t panel_bytes = 0;  // The expected size of the im2col buffer, which a dot instruction may need.
-  double cost = 0;          // Estimated, in the target's cycles.
+
+  double cost = 0;  // What tilings are ranked by: the target's cycles, with a price on the size of the code.
+  // The average for one term of the reduction: the core's cycles, and the bytes that are fetched from flash.
+  double term_cycles = 0;
+  double term_flash_bytes = 0;
 
   int width() const { return lanes * vectors; }
 };
@@ -74,6 +88,12 @@ struct Parallel {
   int parts;
 };
 
+// An input that the kernel first copies from flash to the arena, and then reads there.
+struct StagedInput {
+  int input;
+  View copy;
+};
+
 // One call of the kernel of a Compute or an Update. An Update finds its initial tensor in `output`.
 struct KernelStep {
   const Node* node;
@@ -82,6 +102,7 @@ struct KernelStep {
   Region region;
   std::optional<Tiling> tiling;  // Without one, a reduction is a plain scalar loop.
   std::optional<View> scratch;   // The im2col buffer, in bytes. Each thread has its own part of it.
+  std::vector<StagedInput> staged;
   std::optional<Parallel> parallel;
   bool compact = false;         // Small code: fewer unrolled steps, no peeled reductions, no prefetches.
   std::vector<int> prefetched;  // The buffers that are unlikely to be in the cache.

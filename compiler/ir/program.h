@@ -81,6 +81,7 @@ struct KernelSummary {
   std::string shapes;
   std::string schedule;
   int64_t macs = 0;                  // Of all its calls together.
+  double cycles = 0;                 // Likewise, as the cost model estimates them.
   int64_t calls = 1;                 // In a group, one for each band or tile.
   std::vector<std::string> remarks;  // Why it stayed scalar, or outside a group.
 };

@@ -68,7 +68,8 @@ class CursorPlacer {
   Expr ThroughCursor(const Expr& access, Statements& out) {
     const Expr& pointer = access.operand(0);
     const int64_t wanted = Displacement(access);
-    const Interval bytes = context_.target().displacements;
+    const Target& target = context_.target();
+    const Interval bytes = access.dtype() == DType::kF32 ? target.float_displacements : target.displacements;
     const int64_t size = Bits(access.dtype()) / 8;
     const auto reaches = [&](int64_t from, int64_t to) {
       return bytes.Contains({(to - from) * size, (to - from) * size});

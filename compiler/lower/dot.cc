@@ -4,10 +4,11 @@
 // by every column.
 #include <algorithm>
 
+#include "analysis/arithmetic.h"
+#include "analysis/dual_mac.h"
 #include "analysis/formula.h"
-#include "ir/polynomial.h"
 #include "ir/shape.h"
-#include "lower/tile.h"
+#include "lower/dot.h"
 #include "support/error.h"
 #include "support/math.h"
 #include "support/text.h"
@@ -15,37 +16,50 @@
 namespace onnxcc {
 namespace {
 
-// Whether `comparison` holds throughout the window. It is affine, so the ends of the axes decide.
-Expr HoldsEverywhere(const Expr& comparison, const Indices& window) {
-  Expr all = comparison;
-  for (const Expr& axis : AxesUsed(comparison, window)) {
-    if (!Coefficient(comparison.operand(1) - comparison.operand(0), axis)) return Bool(false);
-    all = Substitute(all, {axis}, {0}) && Substitute(all, {axis}, {axis.operand(0) - 1});
-  }
-  return all;
-}
-
-Statements FillPanel(KernelContext& context, const Indices& window, const Expr& store, const Expr& data) {
-  const Exprs edges = Comparisons({data});
-  Expr interior = Bool(true);
-  for (const Expr& edge : edges) interior = interior && HoldsEverywhere(edge, window);
-  return When(interior, LowerMap(context, {window, store, Assuming(edges, data)}),
-              LowerMap(context, {window, store, data}));
-}
-
 // The most groups per trip that the budget allows, preferring a number that leaves no remainder.
-int64_t GroupsPerTrip(int64_t groups, int64_t dots, const KernelContext& context) {
+int64_t GroupsPerTrip(int64_t groups, const TiledNest& nest, const Tile& tile, const KernelContext& context) {
+  const Tiling& tiling = nest.tiling;
+  if (context.compact()) return 1;
+  const CodeStyle& style = context.target().style;
+  if (!tiling.dot->dual_mac) {
+    const int64_t dots = tile.rows() * std::ssize(tile.columns());
+    return NearDivisor(groups, std::clamp<int64_t>(style.dots_per_trip / dots, 1, groups));
+  }
+  // A partial tile runs seldom, so it gets no more groups than a whole one. The groups that are left after
+  // the last trip must fit the instruction cache too.
+  const DualMacGroup group(tiling, tiling.rows, tiling.vectors);
+  const int epilogue =
+      tiling.rows * tiling.vectors * std::min(ArithmeticCost(nest.result), style.largest_unrolled_epilogue);
   const int64_t most =
-      context.compact() ? 1 : std::clamp<int64_t>(context.target().style.dots_per_trip / dots, 1, groups);
-  return NearDivisor(groups, most);
+      std::clamp<int64_t>((style.dual_mac_tile - epilogue) / (group.loads + group.arithmetic), 1, groups);
+  int64_t per_trip = NearDivisor(groups, most);
+  while (per_trip + groups % per_trip > most) --per_trip;
+  return per_trip;
+}
+
+// One group of taps, with an instruction that has runtime functions of its own.
+Statements VectorDots(const Dot& dot, const Tile& tile, const DotOperands& operands) {
+  const std::string name(dot.name);
+  const auto load = [&](const char* operand, const Expr& cursor, const Expr& offset) {
+    return Runtime(name + operand, dot.activation, dot.lanes * dot.depth, {Address(cursor, offset)});
+  };
+  Statements steps;
+  for (int row = 0; row < tile.rows(); ++row) {
+    const Expr x = load("_activations", operands.rows, operands.row_offsets[row]);
+    for (int64_t c = 0; c < std::ssize(tile.columns()); ++c) {
+      const Expr w = load("_weights", operands.weights, operands.weight_offset + c * dot.lanes * dot.depth);
+      const Expr& sum = tile.accumulator(row, c);
+      steps.push_back({Statement::kAssign, {sum, Runtime(name, DType::kI32, dot.lanes, {sum, x, w})}});
+    }
+  }
+  return steps;
 }
 
 // Each operand is read through a cursor that moves on, so that the loop needs no other register.
 Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& tile, const Expr& data,
                    const Expr& weight, int64_t groups) {
   const Dot& dot = *nest.tiling.dot;
-  const std::string name(dot.name);
-  const int64_t group_bytes = int64_t{nest.tiling.width()} * dot.depth;
+  const int64_t group_weights = int64_t{nest.tiling.width()} * dot.depth / ByteSize(weight.dtype(), 1);
   Statements out;
   const auto cursor_at = [&](const Expr& element) {
     Expr cursor = Pointer(context.NewName("from"), element.dtype());
@@ -55,30 +69,25 @@ Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& ti
   const Column& first_column = tile.columns()[0];
   const Expr weights = cursor_at(Substitute(tile.At(weight, 0, first_column), {first_column.lane}, {0}));
   const Expr rows = cursor_at(tile.AtRow(data, 0));
-  const auto load = [&](const char* operand, const Expr& cursor, const Expr& offset) {
-    return Runtime(name + operand, dot.activation, dot.lanes * dot.depth, {Address(cursor, offset)});
-  };
-  const int64_t per_trip = GroupsPerTrip(groups, tile.rows() * std::ssize(tile.columns()), context);
+  const int64_t per_trip = GroupsPerTrip(groups, nest, tile, context);
   const auto trip = [&](const Expr& start, const Expr& count) {
     Statements steps;
     for (int64_t k = 0; k < count.payload(); ++k) {
-      for (int row = 0; row < tile.rows(); ++row) {
-        const Expr x =
-            load("_activations", rows,
-                 tile.AtRow(data.operand(1), row) - tile.AtRow(data.operand(1), 0) + k * dot.depth);
-        for (int64_t c = 0; c < std::ssize(tile.columns()); ++c) {
-          const Expr w = load("_weights", weights, k * group_bytes + c * dot.lanes * dot.depth);
-          const Expr& sum = tile.accumulator(row, c);
-          steps.push_back({Statement::kAssign, {sum, Runtime(name, DType::kI32, dot.lanes, {sum, x, w})}});
-        }
-      }
+      DotOperands operands{.rows = rows, .weights = weights, .weight_offset = k * group_weights};
+      for (int row = 0; row < tile.rows(); ++row)
+        operands.row_offsets.push_back(tile.AtRow(data.operand(1), row) - tile.AtRow(data.operand(1), 0) +
+                                       k * dot.depth);
+      operands.taps = std::min<int64_t>(
+          dot.depth, (Product(ExtentsOf(nest.window)) - (start + k) * dot.depth).range().max);
+      Append(steps, dot.dual_mac ? DualMacs(nest.tiling, tile, operands) : VectorDots(dot, tile, operands));
     }
     if (start + count == groups) return steps;
-    steps.push_back({Statement::kAssign, {weights, Cursor(Address(weights, count * group_bytes))}});
+    steps.push_back({Statement::kAssign, {weights, Cursor(Address(weights, count * group_weights))}});
     steps.push_back({Statement::kAssign, {rows, Cursor(Address(rows, count * dot.depth))}});
     return steps;
   };
   Append(out, ForTiles(context, context.NewAxis(groups), per_trip, 1, trip));
+  if (nest.tiling.weight_word == WeightWord::kFoldedColumns) Append(out, UnfoldColumns(nest, tile));
   return out;
 }
 
@@ -90,9 +99,7 @@ Statements ReduceWithDot(KernelContext& context, const TiledNest& nest, const Ex
   const Expr data = Cast(dot.activation, nest.term.operand(0));
   const Expr weight = Collect(nest.term.operand(1), Op::kElement).at(0);
   const Shape window = ExtentsOf(nest.window);
-  const Expr tap = Flatten(nest.window, window);
-  const int64_t taps = Product(window).payload();
-  const int64_t groups = CeilDiv(taps, dot.depth);
+  const int64_t groups = CeilDiv(Product(window).payload(), dot.depth);
   const auto at_first_tap = [&](const Expr& e) {
     return Substitute(e, nest.window, Exprs(window.size(), 0));
   };
@@ -102,15 +109,7 @@ Statements ReduceWithDot(KernelContext& context, const TiledNest& nest, const Ex
   if (context.has_scratch()) {
     const int64_t length = groups * dot.depth;
     const Expr panel = context.Scratch(dot.activation, nest.tiling.rows * length);
-    const Expr row = context.NewAxis(rows);
-    Statements fill = FillPanel(context, nest.window, Element(panel, row * length + tap),
-                                Substitute(data, {nest.row}, {first_row + row}));
-    // The taps past the end meet zero weights, but should not be read uninitialised.
-    const Expr past = context.NewAxis(length - taps);
-    if (length > taps)
-      Append(fill, LowerMap(context,
-                            {{past}, Element(panel, row * length + taps + past), Const(dot.activation, 0)}));
-    out = For(row, std::move(fill));
+    out = FillPanel(context, nest, {panel, length, first_row, rows});
     source = Element(panel, (nest.row - first_row) * length);
   }
 

@@ -48,7 +48,8 @@ class KernelLowering {
     Kernel& kernel = lowered.kernel;
     kernel.body =
         WithoutUnreadVariables(compute ? LowerCompute(*compute) : LowerUpdate(*node_.As<UpdateOp>()));
-    kernel.body = NameTemporaries(context_, PlaceCursors(context_, std::move(kernel.body)));
+    kernel.body = PlaceCursors(context_, std::move(kernel.body));
+    kernel.body = NameTemporaries(context_, ScheduleInstructions(context_, std::move(kernel.body)));
     Exprs roots;
     ForEachStatement(kernel.body, [&](const Statement& statement) {
       roots.insert(roots.end(), statement.operands.begin(), statement.operands.end());
@@ -61,8 +62,13 @@ class KernelLowering {
       if (pointer == output_ || pointer == context_.scratch()) kernel.written.push_back(pointer);
     };
     take(output_, {step_.output, output_.dtype()});
-    for (size_t k = 0; k < pointers_.size(); ++k) take(pointers_[k], {step_.inputs[k], pointers_[k].dtype()});
+    Views views = step_.inputs;
+    for (const StagedInput& staged : step_.staged) views[staged.input] = staged.copy;
+    for (size_t k = 0; k < pointers_.size(); ++k) take(pointers_[k], {views[k], pointers_[k].dtype()});
     if (step_.scratch) take(context_.scratch(), {*step_.scratch, DType::kU8});
+    for (const StagedInput& staged : step_.staged) {
+      if (std::ranges::count(used, pointers_[staged.input])) CopyFromFlash(staged.input, lowered);
+    }
     if (std::ranges::count(used, context_.Part()) > 0) kernel.parts = context_.parts();
     lowered.remarks = context_.remarks();
     std::ranges::copy_if(used, std::back_inserter(kernel.parameters),
@@ -71,6 +77,19 @@ class KernelLowering {
   }
 
  private:
+  // Makes the kernel start by filling the staged copy of an input, which the rest of it reads.
+  void CopyFromFlash(int input, LoweredKernel& lowered) const {
+    const Expr& copy = pointers_[input];
+    const Expr source = Pointer(copy.name() + "_in_flash", copy.dtype());
+    Kernel& kernel = lowered.kernel;
+    kernel.parameters.push_back(source);
+    kernel.written.push_back(copy);
+    lowered.operands.push_back({step_.inputs[input], source.dtype()});
+    const Exprs arguments = {Address(copy, 0), Address(source, 0), CapacityBytes(node_.inputs[input])};
+    kernel.body.insert(kernel.body.begin(),
+                       {Statement::kDo, {Runtime("copy_words", DType::kBool, 1, arguments)}});
+  }
+
   static Expr At(const Expr& pointer, const View& view, const Indices& indices) {
     // A pointer cannot point into a byte.
     return Element(pointer, (Bits(pointer.dtype()) < 8 ? view.offset : 0) + PositionIn(view, indices));

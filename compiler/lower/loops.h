@@ -22,6 +22,9 @@ Statements PlaceCursors(KernelContext& context, Statements statements);
 // The same address, for which the C compiler keeps a register rather than deriving others from it.
 Expr Cursor(const Expr& address);
 
+// On cores that run instructions in order, fixes the order of the loads and the arithmetic.
+Statements ScheduleInstructions(KernelContext& context, Statements statements);
+
 // Gives names to the subexpressions that neighbouring statements share, and to very deep ones.
 Statements NameTemporaries(KernelContext& context, Statements statements);
 

@@ -43,8 +43,10 @@ Statements Tile::Start() const {
   Statements out;
   for (int row = 0; row < rows_; ++row) {
     for (size_t k = 0; k < columns_.size(); ++k) {
+      // Folded columns start alike, so that the start cancels when the even sum is taken from the other.
+      const Column& column = columns_[nest_.tiling.weight_word == WeightWord::kFoldedColumns ? k / 2 * 2 : k];
       out.push_back({Statement::kDeclare,
-                     {accumulator(row, k), VectorizerFor(columns_[k])(At(nest_.initial, row, columns_[k]))}});
+                     {accumulator(row, k), VectorizerFor(column)(At(nest_.initial, row, column))}});
     }
   }
   return out;

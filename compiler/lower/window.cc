@@ -11,9 +11,6 @@
 namespace onnxcc {
 namespace {
 
-// The steps in each trip of the innermost loop, where that is unrolled.
-constexpr int64_t kUnrolledSteps = 4;
-
 bool ReadsOnlyWeights(const Expr& e) {
   return std::ranges::all_of(Collect(e, Op::kElement),
                              [](const Expr& element) { return element.operand(0).payload() > 0; });
@@ -109,13 +106,18 @@ class WindowLowering {
                });
       });
     });
-    const bool unrolled = extent <= kLongestUnrolled && (rows_differ || (innermost && nest_.tiling.slides));
+    const CodeStyle& style = context_.target().style;
+    const int sums = nest_.tiling.rows * nest_.tiling.vectors;
+    const int term_length = IsFloat(nest_.term.dtype()) && style.splits_multiply_add ? 2 : 1;
+    const bool light = !context_.compact() &&
+                       Proven(Product(ExtentsOf(nest_.window)) * sums * term_length <= style.unrolled_terms);
+    const bool unrolled =
+        extent <= kLongestUnrolled && (rows_differ || light || (innermost && nest_.tiling.slides));
     // The remainders of a large tile run seldom, so they stay rolled with it.
-    const bool small = nest_.tiling.rows * nest_.tiling.vectors < context_.target().style.rolled_accumulators;
-    const int64_t steps = unrolled ? extent
-                          : innermost && small && !rows_differ && !context_.compact()
-                              ? std::min(kUnrolledSteps, extent)
-                              : 1;
+    const bool small = sums < style.rolled_accumulators;
+    int64_t steps = unrolled ? extent : 1;
+    if (!unrolled && innermost && small && !rows_differ && !context_.compact())
+      steps = StepsPerTrip(extent, sums);
     return ForTiles(context_, axis, steps, 1, [&](const Expr& start, const Expr& count) {
       Statements out;
       if (innermost) out = PrefetchSteps(context_, nest_, tile_, rows[0].term, start, count.payload());
@@ -131,6 +133,13 @@ class WindowLowering {
       Append(out, Level(level + 1, GroupedByData(std::move(together))));
       return out;
     });
+  }
+
+  // The loop of a large tile is kept short enough for the instruction cache of a microcontroller.
+  int64_t StepsPerTrip(int64_t extent, int sums) const {
+    const CodeStyle& style = context_.target().style;
+    return std::clamp<int64_t>(style.terms_per_trip / sums, 1,
+                               std::min<int64_t>(style.steps_per_trip, extent));
   }
 
   // Each loaded element is used up at once, so that it needs only one register.

@@ -33,6 +33,7 @@ class Lifetimes {
     const bool finds_initial = step.node->As<UpdateOp>() && !ReadsInitial(*step.node);
     for (size_t k = finds_initial ? 1 : 0; k < step.inputs.size(); ++k) Use(step.inputs[k], reads);
     if (step.scratch) Use(*step.scratch, reads);
+    for (const StagedInput& staged : step.staged) Use(staged.copy, reads);
   }
 
   void operator()(const CallStep& step) {
@@ -138,6 +139,9 @@ class Lifetimes {
 }  // namespace
 
 void AssignOffsets(Plan& plan, const Target& target, const std::vector<Pool>& pools, int64_t max_bytes) {
+  plan.arenas.clear();
+  plan.peak_buffers.clear();
+  plan.arena_bytes = 0;
   Lifetimes lifetimes(plan);
   std::vector<Block>& blocks = lifetimes.blocks();
   std::vector<double> heat(blocks.size());

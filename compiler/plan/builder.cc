@@ -5,6 +5,7 @@
 
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
+#include "plan/cycles.h"
 #include "plan/parallel.h"
 #include "support/math.h"
 #include "support/text.h"
@@ -93,16 +94,17 @@ KernelStep PlanBuilder::Kernel(const Node& node, const Tiling* tiling, Views inp
   const bool rare = tiling && tiling->rare;
   step.summary.macs = rare ? 0 : std::llround(static_cast<double>(MacsOf(node)) * part.share);
   step.compact = policy_.limits.compact || step.summary.macs < policy_.compact_below_macs;
-  if (!node.As<ComputeOp>()) return step;
-
   if (tiling) {
     step.tiling = TilingOfRegion(node, *tiling, part.region, target_, policy_.limits);
     Mention(step.summary, Describe(*step.tiling));
   }
+  step.summary.cycles = EstimateCycles(step, part.share, target_);
+  if (!node.As<ComputeOp>()) return step;
+
   if (tiling && !step.compact) step.prefetched = UncachedBuffers(step, plan_, target_);
   if (const auto reason = WhyScalar(node, step.tiling ? &*step.tiling : nullptr, target_))
     step.summary.remarks.push_back("scalar: " + *reason);
-  const double cycles = EstimateCycles(node, tiling, target_) * part.share / static_cast<double>(part.calls);
+  const double cycles = PlanningCost(node, tiling, target_) * part.share / static_cast<double>(part.calls);
   step.parallel = ChooseParallel(step, cycles, policy_.threads, target_);
   if (step.parallel) Mention(step.summary, Cat(step.parallel->parts, " threads"));
   return step;

@@ -5,6 +5,7 @@
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
 #include "ir/rewrite.h"
+#include "plan/cycles.h"
 #include "support/math.h"
 
 namespace onnxcc {
@@ -37,12 +38,6 @@ int64_t SharedBytes(const TileGroup& group, const TileGroup::Stage& stage) {
 
 }  // namespace
 
-int64_t WeightBytes(const Node& node) {
-  int64_t bytes = 0;
-  for (const Value input : node.inputs) bytes += IsFixed(input) ? CapacityBytes(input) : 0;
-  return bytes;
-}
-
 GroupCosts::GroupCosts(const Graph& graph, const Tilings& tilings, const Target& target, Options options)
     : tilings_(tilings), target_(target), options_(options) {
   ForEachGraph(graph, [&](const Graph& region) {
@@ -65,7 +60,7 @@ bool GroupCosts::Spills(Value tensor) const {
 
 double GroupCosts::CyclesOf(const Node& node) const {
   const auto [found, added] = cycles_.try_emplace(&node);
-  if (added) found->second = EstimateCycles(node, tilings_.Of(node), target_);
+  if (added) found->second = PlanningCost(node, tilings_.Of(node), target_);
   return found->second;
 }
 

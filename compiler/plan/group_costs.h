@@ -51,6 +51,4 @@ class GroupCosts {
   mutable absl::flat_hash_map<const Node*, double> cycles_;  // The search asks about each node many times.
 };
 
-int64_t WeightBytes(const Node& node);
-
 }  // namespace onnxcc

@@ -8,6 +8,7 @@
 #include "analysis/tabulate.h"
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
+#include "plan/dot_packing.h"
 #include "plan/graph_passes.h"
 #include "support/math.h"
 
@@ -94,58 +95,10 @@ std::optional<Values> WithSpreadOperands(const Node& map) {
   return Values{Compute(shape, op)};
 }
 
-// The data of an integer contraction as `Select(inside, bytes - zero, 0)`.
-struct IntegerData {
-  Expr inside;
-  Expr bytes;
-  Expr zero;
-};
-
-std::optional<IntegerData> AsIntegerData(const ComputeOp& op) {
-  const auto factors = FactorsOf(op);
-  if (!factors || op.term.dtype() != DType::kI32 || !IsFixedFormula(factors->weight) ||
-      !RangeOf(DType::kI8).Contains(factors->weight.range())) {
-    return std::nullopt;
-  }
-  IntegerData data{Bool(true), factors->data, Const(DType::kI32, 0)};
-  if (data.bytes.Is(Op::kSelect) && data.bytes.operand(2) == data.zero)
-    data = {data.bytes.operand(0), data.bytes.operand(1), data.zero};
-  if (data.bytes.Is(Op::kSub) && !data.bytes.operand(1).Contains(Op::kAxis))
-    data = {data.inside, data.bytes.operand(0), data.bytes.operand(1)};
-  const auto holds = [&](DType type) {
-    return RangeOf(type).Contains(data.bytes.range()) && RangeOf(type).Contains(data.zero.range());
-  };
-  return holds(DType::kI8) || holds(DType::kU8) ? std::optional(data) : std::nullopt;
-}
-
-// The same operand, read from a copy that includes the padding. Rows of a window are then plain runs of
-// bytes.
-Expr FromPaddedCopy(const Expr& operand, const Expr& inside) {
-  const Exprs loads = Collect(operand, Op::kLoad);
-  if (loads.size() != 1 || inside != InBounds(loads[0].operands(), loads[0].tensor().shape())) return operand;
-  const Expr& load = loads[0];
-  Indices axes;
-  Indices source;
-  Indices shifted;
-  for (const Expr& index : load.operands()) {
-    const Interval range = index.range();
-    if (range.min <= -kIndexLimit || range.max >= kIndexLimit) return operand;
-    axes.push_back(Axis(kSpareAxes + static_cast<int>(axes.size()), range.max - range.min + 1));
-    source.push_back(axes.back() + range.min);
-    shifted.push_back(index - range.min);
-  }
-  const Expr element =
-      Substitute(operand, {inside, load}, {InBounds(source, load.tensor().shape()), load.tensor()(source)});
-  const bool small = Product(ExtentsOf(axes)).range().max <= 2 * Product(load.tensor().shape()).range().max;
-  if (!small || AxesUsed(element, axes).size() != Collect(element, Op::kAxis).size()) return operand;
-  return Substitute(Tabulate(element, axes), axes, shifted);
-}
-
 class Packer {
  public:
-  Packer(const Node& node, const Tiling& tiling, const Target& target)
+  Packer(const Node& node, const Tiling& tiling)
       : tiling_(tiling),
-        target_(target),
         op_(*node.As<ComputeOp>()),
         outputs_(Axes(node.value().shape())),
         window_(WindowAxes(node)) {
@@ -155,12 +108,8 @@ class Packer {
   }
 
   ComputeOp Pack() {
-    if (tiling_.dot) {
-      PackForDot(*AsIntegerData(op_));
-    } else {
-      for (const Expr& load : Collect(op_.term, Op::kLoad))
-        op_.term = Substitute(op_.term, {load}, {Packed(load)});
-    }
+    for (const Expr& load : Collect(op_.term, Op::kLoad))
+      op_.term = Substitute(op_.term, {load}, {Packed(load)});
     return op_;
   }
 
@@ -200,63 +149,7 @@ class Packer {
     return Substitute(table, {panel, lane}, {column_ / width, column_ % width});
   }
 
-  // sum((x - z) * w) is sum(x * w) - z * sum(w), where padding reads as z. The weights become
-  // [..., panel of columns, group of taps, column, tap], with zeros past the ends.
-  void PackForDot(const IntegerData& data) {
-    const Dot& dot = *tiling_.dot;
-    const Expr weight = FactorsOf(op_)->weight;
-    const bool fits = RangeOf(dot.activation).Contains(data.bytes.range()) &&
-                      RangeOf(dot.activation).Contains(data.zero.range());
-    const int shift = fits ? 0 : IsSigned(dot.activation) ? -128 : 128;
-    Expr operand = Select(data.inside, Cast(dot.activation, data.bytes + shift),
-                          Cast(dot.activation, data.zero + shift));
-    // Runs shorter than a vector are slow to pad and convert one by one, and RAM is not short here.
-    const bool short_runs =
-        !window_.empty() && Uses(data.inside, window_.back()) && op_.window.back().payload() < dot.lanes;
-    if (short_runs && target_.l2_bytes > 0) operand = FromPaddedCopy(operand, data.inside);
-
-    const Expr taps = Product(op_.window);
-    const Expr columns = column_.Is(Op::kAxis) ? column_.operand(0) : 1;
-    const int width = tiling_.width();
-    const Indices parts =
-        Axes({CeilDiv(columns, width), CeilDiv(taps, dot.depth), width, dot.depth}, kSpareAxes);
-    const Expr column = parts[0] * width + parts[2];
-    const Expr tap = parts[1] * dot.depth + Reordered(parts[3]);
-    const Expr element =
-        Substitute(weight, Joined(window_, {column_}), Joined(Unflatten(tap, op_.window), {column}));
-    const Expr table = Tabulate(Select(tap < taps && column < columns, Cast(DType::kI8, element), 0),
-                                Joined(OtherOutputs(weight), parts));
-    const Expr k = Flatten(window_, op_.window);
-    const Expr packed =
-        Substitute(table, parts, {column_ / width, k / dot.depth, column_ % width, Reordered(k % dot.depth)});
-    op_.term = Cast(DType::kI32, operand) * Cast(DType::kI32, packed);
-    SubtractFromSum(data.zero + shift, weight);
-  }
-
-  // The order is its own inverse.
-  Expr Reordered(const Expr& tap) const {
-    Expr position = tap;
-    for (int k = 0; k < std::ssize(tiling_.dot->weight_order); ++k)
-      position = Select(Eq(tap, k), tiling_.dot->weight_order[k], position);
-    return position;
-  }
-
-  void SubtractFromSum(const Expr& zero, const Expr& weight) {
-    if (zero.AsInt() == 0) return;
-    const Indices used = AxesUsed(weight, outputs_);
-    const Value sums = Folded(Sum(ExtentsOf(used), op_.window, [&](const Indices& i, const Indices& r) {
-      return Substitute(weight, Joined(used, window_), Joined(i, r));
-    }));
-    const Expr accumulator = Accumulator(DType::kI32);
-    const Expr biased = BiasedSum(op_.result, IsFixedFormula);
-    Expr offset = -zero * sums(used);
-    if (biased.defined()) offset = offset + biased.operand(1);
-    if (IsFixedFormula(offset)) offset = Tabulate(offset, AxesUsed(offset, outputs_));
-    op_.result = Substitute(op_.result, {biased.defined() ? biased : accumulator}, {accumulator + offset});
-  }
-
   Tiling tiling_;
-  const Target& target_;
   ComputeOp op_;
   Indices outputs_;
   Indices window_;
@@ -264,9 +157,9 @@ class Packer {
   Expr row_;
 };
 
-Tiling ChooseTiling(const Node& reduction, const Target& target, TilingLimits limits, bool dots,
+Tiling ChooseTiling(const Node& reduction, const Target& target, TilingLimits limits,
                     const TilingChoice& choose) {
-  std::vector<Tiling> ranked = RankTilings(reduction, target, limits, dots);
+  std::vector<Tiling> ranked = RankTilings(reduction, target, limits, DotUseOf(reduction, target));
   // No choice may take more memory than the search for a budget allows.
   const int64_t most_bytes = std::max(limits.max_panel_bytes, ranked.front().panel_bytes);
   std::erase_if(ranked, [&](const Tiling& tiling) { return tiling.panel_bytes > most_bytes; });
@@ -278,7 +171,7 @@ Tiling ChooseTiling(const Node& reduction, const Target& target, TilingLimits li
 Tiling TilingForRare(const Node& reduction, const Target& target) {
   const Expr condition = RareCondition(reduction.As<ComputeOp>()->result);
   const Indices axes = AllAxes(reduction);
-  const std::vector<Tiling> ranked = RankTilings(reduction, target, {.compact = true}, false);
+  const std::vector<Tiling> ranked = RankTilings(reduction, target, {.compact = true}, DotUse::kNone);
   Tiling tiling = *std::ranges::find_if(ranked, [&](const Tiling& t) {
     return t.row_axis == kNoAxis && (t.vector_axis == kNoAxis || !Uses(condition, axes[t.vector_axis]));
   });
@@ -297,11 +190,11 @@ Graph TileAndPack(const Graph& graph, const Target& target, Tilings& tilings, Ti
     if (!op->term.defined()) return target.units.front().lanes > 1 ? WithSpreadOperands(node) : std::nullopt;
     const auto [shape, wide] = WithWideColumns(node.value().shape(), *op, target.units.front().lanes);
     const Node& ordered = *Compute(shape, WithOrderedWindow(wide, static_cast<int>(shape.size()))).node;
-    const bool dots = AsIntegerData(*ordered.As<ComputeOp>()) && StaticDims(op->window);
     const bool rare = tilings.Of(node) && tilings.Of(node)->rare;
     const Tiling tiling =
-        rare ? TilingForRare(ordered, target) : ChooseTiling(ordered, target, limits, dots, choose);
-    const Value tiled = Compute(shape, Packer(ordered, tiling, target).Pack());
+        rare ? TilingForRare(ordered, target) : ChooseTiling(ordered, target, limits, choose);
+    const Value tiled =
+        Compute(shape, tiling.dot ? PackForDot(ordered, tiling, target) : Packer(ordered, tiling).Pack());
     tilings.Set(*tiled.node, tiling);
     return Values{Reshape(tiled, node.value().shape())};
   });

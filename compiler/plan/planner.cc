@@ -5,6 +5,7 @@
 #include "plan/planner.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/formula.h"
 #include "ir/rewrite.h"
@@ -15,7 +16,9 @@
 #include "plan/group_search.h"
 #include "plan/placement.h"
 #include "plan/print.h"
+#include "plan/staging.h"
 #include "plan/verify.h"
+#include "support/math.h"
 #include "support/text.h"
 
 namespace onnxcc {
@@ -27,6 +30,9 @@ constexpr int64_t kPanelShare = 10;
 // plans.
 constexpr int kMostAttempts = 4;
 constexpr size_t kMostTensorsShown = 6;
+// Where the goal is speed, the arena may grow for staged weights by this share, or else by these bytes.
+constexpr double kStagingGrowth = 0.3;
+constexpr int64_t kLeastStagingBytes = 4096;
 
 // The choices from which a plan follows.
 struct Candidate {
@@ -53,6 +59,16 @@ bool AnyTiling(const Candidate& candidate, const std::function<bool(const Tiling
     }
   });
   return found;
+}
+
+// Makes the arenas of the run large enough for the preparation too.
+void ShareArenas(ModelPlan& plan) {
+  plan.run.arena_bytes = 0;
+  for (size_t k = 0; k < plan.run.arenas.size(); ++k) {
+    Arena& arena = plan.run.arenas[k];
+    arena.bytes = std::max(arena.bytes, plan.preparation.arenas[k].bytes);
+    plan.run.arena_bytes += arena.bytes;
+  }
 }
 
 std::string DescribePeak(const Plan& plan) {
@@ -153,20 +169,42 @@ class PlanSearch {
       plan.preparation = place(candidate.graphs.preparation, {}, {candidate.policy.limits}, {});
       plan.run = place(candidate.graphs.run, candidate.groups, candidate.policy, placement_);
     });
-    plan.run.arena_bytes = 0;
-    for (size_t k = 0; k < plan.run.arenas.size(); ++k) {
-      Arena& arena = plan.run.arenas[k];
-      arena.bytes = std::max(arena.bytes, plan.preparation.arenas[k].bytes);
-      plan.run.arena_bytes += arena.bytes;
-    }
+    ShareArenas(plan);
     return plan;
+  }
+
+  // Staged weights take the RAM that the goal and the budget leave, or else only gaps in the arena. With
+  // pools they stay in flash, which may be faster than the pool that they would get.
+  void StageWithinBudgets(ModelPlan& plan) const {
+    if (target_.costs.flash.miss == 0 || !options_.pools.empty() || !runner_.Enabled("staging", 2)) return;
+    const int64_t present = plan.run.arena_bytes;
+    const int64_t growth =
+        std::max<int64_t>(std::llround(Real(present) * kStagingGrowth), kLeastStagingBytes);
+    const int64_t allowed = LeastWanted() ? present : std::max(present, std::min(present + growth, budget_));
+    // The live bytes do not show the gaps between buffers, so a plan that turns out too large tries for less.
+    for (int64_t asked = allowed, attempt = 0; attempt < kMostAttempts; ++attempt) {
+      ModelPlan staged = plan;
+      if (!StageWeights(staged.run, target_, asked)) return;
+      AssignOffsets(staged.run, target_, {}, max_ram_);
+      ShareArenas(staged);
+      const bool fits_flash =
+          !options_.max_flash || options_.measure_flash(staged).total() <= *options_.max_flash;
+      if (!fits_flash) return;
+      if (staged.run.arena_bytes <= allowed) {
+        plan = std::move(staged);
+        return;
+      }
+      asked -= std::max(staged.run.arena_bytes - allowed, asked / 32) << attempt;
+    }
   }
 
   ModelPlan Finished(const Candidate& candidate) const {
     ModelPlan plan = Placed(candidate, true);
+    runner_.Timed("staging", [&] { StageWithinBudgets(plan); });
     VerifyPlan(plan.preparation);
     VerifyPlan(plan.run);
     runner_.Print("chains", [&] { return PrintGroups(plan.run); });
+    runner_.Print("staging", [&] { return PrintPlan(plan.run); });
     runner_.Print("plan", [&] { return PrintPlan(plan.run); });
     return plan;
   }

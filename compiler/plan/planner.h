@@ -47,7 +47,8 @@ struct PlanOptions {
 };
 
 // The planner's steps that can be disabled like passes, in their order.
-inline constexpr std::array<std::string_view, 4> kPlannerPasses = {"winograd", "schedule", "order", "chains"};
+inline constexpr std::array<std::string_view, 5> kPlannerPasses = {"winograd", "schedule", "order", "chains",
+                                                                   "staging"};
 
 // A caller that moves the graph in lets each weight be freed once it has been packed.
 ModelPlan PlanModel(Graph graph, const Target& target, const PlanOptions& options,

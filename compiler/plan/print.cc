@@ -48,9 +48,12 @@ class PlanPrinter {
     const auto range = [](const AxisRange& r) {
       return Cat("i", r.axis, " = ", r.start, " + [", r.count, "]");
     };
+    const auto staged = [&](const StagedInput& s) {
+      return Cat(" staging ", ViewText(step.inputs[s.input]), " in ", ViewText(s.copy));
+    };
     Line(ViewText(step.output), " = ", KindOf(*step.node), "(", Join(step.inputs, ", ", ViewText), ")",
          step.region.empty() ? "" : " over ", Join(step.region, ", ", range),
-         step.scratch ? " with scratch " + ViewText(*step.scratch) : "",
+         step.scratch ? " with scratch " + ViewText(*step.scratch) : "", Join(step.staged, "", staged),
          step.parallel ? Cat(" parallel along i", step.parallel->axis) : "", step.compact ? " compact" : "",
          step.prefetched.empty() ? "" : " prefetching $", Join(step.prefetched, ", $"),
          SummaryText(step.summary));

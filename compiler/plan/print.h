@@ -10,7 +10,8 @@
 //
 // `$n` is a buffer, and `$n + k` a view that starts k elements into it. A kernel is named after its reducer,
 // or is a `map`, a `copy` or an `update`. `i0 = start + [count]` is the part of an axis that one call
-// computes. `--print-after order` shows the formulas themselves.
+// computes. `staging $a in $b` copies weights to the arena first. `--print-after order` shows the formulas
+// themselves.
 #pragma once
 
 #include <string>

@@ -19,9 +19,17 @@ struct TilingLimits {
   bool transposes = true;               // Whether an operand may be copied to suit the vectors.
 };
 
+// What the operands of a reduction allow.
+enum class DotUse : uint8_t {
+  kNone,
+  kAnyWeights,
+  kFoldedWeights,  // WeightWord::kFoldedColumns too.
+};
+
 // The tilings that fit the target's registers, best first: the cheapest, unless one nearly as cheap has an
-// im2col buffer nearer to the limit. `dots` allows the dot instructions.
-std::vector<Tiling> RankTilings(const Node& reduction, const Target& target, TilingLimits limits, bool dots);
+// im2col buffer nearer to the limit.
+std::vector<Tiling> RankTilings(const Node& reduction, const Target& target, TilingLimits limits,
+                                DotUse dots);
 
 // Picks one of them for a reduction.
 using TilingChoice = std::function<Tiling(const Node& reduction, const std::vector<Tiling>& ranked)>;
@@ -45,9 +53,6 @@ class Tilings {
  private:
   absl::flat_hash_map<int64_t, Tiling> by_lineage_;
 };
-
-// What a Compute takes at the bounds of its sizes. `tiling` may be null.
-double EstimateCycles(const Node& compute, const Tiling* tiling, const Target& target);
 
 // "6x64 tile, 16 lanes"
 std::string Describe(const Tiling& tiling);

@@ -171,7 +171,10 @@ class PlanVerifier {
   void WriteOperands(const KernelStep& step) {
     Write(step.output.buffer);
     if (step.scratch) Write(step.scratch->buffer);
+    for (const StagedInput& staged : step.staged) Write(staged.copy.buffer);
     Read(step.output.buffer);
+    if (step.scratch) Read(step.scratch->buffer);
+    for (const StagedInput& staged : step.staged) Read(staged.copy.buffer);
   }
 
   // Only where nothing depends on the run, since ranges of related sizes are too loose to judge by.

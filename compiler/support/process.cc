@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 
@@ -37,14 +38,21 @@ bool IsExecutable(const fs::path& path) {
   _exit(kCannotExecute);
 }
 
-std::string ReadToEnd(int descriptor) {
-  std::string text;
-  std::array<char, 4096> block{};
+std::string ReadToEnd(int descriptor, const LineReader& reader) {
+  std::string kept;
+  std::string unread;
+  std::array<char, 65536> block{};
   for (ssize_t count = 0; (count = read(descriptor, block.data(), block.size())) != 0;) {
-    if (count > 0) text.append(block.data(), count);
+    if (count > 0) unread.append(block.data(), count);
     if (count < 0 && errno != EINTR) break;
+    size_t start = 0;
+    for (size_t end = 0; reader && (end = unread.find('\n', start)) != std::string::npos; start = end + 1) {
+      if (!reader(std::string_view(unread).substr(start, end - start)))
+        kept.append(unread, start, end + 1 - start);
+    }
+    unread.erase(0, start);
   }
-  return text;
+  return kept + unread;
 }
 
 std::string Ending(int status) {
@@ -87,7 +95,7 @@ std::optional<fs::path> FindProgram(const std::string& name) {
   return std::nullopt;
 }
 
-Finished RunProcess(const Command& command, const fs::path& folder) {
+Finished RunProcess(const Command& command, const fs::path& folder, const LineReader& reader) {
   ONNXCC_CHECK(!command.empty());
   const std::optional<fs::path> program = FindProgram(command[0]);
   if (!program) Fail(Fault::kTool, "cannot find the program '", command[0], "'");
@@ -104,7 +112,15 @@ Finished RunProcess(const Command& command, const fs::path& folder) {
   if (child == 0) Become(program->c_str(), arguments.data(), folder.c_str(), ends[1]);
   const int reason = errno;
   close(ends[1]);
-  Finished finished{.output = ReadToEnd(ends[0])};
+  Finished finished;
+  try {
+    finished.output = ReadToEnd(ends[0], reader);
+  } catch (...) {
+    close(ends[0]);
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
+    throw;
+  }
   close(ends[0]);
   if (child < 0) Fail(Fault::kTool, "cannot start ", command[0], ": ", std::strerror(reason));
 
@@ -116,8 +132,8 @@ Finished RunProcess(const Command& command, const fs::path& folder) {
   return finished;
 }
 
-std::string RunTool(const Command& command, const fs::path& folder) {
-  Finished finished = RunProcess(command, folder);
+std::string RunTool(const Command& command, const fs::path& folder, const LineReader& reader) {
+  Finished finished = RunProcess(command, folder, reader);
   if (finished.status != 0) {
     Fail(Fault::kTool, command[0], " ", Ending(finished.status), "\n  ", Join(command, " "), "\n  ",
          absl::StrReplaceAll(finished.output.substr(0, kLongestQuotation), {{"\n", "\n  "}}));

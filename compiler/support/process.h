@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,13 +20,18 @@ std::optional<std::filesystem::path> FindProgram(const std::string& name);
 
 struct Finished {
   int status = 0;      // The exit status, or 128 plus the signal that ended it.
-  std::string output;  // Standard output and standard error.
+  std::string output;  // Standard output and standard error, without the lines that a reader took.
 };
 
+// Sees each line of a program's output as it comes, and returns whether it has taken it.
+using LineReader = std::function<bool(std::string_view line)>;
+
 // Runs `command` in `folder`, or else in the current one, and waits for it. Fault::kTool if it cannot start.
-Finished RunProcess(const Command& command, const std::filesystem::path& folder = {});
+Finished RunProcess(const Command& command, const std::filesystem::path& folder = {},
+                    const LineReader& reader = nullptr);
 
 // Likewise, but any status other than 0 is a Fault::kTool that quotes the output.
-std::string RunTool(const Command& command, const std::filesystem::path& folder = {});
+std::string RunTool(const Command& command, const std::filesystem::path& folder = {},
+                    const LineReader& reader = nullptr);
 
 }  // namespace onnxcc

@@ -1,9 +1,22 @@
 // What things cost on one core. The planner's estimates read these numbers and know no target by name.
 #pragma once
 
+#include <cstdint>
+
 namespace onnxcc {
 
-// In cycles. The Cortex-M tables count instructions, as if each took one.
+// Flash behind a small cache of the most recently used lines, each of which is filled a word at a time.
+struct Flash {
+  int word_bytes = 16;
+  int line_bytes = 32;
+  int lines = 8;
+  double miss = 0;  // The cycles that fetching a word adds. Zero where flash is as fast as RAM.
+
+  int cache_bytes() const { return lines * line_bytes; }
+  double byte() const { return miss / word_bytes; }
+};
+
+// In cycles.
 struct Costs {
   // One step of a register tile takes the larger of its loads and its arithmetic, or the latency of a
   // multiply-add if that is longer. This share of the smaller one and of the loop's own cost comes on top:
@@ -12,6 +25,11 @@ struct Costs {
   double latency = 0;
   double loop_step = 1;         // The loop's own cost for a step, where several steps make a trip.
   double packed_loop_step = 1;  // The same where a step is a dot instruction or slides along a row.
+  double load_run = 0;          // What the first of several loads in a row takes beyond the others.
+  double spill = 0;             // Storing and reloading a value for which a step has no register.
+  // What these take in scalar code beyond the operations that ArithmeticCost() counts for them.
+  double mul_high = 0;
+  double float_divide = 0;
 
   double tile = 6;                  // Entering and leaving a tile.
   double combine_lanes = 10;        // Reducing a vector to a scalar.
@@ -20,7 +38,10 @@ struct Costs {
   double transposed_element = 1.3;  // Transposing an operand beforehand.
   double im2col_word = 0.75;        // Copying a vector's worth of an im2col buffer, where it goes by words.
   double im2col_element = 2.5;      // The same, element by element.
+  double im2col_widened = 1.6;      // Widening a byte of it to 16 bits, four at a time.
+  double im2col_row = 0;            // Starting on one of its rows.
   double accumulator_code = 1.5;    // The code of one accumulator in one variant of a tile, once.
+  double padding_byte = 0;          // Likewise a byte that only fills up the last panel of the weights.
   double uncached_load_factor = 2;  // For weights from beyond the first cache.
 
   double call = 50;           // Starting a kernel on one band or tile of a group.
@@ -32,9 +53,24 @@ struct Costs {
   double near_transform = 0;  // A vector that a Winograd transform writes or reads, within the second cache.
   double far_transform = 0;   // The same beyond it.
 
-  // Bytes of machine code for one operation of a Program. Fitted to gcc -O2, and rather too high than too
-  // low.
-  int code_bytes = 5;
+  Flash flash;
+  double staged_byte = 0;  // Copying a byte of weights to RAM, apart from fetching it.
+  // What a chip takes for each cycle of the core's timing table. Fetching code from flash is most of the
+  // rest.
+  double board_factor = 1;
+
+  // Bytes of machine code for one operation of a Program, on integers and on floats. Fitted to gcc -O2, and
+  // rather too high than too low.
+  double code_bytes = 5;
+  double float_code_bytes = code_bytes;
+};
+
+// Where the loads of scalar integer code go. See lower/schedule.cc.
+enum class LoadOrder : uint8_t {
+  kAny,     // Wherever the C compiler puts them.
+  kAtUse,   // Each just before its first use, so that few registers are needed.
+  kInRuns,  // Side by side, so that each overlaps the one before it.
+  kEarly,   // Between the arithmetic and ahead of their uses, so that the two issue together.
 };
 
 // How code is best written for a core and its C compilers.
@@ -44,6 +80,20 @@ struct CodeStyle {
   // Compilers for larger cores group the taps of a sliding tile by sum, and then hold the data of this many.
   int sliding_taps_held = 1;
   int dots_per_trip = 24;
+  // The instructions in a trip of a dual-MAC loop and in its tile's epilogue. The loop over tiles then stays
+  // within the 1 KB of code that the flash of many Cortex-M4 chips caches.
+  int dual_mac_tile = 208;
+  // A tile without a dot instruction keeps each trip within both of these.
+  int steps_per_trip = 4;
+  int terms_per_trip = 1 << 30;
+  // A tile with at most this many terms in its whole window has no loop along short axes. A split
+  // multiply-add counts twice.
+  int unrolled_terms = 0;
+  LoadOrder load_order = LoadOrder::kAny;
+  // The integer registers that the body of a loop can fill, beside its counter. Unused with LoadOrder::kAny.
+  int loop_registers = 13;
+  // Whether a fused multiply-add of floats is slower than its two halves.
+  bool splits_multiply_add = false;
   // A tile with at least this many accumulators takes one step of its window in each trip.
   int rolled_accumulators = 1 << 30;
   // The elements of a light scalar map in each trip.

@@ -25,7 +25,7 @@ constexpr RuntimeRow kRuntimeRows[] = {
     // Memory.
     {kFunction, 1, "", "cursor"},
     {kFunction, 2, "", "bytes_at prefetch load_six_bits sign_extend"},
-    {kFunction, 3, "", "copy_bytes move_bytes move_blocks fill_bytes load_bits store_six_bits"},
+    {kFunction, 3, "", "copy_bytes copy_words move_bytes move_blocks fill_bytes load_bits store_six_bits"},
     {kFunction, 4, "", "store_bits"},
 
     // Integers, without undefined behaviour.
@@ -36,10 +36,21 @@ constexpr RuntimeRow kRuntimeRows[] = {
     {kFunction, 2, "", "wide_index_div wide_index_mod u64_shift_left i32_mul_high"},
     {kFunction, 3, "", "i32_mul_high_add"},
     {kFunction, 1, "saturate_", "i8 u8"},
+    {kFunction, 2, "shift_and_saturate_", "i8 u8"},
+
+    // Values and operations that stay where the schedule has put them.
+    {kFunction, 1, "i32_", "held"},
+    {kFunction, 2, "f32_unfused_", "mul add"},
+
+    // Words as pairs of 16-bit numbers.
+    {kFunction, 1, "load_", "aligned_word unaligned_word"},
+    {kFunction, 2, "", "store_aligned_word"},
+    {kFunction, 1, "even_ odd_", "i8_pair u8_pair"},
+    {kFunction, 3, "", "dual_mac"},
 
     // Floats, safe from -ffast-math.
     {kFunction, 2, "f32_ f64_", "eq lt le min max div pow"},
-    {kFunction, 1, "f32_", "round sqrt exp tanh erf"},
+    {kFunction, 1, "f32_", "round round_small sqrt exp tanh erf"},
     {kMathLibrary, 1, "acos acosh asin asinh atan atanh cos cosh sin sinh tan tanh", " f"},
     {kMathLibrary, 1, "ceil erf exp expm1 fabs floor log log1p nearbyint sqrt", " f"},
     {kMathLibrary, 2, "fmod pow", " f"},

@@ -18,15 +18,16 @@ struct Dot {
   int lanes;
   int depth;
   DType activation;
-  int operand_registers = 1;  // That each of the two loaded operands takes.
   double activation_cost = 1;
   double weight_cost = 1;
   double cost = 1;
-  std::vector<int> weight_order;  // Within the depth, where it is not the natural one.
-  int registers = 0;              // For the sums, where they are not the operands' registers.
+  int registers = 0;  // For the sums, where they are not the operands' registers.
+  // It is made of scalar instructions that each multiply two pairs of 16-bit numbers. Of the fields above,
+  // only the name, the shape and the activation count then. See analysis/dual_mac.h.
+  bool dual_mac = false;
 };
 
-// One vector width. Costs are in cycles, or on microcontrollers in instructions.
+// One vector width. Costs are in cycles, and the arithmetic is a multiply-add.
 struct VectorUnit {
   int lanes;  // Of 32 bits; 1 for scalar code.
   int registers;
@@ -50,19 +51,23 @@ struct Target {
   std::string_view board_compiler;        // What builds for an emulated board, if the target has one.
   bool runs_here = false;                 // On this machine. `host` is the last target that does.
   std::vector<VectorUnit> units;          // Widest first; the last is scalar.
+  VectorUnit integers{1, 12, 0.5, 0.5};   // What scalar code uses for integers, in place of the last unit.
   std::vector<Dot> dots;
-  int integer_registers = 12;  // For the operands of scalar integer code.
   Costs costs;
   CodeStyle style;
   int64_t l1_bytes = 0;  // Zero without a data cache.
   int64_t l2_bytes = 0;
   Interval displacements;  // The bytes that a load reaches from its pointer.
+  Interval float_displacements = displacements;
   int alignment = 16;
   bool little_endian = true;  // Whether the output may assume it.
   int address_bits = 64;
   bool slow_subnormals = false;        // Whether arithmetic on subnormal floats takes many times as long.
   std::string_view loop = "for";       // Or a macro of its headers that starts a loop.
   DType activation_type = DType::kI8;  // The 8-bit type that `dots` prefer.
+
+  // The unit that does scalar arithmetic in `type`.
+  const VectorUnit& ScalarUnit(DType type) const { return IsFloat(type) ? units.back() : integers; }
 
   // Only a buffer of several vectors is worth aligning for them.
   int AlignmentFor(int64_t bytes, DType type) const {

@@ -44,11 +44,21 @@ void ExpectAccepted(const Outcome& outcome) {
     Unsupported(outcome.failure, "\n  give inputs that the model accepts with --data");
 }
 
-Benchmark Bench(const Job& job, double seconds) {
+Benchmark Bench(const Job& job, const BenchOptions& options) {
   auto [imported, arguments] = ReadWorkload(job);
   Harness harness(imported.model, WithSelfTests(job, imported));
-  Benchmark benchmark = Measure(harness, arguments, seconds);
+  const bool estimates = harness.toolchain().EstimatesCycles();
+  if (options.mhz && !estimates)
+    Fail(Fault::kUsage, "--mhz: cycles are estimated only for code that is built for a Cortex-M0, M3 or M4");
+  Benchmark benchmark = Measure(harness, arguments, options.seconds);
   benchmark.notes = imported.notes;
+  if (estimates && benchmark.cost > kLongestTrace) {
+    benchmark.notes.emplace_back(
+        "the run is too long to trace for its cycles; inspect gives the cost model's estimate");
+  } else if (estimates) {
+    benchmark.cycles = harness.EstimateCycles(arguments);
+    benchmark.mhz = options.mhz;
+  }
   harness.AddNotesTo(benchmark.notes);
   return benchmark;
 }

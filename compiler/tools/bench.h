@@ -22,6 +22,10 @@ struct Benchmark {
   std::optional<BoardMemory> board;  // With it the costs are instructions, and without it nanoseconds.
   double cost = 0;
   std::vector<KernelCost> kernels;  // One for each of the report's.
+  std::optional<RunCycles> cycles;  // Estimated, on the cores whose timings are published.
+  std::optional<double> mhz;        // The clock at which to report them as time too.
+
+  double Milliseconds(const Cycles& part) const { return part.board / mhz.value() / 1e3; }
 };
 
 // Off a board, takes the best of the calls that fit in `seconds`.
@@ -36,6 +40,10 @@ Workload ReadWorkload(const Job& job);
 // Refuses inputs on which the generated code failed.
 void ExpectAccepted(const Outcome& outcome);
 
-Benchmark Bench(const Job& job, double seconds);
+struct BenchOptions {
+  double seconds = 1;
+  std::optional<double> mhz;
+};
+Benchmark Bench(const Job& job, const BenchOptions& options);
 
 }  // namespace onnxcc

@@ -1,6 +1,7 @@
-// A cross compiler, and a Cortex-M board in QEMU that counts instructions.
+// A cross compiler, and a Cortex-M board in QEMU that counts instructions or traces them.
 #include <algorithm>
 #include <array>
+#include <map>
 #include <sstream>
 #include <utility>
 
@@ -80,6 +81,21 @@ const Board& BoardFor(const CortexMCore& core) {
   return *board;
 }
 
+// A core with published timings, and the target that describes its memory.
+struct TimedCore {
+  thumb::Core core;
+  std::string_view target;
+};
+
+// Only the flags tell a Cortex-M7 without its floating-point unit from an M4.
+std::optional<TimedCore> TimedCoreOf(const CortexMCore& core, const Command& cc) {
+  if (core.architecture == Architecture::kV6M) return TimedCore{thumb::Core::kM0, "cortex-m0"};
+  if (core.architecture == Architecture::kV7M) return TimedCore{thumb::Core::kM3, "cortex-m3"};
+  const bool m4 = core.architecture == Architecture::kV7EM && core.fpu <= Fpu::kV4Single &&
+                  !HasFlag(cc, "-mcpu=cortex-m7");
+  return m4 ? std::optional(TimedCore{thumb::Core::kM4, "cortex-m4"}) : std::nullopt;
+}
+
 class BoardToolchain final : public Toolchain {
  public:
   BoardToolchain(const Target& target, const Command& cc, const Command& link, fs::path folder)
@@ -95,6 +111,7 @@ class BoardToolchain final : public Toolchain {
 
     const CortexMCore core = ProbeCore(cc_);
     board_ = BoardFor(core);
+    timed_ = TimedCoreOf(core, cc_);
     linker_ = Command{std::string(kGcc), "-O2", "-nostartfiles", "--specs=nano.specs", "-Wl,--gc-sections"} +
               core.GccFlags();
     // The board then traps unaligned accesses.
@@ -117,7 +134,9 @@ class BoardToolchain final : public Toolchain {
             Command{"-ffunction-sections", "-fdata-sections", "-c", folder_ / (stem + ".c"), "-o", object});
     uintmax_t image_bytes = fs::file_size(object);
     for (const std::string& word : linked_) image_bytes += word.ends_with(".o") ? fs::file_size(word) : 0;
-    WriteFile(folder_ / "memory.ld", MemoryMap(static_cast<int64_t>(image_bytes), ram_bytes));
+    const auto [image, ram] = ChooseBanks(static_cast<int64_t>(image_bytes), ram_bytes);
+    image_origins_[stem] = image.origin;
+    WriteFile(folder_ / "memory.ld", MemoryMap(image, ram));
     RunTool(linker_ +
                 Command{Cat("-DFPGAIO_BASE=", board_.counter.address, "u"),
                         Cat("-DFPGAIO_HZ=", board_.counter.hz), "-Tcortex_m.ld", "harness.c", "cortex_m.c",
@@ -127,10 +146,23 @@ class BoardToolchain final : public Toolchain {
   }
 
   void Run(const std::string& stem) override {
-    RunTool(SplitCommand(Cat("qemu-system-arm -machine ", board_.machine, " -kernel ", stem, ".elf",
-                             " -nodefaults -display none -semihosting -icount shift=", kIcountShift,
-                             ",sleep=off")),
-            folder_);
+    RunTool(Emulator(stem) + Command{"-icount", Cat("shift=", kIcountShift, ",sleep=off")}, folder_);
+  }
+
+  bool EstimatesCycles() const override { return timed_.has_value(); }
+
+  // Without -icount, which would cut blocks short. QEMU buffers a log that it takes for a file.
+  RunCycles Trace(const std::string& stem, size_t kernels) override {
+    const std::string symbols = RunTool({"arm-none-eabi-nm", stem + ".elf"}, folder_);
+    const TemporaryFolder scratch;
+    const fs::path image = scratch.path() / "image";
+    RunTool({"arm-none-eabi-objcopy", "-Obinary", "-j.text", stem + ".elf", image}, folder_);
+    const TimedCore timed = timed_.value();
+    CycleMeter meter(timed.core, FindTarget(timed.target).costs, {image_origins_.at(stem), ReadFile(image)},
+                     symbols, kernels);
+    RunTool(Emulator(stem) + Command{"-d", meter.LogItems(), "-D", "/dev/stdout"}, folder_,
+            [&](std::string_view line) { return meter.Read(line); });
+    return meter.Finish();
   }
 
   std::optional<Footprint> Measure(const std::string& stem,
@@ -148,6 +180,11 @@ class BoardToolchain final : public Toolchain {
   }
 
  private:
+  Command Emulator(const std::string& stem) const {
+    return SplitCommand(Cat("qemu-system-arm -machine ", board_.machine, " -kernel ", stem, ".elf",
+                            " -nodefaults -display none -semihosting"));
+  }
+
   static fs::path FindNewlib() {
     const fs::path library = RunTool({std::string(kGcc), "-print-file-name=libc.a"});
     if (!library.is_absolute()) {
@@ -158,7 +195,7 @@ class BoardToolchain final : public Toolchain {
   }
 
   // The image or the buffers, whichever is larger, gets the larger bank.
-  std::string MemoryMap(int64_t image_bytes, int64_t ram_bytes) const {
+  std::pair<Bank, Bank> ChooseBanks(int64_t image_bytes, int64_t ram_bytes) const {
     const auto [image, ram] = image_bytes > ram_bytes ? std::pair(board_.large, board_.small)
                                                       : std::pair(board_.small, board_.large);
     if (image_bytes > image.bytes || ram_bytes > ram.bytes) {
@@ -166,6 +203,10 @@ class BoardToolchain final : public Toolchain {
                   board_.machine, " has banks of ", board_.large.bytes, " and ", board_.small.bytes,
                   "\n  check the same code on this machine with --cc cc");
     }
+    return {image, ram};
+  }
+
+  std::string MemoryMap(Bank image, Bank ram) const {
     const auto region = [](std::string_view name, Bank bank) {
       return Cat("  ", name, " : ORIGIN = ", bank.origin, ", LENGTH = ", bank.bytes, "\n");
     };
@@ -174,6 +215,8 @@ class BoardToolchain final : public Toolchain {
   }
 
   Board board_{};
+  std::optional<TimedCore> timed_;
+  std::map<std::string, uint32_t> image_origins_;  // Of each build.
   fs::path folder_;
   Command cc_;
   Command linker_;

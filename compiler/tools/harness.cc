@@ -99,19 +99,24 @@ std::string SignatureFile(const Model& model, const Report& report) {
              buffers, "};\n\n", CallMacros(report));
 }
 
+// The marks keep the hooks out of an estimate of cycles.
 std::string ProfiledSource(const std::string& prefix) {
   const std::string macro = Capitals(prefix);
-  return Cat("void harness_begin(int kernel);\nvoid harness_end(int kernel);\n#define ", macro,
-             "_KERNEL_BEGIN(k) harness_begin(k)\n#define ", macro,
-             "_KERNEL_END(k) harness_end(k)\n#include \"model.c\"\n");
+  return Cat("void harness_begin(int kernel);\nvoid harness_end(int kernel);\n#include \"board.h\"\n#define ",
+             macro,
+             "_KERNEL_BEGIN(k) do { BOARD_MARK(MARK_PAUSE); harness_begin(k); BOARD_MARK(MARK_KERNEL + (k)); "
+             "} while (0)\n#define ",
+             macro,
+             "_KERNEL_END(k) do { BOARD_MARK(MARK_PAUSE); harness_end(k); BOARD_MARK(MARK_RESUME); } while "
+             "(0)\n#include \"model.c\"\n");
 }
 
-std::string Request(const std::vector<Trial>& trials) {
+std::string Request(const std::vector<Trial>& trials, int64_t calibration) {
   std::string request;
   const auto put = [&](uint64_t number) {
     for (int k = 0; k < 8; ++k) request += static_cast<char>(number >> 8 * k);
   };
-  put(kCalibrationInstructions);
+  put(calibration);
   put(trials.size());
   for (const Trial& trial : trials) {
     put(trial.poison);
@@ -200,13 +205,23 @@ std::vector<Outcome> Harness::Run(const std::vector<Trial>& trials) {
   const std::string stem = std::ranges::any_of(trials, &Trial::profile) ? "profiled" : "model";
   Build(stem);
   job_.progress("running");
-  const std::string request = Request(trials);
+  WriteRequest(Request(trials, kCalibrationInstructions));
+  toolchain_->Run(stem);
+  return ParseReply(ReadFile(folder_ / "reply"), trials.size());
+}
+
+RunCycles Harness::EstimateCycles(const Arguments& arguments) {
+  Build("profiled");
+  job_.progress("estimating cycles");
+  WriteRequest(Request({{.arguments = arguments}}, 0));
+  return toolchain_->Trace("profiled", report_.kernels.size());
+}
+
+void Harness::WriteRequest(const std::string& request) const {
   std::vector<std::string_view> pieces = weights_.Pieces();
   pieces.emplace_back(request);
   WriteFile(folder_ / "request", "", pieces);
   WriteFile(folder_ / "reply", "");
-  toolchain_->Run(stem);
-  return ParseReply(ReadFile(folder_ / "reply"), trials.size());
 }
 
 std::vector<Outcome> Harness::ParseReply(std::string_view reply, size_t count) const {

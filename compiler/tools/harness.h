@@ -15,6 +15,10 @@
 
 namespace onnxcc {
 
+// Tracing a run is tens of times slower than counting it. Beyond this it would take many minutes, for a model
+// that takes a chip several seconds.
+inline constexpr double kLongestTrace = 5e8;
+
 struct Trial {
   Arguments arguments;
   uint8_t poison = 0xFF;   // What the arena and the outputs hold beforehand.
@@ -46,6 +50,8 @@ class Harness {
   Harness(const Model& model, const Job& job);
 
   std::vector<Outcome> Run(const std::vector<Trial>& trials);
+  // Only where the toolchain estimates cycles, and for a run of up to kLongestTrace instructions.
+  RunCycles EstimateCycles(const Arguments& arguments);
 
   void AddNotesTo(Strings& notes) const;  // Those of the compiler and of the tools.
   const Report& report() const { return report_; }
@@ -56,6 +62,7 @@ class Harness {
 
  private:
   void Build(const std::string& stem);
+  void WriteRequest(const std::string& request) const;
   std::vector<Outcome> ParseReply(std::string_view reply, size_t count) const;
 
   const Model& model_;

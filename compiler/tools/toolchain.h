@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "target/target.h"
+#include "tools/cycles/meter.h"
 
 namespace onnxcc {
 
@@ -40,6 +41,10 @@ class Toolchain {
   virtual void Build(const std::string& stem, int64_t ram_bytes) = 0;
   // Runs what Build() made, which turns the file "request" into the file "reply".
   virtual void Run(const std::string& stem) = 0;
+  // Whether the code is built for a core whose cycles can be estimated.
+  virtual bool EstimatesCycles() const { return false; }
+  // Like Run(), for a build with marks around its kernels, where EstimatesCycles() holds.
+  virtual RunCycles Trace(const std::string& /*stem*/, size_t /*kernels*/) { return {}; }
   virtual std::optional<Footprint> Measure(const std::string& /*stem*/,
                                            const std::vector<std::string>& /*entries*/) {
     return std::nullopt;

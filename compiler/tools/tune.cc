@@ -4,6 +4,7 @@
 #include "tools/tune.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <regex>
 
@@ -59,11 +60,11 @@ class Tuner {
     for (size_t k = 0; k == 0 || k < MostCandidates(); ++k)
       AddBuild(Cat("candidate ", k + 1, " of up to ", options_.candidates),
                [k](const Subject&) { return k; });
-    Tuned tuned{.target = builds_[0]->report().target,
-                .tools = builds_[0]->toolchain().Description(),
-                .counted = builds_[0]->on_board()};
+    unit_ = ChooseUnit();
+    Tuned tuned{
+        .target = builds_[0]->report().target, .tools = builds_[0]->toolchain().Description(), .unit = unit_};
     MeasureKernels();
-    for (Subject& subject : subjects_) ChooseBest(subject, tuned.counted ? 0 : kLeastGain);
+    for (Subject& subject : subjects_) ChooseBest(subject, builds_[0]->on_board() ? 0 : kLeastGain);
     MeasureWhole(tuned);
     for (const Subject& subject : subjects_) {
       // A kernel that these inputs do not reach has no measurement.
@@ -121,6 +122,22 @@ class Tuner {
     }
   }
 
+  CostUnit ChooseUnit() {
+    Harness& untuned = *builds_[0];
+    if (!untuned.on_board()) return CostUnit::kNanoseconds;
+    const bool traces = untuned.toolchain().EstimatesCycles() &&
+                        untuned.Run({{.arguments = arguments_, .profile = true}})[0].cost <= kLongestTrace;
+    return traces ? CostUnit::kCycles : CostUnit::kInstructions;
+  }
+
+  Outcome InCycles(Harness& build, Outcome outcome) const {
+    const RunCycles cycles = build.EstimateCycles(arguments_);
+    outcome.cost = std::round(cycles.total.board);
+    for (size_t k = 0; k < cycles.kernels.size(); ++k)
+      outcome.kernels[k].cost = std::round(cycles.kernels[k].board);
+    return outcome;
+  }
+
   int Turns() const { return builds_[0]->on_board() ? 1 : kTurns; }
 
   bool Agrees(const std::vector<Tensor>& results) const {
@@ -134,13 +151,17 @@ class Tuner {
   std::optional<Outcome> Try(size_t build, bool profile) {
     if (!builds_[build]) return std::nullopt;
     const double seconds = builds_[0]->on_board() ? 0 : options_.seconds / kTurns;
-    // Off a board the idle hooks cost next to nothing, which saves a build.
-    std::vector<Trial> trials = {{.arguments = arguments_, .seconds = seconds, .profile = profile}};
+    // An estimate of cycles leaves the hooks out, and off a board idle ones cost next to nothing. Either
+    // saves a build.
+    const bool in_cycles = unit_ == CostUnit::kCycles;
+    std::vector<Trial> trials = {
+        {.arguments = arguments_, .seconds = seconds, .profile = profile || in_cycles}};
     if (!profile && !builds_[0]->on_board()) trials.push_back({.arguments = arguments_, .profile = true});
     const Outcome outcome = builds_[build]->Run(trials)[0];
     if (build == 0) ExpectAccepted(outcome);
     if (build == 0) expected_ = outcome.results;
-    if (outcome.failure.empty() && Agrees(outcome.results)) return outcome;
+    if (outcome.failure.empty() && Agrees(outcome.results))
+      return in_cycles ? InCycles(*builds_[build], outcome) : outcome;
     notes_.push_back(
         Cat("build ", build + 1, " is left out: its outputs differ from those of the untuned model"));
     builds_[build].reset();
@@ -209,6 +230,7 @@ class Tuner {
   std::vector<Subject> subjects_;
   std::vector<std::unique_ptr<Harness>> builds_;  // Null where one was left out.
   std::vector<Tensor> expected_;
+  CostUnit unit_ = CostUnit::kNanoseconds;
 };
 
 }  // namespace

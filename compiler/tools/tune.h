@@ -14,7 +14,9 @@ struct TuneOptions {
   double seconds = 0.5;    // Of timing, for each.
 };
 
-// Costs are nanoseconds, or on a board instructions.
+// What tuning minimises: estimated cycles where there are any, else instructions on a board, else time.
+enum class CostUnit : uint8_t { kNanoseconds, kInstructions, kCycles };
+
 struct TunedKernel {
   Origins origins;
   std::string untuned_schedule;
@@ -27,7 +29,7 @@ struct Tuned {
   Tuning tuning;
   std::string target;
   std::string tools;
-  bool counted = false;
+  CostUnit unit = CostUnit::kNanoseconds;
   std::vector<TunedKernel> kernels;
   double untuned_cost = 0;  // Of the whole model.
   double cost = 0;

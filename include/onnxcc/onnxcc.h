@@ -130,6 +130,7 @@ struct Summary {
   int64_t weight_bytes = 0;
   int64_t state_bytes = 0;
   int64_t estimated_code_bytes = 0;
+  std::optional<int64_t> estimated_cycles;  // On a Cortex-M, by the cost model.
 };
 
 struct Result {

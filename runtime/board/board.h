@@ -25,4 +25,14 @@ uint32_t board_stack_depth(void);
 /* The test program, which the board's start-up calls. */
 void harness(void);
 
+/* Labels a place in the code, at which the estimate of cycles starts, stops or turns to a kernel. The label
+ * has an instruction of its own, so that no two share an address. compiler/tools/cycles/meter.h reads them.
+ */
+enum { MARK_START, MARK_FINISH, MARK_PAUSE, MARK_RESUME, MARK_KERNEL };
+#if defined(__GNUC__) && defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'
+#define BOARD_MARK(mark) __asm__ volatile("board_mark_%c0_%=: nop" : : "i"(mark) : "memory")
+#else
+#define BOARD_MARK(mark) (void)0
+#endif
+
 #endif

@@ -1,5 +1,5 @@
 /* The test program of `onnxcc verify` and `onnxcc bench`. It runs the model as the request says, on buffers
- * full of poison and followed by guards. compiler/driver/harness.cc writes signature.h and the request, and
+ * full of poison and followed by guards. compiler/tools/harness.cc writes signature.h and the request, and
  * reads the reply. Both files are little-endian, and their numbers have 64 bits. */
 #include <string.h>
 
@@ -115,6 +115,11 @@ static unsigned char* home_of(int port) {
   return (buffer->home == IN_STATE ? (unsigned char*)state : memory[PORTS + buffer->arena]) + buffer->offset;
 }
 
+/* What is measured lies between two marks, so what is taken off for the measuring has two as well. */
+#define TWO_IDLE_MARKS    \
+  BOARD_MARK(MARK_PAUSE); \
+  BOARD_MARK(MARK_PAUSE)
+
 static void call_model(struct outcome* best) {
   for (int k = 0; k != INPUTS; ++k) {
     if (buffers[k].home != APART) memcpy(home_of(k), memory[k], buffers[k].bytes);
@@ -122,13 +127,18 @@ static void call_model(struct outcome* best) {
   memset(spent, 0, sizeof spent);
   memset(calls, 0, sizeof calls);
   board_stack_mark();
-  const uint64_t before = board_clock(), start = board_clock();
+  const uint64_t before = board_clock();
+  TWO_IDLE_MARKS;
+  const uint64_t start = board_clock();
+  BOARD_MARK(MARK_START);
   best->status = CALL_MODEL;
+  BOARD_MARK(MARK_FINISH);
   const uint64_t end = board_clock();
   best->stack = board_stack_depth();
   best->time = less(best->time, end - start);
   best->clock_cost = less(best->clock_cost, start - before);
   harness_begin(kIdle);
+  TWO_IDLE_MARKS;
   harness_end(kIdle);
   for (int k = 0; k <= kIdle; ++k) least[k] = less(least[k], spent[k]);
 }

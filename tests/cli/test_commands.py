@@ -190,6 +190,6 @@ def test_inspect_says_whether_it_fits() -> None:
 
 
 def test_slips_get_advice(tmp_path: Path) -> None:
-    assert "the target is cortex-m4" in onnxcc("inspect", DIGITS, "--target=cortex-m7", status=2).stderr
+    assert "the target is cortex-m55" in onnxcc("inspect", DIGITS, "--target=cortex-m85", status=2).stderr
     assert "put it before" in onnxcc("verify", "--data", "x.npy", DIGITS, status=2).stderr
     assert "hides the C library" in onnxcc("compile", DIGITS, "-o", tmp_path / "math").stderr

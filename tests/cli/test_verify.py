@@ -105,7 +105,7 @@ def test_bench_times_each_kernel() -> None:
     assert 0.3 < sum(kernel["nanoseconds"] for kernel in found["kernels"]) / found["nanoseconds"] < 3
 
 
-@pytest.mark.parametrize("core", ["cortex-m0", "cortex-m4", "cortex-m55"])
+@pytest.mark.parametrize("core", [f"cortex-m{number}" for number in (0, 3, 4, 7, 33, 55)])
 def test_on_a_board(core: str, need: Callable[..., None]) -> None:
     need("arm-none-eabi-gcc", "qemu-system-arm", "clang")
     board = report("verify", DIGITS_INT8, "--target", core, "--io", "arena")["board"]

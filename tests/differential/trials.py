@@ -20,7 +20,7 @@ from tests.operators.oracle import Draw
 from tests.product import ONNXCC, SANITIZED
 from tests.wild import wild
 
-TARGETS = ["generic", "host", "x86-avx2", "arm-neon", "cortex-m0", "cortex-m4", "cortex-m55"]
+TARGETS = ["generic", "host", "x86-avx2", "arm-neon", *(f"cortex-m{k}" for k in (0, 3, 4, 7, 33, 55))]
 NEON = ["--target", "arm-neon", "--cc", "aarch64-linux-gnu-gcc -O1 -static", "--run", "qemu-aarch64"]
 KEEP_DEAD = "--disable-pass=regions"
 # Stands for a --max-ram between the arena of the fastest plan and that of the smallest.

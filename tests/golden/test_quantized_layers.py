@@ -59,7 +59,11 @@ class Layers:
         dtype, own = self.draw.one_of(np.int8, np.int8, np.uint8), self.draw.one_of([], [shape[axis]])
         scale = self.draw.generator.uniform(0.004, 0.012, own) / np.sqrt(np.prod(shape) / shape[axis])
         zero = np.zeros(own) if dtype is np.int8 else self.draw.generator.integers(110, 150, own)
-        parts = (self.any_bytes(shape, dtype), dtype), (scale, np.float32), (zero, dtype)
+        values = self.any_bytes(shape, dtype)
+        # Most quantisers leave out -128, which lets a Cortex-M4 fold two columns into one number.
+        if dtype is np.int8 and self.draw.one_of(True, True, False):
+            values = np.maximum(values, -127)
+        parts = (values, dtype), (scale, np.float32), (zero, dtype)
         return self.node("DequantizeLinear", *(self.constant(*part) for part in parts), axis=axis)
 
     def bias(self, size: int) -> str:
@@ -69,6 +73,8 @@ class Layers:
         draw = self.draw
         rank, group = draw.between(1, 2), draw.one_of(1, 1, 1, 2, 7, 16)
         depth, maps = (1, group) if group > 2 else (draw.between(1, 21), group * draw.between(1, 19))
+        if group <= 2 and draw.flag():
+            depth = 4 * draw.between(1, 6)  # Such channels are widened a word at a time.
         kernel = draw.one_of([1] * rank, [3] * rank, draw.several(rank, 1, 4))
         return self.node(
             "Conv",
@@ -115,12 +121,24 @@ def test_each_layer_is_within_a_step(folder: Path) -> None:
     verify(folder, "--steps", "1")
 
 
-@pytest.mark.parametrize("target", ["host", "cortex-m0", "cortex-m4", "cortex-m55"])
-def test_targets_give_the_same_bits(folder: Path, target: str, need: Callable[..., None]) -> None:
-    def outputs(name: str) -> Any:
-        return json.loads(run(ONNXCC, "run", folder / "model.onnx", "--json", "--target", name))
+CORES = ["cortex-m0", "cortex-m3", "cortex-m4", "cortex-m7", "cortex-m33", "cortex-m55"]
 
-    if target != "host":
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *([f"--target={target}"] for target in ["host", *CORES]),
+        ["--target=cortex-m4", "--optimize=ram", "--cc=clang -Os"],
+        ["--target=cortex-m4", "--optimize=size", "--cc=arm-none-eabi-gcc -O0"],
+        ["--target=cortex-m4", "--cc=cc"],
+    ],
+    ids=" ".join,
+)
+def test_targets_give_the_same_bits(folder: Path, options: list[str], need: Callable[..., None]) -> None:
+    def outputs(*words: str) -> Any:
+        return json.loads(run(ONNXCC, "run", folder / "model.onnx", "--json", *words))["sets"]
+
+    if options != ["--target=host"]:
         need(*BOARD_TOOLS)
-    same = outputs(target) == outputs("generic")  # Too long for pytest to show.
+    same = outputs(*options) == outputs("--target=generic")  # Too long for pytest to show.
     assert same

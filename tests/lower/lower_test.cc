@@ -104,6 +104,23 @@ TEST(Lower, TheInteriorOfABoundedAxisTestsNoPadding) {
   EXPECT_EQ(InnerLoopsWithoutAndWithTests(program), std::pair(1, 1));
 }
 
+// A letter for each statement that loads (L), stores (S) or does neither and is no loop or pointer (.).
+std::string OrderOf(const Program& program) {
+  std::string order;
+  ForEachStatement(program.kernels.at(0).body, [&](const Statement& statement) {
+    if (HasBody(statement) || IsPointer(statement.operands[0])) return;
+    const bool stores = statement.operands[0].Is(Op::kElement);
+    order += stores ? 'S' : statement.operands.back().Contains(Op::kElement) ? 'L' : '.';
+  });
+  return order;
+}
+
+TEST(Lower, LoadsGoInRunsWhereThatMakesThemFaster) {
+  constexpr std::string_view kWiden = "graph (%x: u8[4]) { %y: i16[4] = i16(%x[i0])  return %y }";
+  EXPECT_EQ(OrderOf(Planned(kWiden, "cortex-m4")), "LLLLSSSS");
+  EXPECT_EQ(OrderOf(Planned(kWiden, "cortex-m0")), "SSSS");
+}
+
 TEST(Lower, SaysWhyAMapIsScalar) {
   const Program program = Planned("graph (%x: f32[64]) { %y: f32[64] = tan(%x[i0])  return %y }", "x86-avx2");
   EXPECT_EQ(program.steps.at(0).remarks, Strings{"scalar: vectors lack tan of f32"});

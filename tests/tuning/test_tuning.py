@@ -10,6 +10,7 @@ from tests.product import code_of
 
 # Written by the first release, and then given other schedules than the cost model's. Never change it.
 VERSION_1 = Path(__file__).with_name("digits-v1.tuning")
+M4_VERSION_1 = Path(__file__).with_name("digits-m4-v1.tuning")  # As a release wrote it. Never change it.
 GENERIC = ["--target", "generic"]
 
 
@@ -33,11 +34,26 @@ def test_counts_instructions(tmp_path: Path, need: Callable[..., None]) -> None:
     need("arm-none-eabi-gcc", "qemu-system-arm")
     model = [str(DIGITS_INT8), "--target", "cortex-m4"]
     tuned = report("tune", *model, "-o", tmp_path / "t", "--candidates", "3")
-    assert tuned["unit"] == "instructions"
+    assert tuned["unit"] == "cycles"
     assert tuned["tuned"] <= tuned["untuned"]
     verdict = report("verify", *model, "--tuning", tmp_path / "t")
-    assert verdict["board"]["instructions"] == tuned["tuned"]
+    assert report("bench", *model, "--tuning", tmp_path / "t")["cycles"] == tuned["tuned"]
     assert tuned["notes"] == verdict["notes"] == []
+
+
+def test_counts_instructions_where_cycles_are_unknown(tmp_path: Path, need: Callable[..., None]) -> None:
+    need("arm-none-eabi-gcc", "qemu-system-arm")
+    model = [str(DIGITS_INT8), "--target", "cortex-m7"]
+    tuned = report("tune", *model, "-o", tmp_path / "t", "--candidates", "2")
+    assert tuned["unit"] == "instructions"
+    assert report("bench", *model, "--tuning", tmp_path / "t")["instructions"] == tuned["tuned"]
+
+
+def test_every_line_of_a_released_file_for_the_m4_applies(need: Callable[..., None]) -> None:
+    need("arm-none-eabi-gcc", "qemu-system-arm")
+    verdict = report("verify", DIGITS_INT8, "--target", "cortex-m4", "--tuning", M4_VERSION_1)
+    assert verdict["notes"] == []
+    assert verdict["board"]["kernels"][1]["schedule"].startswith("5x1 tile, dot_i16x4")
 
 
 def test_times_and_keeps_other_targets(tmp_path: Path) -> None:

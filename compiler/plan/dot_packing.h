@@ -1,0 +1,13 @@
+// Putting an integer contraction into the form that a dot instruction computes.
+#pragma once
+
+#include "plan/tiling.h"
+
+namespace onnxcc {
+
+DotUse DotUseOf(const Node& reduction, const Target& target);
+
+// The same formula with the term `i32(activation) * i32(packed weight)`. The tiling has a dot.
+ComputeOp PackForDot(const Node& reduction, const Tiling& tiling, const Target& target);
+
+}  // namespace onnxcc
