@@ -46,27 +46,28 @@ INLINE int32_t i32_held(int32_t a) {
 
 typedef int32_t __attribute__((may_alias)) aliasing_word;
 
-INLINE int32_t load_aligned_word(const void* from) { return *(const aliasing_word*)from; }
+INLINE int32_t load_pair(const void* from) { return *(const aliasing_word*)from; }
 
-INLINE void store_aligned_word(void* to, int32_t word) { *(aliasing_word*)to = word; }
+INLINE int32_t load_aligned_bytes(const void* from) { return load_pair(from); }
+
+INLINE void store_pair(void* to, int32_t word) { *(aliasing_word*)to = word; }
 
 /* Where the core may not load it at once, gcc would copy the bytes through the stack for load_word. */
-INLINE int32_t load_unaligned_word(const void* from) {
+INLINE int32_t load_unaligned_bytes(const void* from) {
 #if defined(__ARM_FEATURE_UNALIGNED)
   return load_word(from);
 #else
-  const uint8_t* byte = (const uint8_t*)from;
-  return (int32_t)(byte[0] | (uint32_t)byte[1] << 8 | (uint32_t)byte[2] << 16 | (uint32_t)byte[3] << 24);
+  return word_of_bytes(from);
 #endif
 }
 
 INLINE void copy_four_words(char* to, const char* from) {
-  const int32_t a = i32_held(load_aligned_word(from)), b = i32_held(load_aligned_word(from + 4));
-  const int32_t c = i32_held(load_aligned_word(from + 8)), d = i32_held(load_aligned_word(from + 12));
-  store_aligned_word(to, a);
-  store_aligned_word(to + 4, b);
-  store_aligned_word(to + 8, c);
-  store_aligned_word(to + 12, d);
+  const int32_t a = i32_held(load_pair(from)), b = i32_held(load_pair(from + 4));
+  const int32_t c = i32_held(load_pair(from + 8)), d = i32_held(load_pair(from + 12));
+  store_pair(to, a);
+  store_pair(to + 4, b);
+  store_pair(to + 8, c);
+  store_pair(to + 12, d);
 }
 
 /* The C libraries of microcontrollers often copy a byte at a time. Both addresses are multiples of four. */

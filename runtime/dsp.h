@@ -116,7 +116,7 @@ INLINE int32_t dual_mac(int32_t sum, int32_t x, int32_t w) {
 }
 
 INLINE int32_t dot_of_words(int32_t sum, const char* x, const char* w) {
-  const int32_t a = load_unaligned_word(x), b = load_aligned_word(w);
+  const int32_t a = load_unaligned_bytes(x), b = load_aligned_bytes(w);
   sum = dual_mac(sum, even_i8_pair(a), even_i8_pair(b));
   return dual_mac(sum, odd_i8_pair(a), odd_i8_pair(b));
 }

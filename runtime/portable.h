@@ -138,11 +138,26 @@ static inline int32_t dot_across_i8x16(int32_t sum, i8x16 x, i8x16 w) {
   return dot_taps(sum, x, AS_I8, w, 0, 16);
 }
 
-INLINE int32_t load_aligned_word(const void* from) { return load_word(from); }
+/* In either byte order, the first element of a pair or of four bytes is the lowest of its word. */
+INLINE int32_t word_of_bytes(const void* from) {
+  const uint8_t* byte = (const uint8_t*)from;
+  return (int32_t)(byte[0] | (uint32_t)byte[1] << 8 | (uint32_t)byte[2] << 16 | (uint32_t)byte[3] << 24);
+}
 
-INLINE int32_t load_unaligned_word(const void* from) { return load_word(from); }
+INLINE int32_t load_aligned_bytes(const void* from) { return word_of_bytes(from); }
 
-INLINE void store_aligned_word(void* to, int32_t word) { memcpy(to, &word, sizeof word); }
+INLINE int32_t load_unaligned_bytes(const void* from) { return word_of_bytes(from); }
+
+INLINE int32_t load_pair(const void* from) {
+  const uint16_t* half = (const uint16_t*)from;
+  return (int32_t)(half[0] | (uint32_t)half[1] << 16);
+}
+
+INLINE void store_pair(void* to, int32_t pair) {
+  uint16_t* half = (uint16_t*)to;
+  half[0] = (uint16_t)pair;
+  half[1] = (uint16_t)((uint32_t)pair >> 16);
+}
 
 /* Bytes 0 and 2 of a word, each extended to 16 bits. */
 INLINE int32_t even_u8_pair(int32_t word) { return word & 0x00FF00FF; }

@@ -43,6 +43,16 @@ bool HasVectorForm(const Expr& e) {
   }
 }
 
+Expr VectorObstacle(const Expr& term, const Expr& axis) {
+  const DType type = term.dtype();
+  for (const Expr& e : Subexpressions({term})) {
+    if (e.dtype() != DType::kIndex && !HasVectorForm(e) && Uses(e, axis)) return e;
+  }
+  const bool fits_lane =
+      type == DType::kF32 || (IsInteger(type) && RangeOf(DType::kI32).Contains(RangeOf(type)));
+  return fits_lane ? Expr() : term;
+}
+
 std::string DescribeOperation(const Expr& e) {
   if (e.Is(Op::kLoad) || e.Is(Op::kElement) || e.Is(Op::kGuarded)) return Cat("this access to ", e.dtype());
   if (e.Is(Op::kCast)) return Cat("a cast from ", e.operand(0).dtype(), " to ", e.dtype());

@@ -185,8 +185,9 @@ void PrintText(std::ostream& out, const Benchmark& benchmark) {
   double sum = 0;
   for (size_t k = 0; k < benchmark.kernels.size(); ++k) sum += spent(k);
 
-  const Strings heads = row({"#", counted ? "instructions" : "us", "share", counted ? "per MAC" : "GMAC/s",
-                             "kernel", "shapes", "schedule", "ONNX nodes"},
+  const Strings heads = row({"#", counted ? "instructions" : "us", "share",
+                             counted ? Cat(cycles ? "cycles " : "", "per MAC") : "GMAC/s", "kernel", "shapes",
+                             "schedule", "ONNX nodes"},
                             "est. cycles", "est. ms");
   Table table(std::string(heads.size() - 4, 'r') + "llll", heads);
   for (size_t k = 0; k < benchmark.kernels.size(); ++k) {

@@ -30,6 +30,6 @@ Statements UnfoldColumns(const TiledNest& nest, const Tile& tile);
 
 // Bytes 0 and 2 of a word, or for half 1 bytes 1 and 3, each extended to 16 bits. `type` is i8 or u8.
 Expr BytePair(DType type, const Expr& word, int half);
-Expr LoadUnalignedWord(const Expr& address);
+Expr LoadUnalignedBytes(const Expr& address);
 
 }  // namespace onnxcc

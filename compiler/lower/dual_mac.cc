@@ -8,13 +8,14 @@ namespace onnxcc {
 namespace {
 
 Expr LoadAlignedWord(const Expr& cursor, const Expr& offset) {
-  return Runtime("load_aligned_word", DType::kI32, 1, {Address(cursor, offset)});
+  return Runtime(Bits(cursor.dtype()) == 8 ? "load_aligned_bytes" : "load_pair", DType::kI32, 1,
+                 {Address(cursor, offset)});
 }
 
 Expr ActivationPair(const Tiling& tiling, const DotOperands& operands, int row, int half) {
   const DType type = tiling.dot->activation;
   if (type == DType::kI16) return LoadAlignedWord(operands.rows, operands.row_offsets[row] + 2 * half);
-  return BytePair(type, LoadUnalignedWord(Address(operands.rows, operands.row_offsets[row])), half);
+  return BytePair(type, LoadUnalignedBytes(Address(operands.rows, operands.row_offsets[row])), half);
 }
 
 Expr WeightPair(const Tiling& tiling, const DotOperands& operands, int column, int half) {
@@ -53,8 +54,8 @@ Expr BytePair(DType type, const Expr& word, int half) {
   return Runtime(Cat(half == 0 ? "even_" : "odd_", type, "_pair"), DType::kI32, 1, {word});
 }
 
-Expr LoadUnalignedWord(const Expr& address) {
-  return Runtime("load_unaligned_word", DType::kI32, 1, {address});
+Expr LoadUnalignedBytes(const Expr& address) {
+  return Runtime("load_unaligned_bytes", DType::kI32, 1, {address});
 }
 
 Statements DualMacs(const Tiling& tiling, const Tile& tile, const DotOperands& operands) {

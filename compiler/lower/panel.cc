@@ -43,13 +43,12 @@ Statements WidenFour(const Nest& nest, const Expr& axis, const Expr& first) {
   Statements out;
   for (int half = 0; half < 2; ++half) {
     Expr pair;
-    if (bytes.defined()) pair = BytePair(bytes.dtype(), LoadUnalignedWord(address(bytes, 0)), half);
+    if (bytes.defined()) pair = BytePair(bytes.dtype(), LoadUnalignedBytes(address(bytes, 0)), half);
     if (const auto fill = nest.result.AsInt())
       pair = ConstBits(DType::kI32, static_cast<int32_t>(static_cast<uint16_t>(*fill) * 0x10001U));
     if (pair.defined()) {
       out.push_back(
-          {Statement::kDo,
-           {Runtime("store_aligned_word", DType::kBool, 1, {address(nest.store, 2 * half), pair})}});
+          {Statement::kDo, {Runtime("store_pair", DType::kBool, 1, {address(nest.store, 2 * half), pair})}});
     } else {
       for (int k = 0; k < 2; ++k)
         out.push_back({Statement::kAssign, {at(nest.store, 2 * half + k), at(nest.result, half + 2 * k)}});

@@ -44,7 +44,8 @@ bool SetsPointer(const Statement& statement) {
 
 // The element or the address that `e` loads into an integer register, or undefined.
 Expr LoadedPlace(const Expr& e) {
-  if (e.Is(Op::kRuntime) && e.name().starts_with("load_") && e.name().ends_with("_word")) return e.operand(0);
+  if (e.Is(Op::kRuntime) && e.name().starts_with("load_") && e.operand(0).Is(Op::kAddress))
+    return e.operand(0);
   return e.Is(Op::kElement) && FitsRegister(e.dtype()) ? e : Expr();
 }
 

@@ -1,7 +1,8 @@
 // For RAM the plans are tried from the fastest down: the one that there would be without a budget, groups,
 // groups that pass through reshapes and concatenations, the same with loops that compute their own inputs,
-// then with smaller im2col buffers, and last with no transposed operands. For flash, ever busier kernels are
-// made compact. Each candidate is placed and given its offsets in full, so what is said to fit does.
+// then with smaller im2col buffers, and last with hardly any, or no transposed operands. For flash, ever
+// busier kernels are made compact. Each candidate is placed and given its offsets in full, so what is said to
+// fit does.
 #include "plan/planner.h"
 
 #include <algorithm>
@@ -224,7 +225,11 @@ class PlanSearch {
     };
     if (!Found() && AnyTiling(best_, has_large_panel))
       TryGraphs(Prepared(limits, Transforms::kThoseThatTakeNoMemory));
-    // Products are several times slower without their transposed operands, so only a budget gives them up.
+    // Products are several times slower without their panels or their transposed operands, so only a budget
+    // gives those up.
+    limits.panel_at_any_cost = true;
+    if (least_.excess > 0 && AnyTiling(best_, has_large_panel))
+      TryGraphs(Prepared(limits, Transforms::kThoseThatTakeNoMemory));
     limits.transposes = false;
     if (least_.excess > 0 && AnyTiling(best_, &Tiling::transposes))
       TryGraphs(Prepared(limits, Transforms::kThoseThatTakeNoMemory));

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "analysis/fixed.h"
+#include "ir/shape.h"
 #include "plan/builder.h"
 #include "plan/cycles.h"
 #include "support/math.h"
@@ -64,7 +65,9 @@ class Stager {
   void Stage(KernelStep& step) {
     const int64_t weight_bytes = WeightBytes(*step.node);
     if (!step.tiling || step.compact || step.parallel || weight_bytes == 0) return;
-    const double passes = FetchedBytes(step, 1) / Real(weight_bytes);
+    // The copy takes the same time at every size of a bounded model, so it has to pay at the least.
+    const Interval results = Product(step.node->value().shape()).range();
+    const double passes = FetchedBytes(step, Real(results.min) / Real(results.max)) / Real(weight_bytes);
     const double gain_per_byte = (passes - 1) * costs_.flash.byte() - costs_.staged_byte;
     const double least_gain = kLeastStagingGain * step.summary.cycles + costs_.call;
     int64_t room = max_bytes_ - live_bytes_;

@@ -16,6 +16,7 @@ namespace onnxcc {
 struct TilingLimits {
   bool compact = false;                 // See KernelStep::compact.
   int64_t max_panel_bytes = INT64_MAX;  // The size that an im2col buffer should keep to, where RAM is short.
+  bool panel_at_any_cost = false;       // Whether it must, however slow that is.
   bool transposes = true;               // Whether an operand may be copied to suit the vectors.
 };
 

@@ -43,8 +43,8 @@ constexpr RuntimeRow kRuntimeRows[] = {
     {kFunction, 2, "f32_unfused_", "mul add"},
 
     // Words as pairs of 16-bit numbers.
-    {kFunction, 1, "load_", "aligned_word unaligned_word"},
-    {kFunction, 2, "", "store_aligned_word"},
+    {kFunction, 1, "load_", "pair aligned_bytes unaligned_bytes"},
+    {kFunction, 2, "", "store_pair"},
     {kFunction, 1, "even_ odd_", "i8_pair u8_pair"},
     {kFunction, 3, "", "dual_mac"},
 

@@ -7,7 +7,8 @@ namespace {
 
 constexpr int64_t kKiB = 1024;
 constexpr std::string_view kArmGcc = "arm-none-eabi-gcc";
-constexpr std::string_view kHasDsp = "defined(__ARM_FEATURE_DSP) && defined(__thumb2__) && defined(__GNUC__)";
+constexpr std::string_view kHasDsp =
+    "defined(__ARM_FEATURE_DSP) && defined(__thumb2__) && defined(__ARMEL__) && defined(__GNUC__)";
 
 // The cores of PCs and phones, which overlap loads with arithmetic and have caches.
 constexpr Costs kOutOfOrderCosts{.exposed_share = 0.15,

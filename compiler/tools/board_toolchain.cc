@@ -92,7 +92,7 @@ std::optional<TimedCore> TimedCoreOf(const CortexMCore& core, const Command& cc)
   if (core.architecture == Architecture::kV6M) return TimedCore{thumb::Core::kM0, "cortex-m0"};
   if (core.architecture == Architecture::kV7M) return TimedCore{thumb::Core::kM3, "cortex-m3"};
   const bool m4 = core.architecture == Architecture::kV7EM && core.fpu <= Fpu::kV4Single &&
-                  !HasFlag(cc, "-mcpu=cortex-m7");
+                  !HasFlag(cc, "-mcpu=cortex-m7") && !HasFlag(cc, "-mtune=cortex-m7");
   return m4 ? std::optional(TimedCore{thumb::Core::kM4, "cortex-m4"}) : std::nullopt;
 }
 

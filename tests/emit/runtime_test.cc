@@ -24,8 +24,10 @@ Strings FunctionsOf(const Target& target) {
         AddNew(names, {absl::StrReplaceAll(entry.name, {{"xN", Cat("x", unit.lanes)}})});
     }
   }
-  for (const Dot& dot : target.dots)
-    AddNew(names, {Cat(dot.name), Cat(dot.name, "_activations"), Cat(dot.name, "_weights")});
+  for (const Dot& dot : target.dots) {
+    if (!dot.dual_mac)
+      AddNew(names, {Cat(dot.name), Cat(dot.name, "_activations"), Cat(dot.name, "_weights")});
+  }
   return names;
 }
 

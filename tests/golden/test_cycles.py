@@ -114,6 +114,27 @@ def test_weights_are_staged_only_in_ram_that_may_be_spent(tmp_path: Path) -> Non
     assert "staged" in schedule(model, f"--max-ram={staged['arena_bytes']}")
 
 
+def test_a_hard_budget_gets_the_smallest_im2col_buffer(tmp_path: Path) -> None:
+    model = random_product(tmp_path, 96, 125, 64)
+    options = ["--target=cortex-m55", "--disable-pass=chains"]
+    assert report("inspect", model, *options, "--optimize=ram")["arena_bytes"] > 64
+    assert report("verify", model, *options, "--max-ram=64")["board"]["arena_bytes"] <= 64
+
+
+def test_dual_macs_in_plain_c_hold_in_either_byte_order(need: Callable[..., None]) -> None:
+    need("s390x-linux-gnu-gcc", "qemu-s390x")
+    verify(DIGITS_INT8.parent, M4, "--cc=s390x-linux-gnu-gcc -static", "--run=qemu-s390x")
+
+
+def test_a_copy_must_pay_at_the_least_size(tmp_path: Path) -> None:
+    model = random_product(tmp_path, 96, 64, 32)
+    bounded = onnx.load(model)
+    bounded.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
+    onnx.save(bounded, model)
+    assert "staged" not in schedule(model, "--dim=n<=96")
+    assert "staged" in schedule(model, "--dim=48<=n<=96")
+
+
 def test_weights_that_are_read_once_stay_in_flash(tmp_path: Path) -> None:
     assert "staged" not in schedule(random_product(tmp_path, 1, 64, 32))
 
