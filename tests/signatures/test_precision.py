@@ -84,9 +84,8 @@ def test_flash_halves(tmp_path: Path) -> None:
 
 @pytest.mark.parametrize("target", ["x86-avx2", "x86-avx512", "arm-neon", "cortex-m4"])
 def test_weights_widen_inside_the_same_kernels(target: str) -> None:
-    full, half = (
-        report("inspect", DIGITS, "--target", target, *more) for more in ([], ["--weight-type=f16"])
-    )
+    options = ["--target", target, "--disable-pass=staging"]  # Smaller weights are staged more readily.
+    full, half = (report("inspect", DIGITS, *options, *more) for more in ([], ["--weight-type=f16"]))
     assert half["weight_bytes"] < 0.55 * full["weight_bytes"]
     assert half["arena_bytes"] == full["arena_bytes"] and len(half["kernels"]) == len(full["kernels"])
 
