@@ -14,19 +14,16 @@ namespace {
 
 void ReportMemory(const Program& program, Report& report) {
   absl::flat_hash_map<Expr, int64_t> weights;
-  std::vector<int64_t> change(program.steps.size() + 2);
   for (const Buffer& buffer : program.buffers) {
     if (buffer.place == Buffer::kWeights) weights[buffer.pointer] = buffer.bytes;
     if (buffer.place != Buffer::kArena || buffer.bytes == 0) continue;
     report.buffers.push_back(
         {buffer.name, buffer.offset, buffer.bytes, buffer.first_step, buffer.last_step, buffer.arena});
-    change[buffer.first_step] += buffer.bytes;
-    change[buffer.last_step + 1] -= buffer.bytes;
   }
   report.arenas = program.arenas;
-  int64_t live = 0;
+  const LiveBytes live(program);
   for (size_t k = 0; k < report.kernels.size(); ++k)
-    report.kernels[k].live_bytes = std::min(live += change[k], program.arena_bytes);
+    report.kernels[k].live_bytes = std::min(live.At(k), program.arena_bytes);
   ForEachStatement(program.body, [&](const Statement& statement) {
     if (statement.kind != Statement::kRun && statement.kind != Statement::kCall) return;
     for (const Expr& e : Subexpressions(statement.operands)) {

@@ -47,8 +47,8 @@ struct Report {
   std::vector<Arena> arenas;
   std::vector<Pool> pools;
   int64_t estimated_code_bytes = 0;
-  std::optional<int64_t>
-      estimated_cycles;  // By the cost model, for a microcontroller. Outside code is left out.
+  // By the cost model, for a microcontroller. Outside code is left out.
+  std::optional<int64_t> estimated_cycles;
   // What the caller holds beside the arena. Each is absent unless an option asks for it.
   std::optional<int64_t> weights_file_bytes;
   std::optional<int64_t> prepared_bytes;

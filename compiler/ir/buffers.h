@@ -60,6 +60,17 @@ inline int64_t WeightBytes(const BufferLayout& layout) {
   return bytes;
 }
 
+// The bytes of the arenas that are live while each kernel runs, counted in the order of the code.
+class LiveBytes {
+ public:
+  // Each buffer counts as a multiple of `alignment`.
+  explicit LiveBytes(const BufferLayout& layout, int64_t alignment = 1);
+  int64_t At(size_t step) const { return step < bytes_.size() ? bytes_[step] : 0; }
+
+ private:
+  std::vector<int64_t> bytes_;
+};
+
 // The bytes from one thread's scratch to the next one's. They share no cache line.
 inline int64_t ScratchStrideBytes(int64_t bytes) {
   return (bytes + kCacheLineBytes - 1) / kCacheLineBytes * kCacheLineBytes + kCacheLineBytes;

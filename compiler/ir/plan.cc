@@ -4,21 +4,23 @@
 
 namespace onnxcc {
 
-void ForEachKernel(const PlanSteps& steps, const std::function<void(const KernelStep&)>& visit) {
-  for (const PlanStep& step : steps) {
-    if (const auto* kernel = std::get_if<KernelStep>(&step)) {
-      visit(*kernel);
-    } else if (const auto* group = std::get_if<TileStep>(&step)) {
-      for (const KernelStep& stage : group->stages) visit(stage);
-    } else if (const auto* chain = std::get_if<ChainStep>(&step)) {
-      for (const ChainStep::Band& band : chain->bands) visit(band.kernel);
-    } else if (const auto* branches = std::get_if<IfStep>(&step)) {
-      ForEachKernel(branches->then_steps, visit);
-      ForEachKernel(branches->else_steps, visit);
-    } else if (const auto* loop = std::get_if<LoopStep>(&step)) {
-      ForEachKernel(loop->body, visit);
-    }
+void ForEachKernel(const PlanStep& step, const std::function<void(const KernelStep&)>& visit) {
+  if (const auto* kernel = std::get_if<KernelStep>(&step)) {
+    visit(*kernel);
+  } else if (const auto* group = std::get_if<TileStep>(&step)) {
+    for (const KernelStep& stage : group->stages) visit(stage);
+  } else if (const auto* chain = std::get_if<ChainStep>(&step)) {
+    for (const ChainStep::Band& band : chain->bands) visit(band.kernel);
+  } else if (const auto* branches = std::get_if<IfStep>(&step)) {
+    ForEachKernel(branches->then_steps, visit);
+    ForEachKernel(branches->else_steps, visit);
+  } else if (const auto* loop = std::get_if<LoopStep>(&step)) {
+    ForEachKernel(loop->body, visit);
   }
+}
+
+void ForEachKernel(const PlanSteps& steps, const std::function<void(const KernelStep&)>& visit) {
+  for (const PlanStep& step : steps) ForEachKernel(step, visit);
 }
 
 bool IsDense(const View& view, const Shape& shape) {

@@ -206,6 +206,7 @@ decltype(auto) VisitStep(const PlanStep& step, Visitor&& visitor) {
 }
 
 // Those in groups, branches and loops too, in the order of the code.
+void ForEachKernel(const PlanStep& step, const std::function<void(const KernelStep&)>& visit);
 void ForEachKernel(const PlanSteps& steps, const std::function<void(const KernelStep&)>& visit);
 
 // Whether the elements lie as they would in a row-major array of this shape.

@@ -32,5 +32,11 @@ std::optional<Expr> Coefficient(const Expr& index, const Expr& variable);
 
 // The operands of a chain of `&&`. None for `true`.
 Exprs Conjuncts(const Expr& condition);
+// The other way round.
+inline Expr AllOf(const Exprs& conditions) {
+  Expr all = Bool(true);
+  for (const Expr& condition : conditions) all = all && condition;
+  return all;
+}
 
 }  // namespace onnxcc

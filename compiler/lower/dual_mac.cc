@@ -28,9 +28,9 @@ Expr WeightPair(const Tiling& tiling, const DotOperands& operands, int column, i
   return as_loaded ? word : BytePair(DType::kI8, word, column % 2);
 }
 
-// One operand of a tile's multiplications: a row or a column, and a half of the group.
+// The two weights of one column in one half of the group.
 struct Pair {
-  int position;
+  int column;
   int half;
 };
 
@@ -64,9 +64,9 @@ Statements DualMacs(const Tiling& tiling, const Tile& tile, const DotOperands& o
   const int halves = operands.taps > (tiling.interleaved ? 1 : 2) ? 2 : 1;
   Statements out;
   const auto multiply = [&](int row, const Pair& weights) {
-    const Expr& sum = tile.accumulator(row, weights.position);
+    const Expr& sum = tile.accumulator(row, weights.column);
     const Exprs arguments = {sum, ActivationPair(tiling, operands, row, weights.half),
-                             WeightPair(tiling, operands, weights.position, weights.half)};
+                             WeightPair(tiling, operands, weights.column, weights.half)};
     out.push_back({Statement::kAssign, {sum, Runtime("dual_mac", DType::kI32, 1, arguments)}});
   };
   for (int half = 0; half < halves; half += group.halves_at_once) {

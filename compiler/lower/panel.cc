@@ -83,10 +83,8 @@ Statements WidenInterleaved(KernelContext& context, Nest nest) {
   const bool uniform = !edges.empty() && std::ranges::all_of(edges, [&](const Expr& edge) {
     return !Uses(edge, axis) && padding(edge) == padding(edges[0]);
   });
-  Expr inside = Bool(true);
-  for (const Expr& edge : edges) inside = inside && edge;
-  Statements out =
-      uniform ? When(inside, run(Assuming(edges, nest.result)), run(padding(edges[0]))) : run(nest.result);
+  Statements out = uniform ? When(AllOf(edges), run(Assuming(edges, nest.result)), run(padding(edges[0])))
+                           : run(nest.result);
   for (size_t k = nest.axes.size() - 1; k-- > 0;) out = For(nest.axes[k], std::move(out));
   return out;
 }

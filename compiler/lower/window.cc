@@ -32,12 +32,6 @@ Exprs Preconditions(const Expr& term, Reducer reducer, bool masks = true) {
   return Joined(Conjuncts(term.operand(0)), Preconditions(term.operand(1), reducer, masks));
 }
 
-Expr AllOf(const Exprs& conditions) {
-  Expr all = Bool(true);
-  for (const Expr& condition : conditions) all = all && condition;
-  return all;
-}
-
 class WindowLowering {
  public:
   WindowLowering(KernelContext& context, const TiledNest& nest, const Tile& tile)

@@ -83,7 +83,7 @@ double EstimateCycles(const PlanSteps& steps) {
     } else if (const auto* loop = std::get_if<LoopStep>(&step)) {
       cycles += Real(loop->trips.range().max) * EstimateCycles(loop->body);
     } else {
-      ForEachKernel({step}, [&](const KernelStep& kernel) { cycles += kernel.summary.cycles; });
+      ForEachKernel(step, [&](const KernelStep& kernel) { cycles += kernel.summary.cycles; });
     }
   }
   return cycles;

@@ -22,39 +22,26 @@ constexpr double kLeastStagingGain = 0.01;
 class Stager {
  public:
   Stager(Plan& plan, const Target& target, int64_t max_bytes)
-      : plan_(plan), costs_(target.costs), max_bytes_(max_bytes) {
-    for (const Buffer& buffer : plan.buffers) {
-      if (buffer.place != Buffer::kArena) continue;
-      changes_.resize(std::max<size_t>(changes_.size(), buffer.last_step + 2));
-      changes_[buffer.first_step] += RoundUp(buffer.bytes, int64_t{target.alignment});
-      changes_[buffer.last_step + 1] -= RoundUp(buffer.bytes, int64_t{target.alignment});
-    }
-  }
+      : plan_(plan), costs_(target.costs), max_bytes_(max_bytes), live_(plan, target.alignment) {}
 
   void Walk(PlanSteps& steps) {
     for (PlanStep& step : steps) {
       if (auto* kernel = std::get_if<KernelStep>(&step)) {
-        Advance();
-        Stage(*kernel);
+        Stage(*kernel, max_bytes_ - live_.At(next_step_++));
       } else if (auto* branches = std::get_if<IfStep>(&step)) {
         Walk(branches->then_steps);
         Walk(branches->else_steps);
       } else if (auto* loop = std::get_if<LoopStep>(&step)) {
         Walk(loop->body);
       } else if (std::holds_alternative<CallStep>(step)) {
-        Advance();
+        ++next_step_;
       } else {
-        ForEachKernel({step}, [&](const KernelStep&) { Advance(); });
+        ForEachKernel(step, [&](const KernelStep&) { ++next_step_; });
       }
     }
   }
 
  private:
-  void Advance() {
-    if (next_step_ < changes_.size()) live_bytes_ += changes_[next_step_];
-    ++next_step_;
-  }
-
   bool IsWholeConstant(const KernelStep& step, int input) const {
     const Buffer& buffer = plan_.buffers[step.inputs[input].buffer];
     return buffer.place == Buffer::kWeights && step.inputs[input].offset == 0 &&
@@ -62,7 +49,7 @@ class Stager {
   }
 
   // The tables of the epilogue are read as often as the weights, so each input is judged by the same count.
-  void Stage(KernelStep& step) {
+  void Stage(KernelStep& step, int64_t room) {
     const int64_t weight_bytes = WeightBytes(*step.node);
     if (!step.tiling || step.compact || step.parallel || weight_bytes == 0) return;
     // The copy takes the same time at every size of a bounded model, so it has to pay at the least.
@@ -70,7 +57,6 @@ class Stager {
     const double passes = FetchedBytes(step, Real(results.min) / Real(results.max)) / Real(weight_bytes);
     const double gain_per_byte = (passes - 1) * costs_.flash.byte() - costs_.staged_byte;
     const double least_gain = kLeastStagingGain * step.summary.cycles + costs_.call;
-    int64_t room = max_bytes_ - live_bytes_;
     for (int input = 0; input < std::ssize(step.inputs); ++input) {
       const Value weights = step.node->inputs[input];
       const int64_t bytes = CapacityBytes(weights);
@@ -89,9 +75,8 @@ class Stager {
   Plan& plan_;
   const Costs& costs_;
   int64_t max_bytes_;
-  Ints changes_;  // In the live bytes, as each kernel starts.
+  LiveBytes live_;
   size_t next_step_ = 0;
-  int64_t live_bytes_ = 0;
 };
 
 }  // namespace

@@ -44,7 +44,6 @@ constexpr Costs kCortexM0Costs{.loop_step = 2.5,
                                .tile = 25,
                                .call = 80,
                                .moved_byte = 3,
-
                                .float_code_bytes = 10};
 
 // The flash is that of an STM32L4R5 at 120 MHz, whose cache is the usual one of that family. Its two factors

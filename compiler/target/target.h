@@ -14,8 +14,8 @@ namespace onnxcc {
 
 // An instruction that adds `depth` products of activations and i8 weights to each of `lanes` i32 sums.
 struct Dot {
-  std::string_view
-      name;  // In tuning files. Its runtime functions are NAME, NAME_activations and NAME_weights.
+  // In tuning files. Its runtime functions are NAME, NAME_activations and NAME_weights.
+  std::string_view name;
   int lanes;
   int depth;
   DType activation;
