@@ -21,8 +21,12 @@ function(onnxcc_add_model name)
       list(APPEND arg_DEPENDS "${weights}")
     endif()
   endforeach()
-  # `host` means the machine that builds, which is not the one that will run.
-  if(CMAKE_CROSSCOMPILING)
+  # A later --target wins. `host` would mean the machine that builds, and would need flags that a project can
+  # forget. Only gcc and clang can build the choice that `x86` makes when it runs.
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8
+     AND CMAKE_C_COMPILER_ID MATCHES "GNU|Clang" AND NOT CMAKE_C_SIMULATE_ID STREQUAL MSVC)
+    list(PREPEND arg_OPTIONS --target x86)
+  elseif(CMAKE_CROSSCOMPILING)
     list(PREPEND arg_OPTIONS --target generic)
   endif()
   # Not every generator notices a changed command, but each notices a changed file.

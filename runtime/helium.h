@@ -159,9 +159,7 @@ INLINE int32_t i32x4_sum(i32x4 a) { return vaddvq_s32(a); }
 
 typedef int8x16_t i8x16;
 
-INLINE i8x16 dot_across_i8x16_activations(const int8_t* from) { return vldrbq_s8(from); }
-
-INLINE i8x16 dot_across_i8x16_weights(const int8_t* from) { return vldrbq_s8(from); }
+INLINE i8x16 dot_across_i8x16_operand(const int8_t* from) { return vldrbq_s8(from); }
 
 INLINE int32_t dot_across_i8x16(int32_t sum, i8x16 x, i8x16 w) {
   sum = vmladavaq_s8(sum, x, w);

@@ -20,6 +20,10 @@ INLINE f32x4 f32x4_splat(float a) { return vdupq_n_f32(a); }
 
 INLINE i32x4 i32x4_splat(int32_t a) { return vdupq_n_s32(a); }
 
+INLINE i32x4 i32x4_from_lanes(const int32_t* a) {
+  return vsetq_lane_s32(a[3], vsetq_lane_s32(a[2], vsetq_lane_s32(a[1], vdupq_n_s32(a[0]), 1), 2), 3);
+}
+
 INLINE f32x4 f32x4_load(const float* from) { return vld1q_f32(from); }
 
 INLINE void f32x4_store(float* to, f32x4 a) { vst1q_f32(to, a); }
@@ -90,6 +94,16 @@ INLINE i32x4 i32x4_eq(i32x4 a, i32x4 b) { return vreinterpretq_s32_u32(vceqq_s32
 
 INLINE i32x4 i32x4_select(i32x4 a, i32x4 b, i32x4 c) { return vbslq_s32(vreinterpretq_u32_s32(a), b, c); }
 
+INLINE int i32x4_any(i32x4 mask) { return vminvq_s32(mask) != 0; }
+
+INLINE i32x4 i32x4_zip_low(i32x4 a, i32x4 b) { return vzip1q_s32(a, b); }
+
+INLINE i32x4 i32x4_zip_high(i32x4 a, i32x4 b) { return vzip2q_s32(a, b); }
+
+INLINE i32x4 i32x4_evens(i32x4 a, i32x4 b) { return vuzp1q_s32(a, b); }
+
+INLINE i32x4 i32x4_odds(i32x4 a, i32x4 b) { return vuzp2q_s32(a, b); }
+
 INLINE f32x4 f32x4_from_f16(i32x4 a) { return vcvt_f32_f16(vreinterpret_f16_s16(vmovn_s32(a))); }
 
 INLINE f32x4 f32x4_load_f16(const uint16_t* from) {
@@ -130,15 +144,8 @@ INLINE void i32x4_store(void* to, i32x4 a, int format) {
 
 INLINE float f32x4_sum(f32x4 a) { return vaddvq_f32(a); }
 
-typedef int8x16_t i8x16;
-
-INLINE i8x16 dot_i8x16_activations(const void* from) {
-  return vreinterpretq_s8_s32(vdupq_n_s32(load_word(from)));
-}
-
-INLINE i8x16 dot_i8x16_weights(const int8_t* from) { return vld1q_s8(from); }
-
-INLINE i32x4 dot_i8x16(i32x4 sum, i8x16 x, i8x16 w) {
+INLINE i32x4 dot_i8x16(i32x4 sum, i32x4 a, i32x4 b) {
+  const int8x16_t x = vreinterpretq_s8_s32(a), w = vreinterpretq_s8_s32(b);
 #if defined(__ARM_FEATURE_DOTPROD)
   return vdotq_s32(sum, x, w);
 #else
@@ -146,3 +153,43 @@ INLINE i32x4 dot_i8x16(i32x4 sum, i8x16 x, i8x16 w) {
                                    vpaddlq_s16(vmull_high_s8(x, w))));
 #endif
 }
+
+typedef float64x2_t f64x4_half;
+
+INLINE f64x4_half f64x4_half_splat(double a) { return vdupq_n_f64(a); }
+
+INLINE f64x4_half f64x4_half_from_words(i32x4 a) {
+  FORGET("+w", a);
+  return vreinterpretq_f64_s32(a);
+}
+
+INLINE i32x4 f64x4_half_words(f64x4_half a) {
+  FORGET("+w", a);
+  return vreinterpretq_s32_f64(a);
+}
+
+INLINE f64x4_half f64x4_half_add(f64x4_half a, f64x4_half b) { return vaddq_f64(a, b); }
+
+INLINE f64x4_half f64x4_half_sub(f64x4_half a, f64x4_half b) { return vsubq_f64(a, b); }
+
+INLINE f64x4_half f64x4_half_mul(f64x4_half a, f64x4_half b) { return vmulq_f64(a, b); }
+
+INLINE f64x4_half f64x4_half_fma(f64x4_half a, f64x4_half b, f64x4_half c) { return vfmaq_f64(c, a, b); }
+
+INLINE f64x4_half f64x4_half_sqrt(f64x4_half a) { return vsqrtq_f64(a); }
+
+INLINE f64x4_half f64x4_half_div(f64x4_half a, f64x4_half b) {
+  EXACTLY(f64x4_half, "fdiv %0.2d, %1.2d, %2.2d", vdivq_f64(a, b));
+}
+
+INLINE i32x4 f64x4_half_lt(f64x4_half a, f64x4_half b) {
+  EXACTLY(i32x4, "fcmgt %0.2d, %2.2d, %1.2d", vreinterpretq_s32_u64(vcltq_f64(a, b)));
+}
+
+INLINE i32x4 f64x4_half_eq(f64x4_half a, f64x4_half b) {
+  EXACTLY(i32x4, "fcmeq %0.2d, %1.2d, %2.2d", vreinterpretq_s32_u64(vceqq_f64(a, b)));
+}
+
+INLINE f64x4 f64x4_from_f32(f32x4 a) { return f64x4_of(vcvt_f64_f32(vget_low_f32(a)), vcvt_high_f64_f32(a)); }
+
+INLINE f32x4 f32x4_from_f64(f64x4 a) { return vcvt_high_f32_f64(vcvt_f32_f64(a.low), a.high); }

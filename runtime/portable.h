@@ -94,48 +94,131 @@ static inline i32xN i32xN_lt(i32xN a, i32xN b) { EACH_LANE(i32xN, N, -(a.lane[k]
 
 static inline i32xN i32xN_eq(i32xN a, i32xN b) { EACH_LANE(i32xN, N, -(a.lane[k] == b.lane[k])); }
 
-/* The operands of a dot instruction stay in memory. */
-static inline int32_t dot_taps(int32_t sum, const void* x, int format, const void* w, int first, int taps) {
-  for (int k = 0; k < taps; ++k) sum = i32_add(sum, load_as(x, k, format) * load_as(w, first + k, AS_I8));
-  return sum;
+static inline i32xN i32xN_zip_low(i32xN a, i32xN b) { EACH_LANE(i32xN, N, (k % 2 ? b : a).lane[k / 2]); }
+
+static inline i32xN i32xN_zip_high(i32xN a, i32xN b) {
+  EACH_LANE(i32xN, N, (k % 2 ? b : a).lane[(k + N) / 2]);
 }
 
-typedef const void* u8xN;
-
-typedef const void* i8xN;
-
-typedef const void* i16xN;
-
-static inline u8xN dot_u8xN_activations(const void* from) { return from; }
-
-static inline u8xN dot_u8xN_weights(const void* from) { return from; }
-
-static inline i8xN dot_i8xN_activations(const void* from) { return from; }
-
-static inline i8xN dot_i8xN_weights(const void* from) { return from; }
-
-static inline i16xN dot_i16xN_activations(const void* from) { return from; }
-
-static inline i16xN dot_i16xN_weights(const void* from) { return from; }
-
-static inline i8xN dot_across_i8xN_activations(const void* from) { return from; }
-
-static inline i8xN dot_across_i8xN_weights(const void* from) { return from; }
-
-static inline i32x16 dot_u8x64(i32x16 sum, u8x64 x, u8x64 w) {
-  EACH_LANE(i32x16, 16, dot_taps(sum.lane[k], x, AS_U8, w, 4 * k, 4));
+static inline i32xN i32xN_permute(i32xN a, i32xN places) {
+  EACH_LANE(i32xN, N, a.lane[places.lane[k] & (N - 1)]);
 }
 
-static inline i32x8 dot_i16x16(i32x8 sum, i16x16 x, i16x16 w) {
-  EACH_LANE(i32x8, 8, dot_taps(sum.lane[k], x, AS_I16, w, 2 * k, 2));
+typedef struct {
+  double lane[N];
+} f64xN;
+
+static inline f64xN f64xN_splat(double a) { EACH_LANE(f64xN, N, a); }
+
+static inline f64xN f64xN_load(const double* from) {
+  f64xN a;
+  memcpy(a.lane, from, sizeof a.lane);
+  return a;
 }
 
-static inline i32x4 dot_i8x16(i32x4 sum, i8x16 x, i8x16 w) {
-  EACH_LANE(i32x4, 4, dot_taps(sum.lane[k], x, AS_I8, w, 4 * k, 4));
+static inline void f64xN_store(double* to, f64xN a) { memcpy(to, a.lane, sizeof a.lane); }
+
+static inline f64xN f64xN_add(f64xN a, f64xN b) { EACH_LANE(f64xN, N, a.lane[k] + b.lane[k]); }
+
+static inline f64xN f64xN_sub(f64xN a, f64xN b) { EACH_LANE(f64xN, N, a.lane[k] - b.lane[k]); }
+
+static inline f64xN f64xN_mul(f64xN a, f64xN b) { EACH_LANE(f64xN, N, a.lane[k] * b.lane[k]); }
+
+static inline f64xN f64xN_div(f64xN a, f64xN b) { EACH_LANE(f64xN, N, f64_div(a.lane[k], b.lane[k])); }
+
+static inline f64xN f64xN_fma(f64xN a, f64xN b, f64xN c) { return f64xN_add(f64xN_mul(a, b), c); }
+
+static inline f64xN f64xN_sqrt(f64xN a) { EACH_LANE(f64xN, N, sqrt(a.lane[k])); }
+
+static inline f64xN f64xN_min(f64xN a, f64xN b) { EACH_LANE(f64xN, N, f64_min(a.lane[k], b.lane[k])); }
+
+static inline f64xN f64xN_max(f64xN a, f64xN b) { EACH_LANE(f64xN, N, f64_max(a.lane[k], b.lane[k])); }
+
+static inline i32xN f64xN_lt(f64xN a, f64xN b) { EACH_LANE(i32xN, N, -f64_lt(a.lane[k], b.lane[k])); }
+
+static inline i32xN f64xN_eq(f64xN a, f64xN b) { EACH_LANE(i32xN, N, -f64_eq(a.lane[k], b.lane[k])); }
+
+static inline f64xN f64xN_select(i32xN mask, f64xN a, f64xN b) {
+  EACH_LANE(f64xN, N, mask.lane[k] ? a.lane[k] : b.lane[k]);
 }
+
+static inline f64xN f64xN_copy_sign(f64xN a, f64xN sign) {
+  EACH_LANE(f64xN, N,
+            f64_from_bits(f64_to_bits(a.lane[k]) << 1 >> 1 | f64_to_bits(sign.lane[k]) >> 63 << 63));
+}
+
+static inline f64xN f64xN_power_of_two(i32xN n) {
+  EACH_LANE(f64xN, N, f64_from_bits((uint64_t)i32_add(n.lane[k], 1023) << 52));
+}
+
+static inline f64xN f64xN_from_f32(f32xN a) { EACH_LANE(f64xN, N, (double)a.lane[k]); }
+
+static inline f32xN f32xN_from_f64(f64xN a) { EACH_LANE(f32xN, N, (float)a.lane[k]); }
+
+static inline i64xN i64xN_load(const int64_t* from) {
+  int64_t lanes[N];
+  i64xN a;
+  memcpy(lanes, from, sizeof lanes);
+  for (int k = 0; k < N; ++k) {
+    a.low.lane[k] = (int32_t)(uint32_t)lanes[k];
+    a.high.lane[k] = (int32_t)(lanes[k] >> 32);
+  }
+  return a;
+}
+
+static inline void i64xN_store(int64_t* to, i64xN a) {
+  for (int k = 0; k < N; ++k) to[k] = (int64_t)((uint64_t)a.high.lane[k] << 32 | (uint32_t)a.low.lane[k]);
+}
+
+/* Each lane of a dot instruction's operands is a word of four bytes or of two 16-bit numbers. */
+static inline i32xN i32xN_load_bytes(const void* from) {
+  EACH_LANE(i32xN, N, word_of_bytes((const char*)from + sizeof(int32_t) * (size_t)k));
+}
+
+static inline i32xN i32xN_even_bytes(i32xN a) { EACH_LANE(i32xN, N, even_i8_pair(a.lane[k])); }
+
+static inline i32xN i32xN_odd_bytes(i32xN a) { EACH_LANE(i32xN, N, odd_i8_pair(a.lane[k])); }
+
+static inline void i32xN_interleave(int16_t* numbers, index_t count) { interleave_by_fours(numbers, count); }
+
+static inline int32_t dot_u8_word(int32_t sum, int32_t x, int32_t w) {
+  return dual_mac(dual_mac(sum, even_u8_pair(x), even_i8_pair(w)), odd_u8_pair(x), odd_i8_pair(w));
+}
+
+static inline int32_t dot_i8_word(int32_t sum, int32_t x, int32_t w) {
+  return dual_mac(dual_mac(sum, even_i8_pair(x), even_i8_pair(w)), odd_i8_pair(x), odd_i8_pair(w));
+}
+
+static inline i32x16 dot_u8x64(i32x16 sum, i32x16 x, i32x16 w) {
+  EACH_LANE(i32x16, 16, dot_u8_word(sum.lane[k], x.lane[k], w.lane[k]));
+}
+
+static inline i32x16 dot_u4x64(i32x16 sum, i32x16 x, i32x16 w) { return dot_u8x64(sum, w, x); }
+
+static inline i32x8 dot_u4x32(i32x8 sum, i32x8 x, i32x8 w) {
+  EACH_LANE(i32x8, 8, dot_i8_word(sum.lane[k], x.lane[k], w.lane[k]));
+}
+
+static inline i32x8 dot_i16x16(i32x8 sum, i32x8 x, i32x8 w) {
+  EACH_LANE(i32x8, 8, dual_mac(sum.lane[k], x.lane[k], w.lane[k]));
+}
+
+static inline i32x4 dot_i16x8(i32x4 sum, i32x4 x, i32x4 w) {
+  EACH_LANE(i32x4, 4, dual_mac(sum.lane[k], x.lane[k], w.lane[k]));
+}
+
+static inline i32x4 dot_i8x16(i32x4 sum, i32x4 x, i32x4 w) {
+  EACH_LANE(i32x4, 4, dot_i8_word(sum.lane[k], x.lane[k], w.lane[k]));
+}
+
+/* The operands of a dot instruction across lanes stay in memory. */
+typedef const int8_t* i8x16;
+
+static inline i8x16 dot_across_i8x16_operand(const int8_t* from) { return from; }
 
 static inline int32_t dot_across_i8x16(int32_t sum, i8x16 x, i8x16 w) {
-  return dot_taps(sum, x, AS_I8, w, 0, 16);
+  for (int k = 0; k < 16; ++k) sum = i32_add(sum, x[k] * w[k]);
+  return sum;
 }
 
 /* In either byte order, the first element of a pair or of four bytes is the lowest of its word. */

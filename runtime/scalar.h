@@ -18,6 +18,15 @@
 
 #define PLAIN_FOR for
 
+/* Before a short loop over lanes or vectors, whose arrays can then live in registers. */
+#if defined(__clang__) && defined(__OPTIMIZE__)
+#define UNROLLED _Pragma("unroll")
+#elif defined(__GNUC__) && __GNUC__ >= 8 && !defined(__TINYC__)
+#define UNROLLED _Pragma("GCC unroll 16")
+#else
+#define UNROLLED
+#endif
+
 #if defined(__GNUC__) || defined(__clang__)
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #else
@@ -101,6 +110,15 @@ INLINE void store_as(void* to, index_t position, int32_t value, int format) {
 /* The address of an element that may lie outside its tensor, for a load that masks it off. */
 INLINE const void* masked_address(const void* from, index_t position, int format) {
   return (const void*)((uintptr_t)from + (uintptr_t)(position * size_of(format)));
+}
+
+/* Puts each four of `count` numbers in the order 0, 2, 1, 3. */
+INLINE void interleave_by_fours(int16_t* numbers, index_t count) {
+  for (index_t k = 0; k < count; k += 4) {
+    const int16_t second = numbers[k + 1];
+    numbers[k + 1] = numbers[k + 2];
+    numbers[k + 2] = second;
+  }
 }
 
 /* Elements narrower than a byte fill it from its low end. */

@@ -6,28 +6,55 @@
 
 namespace onnxcc {
 
-bool HasVectorForm(const Expr& e) {
-  const auto in_lanes = [](const Expr& value) {
-    if (IsFloat(value.dtype())) return value.dtype() == DType::kF32;
-    return Bits(value.dtype()) >= 8 &&
-           RangeOf(DType::kI32)
-               .Contains(value.dtype() == DType::kIndex ? value.range() : RangeOf(value.dtype()));
-  };
-  const auto half = [](const Expr& value) {
-    return value.dtype() == DType::kF16 || value.dtype() == DType::kBF16;
-  };
+namespace {
+
+// The longest stride at which picking lanes from whole vectors beats loading them one by one.
+constexpr int64_t kLongestPermutedStride = 4;
+
+bool IsHalf(DType type) { return type == DType::kF16 || type == DType::kBF16; }
+
+bool FitsLane(const Expr& value, const Target& target) {
+  const DType type = value.dtype();
+  if (HasWideLanes(type)) return target.shuffles != Shuffles::kNone;
+  if (IsFloat(type)) return type == DType::kF32;
+  return Bits(type) >= 8 &&
+         RangeOf(DType::kI32).Contains(type == DType::kIndex ? value.range() : RangeOf(type));
+}
+
+bool HasVectorCast(DType from, DType to) {
+  if (to == DType::kBool) return true;
+  if (from == DType::kF64) return to == DType::kF32;
+  if (from == DType::kI64) return !IsFloat(to);
+  return !(from == DType::kF32 && to == DType::kI64);
+}
+
+// The operations other than casts on lanes of 64 bits.
+bool HasWideForm(Op op, DType type) {
+  constexpr Op kOfBoth[] = {Op::kAdd, Op::kSub, Op::kNeg, Op::kMin, Op::kMax, Op::kEq, Op::kLt, Op::kLe};
+  constexpr Op kOfDoubles[] = {Op::kMul, Op::kDiv, Op::kAbs, Op::kSqrt, Op::kExp, Op::kTanh};
+  if (type == DType::kI64 && (op == Op::kAnd || op == Op::kNot)) return true;
+  return std::ranges::count(kOfBoth, op) > 0 ||
+         (type == DType::kF64 && std::ranges::count(kOfDoubles, op) > 0);
+}
+
+}  // namespace
+
+bool HasVectorForm(const Expr& e, const Target& target) {
+  const auto fits = [&](const Expr& value) { return FitsLane(value, target); };
   // A 16-bit float is carried as its encoding.
   if (e.Is(Op::kLoad) || e.Is(Op::kElement) || e.Is(Op::kGuarded) || e.Is(Op::kSelect))
-    return in_lanes(e) || half(e);
-  if (e.Is(Op::kCast) && half(e.operand(0))) return e.dtype() == DType::kF32;
-  if (e.Is(Op::kCast) && half(e)) return e.operand(0).dtype() == DType::kF32;
-  if (!in_lanes(e) || !std::ranges::all_of(e.operands(), in_lanes)) return false;
-  const bool real = IsFloat(e.dtype());
+    return fits(e) || IsHalf(e.dtype());
+  if (e.Is(Op::kCast) && IsHalf(e.operand(0).dtype())) return e.dtype() == DType::kF32;
+  if (e.Is(Op::kCast) && IsHalf(e.dtype())) return e.operand(0).dtype() == DType::kF32;
+  if (!fits(e) || !std::ranges::all_of(e.operands(), fits)) return false;
+  if (e.Is(Op::kCast)) return HasVectorCast(e.operand(0).dtype(), e.dtype());
+  if (e.Is(Op::kBitcast) && e.dtype() == DType::kI64) return true;
+  for (const Expr& operand : e.operands()) {
+    if (HasWideLanes(operand.dtype())) return HasWideForm(e.op(), operand.dtype());
+  }
   switch (e.op()) {
     case Op::kDiv:
-      return real;
-    case Op::kCast:
-      return real || !IsFloat(e.operand(0).dtype()) || Bits(e.dtype()) < 32;
+      return IsFloat(e.dtype());
     case Op::kQuantize:
       return Bits(e.dtype()) < 32;
     case Op::kShiftLeft:
@@ -39,18 +66,23 @@ bool HasVectorForm(const Expr& e) {
     case Op::kRuntime:
       return false;
     default:
-      return e.op() < Op::kSin || e.op() > Op::kAtanh;
+      return e.op() < Op::kSinh || e.op() > Op::kAtanh;
   }
 }
 
-Expr VectorObstacle(const Expr& term, const Expr& axis) {
-  const DType type = term.dtype();
+Expr VectorObstacle(const Expr& term, const Expr& axis, const Target& target) {
   for (const Expr& e : Subexpressions({term})) {
-    if (e.dtype() != DType::kIndex && !HasVectorForm(e) && Uses(e, axis)) return e;
+    if (e.dtype() != DType::kIndex && Uses(e, axis) && !HasVectorForm(e, target)) return e;
   }
-  const bool fits_lane =
-      type == DType::kF32 || (IsInteger(type) && RangeOf(DType::kI32).Contains(RangeOf(type)));
-  return fits_lane ? Expr() : term;
+  const bool accumulates =
+      term.dtype() != DType::kI64 && term.dtype() != DType::kBool && FitsLane(term, target);
+  return accumulates ? Expr() : term;
+}
+
+bool IsPermutedStride(const std::optional<Expr>& stride, DType type, const Target& target) {
+  const int64_t step = std::abs(stride.value_or(0).AsInt().value_or(0));
+  return target.shuffles == Shuffles::kPermutes && !HasWideLanes(type) && step > 0 &&
+         step <= kLongestPermutedStride;
 }
 
 std::string DescribeOperation(const Expr& e) {

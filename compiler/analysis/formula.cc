@@ -142,6 +142,26 @@ Expr RareCondition(const Expr& result) {
   return Bool(true);
 }
 
+std::optional<int64_t> SampledChannels(const ComputeOp& op, const Shape& shape) {
+  constexpr int64_t kFewestChannels = 8;
+  const auto is_sampled = [](const Expr& index) {
+    return index.Contains(Op::kLoad) && !IsFixedFormula(index);
+  };
+  const Indices axes = Axes(shape);
+  const Exprs loads = LoadsOf(op);
+  for (const Expr& load : loads) {
+    if (std::ranges::count_if(load.operands(), is_sampled) < 2) continue;
+    if (!op.term.defined() && std::ranges::count(loads, load.tensor(), &Expr::tensor) == 1) continue;
+    for (int64_t k = 0; k < std::ssize(axes); ++k) {
+      const auto uses = [&](const Expr& index) { return Uses(index, axes[k]); };
+      const bool plain = std::ranges::count(load.operands(), axes[k]) == 1 &&
+                         std::ranges::count_if(load.operands(), uses) == 1;
+      if (plain && Proven(shape[k] >= kFewestChannels)) return k;
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<Factors> FactorsOf(const ComputeOp& op) {
   if (op.reducer != Reducer::kSum || !op.term.Is(Op::kMul)) return std::nullopt;
   const Expr& a = op.term.operand(0);

@@ -54,6 +54,10 @@ int64_t CasesAlong(const Expr& e, const Expr& axis);
 // The condition of `select(condition, accumulator, ...)` in the result of a rare reduction. See Tiling::rare.
 Expr RareCondition(const Expr& result);
 
+// If the formula blends pixels of an image at positions that come from the data, the axis along which they
+// stay the same, provided that it fills a vector. With that axis innermost, vectors need no gathers.
+std::optional<int64_t> SampledChannels(const ComputeOp& op, const Shape& shape);
+
 // The two factors of a contraction. Where one is fixed between runs, that is `weight`.
 struct Factors {
   Expr data;

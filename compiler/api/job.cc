@@ -57,6 +57,7 @@ ImportOptions ImportOptionsOf(const api::Options& options) {
     for (const int64_t dim : dims) InContext("--shape", [&] { InRange(dim, 0, kIndexLimit); });
   }
   InContext("--capacity", [&] { import.limits = LimitsOf(options.capacities); });
+  import.limits.spares_ram = options.optimize == api::Goal::kRam || options.max_ram || !options.pools.empty();
   for (const auto& [input, output] : options.states) import.states.emplace_back(input, output);
   for (const api::CustomOperator& custom : options.custom_operators)
     InContext("--custom-op", [&] { AddCustomOperator(custom, import); });

@@ -23,7 +23,7 @@ constexpr std::string_view kStandardHeaders[] = {
 
 Compiled CompileTuned(Model model, CompileOptions options) {
   const std::shared_ptr<const Tuning> tuning = std::move(options.tuning);
-  TunedChoice choice(*tuning, FindTarget(options.target).name);
+  TunedChoice choice(*tuning, ScheduledTarget(FindTarget(options.target)).name);
   options.choose_tiling = std::ref(choice);
   Compiled compiled = Compile(std::move(model), options);
   std::ranges::copy(choice.Notes(), std::back_inserter(compiled.report.notes));

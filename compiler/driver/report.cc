@@ -100,7 +100,7 @@ Report MakeReport(const Unit& unit, Work work, double cycles) {
                 work.macs,           program.arena_bytes,           program.arena_lower_bound,
                 WeightBytes(program)};
   report.signature = unit.signature;
-  const std::vector<std::string> names = KernelNames(program);
+  const std::vector<std::string> names = KernelNames(program, unit.target);
   for (const Step& step : program.steps)
     report.kernels.push_back(
         {names[step.kernel], step.origins, step.shapes, step.schedule, step.macs, step.calls, step.remarks});

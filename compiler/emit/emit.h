@@ -30,7 +30,7 @@ struct Unit {
 };
 
 // The C function of each of the program's kernels.
-std::vector<std::string> KernelNames(const Program& program);
+std::vector<std::string> KernelNames(const Program& program, const Target& target);
 
 // The body of the header: all that a caller's object depends on.
 std::string EmitDeclarations(const Unit& unit);

@@ -4,7 +4,6 @@
 #include "emit/runtime.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
@@ -36,6 +35,18 @@ Strings Words(std::string_view code) {
   return words;
 }
 
+// `text` with a number in the place of the word N, and of the N in names such as f32xN_add.
+std::string WithLanes(const std::string& text, const std::string& lanes) {
+  std::string out;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const auto is_word = [&](size_t k) { return k < text.size() && IsWordCharacter(text[k]); };
+    const bool is_lanes =
+        text[at] == 'N' && at > 0 && (text[at - 1] == 'x' || (!is_word(at - 1) && !is_word(at + 1)));
+    is_lanes ? out += lanes : out += text[at];
+  }
+  return out;
+}
+
 // The names that a paragraph defines: a macro, the constants of an enum, a type or a function.
 Strings DefinedNames(std::string_view paragraph) {
   if (paragraph.starts_with("/*")) paragraph.remove_prefix(paragraph.find("*/") + 3);
@@ -55,7 +66,8 @@ Strings DefinedNames(std::string_view paragraph) {
 class Library {
  public:
   explicit Library(std::vector<std::string_view> headers) {
-    headers.insert(headers.end(), {"portable.h", "vector.h", "scalar.h", "minifloat.h", "float_bits.h"});
+    headers.insert(headers.end(), {"portable.h", "vector.h", "functions.h", "wide.h", "transpose.h", "sort.h",
+                                   "scalar.h", "minifloat.h", "float_bits.h"});
     for (std::string_view header : headers) {
       const Strings paragraphs = absl::StrSplit(std::string(RuntimeFile(header)), "\n\n");
       for (size_t k = 1; k < paragraphs.size(); ++k) {
@@ -102,10 +114,7 @@ class Library {
     const auto found = std::find_if(
         first, last, [&](const auto& entry) { return !native || entry.second.header != "portable.h"; });
     if (found == last) return "";
-    return absl::StrReplaceAll(found->second.text, {{"xN", "x" + lanes},
-                                                    {"[N]", Cat("[", lanes, "]")},
-                                                    {" N,", Cat(" ", lanes, ",")},
-                                                    {" N;", Cat(" ", lanes, ";")}});
+    return WithLanes(found->second.text, lanes);
   }
 
   std::multimap<std::string, Definition> definitions_;
@@ -128,6 +137,21 @@ std::string Includes(const Subset& level, const Subset& next) {
 bool IsFromMathLibrary(const std::string& word) {
   const RuntimeEntry* entry = FindInRuntime(word);
   return entry && entry->kind == RuntimeEntry::kMathLibrary;
+}
+
+std::string IncludeMath(std::string_view code, std::string_view runtime) {
+  const bool needed = std::ranges::any_of(Words(code), IsFromMathLibrary) ||
+                      std::ranges::any_of(Words(runtime), IsFromMathLibrary);
+  return needed ? "#include <math.h>\n" : "";
+}
+
+Strings RootsOf(std::string_view code) {
+  // The paragraph of FINITE_MATH holds pragmas that must precede all arithmetic, so it is always the first.
+  Strings roots = {"FINITE_MATH"};
+  std::ranges::copy_if(Words(code), std::back_inserter(roots), [](const std::string& word) {
+    return FindInRuntime(word) && !IsFromMathLibrary(word);
+  });
+  return roots;
 }
 
 // Paragraphs that amount to `tuned` where the feature test of `level` holds, and to `lesser` elsewhere.
@@ -160,21 +184,38 @@ std::string RuntimeFor(std::string_view code, const Target& target) {
   std::vector<Subset> levels = {{.headers = target.headers, .feature_test = target.feature_test}};
   levels.insert(levels.end(), target.subsets.begin(), target.subsets.end());
   levels.emplace_back();
-  // The paragraph of FINITE_MATH holds pragmas that must precede all arithmetic, so it is always the first.
-  Strings roots = {"FINITE_MATH"};
-  const Strings words = Words(code);
-  std::ranges::copy_if(words, std::back_inserter(roots), [](const std::string& word) {
-    return FindInRuntime(word) && !IsFromMathLibrary(word);
-  });
+  const Strings roots = RootsOf(code);
   Strings paragraphs = Library(target.headers).Link(roots);
   for (size_t k = 1; k < levels.size(); ++k)
     paragraphs =
         Alternatives(std::move(paragraphs), Library(levels[k].headers).Link(roots), levels[k - 1], levels[k]);
 
   const std::string out = Cat(Join(paragraphs, "\n\n"), "\n");
-  const bool needs_math =
-      std::ranges::any_of(words, IsFromMathLibrary) || std::ranges::any_of(Words(out), IsFromMathLibrary);
-  return Cat(needs_math ? "#include <math.h>\n" : "", "#include <stddef.h>\n#include <string.h>\n\n", out);
+  return Cat(IncludeMath(code, out), "#include <stddef.h>\n#include <string.h>\n\n", out);
+}
+
+VariantRuntimes RuntimesOfVariants(std::string_view code, const Strings& variant_code, const Target& target) {
+  Strings defined = Library(target.headers).Link(RootsOf(code));
+  VariantRuntimes runtimes{Strings(variant_code.size())};
+  for (size_t k = variant_code.size(); k-- > 0;) {
+    std::set<std::string> taken;
+    for (const std::string& text : defined) taken.insert(DefinedNames(text)[0]);
+    for (const std::string& text : Library(target.variants[k].headers).Link(RootsOf(variant_code[k]))) {
+      if (std::ranges::count(defined, text) > 0) continue;
+      defined.push_back(text);
+      // Scalar functions have the same name in every instruction set.
+      if (const std::string name = DefinedNames(text)[0]; taken.contains(name)) {
+        runtimes.definitions[k] += Cat("#define ", name, " ", name, "_", k, "\n");
+        runtimes.ending += Cat("#undef ", name, "\n");
+      }
+      runtimes.definitions[k] += text + "\n\n";
+    }
+  }
+  return runtimes;
+}
+
+std::string IncludesOfVariant(std::string_view code, const Target& variant) {
+  return IncludeMath(code, "") + Includes({.headers = variant.headers}, {});
 }
 
 }  // namespace onnxcc

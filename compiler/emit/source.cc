@@ -13,6 +13,7 @@
 #include "emit/stamp.h"
 #include "emit/state.h"
 #include "emit/threads.h"
+#include "emit/variants.h"
 #include "emit/weights.h"
 #include "emit/weights_check.h"
 #include "support/text.h"
@@ -64,16 +65,19 @@ class SourceWriter {
         caps_(Capitals(unit.prefix)),
         signature_(unit.signature),
         function_(prepares_ ? signature_.prepare.value() : signature_.run),
-        names_(KernelNames(program)) {
+        names_(KernelNames(program, unit.target)) {
     ForEachStatement(program_.body, [&](const Statement& statement) {
-      for (const Expr& e : Subexpressions(statement.operands)) used_.insert(e);
+      for (const Expr& e : Subexpressions(statement.operands)) {
+        used_.insert(e);
+        if (statement.kind != Statement::kRunFaster) always_used_.insert(e);
+      }
     });
     for (std::string& name : names_) name.insert(0, prepares_ ? "prepare_" : "");
   }
 
-  // Appends to `weights` and to `code`.
-  void Write(std::string& weights, std::string& code) {
-    code += Kernels();
+  // Appends to `weights`, to `code`, and to the kernels of each variant but the last.
+  void Write(std::string& weights, std::string& code, Strings& variants) {
+    WriteKernels(code, variants);
     if (!unit_.weights_file) WriteInlineWeights(weights);
     code += RunFunction();
   }
@@ -144,17 +148,23 @@ class SourceWriter {
     return unused;
   }
 
-  std::string Kernels() {
+  void WriteKernels(std::string& code, Strings& variants) {
     std::vector<std::vector<const Step*>> callers(program_.kernels.size());
-    for (const Step& step : program_.steps) callers[step.kernel].push_back(&step);
-    std::string out;
+    for (const Step& step : program_.steps) {
+      callers[step.kernel].push_back(&step);
+      for (const int kernel : step.faster_kernels) callers[kernel].push_back(&step);
+    }
     for (size_t k = 0; k < program_.kernels.size(); ++k) {
       const Kernel& kernel = program_.kernels[k];
+      std::string& out = kernel.variant ? variants[*kernel.variant] : code;
       const Step& first = *callers[k][0];
       out += "\n" +
              Comment(Cat(Describe(first.origins),
                          callers[k].size() > 1 ? Cat(", and ", callers[k].size() - 1, " more like it") : ""));
-      out += Comment(Cat(first.shapes, first.schedule.empty() ? "" : "; ", first.schedule));
+      // The schedule of a step is that of its fastest kernel.
+      const bool described =
+          !first.schedule.empty() && (first.faster_kernels.empty() || kernel.variant == 0U);
+      out += Comment(Cat(first.shapes, described ? "; " + first.schedule : ""));
       int sizes = 0;
       const auto declare = [&](const Expr& parameter) {
         if (IsPointer(parameter)) {
@@ -168,7 +178,6 @@ class SourceWriter {
       std::ranges::transform(kernel.parameters, parameters.begin(), declare);
       DefineKernel(out, kernel, names_[k], parameters);
     }
-    return out;
   }
 
   void DefineKernel(std::string& out, const Kernel& kernel, const std::string& name,
@@ -202,6 +211,10 @@ class SourceWriter {
     }
     for (const Arena& arena : idle) out += Cat("  (void)", arena.name, ";\n");
     out += unused;
+    for (const Buffer& buffer : program_.buffers) {
+      if (used_.contains(buffer.pointer) && !always_used_.contains(buffer.pointer))
+        out += Cat("  (void)", writer_(buffer.pointer), ";\n");
+    }
     for (size_t k = 0; k < signature_.sizes.size() && !prepares_; ++k) {
       const std::string name = SourceNameOf(CParameter::kSize, k);
       writer_.SetName(unit_.model.sizes[k], name);
@@ -276,7 +289,15 @@ class SourceWriter {
     }
     const Step& step = program_.steps[statement.number];
     const std::string indent(2 * static_cast<size_t>(depth), ' ');
-    std::string call = Cat(names_[step.kernel], "(", Join(in, ", ", std::cref(writer_)), ")");
+    const auto call_of = [&](int kernel, const Exprs& arguments) {
+      return Cat(names_[kernel], "(", Join(arguments, ", ", std::cref(writer_)), ")");
+    };
+    std::string call;
+    for (const Statement& faster : statement.body) {
+      const Target& variant = unit_.target.variants[*program_.kernels[faster.number].variant];
+      call += Cat(CallIfSupported(variant, call_of(faster.number, faster.operands)), "\n", indent);
+    }
+    call += call_of(step.kernel, in);
     if (statement.kind == Statement::kCall)
       call = Cat("if (", call, " != 0) return ", signature_.ErrorMacro(RunError::kCall));
     call += ";\n";
@@ -294,6 +315,7 @@ class SourceWriter {
   std::vector<std::string> names_;  // Of the kernels.
   ExpressionWriter writer_;
   absl::flat_hash_set<Expr> used_;
+  absl::flat_hash_set<Expr> always_used_;  // Also where the faster variants are left out.
   int sizes_ = 0;
 };
 
@@ -315,15 +337,21 @@ bool AssumesByteOrder(const Unit& unit) {
 
 }  // namespace
 
-std::vector<std::string> KernelNames(const Program& program) {
+std::vector<std::string> KernelNames(const Program& program, const Target& target) {
   std::vector<std::string> names(program.kernels.size());
   for (const Step& step : program.steps) {
-    if (!names[step.kernel].empty()) continue;
     // After what does the work, rather than after the movement that was fused into it.
     const auto moves = [](const Origin& origin) { return std::ranges::count(kMovements, origin.type) > 0; };
     const auto main = std::ranges::find_if_not(step.origins, moves);
     const std::string type = main == step.origins.end() ? "copy" : main->type;
-    names[step.kernel] = Cat("kernel", step.kernel, "_", NameTable().Add(type));
+    const auto give_name = [&](int kernel) {
+      if (!names[kernel].empty()) return;
+      const std::optional<size_t> variant = program.kernels[kernel].variant;
+      names[kernel] = Cat("kernel", kernel, "_", NameTable().Add(type),
+                          variant ? "_" + VariantName(target.variants[*variant]) : "");
+    };
+    give_name(step.kernel);
+    std::ranges::for_each(step.faster_kernels, give_name);
   }
   return names;
 }
@@ -335,16 +363,18 @@ std::string EmitSource(const Unit& unit) {
   constexpr int64_t kCharactersPerByte = 3;  // About 2.6 for trained weights.
   std::string data;
   if (!unit.weights_file) data.reserve(kCharactersPerByte * WeightBytes(unit.program));
-  std::string code = DefineParallelFor(unit) + DefineWeightsCheck(unit) + DefineState(unit);
+  std::string code = DefineWeightsCheck(unit) + DefineState(unit);
+  Strings variants(std::max<size_t>(unit.target.variants.size(), 1) - 1);
   DefineInitialWeights(unit, data, code);
-  if (unit.preparation) SourceWriter(unit, *unit.preparation).Write(data, code);
-  SourceWriter(unit, unit.program).Write(data, code);
+  if (unit.preparation) SourceWriter(unit, *unit.preparation).Write(data, code, variants);
+  SourceWriter(unit, unit.program).Write(data, code, variants);
   code += stamp.DefineRenamedRun();
   DefineSelfTest(unit, data, code);
 
-  std::string out = stamp.Opening(Cat("Build it with -O2 ", unit.target.c_flags, "."));
+  std::string out = stamp.Opening(
+      Cat("Build it with -O2", unit.target.c_flags.empty() ? "" : " ", unit.target.c_flags, "."));
   out += Cat("#include \"", unit.file_name, ".h\"\n", stamp.CheckHeader(), "\n", IncludeOutsideHeaders(unit),
-             RuntimeFor(code + (data.empty() ? "" : "ALIGNED"), unit.target), kComparisonPragma);
+             RuntimeFor(code + (data.empty() ? "" : " ALIGNED"), unit.target), kComparisonPragma);
   out += "\n/* Define these to time each kernel, or to feed a watchdog. */\n";
   for (const char* hook : {"_KERNEL_BEGIN", "_KERNEL_END"})
     out += Cat("#ifndef ", caps, hook, "\n#define ", caps, hook, "(step) ((void)0)\n#endif\n");
@@ -357,7 +387,8 @@ std::string EmitSource(const Unit& unit) {
         "\n/* Define this to place the weights, as in __attribute__((section(\".model\"))). */\n#ifndef ",
         caps, "_WEIGHTS_SECTION\n#define ", caps, "_WEIGHTS_SECTION\n#endif\n");
   }
-  data.insert(0, out).append(code);
+  data.insert(0, out).append(DefineParallelFor(unit));
+  data.append(DefineVariants(unit, code, variants)).append(code);
   return data;
 }
 

@@ -170,6 +170,7 @@ class Evaluator {
     if (const auto* op = node.As<ComputeOp>()) return {RunCompute(node, *op, inputs)};
     if (const auto* op = node.As<ConcatOp>()) return {RunConcat(node, *op, inputs)};
     if (const auto* op = node.As<UpdateOp>()) return {RunUpdate(node, *op, inputs)};
+    if (node.As<SortOp>()) return {RunSort(node, inputs[0])};
     if (const auto* op = node.As<LoopOp>()) return RunLoop(*op, std::move(inputs));
     if (node.As<ReshapeOp>()) return {inputs[0].Reshaped(Dims(node.types[0].shape))};
     if (const auto* op = node.As<SizeOp>()) {
@@ -315,6 +316,22 @@ class Evaluator {
       if (writes) state.Set(position, *machine.Row(op.value));
     }
     return state;
+  }
+
+  Tensor RunSort(const Node& node, const Tensor& keys) const {
+    Tensor out(keys.dtype(), Dims(node.types[0].shape));
+    const int64_t length = keys.dims()[1];
+    const int64_t count = std::min(out.dims()[1], length);
+    std::vector<std::pair<Scalar, int64_t>> pairs(length);
+    for (int64_t row = 0; row < keys.dims()[0]; ++row) {
+      for (int64_t k = 0; k < length; ++k) pairs[k] = {keys.At(row * length + k), k};
+      std::ranges::partial_sort(pairs, pairs.begin() + count);
+      for (int64_t k = 0; k < count; ++k) {
+        out.Set((row * out.dims()[1] + k) * 2, pairs[k].first);
+        out.Set((row * out.dims()[1] + k) * 2 + 1, pairs[k].second);
+      }
+    }
+    return out;
   }
 
   Tensors RunLoop(const LoopOp& op, Tensors inputs) {

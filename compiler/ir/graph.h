@@ -70,6 +70,10 @@ struct UpdateOp {
   Expr guard;
 };
 
+// The least keys of each row of its input, [rows, n] of i32 or i64, in ascending order. Ties keep their
+// order. The result is [rows, count, 2] with count <= n, and holds each key beside its position.
+struct SortOp {};
+
 // Defines `symbol` as its input, an i64 scalar. Outside the symbol's range the run stops with kSize.
 struct SizeOp {
   Expr symbol;
@@ -111,7 +115,7 @@ struct Origin {
 using Origins = std::vector<Origin>;
 
 struct Node {
-  using Kind = std::variant<ParameterOp, ConstantOp, ComputeOp, ReshapeOp, ConcatOp, UpdateOp, SizeOp,
+  using Kind = std::variant<ParameterOp, ConstantOp, ComputeOp, ReshapeOp, ConcatOp, UpdateOp, SortOp, SizeOp,
                             CheckOp, IfOp, LoopOp, CallOp>;
   Kind kind;
   Values inputs;  // Includes every tensor that a formula loads.

@@ -17,9 +17,9 @@ inline bool IsAxisWord(std::string_view word) {
 
 // What a symbol cannot be called, since an expression or a node may start with it.
 inline bool IsReservedWord(std::string_view word) {
-  constexpr std::string_view kWords[] = {"acc",     "call", "check", "concat", "constant", "false",
-                                         "if",      "inf",  "let",   "loop",   "nan",      "reduce",
-                                         "reshape", "size", "state", "true",   "update",   "while"};
+  constexpr std::string_view kWords[] = {"acc",  "call",  "check", "concat", "constant", "false",   "if",
+                                         "inf",  "let",   "loop",  "nan",    "reduce",   "reshape", "size",
+                                         "sort", "state", "true",  "update", "while"};
   return IsAxisWord(word) || std::find(std::begin(kWords), std::end(kWords), word) != std::end(kWords);
 }
 

@@ -127,6 +127,7 @@ class GraphParser {
     if (Head("reshape", inputs)) return ReshapeOp{};
     if (Head("concat", inputs, "axis")) return ConcatOp{static_cast<int>(in_.TakeInteger())};
     if (Head("update", inputs, "over")) return UpdateBody(type.dtype, inputs);
+    if (Head("sort", inputs)) return SortOp{};
     if (Head("check", inputs, "else")) return CheckOp{static_cast<RunError>(OneOf(kRunErrorWords) + 1)};
     if (Head("if", inputs)) return IfBody();
     if (Head("loop", inputs, "for")) return LoopBodyOf(/*conditional=*/false);

@@ -53,9 +53,12 @@ struct Tiling {
   int vectors = 1;
   int row_axis = kNoAxis;
   int rows = 1;
+  int packed_columns = 1;      // In a panel of the packed weights. It is a multiple of `lanes`.
   bool slides = false;         // Rows share loads across the innermost axis of the window, which is unrolled.
   bool columns_outer = false;  // Weights too large for the cache are then read only once.
   bool transposes = false;     // An operand of the run is first copied, so that vectors find it adjacent.
+  // Narrow weights are decoded once for each tile of columns, into a scratch buffer that all rows then read.
+  bool decodes_once = false;
   // The result is `select(condition, accumulator, shortcut)`, and the condition seldom holds. So the kernel
   // is the elementwise shortcut, and the reduction runs only where it is needed.
   bool rare = false;
@@ -63,7 +66,7 @@ struct Tiling {
   WeightWord weight_word = WeightWord::kFourTaps;
   // A dual MAC finds each four taps in the order 0, 2, 1, 3, which is how the bytes of a word unpack.
   bool interleaved = false;
-  int64_t panel_bytes = 0;  // The expected size of the im2col buffer, which a dot instruction may need.
+  int64_t panel_bytes = 0;  // Of the scratch: an im2col buffer, or decoded weights. In a step it is exact.
 
   double cost = 0;  // What tilings are ranked by: the target's cycles, with a price on the size of the code.
   // The average for one term of the reduction: the core's cycles, and the bytes that are fetched from flash.
@@ -94,14 +97,15 @@ struct StagedInput {
   View copy;
 };
 
-// One call of the kernel of a Compute or an Update. An Update finds its initial tensor in `output`.
+// One call of the kernel of a Compute, a Sort or an Update. An Update finds its initial tensor in `output`.
 struct KernelStep {
   const Node* node;
   Views inputs;  // One for each input of the node.
   View output;
   Region region;
   std::optional<Tiling> tiling;  // Without one, a reduction is a plain scalar loop.
-  std::optional<View> scratch;   // The im2col buffer, in bytes. Each thread has its own part of it.
+  std::optional<View> scratch;  // See Tiling::panel_bytes. It counts bytes, and each thread has its own part.
+  std::vector<Tiling> variant_tilings;  // For each of Target::variants but the first, which has `tiling`.
   std::vector<StagedInput> staged;
   std::optional<Parallel> parallel;
   bool compact = false;         // Small code: fewer unrolled steps, no peeled reductions, no prefetches.

@@ -137,6 +137,8 @@ class GraphPrinter {
     if (!Proven(op.guard)) out_ << " when " << Text(op.guard);
   }
 
+  void Body(const SortOp& /*op*/, const Node& node) { Head("sort", node.inputs); }
+
   void Body(const SizeOp& op, const Node& node) {
     Head("size", node.inputs);
     out_ << " as " << Define(op.symbol) << Range(op.symbol);

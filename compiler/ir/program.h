@@ -33,9 +33,10 @@ struct Statement {
     kFor,      // (axis or counter, end[, condition]) body
     kSpan,     // (axis, first, end) body
     kIf,       // (condition) body, otherwise
-    kRun,      // (arguments...) of the kernel of Program::steps[number]
-    kCall,     // Like kRun, of a kernel that calls outside code, which may fail.
-    kFail,     // Returns the RunError `number`.
+    kRun,      // (arguments...) of the kernel of Program::steps[number]. The body holds its faster variants.
+    kRunFaster,  // (arguments...) of Program::kernels[number], which runs instead if the machine can.
+    kCall,       // Like kRun, of a kernel that calls outside code, which may fail.
+    kFail,       // Returns the RunError `number`.
   };
 
   Kind kind;
@@ -65,8 +66,9 @@ struct Kernel {
   Exprs parameters;  // Pointers, then run-time sizes.
   Exprs written;     // The pointers that are not const.
   Statements body;
-  int parts = 1;        // With more, the body runs once for each value of PartVariable(), in any order.
-  std::string outside;  // The CallOp::function whose glue stands in for the body.
+  int parts = 1;  // With more, the body runs once for each value of PartVariable(), in any order.
+  std::optional<size_t> variant;  // Of Target::variants, if the kernel needs extensions.
+  std::string outside;            // The CallOp::function whose glue stands in for the body.
   bool operator==(const Kernel&) const = default;
 };
 
@@ -89,6 +91,7 @@ struct KernelSummary {
 // One place in the code that calls a kernel.
 struct Step : KernelSummary {
   int kernel;
+  std::vector<int> faster_kernels;  // Its variants, the fastest first.
 };
 
 struct Program : BufferLayout {

@@ -8,6 +8,8 @@
 //     %r: f32[N * 4] = reshape(%a)
 //     %j: f32[N, 8] = concat(%a, %x) axis 1
 //     %u: f32[4] = update(%w) over [3] at [i0 + 1] put state[i0] + 1.0 when %c[]
+//     %b: i32[N, 4] = i32(%x[i0, i1])
+//     %s: i32[N, 3, 2] = sort(%b)
 //     %l: i64[] = i64(%u[0])
 //     size(%l) as n in [0, 9]
 //     %k: f32[4] = check(%u, %c) else index

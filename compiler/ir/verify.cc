@@ -195,6 +195,16 @@ class Verifier {
     Formula(op.guard, DType::kBool, context);
   }
 
+  void Kind(const SortOp& /*op*/, const Node& node) const {
+    InputCount(1, 1);
+    const Value keys = node.inputs[0];
+    const Value pairs = node.value();
+    Require(keys.dtype() == DType::kI32 || keys.dtype() == DType::kI64, "the keys are ", keys.dtype());
+    Require(keys.rank() == 2 && pairs.rank() == 3, "it takes rows of keys, and gives rows of pairs");
+    RequireTypes("the pairs", node.types, {{keys.dtype(), {keys.dim(0), pairs.dim(1), 2}}});
+    Require(!Proven(pairs.dim(1) > keys.dim(1)), "it takes more keys than there are");
+  }
+
   void Kind(const SizeOp& op, const Node& /*node*/) {
     InputCount(1, 1);
     ScalarInput(0, DType::kI64);

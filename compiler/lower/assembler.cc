@@ -37,14 +37,35 @@ Expr Assembler::AddTable(const Ints& dims, const Ints& values, const std::string
   return pointer;
 }
 
-Statement Assembler::Run(const KernelStep& step) {
-  LoweredKernel lowered = LowerKernel(step, target_);
+Exprs Assembler::ArgumentsOf(const LoweredKernel& lowered) const {
   Exprs arguments = lowered.kernel.parameters;
   for (size_t k = 0; k < lowered.operands.size(); ++k)
     arguments[k] = AddressOf(lowered.operands[k].view, arguments[k].dtype(), lowered.operands[k].unit);
+  return arguments;
+}
+
+Statement Assembler::Run(const KernelStep& step) {
+  std::vector<LoweredKernel> variants = {LowerKernel(step, ScheduledTarget(target_))};
+  for (size_t k = 1; k < target_.variants.size(); ++k) {
+    KernelStep own = step;
+    if (step.tiling) own.tiling = step.variant_tilings[k - 1];
+    variants.push_back(LowerKernel(own, target_.variants[k]));
+  }
   KernelSummary summary = step.summary;
-  AddNew(summary.remarks, lowered.remarks);
-  return AddStep(Statement::kRun, std::move(lowered.kernel), std::move(summary), std::move(arguments));
+  AddNew(summary.remarks, variants[0].remarks);
+  const LoweredKernel& last = variants.back();
+  Statement run = AddStep(Statement::kRun, last.kernel, std::move(summary), ArgumentsOf(last));
+  // Scalar loops gain from the extensions too, but a few scalar statements are built only once.
+  const auto is_last = [&](const LoweredKernel& own) { return own.kernel == last.kernel; };
+  if (std::ranges::none_of(last.kernel.body, HasBody) && std::ranges::all_of(variants, is_last)) return run;
+  for (size_t k = 0; k + 1 < variants.size(); ++k) {
+    variants[k].kernel.variant = k;
+    const int kernel = AddKernel(variants[k].kernel);
+    program_.steps.back().faster_kernels.push_back(kernel);
+    run.body.push_back(
+        {.kind = Statement::kRunFaster, .operands = ArgumentsOf(variants[k]), .number = kernel});
+  }
+  return run;
 }
 
 Statement Assembler::CallOutside(const CallStep& step) {
@@ -62,7 +83,7 @@ Statement Assembler::CallOutside(const CallStep& step) {
   return AddStep(Statement::kCall, std::move(kernel), step.summary, std::move(arguments));
 }
 
-Statement Assembler::AddStep(Statement::Kind kind, Kernel kernel, KernelSummary summary, Exprs arguments) {
+int Assembler::AddKernel(Kernel kernel) {
   Exprs key;
   ForEachStatement(kernel.body, [&](const Statement& statement) {
     key.insert(key.end(), statement.operands.begin(), statement.operands.end());
@@ -73,7 +94,11 @@ Statement Assembler::AddStep(Statement::Kind kind, Kernel kernel, KernelSummary 
     same = alike.insert(same, static_cast<int>(program_.kernels.size()));
     program_.kernels.push_back(std::move(kernel));
   }
-  program_.steps.push_back({std::move(summary), *same});
+  return *same;
+}
+
+Statement Assembler::AddStep(Statement::Kind kind, Kernel kernel, KernelSummary summary, Exprs arguments) {
+  program_.steps.push_back({std::move(summary), AddKernel(std::move(kernel))});
   return {
       .kind = kind, .operands = std::move(arguments), .number = static_cast<int>(program_.steps.size()) - 1};
 }

@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "ir/plan.h"
+#include "lower/kernel.h"
 #include "target/target.h"
 
 namespace onnxcc {
@@ -26,6 +27,8 @@ class Assembler {
   Program Finish(Statements body) &&;
 
  private:
+  Exprs ArgumentsOf(const LoweredKernel& lowered) const;
+  int AddKernel(Kernel kernel);
   Statement AddStep(Statement::Kind kind, Kernel kernel, KernelSummary summary, Exprs arguments);
 
   const Target& target_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/arithmetic.h"
+#include "analysis/blocks.h"
 #include "analysis/dual_mac.h"
 #include "analysis/formula.h"
 #include "ir/shape.h"
@@ -37,19 +38,42 @@ int64_t GroupsPerTrip(int64_t groups, const TiledNest& nest, const Tile& tile, c
   return per_trip;
 }
 
-// One group of taps, with an instruction that has runtime functions of its own.
+// The weights that go with word `part` of a group's activations. Those of 16 bits are interleaved, so a word
+// has taps 0 and 2 of four, or taps 1 and 3.
+Expr WeightsOfPart(const Dot& dot, const Expr& address, int part) {
+  const auto call = [&](std::string_view name, const Exprs& arguments) {
+    return Runtime(Cat("i32x", dot.lanes, "_", name), DType::kI32, dot.lanes, arguments);
+  };
+  const Expr words = call("load_bytes", {address});
+  const bool pairs = dot.activation == DType::kI16;
+  if (dot.weight != DType::kU4) return pairs ? call(part == 0 ? "even_bytes" : "odd_bytes", {words}) : words;
+  const int shift = pairs ? part % 2 * 8 + part / 2 * 4 : part * 4;
+  return call("and", {shift == 0 ? words : call("shift_right_by", {words, ConstBits(DType::kI32, shift)}),
+                      call("splat", {ConstBits(DType::kI32, pairs ? 0x000F000F : 0x0F0F0F0F)})});
+}
+
+// One group of taps, with an instruction that has a runtime function of its own.
 Statements VectorDots(const Dot& dot, const Tile& tile, const DotOperands& operands) {
   const std::string name(dot.name);
-  const auto load = [&](const char* operand, const Expr& cursor, const Expr& offset) {
-    return Runtime(name + operand, dot.activation, dot.lanes * dot.depth, {Address(cursor, offset)});
+  const auto across = [&](const Expr& address) {
+    return Runtime(name + "_operand", dot.activation, dot.depth, {address});
+  };
+  const auto in_every_lane = [&](const Expr& address) {
+    const char* load = dot.activation == DType::kI16 ? "load_pair" : "load_unaligned_bytes";
+    return Runtime(Cat("i32x", dot.lanes, "_splat"), DType::kI32, dot.lanes,
+                   {Runtime(load, DType::kI32, 1, {address})});
   };
   Statements steps;
-  for (int row = 0; row < tile.rows(); ++row) {
-    const Expr x = load("_activations", operands.rows, operands.row_offsets[row]);
-    for (int64_t c = 0; c < std::ssize(tile.columns()); ++c) {
-      const Expr w = load("_weights", operands.weights, operands.weight_offset + c * dot.lanes * dot.depth);
-      const Expr& sum = tile.accumulator(row, c);
-      steps.push_back({Statement::kAssign, {sum, Runtime(name, DType::kI32, dot.lanes, {sum, x, w})}});
+  for (int part = 0; part < dot.InstructionsPerGroup(); ++part) {
+    for (int row = 0; row < tile.rows(); ++row) {
+      const Expr data = Address(operands.rows, operands.row_offsets[row] + part * 32 / Bits(dot.activation));
+      const Expr x = dot.lanes == 1 ? across(data) : in_every_lane(data);
+      for (size_t c = 0; c < tile.columns().size(); ++c) {
+        const Expr weights = Address(operands.weights, operands.weight_offset + operands.column_offsets[c]);
+        const Expr w = dot.lanes == 1 ? across(weights) : WeightsOfPart(dot, weights, part);
+        const Expr& sum = tile.accumulator(row, c);
+        steps.push_back({Statement::kAssign, {sum, Runtime(name, DType::kI32, dot.lanes, {sum, x, w})}});
+      }
     }
   }
   return steps;
@@ -59,21 +83,30 @@ Statements VectorDots(const Dot& dot, const Tile& tile, const DotOperands& opera
 Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& tile, const Expr& data,
                    const Expr& weight, int64_t groups) {
   const Dot& dot = *nest.tiling.dot;
-  const int64_t group_weights = int64_t{nest.tiling.width()} * dot.depth / ByteSize(weight.dtype(), 1);
+  const int64_t group_weights =
+      ByteSize(dot.weight, int64_t{nest.tiling.packed_columns} * dot.depth) / ByteSize(weight.dtype(), 1);
   Statements out;
   const auto cursor_at = [&](const Expr& element) {
     Expr cursor = Pointer(context.NewName("from"), element.dtype());
     out.push_back({Statement::kDeclare, {cursor, Cursor(Address(element.operand(0), element.operand(1)))}});
     return cursor;
   };
-  const Column& first_column = tile.columns()[0];
-  const Expr weights = cursor_at(Substitute(tile.At(weight, 0, first_column), {first_column.lane}, {0}));
+  const auto weight_of = [&](const Column& column) {
+    return Substitute(tile.At(weight, 0, column), {column.lane}, {0});
+  };
+  const Expr weights = cursor_at(weight_of(tile.columns()[0]));
+  Exprs column_offsets;
+  for (const Column& column : tile.columns())
+    column_offsets.push_back(weight_of(column).operand(1) - weight_of(tile.columns()[0]).operand(1));
   const Expr rows = cursor_at(tile.AtRow(data, 0));
   const int64_t per_trip = GroupsPerTrip(groups, nest, tile, context);
   const auto trip = [&](const Expr& start, const Expr& count) {
     Statements steps;
     for (int64_t k = 0; k < count.payload(); ++k) {
-      DotOperands operands{.rows = rows, .weights = weights, .weight_offset = k * group_weights};
+      DotOperands operands{.rows = rows,
+                           .weights = weights,
+                           .weight_offset = k * group_weights,
+                           .column_offsets = column_offsets};
       for (int row = 0; row < tile.rows(); ++row)
         operands.row_offsets.push_back(tile.AtRow(data.operand(1), row) - tile.AtRow(data.operand(1), 0) +
                                        k * dot.depth);
@@ -96,29 +129,29 @@ Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& ti
 Statements ReduceWithDot(KernelContext& context, const TiledNest& nest, const Expr& first_row, int rows,
                          const ForColumns& for_columns) {
   const Dot& dot = *nest.tiling.dot;
-  const Expr data = Cast(dot.activation, nest.term.operand(0));
-  const Expr weight = Collect(nest.term.operand(1), Op::kElement).at(0);
+  TiledNest product = nest;
+  product.term = IntegerProductOf(nest.term, nest.window);
   const Shape window = ExtentsOf(nest.window);
-  const int64_t groups = CeilDiv(Product(window).payload(), dot.depth);
-  const auto at_first_tap = [&](const Expr& e) {
-    return Substitute(e, nest.window, Exprs(window.size(), 0));
-  };
-
   Statements out;
-  Expr source = data;  // Its first tap, for the row nest.row.
-  if (context.has_scratch()) {
-    const int64_t length = groups * dot.depth;
+  Expr source = Cast(dot.activation, product.term.operand(0));
+  if (nest.tiling.panel_bytes > 0) {
+    const int64_t length = RoundUp(Product(window).payload(), dot.depth);
     const Expr panel = context.Scratch(dot.activation, nest.tiling.rows * length);
-    out = FillPanel(context, nest, {panel, length, first_row, rows});
-    source = Element(panel, (nest.row - first_row) * length);
+    out = FillPanel(context, product, {panel, length, first_row, rows});
+    source = Element(panel, (nest.row - first_row) * length + Flatten(nest.window, window));
   }
-
   ONNXCC_CHECK(source.Is(Op::kElement), source);
-  const Expr first_weight = Element(weight.operand(0), at_first_tap(weight.operand(1)));
-  const Expr first_data = Element(source.operand(0), at_first_tap(source.operand(1)));
-  Append(out, for_columns([&](const Tile& tile) {
-           return DotLoop(context, nest, tile, first_data, first_weight, groups);
-         }));
+  const Expr weight = Collect(product.term.operand(1), Op::kElement).at(0);
+  const ReduceTile sum_taps = [&](const TiledNest& within, const Tile& tile) {
+    const auto at_first_tap = [&](const Expr& element) {
+      return Element(element.operand(0),
+                     Substitute(element.operand(1), within.window, Exprs(within.window.size(), 0)));
+    };
+    const int64_t groups = CeilDiv(Product(ExtentsOf(within.window)).payload(), dot.depth);
+    return DotLoop(context, within, tile, at_first_tap(source), at_first_tap(weight), groups);
+  };
+  Append(out,
+         for_columns([&](const Tile& tile) { return ReduceScaledBlocks(context, nest, tile, sum_taps); }));
   return out;
 }
 

@@ -20,7 +20,8 @@ struct DotOperands {
   Exprs row_offsets;
   Expr weights;
   int64_t weight_offset;
-  int64_t taps = 0;  // Those that may have weights other than zero.
+  Exprs column_offsets;  // From there.
+  int64_t taps = 0;      // Those that may have weights other than zero.
 };
 
 // Adds the products of one group to the tile.

@@ -43,11 +43,9 @@ class KernelLowering {
   }
 
   LoweredKernel Lower() {
-    const auto* compute = node_.As<ComputeOp>();
     LoweredKernel lowered;
     Kernel& kernel = lowered.kernel;
-    kernel.body =
-        WithoutUnreadVariables(compute ? LowerCompute(*compute) : LowerUpdate(*node_.As<UpdateOp>()));
+    kernel.body = WithoutUnreadVariables(LowerNode());
     kernel.body = PlaceCursors(context_, std::move(kernel.body));
     kernel.body = NameTemporaries(context_, ScheduleInstructions(context_, std::move(kernel.body)));
     Exprs roots;
@@ -77,6 +75,24 @@ class KernelLowering {
   }
 
  private:
+  Statements LowerNode() {
+    if (const auto* compute = node_.As<ComputeOp>()) return LowerCompute(*compute);
+    if (const auto* update = node_.As<UpdateOp>()) return LowerUpdate(*update);
+    return LowerSort();
+  }
+
+  Statements LowerSort() const {
+    const Value keys = node_.inputs[0];
+    const Expr row = Axis(0, keys.dim(0));
+    const int lanes = context_.target().units.front().lanes;
+    const bool vectors = lanes > 1 && keys.dtype() == DType::kI32 && !context_.compact();
+    const Exprs arguments = {Address(output_, PositionIn(step_.output, {row, 0, 0})),
+                             Min(node_.value().dim(1), keys.dim(1)),
+                             Address(pointers_[0], PositionIn(step_.inputs[0], {row, 0})), keys.dim(1)};
+    const std::string function = Cat(keys.dtype(), vectors ? Cat("x", lanes) : "", "_sort_least");
+    return For(row, {{Statement::kDo, {Runtime(function, DType::kBool, 1, arguments)}}});
+  }
+
   // Makes the kernel start by filling the staged copy of an input, which the rest of it reads.
   void CopyFromFlash(int input, LoweredKernel& lowered) const {
     const Expr& copy = pointers_[input];
@@ -145,17 +161,27 @@ class KernelLowering {
     const Indices axes = Axes(op.domain);
     // The innermost axes along which the writes are a plain map of distinct elements.
     int64_t first = std::ssize(axes);
+    const Exprs reads = Collect(op.value, Op::kState);
     const auto independent = [&](const Expr& axis) {
+      if (axis.Is(Op::kConst)) return true;
       const auto moves = [&](const Expr& index) { return Uses(index, axis); };
       const auto found = std::ranges::find_if(op.indices, moves);
-      return axis.Is(Op::kConst) ||
-             (!Uses(writes, axis) && std::ranges::count_if(op.indices, moves) == 1 &&
-              !Uses(*found - axis, axis) && AxesUsed(*found, Part(axes, first)).empty());
+      if (Uses(writes, axis) || std::ranges::count_if(op.indices, moves) != 1) return false;
+      // What has been written may be read, but only at the same place along this axis.
+      const auto in_step = [&](const Expr& read) {
+        return read.operand(found - op.indices.begin()) == *found &&
+               std::ranges::count_if(read.operands(), moves) == 1;
+      };
+      return !Uses(*found - axis, axis) && AxesUsed(*found, Part(axes, first)).empty() &&
+             std::ranges::all_of(reads, in_step);
     };
-    const bool reads_state =
-        op.value.Contains(Op::kState) || op.guard.Contains(Op::kState) ||
-        std::ranges::any_of(op.indices, [](const Expr& index) { return index.Contains(Op::kState); });
-    while (!reads_state && first > 0 && independent(axes[first - 1])) --first;
+    const auto reads_state = [](const Expr& e) { return e.Contains(Op::kState); };
+    const auto is_indirect = [&](const Expr& read) {
+      return std::ranges::any_of(read.operands(), reads_state);
+    };
+    const bool ordered = reads_state(op.guard) || std::ranges::any_of(op.indices, reads_state) ||
+                         std::ranges::any_of(reads, is_indirect);
+    while (!ordered && first > 0 && independent(axes[first - 1])) --first;
     Statements body = When(writes, LowerMap(context_, {Part(axes, first), store, Flattened(op.value)}));
     while (first-- > 0) body = For(axes[first], std::move(body));
     return body;

@@ -9,6 +9,8 @@ namespace onnxcc {
 // A nest without a reduction.
 Statements LowerMap(KernelContext& context, Nest nest);
 
+// The same in tiles, if it reads an operand across the order in which it writes. Otherwise nothing.
+std::optional<Statements> LowerTransposingMap(KernelContext& context, Nest nest);
 // A reduction. `column` and `row` are the axes of the nest that the tiling names, or the constant 0.
 Statements LowerReduction(KernelContext& context, Nest nest, Tiling tiling, Expr column, Expr row);
 

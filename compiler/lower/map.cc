@@ -35,6 +35,70 @@ void SplitAxes(KernelContext& context, Nest& nest) {
   }
 }
 
+// The operations on positions that come from the data. Scalar code does them for each element too.
+int PositionWork(const Expr& e, const Expr& axis) {
+  return static_cast<int>(std::ranges::count_if(Subexpressions({e}), [&](const Expr& part) {
+    const bool on_position = part.op() >= Op::kMin && part.op() <= Op::kSelect &&
+                             (part.dtype() == DType::kIndex || part.operand(0).dtype() == DType::kIndex);
+    return on_position && !part.Is(Op::kCast) && part.Contains(Op::kElement) && Uses(part, axis);
+  }));
+}
+
+// The comparisons that bound the stretch of `axis` in which a position is not mirrored, wrapped or clamped.
+Exprs PlainStretch(const Expr& e, const Expr& axis) {
+  const auto bounds_axis = [&](const Expr& comparison) {
+    if (Comparisons({comparison}) != Exprs{comparison} || Collect(comparison, Op::kAxis) != Exprs{axis})
+      return false;
+    return std::abs(Coefficient(SlackOf(comparison), axis).value_or(0).AsInt().value_or(0)) == 1;
+  };
+  for (const Expr& select : Collect(e, Op::kSelect)) {
+    Exprs parts = Conjuncts(select.operand(0));
+    const bool is_position =
+        select.dtype() == DType::kIndex && Coefficient(select.operand(1), axis) == Expr(1);
+    if (is_position && std::ranges::all_of(parts, bounds_axis)) return parts;
+  }
+  return {};
+}
+
+// Names the largest parts of the results that read memory and are the same all along `axis`. A C compiler
+// must assume that each store changes them.
+Statements HoistInvariants(KernelContext& context, std::vector<Nest>& cases, const Expr& axis) {
+  Statements definitions;
+  absl::flat_hash_map<Expr, Expr> done;
+  const std::function<Expr(const Expr&)> hoist = [&](const Expr& e) {
+    if (!e.Contains(Op::kElement)) return e;
+    if (const auto found = done.find(e); found != done.end()) return found->second;
+    if (!Uses(e, axis)) {
+      const Expr name = Local(context.NewName("t"), e.dtype(), 1, e.range());
+      definitions.push_back({Statement::kDefine, {name, e}});
+      return done[e] = name;
+    }
+    Exprs operands;
+    for (const Expr& operand : e.operands()) {
+      // A guarded load must stay behind its guard.
+      const bool stays = e.Is(Op::kGuarded) && operands.size() == 1 && !Uses(operand, axis);
+      operands.push_back(stays ? operand : hoist(operand));
+    }
+    return done[e] = WithOperands(e, operands);
+  };
+  for (Nest& nest : cases) nest.result = hoist(nest.result);
+  return definitions;
+}
+
+// Lowers the part of `nest` in which `axis` lies in [first, end).
+Statements LowerStretch(KernelContext& context, Nest nest, const Expr& axis,
+                        const std::pair<Expr, Expr>& stretch,
+                        const std::function<Statements(const Nest&)>& lower) {
+  const auto& [first, end] = stretch;
+  if (Proven(end <= first)) return {};
+  const Expr within = context.NewAxis(Max(end - first, 0));
+  nest.Replace({axis}, {first + within});
+  std::ranges::replace(nest.axes, axis, within);
+  context.InheritMark(axis, within);
+  const bool alone = context.IsParallel(axis) && within.Is(Op::kConst);
+  return When(alone ? Eq(context.Part(), 0) : Bool(true), lower(nest));
+}
+
 class MapLowering {
  public:
   explicit MapLowering(KernelContext& context) : context_(context), target_(context.target()) {}
@@ -50,6 +114,7 @@ class MapLowering {
     const Expr axis = nest.axes.front();
     if (nest.axes.size() == 1)
       return Product(ExtentsOf(jammed_)) == 1 ? Innermost(nest, axis) : Loop(Cases(nest), axis);
+    if (Statements interleaved = Interleaved(nest); !interleaved.empty()) return interleaved;
     Exprs edges = Comparisons({nest.result});
     std::erase_if(edges, [&](const Expr& edge) {
       return !Uses(edge, axis) || peeled >= target_.style.peeled_map_axes;
@@ -80,8 +145,70 @@ class MapLowering {
       outside.result = nest.result.operand(2);
       return When(nest.result.operand(0), Innermost(inside, axis, false), Innermost(outside, axis, false));
     }
+    if (const Exprs inside = PlainStretch(nest.result, axis); !inside.empty() && !context_.compact())
+      return AroundPlainStretch(nest, axis, inside);
+    return Straight(nest, axis);
+  }
+
+  Statements Straight(const Nest& nest, const Expr& axis) {
     if (Statements copy = AsBlockCopy(nest, axis); !copy.empty()) return copy;
     return Loop({nest}, axis);
+  }
+
+  // Three loops: before the positions at which `inside` holds, over them, and after them.
+  Statements AroundPlainStretch(const Nest& nest, const Expr& axis, const Exprs& inside) {
+    const Expr extent = axis.operand(0);
+    Expr first = 0;
+    Expr end = extent;
+    for (const Expr& comparison : inside) {
+      const Expr slack = SlackOf(comparison);
+      const Expr rest = Substitute(slack, {axis}, {0});
+      Coefficient(slack, axis) == Expr(1) ? first = Max(first, -rest) : end = Min(end, rest + 1);
+    }
+    first = Min(first, extent);
+    end = Max(end, first);
+    Nest plain = nest;
+    plain.Assume(inside);
+    plain.Assume(inside);  // The tests of the loads have only now become the same comparisons.
+    const auto lower = [&](const Nest& part) {
+      return part.axes[0].Is(Op::kAxis) ? Straight(part, part.axes[0]) : Stores({part}, 0, 0, 1, 1);
+    };
+    Statements out = LowerStretch(context_, nest, axis, {0, first}, lower);
+    Append(out, LowerStretch(context_, plain, axis, {first, end}, lower));
+    Append(out, LowerStretch(context_, nest, axis, {end, extent}, lower));
+    return out;
+  }
+
+  // Where the innermost axis is 2 or 4 long, vectors run along the one outside it and are zipped. Nothing, if
+  // they cannot.
+  Statements Interleaved(const Nest& nest) {
+    if (nest.axes.size() != 2 || target_.shuffles == Shuffles::kNone || Product(ExtentsOf(jammed_)) != 1)
+      return {};
+    const Expr& axis = nest.axes[0];
+    const int64_t ways = nest.axes[1].operand(0).AsInt().value_or(0);
+    const int lanes = target_.units.front().lanes;
+    const Expr& position = nest.store.operand(1);
+    if ((ways != 2 && ways != 4) || axis.range().max + 1 < lanes ||
+        Coefficient(position, axis) != Expr(ways) || Coefficient(position, nest.axes[1]) != Expr(1)) {
+      return {};
+    }
+    bool slow = false;
+    Statements out =
+        ForPeeledTiles(context_, axis, lanes, lanes, Comparisons({nest.result}), [&](const PeeledTile& tile) {
+          const Expr lane = context_.NewAxis(tile.count.range().max);
+          const auto at = [&](const Expr& e, int64_t way) {
+            return Substitute(e, nest.axes, {tile.start + lane, way});
+          };
+          Exprs values;
+          for (int64_t way = 0; way < ways; ++way)
+            values.push_back(at(Assuming(tile.known, nest.result), way));
+          Vectorizer vectorize(context_, lane, lanes, tile.count);
+          Statements stores = vectorize.StoreInterleaved(at(nest.store, 0), values);
+          const int work = ArithmeticCost(nest.result) * static_cast<int>(ways);
+          slow |= vectorize.failed() || vectorize.gathers() * target_.style.operations_per_gather > work;
+          return stores;
+        });
+    return slow ? Statements{} : out;
   }
 
   std::vector<Nest> Cases(const Nest& nest) const {
@@ -91,7 +218,7 @@ class MapLowering {
     return cases;
   }
 
-  Statements Loop(const std::vector<Nest>& cases, const Expr& axis) {
+  Statements Loop(std::vector<Nest> cases, const Expr& axis) {
     int lanes = target_.units.front().lanes;
     Exprs results;
     for (const Nest& nest : cases) {
@@ -99,12 +226,16 @@ class MapLowering {
       results.push_back(nest.result);
     }
     const int64_t unrolled = lanes == 1 && cases.size() == 1 ? ScalarUnrolling(cases[0], axis) : 1;
-    return ForPeeledTiles(context_, axis, lanes * unrolled, lanes, Comparisons(results),
-                          [&](const PeeledTile& tile) {
-                            std::vector<Nest> own = cases;
-                            for (Nest& nest : own) nest.Assume(tile.known);
-                            return Stores(own, axis, tile.start, tile.count, lanes);
-                          });
+    const bool hoists = lanes > 1 && target_.shuffles != Shuffles::kNone && axis.range().max >= lanes;
+    Statements out = hoists ? HoistInvariants(context_, cases, axis) : Statements{};
+    const Expr runs = out.empty() ? Bool(true) : axis.operand(0) > 0;
+    Append(out, ForPeeledTiles(context_, axis, lanes * unrolled, lanes, Comparisons(results),
+                               [&](const PeeledTile& tile) {
+                                 std::vector<Nest> own = cases;
+                                 for (Nest& nest : own) nest.Assume(tile.known);
+                                 return Stores(own, axis, tile.start, tile.count, lanes);
+                               }));
+    return When(runs, std::move(out));
   }
 
   Statements Stores(const std::vector<Nest>& cases, const Expr& axis, const Expr& start, const Expr& count,
@@ -112,7 +243,7 @@ class MapLowering {
     Statements stores;
     for (int64_t k = 0; k < (lanes == 1 ? count.payload() : 1); ++k) {
       const Expr lane = lanes == 1 ? k : context_.NewAxis(count.range().max);
-      Vectorizer vectorize(lane, lanes, count);
+      Vectorizer vectorize(context_, lane, lanes, count);
       for (Nest nest : cases) {
         nest.Replace({axis}, {start + lane});
         stores.push_back(vectorize.Store(nest.store, nest.result));
@@ -140,7 +271,7 @@ class MapLowering {
     for (const VectorUnit& unit : target_.units) lanes = unit.lanes > axis.range().max ? unit.lanes : lanes;
     const int work = ArithmeticCost(nest.result);
     if (lanes == 1 || (axis.range().max < 3 && work < 4)) return 1;
-    Vectorizer trial(axis, lanes, lanes);
+    Vectorizer trial(context_, axis, lanes, lanes);
     trial.Store(nest.store, nest.result);
     if (trial.failed()) {
       const bool scattered = Coefficient(nest.store.operand(1), axis) != Expr(1);
@@ -148,7 +279,8 @@ class MapLowering {
                                 : "scalar: vectors lack " + trial.obstacle());
       return 1;
     }
-    if (trial.gathers() * target_.style.operations_per_gather <= work) return lanes;
+    if (trial.gathers() * target_.style.operations_per_gather <= work + PositionWork(nest.result, axis))
+      return lanes;
     context_.Remark("scalar: its operands are not adjacent, and it does little with them");
     return 1;
   }
@@ -199,20 +331,13 @@ Statements LowerMap(KernelContext& context, Nest nest) {
   if (choice.Is(Op::kLt) && std::ranges::count(nest.axes, choice.operand(0)) && choice.operand(1).AsInt() &&
       choice.operand(0).operand(0).AsInt() && !nest.result.operand(2).Is(Op::kConst)) {
     const Expr& axis = choice.operand(0);
-    const auto part = [&](const Expr& start, const Expr& end) {
-      Nest own = nest;
-      const Expr within = context.NewAxis(end - start);
-      own.Replace({axis}, {start + within});
-      std::ranges::replace(own.axes, axis, within);
-      context.InheritMark(axis, within);
-      const bool alone = context.IsParallel(axis) && within.Is(Op::kConst);
-      return When(alone ? Eq(context.Part(), 0) : Bool(true), LowerMap(context, std::move(own)));
-    };
-    Statements out = part(0, choice.operand(1));
-    Append(out, part(choice.operand(1), axis.operand(0)));
+    const auto lower = [&](const Nest& part) { return LowerMap(context, part); };
+    Statements out = LowerStretch(context, nest, axis, {0, choice.operand(1)}, lower);
+    Append(out, LowerStretch(context, nest, axis, {choice.operand(1), axis.operand(0)}, lower));
     return out;
   }
   SplitAxes(context, nest);
+  if (std::optional<Statements> tiled = LowerTransposingMap(context, nest)) return *std::move(tiled);
   return MapLowering(context).Lower(std::move(nest));
 }
 

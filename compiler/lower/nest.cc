@@ -14,9 +14,15 @@ void Nest::Replace(const Exprs& from, const Exprs& to) {
 
 KernelContext::KernelContext(const Target& target, const KernelStep& step) : target_(target), step_(step) {
   const auto* op = step.node->As<ComputeOp>();
-  overwrites_ = op && std::ranges::any_of(step.inputs, [&](const View& input) {
-                  return input.buffer == step.output.buffer && input.offset == step.output.offset;
-                });
+  const auto* update = step.node->As<UpdateOp>();
+  overwrites_ = (update && update->value.Contains(Op::kState)) ||
+                (op && std::ranges::any_of(step.inputs, [&](const View& input) {
+                   return input.buffer == step.output.buffer && input.offset == step.output.offset;
+                 }));
+  for (size_t k = 0; k < step.inputs.size(); ++k) {
+    const View whole{.strides = step.inputs[k].strides};
+    short_operands_ &= PositionIn(whole, Axes(step.node->inputs[k].shape())).range().max < kIndexLimit / 2;
+  }
 }
 
 void KernelContext::InheritMark(const Expr& from, const Expr& to) {
@@ -59,6 +65,10 @@ Exprs Comparisons(const Exprs& roots) {
            e.Contains(Op::kElement);
   });
   return found;
+}
+
+Expr SlackOf(const Expr& comparison) {
+  return comparison.operand(1) - comparison.operand(0) - (comparison.Is(Op::kLt) ? 1 : 0);
 }
 
 Statements ForEachRun(Statements statements, const RunRewriter& rewrite) {

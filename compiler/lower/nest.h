@@ -32,11 +32,13 @@ class KernelContext {
   bool compact() const { return step_.compact; }
   // Whether the kernel writes over one of its inputs.
   bool overwrites() const { return overwrites_; }
+  // Whether every position in its inputs fits a lane of 32 bits, with room to spare.
+  bool has_short_operands() const { return short_operands_; }
+
   Expr NewAxis(const Expr& extent) { return Axis(next_axis_++, extent); }
   std::string NewName(const std::string& stem) { return stem + std::to_string(next_name_++); }
 
-  // Whether the plan has room for an im2col buffer. The kernel has one at most.
-  bool has_scratch() const { return step_.scratch.has_value(); }
+  // The room that the plan has for an im2col buffer or for decoded weights. The kernel has one at most.
   Expr Scratch(DType type, int64_t elements);
   const Expr& scratch() const { return scratch_; }
 
@@ -59,6 +61,7 @@ class KernelContext {
   const Target& target_;
   const KernelStep& step_;
   bool overwrites_;
+  bool short_operands_ = true;
   int next_axis_ = 100;  // Above the axes of any formula.
   int next_name_ = 0;
   Expr scratch_;
@@ -73,6 +76,9 @@ void MergeAxes(KernelContext& context, Nest& nest, Indices& axes, const Expr& ke
 
 // The comparisons of indices in `roots`: the edges of padding, mostly.
 Exprs Comparisons(const Exprs& roots);
+
+// An index that is not negative exactly where such a comparison holds.
+Expr SlackOf(const Expr& comparison);
 
 // Rewrites each run of statements without control flow, nested ones too. A loop or a branch is a run alone.
 using RunRewriter = std::function<void(Statements run, Statements& out)>;

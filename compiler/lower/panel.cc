@@ -1,6 +1,7 @@
 // Filling the im2col buffer. A row whose window lies wholly inside the tensor is copied without tests. Bytes
 // that a dual MAC wants as 16-bit numbers are widened a word at a time, which leaves each four in the order
-// 0, 2, 1, 3.
+// 0, 2, 1, 3. For a vector instruction that takes such numbers, the whole panel is put in that order
+// afterwards.
 #include <algorithm>
 
 #include "analysis/formula.h"
@@ -117,7 +118,12 @@ Statements FillPanel(KernelContext& context, const TiledNest& nest, const Panel&
            LowerMap(context,
                     {{past}, Element(panel.pointer, row * panel.length + taps + past), Const(type, 0)}));
   }
-  return For(row, std::move(fill));
+  Statements out = For(row, std::move(fill));
+  if (const int lanes = nest.tiling.lanes; lanes > 1 && type == DType::kI16) {
+    const Exprs arguments = {Address(panel.pointer, 0), panel.rows * panel.length};
+    out.push_back({Statement::kDo, {Runtime(Cat("i32x", lanes, "_interleave"), DType::kBool, 1, arguments)}});
+  }
+  return out;
 }
 
 }  // namespace onnxcc

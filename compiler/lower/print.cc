@@ -32,7 +32,7 @@ class ProgramPrinter {
     const std::string inner = indent + "  ";
     for (const Statement& statement : statements) {
       out_ += inner + Head(statement);
-      if (HasBody(statement)) Block(statement.body, inner);
+      if (HasBody(statement) || !statement.body.empty()) Block(statement.body, inner);
       if (!statement.otherwise.empty()) {
         out_ += " else";
         Block(statement.otherwise, inner);
@@ -61,6 +61,8 @@ class ProgramPrinter {
         return Cat("for ", in[1], " <= ", in[0], " < ", in[2]);
       case Statement::kIf:
         return Cat("if ", in[0]);
+      case Statement::kRunFaster:
+        return Cat("or kernel ", statement.number, " (", Join(in), ")");
       case Statement::kFail:
         return Cat("fail ", statement.number);
       default:

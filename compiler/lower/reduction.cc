@@ -1,11 +1,18 @@
 // The loops around the tiles of a reduction.
 #include <algorithm>
 
+#include "analysis/arithmetic.h"
+#include "analysis/formula.h"
 #include "ir/polynomial.h"
+#include "ir/shape.h"
 #include "lower/tile.h"
 
 namespace onnxcc {
 namespace {
+
+// Decoding the weights once costs about as much as unpacking them for this many rows.
+constexpr int kMostRowsUnpackedDirectly = 2;
+constexpr int kMostVectorsOfOneRow = 8;
 
 // Whether a vector of columns finds `bias` in one place, or side by side.
 bool IsPlainBias(const Expr& bias, const TiledNest& nest) {
@@ -45,11 +52,10 @@ class ReductionLowering {
         edges_(nest.tiling.dot || context.compact() ? Exprs{} : Comparisons({nest.term})) {}
 
   Statements Lower(const TiledNest& nest) {
+    if (nest.tiling.decodes_once) return DecodingOnce(nest);
     if (nest.tiling.columns_outer) {
       return ForColumnTiles(nest, [&](const TiledNest& within, const std::vector<Column>& columns) {
-        return ForBands(within, [&](const Band& band) {
-          return Reduce(band, [&](const ColumnsBody& body) { return body(band.nest, columns); });
-        });
+        return AllRows(within, columns);
       });
     }
     return ForBands(nest, [&](const Band& band) {
@@ -65,6 +71,40 @@ class ReductionLowering {
   static TiledNest Knowing(TiledNest nest, const Exprs& conditions) {
     nest.Assume(conditions);
     return nest;
+  }
+
+  Statements AllRows(const TiledNest& nest, const std::vector<Column>& columns) {
+    return ForBands(nest, [&](const Band& band) {
+      return Reduce(band, [&](const ColumnsBody& body) { return body(band.nest, columns); });
+    });
+  }
+
+  // The loops along the axes of the weights go outside the decoding, and the others inside. A run with only a
+  // few rows takes them one at a time instead, and unpacks in registers.
+  Statements DecodingOnce(const TiledNest& nest) {
+    const Expr weight = nest.term.operand(Uses(nest.term.operand(1), nest.column) ? 1 : 0);
+    TiledNest inner = nest;
+    std::erase_if(inner.axes, [&](const Expr& axis) { return Uses(weight, axis); });
+    Statements out = ForColumnTiles(inner, [&](TiledNest within, const std::vector<Column>& columns) {
+      Statements body = DecodeWeights(context_, within, columns);
+      Expr none;
+      MergeAxes(context_, within, within.window, within.tiling.slides ? within.window.back() : none, none);
+      Append(body, AllRows(within, columns));
+      return body;
+    });
+    for (size_t k = nest.axes.size(); k-- > 0;) {
+      const Expr& axis = nest.axes[k];
+      const auto [first, end] = ShareOf(context_, axis, axis.operand(0));
+      if (axis != nest.column && Uses(weight, axis)) out = Span(axis, first, end, std::move(out));
+    }
+    const Expr few = Product(ExtentsOf(inner.axes)) <= kMostRowsUnpackedDirectly;
+    if (few.AsInt() || VectorObstacle(weight, nest.column, context_.target()).defined()) return out;
+    TiledNest direct = nest;
+    Tiling& tiling = direct.tiling;
+    tiling.decodes_once = tiling.slides = false;
+    tiling.rows = 1;
+    tiling.vectors = std::clamp(tiling.packed_columns / tiling.lanes, 1, kMostVectorsOfOneRow);
+    return When(few, Lower(direct), std::move(out));
   }
 
   // The tiles along the row axis, inside loops over all other axes but the column.
@@ -99,9 +139,11 @@ class ReductionLowering {
         return tile.Around(reduce(nest, tile));
       });
     };
-    if (!band.nest.tiling.dot)
-      return for_tiles(
-          [&](const TiledNest& nest, const Tile& tile) { return ReduceInBlocks(context_, nest, tile); });
+    if (!band.nest.tiling.dot) {
+      return for_tiles([&](const TiledNest& nest, const Tile& tile) {
+        return ReduceScaledBlocks(context_, nest, tile, std::bind_front(ReduceInBlocks, std::ref(context_)));
+      });
+    }
     return ReduceWithDot(context_, band.nest, band.first_row, band.rows, [&](const auto& reduce) {
       return for_tiles([&](const TiledNest&, const Tile& tile) { return reduce(tile); });
     });

@@ -56,7 +56,7 @@ Statements Tile::Start() const {
 Expr Tile::Combined(const Expr& a, const Expr& b) const {
   const Expr first = Accumulator(a.dtype());
   const Expr second = Local("other", a.dtype());
-  Vectorizer vectorize(0, a.lanes(), a.lanes());
+  Vectorizer vectorize(context_, 0, a.lanes(), a.lanes());
   vectorize.Bind(first, a);
   vectorize.Bind(second, b);
   return vectorize(Combine(nest_.reducer, first, second));
@@ -108,7 +108,7 @@ Statements Tile::FinishThroughMemory() const {
   Statements out = {{Statement::kArray, {sums}}};
   for (int64_t k = 0; k < std::ssize(accumulators_); ++k) {
     const Expr lane = context_.NewAxis(lanes);
-    Vectorizer vectorize(lane, lanes, lanes);
+    Vectorizer vectorize(context_, lane, lanes, lanes);
     vectorize.Bind(Accumulator(sums.dtype()), accumulators_[k]);
     out.push_back(vectorize.Store(Element(sums, lane + k * lanes), Accumulator(sums.dtype())));
   }

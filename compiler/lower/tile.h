@@ -44,7 +44,7 @@ class Tile {
   Expr AtRow(const Expr& e, int row) const { return Substitute(e, {nest_.row}, {first_row_ + row}); }
   Expr At(const Expr& e, int row, const Column& column) const;
   Vectorizer VectorizerFor(const Column& column) const {
-    return {column.lane, nest_.tiling.lanes, column.count};
+    return {context_, column.lane, nest_.tiling.lanes, column.count};
   }
 
   // Declares the accumulators, with their initial values.
@@ -68,6 +68,9 @@ class Tile {
   Exprs accumulators_;
 };
 
+// Decodes the weights of some columns into the scratch, and makes `nest` read them there.
+Statements DecodeWeights(KernelContext& context, TiledNest& nest, const std::vector<Column>& columns);
+
 // Hints for the cache, to stand before a band of rows.
 Statements PrefetchBand(KernelContext& context, const TiledNest& nest, const Expr& first_row, int rows);
 
@@ -80,6 +83,11 @@ Statements PrefetchEpilogue(KernelContext& context, const TiledNest& nest, const
 
 // The loops over the window, for any term.
 Statements ReduceWindow(KernelContext& context, const TiledNest& nest, const Tile& tile);
+// The same, but where each block of the window has a scale, it is summed apart by `sum_taps` and then scaled.
+// Otherwise that function takes the whole window. See analysis/blocks.h.
+using ReduceTile = std::function<Statements(const TiledNest&, const Tile&)>;
+Statements ReduceScaledBlocks(KernelContext& context, const TiledNest& nest, const Tile& tile,
+                              const ReduceTile& sum_taps);
 // The same, but a long float sum goes in blocks, so that it does not drift.
 Statements ReduceInBlocks(KernelContext& context, const TiledNest& nest, const Tile& tile);
 

@@ -93,7 +93,7 @@ Interior FindInterior(const Expr& axis, const Exprs& comparisons) {
   const int64_t middle = axis.range().max / 2;
   for (const Expr& comparison : comparisons) {
     // The comparison is `slope * axis + rest >= 0`.
-    const Expr slack = comparison.operand(1) - comparison.operand(0) - (comparison.Is(Op::kLt) ? 1 : 0);
+    const Expr slack = SlackOf(comparison);
     const int64_t slope = Coefficient(slack, axis).value_or(0).AsInt().value_or(0);
     const Expr rest = slope == 0 ? Expr() : LeastOverAxes(slack - axis * slope);
     if (!rest.defined() || !Proven(AtBounds(rest) + slope * middle >= 0)) continue;

@@ -12,7 +12,7 @@ struct Variables {
 
   bool WrittenBy(const Statement& statement) const {
     if (statement.kind == Statement::kArray) return arrays.contains(statement.operands[0]);
-    if (statement.kind != Statement::kDeclare && statement.kind != Statement::kAssign) return false;
+    if (statement.kind > Statement::kAssign) return false;
     const Expr& target = statement.operands[0];
     return target.Is(Op::kElement) ? arrays.contains(target.operand(0)) : plain.contains(target);
   }
@@ -23,7 +23,8 @@ Variables Unread(const Statements& statements) {
   Exprs read;
   ForEachStatement(statements, [&](const Statement& statement) {
     const Exprs& operands = statement.operands;
-    if (statement.kind == Statement::kDeclare) own.plain.insert(operands[0]);
+    if (statement.kind == Statement::kDeclare || statement.kind == Statement::kDefine)
+      own.plain.insert(operands[0]);
     if (statement.kind == Statement::kArray) own.arrays.insert(operands[0]);
     const bool writes = own.WrittenBy(statement);
     read.insert(read.end(), operands.begin() + (writes ? 1 : 0), operands.end());

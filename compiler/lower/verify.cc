@@ -54,7 +54,7 @@ class ProgramVerifier {
     if (defines && !is_loop)
       Define(in[0], statement.kind == Statement::kDefine ? Access::kReadOnly : Access::kWritable);
     if (statement.kind == Statement::kAssign) CheckAssignment(in[0], in[1]);
-    if (statement.kind == Statement::kRun || statement.kind == Statement::kCall) CheckCall(statement);
+    if (statement.kind >= Statement::kRun && statement.kind <= Statement::kCall) CheckCall(statement);
     CheckBlock(statement.body, is_loop ? in[0] : Expr());
     CheckBlock(statement.otherwise);
   }
@@ -67,7 +67,9 @@ class ProgramVerifier {
 
   void CheckCall(const Statement& call) const {
     ONNXCC_CHECK(in_run_, "a kernel calls another");
-    const Exprs& parameters = program_.kernels.at(program_.steps.at(call.number).kernel).parameters;
+    const int kernel =
+        call.kind == Statement::kRunFaster ? call.number : program_.steps.at(call.number).kernel;
+    const Exprs& parameters = program_.kernels.at(kernel).parameters;
     const auto fits = [](const Expr& parameter, const Expr& argument) {
       return IsPointer(parameter) == (argument.lanes() == 0) && parameter.dtype() == argument.dtype();
     };

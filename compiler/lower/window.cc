@@ -32,6 +32,20 @@ Exprs Preconditions(const Expr& term, Reducer reducer, bool masks = true) {
   return Joined(Conjuncts(term.operand(0)), Preconditions(term.operand(1), reducer, masks));
 }
 
+// How many steps along `axis` take their weights from one word. Unrolled, they shift by constants.
+int64_t FieldsInWord(const Expr& term, const Expr& axis) {
+  constexpr int64_t kMostFields = 16;
+  for (const Expr& shift : Joined(Collect(term, Op::kShiftLeft), Collect(term, Op::kShiftRight))) {
+    const Expr& count = shift.operand(1);
+    if (!Uses(count, axis) || count.Contains(Op::kElement)) continue;
+    const Exprs remainders = Collect(count, Op::kMod);
+    const int64_t fields =
+        (remainders.empty() ? axis.operand(0) : remainders[0].operand(1)).AsInt().value_or(1);
+    if (fields <= kMostFields) return fields;
+  }
+  return 1;
+}
+
 class WindowLowering {
  public:
   WindowLowering(KernelContext& context, const TiledNest& nest, const Tile& tile)
@@ -112,6 +126,8 @@ class WindowLowering {
     int64_t steps = unrolled ? extent : 1;
     if (!unrolled && innermost && small && !rows_differ && !context_.compact())
       steps = StepsPerTrip(extent, sums);
+    if (innermost && !unrolled && nest_.tiling.lanes > 1)
+      steps = std::max(steps, FieldsInWord(rows[0].term, axis));
     return ForTiles(context_, axis, steps, 1, [&](const Expr& start, const Expr& count) {
       Statements out;
       if (innermost) out = PrefetchSteps(context_, nest_, tile_, rows[0].term, start, count.payload());
@@ -166,7 +182,7 @@ class WindowLowering {
     if (nest_.across_window && column.count != nest_.tiling.lanes) {
       const Expr live = Local("live", DType::kBool);
       const Expr lane = context_.NewAxis(nest_.tiling.lanes);
-      vectorize.Bind(live, Vectorizer(lane, nest_.tiling.lanes, 0)(lane < column.count));
+      vectorize.Bind(live, Vectorizer(context_, lane, nest_.tiling.lanes, 0)(lane < column.count));
       term = Select(live, term, Identity(nest_.reducer, type));
     }
     vectorize.Bind(Accumulator(type), accumulator);

@@ -15,7 +15,8 @@ struct Limits {
   // --capacity dimension=N: one that the data decides, or that grows in a loop. Only where it is given does
   // it also bound a dimension that a small input decides.
   std::optional<int64_t> dimension;
-  int64_t loop = 0;  // --capacity loop=N: the trips of any Loop without a bound; 0 lets it run.
+  int64_t loop = 0;         // --capacity loop=N: the trips of any Loop without a bound; 0 lets it run.
+  bool spares_ram = false;  // There is a budget of RAM, or the goal is to use the least.
   bool operator==(const Limits&) const = default;
 };
 

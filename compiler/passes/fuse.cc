@@ -109,6 +109,8 @@ class Fuser {
       const Shape& shape = load.tensor().shape();
       const bool repeats = Product(site.domain).range().max > Product(shape).range().max;
       if (IsWorthPreparing(producer)) return {};
+      // Sampling keeps the layout that suits it.
+      if (SampledChannels(*op, shape) && (site.domain != shape || load.operands() != Axes(shape))) return {};
       // Weights that are decoded as they are read must not be spread out in RAM.
       const bool decodes = IsFixedFormula(op->result) && op->result.Contains(Op::kLoad);
       // A quantised tensor is where one integer layer ends.

@@ -1,6 +1,6 @@
-// A layout is an order of a tensor's axes. A contraction with weights wants its output channels innermost;
-// every other formula follows the order in which its main operand is stored. Each node is rebuilt in its
-// order and followed by a transpose back, which its readers look through.
+// A layout is an order of a tensor's axes. A contraction with weights wants its output channels innermost,
+// and so does the sampling of an image. Every other formula follows the order in which its main operand is
+// stored. Each node is rebuilt in its order and followed by a transpose back, which its readers look through.
 #include <algorithm>
 
 #include "analysis/fixed.h"
@@ -38,6 +38,9 @@ std::optional<Ints> ChannelsLast(const Factors& factors, const Shape& shape) {
   }
   return Proven(channels >= kFewestChannels) ? std::optional(order) : std::nullopt;
 }
+
+// Whether a table gives its positions, as it does for the taps of a resizing filter.
+bool IsGathered(const Expr& data) { return data.Is(Op::kLoad) && PositionOf(data).Contains(Op::kLoad); }
 
 Ints FollowOperand(const ComputeOp& op, const Shape& shape) {
   const Indices axes = Axes(shape);
@@ -91,10 +94,12 @@ class LayoutChooser {
     const Shape& shape = node.value().shape();
     const auto factors = FactorsOf(op);
     Ints order = Iota(0, std::ssize(shape));
-    if (factors && IsFixedFormula(factors->weight)) {
-      order = ChannelsLast(*factors, shape).value_or(order);
-    } else if (!factors) {
+    if (const std::optional<int64_t> channels = SampledChannels(op, shape)) {
+      MoveLast(order, *channels);
+    } else if (!factors || IsGathered(factors->data)) {
       order = FollowOperand(op, shape);
+    } else if (IsFixedFormula(factors->weight)) {
+      order = ChannelsLast(*factors, shape).value_or(order);
     } else if (op.window.size() > 1) {
       order = ChannelsLast(*factors, shape).value_or(order);  // A convolution with computed weights.
     }

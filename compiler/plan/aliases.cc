@@ -137,9 +137,10 @@ View Aliases::Place(const Node& node, Value result) {
   }
   if (const std::optional<View> slice = AsSlice(node)) return *slice;
   const auto found = destinations_.find(result);
-  // A loop writes its results again and again, and outside code takes dense tensors.
-  const bool takes_destination = found != destinations_.end() && !node.As<LoopOp>() &&
-                                 (!node.As<CallOp>() || IsDense(found->second.view, result.shape()));
+  // A loop writes its results again and again, and sorts and outside code write dense tensors.
+  const bool takes_destination =
+      found != destinations_.end() && !node.As<LoopOp>() &&
+      (!(node.As<CallOp>() || node.As<SortOp>()) || IsDense(found->second.view, result.shape()));
   return takes_destination ? found->second.view : NewTemporary(result);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/blocks.h"
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
 #include "plan/cycles.h"
@@ -29,16 +30,23 @@ std::vector<int> UncachedBuffers(const KernelStep& step, const Plan& plan, const
 }
 
 // Whether a dot instruction finds the taps of each row side by side, in its own type and with no padding.
-bool DotReadsInPlace(const KernelStep& step) {
+bool DotReadsInPlace(const KernelStep& step, const Dot& dot) {
   const Node& node = *step.node;
   const ComputeOp& op = *node.As<ComputeOp>();
-  const Dot& dot = *step.tiling->dot;
-  const Expr data = Cast(dot.activation, op.term.operand(0));
+  const Indices window = WindowAxes(node);
+  const Expr data = Cast(dot.activation, IntegerProductOf(op.term, window).operand(0));
   if (!data.Is(Op::kLoad) || !Proven(InBounds(data.operands(), data.tensor().shape()))) return false;
   const View& view = step.inputs[std::ranges::find(node.inputs, data.tensor()) - node.inputs.begin()];
-  const Indices window = WindowAxes(node);
   const Expr row_start = PositionIn(view, data.operands()) - Flatten(window, op.window);
   return Product(op.window) % dot.depth == 0 && AxesUsed(row_start, window).empty();
+}
+
+// For one thread.
+int64_t ScratchBytesOf(const KernelStep& step, const Tiling& tiling) {
+  if (tiling.decodes_once) return tiling.panel_bytes;
+  if (!tiling.dot || DotReadsInPlace(step, *tiling.dot)) return 0;
+  const int64_t taps = Product(step.node->As<ComputeOp>()->window).payload();
+  return ByteSize(tiling.dot->activation, tiling.rows * RoundUp(taps, tiling.dot->depth));
 }
 
 }  // namespace
@@ -97,6 +105,13 @@ KernelStep PlanBuilder::Kernel(const Node& node, const Tiling* tiling, Views inp
   if (tiling) {
     step.tiling = TilingOfRegion(node, *tiling, part.region, target_, policy_.limits);
     Mention(step.summary, Describe(*step.tiling));
+    for (size_t k = 1; k < target_.variants.size(); ++k) {
+      step.variant_tilings.push_back(
+          TilingOfVariant(node, *step.tiling, part.region, target_.variants[k], policy_.limits));
+    }
+    // Only the views tell for certain whether a dot instruction can read its data in place.
+    step.tiling->panel_bytes = ScratchBytesOf(step, *step.tiling);
+    for (Tiling& own : step.variant_tilings) own.panel_bytes = ScratchBytesOf(step, own);
   }
   step.summary.cycles = EstimateCycles(step, part.share, target_);
   if (!node.As<ComputeOp>()) return step;
@@ -111,10 +126,8 @@ KernelStep PlanBuilder::Kernel(const Node& node, const Tiling* tiling, Views inp
 }
 
 int64_t PlanBuilder::ScratchBytes(const KernelStep& step) const {
-  if (!step.tiling || !step.tiling->dot || DotReadsInPlace(step)) return 0;
-  const Dot& dot = *step.tiling->dot;
-  const int64_t taps = Product(step.node->As<ComputeOp>()->window).payload();
-  const int64_t bytes = ByteSize(dot.activation, step.tiling->rows * RoundUp(taps, dot.depth));
+  int64_t bytes = step.tiling ? step.tiling->panel_bytes : 0;
+  for (const Tiling& tiling : step.variant_tilings) bytes = std::max(bytes, tiling.panel_bytes);
   return step.parallel ? step.parallel->parts * ScratchStrideBytes(bytes) : bytes;
 }
 
@@ -122,7 +135,8 @@ KernelStep PlanBuilder::KernelWithScratch(const Node& node, Views inputs, View o
                                           const KernelPart& part) {
   KernelStep step = Kernel(node, tilings_.Of(node), std::move(inputs), std::move(output), part);
   if (const int64_t bytes = ScratchBytes(step); bytes > 0)
-    step.scratch = View{AddBuffer(Buffer::kArena, step.tiling->dot->activation, bytes, "scratch")};
+    step.scratch = View{AddBuffer(
+        Buffer::kArena, step.tiling->dot ? step.tiling->dot->activation : DType::kF32, bytes, "scratch")};
   return step;
 }
 

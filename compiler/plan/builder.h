@@ -47,7 +47,7 @@ class PlanBuilder {
   // The step lacks its scratch, which the caller adds if ScratchBytes() says so. `tiling` may be null.
   KernelStep Kernel(const Node& node, const Tiling* tiling, Views inputs, View output,
                     const KernelPart& part = {}) const;
-  // What the step needs for im2col, for all its threads together.
+  // What the step needs for its panel, for all its threads together.
   int64_t ScratchBytes(const KernelStep& step) const;
   // The same as Kernel(), with the node's own tiling, and with a scratch buffer of its own where it needs
   // one.

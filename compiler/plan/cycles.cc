@@ -13,6 +13,9 @@ namespace {
 
 // The store and the loop, for each vector or element of a map.
 constexpr double kMapStep = 1;
+// Looking at a key of a sort, and moving one through a level of its heap.
+constexpr double kSortedKey = 3;
+constexpr double kHeapLevel = 12;
 
 double TermsOf(const Node& compute) {
   return Real(MostElements(compute.value().shape())) * Real(MostElements(compute.As<ComputeOp>()->window));
@@ -66,6 +69,10 @@ double EstimateCycles(const KernelStep& step, double share, const Target& target
     const double element =
         ArithmeticCost(update->value) * target.ScalarUnit(update->value.dtype()).arithmetic_cost;
     core = Real(MostElements(update->domain)) * (element + costs.tile);
+  } else if (node.As<SortOp>()) {
+    const double levels = std::log2(Real(node.value().dim(1).range().max) + 1);
+    core = Real(MostElements(node.inputs[0].shape())) * kSortedKey +
+           Real(MostElements(node.value().shape())) * levels * kHeapLevel;
   } else if (step.tiling && !step.tiling->rare) {
     core = step.tiling->term_cycles * TermsOf(node);
   } else {

@@ -1,10 +1,16 @@
-// A dot instruction knows no zero points. So sum((x - z) * w) becomes sum(x * w) - z * sum(w), where padding
-// reads as z. The weights become [..., panel of columns, group of taps, column, tap], with zeros past the
-// ends.
+// A dot instruction knows no zero points, and takes bytes of one signedness. So both factors are shifted into
+// its ranges, and
+//
+//   sum((x - zx) * (w - zw))    becomes    sum(x * w) - zx * sum(w) - zw * sum(x - zx)
+//
+// where padding reads as zx. The sums run over the window, or over each of its blocks. The weights become
+// [..., panel of columns, group of taps, column, tap], with zeros past the ends. Those that come from the run
+// are packed by it.
 #include "plan/dot_packing.h"
 
 #include <algorithm>
 
+#include "analysis/blocks.h"
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
 #include "analysis/tabulate.h"
@@ -14,28 +20,60 @@
 namespace onnxcc {
 namespace {
 
-// The data of an integer contraction as `Select(inside, bytes - zero, 0)`.
-struct IntegerData {
+// A factor of an integer contraction as `Select(inside, bytes - zero, 0)`.
+struct IntegerFactor {
   Expr inside;
   Expr bytes;
-  Expr zero;
+  Expr zero;  // The same for all the taps of one sum.
+
+  // The same factor with `bytes` in the range of `type`.
+  IntegerFactor ShiftedInto(DType type) const {
+    const Interval own = bytes.range();
+    const Interval wanted = RangeOf(type);
+    const int64_t shift = std::clamp<int64_t>(0, wanted.min - own.min, wanted.max - own.max);
+    return {inside, bytes + shift, zero + shift};
+  }
 };
 
-std::optional<IntegerData> AsIntegerData(const ComputeOp& op) {
+IntegerFactor AsIntegerFactor(const Expr& e, const Indices& taps) {
+  IntegerFactor factor{Bool(true), e, Const(DType::kI32, 0)};
+  if (e.Is(Op::kSelect) && e.operand(2) == factor.zero) factor = {e.operand(0), e.operand(1), factor.zero};
+  if (factor.bytes.Is(Op::kSub) && AxesUsed(factor.bytes.operand(1), taps).empty())
+    factor = {factor.inside, factor.bytes.operand(0), factor.bytes.operand(1)};
+  return factor;
+}
+
+bool SpansAtMost(const Expr& e, DType type) {
+  return e.range().max - e.range().min <= RangeOf(type).max - RangeOf(type).min;
+}
+
+struct IntegerProduct {
+  IntegerFactor data;
+  IntegerFactor weight;
+  Indices taps;  // The axes of one sum: the window, or the innermost of it.
+  std::optional<BlockSum> blocks;
+};
+
+std::optional<IntegerProduct> AsIntegerProduct(const Node& reduction) {
+  ComputeOp op = *reduction.As<ComputeOp>();
+  const Indices window = WindowAxes(reduction);
+  const std::optional<BlockSum> blocks = AsBlockSum(op.term, window);
+  if (blocks) op.term = blocks->term;
   const auto factors = FactorsOf(op);
-  if (!factors || op.term.dtype() != DType::kI32 || !IsFixedFormula(factors->weight) ||
-      !RangeOf(DType::kI8).Contains(factors->weight.range())) {
+  if (!factors || op.term.dtype() != DType::kI32 || (blocks && blocks->offset.AsInt() != 0))
     return std::nullopt;
-  }
-  IntegerData data{Bool(true), factors->data, Const(DType::kI32, 0)};
-  if (data.bytes.Is(Op::kSelect) && data.bytes.operand(2) == data.zero)
-    data = {data.bytes.operand(0), data.bytes.operand(1), data.zero};
-  if (data.bytes.Is(Op::kSub) && !data.bytes.operand(1).Contains(Op::kAxis))
-    data = {data.inside, data.bytes.operand(0), data.bytes.operand(1)};
+  const Indices taps = blocks ? Indices{window.back()} : window;
+  const IntegerFactor data = AsIntegerFactor(factors->data, taps);
+  IntegerFactor weight{Bool(true), factors->weight, Const(DType::kI32, 0)};
+  if (!RangeOf(DType::kI8).Contains(weight.bytes.range()) ||
+      (blocks && !SpansAtMost(weight.bytes, DType::kU4)))
+    weight = AsIntegerFactor(factors->weight, taps);
   const auto holds = [&](DType type) {
     return RangeOf(type).Contains(data.bytes.range()) && RangeOf(type).Contains(data.zero.range());
   };
-  return holds(DType::kI8) || holds(DType::kU8) ? std::optional(data) : std::nullopt;
+  const bool bytes = (holds(DType::kI8) || holds(DType::kU8)) && SpansAtMost(weight.bytes, DType::kI8);
+  if (!bytes || !Proven(weight.inside) || (!blocks && data.zero.Contains(Op::kAxis))) return std::nullopt;
+  return IntegerProduct{data, weight, taps, blocks};
 }
 
 // The same operand, read from a copy that includes the padding. Rows of a window are then plain runs of
@@ -61,13 +99,14 @@ Expr FromPaddedCopy(const Expr& operand, const Expr& inside) {
   return Substitute(Tabulate(element, axes), axes, shifted);
 }
 
-// A table of `term` summed over the window, along those axes of the result that it uses.
-Expr WindowSums(const Node& reduction, const Expr& term) {
-  const Indices used = AxesUsed(term, Axes(reduction.value().shape()));
+// A table of `term` summed over `taps`, along those other axes of the reduction that it uses.
+Expr SumsOver(const Node& reduction, const Expr& term, const Indices& taps) {
+  Indices used = AxesUsed(term, AllAxes(reduction));
+  std::erase_if(used, [&](const Expr& axis) { return std::ranges::count(taps, axis) > 0; });
   const auto at = [&](const Indices& i, const Indices& r) {
-    return Substitute(term, Joined(used, WindowAxes(reduction)), Joined(i, r));
+    return Substitute(term, Joined(used, taps), Joined(i, r));
   };
-  return Folded(Sum(ExtentsOf(used), reduction.As<ComputeOp>()->window, at))(used);
+  return Folded(Sum(ExtentsOf(used), ExtentsOf(taps), at))(used);
 }
 
 // Whether `even + 256 * odd` always fits 16 bits, and 256 times a column's sum always fits 32. The first
@@ -78,7 +117,7 @@ bool CanFoldColumns(const Node& reduction, const Expr& weight) {
   if (!IsConstantFormula(weight)) return false;
   const Expr w = Cast(DType::kI64, weight);
   return std::ranges::all_of(Exprs{Max(w, 0), Select(w < -127, kLimit, Max(-w, 0))}, [&](const Expr& term) {
-    const Expr sums = WindowSums(reduction, term);
+    const Expr sums = SumsOver(reduction, term, WindowAxes(reduction));
     const Tensor* table = sums.Is(Op::kLoad) ? ConstantOf(sums.tensor()) : nullptr;
     return (table ? std::ranges::max(table->ToInts()) : sums.range().max) < kLimit;
   });
@@ -95,27 +134,75 @@ class DotPacker {
         outputs_(Axes(reduction.value().shape())),
         window_(WindowAxes(reduction)),
         column_(tiling.vector_axis == kNoAxis ? 0 : outputs_[tiling.vector_axis]),
-        weight_(FactorsOf(op_)->weight) {}
+        product_(AsIntegerProduct(reduction).value()),
+        weight_(product_.weight.ShiftedInto(dot_.weight)) {}
 
   ComputeOp Pack() const {
-    const IntegerData data = AsIntegerData(op_).value();
-    const bool fits = RangeOf(dot_.activation).Contains(data.bytes.range()) &&
-                      RangeOf(dot_.activation).Contains(data.zero.range());
+    const IntegerFactor& given = product_.data;
+    const bool fits = RangeOf(dot_.activation).Contains(given.bytes.range()) &&
+                      RangeOf(dot_.activation).Contains(given.zero.range());
     const int shift = fits ? 0 : IsSigned(dot_.activation) ? -128 : 128;
-    Expr operand = Select(data.inside, Cast(dot_.activation, data.bytes + shift),
-                          Cast(dot_.activation, data.zero + shift));
-    // Runs shorter than a vector are slow to pad and convert one by one, and RAM is not short here.
-    const bool short_runs =
-        !window_.empty() && Uses(data.inside, window_.back()) && op_.window.back().payload() < dot_.lanes;
-    if (short_runs && target_.l2_bytes > 0) operand = FromPaddedCopy(operand, data.inside);
-
+    const IntegerFactor data{given.inside, given.bytes + shift, given.zero + shift};
+    const Expr term = Cast(DType::kI32, Activation(data)) * PackedWeight();
     ComputeOp packed = op_;
-    packed.term = Cast(DType::kI32, operand) * PackedWeight();
-    packed.result = ResultWithout(data.zero + shift);
+    if (product_.blocks) {
+      packed.term = TermOf({term, InPanels(Offset(data)), InPanels(product_.blocks->scale)}, window_.back());
+    } else {
+      packed.term = term;
+      packed.result = ResultWith(Offset(data));
+    }
     return packed;
   }
 
  private:
+  Expr Activation(const IntegerFactor& data) const {
+    const Expr operand =
+        Select(data.inside, Cast(dot_.activation, data.bytes), Cast(dot_.activation, data.zero));
+    // Blocks are for large weights, which should go by only once, so no band of rows converts its own data.
+    if (product_.blocks && Bits(dot_.activation) == 8 && !operand.Is(Op::kLoad)) {
+      const Indices axes = AxesUsed(operand, AllAxes(reduction_));
+      if (WorthTabulating(operand, axes)) return Tabulate(operand, axes);
+    }
+    // Runs shorter than a vector are slow to pad and convert one by one, and RAM is not short here.
+    const bool short_runs =
+        !window_.empty() && Uses(data.inside, window_.back()) && op_.window.back().payload() < dot_.lanes;
+    return short_runs && target_.l2_bytes > 0 ? FromPaddedCopy(operand, data.inside) : operand;
+  }
+
+  // What the zero points add to each sum.
+  Expr Offset(const IntegerFactor& data) const {
+    Expr offset = Const(DType::kI32, 0);
+    if (data.zero.AsInt() != 0) offset = -data.zero * SumsOver(reduction_, weight_.bytes, product_.taps);
+    if (weight_.zero.AsInt() == 0) return offset;
+    const IntegerFactor& given = product_.data;
+    const Expr centered = Select(given.inside, given.bytes - given.zero, 0);
+    if (weight_.zero.Is(Op::kConst))
+      return offset + SumsOver(reduction_, centered * -weight_.zero, product_.taps);
+    return offset - weight_.zero * SumsOver(reduction_, centered, product_.taps);
+  }
+
+  // `e` with what it reads for each column and block in the order of the weights' panels.
+  Expr InPanels(const Expr& e) const {
+    if (!Uses(e, column_) || e.Is(Op::kAxis)) return e;
+    // A field of a byte is spread to a byte of its own.
+    const bool is_field = IsInteger(e.dtype()) && Bits(e.dtype()) <= 8;
+    if (!IsFixedFormula(e) || !(e.Is(Op::kLoad) || is_field)) {
+      Exprs operands;
+      for (const Expr& operand : e.operands()) operands.push_back(InPanels(operand));
+      return WithOperands(e, operands);
+    }
+    const int width = tiling_.packed_columns;
+    const Indices parts = Axes({CeilDiv(Columns(), width), width}, kSpareAxes);
+    Indices others = AxesUsed(e, outputs_);
+    std::erase(others, column_);
+    const Expr element =
+        Cast(ArithmeticType(e.dtype()) == DType::kF32 ? e.dtype() : ArithmeticType(e.dtype()),
+             Substitute(e, {column_}, {parts[0] * width + parts[1]}));
+    const Expr table =
+        Tabulate(element, Joined(Joined(others, {parts[0]}), Joined(AxesUsed(e, window_), {parts[1]})));
+    return Cast(e.dtype(), Substitute(table, parts, {column_ / width, column_ % width}));
+  }
+
   bool PairsColumns() const { return tiling_.weight_word != WeightWord::kFourTaps; }
 
   // The place of a tap within its group, and the other way round. A dual MAC takes the taps of one half from
@@ -128,17 +215,39 @@ class DotPacker {
   // As an i32, and zero past the ends.
   Expr WeightAt(const Expr& column, const Expr& tap) const {
     const Expr element =
-        Substitute(weight_, Joined(window_, {column_}), Joined(Unflatten(tap, op_.window), {column}));
+        Substitute(weight_.bytes, Joined(window_, {column_}), Joined(Unflatten(tap, op_.window), {column}));
     return Select(tap < Product(op_.window) && column < Columns(), element, 0);
   }
 
   Expr Columns() const { return column_.Is(Op::kAxis) ? column_.operand(0) : 1; }
 
+  Indices OtherOutputs() const {
+    Indices others = AxesUsed(weight_.bytes, outputs_);
+    std::erase(others, column_);
+    return others;
+  }
+
+  // Each byte holds a tap of the first half of its group, and above that one of the second.
+  Expr PackedNibble() const {
+    const int width = tiling_.packed_columns;
+    const int half = dot_.depth / 2;
+    const Indices parts =
+        Axes({CeilDiv(Columns(), width), CeilDiv(Product(op_.window), dot_.depth), width, half}, kSpareAxes);
+    const Expr column = parts[0] * width + parts[2];
+    const Expr tap = parts[1] * dot_.depth + parts[3];
+    const Expr element = Cast(DType::kU8, WeightAt(column, tap) + WeightAt(column, tap + half) * 16);
+    const Expr k = Flatten(window_, op_.window);
+    const Expr stored = Substitute(Tabulate(element, Joined(OtherOutputs(), parts)), parts,
+                                   {column_ / width, k / dot_.depth, column_ % width, k % half});
+    return ShiftRight(Cast(DType::kI32, stored), Cast(DType::kI32, k % dot_.depth / half * 4)) & 15;
+  }
+
   // Two columns make one 16-bit element of the table, whose low byte is the even one.
   Expr PackedWeight() const {
+    if (dot_.weight == DType::kU4) return PackedNibble();
     const bool folded = tiling_.weight_word == WeightWord::kFoldedColumns;
     const int together = PairsColumns() ? 2 : 1;
-    const int width = tiling_.width();
+    const int width = tiling_.packed_columns;
     const Indices parts = Axes(
         {CeilDiv(Columns(), width), CeilDiv(Product(op_.window), dot_.depth), width / together, dot_.depth},
         kSpareAxes);
@@ -148,23 +257,19 @@ class DotPacker {
     const Expr element =
         PairsColumns() ? Cast(DType::kI16, WeightAt(column + 1, tap) * 256 + (folded ? first : first & 255))
                        : Cast(DType::kI8, first);
-    Indices others = AxesUsed(weight_, outputs_);
-    std::erase(others, column_);
     const Expr k = Flatten(window_, op_.window);
     const Expr stored =
-        Substitute(Tabulate(element, Joined(others, parts)), parts,
+        Substitute(Tabulate(element, Joined(OtherOutputs(), parts)), parts,
                    {column_ / width, k / dot_.depth, column_ % width / together, Reordered(k % dot_.depth)});
     if (!PairsColumns()) return Cast(DType::kI32, stored);
     const Expr odd = ShiftRight(Cast(DType::kI32, stored) + (folded ? 128 : 0), 8);
     return Select(Eq(column_ % 2, 0), Cast(DType::kI32, Cast(DType::kI8, stored)), odd);
   }
 
-  // The result, from a sum whose activations are too large by `zero`.
-  Expr ResultWithout(const Expr& zero) const {
-    if (zero.AsInt() == 0) return op_.result;
+  Expr ResultWith(Expr offset) const {
+    if (offset.AsInt() == 0) return op_.result;
     const Expr accumulator = Accumulator(DType::kI32);
     const Expr biased = BiasedSum(op_.result, IsFixedFormula);
-    Expr offset = -zero * WindowSums(reduction_, weight_);
     if (biased.defined()) offset = offset + biased.operand(1);
     if (IsFixedFormula(offset)) offset = Tabulate(offset, AxesUsed(offset, outputs_));
     return Substitute(op_.result, {biased.defined() ? biased : accumulator}, {accumulator + offset});
@@ -178,16 +283,29 @@ class DotPacker {
   Indices outputs_;
   Indices window_;
   Expr column_;
-  Expr weight_;
+  IntegerProduct product_;
+  IntegerFactor weight_;
 };
 
 }  // namespace
 
 DotUse DotUseOf(const Node& reduction, const Target& target) {
   const ComputeOp& op = *reduction.As<ComputeOp>();
-  if (!AsIntegerData(op) || !StaticDims(op.window)) return DotUse::kNone;
+  const std::optional<IntegerProduct> product = AsIntegerProduct(reduction);
+  if (!product || !StaticDims(op.window)) return DotUse::kNone;
+  const IntegerFactor& weight = product->weight;
+  const bool plain = !product->blocks && IsFixedFormula(weight.bytes) && weight.zero.AsInt() == 0;
+  if (!plain && target.shuffles == Shuffles::kNone) return DotUse::kNone;
+  // Each channel of a depthwise layer would need sums of its own data.
+  if (!plain && !product->blocks && IsFixedFormula(weight.bytes)) return DotUse::kNone;
+  if (product->blocks) {
+    const bool nibbles = SpansAtMost(weight.bytes, DType::kU4);
+    const int depth = nibbles ? 8 : 4;
+    if (op.window.back() % depth != 0) return DotUse::kNone;
+    return nibbles ? DotUse::kNibbles : DotUse::kAnyWeights;
+  }
   const bool folds =
-      std::ranges::any_of(target.dots, &Dot::dual_mac) && CanFoldColumns(reduction, FactorsOf(op)->weight);
+      std::ranges::any_of(target.dots, &Dot::dual_mac) && CanFoldColumns(reduction, weight.bytes);
   return folds ? DotUse::kFoldedWeights : DotUse::kAnyWeights;
 }
 

@@ -7,7 +7,8 @@ namespace onnxcc {
 
 DotUse DotUseOf(const Node& reduction, const Target& target);
 
-// The same formula with the term `i32(activation) * i32(packed weight)`. The tiling has a dot.
+// The same formula with the term `i32(activation) * i32(packed weight)`, or with blocks of such terms. The
+// tiling has a dot.
 ComputeOp PackForDot(const Node& reduction, const Tiling& tiling, const Target& target);
 
 }  // namespace onnxcc

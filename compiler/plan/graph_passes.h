@@ -14,6 +14,10 @@ namespace onnxcc {
 // errors. The direct convolutions that remain for exceptional tiles are marked in `tilings` as rare.
 Graph ApplyWinograd(const Graph& graph, const Target& target, Tilings& tilings);
 
+// Keeps the operands of large products in the caches. Data whose channels lie far apart is copied with them
+// innermost, and a long window is cut into slices.
+Graph BlockForCaches(const Graph& graph, const Target& target, const Tilings& tilings);
+
 // Gives each reduction a tiling, and packs its weights in the order in which the tiles read them. Without
 // `choose`, the tiling is the best in the cost model.
 Graph TileAndPack(const Graph& graph, const Target& target, Tilings& tilings, TilingLimits limits = {},

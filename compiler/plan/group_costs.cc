@@ -36,6 +36,20 @@ int64_t SharedBytes(const TileGroup& group, const TileGroup::Stage& stage) {
   return shared;
 }
 
+// The lanes that stay empty for each that works, where the tiles cut the axis along which a map's vectors
+// run.
+double IdleLanes(const TileGroup& group, const TileGroup::Stage& stage, const Tilings& tilings,
+                 const Target& target) {
+  const Shape& shape = stage.node->value().shape();
+  for (size_t k = 0; k < group.loops.size() && !tilings.Of(*stage.node); ++k) {
+    const int64_t lanes = std::min<int64_t>(target.units.front().lanes, shape[stage.axes[k]].range().max);
+    const bool innermost =
+        stage.axes[k] + 1 == std::ssize(shape) && MostElements(group.TileShape(stage)) > group.loops[k].size;
+    if (innermost && group.loops[k].size < lanes) return Real(lanes) / Real(group.loops[k].size) - 1;
+  }
+  return 0;
+}
+
 }  // namespace
 
 GroupCosts::GroupCosts(const Graph& graph, const Tilings& tilings, const Target& target, Options options)
@@ -101,7 +115,8 @@ double GroupCosts::CostOf(const TileGroup& group) const {
   int64_t scores = 0;
   for (const TileGroup::Stage& stage : group.stages) {
     const Value result = stage.node->value();
-    overhead += CallOverhead(*stage.node, tiles);
+    overhead +=
+        CallOverhead(*stage.node, tiles) + CyclesOf(*stage.node) * IdleLanes(group, stage, tilings_, target_);
     shared += SharedBytes(group, stage);
     const bool inner = &stage != &group.stages.back();
     if (inner && Spills(result)) spilled += CapacityBytes(result);

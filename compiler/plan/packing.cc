@@ -10,6 +10,8 @@
 #include "ir/rewrite.h"
 #include "plan/dot_packing.h"
 #include "plan/graph_passes.h"
+#include "plan/relayout.h"
+#include "plan/weight_codes.h"
 #include "support/math.h"
 
 namespace onnxcc {
@@ -79,11 +81,9 @@ std::pair<Shape, ComputeOp> WithWideColumns(Shape shape, ComputeOp op, int lanes
 
 // Spreads a small operand that is indexed by a quotient of the last axis over all of that axis, so that
 // vectors can load it: the statistics of groups of channels, for one.
-std::optional<Values> WithSpreadOperands(const Node& map) {
+ComputeOp WithSpreadOperands(const Shape& shape, ComputeOp op) {
   constexpr int64_t kLeastReuse = 16;
-  const Shape& shape = map.value().shape();
   const Indices axes = Axes(shape);
-  ComputeOp op = *map.As<ComputeOp>();
   for (const Expr& load : Collect(op.result, Op::kLoad)) {
     const Indices used = AxesUsed(load, axes);
     const auto divides_last = [&](const Expr& division) { return Uses(division, axes.back()); };
@@ -91,14 +91,36 @@ std::optional<Values> WithSpreadOperands(const Node& map) {
         std::ranges::any_of(Divisions(load.operands()), divides_last))
       op.result = Substitute(op.result, {load}, {Tabulate(load, used)});
   }
+  return op;
+}
+
+// Lowering transposes the other operands of a map itself, a tile at a time.
+ComputeOp WithSampledOperandsRelaid(const Shape& shape, ComputeOp op, const Target& target) {
+  const Exprs loads = Collect(op.result, Op::kLoad);
+  for (const Expr& load : loads) {
+    const int64_t reads = MostElements(shape) * std::ranges::count(loads, load.tensor(), &Expr::tensor);
+    if (!shape.empty() && PositionOf(load).Contains(Op::kLoad) &&
+        IsWorthRelayout(load, Axes(shape).back(), reads, target))
+      op.result = Substitute(op.result, {load}, {FromRelayout(load, Axes(shape).back())});
+  }
+  return op;
+}
+
+std::optional<Values> WithOperandsForVectors(const Node& map, const Target& target, TilingLimits limits) {
+  if (target.units.front().lanes == 1) return std::nullopt;
+  const Shape& shape = map.value().shape();
+  ComputeOp op = WithSpreadOperands(shape, *map.As<ComputeOp>());
+  if (limits.spare_memory) op = WithSampledOperandsRelaid(shape, op, target);
   if (op.result == map.As<ComputeOp>()->result) return std::nullopt;
   return Values{Compute(shape, op)};
 }
 
 class Packer {
  public:
-  Packer(const Node& node, const Tiling& tiling)
-      : tiling_(tiling),
+  Packer(const Node& node, const Tiling& tiling, const Target& target)
+      : node_(node),
+        target_(target),
+        tiling_(tiling),
         op_(*node.As<ComputeOp>()),
         outputs_(Axes(node.value().shape())),
         window_(WindowAxes(node)) {
@@ -121,27 +143,38 @@ class Packer {
   }
 
   Expr Packed(const Expr& load) const {
-    if (AxesUsed(load, window_).empty() || !Uses(load, column_) || Uses(load, row_)) return load;
-    const WithoutRepeats others(load, OtherOutputs(load));
-    const std::optional<Expr> table = InTileOrder(others.formula, others.axes);
-    return table ? Substitute(*table, others.axes, others.quotients) : load;
+    if (AxesUsed(load, window_).empty() || !Uses(load, column_)) return load;
+    if (!Uses(load, row_)) {
+      const Indices others = OtherOutputs(load);
+      const bool across_window = std::ranges::count(window_, column_) > 0;
+      // The words and scales of narrow weights each serve several taps.
+      const bool blocks = IsFixedFormula(load) && !across_window;
+      const WithoutRepeats own(load, blocks ? Joined(others, window_) : others);
+      const int64_t count = std::ssize(others);
+      const Indices taps = AxesUsed(own.formula, blocks ? Part(own.axes, count) : window_);
+      if (const std::optional<Expr> table = InTileOrder(own.formula, Part(own.axes, 0, count), taps))
+        return Substitute(*table, own.axes, own.quotients);
+    }
+    const bool relaid = tiling_.transposes && IsWorthRelayout(load, column_, ReadsOf(node_, load), target_);
+    return relaid ? FromRelayout(load, column_) : load;
   }
 
   // A copy of the operand as [others..., panel of columns, taps..., column], if it is worth making.
-  std::optional<Expr> InTileOrder(const Expr& load, const Indices& others) const {
-    const Indices taps = AxesUsed(load, window_);
+  std::optional<Expr> InTileOrder(const Expr& load, const Indices& others, const Indices& taps) const {
     const bool across_window = std::ranges::count(taps, column_);
     const Indices order = Joined(Joined(others, taps), across_window ? Indices{} : Indices{column_});
     const bool fixed = IsFixedFormula(load);
     const bool adjacent = tiling_.lanes == 1 || Coefficient(PositionOf(load), column_) == Expr(1);
-    if (!WorthTabulating(load, order) || (adjacent && (across_window || !fixed))) return std::nullopt;
+    const bool scattered = !fixed && adjacent && IsWorthPanels(node_, load, tiling_, target_);
+    if (!WorthTabulating(load, order) || (adjacent && (across_window || !(fixed || scattered))))
+      return std::nullopt;
     if (!fixed && !tiling_.transposes) return std::nullopt;
     // Groups cannot cut panels, and may want to cut any axis but the last.
     const bool long_rows =
         !across_window && column_ == outputs_.back() && column_.range().max >= kLeastPanels * tiling_.width();
-    if (across_window || (!fixed && !long_rows)) return Tabulate(load, order);
-
-    const int64_t width = std::min<int64_t>(tiling_.width(), RoundUp(column_.range().max + 1, tiling_.lanes));
+    if (across_window || !(fixed || long_rows || scattered)) return Tabulate(load, order);
+    const int64_t width =
+        std::min<int64_t>(tiling_.packed_columns, RoundUp(column_.range().max + 1, tiling_.lanes));
     const Expr panel = Axis(kSpareAxes, CeilDiv(column_.operand(0), width));
     const Expr lane = Axis(kSpareAxes + 1, width);
     const Expr table = Tabulate(Substitute(load, {column_}, {panel * width + lane}),
@@ -149,6 +182,8 @@ class Packer {
     return Substitute(table, {panel, lane}, {column_ / width, column_ % width});
   }
 
+  const Node& node_;
+  const Target& target_;
   Tiling tiling_;
   ComputeOp op_;
   Indices outputs_;
@@ -171,7 +206,8 @@ Tiling ChooseTiling(const Node& reduction, const Target& target, TilingLimits li
 Tiling TilingForRare(const Node& reduction, const Target& target) {
   const Expr condition = RareCondition(reduction.As<ComputeOp>()->result);
   const Indices axes = AllAxes(reduction);
-  const std::vector<Tiling> ranked = RankTilings(reduction, target, {.compact = true}, DotUse::kNone);
+  const std::vector<Tiling> ranked =
+      RankTilings(reduction, target, {.compact = true, .spare_memory = false}, DotUse::kNone);
   Tiling tiling = *std::ranges::find_if(ranked, [&](const Tiling& t) {
     return t.row_axis == kNoAxis && (t.vector_axis == kNoAxis || !Uses(condition, axes[t.vector_axis]));
   });
@@ -184,19 +220,30 @@ Tiling TilingForRare(const Node& reduction, const Target& target) {
 
 Graph TileAndPack(const Graph& graph, const Target& target, Tilings& tilings, TilingLimits limits,
                   const TilingChoice& choose) {
-  return Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
-    const auto* op = node.As<ComputeOp>();
-    if (!op || CapacityBytes(node.value()) == 0) return std::nullopt;
-    if (!op->term.defined()) return target.units.front().lanes > 1 ? WithSpreadOperands(node) : std::nullopt;
-    const auto [shape, wide] = WithWideColumns(node.value().shape(), *op, target.units.front().lanes);
-    const Node& ordered = *Compute(shape, WithOrderedWindow(wide, static_cast<int>(shape.size()))).node;
+  const auto tile = [&](const Node& node) {
+    const auto [shape, wide] =
+        WithWideColumns(node.value().shape(), *node.As<ComputeOp>(), target.units.front().lanes);
+    const int rank = static_cast<int>(shape.size());
+    const ComputeOp in_order = WithIntegerBlocks(WithOrderedWindow(wide, rank), rank);
+    const Node& ordered = *Compute(shape, WithUnpackableWeights(in_order, rank, target)).node;
     const bool rare = tilings.Of(node) && tilings.Of(node)->rare;
     const Tiling tiling =
         rare ? TilingForRare(ordered, target) : ChooseTiling(ordered, target, limits, choose);
-    const Value tiled =
-        Compute(shape, tiling.dot ? PackForDot(ordered, tiling, target) : Packer(ordered, tiling).Pack());
+    const Value tiled = Compute(
+        shape, tiling.dot ? PackForDot(ordered, tiling, target) : Packer(ordered, tiling, target).Pack());
     tilings.Set(*tiled.node, tiling);
     return Values{Reshape(tiled, node.value().shape())};
+  };
+  const Graph packed = Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
+    const auto* op = node.As<ComputeOp>();
+    if (!op || CapacityBytes(node.value()) == 0) return std::nullopt;
+    return op->term.defined() ? tile(node) : WithOperandsForVectors(node, target, limits);
+  });
+  // Packing for a dot instruction may add sums of the data.
+  return Rewrite(packed, [&](const Node& node, const Node&) -> std::optional<Values> {
+    const auto* op = node.As<ComputeOp>();
+    const bool is_new = op && op->term.defined() && !tilings.Of(node) && !IsFixed(node.value());
+    return is_new && CapacityBytes(node.value()) > 0 ? std::optional(tile(node)) : std::nullopt;
   });
 }
 

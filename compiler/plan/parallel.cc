@@ -18,7 +18,7 @@ constexpr double kLeastSpeedUp = 1.3;
 constexpr double kInnerLoopFactor = 0.95;   // for each loop outside the one that is divided,
 constexpr double kBoundedAxisFactor = 0.9;  // for an axis that may be much shorter than its bound,
 constexpr double kRepeatedWorkFactor =
-    0.8;  // and where threads repeat an im2col or write the same cache lines.
+    0.8;  // and where threads fill the same panel or write the same cache lines.
 
 // The positions along an axis that go to one thread together.
 int64_t Granule(const KernelStep& step, const Expr& axis, bool innermost, const Target& target) {
@@ -53,8 +53,9 @@ std::optional<Parallel> ChooseParallel(const KernelStep& step, double cycles, in
 
     const bool columns = step.tiling && !step.tiling->rare && number == step.tiling->vector_axis;
     const bool outermost = step.tiling && step.tiling->columns_outer && columns;
-    const bool repeats_work =
-        axes.size() > 1 && (columns ? step.tiling->panel_bytes > 0 : innermost && !step.tiling);
+    const bool repeats_work = axes.size() > 1 && (columns ? step.tiling->dot && step.tiling->panel_bytes > 0
+                                                  : step.tiling ? step.tiling->decodes_once
+                                                                : innermost);
     double score = speed_up * (outermost ? 1 / kInnerLoopFactor : factor);
     if (!axis.operand(0).AsInt()) score *= kBoundedAxisFactor;
     if (repeats_work) score *= kRepeatedWorkFactor;

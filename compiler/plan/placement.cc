@@ -213,6 +213,8 @@ class GraphPlacer {
     AddKernel(node);
   }
 
+  void AddNode(const Node& node, const SortOp&) { AddKernel(node); }
+
   void AddNode(const Node& node, const SizeOp& op) {
     steps_.emplace_back(SizeStep{op.symbol, ViewOf(node.inputs[0])});
   }

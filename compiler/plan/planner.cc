@@ -134,13 +134,16 @@ class PlanSearch {
   Candidate Prepared(TilingLimits limits, Transforms transforms) {
     // Unless it may be needed again, the source is given up, so that weights are freed as they are packed.
     Graph graph = Constrained() ? source_ : std::move(source_);
+    limits.spare_memory = transforms == Transforms::kAll;
     Candidate candidate{.policy = {.limits = limits, .threads = options_.threads}};
     const bool winograd =
         transforms == Transforms::kAll && options_.goal == Goal::kSpeed && options_.winograd;
     runner_.Run("winograd", 2, graph,
                 [&](const Graph& g) { return winograd ? ApplyWinograd(g, target_, candidate.tilings) : g; });
     runner_.Run("schedule", 2, graph, [&](const Graph& g) {
-      return TileAndPack(g, target_, candidate.tilings, limits, options_.choose_tiling);
+      const bool blocks = limits.spare_memory && options_.goal == Goal::kSpeed;
+      return TileAndPack(blocks ? BlockForCaches(g, target_, candidate.tilings) : g, target_,
+                         candidate.tilings, limits, options_.choose_tiling);
     });
     runner_.Run("common", 1, graph, EliminateCommonNodes);
     runner_.Run("views", 1, graph, FindViews);

@@ -20,7 +20,7 @@ std::string ViewText(const View& view) {
 std::string_view KindOf(const Node& node) {
   constexpr std::array<std::string_view, 4> kReducers = {"sum", "product", "max", "min"};
   const auto* op = node.As<ComputeOp>();
-  if (!op) return "update";
+  if (!op) return node.As<SortOp>() ? "sort" : "update";
   if (op->term.defined()) return kReducers[static_cast<size_t>(op->reducer)];
   return OnlyCopies(node.value().shape(), *op) ? "copy" : "map";
 }

@@ -39,7 +39,6 @@ Shape TileGroup::TileShape(const Stage& stage) const {
 }
 
 std::optional<size_t> TileGroup::OverwrittenBy(size_t k) const {
-  if (k + 1 == stages.size()) return std::nullopt;
   const Node& node = *stages[k].node;
   for (size_t earlier = 0; earlier < k; ++earlier) {
     const Value input = stages[earlier].node->value();
@@ -85,9 +84,10 @@ bool SharedAxes::CanCut(const Node& node, int number) const {
     return false;
   const Expr axis = Axes(result.shape())[number];
   const Tiling* tiling = tilings_.Of(node);
-  // The cases of an axis share their work, so they stay together.
-  return !(tiling && HasPanelsAlong(node, *tiling, axis)) &&
-         CasesAlong(node.As<ComputeOp>()->result, axis) == 1;
+  // The cases of an axis share their work, and so do the channels of a sample. So they stay together.
+  const ComputeOp& op = *node.As<ComputeOp>();
+  return !(tiling && HasPanelsAlong(node, *tiling, axis)) && CasesAlong(op.result, axis) == 1 &&
+         SampledChannels(op, result.shape()) != number;
 }
 
 // The axis of `producer` that every load of it indexes by the reader's own position along the shared axis.

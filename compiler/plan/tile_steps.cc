@@ -33,6 +33,12 @@ TileStep TileStepOf(const TileGroup& group, PlanBuilder& builder, const std::fun
   std::vector<Region> regions = TilesOf(group, step);
   const bool skips_keys = SkipMaskedKeys(group, regions);
 
+  // The stages that the last one overwrites, one after another, work in the group's result from the start.
+  // Its cache lines then arrive while they compute.
+  std::vector<size_t> in_result;
+  for (std::optional<size_t> k = group.stages.size() - 1; k; k = group.OverwrittenBy(*k))
+    in_result.push_back(*k);
+
   absl::flat_hash_map<Value, View> tiles;
   for (size_t k = 0; k < group.stages.size(); ++k) {
     const Node& node = *group.stages[k].node;
@@ -42,8 +48,8 @@ TileStep TileStepOf(const TileGroup& group, PlanBuilder& builder, const std::fun
       inputs.push_back(tiles.contains(input) ? tiles.at(input) : view_of(input));
 
     View output;
-    if (k + 1 == group.stages.size()) {
-      output = view_of(result);
+    if (std::ranges::count(in_result, k) > 0) {
+      output = view_of(group.stages.back().node->value());
     } else if (const std::optional<size_t> earlier = group.OverwrittenBy(k)) {
       output = tiles.at(group.stages[*earlier].node->value());
     } else {

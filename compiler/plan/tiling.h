@@ -18,6 +18,7 @@ struct TilingLimits {
   int64_t max_panel_bytes = INT64_MAX;  // The size that an im2col buffer should keep to, where RAM is short.
   bool panel_at_any_cost = false;       // Whether it must, however slow that is.
   bool transposes = true;               // Whether an operand may be copied to suit the vectors.
+  bool spare_memory = true;             // Whether one may also be copied where vectors could do without.
 };
 
 // What the operands of a reduction allow.
@@ -25,6 +26,7 @@ enum class DotUse : uint8_t {
   kNone,
   kAnyWeights,
   kFoldedWeights,  // WeightWord::kFoldedColumns too.
+  kNibbles,        // The weights take 16 values at most, and are stored in 4 bits.
 };
 
 // The tilings that fit the target's registers, best first: the cheapest, unless one nearly as cheap has an
@@ -39,6 +41,19 @@ using TilingChoice = std::function<Tiling(const Node& reduction, const std::vect
 // but the rows can suit the region.
 Tiling TilingOfRegion(const Node& reduction, const Tiling& whole, const Region& region, const Target& target,
                       TilingLimits limits);
+
+// The same for one of Target::variants, which reads the operands as they were packed for `whole`.
+Tiling TilingOfVariant(const Node& reduction, const Tiling& whole, const Region& region,
+                       const Target& variant, TilingLimits limits);
+
+// Rows of a matrix that lie this far apart crowd into a few sets of the first cache.
+inline constexpr int64_t kLeastCrowdedRowBytes = 1024;
+
+// How many elements of its tensor a reduction reads through `load` and others like it, with repeats.
+int64_t ReadsOf(const Node& reduction, const Expr& load);
+// Whether an operand of the run, although adjacent along the columns, is better copied into panels: its rows
+// are crowded, and many tiles read each.
+bool IsWorthPanels(const Node& reduction, const Expr& load, const Tiling& tiling, const Target& target);
 
 // Whether an operand is packed in panels along `axis`, so that a region cannot cut it.
 bool HasPanelsAlong(const Node& reduction, const Tiling& tiling, const Expr& axis);

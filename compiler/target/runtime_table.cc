@@ -14,12 +14,14 @@ struct RuntimeRow {
   size_t parameters;
   std::string_view stems;
   std::string_view names;
+  Shuffles needs = Shuffles::kNone;
 };
 
 using enum RuntimeEntry::Kind;
+using enum Shuffles;
 
 constexpr RuntimeRow kRuntimeRows[] = {
-    {kType, 0, "", "index_t f32xN i32xN u8xN i8xN i16xN"},
+    {kType, 0, "", "index_t f32xN i32xN f64xN i64xN i8xN"},
     {kMacro, 0, "", "FINITE_MATH KERNEL ALIGNED PLAIN_FOR AS_I8 AS_U8 AS_I16 AS_U16 AS_32"},
 
     // Memory.
@@ -27,6 +29,7 @@ constexpr RuntimeRow kRuntimeRows[] = {
     {kFunction, 2, "", "bytes_at prefetch load_six_bits sign_extend"},
     {kFunction, 3, "", "copy_bytes copy_words move_bytes move_blocks fill_bytes load_bits store_six_bits"},
     {kFunction, 4, "", "store_bits"},
+    {kFunction, 4, "i32_ i64_ i32xN_", "sort_least"},
 
     // Integers, without undefined behaviour.
     {kFunction, 1, "i32_ i64_", "abs"},
@@ -67,19 +70,40 @@ constexpr RuntimeRow kRuntimeRows[] = {
     {kFunction, 2, "f32xN_ i32xN_", "add sub mul min max eq lt le"},
     {kFunction, 3, "f32xN_ i32xN_", "select"},
     {kFunction, 1, "f32xN_", "floor ceil round sqrt exp one_plus_exp expm1 log log1p tanh erf"},
-    {kFunction, 1, "f32xN_", "load load_f16 held convert from_f16 from_bf16"},
+    {kFunction, 1, "f32xN_", "sin cos tan asin acos atan"},
+    {kFunction, 1, "f32xN_", "load load_f16 splat_f16 held convert from_f16 from_bf16"},
     {kFunction, 2, "f32xN_", "div store"},
     {kFunction, 3, "f32xN_", "fma"},
+    {kFunction, 4, "f32xN_", "convert_field"},
     {kFunction, 0, "i32xN_", "ramp"},
-    {kFunction, 1, "i32xN_", "not to_f16 to_bf16"},
-    {kFunction, 2, "i32xN_", "and or xor shift_left shift_right mul_high load"},
+    {kFunction, 1, "i32xN_", "not to_f16 to_bf16 from_f32 truncate"},
+    {kFunction, 2, "i32xN_", "and or xor shift_left shift_right shift_left_by shift_right_by mul_high load"},
     {kFunction, 3, "i32xN_", "fma16 saturate store"},
     {kFunction, 4, "i32xN_", "store_part"},
     {kFunction, 5, "i32xN_", "load_part gather"},
 
-    // Dot instructions, in the widths of Target::dots.
-    {kFunction, 3, "dot_u8xN dot_i8xN dot_i16xN dot_across_i8xN", ""},
-    {kFunction, 1, "dot_u8xN_ dot_i8xN_ dot_i16xN_ dot_across_i8xN_", "activations weights"},
+    {kFunction, 6, "i32xN_", "load_strided"},
+    // Shuffles, and the lanes of 64 bits that are made with them.
+    {kFunction, 2, "i32xN_", "zip_low zip_high", kZips},
+    {kFunction, 4, "i32xN_", "gather_near", kPermutes},
+    {kFunction, 6, "i32xN_transpose_", "8 16 32", kZips},
+    {kFunction, 1, "f64xN_ i64xN_", "splat load convert", kZips},
+    {kFunction, 2, "f64xN_ i64xN_", "store add sub min max eq lt le", kZips},
+    {kFunction, 3, "f64xN_ i64xN_", "store_part select", kZips},
+    {kFunction, 4, "f64xN_ i64xN_", "load_part", kZips},
+    {kFunction, 1, "f64xN_", "neg abs sqrt exp tanh from_f32 sum product greatest least", kZips},
+    {kFunction, 2, "f64xN_", "mul div", kZips},
+    {kFunction, 1, "i64xN_", "neg not bitcast", kZips},
+    {kFunction, 2, "i64xN_", "and", kZips},
+    {kFunction, 3, "f64xN_", "fma", kZips},
+    {kFunction, 1, "", "f32xN_from_f64 i32xN_from_i64 i32xN_index_from_i64", kZips},
+    // Dot instructions, in the widths of Target::dots, and their operands.
+    {kFunction, 3, "dot_", "u8xN u4xN i8xN i16xN across_i8xN"},
+    {kFunction, 1, "", "dot_across_i8xN_operand"},
+    {kFunction, 1, "i32xN_", "load_bytes", kZips},
+    // Only where a dot instruction multiplies pairs of 16-bit numbers.
+    {kFunction, 1, "i32xN_", "even_bytes odd_bytes", kZips},
+    {kFunction, 2, "i32xN_", "interleave", kZips},
 };
 
 std::vector<RuntimeEntry> ExpandRows() {
@@ -87,7 +111,7 @@ std::vector<RuntimeEntry> ExpandRows() {
   for (const RuntimeRow& row : kRuntimeRows) {
     for (const std::string& stem : Strings(absl::StrSplit(std::string(row.stems), ' '))) {
       for (const std::string& name : Strings(absl::StrSplit(std::string(row.names), ' ')))
-        table.push_back({stem + name, row.kind, row.parameters});
+        table.push_back({stem + name, row.kind, row.parameters, row.needs});
     }
   }
   return table;

@@ -1,5 +1,5 @@
 // The interface of runtime/: every name that generated code may use. Anything else in those headers is
-// private to them. Each name is defined for every target, by its instruction set or else in plain C.
+// private to them. A name is defined by the target's instruction set, and in plain C for the fallback.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "target/target.h"
 
 namespace onnxcc {
 
@@ -16,6 +18,7 @@ struct RuntimeEntry {
   std::string name;  // "xN" stands for any number of lanes, as in f32xN_add.
   Kind kind;
   size_t parameters = 0;
+  Shuffles needs = Shuffles::kNone;  // Targets with fewer do not define it.
 };
 
 const std::vector<RuntimeEntry>& RuntimeTable();

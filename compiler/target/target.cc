@@ -16,6 +16,7 @@ constexpr Costs kOutOfOrderCosts{.exposed_share = 0.15,
                                  .loop_step = 2,
                                  .packed_loop_step = 2,
                                  .partial_narrow_lane = 2,
+                                 .transposed_element = 0.5,
                                  .moved_byte = 0.05,
                                  .near_byte = 1.0 / 32,
                                  .far_byte = 1.0 / 8,
@@ -168,6 +169,145 @@ constexpr bool kOnAarch64 = true;
 constexpr bool kOnAarch64 = false;
 #endif
 
+// `pmaddwd` and its equal in WebAssembly, which multiply pairs of 16-bit numbers.
+Dot PairDot(std::string_view name, int lanes, DType weight) {
+  return {.name = name,
+          .lanes = lanes,
+          .depth = 32 / Bits(weight),
+          .activation = DType::kI16,
+          .weight = weight,
+          .activation_cost = 0.5,
+          .weight_cost = 0.5,
+          .cost = 0.7};
+}
+
+// Its 16 registers of 4 lanes have no fused multiply-add, and its loads cannot broadcast.
+Target X86Sse2() {
+  return {.name = "x86-sse2",
+          .headers = {"sse2.h", "x86.h", "simd.h"},
+          .feature_test =
+              "(defined(__SSE2__) && !defined(__TINYC__)) || (defined(_M_X64) && !defined(_M_ARM64EC))",
+          .units = {{4, 15, 0.7, 0.5}, {1, 16, 0.7, 0.7}},
+          .shuffles = Shuffles::kZips,
+          .dots = {PairDot("dot_i16x8", 4, DType::kI8), PairDot("dot_i16x8", 4, DType::kU4)},
+          .costs = kOutOfOrderCosts,
+          .style = kOutOfOrderStyle,
+          .l1_bytes = 32 * kKiB,
+          .l2_bytes = 256 * kKiB,
+          .slow_subnormals = true,
+          .activation_type = DType::kU8};
+}
+
+Target X86Avx2() {
+  return {
+      .name = "x86-avx2",
+      .headers = {"avx2.h", "x86.h", "simd.h"},
+      // Microsoft's compiler has FMA with AVX2 and no macro for it. clang for Windows has the macro.
+      .feature_test = "defined(__AVX2__) && (defined(__FMA__) || (defined(_MSC_VER) && !defined(__clang__)))",
+      .c_flags = "-mavx2 -mfma -mf16c",
+      .runs_here = X86_HAS("avx2") && X86_HAS("fma"),
+      .units = {{8, 16, 0.5, 0.5}, {1, 16, 0.5, 0.5}},
+      .shuffles = Shuffles::kPermutes,
+      .dots = {PairDot("dot_i16x16", 8, DType::kI8),
+               {.name = "dot_u4x32",
+                .lanes = 8,
+                .depth = 8,
+                .activation = DType::kI8,
+                .weight = DType::kU4,
+                .activation_cost = 0.5,
+                .weight_cost = 0.5}},
+      .costs = kOutOfOrderCosts,
+      .style = PinningLoads(kOutOfOrderStyle),
+      .l1_bytes = 32 * kKiB,
+      .l2_bytes = 512 * kKiB,
+      .alignment = 32,
+      .slow_subnormals = true,
+      .activation_type = DType::kU8};
+}
+
+Target X86Avx512() {
+  return {
+      .name = "x86-avx512",
+      .headers = {"avx512.h", "avx2.h", "x86.h", "simd.h"},
+      .feature_test =
+          "defined(__AVX512BW__) && defined(__AVX512VL__) && defined(__AVX512DQ__) && "
+          "(defined(__FMA__) || (defined(_MSC_VER) && !defined(__clang__)))",
+      .c_flags = "-march=skylake-avx512",
+      .runs_here = X86_HAS("avx512bw") && X86_HAS("avx512vl") && X86_HAS("avx512dq"),
+      .units = {{16, 32, 0.58, 0.58}, {8, 32, 0.5, 0.5}, {1, 32, 0.5, 0.5}},
+      .shuffles = Shuffles::kPermutes,
+      .dots =
+          {{.name = "dot_u8x64", .lanes = 16, .depth = 4, .activation = DType::kU8},
+           {.name = "dot_u4x64", .lanes = 16, .depth = 8, .activation = DType::kI8, .weight = DType::kU4}},
+      .costs = kOutOfOrderCosts,
+      .style = kOutOfOrderStyle,
+      .l1_bytes = 32 * kKiB,
+      .l2_bytes = 1024 * kKiB,
+      .alignment = 64,
+      .slow_subnormals = true,
+      .activation_type = DType::kU8};
+}
+
+// Every processor with AVX2 and FMA also has F16C, of which older C compilers cannot ask.
+Target X86() {
+  const auto variant = [](Target target, Extensions extensions) {
+    target.headers.insert(target.headers.begin(), "x86_variants.h");
+    target.extensions = extensions;
+    return target;
+  };
+  const Target baseline = X86Sse2();
+  Target target = X86Avx512();
+  target.name = "x86";
+  target.headers = baseline.headers;
+  target.feature_test = baseline.feature_test;
+  target.c_flags = "";
+  target.runs_here = false;
+  target.variants = {variant(X86Avx512(), {"avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni",
+                                           "avx512bw,avx512dq,avx512vl,avx512vnni"}),
+                     variant(X86Avx2(), {"avx2,fma,f16c", "avx2,fma"}), baseline};
+  return target;
+}
+
+Target ArmNeon() {
+  const auto sdot = [](DType weight) {
+    return Dot{.name = "dot_i8x16",
+               .lanes = 4,
+               .depth = 32 / Bits(weight),
+               .activation = DType::kI8,
+               .weight = weight,
+               .activation_cost = 0.7,
+               .weight_cost = 0.5,
+               .cost = 0.5};
+  };
+  return {.name = "arm-neon",
+          .headers = {"neon.h", "simd.h"},
+          .feature_test = "defined(__aarch64__) && defined(__ARM_NEON) && !defined(__ARM_BIG_ENDIAN)",
+          .runs_here = kOnAarch64,
+          .units = {{4, 32, 0.5, 0.5}, {1, 32, 0.5, 0.5}},
+          .shuffles = Shuffles::kZips,
+          .dots = {sdot(DType::kI8), sdot(DType::kU4)},
+          .costs = kOutOfOrderCosts,
+          .style = kOutOfOrderStyle,
+          .l1_bytes = 32 * kKiB,
+          .l2_bytes = 256 * kKiB,
+          .slow_subnormals = true};
+}
+
+// The engine maps it to the machine's own vectors, of which those of x86 are the fewest. It keeps some
+// registers for itself.
+Target WasmSimd() {
+  Target target = X86Sse2();
+  target.name = "wasm-simd";
+  target.headers = {"wasm.h", "simd.h"};
+  target.feature_test = "defined(__wasm_simd128__)";
+  target.c_flags = "-msimd128";
+  target.wasi_compiler = "clang --target=wasm32-wasi";
+  target.units = {{4, 13, 0.7, 0.5}, {1, 14, 0.7, 0.7}};
+  target.style.has_fast_memcpy = false;
+  target.address_bits = 32;
+  return target;
+}
+
 }  // namespace
 
 const std::vector<Target>& AllTargets() {
@@ -181,60 +321,11 @@ const std::vector<Target>& AllTargets() {
        .l2_bytes = 256 * kKiB,
        .little_endian = false,
        .slow_subnormals = true},
-      {.name = "x86-avx2",
-       .headers = {"avx2.h"},
-       // Microsoft's compiler has FMA with AVX2 and no macro for it. clang for Windows has the macro.
-       .feature_test =
-           "defined(__AVX2__) && (defined(__FMA__) || (defined(_MSC_VER) && !defined(__clang__)))",
-       .c_flags = "-mavx2 -mfma -mf16c",
-       .runs_here = X86_HAS("avx2") && X86_HAS("fma"),
-       .units = {{8, 16, 0.5, 0.5}, {1, 16, 0.5, 0.5}},
-       .dots = {{.name = "dot_i16x16",
-                 .lanes = 8,
-                 .depth = 2,
-                 .activation = DType::kI16,
-                 .activation_cost = 0.5,
-                 .weight_cost = 0.5,
-                 .cost = 0.7}},
-       .costs = kOutOfOrderCosts,
-       .style = PinningLoads(kOutOfOrderStyle),
-       .l1_bytes = 32 * kKiB,
-       .l2_bytes = 512 * kKiB,
-       .alignment = 32,
-       .slow_subnormals = true,
-       .activation_type = DType::kU8},
-      {.name = "x86-avx512",
-       .headers = {"avx512.h", "avx2.h"},
-       .feature_test = "defined(__AVX512BW__) && defined(__AVX512VL__) && defined(__AVX512DQ__) && "
-                       "(defined(__FMA__) || (defined(_MSC_VER) && !defined(__clang__)))",
-       .c_flags = "-march=skylake-avx512",
-       .runs_here = X86_HAS("avx512bw") && X86_HAS("avx512vl") && X86_HAS("avx512dq"),
-       .units = {{16, 32, 0.58, 0.58}, {8, 32, 0.5, 0.5}, {1, 32, 0.5, 0.5}},
-       .dots = {{.name = "dot_u8x64", .lanes = 16, .depth = 4, .activation = DType::kU8}},
-       .costs = kOutOfOrderCosts,
-       .style = kOutOfOrderStyle,
-       .l1_bytes = 32 * kKiB,
-       .l2_bytes = 1024 * kKiB,
-       .alignment = 64,
-       .slow_subnormals = true,
-       .activation_type = DType::kU8},
-      {.name = "arm-neon",
-       .headers = {"neon.h"},
-       .feature_test = "defined(__aarch64__) && defined(__ARM_NEON)",
-       .runs_here = kOnAarch64,
-       .units = {{4, 32, 0.5, 0.5}, {1, 32, 0.5, 0.5}},
-       .dots = {{.name = "dot_i8x16",
-                 .lanes = 4,
-                 .depth = 4,
-                 .activation = DType::kI8,
-                 .activation_cost = 0.7,
-                 .weight_cost = 0.5,
-                 .cost = 0.5}},
-       .costs = kOutOfOrderCosts,
-       .style = kOutOfOrderStyle,
-       .l1_bytes = 32 * kKiB,
-       .l2_bytes = 256 * kKiB,
-       .slow_subnormals = true},
+      X86Avx2(),
+      X86Avx512(),
+      X86(),
+      ArmNeon(),
+      WasmSimd(),
       {.name = "cortex-m0",
        .headers = {"armv6m.h"},
        .feature_test = "defined(__ARM_ARCH_6M__)",

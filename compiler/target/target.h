@@ -12,13 +12,16 @@
 
 namespace onnxcc {
 
-// An instruction that adds `depth` products of activations and i8 weights to each of `lanes` i32 sums.
+// An instruction that adds products of activations and weights to each of `lanes` i32 sums. With several
+// lanes, each takes a word of weights for a group of taps. The instruction then runs once for each word of
+// that group's activations.
 struct Dot {
-  // In tuning files. Its runtime functions are NAME, NAME_activations and NAME_weights.
-  std::string_view name;
+  std::string_view name;  // In tuning files, and of its function in the runtime.
   int lanes;
-  int depth;
+  int depth;  // The taps of a group.
   DType activation;
+  DType weight = DType::kI8;  // Or kU4, in a word whose low nibbles are the first four taps.
+  // For one instruction:
   double activation_cost = 1;
   double weight_cost = 1;
   double cost = 1;
@@ -26,6 +29,8 @@ struct Dot {
   // It is made of scalar instructions that each multiply two pairs of 16-bit numbers. Of the fields above,
   // only the name, the shape and the activation count then. See analysis/dual_mac.h.
   bool dual_mac = false;
+
+  int InstructionsPerGroup() const { return lanes == 1 ? 1 : depth * Bits(activation) / 32; }
 };
 
 // One vector width. Costs are in cycles, and the arithmetic is a multiply-add.
@@ -43,6 +48,19 @@ struct Subset {
   std::string_view note;  // What the user is told. It follows the name of the C compiler.
 };
 
+// How the lanes of vectors can be rearranged.
+enum class Shuffles : uint8_t {
+  kNone,
+  kZips,      // Two vectors can be interleaved and taken apart, which also gives lanes of 64 bits.
+  kPermutes,  // Beside that, a vector can be put in any order.
+};
+
+// The extensions that a variant of an x86 target needs, as lists with commas.
+struct Extensions {
+  std::string_view enabled;  // For the C compiler.
+  std::string_view asked;    // Of the processor, when the code runs.
+};
+
 struct Target {
   std::string_view name;
   std::vector<std::string_view> headers;  // In runtime/, the most specific first.
@@ -50,9 +68,11 @@ struct Target {
   std::vector<Subset> subsets;            // Tried in order where that fails, and before plain C.
   std::string_view c_flags;               // What the user passes to the C compiler beside -O2.
   std::string_view board_compiler;        // What builds for an emulated board, if the target has one.
+  std::string_view wasi_compiler;         // What builds a program for Node, if the target is WebAssembly.
   bool runs_here = false;                 // On this machine. `host` is the last target that does.
   std::vector<VectorUnit> units;          // Widest first; the last is scalar.
   VectorUnit integers{1, 12, 0.5, 0.5};   // What scalar code uses for integers, in place of the last unit.
+  Shuffles shuffles = Shuffles::kNone;
   std::vector<Dot> dots;
   Costs costs;
   CodeStyle style;
@@ -67,6 +87,11 @@ struct Target {
   std::string_view loop = "for";       // Or a macro of its headers that starts a loop.
   DType activation_type = DType::kI8;  // The 8-bit type that `dots` prefer.
 
+  // The instruction sets among which the generated code chooses when it runs, the fastest first. The plan is
+  // made for the first, and every kernel is built for each. The last needs no extension.
+  std::vector<Target> variants;
+  Extensions extensions;
+
   // The unit that does scalar arithmetic in `type`.
   const VectorUnit& ScalarUnit(DType type) const { return IsFloat(type) ? units.back() : integers; }
 
@@ -79,5 +104,9 @@ struct Target {
 // Resolves "host" too. Refuses an unknown name.
 const Target& FindTarget(std::string_view name);
 const std::vector<Target>& AllTargets();
+// The target itself, or the first of its variants. The others adapt to that one's schedules.
+inline const Target& ScheduledTarget(const Target& target) {
+  return target.variants.empty() ? target : target.variants[0];
+}
 
 }  // namespace onnxcc

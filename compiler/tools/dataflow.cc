@@ -99,6 +99,8 @@ void Dataflow::AddNode(const Node& node) {
   } else if (const auto* update = node.As<UpdateOp>()) {
     Link(node.value(), node.inputs[0]);
     AddFormula(node, {update->value}, Joined(update->indices, {update->guard}));
+  } else if (node.As<SortOp>()) {
+    Link(node.value(), node.inputs[0], Use::kDecision);
   } else if (const auto* branch = node.As<IfOp>()) {
     for (const Graph* region : {&branch->then_branch, &branch->else_branch})
       AddRegion(node, *region, {node.inputs.begin() + 1, node.inputs.end()});

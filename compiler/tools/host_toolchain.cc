@@ -1,4 +1,5 @@
 // A C compiler whose programs run on this machine, directly or under the emulator that the user names.
+// Programs in WebAssembly run under Node.
 #include <utility>
 
 #include "support/files.h"
@@ -14,12 +15,19 @@ namespace fs = std::filesystem;
 class HostToolchain final : public Toolchain {
  public:
   HostToolchain(const Target& target, const ToolOptions& options, fs::path folder)
-      : folder_(std::move(folder)), cc_(SplitCommand(options.cc)), runner_(SplitCommand(options.run)) {
-    if (cc_.empty()) {
+      : folder_(std::move(folder)),
+        cc_(SplitCommand(options.cc)),
+        runner_(SplitCommand(options.run)),
+        runner_name_(Join(runner_, " ")) {
+    if (cc_.empty() && !target.wasi_compiler.empty()) {
+      RequireProgram("clang", "clang lld wasi-libc libclang-rt-dev-wasm32");
+      cc_ = SplitCommand(target.wasi_compiler);
+    } else if (cc_.empty()) {
       RequireProgram("cc", "gcc");
       cc_ = {"cc"};
     }
     cc_ = Optimizing(cc_);
+    if (runner_.empty() && !target.wasi_compiler.empty() && Offers(cc_, "defined(__wasi__)")) UseNode();
     // Otherwise some sanitizers only print what they find, and nobody would see it.
     if (HasFlag(cc_, "-fsanitize=") && !HasFlag(cc_, "-fno-sanitize-recover"))
       cc_.emplace_back("-fno-sanitize-recover=all");
@@ -36,7 +44,7 @@ class HostToolchain final : public Toolchain {
   }
 
   std::string Description() const override {
-    return Join(cc_, " ") + (runner_.empty() ? "" : ", under " + Join(runner_, " "));
+    return Join(cc_, " ") + (runner_.empty() ? "" : ", under " + runner_name_);
   }
   std::vector<std::string> Notes() const override { return notes_; }
 
@@ -59,6 +67,12 @@ class HostToolchain final : public Toolchain {
     return !feature_test.empty() && Offers(cc_ + Command{"-march=native"}, Cat("!(", feature_test, ")"));
   }
 
+  void UseNode() {
+    RequireProgram("node", "nodejs");
+    runner_ = {"node", "--no-warnings", In("wasi.cjs")};
+    runner_name_ = "node";
+  }
+
   // A compiler may know the flag and lack the library, so the probe is linked.
   void UseOpenMp() {
     const Command threaded = HasFlag(cc_, "-fopenmp") ? cc_ : cc_ + Command{"-fopenmp"};
@@ -76,6 +90,7 @@ class HostToolchain final : public Toolchain {
   fs::path folder_;
   Command cc_;
   Command runner_;
+  std::string runner_name_;
   Command linked_;
   std::vector<std::string> notes_;
 };

@@ -77,8 +77,8 @@ Magnitudes MagnitudesOf(const Tensor& tensor) {
     squares += value * value;
     ++count;
   }
-  return {
-      .peak = std::max(high, -low), .range = high - low, .rms = std::sqrt(squares / std::max(count, 1.0))};
+  const double range = std::min(high - low, std::numeric_limits<double>::max());
+  return {.peak = std::max(high, -low), .range = range, .rms = std::sqrt(squares / std::max(count, 1.0))};
 }
 
 // The value that `share` of `values` lie below, or zero if there are none.

@@ -69,7 +69,8 @@ class Tuner {
     for (const Subject& subject : subjects_) {
       // A kernel that these inputs do not reach has no measurement.
       if (subject.costs.empty() || subject.costs[0] == 0) continue;
-      tuned.tuning.entries.push_back({tuned.target, subject.key, subject.candidates[subject.best].fields});
+      tuned.tuning.entries.push_back({std::string(ScheduledTarget(FindTarget(tuned.target)).name),
+                                      subject.key, subject.candidates[subject.best].fields});
       tuned.kernels.push_back({subject.nodes[0], subject.candidates[0].description,
                                subject.candidates[subject.best].description, subject.costs[0],
                                subject.costs[subject.best]});

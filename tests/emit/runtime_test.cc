@@ -16,23 +16,33 @@ using testing::Not;
 
 // What generated code may call on this target.
 Strings FunctionsOf(const Target& target) {
+  const bool multiplies_pairs =
+      std::ranges::any_of(target.dots, [](const Dot& d) { return Bits(d.activation) == 16; });
+  const Strings for_pairs = {"i32xN_even_bytes", "i32xN_odd_bytes", "i32xN_interleave"};
   Strings names;
   for (const RuntimeEntry& entry : RuntimeTable()) {
-    if (entry.kind != RuntimeEntry::kFunction || entry.name.starts_with("dot_")) continue;
+    if (entry.kind != RuntimeEntry::kFunction || entry.name.starts_with("dot_") ||
+        entry.needs > target.shuffles)
+      continue;
+    if (!multiplies_pairs && std::ranges::count(for_pairs, entry.name) > 0) continue;
     for (const VectorUnit& unit : target.units) {
       if (unit.lanes > 1 || entry.name.find("xN") == std::string::npos)
         AddNew(names, {absl::StrReplaceAll(entry.name, {{"xN", Cat("x", unit.lanes)}})});
     }
   }
   for (const Dot& dot : target.dots) {
-    if (!dot.dual_mac)
-      AddNew(names, {Cat(dot.name), Cat(dot.name, "_activations"), Cat(dot.name, "_weights")});
+    if (!dot.dual_mac) AddNew(names, {Cat(dot.name)});
   }
   return names;
 }
 
 TEST(Runtime, EveryTargetDefinesAllThatIsDeclared) {
+  std::vector<Target> targets;
   for (const Target& target : AllTargets()) {
+    const std::vector<Target> own = target.variants.empty() ? std::vector{target} : target.variants;
+    targets.insert(targets.end(), own.begin(), own.end());
+  }
+  for (const Target& target : targets) {
     const Strings functions = FunctionsOf(target);
     const std::string runtime = RuntimeFor(Join(functions), target);
     for (const std::string& name : functions)

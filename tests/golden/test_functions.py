@@ -1,4 +1,4 @@
-"""The runtime's own exponentials and logarithms, against double precision over the whole range of a float."""
+"""The runtime's own elementary functions, against double precision over the whole range of a float."""
 
 import json
 import math
@@ -10,6 +10,7 @@ import onnx
 import pytest
 from onnx import helper
 
+from tests.golden.vector_targets import VECTOR_BUILDS, Build
 from tests.operators.oracle import Array
 from tests.product import ONNXCC, run
 
@@ -21,34 +22,56 @@ FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "Elu": lambda x: np.where(x < 0, np.expm1(x), x),
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "Softplus": lambda x: np.logaddexp(x, 0),
+    "Sin": np.sin,
+    "Cos": np.cos,
+    "Tan": np.tan,
+    "Asin": np.arcsin,
+    "Acos": np.arccos,
+    "Atan": np.arctan,
 }
-SETUPS = {
-    "generic": ["--target=generic"],
-    "host": [],
-    "neon": ["--target=arm-neon", "--cc", "aarch64-linux-gnu-gcc -static", "--run", "qemu-aarch64"],
-    "helium": ["--target=cortex-m55"],
-}
-TOOLS = {"neon": ["aarch64-linux-gnu-gcc", "qemu-aarch64"], "helium": ["clang", "qemu-system-arm"]}
+OF_DOUBLES = {name: FUNCTIONS[name] for name in ("Exp", "Tanh", "Sigmoid")}
+BUILDS = VECTOR_BUILDS | {"generic": Build("generic")}
 
 
-@pytest.mark.parametrize("setup", SETUPS)
-def test_the_relative_error_is_under_a_millionth(
-    setup: str, tmp_path: Path, need: Callable[..., None]
+@pytest.mark.parametrize("build", BUILDS)
+def test_floats_are_right_to_a_millionth(build: str, tmp_path: Path, need: Callable[..., None]) -> None:
+    # Near the multiples of a quarter turn, reducing the argument cancels the most digits.
+    turns = np.pi / 2 * np.concatenate([np.arange(200), np.geomspace(200, 1e8, 300).round()])
+    sizes = np.concatenate([np.geomspace(1e-44, 3e38, 900), np.linspace(0, 9, 900), turns])
+    options = ["--rtol=1e-6", "--atol=2e-38", *BUILDS[build].options(need)]
+    check_functions(FUNCTIONS, sizes.astype(np.float32), tmp_path, options)
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_doubles_are_right_to_14_digits(build: str, tmp_path: Path, need: Callable[..., None]) -> None:
+    sizes = np.concatenate(
+        [np.geomspace(1e-300, 1e300, 900), np.linspace(0, 25, 900), np.linspace(690, 750, 99)]
+    )
+    check_functions(
+        OF_DOUBLES, sizes, tmp_path, ["--rtol=1e-14", "--atol=3e-308", *BUILDS[build].options(need)]
+    )
+
+
+def test_the_largest_doubles_leave_a_tolerance(tmp_path: Path) -> None:
+    check_functions({"Neg": np.negative}, np.array([np.finfo(np.float64).max]), tmp_path, [])
+
+
+def check_functions(
+    functions: dict[str, Callable[[Array], Array]], sizes: Array, tmp_path: Path, options: list[str]
 ) -> None:
-    need(*TOOLS.get(setup, []))
-    sizes = np.concatenate([np.geomspace(1e-44, 3e38, 900), np.linspace(0, 9, 900), [1, np.inf, np.nan]])
-    x = np.concatenate([sizes, -sizes]).astype(np.float32)
+    sizes = np.append(sizes, np.array([1, np.inf, np.nan], sizes.dtype))
+    x = np.concatenate([sizes, -sizes])
     graph = helper.make_graph(
-        [helper.make_node(op, ["x"], [op]) for op in FUNCTIONS],
+        [helper.make_node(op, ["x"], [op]) for op in functions],
         "functions",
-        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, x.shape)],
-        [onnx.ValueInfoProto(name=op) for op in FUNCTIONS],
+        [helper.make_tensor_value_info("x", helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)],
+        [onnx.ValueInfoProto(name=op) for op in functions],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=10)
     onnx.save(model, tmp_path / "model.onnx")
     with np.errstate(all="ignore"):
-        expected = {op: f(x.astype(np.float64)).astype(np.float32) for op, f in FUNCTIONS.items()}
+        expected = {op: f(x.astype(np.float64)).astype(x.dtype) for op, f in functions.items()}
     np.savez(tmp_path / "data.npz", allow_pickle=False, x=x, **expected)
-    options = ["--data", str(tmp_path / "data.npz"), "--rtol=1e-6", "--atol=2e-38", *SETUPS[setup]]
+    options = ["--data", str(tmp_path / "data.npz"), *options]
     (verdict,) = json.loads(run(ONNXCC, "verify", tmp_path / "model.onnx", "--json", *options))["sets"]
-    assert [output["ok"] for output in verdict["outputs"]] == [True] * len(FUNCTIONS)
+    assert [output["ok"] for output in verdict["outputs"]] == [True] * len(functions)

@@ -57,6 +57,11 @@ RUNNING = [
     Setup("sanitizers-generic", f"gcc -O0 {SANITIZERS}", "generic", sample=2),
     Setup("sanitizers-ram", f"gcc -O0 {SANITIZERS}", "generic", optimize="ram", sample=2),
     Setup("size", "gcc -Os", "generic", optimize="size"),
+    Setup("x86", "gcc -O2", "x86", sample=12),
+    Setup("x86-clang", "clang -O2", "x86", sample=12),
+    Setup("x86-as-avx2", "gcc -O1", "x86", "qemu-x86_64 -cpu Haswell", sample=12),
+    Setup("x86-as-sse2", "clang -O1", "x86", "qemu-x86_64 -cpu Nehalem"),
+    Setup("wasm-simd", "clang -O2 --target=wasm32-wasi", "wasm-simd", sample=4),
     Setup("aarch64-neon", "aarch64-linux-gnu-gcc -O2 -static", "arm-neon", "qemu-aarch64", sample=3),
     Setup("arm32", "arm-linux-gnueabihf-gcc -O1 -static", "generic", "qemu-arm"),
     Setup("riscv64", "riscv64-linux-gnu-gcc -O1 -static", "generic", "qemu-riscv64"),
@@ -70,16 +75,19 @@ RUNNING = [
     Setup("cortex-m55-gcc", "arm-none-eabi-gcc -O2", "cortex-m55", sample=12),
     Setup("fast-math", "gcc -Ofast", sample=12),
     Setup("fast-math-clang", "clang -O2 -ffast-math", sample=12),
+    Setup("fast-math-x86", "gcc -Ofast", "x86", "qemu-x86_64 -cpu Nehalem", sample=24),
+    Setup("fast-math-wasm", "clang -Ofast --target=wasm32-wasi", "wasm-simd", sample=24),
     Setup("fast-math-cortex-m4", "arm-none-eabi-gcc -Ofast", "cortex-m4", sample=24),
     Setup("fast-math-cortex-m55", "clang -Ofast", "cortex-m55", sample=24),
     # What is tuned for one machine is right on the others, through the plain C fallback.
     *(
         Setup(f"fallback-{target}", "tcc", target)
-        for target in ("x86-avx2", "x86-avx512", "arm-neon", "cortex-m4", "cortex-m55")
+        for target in ("x86", "x86-avx2", "x86-avx512", "wasm-simd", "arm-neon", "cortex-m4", "cortex-m55")
     ),
 ]
 COMPILING = [
     Setup("mingw", "x86_64-w64-mingw32-gcc -O1 -mavx2 -mfma", "x86-avx2", sample=12),
+    Setup("mingw-x86", "x86_64-w64-mingw32-gcc -O1", "x86", sample=24),
     Setup("wasm", "clang -O1 --target=wasm32-wasi -isystem /usr/include/wasm32-wasi", "generic", sample=12),
 ]
 REPEATING = [Setup("host", "cc", sample=2), Setup("cortex-m4", "cc", "cortex-m4", optimize="ram")]
@@ -99,11 +107,13 @@ def test_outputs_are_golden(running: Setup, folder: Path, need: Need) -> None:
     need(running.cc.split()[0])
     if running.on_board:
         need("arm-none-eabi-gcc", "qemu-system-arm")
+    if running.target == "wasm-simd":
+        need("node")
     if running.emulator:
-        need(running.emulator)
+        need(running.emulator.split()[0])
         options += ["--run", running.emulator]
     report = verify(folder, *options)
-    if running.emulator or running.on_board:
+    if running.emulator or running.on_board or "wasm32" in running.cc:
         assert "fallback" not in report, "the intrinsics went untested"
 
 

@@ -37,7 +37,9 @@ graph (%0: f32[N, 4], %1: bool[]) {
     return %16
   }
   %17: f32[4], %18: u8[] = call(%14) "filter" scratch 64
-  return %4, %17
+  %19: i32[2, 5] = i32(i0 + i1)
+  %20: i32[2, 3, 2] = sort(%19)
+  return %4, %17, %20
 }
 )";
 

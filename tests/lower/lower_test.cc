@@ -122,8 +122,9 @@ TEST(Lower, LoadsGoInRunsWhereThatMakesThemFaster) {
 }
 
 TEST(Lower, SaysWhyAMapIsScalar) {
-  const Program program = Planned("graph (%x: f32[64]) { %y: f32[64] = tan(%x[i0])  return %y }", "x86-avx2");
-  EXPECT_EQ(program.steps.at(0).remarks, Strings{"scalar: vectors lack tan of f32"});
+  const Program program =
+      Planned("graph (%x: f32[64]) { %y: f32[64] = sinh(%x[i0])  return %y }", "x86-avx2");
+  EXPECT_EQ(program.steps.at(0).remarks, Strings{"scalar: vectors lack sinh of f32"});
 }
 
 }  // namespace

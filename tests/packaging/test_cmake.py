@@ -164,3 +164,11 @@ def test_debian_package(build_tree: Path, tmp_path: Path, need: Callable[..., No
     assert "libprotobuf" in run("dpkg-deb", "--field", package, "Depends")
     run("dpkg-deb", "--extract", package, tmp_path / "root")
     assert "agree" in run(tmp_path / "root/usr/bin/onnxcc", "verify", DIGITS)
+
+
+def test_a_project_without_flags_gets_vector_code(installed: Path, tmp_path: Path) -> None:
+    source = parent_project(tmp_path, "find_package(onnxcc 0.1 REQUIRED)")
+    app = build(source, tmp_path, f"-DCMAKE_PREFIX_PATH={installed}") / "app"
+    code = run("objdump", "-d", app)
+    assert "%ymm" in code and "%zmm" in code
+    assert "This is a 7" in run(app)

@@ -68,6 +68,16 @@ def test_times_and_keeps_other_targets(tmp_path: Path) -> None:
     assert "the target is x86-avx2, not generic" in note
 
 
+def test_x86_shares_the_entries_of_its_widest_kernels(tmp_path: Path) -> None:
+    file = tmp_path / "t"
+    onnxcc(
+        "tune", DIGITS, "--target", "x86", "--cc", "cc -O0", "-o", file, "--candidates", "2", "--seconds", "0"
+    )
+    assert {entry[0] for entry in entries(file)} == {"x86-avx512"}
+    for target in ("x86", "x86-avx512"):
+        assert report("inspect", DIGITS, "--target", target, "--tuning", file)["notes"] == []
+
+
 def test_version_1_keeps_working() -> None:
     assert report("verify", DIGITS, *GENERIC, "--tuning", VERSION_1)["notes"] == []
     tiles = [text.split()[0] for text in schedules(*GENERIC, "--tuning", VERSION_1) if text]

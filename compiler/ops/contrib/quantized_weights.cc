@@ -67,8 +67,29 @@ int64_t FieldBits(const OnnxNode& node) {
   return bits;
 }
 
+// The accuracy_level of MatMulNBits that lets it round its input to bytes.
+constexpr int64_t kInt8Accuracy = 4;
+constexpr int32_t kInfinityBits = 0x7F800000;
+
+// `x` as [..., block, element], padded with zeros. Each block is rounded to 127 steps on either side of zero.
+Value RoundedInBlocks(Value x, int64_t block) {
+  const int64_t last = x.rank() - 1;
+  const Shape shape = Joined(With(x.shape(), last, CeilDiv(x.dim(last), Expr(block))), {block});
+  const Value blocks = Compute(shape, [&](const Indices& i) {
+    return Cast(DType::kF32, x(Joined(Part(i, 0, last), {i[last] * block + i[last + 1]})));
+  });
+  // The encodings of magnitudes are ordered like the magnitudes, with NaN last, so that a NaN spreads.
+  const Value sizes = Map(blocks, [](const Expr& e) { return Bitcast(DType::kI32, e) & INT32_MAX; });
+  // An infinity has no step, and gives NaN too.
+  const Value scales = Map(Reduce(Reducer::kMax, sizes, {last + 1}, kKeepDims), [](const Expr& peak) {
+    return Bitcast(DType::kF32, Select(peak < kInfinityBits, peak, INT32_MAX)) / 127.0;
+  });
+  const Scaling scaling{scales, {}};
+  return Cast(x.dtype(), Dequantize(Quantize(blocks, scaling, DType::kI8), scaling));
+}
+
 Outputs MatMulNBits(const OnnxNode& node) {
-  node.Int("accuracy_level", 0);  // Allows less precision than is used here.
+  const int64_t accuracy_level = node.Int("accuracy_level", 0);
   if (node.Flag("weight_prepacked")) Unsupported("the weights are packed for a GPU");
   const int64_t bits = FieldBits(node);
   const int64_t depth = CountAttribute(node, "K");
@@ -90,12 +111,32 @@ Outputs MatMulNBits(const OnnxNode& node) {
   if (node.Has(3)) zeros = IsFloat(node[3].dtype()) ? Reshape(node[3], scales.shape()) : unpacked(3, blocks);
   const Value groups =
       node.Has(4) ? CheckedIndices(RequireShape(node[4], {depth}, "g_idx"), blocks) : Value();
-  const Value real = Compute({depth, columns}, [&](const Indices& i) {
-    const Indices group = {i[1], groups.defined() ? groups(i[0]) : i[0] / block};
+  const auto weight = [&](const Expr& column, const Expr& k, const Expr& number) {
+    const Indices group = {column, number};
     const DType type = scales.dtype();
-    return (Cast(type, weights(i[1], i[0])) - Cast(type, zeros(group))) * scales(group);
-  });
-  return PlusOptional(MatMul(node[0], real), node, 5);
+    if (IsFloat(zeros.dtype()))
+      return (Cast(type, weights(column, k)) - Cast(type, zeros(group))) * scales(group);
+    return Cast(type, Dequantize(weights(column, k), scales(group), zeros(group)));
+  };
+  // The levels between allow 16-bit floats, which no target here multiplies faster than f32.
+  const bool in_bytes =
+      accuracy_level == kInt8Accuracy && !groups.defined() && !IsFloat(zeros.dtype()) && bits > 2;
+  if (!in_bytes) {
+    const Value real = Compute({depth, columns}, [&](const Indices& i) {
+      return weight(i[1], i[0], groups.defined() ? groups(i[0]) : i[0] / block);
+    });
+    return PlusOptional(MatMul(node[0], real), node, 5);
+  }
+  ExpectMinRank(node[0], 1, "the input");
+  ExpectSameType(node[0], scales);
+  const Value x = Require(node[0], Eq(node[0].dim(-1), depth), "the input must have ", depth, " columns");
+  const Value rounded = RoundedInBlocks(x, block);
+  const int64_t last = x.rank() - 1;
+  const Value y =
+      Sum(With(x.shape(), last, columns), {blocks, block}, [&](const Indices& i, const Indices& r) {
+        return rounded(Joined(Part(i, 0, last), r)) * weight(i[last], r[0] * block + r[1], r[0]);
+      });
+  return PlusOptional(y, node, 5);
 }
 
 // The real values of the table of GatherBlockQuantized, in f32. Integers have a zero point for each block.

@@ -122,19 +122,19 @@ Value Interpolated(Value x, const Method& method, const ResizedAxis& a) {
   const Expr reach = FilterReach(method, a);
   const Expr taps = 2 * reach;
   const auto neighbour = [&](const Indices& i) {
-    return Floor(Source(method, a, i[0])) + Real(i[1] + 1 - reach);
+    return Floor(Source(method, a, i[1])) + Real(i[0] + 1 - reach);
   };
-  const Value sources = Compute({a.output, taps}, [&](const Indices& i) { return Inside(a, neighbour(i)); });
-  Value weights = Compute({a.output, taps}, [&](const Indices& i) {
-    const Expr distance = Abs(neighbour(i) - Source(method, a, i[0]));
+  const Value sources = Compute({taps, a.output}, [&](const Indices& i) { return Inside(a, neighbour(i)); });
+  Value weights = Compute({taps, a.output}, [&](const Indices& i) {
+    const Expr distance = Abs(neighbour(i) - Source(method, a, i[1]));
     const Expr weight = Filter(method, method.antialias ? distance * Min(1, a.scale) : distance);
     const Expr counts = Bool(!method.exclude_outside) || (neighbour(i) >= 0 && neighbour(i) < Real(a.input));
     return Cast(x.dtype(), Select(counts, weight, 0));
   });
   if (method.antialias || method.exclude_outside)
-    weights = weights / Reduce(Reducer::kSum, weights, {1}, kKeepDims);
+    weights = weights / Reduce(Reducer::kSum, weights, {0}, kKeepDims);
   const auto term = [&](const Indices& i, const Indices& r) {
-    return x(With(i, a.axis, sources(i[a.axis], r[0]))) * weights(i[a.axis], r[0]);
+    return x(With(i, a.axis, sources(r[0], i[a.axis]))) * weights(r[0], i[a.axis]);
   };
   const Shape shape = With(x.shape(), a.axis, a.output);
   if (!taps.AsInt() || taps.payload() > kMostUnrolled) return Sum(shape, {taps}, term);

@@ -21,10 +21,13 @@ struct Tap {
 };
 using Taps = std::vector<Tap>;
 
-Taps NearestTaps(const Expr& x) { return {{ToIndex(Round(x)), Const(x.dtype(), 1)}}; }
+// A whole number as a position, far enough from the limit for its neighbours to be positions too.
+Expr Pixel(const Expr& whole) { return Clamp(ToIndex(whole), -kIndexLimit / 2, kIndexLimit / 2); }
+
+Taps NearestTaps(const Expr& x) { return {{Pixel(Round(x)), Const(x.dtype(), 1)}}; }
 
 Taps LinearTaps(const Expr& x) {
-  const Expr low = ToIndex(Floor(x));
+  const Expr low = Pixel(Floor(x));
   const Expr fraction = x - Floor(x);
   return {{low, 1 - fraction}, {low + 1, fraction}};
 }
@@ -33,7 +36,7 @@ Taps LinearTaps(const Expr& x) {
 Taps CubicTaps(const Expr& x) {
   const auto inner = [](const Expr& d) { return (1.25 * d - 2.25) * d * d + 1; };
   const auto outer = [](const Expr& d) { return ((-0.75 * d + 3.75) * d - 6) * d + 3; };
-  const Expr low = ToIndex(Floor(x));
+  const Expr low = Pixel(Floor(x));
   const Expr f = x - Floor(x);
   return {{low - 1, outer(1 + f)}, {low, inner(f)}, {low + 1, inner(1 - f)}, {low + 2, outer(2 - f)}};
 }

@@ -153,9 +153,12 @@ Value MatMulInteger(Value a, Value a_zero, Value b, Value b_zero) {
 
 DynamicallyQuantized QuantizeDynamically(Value x) {
   x = Cast(DType::kF32, ExpectFloat(x));
-  const Ints axes = Iota(0, x.rank());
-  const Expr low = Min(0.0, Reduce(Reducer::kMin, x, axes, kDropDims)());
-  const Expr high = Max(0.0, Reduce(Reducer::kMax, x, axes, kDropDims)());
+  // Both extremes come from one pass over the data, as the maxima of x and of -x.
+  const Value extremes = Reduce(Reducer::kMax, {2}, x.shape(), [&](const Indices& i, const Indices& r) {
+    return Select(Eq(i[0], 0), x(r), -x(r));
+  });
+  const Expr low = Min(0.0, -extremes(1));
+  const Expr high = Max(0.0, extremes(0));
   const Value scale = ScalarOf(Select(Eq(low, high), Const(DType::kF32, 1), (high - low) / 255.0));
   const Scaling scaling{scale, ScalarOf(Quantize(-low, scale(), Const(DType::kU8, 0)))};
   return {Quantize(x, scaling, DType::kU8), scaling};

@@ -16,6 +16,7 @@ namespace {
 
 constexpr int64_t kMostMergedRadix = 16;
 constexpr int64_t kMostDirectPrime = 127;  // Past it, Bluestein's two long transforms cost less.
+constexpr int64_t kMostDirectPoints = 32;  // Of a length that only the run knows.
 constexpr int64_t kMostPoints = 1 << 24;
 
 // The prime factors of `n`, merged into few radices of similar size. The largest comes first.
@@ -87,7 +88,7 @@ Value Stage(Value x, int64_t radix, Turn turn) {
 }
 
 // The first `count` elements of each signal times those of `factor`, [1, 2, n]. Both continue with zeros.
-Value Modulated(Value x, Value factor, int64_t count) {
+Value Modulated(Value x, Value factor, const Expr& count) {
   return Compute({x.dim(0), 2, count}, [&](const Indices& i) {
     return ProductPart(
         i[1], [&](const Expr& part) { return x(i[0], part, i[2]); },
@@ -110,7 +111,82 @@ Value Bluestein(Value x, int64_t n, Turn turn) {
   return Modulated(Fourier(product, Turn::kBackward), chirp, n);
 }
 
-// The definition, for a length that only the run knows.
+// exp(turn * pi i * numerator / denominator) as [2, count]. The run computes it, so its integers must be
+// exact.
+Value Turns(DType type, Turn turn, const Expr& count, const std::function<Expr(const Expr&)>& numerator,
+            const Expr& denominator) {
+  const Value angles = Compute({count}, [&](const Indices& i) {
+    return Cast(type, numerator(i[0])) / Cast(type, denominator) *
+           (std::numbers::pi * static_cast<int>(turn));
+  });
+  const auto part = [&](Op op) {
+    return Unsqueeze(Map(angles, [&](const Expr& e) { return Unary(op, e); }), {0});
+  };
+  return Concat({part(Op::kCos), part(Op::kSin)}, 0);
+}
+
+// The factors of the butterflies in one stage of Pease's algorithm, in which 2^stage neighbours share one.
+Value PeaseTwiddles(DType type, Turn turn, const Expr& half, const Expr& stage) {
+  const Expr shared = ShiftLeft(Const(DType::kI32, 1), Cast(DType::kI32, stage));
+  return Turns(
+      type, turn, half, [&](const Expr& k) { return Cast(DType::kI32, k) & -shared; }, half);
+}
+
+// Pease's algorithm for [signals, 2, 2 * half] points, a power of two that only the run knows. Every stage
+// has the same addresses, so one loop serves all sizes. It leaves the frequencies in bit-reversed order.
+Value ScrambledSpectrum(Value x, const Expr& half, const Expr& stages) {
+  return Loop(stages, {x}, [&](const Expr& stage, const Values& carried) {
+    const Value twiddles = PeaseTwiddles(x.dtype(), Turn::kForward, half, stage);
+    const Value pairs = Compute({x.dim(0), 2, half, 2}, [&](const Indices& i) {
+      const auto at = [&](const Expr& part, int side) { return carried[0](i[0], part, side * half + i[2]); };
+      const Complex difference = [&](const Expr& part) { return at(part, 0) - at(part, 1); };
+      return Select(Eq(i[3], 0), at(i[1], 0) + at(i[1], 1),
+                    ProductPart(i[1], difference, [&](const Expr& part) { return twiddles(part, i[2]); }));
+    });
+    return Values{Reshape(pairs, x.shape())};
+  })[0];
+}
+
+// Undoes those stages from the last to the first, which multiplies the signal by its length.
+Value FromScrambledSpectrum(Value x, const Expr& half, const Expr& stages) {
+  return Loop(stages, {x}, [&](const Expr& trip, const Values& carried) {
+    const Value twiddles = PeaseTwiddles(x.dtype(), Turn::kBackward, half, stages - 1 - trip);
+    const Value halves = Compute({x.dim(0), 2, 2, half}, [&](const Indices& i) {
+      const Complex odd = [&](const Expr& part) { return carried[0](i[0], part, 2 * i[3] + 1); };
+      const Expr turned = ProductPart(i[1], odd, [&](const Expr& part) { return twiddles(part, i[3]); });
+      return carried[0](i[0], i[1], 2 * i[3]) + Select(Eq(i[2], 0), turned, -turned);
+    });
+    return Values{Reshape(halves, x.shape())};
+  })[0];
+}
+
+// Bluestein's algorithm for a length that only the run knows. The convolution needs its spectra in no
+// particular order. Its kernel goes through the first transform as one more signal.
+Value RunTimeBluestein(Value x, Turn turn) {
+  const Expr signals = x.dim(0);
+  const Expr n = x.dim(2);
+  Expr stages = 1;
+  Expr half = 1;
+  int64_t most = 1;
+  for (; most < n.range().max; most *= 2) {
+    stages = stages + Select(n > most, 1, 0);
+    half = half + Select(n > most, most, 0);
+  }
+  half = RunTimeSize(half, {1, most}, "half");
+  // The square is reduced to between -n and n, where the angle is most precise.
+  const Value chirp = Turns(
+      x.dtype(), turn, n, [&](const Expr& k) { return (k * k + n) % Max(2 * n, 1) - n; }, n);
+  const Value factor = Unsqueeze(chirp, {0});
+  const Value kernel = Compute({1, 2, 2 * half}, [&](const Indices& i) {
+    const Expr element = chirp(i[1], Min(i[2], 2 * half - i[2])) / Cast(x.dtype(), 2 * half);
+    return Select(Eq(i[1], 0), element, -element);
+  });
+  const Value spectra = ScrambledSpectrum(Concat({Modulated(x, factor, 2 * half), kernel}, 0), half, stages);
+  const Value product = Modulated(Slice(spectra, 0, 0, signals), Slice(spectra, 0, signals, 1), 2 * half);
+  return Modulated(FromScrambledSpectrum(product, half, stages), factor, n);
+}
+
+// The definition, for a few points.
 Value Direct(Value x, Turn turn) {
   const Expr n = x.dim(2);
   const Value roots = Compute({2, n}, [&](const Indices& i) {
@@ -126,10 +202,13 @@ Value Direct(Value x, Turn turn) {
 
 }  // namespace
 
-Value Fourier(Value x, Turn turn) {
+Value Fourier(Value x, Turn turn, bool spares_ram) {
   const std::optional<int64_t> n = x.dim(2).AsInt();
-  if (!n || *n < 2) return Direct(x, turn);
-  if (*n > kMostPoints) Unsupported("a transform of ", *n, " points is too long");
+  const int64_t most = x.dim(2).range().max;
+  if (!n && (most <= kMostDirectPoints || spares_ram)) return Direct(x, turn);
+  if (most > kMostPoints) Unsupported("a transform of ", most, " points is too long");
+  if (!n) return RunTimeBluestein(x, turn);
+  if (*n < 2) return Direct(x, turn);
   const Ints radices = Radices(*n);
   if (radices.front() > kMostDirectPrime) return Bluestein(x, *n, turn);
   Value state = Unsqueeze(x, {3});

@@ -6,6 +6,7 @@
 #include "ops/families.h"
 #include "ops/known.h"
 #include "ops/operand.h"
+#include "ops/scope.h"
 #include "ops/signal/fourier.h"
 
 namespace onnxcc {
@@ -27,11 +28,13 @@ Value ExpectSignal(Value x) {
 }
 
 // Transforms `x`, [..., part], along `axis`, and keeps `bins` frequencies and `parts` parts of each.
-Value TransformAxis(Value x, int64_t axis, Turn turn, const Expr& bins, const Expr& parts) {
+Value TransformAxis(const OnnxNode& node, Value x, int64_t axis, Turn turn, const Expr& bins,
+                    const Expr& parts) {
   const Ints order = MovingAxis(x.rank(), axis, x.rank() - 1);
   const Value rows = Transpose(x, order);
   const Shape outer = Part(rows.shape(), 0, x.rank() - 2);
-  const Value spectra = Fourier(Reshape(rows, {Product(outer), x.dim(-1), x.dim(axis)}), turn);
+  const Value spectra =
+      Fourier(Reshape(rows, {Product(outer), x.dim(-1), x.dim(axis)}), turn, node.scope->limits.spares_ram);
   const Value whole = Transpose(Reshape(spectra, Joined(outer, {2, x.dim(axis)})), Inverse(order));
   return Slice(Slice(whole, axis, 0, bins), -1, 0, parts);
 }
@@ -82,8 +85,8 @@ Outputs Dft(const OnnxNode& node) {
                  : real_output ? Max(2 * (x.dim(axis) - 1), 0)
                                : x.dim(axis);
   const Value signal = real_output ? Mirrored(x, axis, n) : Slice(x, axis, 0, n);
-  if (inverse) return TransformAxis(signal, axis, Turn::kBackward, n, real_output ? 1 : 2) / n;
-  const Value spectrum = TransformAxis(signal, axis, Turn::kForward, onesided ? n / 2 + 1 : n, 2);
+  if (inverse) return TransformAxis(node, signal, axis, Turn::kBackward, n, real_output ? 1 : 2) / n;
+  const Value spectrum = TransformAxis(node, signal, axis, Turn::kForward, onesided ? n / 2 + 1 : n, 2);
   return IsPowerOfTwo(n) ? spectrum : WithNoiseFloor(spectrum, signal, axis);
 }
 
@@ -103,7 +106,7 @@ Outputs Stft(const OnnxNode& node) {
                          [&](const Indices& i) { return x(i[0], i[1] * step + i[2], i[3]); });
   if (node.Has(2)) frames = frames * Unsqueeze(node[2], {1});
   const Expr bins = node.Flag("onesided", true) ? length / 2 + 1 : length;
-  const Value spectra = TransformAxis(frames, 2, Turn::kForward, bins, 2);
+  const Value spectra = TransformAxis(node, frames, 2, Turn::kForward, bins, 2);
   return IsPowerOfTwo(length) && !node.Has(2) ? spectra : WithNoiseFloor(spectra, frames, 2);
 }
 

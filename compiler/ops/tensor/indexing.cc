@@ -226,7 +226,10 @@ Value CheckedIndices(Value indices, const Expr& extent) {
     const auto fits = [&](const Indices& i) { return InRange(index(i), extent); };
     indices = Checked(indices, Everywhere(indices.shape(), fits), RunError::kIndex);
   }
-  return Compute(indices.shape(), [&](const Indices& i) { return FromStart(index(i), extent); });
+  // Only a negative index is added to, so that no sum leaves the range of a position.
+  return Compute(indices.shape(), [&](const Indices& i) {
+    return Select(index(i) < 0, Min(index(i), -1) + extent, index(i));
+  });
 }
 
 Value Gather(Value data, Value indices, int64_t axis) {

@@ -115,7 +115,12 @@ Value PadAxis(const OnnxNode& node, Value x, int64_t axis, const Expr& before, c
   const Expr kept = x.dim(axis) - skipped - Max(-after, 0);
   x = Require(x, kept > 0 || Eq(size, 0), "an empty axis has nothing to repeat");
   return Compute(shape, [&](const Indices& i) {
-    return x(With(i, axis, skipped + Repeated(mode, i[axis] - Max(before, 0), kept)));
+    const Expr position = i[axis] - Max(before, 0);
+    const Expr repeated = Repeated(mode, position, kept);
+    // Along the last axis, lowering gives the stretch between the margins a loop of its own.
+    const Expr source =
+        axis + 1 < x.rank() ? repeated : Select(InBounds({position}, {kept}), position, repeated);
+    return x(With(i, axis, skipped + source));
   });
 }
 

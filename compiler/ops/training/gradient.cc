@@ -280,7 +280,7 @@ class Backward {
     AddAll(Chained(Part(node.inputs, 0, count), varying), last);
   }
 
-  // Parameters, constants and sizes are never visited, which leaves calls.
+  // Parameters, constants, sizes and sorts are never visited, which leaves calls.
   void Through(const auto& /*op*/, const Node& node, const Values& adjoints) {
     if (!IsVariable(node.value())) Unsupported("it calls outside code");
     Add(node.inputs[0], adjoints[0]);

@@ -1,0 +1,33 @@
+"""Every implementation of the runtime's vectors, and how a test gets to run it on this machine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Build:
+    target: str
+    cc: str = ""
+    emulator: str = ""
+    tools: tuple[str, ...] = ()
+
+    def options(self, need: Callable[..., None]) -> list[str]:
+        """The options of `verify`."""
+        need(*self.tools, *self.cc.split()[:1], *self.emulator.split()[:1])
+        chosen = {"--target": self.target, "--cc": self.cc, "--run": self.emulator}
+        return [word for pair in chosen.items() if pair[1] for word in pair]
+
+
+VECTOR_BUILDS = {
+    "host": Build("host"),
+    "x86-clang": Build("x86", "clang -O1"),
+    "x86-as-avx2": Build("x86", "gcc -O1", "qemu-x86_64 -cpu Haswell"),
+    "x86-as-sse2": Build("x86", "gcc -O1", "qemu-x86_64 -cpu Nehalem"),
+    "neon": Build("arm-neon", "aarch64-linux-gnu-gcc -O1 -static", "qemu-aarch64"),
+    "neon-dot": Build(
+        "arm-neon", "aarch64-linux-gnu-gcc -O1 -static -march=armv8.2-a+dotprod", "qemu-aarch64"
+    ),
+    "wasm": Build("wasm-simd", tools=("clang", "node")),
+    "helium": Build("cortex-m55", tools=("clang", "qemu-system-arm")),
+    "plain-c": Build("x86-avx512", "tcc"),
+}
