@@ -1,17 +1,23 @@
 """The contestants. Each makes of a model a function that runs it a number of times, on one thread."""
 
 import ctypes
+import multiprocessing
 import os
+import re
+import shutil
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-# Both runtimes would report their use as they are imported.
+# These two runtimes would report their use as they are imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
+import ncnn
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -60,6 +66,50 @@ def openvino(model: Path, feed: Feed) -> Repeat:
     return repeated(lambda: request.infer(share_outputs=True))
 
 
+def converted_for_ncnn(model: Path, feed: Feed, work: Path) -> Callable[[], list[Any]]:
+    """ncnn reads its own format, which the program pnnx writes. Everything stays in float32."""
+    shapes = ",".join(str(list(array.shape)).replace(" ", "") for array in feed.values())
+    pnnx = str(distribution("pnnx").locate_file("pnnx/pnnx"))
+    run(pnnx, shutil.copy(model, work / "m.onnx"), f"inputshape={shapes}", "fp16=0", cwd=work)
+    net = ncnn.Net()
+    net.opt.num_threads = 1
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+    net.opt.use_bf16_storage = False
+    if net.load_param(str(work / "m.ncnn.param")) or net.load_model(str(work / "m.ncnn.bin")):
+        raise RuntimeError("it does not load what pnnx wrote")
+    outputs = range(len(net.output_names()))
+
+    def infer() -> list[Any]:
+        with net.create_extractor() as extractor:
+            for k, matrix in enumerate(inputs):
+                extractor.input(f"in{k}", matrix)
+            return [extractor.extract(f"out{k}")[1] for k in outputs]
+
+    # Its tensors have no batch axis.
+    inputs = [ncnn.Mat(x[0] if x.ndim > 1 and len(x) == 1 else x).clone() for x in feed.values()]
+    return infer
+
+
+def check_ncnn(model: Path, feed: Feed, expected: list[NDArray[Any]]) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())  # A refusal takes one line of the report.
+    with tempfile.TemporaryDirectory() as work:
+        for got, want in zip(converted_for_ncnn(model, feed, Path(work))(), expected, strict=True):
+            if not np.abs(np.array(got).ravel() - want.ravel()).max() <= 1e-3 * np.abs(want).max():
+                sys.exit(1)
+
+
+def ncnn_runtime(model: Path, feed: Feed) -> Repeat:
+    """A model that pnnx converts in part can be wrong or crash, so another process tries it first."""
+    expected = ort.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, feed)
+    trial = multiprocessing.get_context("spawn").Process(target=check_ncnn, args=(model, feed, expected))
+    trial.start()
+    trial.join()
+    if trial.exitcode != 0:
+        raise RuntimeError("the converted model does not give the outputs")
+    with tempfile.TemporaryDirectory() as work:
+        return repeated(converted_for_ncnn(model, feed, Path(work)))
+
+
 @dataclass(frozen=True)
 class Runtime:
     name: str
@@ -70,6 +120,7 @@ class Runtime:
 RUNTIMES = [
     Runtime("ONNX Runtime", ort.__version__, onnx_runtime),
     Runtime("OpenVINO", ov.__version__.split("-")[0], openvino),
+    Runtime("ncnn", distribution("ncnn").version, ncnn_runtime),
 ]
 
 
@@ -83,8 +134,11 @@ def generated_c(folder: Path, work: Path) -> Repeat:
     verify(folder, "--cc", C_COMPILER)
     source = compile_model(folder, work / "net")
     inputs = [array.tobytes() for array in feed_of(folder).values()]
-    outputs = [onnx.numpy_helper.to_array(tensor).nbytes for tensor in tensors(folder, "output")]
-    sizes = [*map(len, inputs), *outputs, "NET_ARENA_BYTES"]
+    header = source.with_suffix(".h").read_text()
+    largest = max(map(int, re.findall(r"#define NET_OUTPUT\d+_BYTES (\d+)", header)))
+    # An output whose size depends on the data is followed by one more parameter, for its shape.
+    count = re.findall(r"^int net_run\(([^)]*)\)", header, re.MULTILINE)[0].count(",") - len(inputs)
+    sizes = [*map(len, inputs), *[max(largest, CACHE_LINE)] * count, "NET_ARENA_BYTES"]
     arguments = ", ".join(f"(void *)buffer{k}" for k in [len(sizes) - 1, *range(len(sizes) - 1)])
     lines = ['#include "net.h"']
     lines += [f"_Alignas({CACHE_LINE}) char buffer{k}[{size} + 1];" for k, size in enumerate(sizes)]

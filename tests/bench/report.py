@@ -38,7 +38,7 @@ def table(results: list[Result], rivals: list[str]) -> str:
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
 
 
-COLOURS = ["#2f6fb3", "#e08a2e"]
+COLOURS = ["#2f6fb3", "#e08a2e", "#4a9a5b"]
 WIDTH, LEFT, RIGHT, TOP, BAR, GAP = 760, 220, 50, 76, 11, 9
 
 
