@@ -20,7 +20,7 @@ from tests.operators.oracle import Draw
 from tests.product import ONNXCC, SANITIZED
 from tests.wild import wild
 
-TARGETS = ["generic", "host", "x86-avx2", "arm-neon", *(f"cortex-m{k}" for k in (0, 3, 4, 7, 33, 55))]
+TARGETS = ["generic", "host", "x86-avx2", "x86", "arm-neon", *(f"cortex-m{k}" for k in (0, 3, 4, 7, 33, 55))]
 NEON = ["--target", "arm-neon", "--cc", "aarch64-linux-gnu-gcc -O1 -static", "--run", "qemu-aarch64"]
 KEEP_DEAD = "--disable-pass=regions"
 # Stands for a --max-ram between the arena of the fastest plan and that of the smallest.
@@ -149,7 +149,7 @@ def random_options(seed: int, level: str = "") -> list[str]:
     """Mostly under the sanitizers, where another machine's target runs its plain C fallback."""
     draw = Draw(seed)
     target = draw.one_of(*TARGETS, "generic", "host", "x86-avx2")
-    cc = draw.one_of(*[SANITIZED] * 8, "gcc -O2", "clang -O2" if target in TARGETS[:3] else "")
+    cc = draw.one_of(*[SANITIZED] * 8, "gcc -O2", "clang -O2" if target in TARGETS[:4] else "")
     tools = ["--target", target, *(["--cc", cc] if cc else [])]
     return [
         *(NEON if target == "arm-neon" and cc != SANITIZED else tools),
