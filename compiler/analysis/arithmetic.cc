@@ -11,8 +11,6 @@ namespace {
 // The longest stride at which picking lanes from whole vectors beats loading them one by one.
 constexpr int64_t kLongestPermutedStride = 4;
 
-bool IsHalf(DType type) { return type == DType::kF16 || type == DType::kBF16; }
-
 bool FitsLane(const Expr& value, const Target& target) {
   const DType type = value.dtype();
   if (HasWideLanes(type)) return target.shuffles != Shuffles::kNone;

@@ -37,12 +37,12 @@ Strings Words(std::string_view code) {
 
 // `text` with a number in the place of the word N, and of the N in names such as f32xN_add.
 std::string WithLanes(const std::string& text, const std::string& lanes) {
+  const auto is_word = [&](size_t k) { return k < text.size() && IsWordCharacter(text[k]); };
   std::string out;
   for (size_t at = 0; at < text.size(); ++at) {
-    const auto is_word = [&](size_t k) { return k < text.size() && IsWordCharacter(text[k]); };
     const bool is_lanes =
         text[at] == 'N' && at > 0 && (text[at - 1] == 'x' || (!is_word(at - 1) && !is_word(at + 1)));
-    is_lanes ? out += lanes : out += text[at];
+    out += is_lanes ? lanes : text.substr(at, 1);
   }
   return out;
 }

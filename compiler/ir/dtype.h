@@ -47,6 +47,7 @@ std::ostream& operator<<(std::ostream& out, DType type);
 int Bits(DType type);                            // In memory: a bool takes 8.
 int64_t ByteSize(DType type, int64_t elements);  // Packed, as in ONNX raw_data.
 bool IsFloat(DType type);
+inline bool IsHalf(DType type) { return type == DType::kF16 || type == DType::kBF16; }
 bool IsInteger(DType type);  // Not bool, but kIndex.
 bool IsSigned(DType type);   // Of an integer type.
 

@@ -162,8 +162,8 @@ Expr Vectorizer::Conversion(const Expr& e) {
     return Call(to, "bitcast", {x});
   if (from == DType::kF16 && x.Is(Op::kRuntime) && x.name().ends_with("_load"))
     return Call(kF32, "load_f16", {x.operand(0)});
-  if (from == DType::kF16 || from == DType::kBF16) return Call(kF32, Cat("from_", from), {x});
-  if (to == DType::kF16 || to == DType::kBF16) return Call(kI32, Cat("to_", to), {x});
+  if (IsHalf(from)) return Call(kF32, Cat("from_", from), {x});
+  if (IsHalf(to)) return Call(kI32, Cat("to_", to), {x});
   if (IsFloat(from) && IsFloat(to)) return Call(to, Cat("from_", from), {x});
   if (from != kF32) return IntegerConversion(to, in[0], x);
   // The maximum already turns a NaN into zero.

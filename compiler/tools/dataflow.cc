@@ -8,8 +8,6 @@
 namespace onnxcc {
 namespace {
 
-bool IsHalf(DType type) { return type == DType::kF16 || type == DType::kBF16; }
-
 void Coarsen(std::optional<DType>& half, std::optional<DType> type) {
   if (type && IsHalf(*type) && half != DType::kBF16) half = type;
 }

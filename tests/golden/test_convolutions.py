@@ -8,6 +8,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
+from tests.golden.vector_targets import VECTOR_BUILDS
 from tests.layers import with_weights
 from tests.operators.oracle import write_case
 from tests.product import SANITIZED, compile_model, verify
@@ -50,9 +51,7 @@ def test_on_this_machine(folder: Path) -> None:
 
 
 def test_with_neon(folder: Path, need: Callable[..., None]) -> None:
-    need("aarch64-linux-gnu-gcc", "qemu-aarch64")
-    emulated = "--cc", "aarch64-linux-gnu-gcc -O1 -static", "--run", "qemu-aarch64"
-    verify(folder, "--atol", "2e-5", "--rtol", "0", "--target", "arm-neon", *emulated)
+    verify(folder, "--atol", "2e-5", "--rtol", "0", *VECTOR_BUILDS["neon"].options(need))
 
 
 @pytest.mark.parametrize("cc", ["cc -O1", "cc -O1 -ffast-math"])
