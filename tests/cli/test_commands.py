@@ -1,5 +1,6 @@
 """Usage, `compile`, `inspect` and `ops`."""
 
+import contextlib
 import os
 import pty
 import re
@@ -140,7 +141,12 @@ def test_colour_and_progress_only_on_a_terminal(tmp_path: Path) -> None:
     assert "\x1b" not in onnxcc(*words, status=3).stderr
     reader, terminal = pty.openpty()
     subprocess.run([ONNXCC, *words], stderr=terminal, env={"TERM": "xterm"})
-    shown = os.read(reader, 4096)
+    os.close(terminal)
+    # A terminal hands its text over piece by piece, and ends it with an error.
+    shown = b""
+    with contextlib.suppress(OSError), open(reader, "rb", buffering=0) as screen:
+        while piece := screen.read(4096):
+            shown += piece
     assert b"reading the model" in shown and b"\x1b[1;31merror:" in shown
 
 
