@@ -61,6 +61,8 @@ INLINE int32_t load_unaligned_bytes(const void* from) {
 #endif
 }
 
+INLINE int32_t load_unaligned_pair(const void* from) { return load_unaligned_bytes(from); }
+
 INLINE void copy_four_words(char* to, const char* from) {
   const int32_t a = i32_held(load_pair(from)), b = i32_held(load_pair(from + 4));
   const int32_t c = i32_held(load_pair(from + 8)), d = i32_held(load_pair(from + 12));

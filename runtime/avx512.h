@@ -207,7 +207,7 @@ INLINE float f32x16_greatest(f32x16 a) { return _mm512_reduce_max_ps(a); }
 INLINE float f32x16_least(f32x16 a) { return _mm512_reduce_min_ps(a); }
 
 /* Adds the products of pairs of 16-bit numbers. */
-INLINE i32x16 i32x16_add_pairs(i32x16 sum, i32x16 a, i32x16 b) {
+INLINE i32x16 dot_i16x32(i32x16 sum, i32x16 a, i32x16 b) {
 #if HAS_AVX512_VNNI && defined(__GNUC__) && !defined(__clang__)
   __asm__("vpdpwssd {%2, %1, %0|%0, %1, %2}" : "+v"(sum) : "v"(a), "v"(b));
 #elif defined(__GNUC__) && !defined(__clang__)
@@ -223,7 +223,15 @@ INLINE i32x16 i32x16_add_pairs(i32x16 sum, i32x16 a, i32x16 b) {
 }
 
 INLINE i32x16 i32x16_fma16(i32x16 a, i32x16 b, i32x16 c) {
-  return i32x16_add_pairs(c, a, i32x16_and(b, i32x16_splat(0xFFFF)));
+  return dot_i16x32(c, a, i32x16_and(b, i32x16_splat(0xFFFF)));
+}
+
+INLINE i32x16 i32x16_even_bytes(i32x16 a) { return _mm512_srai_epi16(_mm512_slli_epi16(a, 8), 8); }
+
+INLINE i32x16 i32x16_odd_bytes(i32x16 a) { return _mm512_srai_epi16(a, 8); }
+
+INLINE i32x16 i32x16_swap_middles(i32x16 a) {
+  return _mm512_shufflehi_epi16(_mm512_shufflelo_epi16(a, 0xD8), 0xD8);
 }
 
 INLINE i32x16 dot_u8x64(i32x16 sum, i32x16 x, i32x16 w) {
@@ -235,16 +243,15 @@ INLINE i32x16 dot_u8x64(i32x16 sum, i32x16 x, i32x16 w) {
   return _mm512_dpbusd_epi32(sum, x, w);
 #else
   /* Even and odd bytes apart, as 16-bit products: vpmaddubsw would saturate. */
-  sum = i32x16_add_pairs(sum, i32x16_and(x, i32x16_splat(0x00FF00FF)),
-                         _mm512_srai_epi16(_mm512_slli_epi16(w, 8), 8));
-  return i32x16_add_pairs(sum, _mm512_srli_epi16(x, 8), _mm512_srai_epi16(w, 8));
+  sum = dot_i16x32(sum, i32x16_and(x, i32x16_splat(0x00FF00FF)), i32x16_even_bytes(w));
+  return dot_i16x32(sum, _mm512_srli_epi16(x, 8), i32x16_odd_bytes(w));
 #endif
 }
 
 /* The weights are the unsigned operand, and too small to make vpmaddubsw saturate. */
 INLINE i32x16 dot_u4x64(i32x16 sum, i32x16 x, i32x16 w) {
   if (HAS_AVX512_VNNI) return dot_u8x64(sum, w, x);
-  return i32x16_add_pairs(sum, _mm512_maddubs_epi16(w, x), _mm512_set1_epi16(1));
+  return dot_i16x32(sum, _mm512_maddubs_epi16(w, x), _mm512_set1_epi16(1));
 }
 
 typedef __m512d f64x16_half;

@@ -115,15 +115,16 @@ INLINE int32_t dual_mac(int32_t sum, int32_t x, int32_t w) {
   return sum;
 }
 
-INLINE int32_t dot_of_words(int32_t sum, const char* x, const char* w) {
-  const int32_t a = load_unaligned_bytes(x), b = load_aligned_bytes(w);
+INLINE int32_t dot_of_words(int32_t sum, i8x16 x, i8x16 w, int offset) {
+  const int32_t a = load_unaligned_bytes(x.bytes + offset), word = load_aligned_bytes(w.bytes + offset);
+  const int32_t b = w.left ? low_nibbles(word) : w.right ? high_nibbles(word) : word;
   sum = dual_mac(sum, even_i8_pair(a), even_i8_pair(b));
   return dual_mac(sum, odd_i8_pair(a), odd_i8_pair(b));
 }
 
 /* For code that is tuned for Helium, and built without it. */
 INLINE int32_t dot_across_i8x16(int32_t sum, i8x16 x, i8x16 w) {
-  const char *a = (const char*)x, *b = (const char*)w;
-  sum = dot_of_words(dot_of_words(sum, a, b), a + 4, b + 4);
-  return dot_of_words(dot_of_words(sum, a + 8, b + 8), a + 12, b + 12);
+  const int32_t own = dot_of_words(dot_of_words(w.right ? 0 : sum, x, w, 0), x, w, 4);
+  const int32_t all = dot_of_words(dot_of_words(own, x, w, 8), x, w, 12);
+  return w.right ? i32_add(sum, i32_shift_right(all, w.right)) : all;
 }

@@ -166,3 +166,21 @@ INLINE int32_t dot_across_i8x16(int32_t sum, i8x16 x, i8x16 w) {
   __asm__ volatile("" : "+r"(sum)); /* Keeps the order that fits the registers. */
   return sum;
 }
+
+INLINE i8x16 dot_across_i8x16_low_nibbles(const int8_t* from) {
+  return vshrq_n_s8(vshlq_n_s8(vldrbq_s8(from), 4), 4);
+}
+
+INLINE i8x16 dot_across_i8x16_high_nibbles(const int8_t* from) { return vshrq_n_s8(vldrbq_s8(from), 4); }
+
+typedef int16x8_t i16x8;
+
+INLINE i16x8 dot_across_i16x8_operand(const int16_t* from) { return vldrhq_s16(from); }
+
+INLINE i16x8 dot_across_i16x8_weights(const int8_t* from) { return vldrbq_s16(from); }
+
+INLINE int32_t dot_across_i16x8(int32_t sum, i16x8 x, i16x8 w) {
+  sum = vmladavaq_s16(sum, x, w);
+  __asm__ volatile("" : "+r"(sum));
+  return sum;
+}

@@ -199,6 +199,10 @@ static inline i32x8 dot_u4x32(i32x8 sum, i32x8 x, i32x8 w) {
   EACH_LANE(i32x8, 8, dot_i8_word(sum.lane[k], x.lane[k], w.lane[k]));
 }
 
+static inline i32x16 dot_i16x32(i32x16 sum, i32x16 x, i32x16 w) {
+  EACH_LANE(i32x16, 16, dual_mac(sum.lane[k], x.lane[k], w.lane[k]));
+}
+
 static inline i32x8 dot_i16x16(i32x8 sum, i32x8 x, i32x8 w) {
   EACH_LANE(i32x8, 8, dual_mac(sum.lane[k], x.lane[k], w.lane[k]));
 }
@@ -211,15 +215,47 @@ static inline i32x4 dot_i8x16(i32x4 sum, i32x4 x, i32x4 w) {
   EACH_LANE(i32x4, 4, dot_i8_word(sum.lane[k], x.lane[k], w.lane[k]));
 }
 
-/* The operands of a dot instruction across lanes stay in memory. */
-typedef const int8_t* i8x16;
+/* The operands of a dot instruction across lanes stay in memory. Each byte of one has a weight, or two. */
+typedef struct {
+  const int8_t* bytes;
+  int left;  /* The shifts that leave a signed nibble, or 0. */
+  int right;
+} i8x16;
 
-static inline i8x16 dot_across_i8x16_operand(const int8_t* from) { return from; }
+static inline i8x16 unpacked_bytes(const int8_t* from, int left, int right) {
+  const i8x16 operand = {from, left, right};
+  return operand;
+}
+
+static inline i8x16 dot_across_i8x16_operand(const int8_t* from) { return unpacked_bytes(from, 0, 0); }
+
+static inline i8x16 dot_across_i8x16_low_nibbles(const int8_t* from) { return unpacked_bytes(from, 4, 4); }
+
+static inline i8x16 dot_across_i8x16_high_nibbles(const int8_t* from) { return unpacked_bytes(from, 0, 4); }
 
 static inline int32_t dot_across_i8x16(int32_t sum, i8x16 x, i8x16 w) {
-  for (int k = 0; k < 16; ++k) sum = i32_add(sum, x[k] * w[k]);
+  for (int k = 0; k < 16; ++k) {
+    const int32_t weight = i32_shift_right((int8_t)((uint8_t)w.bytes[k] << w.left), w.right);
+    sum = i32_add(sum, x.bytes[k] * weight);
+  }
   return sum;
 }
+
+typedef const void* i16x8;
+
+static inline i16x8 dot_across_i16x8_operand(const int16_t* from) { return from; }
+
+static inline i16x8 dot_across_i16x8_weights(const int8_t* from) { return from; }
+
+static inline int32_t dot_across_i16x8(int32_t sum, i16x8 x, i16x8 w) {
+  for (int k = 0; k < 8; ++k) sum = i32_add(sum, ((const int16_t*)x)[k] * ((const int8_t*)w)[k]);
+  return sum;
+}
+
+/* One nibble of each byte of a word, in the upper half of that byte. */
+INLINE int32_t high_nibbles(int32_t word) { return (int32_t)((uint32_t)word & 0xF0F0F0F0u); }
+
+INLINE int32_t low_nibbles(int32_t word) { return high_nibbles((int32_t)((uint32_t)word << 4)); }
 
 /* In either byte order, the first element of a pair or of four bytes is the lowest of its word. */
 INLINE int32_t word_of_bytes(const void* from) {
@@ -235,6 +271,8 @@ INLINE int32_t load_pair(const void* from) {
   const uint16_t* half = (const uint16_t*)from;
   return (int32_t)(half[0] | (uint32_t)half[1] << 16);
 }
+
+INLINE int32_t load_unaligned_pair(const void* from) { return load_pair(from); }
 
 INLINE void store_pair(void* to, int32_t pair) {
   uint16_t* half = (uint16_t*)to;

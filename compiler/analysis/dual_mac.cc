@@ -9,15 +9,18 @@ DualMacGroup::DualMacGroup(const Tiling& tiling, int rows, int columns)
       halves_at_once(widened && tiling.weight_word != WeightWord::kFourTaps ? 1 : 2),
       holds_activations(rows <= columns + 1) {
   const bool folded = tiling.weight_word == WeightWord::kFoldedColumns;
-  const int weight_words = tiling.weight_word == WeightWord::kFourTaps ? columns : columns + columns % 2;
+  const bool nibbles = tiling.dot->weight == DType::kI4;
+  const int weight_words = nibbles                                        ? (columns + 1) / 2
+                           : tiling.weight_word == WeightWord::kFourTaps ? columns
+                                                                          : columns + columns % 2;
   const int activation_words = widened ? 2 * rows : rows;
   const int extensions = (folded ? weight_words : 2 * columns) + (widened ? 0 : 2 * rows);
   loads = weight_words + activation_words;
-  arithmetic = extensions + 2 * rows * columns;
+  arithmetic = extensions + 2 * rows * columns + (nibbles ? 3 * weight_words : 0);
 
   // A word that is extended in two ways needs a second register for the first.
   const bool extends_twice = holds_activations ? !folded : !widened;
-  held = halves_at_once * (holds_activations ? rows : columns) + extends_twice;
+  held = halves_at_once * (holds_activations ? rows : columns) + extends_twice + nibbles;
   streamed = (holds_activations ? weight_words : activation_words) * halves_at_once / 2;
 }
 

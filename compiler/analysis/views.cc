@@ -1,6 +1,9 @@
 #include "analysis/views.h"
 
 #include <absl/container/flat_hash_map.h>
+#include "ir/builder.h"
+#include "ir/rewrite.h"
+#include "ir/shape.h"
 
 namespace onnxcc {
 
@@ -22,6 +25,23 @@ void KeepViewsWhole(const Graph& graph, absl::flat_hash_set<Value>& chosen) {
       if (chosen.erase(value) > 0) dropped.push_back(value);
     }
   }
+}
+
+Value SpelledOut(const Node& view) {
+  return Compute(view.value().shape(), [&](const Indices& i) {
+    if (view.As<ReshapeOp>()) return ElementOf(view, i);
+    const int axis = view.As<ConcatOp>()->axis;
+    Expr element;
+    Expr end = view.value().dim(axis);
+    for (size_t k = view.inputs.size(); k-- > 0;) {
+      const Value part = view.inputs[k];
+      const Expr start = end - part.dim(axis);
+      const Expr own = part(With(i, axis, i[axis] - start));
+      element = element.defined() ? Select(i[axis] < end, own, element) : own;
+      end = start;
+    }
+    return element;
+  });
 }
 
 }  // namespace onnxcc

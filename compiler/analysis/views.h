@@ -11,4 +11,7 @@ namespace onnxcc {
 // views join to one that is not.
 void KeepViewsWhole(const Graph& graph, absl::flat_hash_set<Value>& chosen);
 
+// A Reshape or a Concat as a formula.
+Value SpelledOut(const Node& view);
+
 }  // namespace onnxcc

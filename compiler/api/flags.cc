@@ -7,6 +7,8 @@
 
 #include "api/job.h"
 #include "api/values.h"
+#include <absl/strings/numbers.h>
+#include "support/error.h"
 
 namespace onnxcc {
 namespace {
@@ -97,6 +99,57 @@ api::Backend ParseBackend(const Strings& words) {
   return onnx;
 }
 
+std::vector<double> ParseNumbers(Text text) {
+  std::vector<double> numbers;
+  for (Text word : Strings(absl::StrSplit(text, '/'))) {
+    if (!absl::SimpleAtod(word, &numbers.emplace_back())) Fail(Fault::kUsage, "'", word, "' is not a number");
+  }
+  return numbers;
+}
+
+api::Input ParseInput(const Strings& words) {
+  api::Input input{.name = words[0]};
+  const auto take_type = [&](Text text) {
+    input.type = static_cast<api::Input::Type>(ParseChoice(text, {"u8", "i8", "u16", "i16", "f32"}));
+  };
+  const auto take_layout = [&](Text text) {
+    input.layout = static_cast<api::Input::Layout>(ParseChoice(text, {"nchw", "nhwc"}));
+  };
+  ReadSettings(words, {{"type", take_type},
+                       {"layout", take_layout},
+                       {"mean", [&](Text text) { input.mean = ParseNumbers(text); }},
+                       {"std", [&](Text text) { input.std = ParseNumbers(text); }},
+                       {"rows", [&](Text text) { input.rows = ParseInteger(text); }}});
+  return input;
+}
+
+// INPUT:AXIS=HOP, where the name may hold a colon too.
+api::Stream ParseStream(Text text) {
+  const auto [place, hop] = ParseAssignment(text);
+  const size_t colon = place.rfind(':');
+  if (colon == std::string::npos) Fail(Fault::kUsage, "'", text, "' is not INPUT:AXIS=HOP");
+  return {place.substr(0, colon), ParseInteger(place.substr(colon + 1)), ParseInteger(hop)};
+}
+
+Flags FirmwareFlags(api::Options& options) {
+  return {
+      {"--quantize", "int8|int16|int4",
+       "Quantise a float model: 8 bits throughout, 16-bit activations, or 4-bit weights",
+       [&](Text text) {
+         options.quantize = static_cast<api::Quantization>(ParseChoice(text, {"int8", "int16", "int4"}));
+       }},
+      {"--calibration", "DATA", "Sample inputs for --quantize, as for --data",
+       [&](Text text) { options.calibration.emplace_back(text); }},
+      Switch("--require-integer", "Fail if anything runs in floating point, but the conversion of a port",
+             options.require_integer),
+      {"--input", "NAME[,KEY=VALUE...]",
+       "The form in which the caller passes an input:\ntype=u8, layout=nhwc, mean=A/B/C, std=A/B/C, rows=N",
+       [&](Text text) { options.inputs.push_back(ParseInput(ParseList(text))); }},
+      {"--stream", "INPUT:AXIS=HOP", "Take only the HOP new frames of a sliding window in each call",
+       [&](Text text) { options.streams.push_back(ParseStream(text)); }},
+  };
+}
+
 Flags ModelFlags(api::Options& options) {
   return {
       {"--dim", "SYM=N", "Fix a named dimension; 'SYM<=N' leaves it to run time under a bound",
@@ -156,7 +209,7 @@ Flags CodeFlags(api::Options& options) {
        SetFloatType(options.weight_type)},
       {"--activation-type", "f16|bf16", "Store the float tensors between kernels in 16 bits",
        SetFloatType(options.activation_type)},
-      {"--keep-f32", "A,B", "Nodes, operators or initializers that those two leave alone",
+      {"--keep-f32", "A,B", "Nodes, operators or initializers that those two and --quantize leave alone",
        AppendList(options.keep_f32)},
       {"--selftest", "DATA", "Add NAME_selftest, which checks this golden data on the board",
        [&](Text text) { options.self_test_data.emplace_back(text); }},
@@ -192,6 +245,7 @@ Flags PassFlags(api::Passes& passes) {
 Flags OptionFlags(api::Options& options) {
   Flags flags;
   AddGroup(flags, "The model", ModelFlags(options));
+  AddGroup(flags, "Integers and sensors", FirmwareFlags(options));
   AddGroup(flags, "The generated code", CodeFlags(options));
   AddGroup(flags, "Outside code", OutsideFlags(options));
   AddGroup(flags, "The passes", PassFlags(options.passes));

@@ -110,6 +110,50 @@ Goal GoalOf(api::Goal goal) {
   return goal == api::Goal::kSize ? Goal::kSize : Goal::kRam;
 }
 
+InputForm InputFormOf(const api::Input& input) {
+  constexpr std::array kTypes = {DType::kU8, DType::kI8, DType::kU16, DType::kI16, DType::kF32};
+  InputForm form{.name = input.name, .mean = input.mean, .deviation = input.std, .rows = input.rows};
+  if (input.type) form.type = kTypes[static_cast<size_t>(*input.type)];
+  if (input.layout) form.channels_last = input.layout == api::Input::Layout::kNhwc;
+  if (input.rows) InRange(*input.rows, 1, kIndexLimit);
+  for (const double mean : input.mean) {
+    if (!std::isfinite(static_cast<float>(mean))) Fail(Fault::kUsage, "the mean ", mean, " is not a finite number");
+  }
+  for (const double deviation : input.std) {
+    if (!std::isnormal(static_cast<float>(deviation))) Fail(Fault::kUsage, "the input cannot be divided by ", deviation);
+  }
+  return form;
+}
+
+Derivation DerivationOf(const api::Options& options) {
+  Derivation derivation{.calibration = options.calibration};
+  for (const api::Input& input : options.inputs) {
+    if (std::ranges::count(derivation.inputs, input.name, &InputForm::name) > 0)
+      Fail(Fault::kUsage, "--input: '", input.name, "' is named twice; join its keys with commas");
+    derivation.inputs.push_back(InContext("--input", [&] { return InputFormOf(input); }));
+  }
+  if (options.quantize.has_value() == options.calibration.empty()) {
+    Fail(Fault::kUsage, options.quantize ? "--quantize needs sample inputs; give them with --calibration"
+                                         : "--calibration goes with --quantize");
+  }
+  if (options.quantize) derivation.quantizer = {static_cast<Scheme>(*options.quantize), options.keep_f32};
+  for (const api::Stream& stream : options.streams) {
+    const int64_t hop = InContext("--stream", [&] { return InRange(stream.hop, 1, kIndexLimit); });
+    derivation.streams.push_back({stream.input, stream.axis, hop});
+  }
+  return derivation;
+}
+
+Precision PrecisionOf(const api::Options& options) {
+  Precision precision{DTypeOf(options.weight_type), DTypeOf(options.activation_type)};
+  if (precision.Coarsest() && options.quantize)
+    Fail(Fault::kUsage, "--quantize does not go with --weight-type or --activation-type");
+  if (!precision.Coarsest() && !options.quantize && !options.keep_f32.empty())
+    Fail(Fault::kUsage, "--keep-f32 goes with --weight-type, --activation-type or --quantize");
+  if (!options.quantize) precision.exempt = options.keep_f32;
+  return precision;
+}
+
 CompileOptions CompileOptionsOf(const api::Options& options) {
   CompileOptions compile{
       .name = options.name,
@@ -117,7 +161,8 @@ CompileOptions CompileOptionsOf(const api::Options& options) {
       .goal = GoalOf(options.optimize),
       .io_in_arena = options.io_in_arena,
       .weights_in_file = options.weights_in_file,
-      .precision = {DTypeOf(options.weight_type), DTypeOf(options.activation_type), options.keep_f32},
+      .precision = PrecisionOf(options),
+      .require_integer = options.require_integer,
       .max_ram = options.max_ram,
       .max_flash = options.max_flash,
       .passes = RunnerOf(options.passes)};
@@ -137,6 +182,7 @@ CompileOptions CompileOptionsOf(const api::Options& options) {
 Job MakeJob(const std::filesystem::path& model, const api::Options& options) {
   return {.model = model,
           .import = ImportOptionsOf(options),
+          .derivation = DerivationOf(options),
           .compile = CompileOptionsOf(options),
           .self_test_data = options.self_test_data};
 }

@@ -21,7 +21,7 @@ Options WithFlagsApplied(Options options) {
 Result Compile(const std::filesystem::path& model, const Options& options) {
   Result result;
   const Ending ending = Guarded([&] {
-    auto [imported, compiled] = CompileJob(MakeJob(model, WithFlagsApplied(options)));
+    auto [imported, compiled, onnx] = CompileJob(MakeJob(model, WithFlagsApplied(options)));
     const Report& report = compiled.report;
     AddNew(imported.notes, report.notes);
     result = {

@@ -30,6 +30,7 @@ struct Settings {
   TuneOptions tune;
   fs::path output;
   fs::path html;
+  fs::path quantized;
   uint64_t seed = 0;  // Of `run`.
   bool json = false;
   bool quiet = false;
@@ -71,12 +72,16 @@ int RunCompile(const Settings& s) {
   CheckOutput(s, source);
   CheckOutput(s, header);
   if (job.compile.weights_in_file) CheckOutput(s, weights);
-  const auto [imported, compiled] = CompileJob(job, [&](const Imported& read) {
+  job.exports_quantized = !s.quantized.empty();
+  if (job.exports_quantized && !job.derivation.quantizer) Fail(Fault::kUsage, "--save-quantized goes with --quantize");
+  if (job.exports_quantized) CheckOutput(s, s.quantized);
+  const auto [imported, compiled, onnx] = CompileJob(job, [&](const Imported& read) {
     for (const auto& [name, contents] : read.model.outside.files) CheckOutput(s, beside(name));
   });
   std::vector<NewFile> files{{source, compiled.source}, {header, compiled.header}};
   if (job.compile.weights_in_file) files.push_back({weights, "", compiled.weights.Pieces()});
   for (const auto& [name, contents] : compiled.files) files.push_back({beside(name), contents});
+  if (job.exports_quantized) files.push_back({s.quantized, onnx});
   ReplaceFiles(files);
   const Inspection inspection = Describe(job, imported, compiled.report);
   PrintNotes(inspection.notes);
@@ -100,6 +105,8 @@ Subcommand CompileCommand(Settings& s) {
           CompilingFlags(s.common,
                          {{"-o,--output", "DIR/NAME", "Where to write (default: the model's name, here)",
                            [&](Text text) { s.output = text; }},
+                          {"--save-quantized", "FILE", "Also write what --quantize made, as a QDQ .onnx file",
+                           [&](Text text) { s.quantized = text; }},
                           Switch("-q,--quiet", "Print no summary", s.quiet),
                           JsonFlag(s)}),
           [&] { return RunCompile(s); }};
@@ -120,6 +127,8 @@ Subcommand VerifyCommand(Settings& s) {
        [&](Text text) { v.tolerance.steps = ParseCount(text); }},
       {"--seed", "N", "Chooses the inputs where there is no data",
        [&](Text text) { v.seed = ParseCount(text); }},
+      {"--labels", "NAME|FILE", "The true classes, as an array of the data or a file; reports accuracy",
+       [&](Text text) { v.labels = text; }},
       Switch("--per-node", "Name the first tensor that diverges", v.per_node),
       JsonFlag(s),
   };

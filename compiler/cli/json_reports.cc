@@ -67,7 +67,7 @@ Json BufferJson(const BufferReport& buffer) {
 
 Json FunctionJson(const CFunction& function) {
   constexpr std::array kRoles = {"arena", "weights", "weights_bytes", "prepared", "state", "size",
-                                 "input", "output",  "replaceable",   "seed",     "room"};
+                                 "input", "row_reader", "context", "output",  "replaceable",   "seed",     "room"};
   static_assert(kRoles.size() == CParameter::kRoom + 1);
   const auto parameter_json = [&](const CParameter& parameter) -> Json {
     return {{"name", parameter.name},
@@ -79,6 +79,7 @@ Json FunctionJson(const CFunction& function) {
 }
 
 Json PlaceJson(const PortPlace& place) {
+  if (place.kind == PortPlace::kByRows) return {{"place", "rows"}, {"axis", place.row_axis}};
   if (place.kind == PortPlace::kInArena)
     return {{"place", "arena"}, {"arena", place.arena}, {"offset", place.offset}};
   return {{"place", place.kind == PortPlace::kInState ? "state" : "parameter"}};
@@ -175,6 +176,23 @@ Json TraceJson(const Trace& trace) {
           {"node", trace.node}};
 }
 
+Json LossJson(const LayerLoss& loss) {
+  const auto decibels = [](double share) { return share > 0 ? Json(DecibelsOf(share)) : Json(); };
+  return {{"nodes", NodesText(loss.origins)},       {"decibels", decibels(loss.noise())},
+          {"weight_bits", loss.weight_bits},        {"weight_decibels", decibels(loss.weight_noise)},
+          {"activation_bits", loss.activation_bits}, {"activation_decibels", decibels(loss.activation_noise)}};
+}
+
+Json QuantizationJson(const QuantizationError& error) {
+  Json outputs = Array(error.Outputs(), ComparisonJson);
+  for (size_t k = 0; k < outputs.size(); ++k) outputs[k]["decibels"] = OrNull(error.Decibels(k));
+  return {{"ok", error.agrees()}, {"outputs", outputs}, {"layers", Array(error.losses(), LossJson)}};
+}
+
+Json AccuracyJson(const Accuracy& accuracy) {
+  return {{"samples", accuracy.samples}, {"generated", accuracy.generated}, {"reference", accuracy.reference}};
+}
+
 Json DataJson(const Data& data) {
   if (data.kind == Data::kStrings) return {{"shape", data.dims}, {"strings", data.strings}};
   if (data.kind != Data::kTensor)
@@ -227,6 +245,8 @@ void PrintJson(std::ostream& out, const Verdict& verdict) {
               {"notes", verdict.notes},
               {"sets", Array(verdict.sets, SetJson)},
               {"totals", Array(verdict.Totals(), ComparisonJson)},
+              {"quantization", OrNull(verdict.quantization, QuantizationJson)},
+              {"accuracy", OrNull(verdict.accuracy, AccuracyJson)},
               {"per_node", OrNull(verdict.trace, TraceJson)},
               {"board", OrNull(verdict.benchmark, BenchmarkJson)}});
 }

@@ -14,6 +14,7 @@ namespace {
 
 constexpr size_t kLongestNodeName = 48;
 constexpr size_t kMostSetsShown = 5;
+constexpr size_t kMostLossesShown = 5;
 
 std::string Bytes(int64_t count) { return Grouped(count) + " bytes"; }
 std::string Unless0(int64_t count) { return count == 0 ? "" : Grouped(count); }
@@ -80,6 +81,25 @@ void PrintTrace(std::ostream& out, const Trace& trace, bool outputs_agree) {
           << "an optimisation (try -O0)\n";
     }
   }
+}
+
+void PrintQuantization(std::ostream& out, const QuantizationError& error) {
+  const std::vector<Comparison> outputs = error.Outputs();
+  if (!outputs.empty()) out << "against the float model: " << Mark(out, error.agrees()) << "\n";
+  PrintComparisons(out, outputs);
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    if (const std::optional<double> decibels = error.Decibels(k))
+      out << "  " << Printable(Cat("'", outputs[k].name, "': the signal is ", Fixed(*decibels, 1), " dB above the noise")) << "\n";
+  }
+  out << "the layers that lose most, as signal over noise on the calibration data:\n";
+  Table table("rrrl", {"in all", "weights", "activations", "ONNX nodes"});
+  const auto decibels = [](double share) { return share > 0 ? Fixed(DecibelsOf(share), 1) + " dB" : "exact"; };
+  const auto part = [&](int bits, double share) { return bits == 0 ? "-" : Cat(decibels(share), " in ", bits, " bits"); };
+  for (const LayerLoss& loss : Part(error.losses(), 0, kMostLossesShown)) {
+    table.Add({decibels(loss.noise()), part(loss.weight_bits, loss.weight_noise),
+               part(loss.activation_bits, loss.activation_noise), BriefNodes(loss.origins)});
+  }
+  table.Print(out);
 }
 
 std::string ValuesText(const Data& data) {
@@ -228,17 +248,25 @@ void PrintText(std::ostream& out, const Verdict& verdict) {
     out << "\n";
   }
   const bool many = verdict.sets.size() > kMostSetsShown;
+  const auto reference_of = [&](const SetVerdict& set) {
+    return verdict.quantization ? "onnxcc's evaluator on the integer graph" : ReferenceText(set.reference);
+  };
   for (size_t shown = 0; const SetVerdict& set : verdict.sets) {
     if (many && (set.agrees() || ++shown > kMostSetsShown)) continue;
-    out << Printable(set.name) << ", against " << ReferenceText(set.reference) << ": "
+    out << Printable(set.name) << ", against " << reference_of(set) << ": "
         << Mark(out, set.agrees()) << "\n";
     if (!set.failure.empty()) out << "  " << Printable(set.failure) << "\n";
     PrintComparisons(out, set.outputs);
   }
   if (many) {
-    out << "all " << verdict.sets.size() << " sets, against " << ReferenceText(verdict.sets[0].reference)
+    out << "all " << verdict.sets.size() << " sets, against " << reference_of(verdict.sets[0])
         << ": " << std::ranges::count_if(verdict.sets, &SetVerdict::agrees) << " agree\n";
     PrintComparisons(out, verdict.Totals());
+  }
+  if (verdict.quantization) PrintQuantization(out, *verdict.quantization);
+  if (const auto& accuracy = verdict.accuracy) {
+    out << "accuracy on " << Grouped(accuracy->samples) << " samples: " << Percent(accuracy->generated, 1) << ", and "
+        << Percent(accuracy->reference, 1) << " for the " << (verdict.quantization ? "float model" : "reference") << "\n";
   }
   if (verdict.trace) PrintTrace(out, *verdict.trace, verdict.agrees());
   out << Mark(out, verdict.agrees()) << ": the outputs " << (verdict.agrees() ? "agree" : "differ") << " for "

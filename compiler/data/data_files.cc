@@ -201,7 +201,7 @@ std::string Subject(const Array& array, const SourceGraph& signature) {
 }
 
 std::vector<DataSet> ReadSets(const SourceGraph& signature, const Paths& files, const ImportOptions& options,
-                              Listing listing) {
+                              const Strings& others, Listing listing) {
   std::vector<DataSet> sets;
   std::vector<Array> arrays;
   Strings names;
@@ -219,6 +219,7 @@ std::vector<DataSet> ReadSets(const SourceGraph& signature, const Paths& files, 
   };
   for (const fs::path& file : files) {
     std::vector<Array> more = ArraysOf(file, signature);
+    std::erase_if(more, [&](const Array& array) { return std::ranges::count(others, array.name) > 0; });
     if (std::ranges::any_of(more, repeats)) finish();
     names.push_back(file.string());
     std::ranges::move(more, std::back_inserter(arrays));
@@ -230,19 +231,19 @@ std::vector<DataSet> ReadSets(const SourceGraph& signature, const Paths& files, 
 }  // namespace
 
 std::vector<DataSet> ReadDataFiles(const SourceGraph& signature, const Paths& files,
-                                   const ImportOptions& options) {
-  return ReadSets(signature, files, options, Listing::kNamedByUser);
+                                   const ImportOptions& options, const Strings& others) {
+  return ReadSets(signature, files, options, others, Listing::kNamedByUser);
 }
 
 std::vector<DataSet> ReadDataFolder(const SourceGraph& signature, const fs::path& folder, Paths files,
-                                    const ImportOptions& options) {
+                                    const ImportOptions& options, const Strings& others) {
   if (files.empty() && !signature.inputs.empty())
     Invalid(folder.string(), ": it holds no .pb, .npy or .npz file, and no test_data_set_0");
   if (files.empty()) return {{.name = folder.string()}};
   // The loose files belong together, and their set is named after the folder.
   const auto is_archive = [](const fs::path& file) { return file.extension() == ".npz"; };
   std::ranges::stable_sort(files, {}, is_archive);
-  std::vector<DataSet> sets = ReadSets(signature, files, options, Listing::kFoundInFolder);
+  std::vector<DataSet> sets = ReadSets(signature, files, options, others, Listing::kFoundInFolder);
   if (!is_archive(files[0])) sets[0].name = folder.string();
   return sets;
 }

@@ -11,14 +11,14 @@
 namespace onnxcc {
 
 // The sets that `files` hold: one, and another whenever an archive repeats a tensor. `signature` has the
-// inputs and outputs that may be given.
+// inputs and outputs that may be given, and `others` names the arrays that are there for something else.
 std::vector<DataSet> ReadDataFiles(const SourceGraph& signature,
                                    const std::vector<std::filesystem::path>& files,
-                                   const ImportOptions& options);
+                                   const ImportOptions& options, const Strings& others);
 
 // The same for the data files that were found in `folder`. An array that no tensor is left for gets a note
 // here, since nobody asked for it by name.
 std::vector<DataSet> ReadDataFolder(const SourceGraph& signature, const std::filesystem::path& folder,
-                                    std::vector<std::filesystem::path> files, const ImportOptions& options);
+                                    std::vector<std::filesystem::path> files, const ImportOptions& options, const Strings& others);
 
 }  // namespace onnxcc

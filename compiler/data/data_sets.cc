@@ -120,7 +120,7 @@ bool BindConstants(const Blockers& blockers, const DataSet& set, ImportOptions& 
 }  // namespace
 
 std::vector<DataSet> ReadDataSets(const fs::path& model, const std::vector<fs::path>& sources,
-                                  const ImportOptions& options) {
+                                  const ImportOptions& options, const Strings& others) {
   const SourceGraph signature = SignatureFor(model, options);
   std::vector<DataSet> sets;
   const auto add_samples = [&](const std::vector<DataSet>& stacks) {
@@ -128,11 +128,12 @@ std::vector<DataSet> ReadDataSets(const fs::path& model, const std::vector<fs::p
       std::ranges::move(SplitSamples(signature, stacked, options), std::back_inserter(sets));
   };
   const auto add_folder = [&](const fs::path& folder) {
-    const Paths files = EntriesOf(folder, IsDataFile);
-    std::vector<DataSet> found = ReadDataFolder(signature, folder, files, options);
+    const Paths files = DataFilesIn(folder);
+    std::vector<DataSet> found = ReadDataFolder(signature, folder, files, options, others);
     // The layout of the ONNX backend tests has one sample in a folder, in the model's own types.
     if (std::ranges::count(files, ".pb", &fs::path::extension) > 0) {
       sets.push_back(std::move(found[0]));
+      sets.back().is_onnx_test_data = true;
       found.erase(found.begin());
     }
     add_samples(found);
@@ -147,14 +148,16 @@ std::vector<DataSet> ReadDataSets(const fs::path& model, const std::vector<fs::p
     }
     const Paths inside = EntriesOf(source, IsSetFolder);
     std::ranges::for_each(inside.empty() ? Paths{source} : inside, add_folder);
-    for (const fs::path& file : inside.empty() ? Paths() : EntriesOf(source, IsDataFile)) {
+    for (const fs::path& file : inside.empty() ? Paths() : DataFilesIn(source)) {
       sets.back().notes.push_back(
           Cat(file.string(), " is not used: it lies beside the test_data_set folders, not in one"));
     }
   }
-  add_samples(ReadDataFiles(signature, files, options));
+  add_samples(ReadDataFiles(signature, files, options, others));
   return sets;
 }
+
+Paths DataFilesIn(const fs::path& folder) { return EntriesOf(folder, IsDataFile); }
 
 std::map<std::string, int64_t> SizesFromData(const ImportOptions& given, const ImportOptions& fitted) {
   std::map<std::string, int64_t> sizes;

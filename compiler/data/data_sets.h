@@ -9,6 +9,7 @@
 
 #include "import/data.h"
 #include "import/import.h"
+#include "support/text.h"
 
 namespace onnxcc {
 
@@ -18,16 +19,24 @@ struct DataSet {
   std::map<std::string, Data> inputs;
   std::map<std::string, Data> outputs;
   std::vector<std::string> notes;  // On how its arrays were matched with tensors.
+  bool is_onnx_test_data = false;  // From a folder of .pb files.
+  // Where a window is fed to a stream, its earlier hops only warm that up, and the last knows the whole.
+  bool warms_up = false;
+  std::map<std::string, Data> windows;
 };
 
 // Each source is a file, a folder of files, or a folder of test_data_set_N folders. The .npy, .npz and .pb
 // files of a folder make one set, as do all loose ones, unless archives repeat a key. An array goes to the
 // tensor that it names, or to `input_K` or `output_K`, or else takes the next free input and then output.
 // Without sources, the sets beside the model, which may be none. The states of `options` are the last to be
-// free, and one without an axis of samples goes to the first sample only.
+// free, and one without an axis of samples goes to the first sample only. Arrays with one of the names
+// `others` belong to no tensor.
 std::vector<DataSet> ReadDataSets(const std::filesystem::path& model,
                                   const std::vector<std::filesystem::path>& sources,
-                                  const ImportOptions& options);
+                                  const ImportOptions& options, const Strings& others = {});
+
+// The .pb, .npy and .npz files of a folder, in the order in which they are read.
+std::vector<std::filesystem::path> DataFilesIn(const std::filesystem::path& folder);
 
 // Imports with what `options` leaves open taken from the data: shapes, capacities and, with a note, the
 // values of inputs that decide shapes. Import(file, result.options) gives the same model.

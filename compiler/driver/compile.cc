@@ -13,6 +13,8 @@
 #include "passes/preparation.h"
 #include "plan/cycles.h"
 #include "support/error.h"
+#include "passes/input_form.h"
+#include "passes/require_integer.h"
 
 namespace onnxcc {
 namespace {
@@ -75,11 +77,13 @@ Compiled Compile(Model model, const CompileOptions& options) {
   CheckPools(options.pools);
   CheckAddressSpace(model, options.precision, target);
   Work work = WorkOf(model);
-  Graph graph = WithReplaceableParameters(model);
-  model = model.WithoutBody();
+  Model body = std::exchange(model, model.WithoutBody());
+  body.graph = WithRowsFirst(body.graph, body.inputs);
+  Graph graph = WithReplaceableParameters(std::exchange(body, {}));
   const PassRunner& runner = options.passes;
   Strings notes;
   graph = Optimize(std::move(graph), target, options.precision, runner, notes);
+  if (options.require_integer) RequireInteger(graph);
   const ModelPlan plan = PlanModel(std::move(graph), target, PlanOptionsFor(options, model, target), runner);
   if (plan.over_budget && !options.report_over_budget) Fail(Fault::kOverBudget, *plan.over_budget);
   std::optional<Programs> programs;

@@ -28,6 +28,7 @@ struct CompileOptions {
   bool io_in_arena = false;
   bool weights_in_file = false;
   Precision precision;
+  bool require_integer = false;
   std::vector<SelfTest> self_tests;
   std::optional<int64_t> max_ram;    // Of the arena.
   std::optional<int64_t> max_flash;  // Of the weights and the estimated code.

@@ -69,7 +69,7 @@ std::vector<std::string> PrintableSteps() {
 
 Graph Optimize(Graph graph, const Target& target, const Precision& precision, const PassRunner& runner,
                std::vector<std::string>& notes) {
-  CheckExemptions(graph, precision);
+  CheckExemptions(graph, precision.exempt);
   runner.Finish("import", graph);
   for (const Pass& pass : Pipeline(target, precision, notes))
     runner.Run(pass.name, pass.level, graph, pass.run);

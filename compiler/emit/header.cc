@@ -9,6 +9,7 @@
 #include "emit/weights_check.h"
 #include "ir/shape.h"
 #include "support/text.h"
+#include "emit/rows.h"
 
 namespace onnxcc {
 namespace {
@@ -35,6 +36,7 @@ std::string PortSection(const Unit& unit, bool input, size_t k) {
         Cat(macro, "_SCALE ", scale[0] == 'f' ? Cat("((float)", port.quantization->scale, ")") : scale, "\n");
     out += Cat(macro, "_ZERO_POINT (", port.quantization->zero_point, ")\n");
   }
+  if (place.kind == PortPlace::kByRows) return out + DeclareRowReader(unit, k);
   if (place.kind != PortPlace::kInArena) return out;
   const std::string& arena = unit.program.arenas[place.arena].name;
   const std::string type = StorageType(value.dtype());

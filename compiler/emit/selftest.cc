@@ -7,6 +7,7 @@
 #include "emit/names.h"
 #include "emit/weights.h"
 #include "support/text.h"
+#include "emit/rows.h"
 
 namespace onnxcc {
 namespace {
@@ -67,11 +68,16 @@ class SelfTestWriter {
     if (signature_.reset) body += Cat("  ", Call(*signature_.reset), ";\n");
     for (const SelfTest& test : unit_.self_tests) body += Run(test);
     std::string code;
+    for (size_t k = 0; k < signature_.inputs.size(); ++k) {
+      if (signature_.inputs[k].kind == PortPlace::kByRows) code += DefineRowReader(RowReaderName(k), unit_.model, k);
+    }
     for (const Comparand& comparand : comparands_) code += ComparisonFunction(comparand);
     return Cat(code, "\n", function.SourcePrototype(), " {\n", body, "  return 0;\n}\n");
   }
 
  private:
+  static std::string RowReaderName(size_t input) { return Cat("selftest_rows", input); }
+
   static std::string Checked(const std::string& call) {
     return Cat("  status = ", call, ";\n  if (status != 0) return status;\n");
   }
@@ -89,6 +95,10 @@ class SelfTestWriter {
           return Cat(test.sizes[parameter.index]);
         case CParameter::kInput:
           return Stored(test.inputs[parameter.index]);
+        case CParameter::kRowReader:
+          return RowReaderName(parameter.index);
+        case CParameter::kContext:
+          return "(void *)" + Stored(test.inputs[parameter.index]);
         case CParameter::kOutput:
           return Home(signature_.outputs[parameter.index]);
         default:
@@ -115,7 +125,8 @@ class SelfTestWriter {
     std::string out = "\n" + Comment(test.name, 2);
     for (size_t k = 0; k < test.inputs.size(); ++k) {
       const Tensor& input = test.inputs[k];
-      if (signature_.inputs[k].kind == PortPlace::kParameter || input.size() == 0) continue;
+      const PortPlace::Kind kind = signature_.inputs[k].kind;
+      if (kind == PortPlace::kParameter || kind == PortPlace::kByRows || input.size() == 0) continue;
       out += Cat("  memcpy(", Home(signature_.inputs[k]), ", ", Stored(input), ", ",
                  ByteSize(input.dtype(), input.size()), ");\n");
     }

@@ -110,6 +110,13 @@ class SignatureBuilder {
     if (const Feedback* state = model_.StateOf(input, k)) {
       place.kind = PortPlace::kInState;
       place.access = signature_.inputs[state->input].name;
+    } else if (input && model_.inputs[k].rows) {
+      place = {.name = place.name,
+               .kind = PortPlace::kByRows,
+               .access = Cat(unit_.prefix, "_read_", place.name, "_t"),
+               .row_axis = model_.inputs[k].rows->axis};
+      run.push_back({CParameter::kRowReader, place.access + " ", NewName("read_" + place.name), k});
+      run.push_back({CParameter::kContext, "void *", NewName(place.name + "_context"), k});
     } else if (unit_.io_in_arena) {
       const Program& program = unit_.program;
       const Buffer& buffer = program.buffers[(input ? program.inputs : program.outputs)[k]];
@@ -142,7 +149,7 @@ class SignatureBuilder {
 }  // namespace
 
 std::string CParameter::SourceName() const {
-  if (role == kInput || role == kReplaceable) return "in_" + name;
+  if (role == kInput || role == kRowReader || role == kContext || role == kReplaceable) return "in_" + name;
   if (role == kOutput) return "out_" + name;
   return role == kSize ? "given_" + name : name;
 }

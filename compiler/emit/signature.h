@@ -25,6 +25,8 @@ struct CParameter {
     kState,
     kSize,
     kInput,
+    kRowReader,  // In place of an input that arrives by rows.
+    kContext,    // What that function is called with.
     kOutput,
     kReplaceable,
     kSeed,
@@ -52,14 +54,16 @@ struct CFunction {
 
 // Where the caller puts an input or finds an output.
 struct PortPlace {
-  enum Kind : uint8_t { kParameter, kInState, kInArena };
+  enum Kind : uint8_t { kParameter, kInState, kInArena, kByRows };
 
   std::string name;  // In C.
   Kind kind = kParameter;
-  // What to write for it in C: the parameter in the source, the member of NAME_state_t, or the accessor.
+  // What to write for it in C: the parameter in the source, the member of NAME_state_t, the accessor, or
+  // the type of the function that gives its rows.
   std::string access;
   int arena = 0;
   int64_t offset = 0;  // In that arena.
+  int64_t row_axis = 0;
 };
 
 struct ErrorCode {

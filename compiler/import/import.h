@@ -49,6 +49,7 @@ struct Imported {
   std::vector<Terminal> outputs;
   std::map<std::string, Tensor> constants;  // The numeric inputs that did.
   ImportOptions options;                    // Those that it was imported with.
+  std::string calibration_hash;             // Of the samples, if it was quantised after the import.
   std::vector<std::string> notes;  // What the user should know, such as a batch dimension taken as 1.
 };
 

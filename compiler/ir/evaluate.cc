@@ -9,6 +9,7 @@
 #include "ir/evaluate_hooks.h"
 #include "ir/shape.h"
 #include "ir/strided_copy.h"
+#include "ir/product.h"
 
 namespace onnxcc {
 namespace {
@@ -25,6 +26,10 @@ constexpr int64_t kLongestF32Sum = 4096;
 constexpr int64_t kLargestEvaluatedBytes = int64_t{1} << 28;  // Unless an input is larger.
 constexpr double kMostSteps = 1 << 30;
 constexpr double kStepsPerNode = 1 << 13;  // Generous, so that an endless loop is given up early.
+
+// A sum of products runs as matrix products from so many terms on, unless a matrix would be larger than this.
+constexpr int64_t kLeastTermsForMatrices = 4096;
+constexpr int64_t kLargestMatrix = int64_t{1} << 28;
 
 struct TooCostly : std::exception {};
 
@@ -62,6 +67,10 @@ class RowMachine {
     for (Step& step : steps_) step.filter = hooks.filter_for(node, step.e);
   }
 
+  bool has_filters() const {
+    return std::ranges::any_of(steps_, [](const Step& step) { return step.filter != nullptr; });
+  }
+
   Scalar* Row(const Expr& e) { return rows_.at(e); }
 
   // Gives points [begin, end) of the row this position along the axes from `first` on.
@@ -69,6 +78,22 @@ class RowMachine {
     for (const auto& [number, row] : axes_) {
       if (number >= first && number - first < std::ssize(position))
         std::fill(row + begin, row + end, position[number - first]);
+    }
+  }
+
+  // Gives the row `count` consecutive positions of a tensor, from the element `first` on.
+  void PlaceInOrder(int64_t first, int64_t count, const Ints& dims) {
+    for (const auto& [number, row] : axes_) {
+      if (number >= std::ssize(dims)) continue;
+      int64_t run = 1;
+      for (size_t axis = number + 1; axis < dims.size(); ++axis) run *= dims[axis];
+      int64_t position = first / run % dims[number];
+      for (int64_t k = 0, left = run - first % run; k < count; ++k) {
+        row[k] = position;
+        if (--left > 0) continue;
+        left = run;
+        if (++position == dims[number]) position = 0;
+      }
     }
   }
 
@@ -234,6 +259,55 @@ class Evaluator {
     };
   }
 
+  // `e` at each position of `dims`, without a reduction and unseen by the hooks.
+  Tensor Map(const Expr& e, const Ints& dims, const RowMachine::TensorOf& operands) const {
+    if (e.Is(Op::kLoad)) {
+      if (auto copy = StridedCopy(e, *operands(e), dims)) return *std::move(copy);
+    }
+    Tensor out(e.dtype(), dims);
+    RowMachine machine({e}, kRowLength, sizes_, operands);
+    for (int64_t start = 0; start < out.size(); start += kRowLength) {
+      const int64_t count = std::min(kRowLength, out.size() - start);
+      machine.PlaceInOrder(start, count, dims);
+      machine.Run(count);
+      out.Set(start, {machine.Row(e), static_cast<size_t>(count)});
+    }
+    return out;
+  }
+
+  // The sums of a contraction by way of matrices, which is many times as fast and gives the same bits.
+  std::optional<Tensor> SumProducts(const Node& node, const ComputeOp& op, const Tensors& inputs, DType sum_type) const {
+    if (op.reducer != Reducer::kSum || !op.term.Is(Op::kMul) ||
+        (op.term.dtype() != DType::kF32 && op.term.dtype() != DType::kI32)) {
+      return std::nullopt;
+    }
+    const Shape& shape = node.types[0].shape;
+    const Ints extents = Dims(Joined(shape, op.window));
+    if (ElementCount(extents) < (hooks_.see_factor ? 1 : kLeastTermsForMatrices)) return std::nullopt;
+    const ProductAxes axes(shape, op);
+    const auto extents_of = [&](const Ints& numbers) { return Capacities(Permuted(ToShape(extents), numbers)); };
+    const auto count = [&](const Ints& numbers) { return ElementCount(extents_of(numbers)); };
+    if (std::max(count(axes.OfMatrix(0)), count(axes.OfMatrix(1))) > kLargestMatrix) return std::nullopt;
+    std::array<Tensor, 2> matrices;
+    for (size_t k = 0; k < matrices.size(); ++k) {
+      const Expr& factor = op.term.operand(k);
+      Ints numbers = axes.OfMatrix(k);
+      std::erase_if(numbers, [&](int64_t number) { return extents[number] == 1; });
+      const Ints dims = extents_of(numbers);
+      Exprs from = Axes(Joined(shape, op.window));
+      Exprs to(from.size(), 0);
+      for (size_t place = 0; place < numbers.size(); ++place) to[numbers[place]] = Axis(static_cast<int>(place), dims[place]);
+      for (const Expr& symbol : Collect(factor, Op::kSymbol)) {
+        from.push_back(symbol);
+        to.emplace_back(sizes_.at(symbol));
+      }
+      matrices[k] = Map(Substitute(factor, from, to), dims, Operands(node, inputs))
+                        .Reshaped({count(axes.batch), count(axes.window), count(axes.own[k])});
+      if (hooks_.see_factor) hooks_.see_factor(node, factor, matrices[k]);
+    }
+    return MultiplyMatrices(axes, matrices, Dims(shape), sum_type);
+  }
+
   Tensor RunCompute(const Node& node, const ComputeOp& op, const Tensors& inputs) const {
     if (op.result.Is(Op::kLoad)) {
       const Tensor& source = *Operands(node, inputs)(op.result);
@@ -258,14 +332,16 @@ class Evaluator {
     RowMachine epilogue({result, accumulator}, length, sizes_, Operands(node, inputs));
     reduction.Attach(hooks_, node);
     epilogue.Attach(hooks_, node);
-    Ints position(out.rank());
+    const std::optional<Tensor> products =
+        reduces && !reduction.has_filters() ? SumProducts(node, op, inputs, accumulator.dtype()) : std::nullopt;
     for (int64_t start = 0; start < out.size(); start += length) {
       const int64_t count = std::min(length, out.size() - start);
-      for (int64_t k = 0; k < count; ++k, Advance(position, out.dims())) {
-        reduction.Place(k, k + 1, 0, position);
-        epilogue.Place(k, k + 1, 0, position);
-      }
-      if (reduces) {
+      epilogue.PlaceInOrder(start, count, out.dims());
+      if (products) {
+        Scalar* sums = epilogue.Row(accumulator);
+        for (int64_t k = 0; k < count; ++k) sums[k] = products->At(start + k);
+      } else if (reduces) {
+        reduction.PlaceInOrder(start, count, out.dims());
         Scalar* sums = reduction.Row(accumulator);
         const Scalar* next = reduction.Row(combined);
         std::fill_n(sums, count, Identity(op.reducer, accumulator.dtype()).payload());
@@ -278,8 +354,7 @@ class Evaluator {
         std::copy_n(sums, count, epilogue.Row(accumulator));
       }
       epilogue.Run(count);
-      const Scalar* results = epilogue.Row(result);
-      for (int64_t k = 0; k < count; ++k) out.Set(start + k, results[k]);
+      out.Set(start, {epilogue.Row(result), static_cast<size_t>(count)});
     }
     return out;
   }

@@ -18,6 +18,8 @@ struct EvaluationHooks {
       around;
   // Chooses the filter of an operation in a formula of `node`. The hook and its result may be null.
   std::function<RowFilter(const Node& node, const Expr& operation)> filter_for;
+  // Sees each factor of a sum of products, as the matrices that ir/product.h describes.
+  std::function<void(const Node& node, const Expr& factor, const Tensor& matrices)> see_factor;
 };
 
 std::vector<Tensor> Evaluate(const Graph& graph, const std::vector<Tensor>& inputs,

@@ -38,7 +38,10 @@ enum class RunError : uint8_t {
   kCall = 5,
 };
 
-struct ParameterOp {};
+struct ParameterOp {
+  // Unless it is 0, the tensor is never whole: the caller hands over so many of its rows at a time.
+  int64_t rows_per_read = 0;
+};
 
 struct ConstantOp {
   Tensor tensor;
@@ -143,6 +146,11 @@ const Tensor* ConstantOf(Value value);
 // The bytes that the value takes when each dimension is at its bound.
 int64_t CapacityBytes(Value value);
 
+// See ParameterOp. The second is for a node that reads such a parameter. Both give 0 for all others.
+inline int64_t RowsPerRead(Value value) {
+  return value.node->As<ParameterOp>() ? value.node->As<ParameterOp>()->rows_per_read : 0;
+}
+inline int64_t RowsPerRead(const Node& node) { return node.inputs.size() == 1 ? RowsPerRead(node.inputs[0]) : 0; }
 inline bool IsView(const Node& node) { return node.As<ReshapeOp>() || node.As<ConcatOp>(); }
 
 // The expressions that a node evaluates, its dimensions included and its regions left out.

@@ -3,8 +3,18 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "support/error.h"
+#include "support/spelling.h"
 
 namespace onnxcc {
+
+size_t Model::InputNamed(const std::string& name) const {
+  Strings names(inputs.size());
+  std::ranges::transform(inputs, names.begin(), &Port::name);
+  const size_t port = std::ranges::find(names, name) - names.begin();
+  if (port == names.size()) Fail(Fault::kUsage, "there is no input '", name, "'", DidYouMean(name, names));
+  return port;
+}
 
 const Feedback* Model::StateOf(bool input, size_t port) const {
   const auto found = std::ranges::find(states, port, input ? &Feedback::input : &Feedback::output);

@@ -21,6 +21,13 @@ struct Port {
   std::string name;  // Any text: the code generator makes a C name of it.
   std::string note;  // For the header, where the name does not explain the port.
   std::optional<Quantization> quantization;
+  // The caller passes no pointer to such an input, but a function that gives `count` positions of `axis` at a
+  // time.
+  struct Rows {
+    int64_t axis;
+    int64_t count;
+  };
+  std::optional<Rows> rows;
 };
 
 // An output that is an input of the next call. Both are numbers of ports.
@@ -57,6 +64,7 @@ struct Model {
 
   // What the model means: the graph, without the calls that we have formulas for.
   const Graph& Meaning() const { return outside.reference ? *outside.reference : graph; }
+  size_t InputNamed(const std::string& name) const;  // Refuses any other name.
   const Feedback* StateOf(bool input, size_t port) const;  // Null for a port that is no state.
   Tensor InitialState(const Feedback& state) const;        // At its capacity.
   // A model with the same signature that holds on to no weights, and computes nothing.

@@ -63,6 +63,7 @@ struct Tiling {
   // is the elementwise shortcut, and the reduction runs only where it is needed.
   bool rare = false;
   const Dot* dot = nullptr;
+  bool wide_data = false;  // The dot's data has 16 bits, and is not only widened to them.
   WeightWord weight_word = WeightWord::kFourTaps;
   // A dual MAC finds each four taps in the order 0, 2, 1, 3, which is how the bytes of a word unpack.
   bool interleaved = false;

@@ -21,6 +21,11 @@ Scalar Read(const char* bytes) {
   return value;
 }
 
+template <size_t kWidth>
+void WriteRun(char* bytes, std::span<const Scalar> values) {
+  for (size_t k = 0; k < values.size(); ++k) std::memcpy(bytes + k * kWidth, &values[k], kWidth);
+}
+
 }  // namespace
 
 int64_t ElementCount(const Ints& dims) {
@@ -97,9 +102,12 @@ Scalar Tensor::At(int64_t position) const {
   }
 }
 
-void Tensor::Set(int64_t position, Scalar value) {
+void Tensor::Set(int64_t position, Scalar value) { Set(position, {&value, 1}); }
+
+void Tensor::Set(int64_t first, std::span<const Scalar> values) {
   if (bytes_.use_count() > 1) bytes_ = std::make_shared<std::string>(*bytes_);
-  std::memcpy(bytes_->data() + position * width_, &value, width_);
+  const auto write = width_ == 1 ? WriteRun<1> : width_ == 2 ? WriteRun<2> : width_ == 4 ? WriteRun<4> : WriteRun<8>;
+  write(bytes_->data() + first * width_, values);
 }
 
 Ints Tensor::ToInts() const {

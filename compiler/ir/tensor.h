@@ -9,6 +9,7 @@
 
 #include "ir/dtype.h"
 #include "ir/scalar.h"
+#include <span>
 
 namespace onnxcc {
 
@@ -35,6 +36,7 @@ class Tensor {
 
   Scalar At(int64_t position) const;
   void Set(int64_t position, Scalar value);
+  void Set(int64_t first, std::span<const Scalar> values);
   int64_t Int(int64_t position) const { return Convert(At(position), dtype_, DType::kI64); }
   double Double(int64_t position) const { return ToDouble(At(position), dtype_); }
   Ints ToInts() const;

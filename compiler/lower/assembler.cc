@@ -44,7 +44,20 @@ Exprs Assembler::ArgumentsOf(const LoweredKernel& lowered) const {
   return arguments;
 }
 
+// The caller's function takes the place of the copy.
+Statement Assembler::ReadRows(const KernelStep& step) {
+  const DType type = step.node->value().dtype();
+  const Expr rows = Pointer("rows", type);
+  const Kernel kernel{
+      .parameters = {Local("first_row", DType::kIndex), Local("row_count", DType::kIndex), rows},
+      .written = {rows},
+      .row_reader = std::ranges::find(program_.inputs, step.inputs[0].buffer) - program_.inputs.begin()};
+  const AxisRange& band = step.region.at(0);
+  return AddStep(Statement::kCall, kernel, step.summary, {band.start, band.count, AddressOf(step.output, type, type)});
+}
+
 Statement Assembler::Run(const KernelStep& step) {
+  if (RowsPerRead(*step.node) > 0) return ReadRows(step);
   std::vector<LoweredKernel> variants = {LowerKernel(step, ScheduledTarget(target_))};
   for (size_t k = 1; k < target_.variants.size(); ++k) {
     KernelStep own = step;

@@ -27,6 +27,7 @@ class Assembler {
   Program Finish(Statements body) &&;
 
  private:
+  Statement ReadRows(const KernelStep& step);
   Exprs ArgumentsOf(const LoweredKernel& lowered) const;
   int AddKernel(Kernel kernel);
   Statement AddStep(Statement::Kind kind, Kernel kernel, KernelSummary summary, Exprs arguments);

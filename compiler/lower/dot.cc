@@ -52,12 +52,33 @@ Expr WeightsOfPart(const Dot& dot, const Expr& address, int part) {
                       call("splat", {ConstBits(DType::kI32, pairs ? 0x000F000F : 0x0F0F0F0F)})});
 }
 
-// One group of taps, with an instruction that has a runtime function of its own.
+// One group of taps, with an instruction that adds across two whole vectors. Nibbles fill two of them.
+Statements DotsAcross(const Dot& dot, const Tile& tile, const DotOperands& operands) {
+  const std::string name(dot.name);
+  const bool nibbles = dot.weight == DType::kI4;
+  const int lanes = nibbles ? dot.depth / 2 : dot.depth;
+  const auto operand = [&](std::string_view kind, const Expr& address) {
+    return Runtime(Cat(name, "_", kind), dot.activation, lanes, {address});
+  };
+  Statements steps;
+  for (int first = 0; first < dot.depth && first < operands.taps; first += lanes) {
+    std::string_view weights = dot.activation == dot.weight ? "operand" : "weights";
+    if (nibbles) weights = first == 0 ? "low_nibbles" : "high_nibbles";
+    for (int row = 0; row < tile.rows(); ++row) {
+      const Expr x = operand("operand", Address(operands.rows, operands.row_offsets[row] + first));
+      for (size_t c = 0; c < tile.columns().size(); ++c) {
+        const Expr w = operand(weights, Address(operands.weights, operands.weight_offset + operands.column_offsets[c]));
+        const Expr& sum = tile.accumulator(row, c);
+        steps.push_back({Statement::kAssign, {sum, Runtime(name, DType::kI32, 1, {sum, x, w})}});
+      }
+    }
+  }
+  return steps;
+}
+
+// The same with an instruction that has a sum in each lane.
 Statements VectorDots(const Dot& dot, const Tile& tile, const DotOperands& operands) {
   const std::string name(dot.name);
-  const auto across = [&](const Expr& address) {
-    return Runtime(name + "_operand", dot.activation, dot.depth, {address});
-  };
   const auto in_every_lane = [&](const Expr& address) {
     const char* load = dot.activation == DType::kI16 ? "load_pair" : "load_unaligned_bytes";
     return Runtime(Cat("i32x", dot.lanes, "_splat"), DType::kI32, dot.lanes,
@@ -67,10 +88,10 @@ Statements VectorDots(const Dot& dot, const Tile& tile, const DotOperands& opera
   for (int part = 0; part < dot.InstructionsPerGroup(); ++part) {
     for (int row = 0; row < tile.rows(); ++row) {
       const Expr data = Address(operands.rows, operands.row_offsets[row] + part * 32 / Bits(dot.activation));
-      const Expr x = dot.lanes == 1 ? across(data) : in_every_lane(data);
+      const Expr x = in_every_lane(data);
       for (size_t c = 0; c < tile.columns().size(); ++c) {
         const Expr weights = Address(operands.weights, operands.weight_offset + operands.column_offsets[c]);
-        const Expr w = dot.lanes == 1 ? across(weights) : WeightsOfPart(dot, weights, part);
+        const Expr w = WeightsOfPart(dot, weights, part);
         const Expr& sum = tile.accumulator(row, c);
         steps.push_back({Statement::kAssign, {sum, Runtime(name, DType::kI32, dot.lanes, {sum, x, w})}});
       }
@@ -112,7 +133,9 @@ Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& ti
                                        k * dot.depth);
       operands.taps = std::min<int64_t>(
           dot.depth, (Product(ExtentsOf(nest.window)) - (start + k) * dot.depth).range().max);
-      Append(steps, dot.dual_mac ? DualMacs(nest.tiling, tile, operands) : VectorDots(dot, tile, operands));
+      Append(steps, dot.dual_mac    ? DualMacs(nest.tiling, tile, operands)
+                    : dot.lanes == 1 ? DotsAcross(dot, tile, operands)
+                                     : VectorDots(dot, tile, operands));
     }
     if (start + count == groups) return steps;
     steps.push_back({Statement::kAssign, {weights, Cursor(Address(weights, count * group_weights))}});

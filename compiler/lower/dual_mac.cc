@@ -14,7 +14,9 @@ Expr LoadAlignedWord(const Expr& cursor, const Expr& offset) {
 
 Expr ActivationPair(const Tiling& tiling, const DotOperands& operands, int row, int half) {
   const DType type = tiling.dot->activation;
-  if (type == DType::kI16) return LoadAlignedWord(operands.rows, operands.row_offsets[row] + 2 * half);
+  const Expr pair = operands.row_offsets[row] + 2 * half;
+  if (type == DType::kI16 && tiling.panel_bytes > 0) return LoadAlignedWord(operands.rows, pair);
+  if (type == DType::kI16) return Runtime("load_unaligned_pair", DType::kI32, 1, {Address(operands.rows, pair)});
   return BytePair(type, LoadUnalignedBytes(Address(operands.rows, operands.row_offsets[row])), half);
 }
 
@@ -22,6 +24,10 @@ Expr WeightPair(const Tiling& tiling, const DotOperands& operands, int column, i
   const auto word_at = [&](int offset) {
     return LoadAlignedWord(operands.weights, operands.weight_offset + offset);
   };
+  if (tiling.dot->weight == DType::kI4) {
+    const char* unpack = column % 2 == 0 ? "low_nibbles" : "high_nibbles";
+    return BytePair(DType::kI8, Runtime(unpack, DType::kI32, 1, {word_at(column / 2 * 4)}), half);
+  }
   if (tiling.weight_word == WeightWord::kFourTaps) return BytePair(DType::kI8, word_at(4 * column), half);
   const Expr word = word_at(column / 2 * 4 + 2 * half);
   const bool as_loaded = tiling.weight_word == WeightWord::kFoldedColumns && column % 2 == 1;

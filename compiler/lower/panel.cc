@@ -119,9 +119,9 @@ Statements FillPanel(KernelContext& context, const TiledNest& nest, const Panel&
                     {{past}, Element(panel.pointer, row * panel.length + taps + past), Const(type, 0)}));
   }
   Statements out = For(row, std::move(fill));
-  if (const int lanes = nest.tiling.lanes; lanes > 1 && type == DType::kI16) {
+  if (nest.tiling.dot->ReordersData()) {
     const Exprs arguments = {Address(panel.pointer, 0), panel.rows * panel.length};
-    out.push_back({Statement::kDo, {Runtime(Cat("i32x", lanes, "_interleave"), DType::kBool, 1, arguments)}});
+    out.push_back({Statement::kDo, {Runtime(Cat("i32x", nest.tiling.lanes, "_interleave"), DType::kBool, 1, arguments)}});
   }
   return out;
 }

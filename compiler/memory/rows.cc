@@ -94,6 +94,9 @@ class Sequencer {
         while (Frees(k)) Compute(k);
       }
     }
+    for (int k = 0; k < count_; ++k) {
+      while (chain_.stages[k].runs_to_end && !progress_.Finished(k)) Compute(k);
+    }
     order_.separate_bytes = std::accumulate(order_.regions.begin(), order_.regions.end(), int64_t{0});
     return order_;
   }

@@ -25,6 +25,7 @@ struct RowChain {
     bool inner;      // Only the chain reads its rows, so they pass through the workspace.
     int64_t scratch_bytes;
     std::vector<Read> reads;
+    bool runs_to_end = false;  // Even if nothing reads its last rows.
   };
 
   // Stage k writes tensor k, and reads earlier ones or those that come from outside, which are numbered last.

@@ -26,6 +26,10 @@ Graph Fuse(const Graph& graph);
 // Shrinks what a loop records of its trips to the steps that are read afterwards. The graph must be fused.
 Graph KeepStepsThatAreRead(const Graph& graph);
 
+// The passes above, in the order in which a compilation starts with them.
+Graph Simplified(const Graph& graph);
+// Computes each formula of the main graph only over the box of positions that its readers reach.
+Graph CropToWhatIsRead(const Graph& graph);
 // Lets the readers of a large tensor that only spreads small ones, such as an attention mask, compute it
 // again.
 Graph RecomputeBroadcasts(const Graph& graph);

@@ -46,13 +46,7 @@ constexpr std::array<std::string_view, 25> kSensitive = {"CumSum",
                                                          "Softmax",
                                                          "SoftmaxCrossEntropyLoss"};
 
-bool IsExempt(const Node& node, const Precision& precision) {
-  return std::ranges::any_of(node.origins, [&](const Origin& origin) {
-    return std::ranges::count(precision.exempt, origin.name) +
-               std::ranges::count(precision.exempt, origin.type) >
-           0;
-  });
-}
+bool IsExempt(const Node& node, const Precision& precision) { return IsNamedIn(precision.exempt, node); }
 
 class WeightNarrower {
  public:
@@ -165,16 +159,21 @@ std::optional<DType> Precision::Coarsest() const {
   return std::nullopt;
 }
 
-void CheckExemptions(const Graph& graph, const Precision& precision) {
-  if (precision.exempt.empty()) return;
-  if (!precision.Coarsest()) Fail(Fault::kUsage, "--keep-f32 goes with --weight-type or --activation-type");
+bool IsNamedIn(const std::vector<std::string>& names, const Node& node) {
+  return std::ranges::any_of(node.origins, [&](const Origin& origin) {
+    return std::ranges::count(names, origin.name) + std::ranges::count(names, origin.type) > 0;
+  });
+}
+
+void CheckExemptions(const Graph& graph, const std::vector<std::string>& exempt) {
+  if (exempt.empty()) return;
   std::set<std::string> names;
   ForEachGraph(graph, [&](const Graph& region) {
     for (const auto& node : region.nodes) {
       for (const Origin& origin : node->origins) names.insert({origin.type, origin.name});
     }
   });
-  for (const std::string& name : precision.exempt) {
+  for (const std::string& name : exempt) {
     if (names.contains(name)) continue;
     Fail(Fault::kUsage, "--keep-f32: there is no node, operator or initializer '", name, "'",
          DidYouMean(name, {names.begin(), names.end()}));

@@ -18,8 +18,10 @@ struct Precision {
   std::optional<DType> Coarsest() const;
 };
 
+// Whether a node comes from one of the ONNX nodes, operator types or initializers in `names`.
+bool IsNamedIn(const std::vector<std::string>& names, const Node& node);
 // Refuses an exemption that names nothing in the graph.
-void CheckExemptions(const Graph& graph, const Precision& precision);
+void CheckExemptions(const Graph& graph, const std::vector<std::string>& exempt);
 
 // Narrows the weights of products, and embedding tables. Notes those that must stay f32.
 Graph NarrowWeights(const Graph& graph, const Precision& precision, std::vector<std::string>& notes);

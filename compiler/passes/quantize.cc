@@ -3,7 +3,8 @@
 //   - nothing, or an offset and a clamp, where that is all it does to one 8-bit element;
 //   - fixed-point arithmetic, for sums of scaled integers and for Softmax;
 //   - a table, for any other function of one 8-bit element;
-//   - the same for each side of a Select, Min or Max.
+//   - the same for each side of a Select, Min or Max;
+//   - a table with interpolation, for a function of one 16-bit element.
 //
 // What is left stays float.
 #include "passes/quantize.h"
@@ -28,10 +29,12 @@ bool HasFloat(const Expr& e) {
   return std::ranges::any_of(Subexpressions({e}), [](const Expr& part) { return IsFloat(part.dtype()); });
 }
 
-// The innermost 8-bit part of `e` that decides it alone.
-std::optional<Expr> SoleElement(const Expr& e) {
+bool HasSixteenBits(DType type) { return type == DType::kI16 || type == DType::kU16; }
+
+// The innermost part of `e` that decides it alone, among those of some types.
+std::optional<Expr> SoleElement(const Expr& e, bool (*is_wanted)(DType) = IsByte) {
   for (const Expr& part : Subexpressions({e})) {
-    if (!IsByte(part.dtype()) || part == e || IsConstantFormula(part)) continue;
+    if (!is_wanted(part.dtype()) || part == e || IsConstantFormula(part)) continue;
     // A literal would not do: a zero can fold the other inputs away.
     const Expr any = Axis(kSpareAxes, kByteValues);
     const Expr rest = Substitute(e, {part}, {Cast(part.dtype(), any)});
@@ -86,12 +89,16 @@ class Lowering {
 
   Expr LowerQuantize(const Expr& e) {
     if (const auto element = SoleElement(e)) return OfOneElement(e, *element);
+    if (const Expr& x = e.operand(0); IsDequantizedElement(x) && Part(x.operands(), 1) == Part(e.operands(), 1))
+      return (*this)(x.operand(0));
     if (const auto softmax = IntegerSoftmax(e)) return *softmax;
     Expr outer = LowerOperands(e);
     if (!outer.Is(Op::kQuantize)) return outer;
     if (const auto fixed = FixedPoint(outer, known_)) return *fixed;
     const Expr split = OnEachSide(outer);
-    return HasFloat(split) ? outer : split;
+    if (!HasFloat(split)) return split;
+    const auto element = SoleElement(outer, HasSixteenBits);
+    return element ? Interpolated(outer, *element).value_or(outer) : outer;
   }
 
   Expr OfOneElement(const Expr& e, const Expr& element) {
@@ -111,7 +118,10 @@ class Lowering {
     if (!x.Is(Op::kSelect) && !x.Is(Op::kMin) && !x.Is(Op::kMax)) return e;
     Exprs operands = x.operands();
     for (Expr& side : operands) {
-      if (!IsFloat(side.dtype())) continue;
+      if (!IsFloat(side.dtype())) {
+        side = WithIntegerComparisons(side);
+        continue;
+      }
       side = Quantize(side, e.operand(1), e.operand(2));
       side = IsConstantFormula(side) ? Compacted(side) : (*this)(side);
     }
@@ -147,11 +157,6 @@ std::optional<Values> JoinUnaryLayers(const Node& node, const Node&) {
   return Values{Compute(node.value().shape(), ComputeOp{joined})};
 }
 
-bool IsDequantizedByte(const Expr& e) {
-  return e.Is(Op::kDequantize) && IsByte(e.operand(0).dtype()) && e.operand(1).Is(Op::kConst) &&
-         e.operand(2).Is(Op::kConst) && !IsConstantFormula(e);
-}
-
 // Reads through the earlier layers that have turned out only to dequantise or to pad bytes.
 Expr ThroughTrivialLayers(const Expr& formula) {
   return WithoutRepeatedGuards(Transform(formula, [](const Expr& e) {
@@ -160,7 +165,7 @@ Expr ThroughTrivialLayers(const Expr& formula) {
     const Expr& result = op->result;
     const bool pads = result.Is(Op::kSelect) && IsByte(result.dtype()) && result.operand(1).Is(Op::kLoad) &&
                       result.operand(2).Is(Op::kConst);
-    const bool trivial = (pads || IsDequantizedByte(result)) && Collect(result, Op::kLoad).size() == 1 &&
+    const bool trivial = (pads || IsDequantizedElement(result)) && Collect(result, Op::kLoad).size() == 1 &&
                          Divisions({result}).empty();
     return trivial ? ElementOf(*e.tensor().node, e.operands()) : e;
   }));
@@ -171,11 +176,11 @@ std::optional<Values> LowerNode(const Node& node, const Node&) {
   if (before == nullptr) return std::nullopt;
   const Shape& shape = node.types[0].shape;
   ComputeOp op = MapFormula(*before, ThroughTrivialLayers);
-  if (op.term.defined()) op.term = Lowering({})(op.term);
+  if (op.term.defined()) op.term = WithIntegerComparisons(Lowering({})(op.term));
   const BoundedSum known = ReduceIntegers(shape, op);
-  op.result = Lowering(known)(op.result);
-  if (const Expr real = op.result; IsDequantizedByte(real)) {
-    // The bytes are stored, so that the readers can be integer too.
+  op.result = WithIntegerComparisons(Lowering(known)(op.result));
+  if (const Expr real = op.result; IsDequantizedElement(real)) {
+    // The integers are stored, so that the readers can be integer too.
     op.result = real.operand(0);
     const Value q = ComputeOrForward(shape, op);
     op = {Dequantize(q(Axes(shape)), real.operand(1), real.operand(2))};
@@ -194,6 +199,11 @@ Graph LowerQuantization(const Graph& graph, DType activation_type) {
 Expr Centered(const Expr& q, const Expr& zero) {
   if (q.Is(Op::kSelect) && q.operand(2) == zero) return Select(q.operand(0), Centered(q.operand(1), zero), 0);
   return Cast(DType::kI32, q) - Cast(DType::kI32, zero);
+}
+
+bool IsDequantizedElement(const Expr& e) {
+  return e.Is(Op::kDequantize) && (IsByte(e.operand(0).dtype()) || HasSixteenBits(e.operand(0).dtype())) &&
+         e.operand(1).Is(Op::kConst) && e.operand(2).Is(Op::kConst) && !IsConstantFormula(e);
 }
 
 bool IsPositiveLiteral(const Expr& e) {

@@ -26,6 +26,14 @@ BoundedSum ReduceIntegers(const Shape& shape, ComputeOp& op);
 std::optional<Expr> IntegerSoftmax(const Expr& quantize);
 std::optional<Expr> FixedPoint(const Expr& quantize, const BoundedSum& known);
 
+// The same for a function of the one 16-bit `element`.
+std::optional<Expr> Interpolated(const Expr& quantize, const Expr& element);
+
+// Compares integers in place of dequantised numbers, where that gives the same.
+Expr WithIntegerComparisons(const Expr& formula);
+
+// Whether `e` dequantises 8 or 16 bits of the run's data, with a literal scale and zero point.
+bool IsDequantizedElement(const Expr& e);
 // `q - zero` in i32.
 Expr Centered(const Expr& q, const Expr& zero);
 

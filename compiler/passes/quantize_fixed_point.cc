@@ -65,7 +65,11 @@ Summand ReplaceableBias(const Expr& bias) { return {bias, INT32_MAX, 1.0}; }
 
 // `q - zero`, for a narrow integer, a replaceable bias, or the known sum with or without a bias.
 std::optional<Affine> OfInteger(const Expr& q, const Expr& zero, const BoundedSum& known) {
-  if (Bits(q.dtype()) <= 16) return Affine{{{Centered(q, zero), (int64_t{1} << Bits(q.dtype())) - 1, 1.0}}};
+  if (Bits(q.dtype()) <= 16) {
+    const bool is_symmetric = q.dtype() == DType::kI16 && zero.AsInt() == 0;
+    const int64_t magnitude = is_symmetric ? -INT16_MIN : (int64_t{1} << Bits(q.dtype())) - 1;
+    return Affine{{{Centered(q, zero), magnitude, 1.0}}};
+  }
   if (!known.sum.defined()) return std::nullopt;
   if (q.dtype() == DType::kI32 && IsReplaceable(q) && IsConstantFormula(zero))
     return Affine{{ReplaceableBias(q)}, -Cast(DType::kF64, zero)};
@@ -122,7 +126,9 @@ std::optional<Evaluated> Evaluate(const Affine& x) {
   std::vector<Reals> values;
   for (const Expr& part : parts) {
     values.push_back(grid.Evaluate(part).ToDoubles());
-    if (!std::ranges::all_of(values.back(), [](double v) { return std::isfinite(v); })) return std::nullopt;
+    // An infinite offset, as a mask gives, saturates like any other that is large.
+    const auto is_usable = [&](double v) { return values.size() == 1 ? !std::isnan(v) : std::isfinite(v); };
+    if (!std::ranges::all_of(values.back(), is_usable)) return std::nullopt;
   }
   return Evaluated{x.summands, grid, {values.begin() + 1, values.end()}, values[0]};
 }
@@ -204,12 +210,16 @@ std::optional<Expr> ScaleSum(const Evaluated& x, int64_t zero, double steps) {
 
 // For any number of summands: (a * ma + b * mb + r) >> k. Wide integers take a high multiply instead.
 std::optional<Expr> ScaleSummands(const Evaluated& x, int64_t zero, double steps) {
-  double reach = Largest(x.offsets) + steps;
+  double reach = steps;
   for (size_t j = 0; j < x.summands.size(); ++j)
     reach += Largest(x.scales[j]) * static_cast<double>(x.summands[j].magnitude);
-  const int k = 29 - Exponent(reach);
-  if (k < kFineBits) return std::nullopt;
-  Ints roundings = Roundings(x.offsets, zero, k);
+  Reals offsets = x.offsets;
+  for (double& offset : offsets) offset = std::clamp(offset, -reach, reach);  // Beyond that it saturates anyway.
+  const int k = 29 - Exponent(reach + Largest(offsets));
+  // Each summand may be off by a unit of the last place. The steps of 16 bits leave fewer places for that.
+  const int least = steps > INT16_MAX ? 2 + static_cast<int>(std::bit_width(x.summands.size())) : kFineBits;
+  if (k < least) return std::nullopt;
+  Ints roundings = Roundings(offsets, zero, k);
   Expr total = Const(DType::kI32, 0);
   for (size_t j = 0; j < x.summands.size(); ++j) {
     Expr integer = x.summands[j].integer;

@@ -9,9 +9,13 @@
 #include "analysis/formula.h"
 #include "analysis/grid.h"
 #include "passes/quantize.h"
+#include <bit>
+#include <cmath>
 
 namespace onnxcc {
 namespace {
+
+constexpr int64_t kLargestCenteredByte = 255;
 
 struct Scaled {
   Expr integer;
@@ -68,8 +72,8 @@ std::optional<Expr> AsConstantLoad(const Expr& e) {
   return table.Is(Op::kLoad) ? std::optional(table) : std::nullopt;
 }
 
-// The same weights from an i8 constant, without a zero point if they fit so.
-std::optional<Weights> AsSignedBytes(const Expr& factor, int rank) {
+// The same weights from a constant of i8 or i4, without a zero point if they fit so.
+std::optional<Weights> AsSignedBytes(const Expr& factor, int rank, bool keeps_nibbles) {
   const bool centered = factor.Is(Op::kSub) && !VariesInWindow(factor.operand(1), rank);
   Expr wide = centered ? factor.operand(0) : factor;
   Expr zero = centered ? factor.operand(1) : Const(DType::kI32, 0);
@@ -85,7 +89,8 @@ std::optional<Weights> AsSignedBytes(const Expr& factor, int rank) {
   const auto load = AsConstantLoad(widened ? wide.operand(0) : wide);
   if (!load) return std::nullopt;
   if (IsConstantFormula(zero)) zero = Compacted(zero);
-  if (load->dtype() == DType::kI8 && IsZero(zero)) return Weights{*load, zero};
+  const bool stays = load->dtype() == DType::kI8 || (load->dtype() == DType::kI4 && keeps_nibbles);
+  if (stays && IsZero(zero)) return Weights{*load, zero};
 
   const Tensor& stored = *ConstantOf(load->tensor());
   Ints values = stored.ToInts();
@@ -118,7 +123,10 @@ Expr NormalizeProduct(const Shape& shape, ComputeOp& op) {
   const size_t side = IsFixedFormula(product.operand(1)) ? 1 : 0;
   Expr activation = product.operand(1 - side);
   if (IsFixedFormula(activation) || Magnitude(activation) > UINT16_MAX + 1) return sum;
-  const auto weights = AsSignedBytes(product.operand(side), static_cast<int>(shape.size()));
+  // A depthwise layer has few weights, and no dot instruction to unpack them for.
+  const Indices channels = AxesUsed(product.operand(side), Axes(shape));
+  const auto weights = AsSignedBytes(product.operand(side), static_cast<int>(shape.size()),
+                                     AxesUsed(activation, channels) != channels);
   if (!weights) return sum;
   if (guarded) activation = Select(op.term.operand(0), activation, 0);
   const auto total = IsZero(weights->zero) ? std::nullopt : SharedSum(activation, shape, op.window);
@@ -126,22 +134,55 @@ Expr NormalizeProduct(const Shape& shape, ComputeOp& op) {
   return total ? sum - weights->zero * *total : sum;
 }
 
-// A bound on the sum of an i32 `term` over the window, unless it might overflow.
-std::optional<int64_t> SumMagnitude(const Expr& term, const Shape& window) {
+// The greatest sum of the magnitudes of one channel's weights.
+int64_t WeightTotal(const Expr& weight, const Shape& shape, const Shape& window) {
+  const Grid channels(AxesUsed(weight, Axes(shape)));
+  const Ints totals =
+      channels.Evaluate(Abs(Cast(DType::kI64, weight)), Axes(window, static_cast<int>(shape.size()))).ToInts();
+  return totals.empty() ? 0 : std::ranges::max(totals);
+}
+
+// A bound on the sum of an i32 `term` over the window, unless it might overflow. Data of 16 bits leaves so
+// little room that the weights themselves are asked.
+std::optional<int64_t> SumMagnitude(const Expr& term, const Shape& shape, const Shape& window) {
+  for (size_t side = 0; side < 2 && term.Is(Op::kMul) && StaticDims(window); ++side) {
+    const int64_t data = Magnitude(term.operand(1 - side));
+    if (!IsConstantFormula(term.operand(side)) || data <= kLargestCenteredByte || data > UINT16_MAX) continue;
+    const int64_t total = WeightTotal(term.operand(side), shape, window);
+    return total < INT32_MAX / data ? std::optional(total * data) : std::nullopt;
+  }
   const int64_t count = std::max<int64_t>(ElementCount(Capacities(window)), 1);
   return Magnitude(term) < INT32_MAX / count ? std::optional(Magnitude(term) * count) : std::nullopt;
 }
 
 BoundedSum SumIntegers(const Shape& shape, ComputeOp& op) {
-  const auto magnitude = SumMagnitude(op.term, op.window);
+  const auto magnitude = SumMagnitude(op.term, shape, op.window);
   const Expr sum = NormalizeProduct(shape, op);
   op.result = Substitute(op.result, {Accumulator(DType::kI32)}, {sum});
   return magnitude ? BoundedSum{sum, *magnitude} : BoundedSum{};
 }
 
+// Products of two 16-bit numbers are added in 64 bits, of which the epilogue takes the leading 30.
+BoundedSum SumWideProducts(const Scaled& scaled, ComputeOp& op) {
+  constexpr int kBits = 30;
+  const int64_t term = Magnitude(scaled.integer);
+  const int64_t count = ElementCount(Capacities(op.window));
+  if (term <= kLargestCenteredByte * kLargestCenteredByte || term > int64_t{1} << kBits || count > INT32_MAX ||
+      !op.result.Contains(Op::kQuantize)) {
+    return {};
+  }
+  const int shift = static_cast<int>(std::bit_width(static_cast<uint64_t>(term * count))) - kBits;
+  const Expr sum = Cast(DType::kI32, ShiftRight(Accumulator(DType::kI64), std::max(shift, 0)));
+  op.term = Cast(DType::kI64, scaled.integer);
+  op.result = Substitute(op.result, {Accumulator(DType::kF32)},
+                         {Dequantize(sum, scaled.scale * std::ldexp(1, std::max(shift, 0)), 0)});
+  return {sum, int64_t{1} << kBits};
+}
+
 BoundedSum SumDequantized(const Shape& shape, ComputeOp& op) {
   const auto scaled = Factor(op.term, static_cast<int>(shape.size()));
-  if (!scaled || scaled->integer.Is(Op::kConst) || !SumMagnitude(scaled->integer, op.window)) return {};
+  if (!scaled || scaled->integer.Is(Op::kConst)) return {};
+  if (!SumMagnitude(scaled->integer, shape, op.window)) return SumWideProducts(*scaled, op);
   op.term = scaled->integer;
   op.result = Substitute(op.result, {Accumulator(DType::kF32)},
                          {Dequantize(Accumulator(DType::kI32), scaled->scale, 0)});

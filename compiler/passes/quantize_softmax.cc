@@ -1,5 +1,6 @@
-// Softmax between 8-bit tensors. An element is at most 255 steps below the greatest of its row, so a table
-// gives its exponential, and one i32 division its share of their sum.
+// Softmax between quantised tensors. An element is a whole number of steps below the greatest of its row, so a
+// table gives its exponential. With 8 bits, one i32 division then gives its share of their sum. With 16 bits
+// or very long rows, the exponential is the product of two tables, and each row has one 64-bit division.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -7,6 +8,8 @@
 #include "analysis/formula.h"
 #include "ir/rewrite.h"
 #include "passes/quantize.h"
+#include <functional>
+#include <numbers>
 
 namespace onnxcc {
 namespace {
@@ -33,10 +36,10 @@ struct Reduction {
     return Substitute(Expanded(op->term), Axes(Joined(shape(), op->window)),
                       Joined(load.operands(), position));
   }
-  // The same element of a reduction with another term and no epilogue.
-  Expr With(const Expr& term) const {
+  // The same element of a reduction with another term and epilogue.
+  Expr With(const Expr& term, const std::function<Expr(const Expr&)>& epilogue = std::identity()) const {
     const OriginScope origins(load.tensor().node->origins);
-    return Compute(shape(), {Accumulator(term.dtype()), term, op->window, op->reducer})(load.operands());
+    return Compute(shape(), {epilogue(Accumulator(term.dtype())), term, op->window, op->reducer})(load.operands());
   }
 };
 
@@ -59,8 +62,8 @@ std::optional<Exponential> AsExponential(const Expr& e) {
   const Expr& real = e.operand(0).operand(0);
   const Expr& shift = e.operand(0).operand(1);
   if (!real.Is(Op::kDequantize) || !shift.Is(Op::kDequantize) ||
-      Part(real.operands(), 1) != Part(shift.operands(), 1) || !IsByte(real.operand(0).dtype()) ||
-      !IsPositiveLiteral(real.operand(1)) || !real.operand(2).Is(Op::kConst)) {
+      Part(real.operands(), 1) != Part(shift.operands(), 1) || !IsDequantizedElement(real) ||
+      !IsPositiveLiteral(real.operand(1))) {
     return std::nullopt;
   }
   const auto top = AsReduction(shift.operand(0), Reducer::kMax);
@@ -100,6 +103,60 @@ std::optional<std::pair<Expr, Reduction>> AsShare(const Expr& x) {
   return std::nullopt;
 }
 
+// exp(-k * step) for `count` values of k, with `bits` fraction bits.
+Value Exponentials(int64_t count, double step, int bits) {
+  Ints values;
+  for (int64_t k = 0; k < count; ++k)
+    values.push_back(std::min<int64_t>(std::llround(std::ldexp(std::exp(-static_cast<double>(k) * step), bits)), INT32_MAX));
+  return Constant(Tensor::FromInts(DType::kI32, {count}, values));
+}
+
+// The parts of a softmax. Both functions give the share in `steps` for the whole, rounded.
+struct Softmax {
+  Exponential own;
+  Exponential summed;
+  Reduction sum;
+  double steps;
+
+  double step() const { return own.scale.AsDouble().value_or(0); }
+  int64_t count() const { return ElementCount(Capacities(sum.op->window)); }
+
+  std::optional<Expr> InThirtyTwoBits() const {
+    // The exponentials have `bits` fraction bits. Their rounding errors must not add up to half a step.
+    const int bits = std::min(31 - static_cast<int>(std::bit_width(static_cast<uint64_t>(count()))),
+                              28 - std::max(std::ilogb(steps), 0));
+    if (!IsByte(own.q.dtype()) || static_cast<double>(count() + 1) * std::max(steps, 1.0) > std::ldexp(1, bits))
+      return std::nullopt;
+    const Value table = Exponentials(kDistances, step(), bits);
+    const auto exponential = [&](const Exponential& e) { return table(Cast(DType::kU8, Centered(e.top.load, e.q))); };
+    const Expr total = sum.With(exponential(summed));
+    const Expr in_steps = Binary(Op::kMulHigh, ShiftLeft(exponential(own), 30 - bits),
+                                 Const(DType::kI32, std::ldexp(steps, bits + 2)));
+    return (in_steps + ShiftRight(total, 1)) / total;
+  }
+
+  std::optional<Expr> InSixtyFourBits() const {
+    constexpr int kBits = 30;                      // The fraction bits of an exponential.
+    const int spare = 27 - std::ilogb(steps);  // Those of a share.
+    if (static_cast<double>(count() + 1) * steps > std::ldexp(1, kBits - 2) || steps < 1 || spare < 4) return std::nullopt;
+    // Beyond this distance the exponential rounds to zero.
+    const double distances = std::min(std::ldexp(1, Bits(own.q.dtype())), (kBits + 1) * std::numbers::ln2 / step() + 1);
+    const int low_bits = (std::ilogb(distances) + 1) / 2;
+    const int64_t high_count = (static_cast<int64_t>(distances) >> low_bits) + 2;
+    const Value low = Exponentials(int64_t{1} << low_bits, step(), kBits + 1);
+    const Value high = Exponentials(high_count, std::ldexp(step(), low_bits), kBits + 1);
+    const auto exponential = [&](const Exponential& e) {
+      const Expr distance = Centered(e.top.load, e.q);
+      return Binary(Op::kMulHigh, high(Clamp(ShiftRight(distance, low_bits), 0, high_count - 1)),
+                    low(distance & ((1 << low_bits) - 1)));
+    };
+    const Expr whole = ConstBits(DType::kI64, std::llround(std::ldexp(steps, 32 + spare)));
+    const Expr inverse = sum.With(Cast(DType::kI64, exponential(summed)),
+                                  [&](const Expr& total) { return Cast(DType::kI32, whole / total); });
+    return ShiftRight(Binary(Op::kMulHigh, exponential(own), inverse) + (1 << (spare - 1)), spare);
+  }
+};
+
 }  // namespace
 
 std::optional<Expr> IntegerSoftmax(const Expr& quantize) {
@@ -111,28 +168,12 @@ std::optional<Expr> IntegerSoftmax(const Expr& quantize) {
   const auto summed = AsExponential(Expanded(sum.op->term));
   if (!summed || !SumsSameRow(sum, own->top) || !IsAmongTerms(own->q, own->top)) return std::nullopt;
 
-  // The exponentials have `bits` fraction bits. Their rounding errors must not add up to half a step.
-  const int64_t count = ElementCount(Capacities(sum.op->window));
-  const double steps = 1 / quantize.operand(1).AsDouble().value_or(1);
-  const int bits = std::min(31 - static_cast<int>(std::bit_width(static_cast<uint64_t>(count))),
-                            28 - std::max(std::ilogb(steps), 0));
-  if (static_cast<double>(count + 1) * std::max(steps, 1.0) > std::ldexp(1, bits)) return std::nullopt;
-  Ints exponentials;
-  for (int distance = 0; distance < kDistances; ++distance) {
-    exponentials.push_back(
-        std::llround(std::ldexp(std::exp(-distance * own->scale.AsDouble().value_or(0)), bits)));
-  }
-  const Value table = Constant(Tensor::FromInts(DType::kI32, {kDistances}, exponentials));
-
-  const auto exponential = [&](const Exponential& e) {
-    return table(Cast(DType::kU8, Centered(e.top.load, e.q)));
-  };
-  const Expr total = sum.With(exponential(*summed));
-  const Expr in_steps = Binary(Op::kMulHigh, ShiftLeft(exponential(*own), 30 - bits),
-                               Const(DType::kI32, std::ldexp(steps, bits + 2)));
-  const Expr rounded = (in_steps + ShiftRight(total, 1)) / total + Cast(DType::kI32, quantize.operand(2));
+  const Softmax softmax{*own, *summed, sum, 1 / quantize.operand(1).AsDouble().value_or(1)};
+  std::optional<Expr> rounded = softmax.InThirtyTwoBits();
+  if (!rounded) rounded = softmax.InSixtyFourBits();
+  if (!rounded) return std::nullopt;
   const Interval bounds = RangeOf(quantize.dtype());
-  return Cast(quantize.dtype(), Clamp(rounded, bounds.min, bounds.max));
+  return Cast(quantize.dtype(), Clamp(*rounded + Cast(DType::kI32, quantize.operand(2)), bounds.min, bounds.max));
 }
 
 }  // namespace onnxcc

@@ -30,8 +30,10 @@ View Reshaped(const View& dense, const Shape& shape) { return {dense.buffer, den
 
 Boundary DenseBoundary(const Graph& graph, bool in_arena) {
   Boundary boundary;
-  for (const Value parameter : graph.parameters)
-    boundary.parameters.push_back({Strides(parameter.shape()), in_arena && !IsFixed(parameter)});
+  for (const Value parameter : graph.parameters) {
+    const bool owned = in_arena && !IsFixed(parameter) && RowsPerRead(parameter) == 0;
+    boundary.parameters.push_back({Strides(parameter.shape()), owned});
+  }
   for (const Value result : graph.results) boundary.results.push_back({Strides(result.shape()), in_arena});
   return boundary;
 }
@@ -116,6 +118,7 @@ void Aliases::PassDestinationBack(const Node& node) {
 
 // A slice needs no copy, where the memory that it lies in is kept long enough anyway.
 std::optional<View> Aliases::AsSlice(const Node& node) const {
+  if (RowsPerRead(node) > 0) return std::nullopt;
   const Expr start = options_.reuse ? SliceStart(node) : Expr();
   if (!start.defined() || destinations_.contains(node.value())) return std::nullopt;
   const Value slice = node.value();

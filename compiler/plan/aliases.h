@@ -28,7 +28,7 @@ struct Boundary {
   std::vector<Place> results;  // Empty if the results may stay wherever they are, as in the body of a loop.
 };
 
-// Every port is dense, and with `in_arena` owned unless it is a prepared weight.
+// Every port is dense, and with `in_arena` owned unless it is a prepared weight or arrives by rows.
 Boundary DenseBoundary(const Graph& graph, bool in_arena);
 
 // Memory that one or more tensors lie in.

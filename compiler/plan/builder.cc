@@ -35,7 +35,7 @@ bool DotReadsInPlace(const KernelStep& step, const Dot& dot) {
   const ComputeOp& op = *node.As<ComputeOp>();
   const Indices window = WindowAxes(node);
   const Expr data = Cast(dot.activation, IntegerProductOf(op.term, window).operand(0));
-  if (!data.Is(Op::kLoad) || !Proven(InBounds(data.operands(), data.tensor().shape()))) return false;
+  if (dot.ReordersData() || !data.Is(Op::kLoad) || !Proven(InBounds(data.operands(), data.tensor().shape()))) return false;
   const View& view = step.inputs[std::ranges::find(node.inputs, data.tensor()) - node.inputs.begin()];
   const Expr row_start = PositionIn(view, data.operands()) - Flatten(window, op.window);
   return Product(op.window) % dot.depth == 0 && AxesUsed(row_start, window).empty();
@@ -114,7 +114,7 @@ KernelStep PlanBuilder::Kernel(const Node& node, const Tiling* tiling, Views inp
     for (Tiling& own : step.variant_tilings) own.panel_bytes = ScratchBytesOf(step, own);
   }
   step.summary.cycles = EstimateCycles(step, part.share, target_);
-  if (!node.As<ComputeOp>()) return step;
+  if (!node.As<ComputeOp>() || RowsPerRead(node) > 0) return step;
 
   if (tiling && !step.compact) step.prefetched = UncachedBuffers(step, plan_, target_);
   if (const auto reason = WhyScalar(node, step.tiling ? &*step.tiling : nullptr, target_))

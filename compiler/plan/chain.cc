@@ -34,6 +34,7 @@ Chain::Chain(std::vector<const Stage*> all, const std::function<bool(Value)>& es
                        !std::ranges::count(late, result, &Expr::tensor);
     rows.stages.push_back({stage->bands, stage->height, streams ? stage->extent : 0, inner,
                            stage->tiling ? stage->tiling->panel_bytes : 0});
+    rows.stages.back().runs_to_end = RowsPerRead(*stage->node) > 0;
     for (const Reach& reach : stage->reaches) {
       const int number = static_cast<int>(std::ranges::find(tensors, reach.tensor) - tensors.begin());
       if (number == std::ssize(tensors)) tensors.push_back(reach.tensor);

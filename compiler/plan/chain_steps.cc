@@ -172,7 +172,7 @@ class ChainStepBuilder {
     const int64_t height = std::min(stage.height, stage.extent - first * stage.height);
     const Expr count = extent.AsInt() || height == 1 ? Expr(height) : Min(extent - first_row, height);
     band.guard = first_row < extent;
-    if (!chain_.rows.IsInner(k))
+    if (!chain_.rows.IsInner(k) || chain_.rows.stages[k].runs_to_end)
       band.turns_needed = extent.AsInt() ? Expr(end - first) : CeilDiv(extent, stage.height);
 
     const Node& node = NodeOf(k);

@@ -52,6 +52,7 @@ struct IntegerProduct {
   IntegerFactor weight;
   Indices taps;  // The axes of one sum: the window, or the innermost of it.
   std::optional<BlockSum> blocks;
+  bool wide_data;  // Of 16 bits.
 };
 
 std::optional<IntegerProduct> AsIntegerProduct(const Node& reduction) {
@@ -71,9 +72,11 @@ std::optional<IntegerProduct> AsIntegerProduct(const Node& reduction) {
   const auto holds = [&](DType type) {
     return RangeOf(type).Contains(data.bytes.range()) && RangeOf(type).Contains(data.zero.range());
   };
-  const bool bytes = (holds(DType::kI8) || holds(DType::kU8)) && SpansAtMost(weight.bytes, DType::kI8);
-  if (!bytes || !Proven(weight.inside) || (!blocks && data.zero.Contains(Op::kAxis))) return std::nullopt;
-  return IntegerProduct{data, weight, taps, blocks};
+  const bool wide = !holds(DType::kI8) && !holds(DType::kU8);
+  const bool fits = (!wide || (holds(DType::kI16) && !blocks && IsFixedFormula(weight.bytes))) &&
+                    SpansAtMost(weight.bytes, DType::kI8);
+  if (!fits || !Proven(weight.inside) || (!blocks && data.zero.Contains(Op::kAxis))) return std::nullopt;
+  return IntegerProduct{data, weight, taps, blocks, wide};
 }
 
 // The same operand, read from a copy that includes the padding. Rows of a window are then plain runs of
@@ -150,6 +153,8 @@ class DotPacker {
     } else {
       packed.term = term;
       packed.result = ResultWith(Offset(data));
+      if (const Expr sum = Accumulator(DType::kI32); dot_.dual_mac && dot_.weight == DType::kI4)
+        packed.result = Substitute(packed.result, {sum}, {ShiftRight(sum, 4)});
     }
     return packed;
   }
@@ -235,16 +240,38 @@ class DotPacker {
         Axes({CeilDiv(Columns(), width), CeilDiv(Product(op_.window), dot_.depth), width, half}, kSpareAxes);
     const Expr column = parts[0] * width + parts[2];
     const Expr tap = parts[1] * dot_.depth + parts[3];
-    const Expr element = Cast(DType::kU8, WeightAt(column, tap) + WeightAt(column, tap + half) * 16);
+    const DType bytes = IsSigned(dot_.weight) ? DType::kI8 : DType::kU8;
+    const Expr element = Cast(bytes, (WeightAt(column, tap) & 15) + WeightAt(column, tap + half) * 16);
     const Expr k = Flatten(window_, op_.window);
     const Expr stored = Substitute(Tabulate(element, Joined(OtherOutputs(), parts)), parts,
                                    {column_ / width, k / dot_.depth, column_ % width, k % half});
-    return ShiftRight(Cast(DType::kI32, stored), Cast(DType::kI32, k % dot_.depth / half * 4)) & 15;
+    return Nibble(stored, k % dot_.depth / half);
+  }
+
+  // The low nibble of a byte where `which` is 0, and the high one where it is 1.
+  Expr Nibble(const Expr& byte, const Expr& which) const {
+    const Expr code = ShiftRight(Cast(DType::kI32, byte), Cast(DType::kI32, which * 4)) & 15;
+    return IsSigned(dot_.weight) ? (code ^ 8) - 8 : code;
+  }
+
+  // For a dual MAC, each byte holds a tap of an even column, and above that the same tap of the next. The
+  // result is 16 times the weight. See analysis/dual_mac.h.
+  Expr PackedNibbleOfPair() const {
+    const int width = tiling_.packed_columns;
+    const Indices parts = Axes(
+        {CeilDiv(Columns(), width), CeilDiv(Product(op_.window), dot_.depth), width / 2, dot_.depth}, kSpareAxes);
+    const Expr column = parts[0] * width + parts[2] * 2;
+    const Expr tap = parts[1] * dot_.depth + Reordered(parts[3]);
+    const Expr element = Cast(DType::kI8, (WeightAt(column, tap) & 15) + WeightAt(column + 1, tap) * 16);
+    const Expr k = Flatten(window_, op_.window);
+    const Expr stored = Substitute(Tabulate(element, Joined(OtherOutputs(), parts)), parts,
+                                   {column_ / width, k / dot_.depth, column_ % width / 2, Reordered(k % dot_.depth)});
+    return Nibble(stored, column_ % 2) * 16;
   }
 
   // Two columns make one 16-bit element of the table, whose low byte is the even one.
   Expr PackedWeight() const {
-    if (dot_.weight == DType::kU4) return PackedNibble();
+    if (Bits(dot_.weight) == 4) return dot_.dual_mac ? PackedNibbleOfPair() : PackedNibble();
     const bool folded = tiling_.weight_word == WeightWord::kFoldedColumns;
     const int together = PairsColumns() ? 2 : 1;
     const int width = tiling_.packed_columns;
@@ -304,6 +331,12 @@ DotUse DotUseOf(const Node& reduction, const Target& target) {
     if (op.window.back() % depth != 0) return DotUse::kNone;
     return nibbles ? DotUse::kNibbles : DotUse::kAnyWeights;
   }
+  const bool nibbles = plain && RangeOf(DType::kI4).Contains(weight.bytes.range());
+  // A dual MAC adds up 16 times the products of nibbles.
+  const int64_t span = product->wide_data ? 1 << 15 : 1 << 8;
+  if (nibbles && target.shuffles == Shuffles::kNone && MostElements(op.window) * span * 128 > INT32_MAX)
+    return DotUse::kNone;
+  if (nibbles || product->wide_data) return DotUseFor(product->wide_data, nibbles);
   const bool folds =
       std::ranges::any_of(target.dots, &Dot::dual_mac) && CanFoldColumns(reduction, weight.bytes);
   return folds ? DotUse::kFoldedWeights : DotUse::kAnyWeights;

@@ -7,6 +7,7 @@
 #include "analysis/fixed.h"
 #include "ir/shape.h"
 #include "plan/chain.h"
+#include "plan/row_reads.h"
 
 namespace onnxcc {
 namespace {
@@ -54,6 +55,10 @@ GroupSearch::GroupSearch(const Graph& graph, const Boundary& boundary, const Gro
     if (numbers.contains(result.node)) items_[numbers.at(result.node)].needed_whole = true;
   }
   final_bytes_ = live + born.back();
+  for (const Value image : ImagesInRows(graph)) {
+    for (size_t k = numbers.at(image.node); k < items_.size() && items_[k].position < aliases_.StorageOf(image).last; ++k)
+      items_[k].inside_image = true;
+  }
 }
 
 const std::vector<Stage>& GroupSearch::StagesOf(int number) {
@@ -80,7 +85,7 @@ const std::vector<GroupSearch::TileOption>& GroupSearch::TileOptionsOf(int last)
   SharedAxes axes(*item.node, costs_.tilings());
   for (int first = last - 1; first >= 0 && first > last - kLongestTileGroup; --first) {
     const Node& node = *items_[first].node;
-    const bool stays_inside = node.As<ComputeOp>() && !items_[first].needed_whole &&
+    const bool stays_inside = node.As<ComputeOp>() && RowsPerRead(node) == 0 && !items_[first].needed_whole &&
                               aliases_.HasOwnStorage(node.value()) &&
                               aliases_.StorageOf(node.value()).last <= item.position;
     if (!stays_inside || !axes.Prepend(node)) break;
@@ -213,7 +218,7 @@ std::optional<Groups> GroupSearch::Search(int64_t budget, Aim aim) {
   paths[0] = {Path{}};
   for (int last = 0; last < count; ++last) {
     Item& item = items_[last];
-    if ((last + 1 < count ? items_[last + 1].bytes_before : final_bytes_) > budget) continue;
+    if (item.inside_image || (last + 1 < count ? items_[last + 1].bytes_before : final_bytes_) > budget) continue;
     for (int parent = 0; parent < std::ssize(paths[last]) && item.bytes_alone <= budget; ++parent) {
       const Path& before = paths[last][parent];
       const int64_t top = item.in_place && before.top > 0 ? std::max(before.top, item.bytes_alone) : 0;

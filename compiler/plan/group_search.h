@@ -44,6 +44,7 @@ class GroupSearch {
     bool in_place = false;
     int first_reader = INT_MAX;                           // An item.
     bool needed_whole = false;                            // By something that is no formula.
+    bool inside_image = false;  // An image that arrives by rows is live after it, so a chain must go on.
     std::optional<std::vector<Stage>> stages;             // For each height, or none. Made on demand.
     std::optional<std::vector<TileOption>> tile_options;  // Those that end here. Made on demand.
     std::vector<GroupSearch> regions;

@@ -13,6 +13,7 @@
 #include "plan/relayout.h"
 #include "plan/weight_codes.h"
 #include "support/math.h"
+#include "plan/row_reads.h"
 
 namespace onnxcc {
 namespace {
@@ -194,7 +195,8 @@ class Packer {
 
 Tiling ChooseTiling(const Node& reduction, const Target& target, TilingLimits limits,
                     const TilingChoice& choose) {
-  std::vector<Tiling> ranked = RankTilings(reduction, target, limits, DotUseOf(reduction, target));
+  const DotUse dots = SumsOverArrivingRows(reduction) ? DotUse::kNone : DotUseOf(reduction, target);
+  std::vector<Tiling> ranked = RankTilings(reduction, target, limits, dots);
   // No choice may take more memory than the search for a budget allows.
   const int64_t most_bytes = std::max(limits.max_panel_bytes, ranked.front().panel_bytes);
   std::erase_if(ranked, [&](const Tiling& tiling) { return tiling.panel_bytes > most_bytes; });

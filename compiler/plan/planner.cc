@@ -21,6 +21,7 @@
 #include "plan/verify.h"
 #include "support/math.h"
 #include "support/text.h"
+#include "plan/row_reads.h"
 
 namespace onnxcc {
 namespace {
@@ -51,6 +52,13 @@ struct Footprint {
 };
 
 enum class Transforms : uint8_t { kAll, kThoseThatTakeNoMemory };
+
+bool HasFloatReduction(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const auto& node) {
+    const ComputeOp* op = node->template As<ComputeOp>();
+    return op && op->term.defined() && IsFloat(op->term.dtype());
+  });
+}
 
 bool AnyTiling(const Candidate& candidate, const std::function<bool(const Tiling&)>& holds) {
   bool found = false;
@@ -98,6 +106,9 @@ class PlanSearch {
 
   ModelPlan Run() {
     const TilingLimits limits{.compact = options_.goal == Goal::kSize};
+    if (ArrivesByRows(source_) && !MayGroup()) Fail(Fault::kUsage, "an input with rows=N needs the pass 'chains'");
+    // An integer model on a microcontroller is there for its size, and short products lose little alone.
+    if (target_.l2_bytes == 0 && MayGroup() && !HasFloatReduction(source_)) source_ = SinkIntoLoops(source_).value_or(source_);
     if (!Constrained()) return Finished(Prepared(limits, Transforms::kAll));
     if (options_.goal == Goal::kSpeed && target_.l2_bytes > 0) {
       Try(Prepared(limits, Transforms::kAll));
@@ -134,6 +145,9 @@ class PlanSearch {
   Candidate Prepared(TilingLimits limits, Transforms transforms) {
     // Unless it may be needed again, the source is given up, so that weights are freed as they are packed.
     Graph graph = Constrained() ? source_ : std::move(source_);
+    // No copy in another order can be made of an image that arrives by rows.
+    const bool by_rows = ArrivesByRows(graph);
+    if (by_rows) transforms = Transforms::kThoseThatTakeNoMemory;
     limits.spare_memory = transforms == Transforms::kAll;
     Candidate candidate{.policy = {.limits = limits, .threads = options_.threads}};
     const bool winograd =
@@ -147,15 +161,17 @@ class PlanSearch {
     });
     runner_.Run("common", 1, graph, EliminateCommonNodes);
     runner_.Run("views", 1, graph, FindViews);
+    if (by_rows) graph = SpellOutViews(WithRowReads(graph));
     runner_.Run("order", 2, graph, [&](const Graph& g) { return OrderForMemory(g, options_.io_in_arena); });
     candidate.graphs = SplitPreparation(graph);
     if (MayGroup()) {
       runner_.Timed("chains", [&] {
         const GroupCosts costs = CostsOf(candidate);
         const Graph& run = candidate.graphs.run;
-        candidate.groups = GroupSearch(run, BoundaryOf(run, placement_), costs).Fastest(INT64_MAX).value();
+        candidate.groups = GroupSearch(run, BoundaryOf(run, placement_), costs).Fastest(INT64_MAX).value_or(Groups());
       });
     }
+    if (by_rows) ExpectRowsInChains(candidate.graphs.run, candidate.groups);
     return candidate;
   }
 

@@ -5,26 +5,12 @@
 #include "analysis/formula.h"
 #include "ir/rewrite.h"
 #include "plan/graph_passes.h"
+#include "analysis/views.h"
 
 namespace onnxcc {
 namespace {
 
 constexpr size_t kMostParts = 16;
-
-Value SpellConcat(const Node& node, int axis) {
-  return Compute(node.value().shape(), [&](const Indices& i) {
-    Expr element;
-    Expr end = node.value().dim(axis);
-    for (size_t k = node.inputs.size(); k-- > 0;) {
-      const Value part = node.inputs[k];
-      const Expr start = end - part.dim(axis);
-      const Expr own = part(With(i, axis, i[axis] - start));
-      element = element.defined() ? Select(i[axis] < end, own, element) : own;
-      end = start;
-    }
-    return element;
-  });
-}
 
 }  // namespace
 
@@ -42,9 +28,9 @@ Graph SpellOutViews(const Graph& graph) {
     if ((!concat && !fixed) || Bits(node.value().dtype()) < 8) return std::nullopt;
     // Parts that follow each other in memory are not made at the same time.
     if (concat && node.inputs.size() <= kMostParts && Product(Part(shape, 0, concat->axis)) != 1)
-      return Values{SpellConcat(node, concat->axis)};
+      return Values{SpelledOut(node)};
     if (!concat && node.inputs[0].node->As<ComputeOp>() && !results.contains(original.value()))
-      return Values{Compute(shape, [&](const Indices& i) { return ElementOf(node, i); })};
+      return Values{SpelledOut(node)};
     return std::nullopt;
   });
 }

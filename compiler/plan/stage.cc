@@ -123,6 +123,7 @@ std::optional<Stage> StageOf(const Node& node, const Tiling* tiling, int64_t hei
   const int64_t wanted = std::min(periods, height * CeilDiv(periods, most_bands));
   // Equal bands need only one kernel, so a divisor is worth a somewhat lower band.
   stage.height = std::min(stage.extent, stage.period * NearDivisor(periods, wanted));
+  if (RowsPerRead(node) > 0) stage.height = RowsPerRead(node);
   stage.bands = CeilDiv(stage.extent, stage.height);
   for (Value input : node.inputs) {
     Exprs rows;

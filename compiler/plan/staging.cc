@@ -44,7 +44,7 @@ class Stager {
  private:
   bool IsWholeConstant(const KernelStep& step, int input) const {
     const Buffer& buffer = plan_.buffers[step.inputs[input].buffer];
-    return buffer.place == Buffer::kWeights && step.inputs[input].offset == 0 &&
+    return buffer.place == Buffer::kWeights && Bits(buffer.pointer.dtype()) >= 8 && step.inputs[input].offset == 0 &&
            buffer.bytes == CapacityBytes(step.node->inputs[input]);
   }
 

@@ -214,9 +214,13 @@ class CostModel {
     return {unit.lanes, unit.registers / 2, 2 * unit.arithmetic_cost, 2 * unit.load_cost};
   }
 
+  bool HasWideData() const { return dots_ == DotUse::kWideData || dots_ == DotUse::kWideDataAndNibbles; }
+  bool HasNibbles() const { return dots_ == DotUse::kNibbles || dots_ == DotUse::kWideDataAndNibbles; }
+
   // Weights that come from the run are packed by it.
   bool Allows(const Dot& dot) const {
-    return dots_ != DotUse::kNone && (dot.weight == DType::kU4) == (dots_ == DotUse::kNibbles) &&
+    return dots_ != DotUse::kNone && (Bits(dot.weight) == 4) == HasNibbles() &&
+           (HasWideData() ? dot.activation == DType::kI16 : !dot.wide_data_only) &&
            (limits_.spare_memory || IsFixedFormula(factors_->weight));
   }
 
@@ -327,7 +331,7 @@ class CostModel {
   bool NeedsPanel(const Implementation& c) const {
     // The data of blocks is converted once for all columns, when it is packed.
     if (in_blocks_ && c.dot && Bits(c.dot->activation) == 8) return false;
-    return c.dot && !(c.in_place && c.taps % c.dot->depth == 0 &&
+    return c.dot && !(c.in_place && !c.dot->ReordersData() && c.taps % c.dot->depth == 0 &&
                       Collect(factors_->data, Op::kLoad)[0].dtype() == c.dot->activation);
   }
 
@@ -480,7 +484,7 @@ class CostModel {
 
   // Tiles of a bounded number of columns may start at an odd one.
   WeightWord WeightWordFor(const Implementation& c) const {
-    const bool pairs = c.dot && c.dot->dual_mac && c.tiling.vectors % 2 == 0 &&
+    const bool pairs = c.dot && c.dot->dual_mac && !HasNibbles() && c.tiling.vectors % 2 == 0 &&
                        axes_[c.tiling.vector_axis].operand(0).AsInt();
     if (!pairs) return WeightWord::kFourTaps;
     return dots_ == DotUse::kFoldedWeights ? WeightWord::kFoldedColumns : WeightWord::kTwoColumns;
@@ -516,13 +520,17 @@ class CostModel {
     tiling.transposes = c.dot ? !IsFixedFormula(factors_->weight) : tiling.transposes && c.unit.lanes > 1;
     tiling.columns_outer =
         !panel && !c.across_window && (WeightsOutweighData() || c.shared_bytes > target_.l2_bytes / 2);
+    tiling.wide_data = c.dot && HasWideData();
     tiling.interleaved =
-        c.dot && c.dot->dual_mac && (Bits(c.dot->activation) == 8 || (c.adjacent_taps && c.taps % 4 == 0));
+        c.dot && c.dot->dual_mac && !HasWideData() && (Bits(c.dot->activation) == 8 || (c.adjacent_taps && c.taps % 4 == 0));
     double setup = c.transposing + (panel ? PanelCost(c) : 0);
     if (c.dot && tiling.transposes)
       setup += costs_.transposed_element * Real(MostElements(ExtentsOf(AxesUsed(factors_->weight, axes_))));
     for (int vectors = 1; vectors <= std::min<int64_t>(kMostVectors, CeilDiv(c.columns, c.unit.lanes));
          ++vectors) {
+      // A byte holds two columns, and tiles of a bounded number of them may start at an odd one.
+      const bool pairs_columns = c.dot && c.dot->dual_mac && HasNibbles();
+      if (pairs_columns && (vectors % 2 != 0 || !axes_[tiling.vector_axis].operand(0).AsInt())) continue;
       tiling.vectors = vectors;
       tiling.packed_columns = tiling.width();
       tiling.weight_word = WeightWordFor(c);

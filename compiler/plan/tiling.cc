@@ -32,7 +32,7 @@ std::vector<Tiling> RankForRegion(const Node& reduction, const Tiling& whole, co
   DotUse dots = DotUse::kNone;
   // In a band that lies wholly in the padding, the data is a constant.
   if (whole.dot && FactorsOf(*band.As<ComputeOp>()))
-    dots = whole.dot->weight == DType::kU4 ? DotUse::kNibbles : DotUse::kAnyWeights;
+    dots = DotUseFor(whole.wide_data, Bits(whole.dot->weight) == 4);
   if (dots != DotUse::kNone && whole.weight_word == WeightWord::kFoldedColumns) dots = DotUse::kFoldedWeights;
   std::vector<Tiling> ranked = RankTilings(band, target, limits, dots);
   for (Tiling& tiling : ranked) tiling.packed_columns = whole.packed_columns;

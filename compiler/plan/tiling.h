@@ -27,7 +27,14 @@ enum class DotUse : uint8_t {
   kAnyWeights,
   kFoldedWeights,  // WeightWord::kFoldedColumns too.
   kNibbles,        // The weights take 16 values at most, and are stored in 4 bits.
+  kWideData,       // The data has 16 bits.
+  kWideDataAndNibbles,
 };
+
+inline DotUse DotUseFor(bool wide_data, bool nibbles) {
+  if (wide_data) return nibbles ? DotUse::kWideDataAndNibbles : DotUse::kWideData;
+  return nibbles ? DotUse::kNibbles : DotUse::kAnyWeights;
+}
 
 // The tilings that fit the target's registers, best first: the cheapest, unless one nearly as cheap has an
 // im2col buffer nearer to the limit.

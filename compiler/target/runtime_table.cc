@@ -21,7 +21,7 @@ using enum RuntimeEntry::Kind;
 using enum Shuffles;
 
 constexpr RuntimeRow kRuntimeRows[] = {
-    {kType, 0, "", "index_t f32xN i32xN f64xN i64xN i8xN"},
+    {kType, 0, "", "index_t f32xN i32xN f64xN i64xN i8xN i16xN"},
     {kMacro, 0, "", "FINITE_MATH KERNEL ALIGNED PLAIN_FOR AS_I8 AS_U8 AS_I16 AS_U16 AS_32"},
 
     // Memory.
@@ -46,9 +46,10 @@ constexpr RuntimeRow kRuntimeRows[] = {
     {kFunction, 2, "f32_unfused_", "mul add"},
 
     // Words as pairs of 16-bit numbers.
-    {kFunction, 1, "load_", "pair aligned_bytes unaligned_bytes"},
+    {kFunction, 1, "load_", "pair unaligned_pair aligned_bytes unaligned_bytes"},
     {kFunction, 2, "", "store_pair"},
     {kFunction, 1, "even_ odd_", "i8_pair u8_pair"},
+    {kFunction, 1, "low_ high_", "nibbles"},
     {kFunction, 3, "", "dual_mac"},
 
     // Floats, safe from -ffast-math.
@@ -98,8 +99,9 @@ constexpr RuntimeRow kRuntimeRows[] = {
     {kFunction, 3, "f64xN_", "fma", kZips},
     {kFunction, 1, "", "f32xN_from_f64 i32xN_from_i64 i32xN_index_from_i64", kZips},
     // Dot instructions, in the widths of Target::dots, and their operands.
-    {kFunction, 3, "dot_", "u8xN u4xN i8xN i16xN across_i8xN"},
-    {kFunction, 1, "", "dot_across_i8xN_operand"},
+    {kFunction, 3, "dot_", "u8xN u4xN i8xN i16xN across_i8xN across_i16xN"},
+    {kFunction, 1, "dot_across_i8xN_", "operand low_nibbles high_nibbles"},
+    {kFunction, 1, "dot_across_i16xN_", "operand weights"},
     {kFunction, 1, "i32xN_", "load_bytes", kZips},
     // Only where a dot instruction multiplies pairs of 16-bit numbers.
     {kFunction, 1, "i32xN_", "even_bytes odd_bytes", kZips},

@@ -100,11 +100,31 @@ constexpr Costs kCortexM55Costs;
 
 // Armv7E-M's `smlad`, on bytes that are read in place or on activations that were widened beforehand.
 std::vector<Dot> DualMacs() {
-  const auto dual_mac = [](std::string_view name, DType activation) {
-    return Dot{.name = name, .lanes = 1, .depth = 4, .activation = activation, .dual_mac = true};
+  const auto dual_mac = [](std::string_view name, DType activation, DType weight = DType::kI8) {
+    return Dot{.name = name, .lanes = 1, .depth = 4, .activation = activation, .weight = weight, .dual_mac = true};
   };
-  return {dual_mac("dot_u8x4", DType::kU8), dual_mac("dot_i8x4", DType::kI8),
-          dual_mac("dot_i16x4", DType::kI16)};
+  return {dual_mac("dot_u8x4", DType::kU8),
+          dual_mac("dot_i8x4", DType::kI8),
+          dual_mac("dot_i16x4", DType::kI16),
+          dual_mac("dot_u8_i4x4", DType::kU8, DType::kI4),
+          dual_mac("dot_i8_i4x4", DType::kI8, DType::kI4),
+          dual_mac("dot_i16_i4x4", DType::kI16, DType::kI4)};
+}
+
+// Helium's `vmladava`, which adds the products of two whole vectors to one sum.
+std::vector<Dot> DotsAcrossLanes() {
+  const Dot bytes{.name = "dot_across_i8x16", .lanes = 1, .depth = 16, .activation = DType::kI8, .registers = 6};
+  Dot wide = bytes;
+  wide.name = "dot_across_i16x8";
+  wide.depth = 8;
+  wide.activation = DType::kI16;
+  wide.wide_data_only = true;
+  Dot nibbles = bytes;
+  nibbles.depth = 32;
+  nibbles.weight = DType::kI4;
+  nibbles.activation_cost = nibbles.cost = 2;
+  nibbles.weight_cost = 4;
+  return {bytes, wide, nibbles};
 }
 
 Target CortexM3() {
@@ -181,6 +201,11 @@ Dot PairDot(std::string_view name, int lanes, DType weight) {
           .cost = 0.7};
 }
 
+Dot ForWideData(Dot dot) {
+  dot.wide_data_only = true;
+  return dot;
+}
+
 // Its 16 registers of 4 lanes have no fused multiply-add, and its loads cannot broadcast.
 Target X86Sse2() {
   return {.name = "x86-sse2",
@@ -238,7 +263,8 @@ Target X86Avx512() {
       .shuffles = Shuffles::kPermutes,
       .dots =
           {{.name = "dot_u8x64", .lanes = 16, .depth = 4, .activation = DType::kU8},
-           {.name = "dot_u4x64", .lanes = 16, .depth = 8, .activation = DType::kI8, .weight = DType::kU4}},
+           {.name = "dot_u4x64", .lanes = 16, .depth = 8, .activation = DType::kI8, .weight = DType::kU4},
+ ForWideData(PairDot("dot_i16x32", 16, DType::kI8))},
       .costs = kOutOfOrderCosts,
       .style = kOutOfOrderStyle,
       .l1_bytes = 32 * kKiB,
@@ -356,8 +382,7 @@ const std::vector<Target>& AllTargets() {
        .board_compiler = "clang",
        .units = {{4, 8, 1, 1}, {1, 24, 1, 1}},
        .integers = {1, 12, 1, 1},
-       .dots =
-           {{.name = "dot_across_i8x16", .lanes = 1, .depth = 16, .activation = DType::kI8, .registers = 6}},
+       .dots = DotsAcrossLanes(),
        .costs = kCortexM55Costs,
        .displacements = {-127, 127},
        .address_bits = 32,

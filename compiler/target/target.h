@@ -20,16 +20,21 @@ struct Dot {
   int lanes;
   int depth;  // The taps of a group.
   DType activation;
-  DType weight = DType::kI8;  // Or kU4, in a word whose low nibbles are the first four taps.
+  // Or kU4, in a word whose low nibbles are the first four taps. With one lane it may be kI4: the low nibbles
+  // then hold the first half of a group, or for a dual MAC the even one of two columns.
+  DType weight = DType::kI8;
   // For one instruction:
   double activation_cost = 1;
   double weight_cost = 1;
   double cost = 1;
   int registers = 0;  // For the sums, where they are not the operands' registers.
   // It is made of scalar instructions that each multiply two pairs of 16-bit numbers. Of the fields above,
-  // only the name, the shape and the activation count then. See analysis/dual_mac.h.
+  // only the name, the shape and the types count then. See analysis/dual_mac.h.
   bool dual_mac = false;
+  bool wide_data_only = false;  // Bytes have a faster instruction, so they are never widened for this one.
 
+  // Pairs of 16-bit numbers meet the even or the odd bytes of the weights, so a panel must interleave them.
+  bool ReordersData() const { return lanes > 1 && activation == DType::kI16; }
   int InstructionsPerGroup() const { return lanes == 1 ? 1 : depth * Bits(activation) / 32; }
 };
 

@@ -3,6 +3,7 @@
 #include "support/error.h"
 #include "tools/reference.h"
 #include "tools/selftest.h"
+#include "tools/derive.h"
 
 namespace onnxcc {
 
@@ -32,9 +33,8 @@ Benchmark Measure(Harness& harness, const Arguments& arguments, double seconds) 
 
 Workload ReadWorkload(const Job& job) {
   job.progress("reading the model");
-  const std::vector<DataSet> sets = ReadDataSets(job.model, job.data, job.import);
-  Imported imported =
-      sets.empty() ? Import(job.model, job.import) : ImportFor(job.model, job.import, sets[0]);
+  const std::vector<DataSet> sets = ReadCalls(job, job.data);
+  Imported imported = ImportJob(job, sets.empty() ? nullptr : sets.data()).imported;
   Arguments arguments = sets.empty() ? SeededArguments(imported.model, 0) : Encode(imported, sets[0]);
   return {std::move(imported), std::move(arguments)};
 }

@@ -9,6 +9,7 @@
 #include "support/error.h"
 #include "support/ownership.h"
 #include "tools/build_folder.h"
+#include "emit/rows.h"
 
 namespace onnxcc {
 namespace {
@@ -27,6 +28,13 @@ int64_t PortBytes(const Model& model) {
   return bytes;
 }
 
+// The harness holds these whole, but an application does not.
+int64_t RowImageBytes(const Model& model) {
+  int64_t bytes = 0;
+  for (size_t k = 0; k < model.inputs.size(); ++k) bytes += model.inputs[k].rows ? CapacityBytes(model.graph.parameters[k]) : 0;
+  return bytes;
+}
+
 // What harness.c passes for a parameter. Its blocks of memory are the inputs, the outputs and then the
 // arenas.
 std::string HarnessArgument(const Signature& signature, const CParameter& parameter) {
@@ -37,6 +45,9 @@ std::string HarnessArgument(const Signature& signature, const CParameter& parame
       return "WEIGHTS_BYTES";
     case CParameter::kSize:
       return Cat("sizes[", parameter.index, "]");
+    case CParameter::kRowReader:
+      return Cat("read_rows", parameter.index);
+    case CParameter::kContext:
     case CParameter::kInput:
       return Cat("(void *)memory[", parameter.index, "]");
     case CParameter::kOutput:
@@ -77,12 +88,15 @@ std::string SignatureFile(const Model& model, const Report& report) {
   const Values ports = PortValues(model);
   const size_t inputs = model.inputs.size();
   std::string buffers;
+  std::string row_readers;
   for (size_t k = 0; k < ports.size(); ++k) {
     const size_t number = k < inputs ? k : k - inputs;
     const PortPlace& place = (k < inputs ? report.signature.inputs : report.signature.outputs)[number];
     std::string home = "APART, 0, 0";
     if (place.kind == PortPlace::kInState) {
       home = Cat("IN_STATE, 0, offsetof(", report.prefix, "_state_t, ", place.access, ")");
+    } else if (place.kind == PortPlace::kByRows) {
+      row_readers += DefineRowReader(Cat("read_rows", k), model, k);
     } else if (place.kind == PortPlace::kInArena) {
       const std::string port = Cat(macro, k < inputs ? "_INPUT" : "_OUTPUT", number);
       home = Cat("IN_ARENA, ", report.pools.empty() ? "0" : port + "_POOL", ", ", port, "_OFFSET");
@@ -96,7 +110,7 @@ std::string SignatureFile(const Model& model, const Report& report) {
   return Cat("#include \"model.h\"\n\nenum { SIZES = ", model.sizes.size(), ", INPUTS = ", inputs,
              ", PORTS = ", ports.size(), ", ARENAS = ", report.arenas.size(),
              ", KERNELS = ", report.kernels.size(), " };\n\nstatic const struct buffer buffers[] = {\n",
-             buffers, "};\n\n", CallMacros(report));
+             buffers, "};\n", row_readers, "\n", CallMacros(report));
 }
 
 // The marks keep the hooks out of an estimate of cycles.
@@ -196,7 +210,7 @@ void Harness::AddNotesTo(Strings& notes) const {
 void Harness::Build(const std::string& stem) {
   if (built_.contains(stem)) return;
   job_.progress("building the C code");
-  toolchain_->Build(stem, BufferBytes() + PortBytes(model_) * job_.compile.io_in_arena +
+  toolchain_->Build(stem, BufferBytes() + PortBytes(model_) * job_.compile.io_in_arena + RowImageBytes(model_) +
                               report_.state_bytes.value_or(0) * 2 + weights_.bytes);
   built_.insert(stem);
 }
@@ -267,7 +281,7 @@ std::optional<Footprint> Harness::MeasureFootprint() {
 }
 
 int64_t Harness::BufferBytes() const {
-  int64_t apart = PortBytes(model_);
+  int64_t apart = PortBytes(model_) - RowImageBytes(model_);
   for (const Feedback& state : model_.states)
     apart -= 2 * CapacityBytes(model_.graph.parameters[state.input]);
   return report_.arena_bytes + report_.prepared_bytes.value_or(0) + report_.state_bytes.value_or(0) +

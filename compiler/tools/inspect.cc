@@ -71,7 +71,7 @@ Inspection Inspect(const Job& job) {
   try {
     Job lenient = job;
     lenient.compile.report_over_budget = true;
-    const auto [imported, compiled] = CompileJob(lenient);
+    const auto [imported, compiled, onnx] = CompileJob(lenient);
     Inspection inspection = Describe(job, imported, compiled.report);
     if (compiled.over_budget) {
       inspection.blockers = Obstacles(Error(Fault::kOverBudget, *compiled.over_budget), inspection.model);

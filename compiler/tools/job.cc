@@ -2,18 +2,25 @@
 
 #include "tools/provenance.h"
 #include "tools/selftest.h"
+#include "export/export.h"
+#include "import/blockers.h"
+#include "tools/derive.h"
 
 namespace onnxcc {
 
 CompiledJob CompileJob(const Job& job, const std::function<void(const Imported&)>& check) {
   job.progress("reading the model");
-  Imported imported = Import(job.model, job.import);
+  Derived derived = ImportJob(job);
+  std::string onnx;
+  if (job.exports_quantized)
+    onnx = InContext("--save-quantized", [&] { return ExportOnnx(derived.quantized.value()); });
+  Imported imported = std::exchange(derived, {}).imported;
   if (check) check(imported);
   const CompileOptions options = WithSelfTests(job, imported).compile;
-  imported.model.provenance = ProvenanceOf(imported, options);
+  imported.model.provenance = ProvenanceOf(imported, job.derivation, options);
   job.progress("compiling the model");
   Compiled compiled = Compile(std::exchange(imported.model, imported.model.WithoutBody()), options);
-  return {std::move(imported), std::move(compiled)};
+  return {std::move(imported), std::move(compiled), std::move(onnx)};
 }
 
 }  // namespace onnxcc

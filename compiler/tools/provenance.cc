@@ -30,6 +30,8 @@ class CommandLine {
     if (!items.empty()) Add(flag, Join(items, ","));
   }
 
+  void AddSwitch(std::string flag) { words_.push_back(std::move(flag)); }
+
   std::string Text() const { return Join(words_, " "); }
 
  private:
@@ -92,6 +94,26 @@ void AddModelOptions(const Imported& imported, CommandLine& line) {
   for (const auto& backend : options.backends) line.Add("--backend", backend->spelling);
 }
 
+std::string FormText(const InputForm& form) {
+  std::string text = form.name;
+  const auto number = [](double x) { return absl::StrFormat("%.9g", x); };
+  if (form.type) text += Cat(",type=", *form.type);
+  if (form.channels_last) text += *form.channels_last ? ",layout=nhwc" : ",layout=nchw";
+  if (!form.mean.empty()) text += ",mean=" + Join(form.mean, "/", number);
+  if (!form.deviation.empty()) text += ",std=" + Join(form.deviation, "/", number);
+  return form.rows ? Cat(text, ",rows=", *form.rows) : text;
+}
+
+void AddDerivation(const Imported& imported, const Derivation& derivation, CommandLine& line) {
+  for (const InputForm& form : derivation.inputs) line.Add("--input", FormText(form));
+  if (const auto& quantizer = derivation.quantizer) {
+    line.Add("--quantize", std::array{"int8", "int16", "int4"}[static_cast<size_t>(quantizer->scheme)]);
+    line.Add("--calibration", "#", imported.calibration_hash);
+    line.AddList("--keep-f32", quantizer->exempt);
+  }
+  for (const auto& [input, axis, hop] : derivation.streams) line.Add("--stream", input, ":", axis, "=", hop);
+}
+
 void AddCodeOptions(const CompileOptions& options, CommandLine& line) {
   const CompileOptions defaults;
   if (options.goal != defaults.goal) line.Add("--optimize", options.goal == Goal::kSize ? "size" : "ram");
@@ -107,6 +129,7 @@ void AddCodeOptions(const CompileOptions& options, CommandLine& line) {
   if (precision.weights != DType::kF32) line.Add("--weight-type", precision.weights);
   if (precision.activations != DType::kF32) line.Add("--activation-type", precision.activations);
   line.AddList("--keep-f32", precision.exempt);
+  if (options.require_integer) line.AddSwitch("--require-integer");
   if (!options.self_tests.empty()) line.Add("--selftest", "#", SelfTestHash(options.self_tests));
   if (options.passes.level != defaults.passes.level) line.Add("-O", options.passes.level);
   for (const std::string& pass : options.passes.disabled) line.Add("--disable-pass", pass);
@@ -114,10 +137,11 @@ void AddCodeOptions(const CompileOptions& options, CommandLine& line) {
 
 }  // namespace
 
-Provenance ProvenanceOf(const Imported& imported, const CompileOptions& options) {
+Provenance ProvenanceOf(const Imported& imported, const Derivation& derivation, const CompileOptions& options) {
   CommandLine line;
   line.Add("--target", FindTarget(options.target).name);
   AddModelOptions(imported, line);
+  AddDerivation(imported, derivation, line);
   AddCodeOptions(options, line);
   return {
       .model_hash = imported.model.provenance.model_hash, .version = ONNXCC_VERSION, .options = line.Text()};

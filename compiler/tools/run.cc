@@ -3,12 +3,13 @@
 #include "import/outline.h"
 #include "support/error.h"
 #include "tools/selftest.h"
+#include "tools/derive.h"
 
 namespace onnxcc {
 
 RunResults RunOnData(const Job& job, uint64_t seed) {
   job.progress("reading the model");
-  std::vector<DataSet> sets = ReadDataSets(job.model, job.data, job.import);
+  std::vector<DataSet> sets = ReadCalls(job, job.data);
   if (sets.empty() && !ReadOutline(job.model).inputs.empty())
     Fail(Fault::kUsage, "there is no data to run on\n  give it with --data");
   if (sets.empty()) sets.push_back({.name = "no inputs"});
@@ -16,10 +17,10 @@ RunResults RunOnData(const Job& job, uint64_t seed) {
   // It carries on where sets of other shapes need another build, which would otherwise repeat the draws.
   Tensor generator(DType::kU64, {});
   generator.Set(0, static_cast<Scalar>(seed));
-  while (results.sets.size() < sets.size()) {
-    Imported imported = ImportFor(job.model, job.import, sets[results.sets.size()]);
+  for (size_t done = 0; done < sets.size();) {
+    Imported imported = ImportJob(job, &sets[done]).imported;
     std::vector<Trial> trials;
-    const auto rest = std::span(sets).subspan(results.sets.size());
+    const auto rest = std::span(sets).subspan(done);
     for (const DataSet& set : rest.first(CountServed(imported, rest)))
       trials.push_back({.arguments = Encode(imported, set), .continues = !trials.empty()});
     const std::optional<Feedback>& draws = imported.model.generator;
@@ -29,9 +30,10 @@ RunResults RunOnData(const Job& job, uint64_t seed) {
     harness.AddNotesTo(results.notes);
     const std::vector<Outcome> outcomes = harness.Run(trials);
     if (draws) generator = outcomes.back().results[draws->output];
-    for (size_t k = 0; k < trials.size(); ++k) {
-      RunResults::Set set{sets[results.sets.size()].name};
+    for (size_t k = 0; k < trials.size(); ++k, ++done) {
+      RunResults::Set set{sets[done].name};
       if (!outcomes[k].failure.empty()) Unsupported(set.name, ": ", outcomes[k].failure);
+      if (sets[done].warms_up) continue;
       for (Data& value : Decode(imported, trials[k].arguments.sizes, outcomes[k].results)) {
         set.outputs.emplace_back(imported.outputs[set.outputs.size()].name, std::move(value));
       }

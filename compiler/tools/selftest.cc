@@ -8,6 +8,7 @@
 #include "support/error.h"
 #include "tools/reference.h"
 #include "tools/tolerance.h"
+#include "tools/derive.h"
 
 namespace onnxcc {
 namespace {
@@ -63,15 +64,19 @@ void Expect(const Imported& imported, const Terminal& output, const Data& golden
 
 Job WithSelfTests(Job job, Imported& imported) {
   if (job.self_test_data.empty()) return job;
-  std::vector<DataSet> sets = ReadDataSets(job.model, job.self_test_data, job.import);
+  std::vector<DataSet> sets = ReadCalls(job, job.self_test_data);
   if (sets.empty()) Fail(Fault::kUsage, "--selftest: there is no data in ", job.self_test_data[0].string());
-  const Model& model = imported.model;
+  // Golden outputs are those of the float model. The self-test holds the board to the integer one.
+  const bool is_quantized = job.derivation.quantizer.has_value();
+  for (DataSet& set : is_quantized ? std::span(sets) : std::span<DataSet>()) set.outputs.clear();
+  const Imported reference = ForEvaluator(job, imported);
+  const Model& model = reference.model;
   const bool is_complete =
-      std::ranges::all_of(sets, [&](const DataSet& set) { return IsComplete(imported, set); });
-  if (!is_complete)
+      std::ranges::all_of(sets, [&](const DataSet& set) { return set.warms_up || IsComplete(imported, set); });
+  if (!is_complete && !is_quantized)
     imported.notes.emplace_back("the self-test's data lacks some outputs, so the evaluator computed them");
   job.progress("working out the self-test's tolerances");
-  const Tolerances tolerances(imported, job.compile.precision);
+  const Tolerances tolerances(reference, job.compile.precision);
   std::vector<SelfTest>& tests = job.compile.self_tests;
   std::vector<Tensor> results;
   for (const DataSet& set : sets) {
@@ -80,7 +85,7 @@ Job WithSelfTests(Job job, Imported& imported) {
     const Arguments arguments = WithCarriedState(model, given, results);
     results = is_complete ? ResultsToCarry(model, arguments) : Evaluate(model.Meaning(), arguments.tensors);
     NamedData expected = GoldenOutputs(imported, set);
-    if (!is_complete) expected.merge(NamedOutputs(imported, arguments.sizes, results));
+    if (!is_complete && !set.warms_up) expected.merge(NamedOutputs(imported, arguments.sizes, results));
     const Allowances allowances = tolerances.For(arguments, expected);
     SelfTest& test = tests.emplace_back(SelfTest{set.name, given.sizes, given.tensors});
     for (const Terminal& output : imported.outputs) {

@@ -9,6 +9,9 @@
 #include "support/error.h"
 #include "tools/reference.h"
 #include "tools/selftest.h"
+#include "import/blockers.h"
+#include "tools/accuracy.h"
+#include "tools/derive.h"
 
 namespace onnxcc {
 namespace {
@@ -16,30 +19,39 @@ namespace {
 // As floats, one is a NaN and the other a plausible number.
 constexpr uint8_t kPoisons[] = {0xFF, 0x3C};
 
+// The classes that the generated code and its reference give, over all sets.
+struct Predictions {
+  Ints generated;
+  Ints reference;
+};
+
 // Checks data sets against one build of the model. A set without a name stands for seeded inputs.
 class Verifier {
  public:
-  Verifier(const Job& job, const VerifyOptions& options, const DataSet& first)
+  Verifier(const Job& job, const VerifyOptions& options, const DataSet& first, Predictions& predictions)
       : job_(job),
         options_(options),
-        imported_(IsSeeded(first) ? Import(job.model, job.import) : ImportFor(job.model, job.import, first)),
-        harness_(imported_.model, WithSelfTests(job, imported_)),
-        tolerances_(imported_, job.compile.precision, options.tolerance) {}
+        predictions_(predictions),
+        derived_(ImportJob(job, IsSeeded(first) ? nullptr : &first)),
+        harness_(derived_.imported.model, WithSelfTests(job, derived_.imported)),
+        imported_(ForEvaluator(job, derived_.imported)),
+        tolerances_(imported_, job.compile.precision, derived_.quantized ? Tolerance() : options.tolerance) {}
 
-  // Takes as many of the leading sets as this build serves.
-  void Check(std::span<const DataSet> sets, Verdict& verdict) {
+  // Takes as many of the leading sets as this build serves, and returns their number.
+  size_t Check(std::span<const DataSet> sets, Verdict& verdict) {
     const size_t count = CountServed(imported_, sets);
     std::vector<Trial> trials;
     for (const uint8_t poison : kPoisons) {
       for (size_t k = 0; k < count; ++k)
         trials.push_back({.arguments = ArgumentsOf(sets[k]), .poison = poison, .continues = k > 0});
     }
-
     const std::vector<Outcome> outcomes = harness_.Run(trials);
+    if (derived_.quantized && !verdict.quantization) verdict.quantization.emplace(options_.tolerance, derived_.losses);
     for (size_t k = 0; k < count; ++k) {
+      if (sets[k].warms_up && outcomes[k].failure.empty()) continue;
       const Arguments arguments = WithCarriedState(imported_.model, trials[k].arguments,
                                                    k > 0 ? outcomes[k - 1].results : std::vector<Tensor>());
-      verdict.sets.push_back(Judge(sets[k], arguments, outcomes[k], outcomes[count + k]));
+      verdict.sets.push_back(Judge(sets[k], arguments, outcomes[k], outcomes[count + k], verdict));
       AddNew(verdict.notes, NotesOn(sets[k], verdict.sets.back()));
     }
     verdict.target = harness_.report().target;
@@ -54,6 +66,7 @@ class Verifier {
     if (harness_.on_board() && !verdict.benchmark && outcomes[0].failure.empty()) {
       verdict.benchmark = Measure(harness_, trials[0].arguments, 0);
     }
+    return count;
   }
 
  private:
@@ -63,12 +76,46 @@ class Verifier {
     return IsSeeded(set) ? SeededArguments(imported_.model, options_.seed) : Encode(imported_, set);
   }
 
+  // The model that the reference runs, with its arguments: the one before any derivation, unless the set is a
+  // single hop, which only the stream can take.
+  std::pair<const Imported*, Arguments> Original(DataSet set, const Arguments& arguments) const {
+    if (!derived_.original || set.windows.size() < job_.derivation.streams.size()) return {&imported_, arguments};
+    if (set.windows.empty()) return {&*derived_.original, arguments};
+    for (auto& [name, window] : set.windows) set.inputs[name] = std::move(window);
+    Arguments whole = Encode(*derived_.original, set);
+    for (const Feedback& state : derived_.original->model.states) whole.tensors[state.input] = arguments.tensors[state.input];
+    return {&*derived_.original, whole};
+  }
+
   // The reference's own outputs. The evaluator stands in for those that it lacks.
-  NamedData Referenced(Reference reference, const DataSet& set, const Arguments& arguments) const {
+  NamedData Referenced(Reference reference, const DataSet& set, const Imported& model, const Arguments& arguments) const {
     if (reference == Reference::kGolden) return GoldenOutputs(imported_, set);
     if (reference == Reference::kEvaluator) return {};
     job_.progress("computing the reference");
-    return RunOnnxRuntime(job_.model, imported_, arguments);
+    return RunOnnxRuntime(job_.model, model, arguments);
+  }
+
+  // `known`, and the evaluator's result for the other outputs.
+  NamedData Completed(NamedData known, const Imported& model, const Arguments& arguments) const {
+    if (std::ranges::all_of(model.outputs, [&](const Terminal& output) { return known.contains(output.name); }))
+      return known;
+    job_.progress("computing the reference");
+    known.merge(NamedOutputs(model, arguments.sizes, Evaluate(model.model.Meaning(), arguments.tensors)));
+    return known;
+  }
+
+  // What is measured over all sets together. The classes come from the first output that is no state.
+  void Tally(const NamedData& actual, const NamedData& expected, bool is_original, Verdict& verdict) {
+    Strings names;
+    for (const Terminal& output : imported_.outputs) {
+      if (imported_.model.StateOf(false, output.first_port)) continue;
+      names.push_back(output.name);
+      if (names.size() > 1 || options_.labels.empty()) continue;
+      const std::optional<Quantization>& quantization = imported_.model.outputs[output.first_port].quantization;
+      AppendClasses(actual.at(output.name).tensor, quantization, predictions_.generated);
+      AppendClasses(expected.at(output.name).tensor, quantization, predictions_.reference);
+    }
+    if (verdict.quantization && is_original) verdict.quantization->Add(names, actual, expected);
   }
 
   // What the verdict on a set does not show.
@@ -84,7 +131,7 @@ class Verifier {
   }
 
   SetVerdict Judge(const DataSet& set, const Arguments& arguments, const Outcome& first,
-                   const Outcome& second) {
+                   const Outcome& second, Verdict& whole) {
     SetVerdict verdict{.name = IsSeeded(set) ? Cat("seed ", options_.seed) : set.name,
                        .reference = options_.reference,
                        .failure = first.failure.empty() ? second.failure : first.failure,
@@ -95,14 +142,16 @@ class Verifier {
     }
     if (!verdict.failure.empty()) return verdict;
 
-    const NamedData referenced = Referenced(verdict.reference, set, arguments);
-    NamedData expected = referenced;
-    const auto is_expected = [&](const Terminal& output) { return expected.contains(output.name); };
+    const auto [original, original_arguments] = Original(set, arguments);
+    const NamedData referenced = Referenced(verdict.reference, set, *original, original_arguments);
+    const NamedData actual = NamedOutputs(imported_, arguments.sizes, first.results);
+    NamedData expected;
     try {
-      if (!std::ranges::all_of(imported_.outputs, is_expected)) {
-        job_.progress("computing the reference");
-        expected.merge(
-            NamedOutputs(imported_, arguments.sizes, Evaluate(imported_.model.Meaning(), arguments.tensors)));
+      expected = Completed(referenced, *original, original_arguments);
+      Tally(actual, expected, original != &imported_, whole);
+      if (derived_.quantized) {
+        verdict.reference = Reference::kEvaluator;
+        expected = Completed({}, imported_, arguments);
       }
     } catch (const RunFailure& failure) {
       verdict.failure = Cat("the generated code should have returned ",
@@ -110,7 +159,6 @@ class Verifier {
       return verdict;
     }
 
-    const NamedData actual = NamedOutputs(imported_, arguments.sizes, first.results);
     const NamedData again = NamedOutputs(imported_, arguments.sizes, second.results);
     job_.progress("comparing");
     verdict.outputs = tolerances_.Compare(arguments, actual, expected);
@@ -127,18 +175,48 @@ class Verifier {
 
   const Job& job_;
   const VerifyOptions& options_;
-  Imported imported_;
+  Predictions& predictions_;
+  Derived derived_;
   Harness harness_;
+  Imported imported_;  // As the evaluator runs it.
   Tolerances tolerances_;
 };
 
 Verdict CheckAll(const Job& job, const VerifyOptions& options, std::span<const DataSet> sets) {
+  const Ints labels = options.labels.empty() ? Ints() : InContext("--labels", [&] { return ReadLabels(job, options.labels); });
   Verdict verdict;
-  while (verdict.sets.size() < sets.size()) {
-    const auto rest = sets.subspan(verdict.sets.size());
-    Verifier(job, options, rest[0]).Check(rest, verdict);
+  Predictions predictions;
+  while (!sets.empty()) sets = sets.subspan(Verifier(job, options, sets[0], predictions).Check(sets, verdict));
+  if (!options.labels.empty() && std::ranges::all_of(verdict.sets, [](const SetVerdict& set) { return set.failure.empty(); })) {
+    InContext("--labels", [&] {
+      verdict.accuracy = {std::ssize(labels), ShareRight(predictions.generated, labels), ShareRight(predictions.reference, labels)};
+    });
   }
   return verdict;
+}
+
+// A quantised model is best judged on real data, and a stream needs a whole window.
+std::vector<DataSet> SetsToCheck(const Job& job, uint64_t seed) {
+  std::vector<DataSet> sets = ReadCalls(job, job.data);
+  if (sets.empty() && job.derivation.quantizer) sets = ReadCalls(job, job.derivation.calibration);
+  if (sets.empty() && !job.derivation.streams.empty()) sets = SeededCalls(job, seed);
+  for (DataSet& set : sets) {
+    if (set.name.empty()) set.name = "data";
+  }
+  if (sets.empty()) sets.emplace_back();
+  return sets;
+}
+
+void CheckOptions(const Job& job, const VerifyOptions& options) {
+  if (options.per_node && std::ranges::any_of(job.import.backends, &Backend::merges)) {
+    Fail(Fault::kUsage,
+         "--per-node would change the outputs of the regions that --backend hands out\n  verify each "
+         "region's .onnx file instead");
+  }
+  if (options.per_node && (job.derivation.quantizer || !job.derivation.streams.empty()))
+    Fail(Fault::kUsage, "--per-node would change what --quantize and --stream make of the model");
+  if (options.reference == Reference::kOnnxRuntime && !job.derivation.inputs.empty())
+    Fail(Fault::kUsage, "ONNX Runtime does not take the form of --input; use golden outputs or the evaluator");
 }
 
 // Makes every computed tensor an output, which also keeps the nodes from fusing. The last of `sets` is
@@ -151,6 +229,7 @@ Trace TraceNodes(Job job, VerifyOptions options, std::span<const DataSet> sets) 
   job.compile.pools.clear();
   job.self_test_data.clear();
   job.tools.keep.clear();
+  options.labels.clear();
   if (options.reference == Reference::kGolden) options.reference = Reference::kEvaluator;
 
   const Verdict verdict = CheckAll(job, options, sets);
@@ -171,7 +250,9 @@ bool SetVerdict::agrees() const {
   return failure.empty() && std::ranges::all_of(outputs, &Comparison::agrees);
 }
 
-bool Verdict::agrees() const { return std::ranges::all_of(sets, &SetVerdict::agrees); }
+bool Verdict::agrees() const {
+  return std::ranges::all_of(sets, &SetVerdict::agrees) && (!quantization || quantization->agrees());
+}
 
 std::vector<Comparison> Verdict::Totals() const {
   std::vector<std::vector<Comparison>> columns;
@@ -184,19 +265,11 @@ std::vector<Comparison> Verdict::Totals() const {
   return totals;
 }
 
-Verdict Verify(const Job& job, const VerifyOptions& options) {
-  if (options.per_node && std::ranges::any_of(job.import.backends, &Backend::merges)) {
-    Fail(Fault::kUsage,
-         "--per-node would change the outputs of the regions that --backend hands out\n  verify each "
-         "region's .onnx file instead");
-  }
+Verdict Verify(Job job, const VerifyOptions& options) {
+  CheckOptions(job, options);
   job.progress("reading the model");
-  std::vector<DataSet> sets = ReadDataSets(job.model, job.data, job.import);
-  for (DataSet& set : sets) {
-    if (set.name.empty()) set.name = "data";
-  }
-  if (sets.empty()) sets.emplace_back();
-
+  if (!options.labels.empty()) job.other_arrays = {options.labels, std::filesystem::path(options.labels).stem()};
+  const std::vector<DataSet> sets = SetsToCheck(job, options.seed);
   Verdict verdict = CheckAll(job, options, sets);
   if (options.per_node) {
     const size_t wrong =

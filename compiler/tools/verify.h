@@ -10,6 +10,7 @@
 #include "tools/bench.h"
 #include "tools/harness.h"
 #include "tools/tolerance.h"
+#include "tools/quantization_error.h"
 
 namespace onnxcc {
 
@@ -20,6 +21,7 @@ struct VerifyOptions {
   Tolerance tolerance;
   uint64_t seed = 0;  // Of the inputs, where there is no data.
   bool per_node = false;
+  std::string labels;  // An array of the data or a file, if accuracy is wanted.
 };
 
 struct SetVerdict {
@@ -41,11 +43,20 @@ struct Trace {
   std::string node;                 // and the node that computes it.
 };
 
+// The shares of right answers.
+struct Accuracy {
+  int64_t samples = 0;
+  double generated = 0;
+  double reference = 0;  // With --quantize, that is the float model.
+};
+
 struct Verdict {
   std::string target;
   std::string tools;
   std::vector<std::string> notes;
   std::vector<SetVerdict> sets;
+  std::optional<QuantizationError> quantization;  // With --quantize. The sets then check the integer code.
+  std::optional<Accuracy> accuracy;
   std::optional<Trace> trace;
   std::optional<Benchmark> benchmark;  // On a board.
 
@@ -53,6 +64,6 @@ struct Verdict {
   std::vector<Comparison> Totals() const;  // For each output, over all sets.
 };
 
-Verdict Verify(const Job& job, const VerifyOptions& options);
+Verdict Verify(Job job, const VerifyOptions& options);
 
 }  // namespace onnxcc

@@ -14,6 +14,7 @@ namespace onnxcc::api {
 
 enum class Goal : uint8_t { kSpeed, kSize, kRam };
 enum class FloatType : uint8_t { kF32, kF16, kBF16 };
+enum class Quantization : uint8_t { kInt8, kInt16, kInt4 };
 
 // The sizes that a dimension may have at run time.
 struct Bounds {
@@ -34,6 +35,26 @@ struct Capacities {
 struct State {
   std::string input;
   std::string output;
+};
+
+// The form in which the caller passes an input. The model sees (x - mean) / std in its own layout.
+struct Input {
+  enum class Type : uint8_t { kU8, kI8, kU16, kI16, kF32 };
+  enum class Layout : uint8_t { kNchw, kNhwc };
+
+  std::string name;
+  std::optional<Type> type;
+  std::optional<Layout> layout;
+  std::vector<double> mean;  // One for all channels, or one for each.
+  std::vector<double> std;
+  std::optional<int64_t> rows;  // The image arrives so many rows at a time.
+};
+
+// Each call takes `hop` new frames of a window that slides along `axis`.
+struct Stream {
+  std::string input;
+  int64_t axis = 0;
+  int64_t hop = 1;
 };
 
 // A memory that gets an arena of its own.
@@ -109,6 +130,12 @@ struct Options {
   std::vector<CustomOperator> custom_operators;  // --custom-op
   std::vector<Backend> backends;                 // --backend
   Passes passes;
+
+  std::optional<Quantization> quantize;            // --quantize
+  std::vector<std::filesystem::path> calibration;  // --calibration
+  bool require_integer = false;                    // --require-integer
+  std::vector<Input> inputs;                       // --input
+  std::vector<Stream> streams;                     // --stream
 };
 
 // The values are the exit statuses of the command.

@@ -1,6 +1,7 @@
 """The generated code as a shared library in this process. Its calls follow the report's `signature`."""
 
 import ctypes
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +19,7 @@ ALIGNMENT = 64
 UNSUPPORTED = 4
 
 Bytes = NDArray[np.uint8]
+RowReader = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int32, ctypes.c_int32, ctypes.c_void_p)
 
 
 def _buffer(size: int) -> Bytes:
@@ -27,6 +29,18 @@ def _buffer(size: int) -> Bytes:
 
 def _address(array: NDArray[Any]) -> ctypes.c_void_p:
     return ctypes.c_void_p(array.ctypes.data)
+
+
+def _row_reader(image: Bytes, port: Port, axis: int) -> Any:
+    """The C function that hands the rows of a whole image to a run."""
+    planes, height = math.prod(map(int, port.shape[:axis])), int(port.shape[axis])
+    rows = np.ascontiguousarray(image.reshape(planes, height, -1).swapaxes(0, 1))
+
+    def read(_context: int, first: int, count: int, to: int) -> int:
+        ctypes.memmove(to, rows[first].ctypes.data, count * rows[0].nbytes)
+        return 0
+
+    return RowReader(read)
 
 
 class Library:
@@ -104,6 +118,11 @@ class Library:
 
     def _run(self, sizes: Sequence[int], inputs: Mapping[int, Bytes], outputs: Mapping[int, Bytes]) -> None:
         """`inputs` and `outputs` are by their ports' numbers."""
+        readers = {
+            k: _row_reader(inputs[k], self._compiled.inputs[k], where["axis"])
+            for k, where in enumerate(self._signature["inputs"])
+            if where["place"] == "rows"
+        }
         with self._arenas() as arenas:
             for raw, place in self._in_arenas("inputs", inputs, arenas):
                 # An input past its bound is cut short here, and the run refuses its size.
@@ -113,6 +132,8 @@ class Library:
                 arenas,
                 size=[ctypes.c_int32(size) for size in sizes],
                 input={k: _address(raw) for k, raw in inputs.items()},
+                row_reader=readers,
+                context=dict.fromkeys(readers),
                 output={k: _address(raw) for k, raw in outputs.items()},
             )
             self._check(code)

@@ -1,0 +1,62 @@
+// An input in the form in which a sensor gives it: as bytes, in another layout, not yet normalised, or a few
+// rows at a time.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/model.h"
+
+namespace onnxcc {
+
+// --input NAME[,type=u8][,layout=nhwc][,mean=A/B/C][,std=A/B/C][,rows=N]
+struct InputForm {
+  std::string name;
+  std::optional<DType> type;
+  std::optional<bool> channels_last;
+  std::vector<double> mean;       // None, one for all channels, or one for each.
+  std::vector<double> deviation;  // Likewise.
+  std::optional<int64_t> rows;
+};
+
+// How the tensor that the caller passes and the one that the model declares follow from each other.
+class InputConversion {
+ public:
+  // Refuses a form that does not fit the input.
+  InputConversion(const Model& model, InputForm form);
+
+  size_t port() const { return port_; }
+  const std::string& name() const { return form_.name; }
+  const TensorType& declared() const { return declared_; }
+  const TensorType& passed() const { return passed_; }
+
+  // Gives `model` the input in the caller's form.
+  void ApplyTo(Model& model) const;
+
+  // What the caller would pass for the model to see `tensor`, and whether the model then sees just that.
+  std::pair<Tensor, bool> Passed(const Tensor& tensor) const;
+
+ private:
+  void ChooseLayout(const Graph& graph);
+  void CheckArithmetic() const;
+  Value Declared(Value passed) const;
+
+  InputForm form_;
+  size_t port_;
+  TensorType declared_;
+  TensorType passed_;
+  int64_t channel_axis_ = 0;  // Of the declared tensor.
+  int64_t row_axis_ = 0;      // Of the passed one.
+  Ints order_;                // Axis k of the passed tensor is axis order_[k] of the declared one.
+};
+
+// Lets the first layers read input bytes directly, wherever that is exact. With `keeps_integers`, only where
+// their products can then be made of integers.
+Graph FoldInputConversions(const Graph& graph, bool keeps_integers);
+
+// Gives each input that arrives by rows the layout in which a row is one run of memory, and marks its
+// parameter. See ParameterOp::rows_per_read.
+Graph WithRowsFirst(const Graph& graph, const std::vector<Port>& inputs);
+
+}  // namespace onnxcc

@@ -1,0 +1,98 @@
+#include "passes/require_integer.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+
+#include "analysis/formula.h"
+#include "ir/rewrite.h"
+#include "support/error.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr size_t kMostNodesNamed = 20;
+
+using Tensors = absl::flat_hash_set<Value>;
+
+bool ComputesInFloat(const Expr& formula) {
+  return std::ranges::any_of(Subexpressions({formula}), [](const Expr& e) {
+    const bool moves = e.op() <= Op::kState || e.Is(Op::kSelect) || e.Is(Op::kBitcast);
+    const auto is_float = [](const Expr& part) { return IsFloat(part.dtype()); };
+    return !moves && (is_float(e) || std::ranges::any_of(e.operands(), is_float));
+  });
+}
+
+bool OnlyMoves(const Node& node) {
+  const auto* op = node.As<ComputeOp>();
+  return op ? !op->term.defined() && !ComputesInFloat(op->result) : IsView(node);
+}
+
+// The inputs and their copies.
+Tensors NearInputs(const Graph& graph) {
+  Tensors near(graph.parameters.begin(), graph.parameters.end());
+  for (const auto& node : graph.nodes) {
+    const auto is_near = [&](Value input) { return near.contains(input) || ConstantOf(input); };
+    if (OnlyMoves(*node) && std::ranges::all_of(node->inputs, is_near)) near.insert(node->value());
+  }
+  return near;
+}
+
+// The outputs and what they are copies of.
+Tensors NearOutputs(const Graph& graph) {
+  Tensors near(graph.results.begin(), graph.results.end());
+  for (size_t k = graph.nodes.size(); k-- > 0;) {
+    const Node& node = *graph.nodes[k];
+    if (OnlyMoves(node) && near.contains(node.value())) near.insert(node.inputs.begin(), node.inputs.end());
+  }
+  return near;
+}
+
+// Whether `x` is an element of a float input, times and plus constants.
+bool IsScaledInput(const Expr& x, const Tensors& inputs) {
+  if (x.Is(Op::kLoad)) return inputs.contains(x.tensor());
+  if (x.Is(Op::kSelect))
+    return !x.operand(0).Contains(Op::kLoad) && x.operand(2).Is(Op::kConst) && IsScaledInput(x.operand(1), inputs);
+  if (x.op() < Op::kAdd || x.op() > Op::kDiv) return false;
+  if (IsConstantFormula(x.operand(1))) return IsScaledInput(x.operand(0), inputs);
+  return !x.Is(Op::kDiv) && IsConstantFormula(x.operand(0)) && IsScaledInput(x.operand(1), inputs);
+}
+
+// `formula` with the conversions of inputs, and of an output if it gives one, taken out.
+Expr WithoutConversions(const Expr& formula, const Tensors& inputs, bool gives_output) {
+  return Transform(formula, [&](const Expr& e) {
+    const bool converts = e.Is(Op::kQuantize) ? IsScaledInput(e.operand(0), inputs)
+                                              : gives_output && e.Is(Op::kDequantize) && !ComputesInFloat(e.operand(0));
+    return converts ? Accumulator(e.dtype()) : e;
+  });
+}
+
+}  // namespace
+
+void RequireInteger(const Graph& graph) {
+  const Tensors inputs = NearInputs(graph);
+  const Tensors outputs = NearOutputs(graph);
+  Strings names;
+  ForEachGraph(graph, [&](const Graph& region) {
+    for (const auto& node : region.nodes) {
+      const auto* op = node->As<ComputeOp>();
+      const auto is_float = [](Value value) { return IsFloat(value.dtype()); };
+      bool floats = (op && op->term.defined() && IsFloat(op->term.dtype())) ||
+                    (node->As<CallOp>() && std::ranges::any_of(node->inputs, is_float));
+      for (const Expr& formula : ExpressionsOf(*node))
+        floats |= ComputesInFloat(WithoutConversions(formula, inputs, outputs.contains(node->value())));
+      for (const Origin& origin : floats ? node->origins : Origins()) {
+        if (!origin.type.empty()) AddNew(names, {Cat(origin)});
+      }
+      if (floats && names.empty()) names.push_back(Cat("the kernel that gives ", TypeOf(node->value())));
+    }
+  });
+  if (names.empty()) return;
+  const size_t others = names.size() - std::min(names.size(), kMostNodesNamed);
+  names.resize(names.size() - others);
+  Unsupported("--require-integer: these nodes run in floating point\n    ", Join(names, "\n    "),
+              others > 0 ? Cat("\n    and ", others, " more") : "",
+              "\n  quantise a float model with --quantize, or leave its last nodes out with --outputs");
+}
+
+}  // namespace onnxcc

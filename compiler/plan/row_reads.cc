@@ -1,0 +1,84 @@
+#include "plan/row_reads.h"
+
+#include <algorithm>
+
+#include "analysis/fixed.h"
+#include "ir/builder.h"
+#include "ir/rewrite.h"
+#include "ir/shape.h"
+#include "support/error.h"
+#include "analysis/formula.h"
+#include <absl/container/flat_hash_map.h>
+
+namespace onnxcc {
+
+namespace {
+
+// Whether `tensor` is such an input, or follows from one without a reduction.
+bool ComesFromRows(Value tensor, int depth = 8) {
+  const auto* op = tensor.node->As<ComputeOp>();
+  if (depth == 0 || !(op ? !op->term.defined() : IsView(*tensor.node))) return RowsPerRead(tensor) > 0;
+  const auto data = std::ranges::find_if_not(tensor.node->inputs, IsFixed);
+  return data != tensor.node->inputs.end() && ComesFromRows(*data, depth - 1);
+}
+
+}  // namespace
+
+bool ArrivesByRows(const Graph& graph) {
+  return std::ranges::any_of(graph.parameters, [](Value parameter) { return RowsPerRead(parameter) > 0; });
+}
+
+Graph WithRowReads(const Graph& graph) {
+  return Rewrite(graph, [](const Node& node, const Node&) -> std::optional<Values> {
+    if (!node.As<ParameterOp>() || RowsPerRead(node.value()) == 0) return std::nullopt;
+    const OriginScope origins({{"Rows", node.origins.empty() ? "" : node.origins[0].name}});
+    return Values{Compute(node.value().shape(), [&](const Indices& i) { return node.value()(i); })};
+  });
+}
+
+absl::flat_hash_set<Value> ImagesInRows(const Graph& graph) {
+  absl::flat_hash_set<Value> images;
+  for (const auto& node : graph.nodes) {
+    const auto* op = node->As<ComputeOp>();
+    if (!op || op->term.defined()) continue;
+    const auto is_image = [&](Value input) {
+      return images.contains(input) && MostElements(input.shape()) <= MostElements(node->value().shape());
+    };
+    const bool converts = std::ranges::any_of(node->inputs, is_image) &&
+                          std::ranges::all_of(node->inputs, [&](Value input) { return is_image(input) || IsFixed(input); }) &&
+                          std::ranges::count(graph.results, node->value()) == 0;
+    if (converts || RowsPerRead(*node) > 0) images.insert(node->value());
+  }
+  return images;
+}
+
+bool SumsOverArrivingRows(const Node& reduction) {
+  const std::optional<Factors> factors = FactorsOf(*reduction.As<ComputeOp>());
+  return factors && std::ranges::any_of(Collect(factors->data, Op::kLoad), [&](const Expr& load) {
+           return ComesFromRows(load.tensor()) && AxesUsed(RowOf(load), Axes(reduction.value().shape())).empty();
+         });
+}
+
+void ExpectRowsInChains(const Graph& graph, const Groups& groups) {
+  absl::flat_hash_map<const Node*, const Stage*> stages;
+  for (const auto& [first, group] : groups.by_first_node) {
+    if (const auto* chain = std::get_if<ChainGroup>(&group)) {
+      for (const Stage& stage : chain->stages) stages[stage.node] = &stage;
+    }
+  }
+  const absl::flat_hash_set<Value> images = ImagesInRows(graph);
+  const auto takes_all_rows = [&](const Reach& reach) { return images.contains(reach.tensor) && reach.slope == 0; };
+  // Where no chain was found, the last reader is the one that it could not reach.
+  for (size_t k = graph.nodes.size(); k-- > 0;) {
+    const Node& node = *graph.nodes[k];
+    if (std::ranges::none_of(node.inputs, [&](Value input) { return images.contains(input); })) continue;
+    if (stages.contains(&node) && std::ranges::none_of(stages.at(&node)->reaches, takes_all_rows)) continue;
+    Unsupported("an input with rows=N would be held whole, since ", node.origins.empty() ? "a layer" : Join(node.origins),
+                " cannot take it a few rows at a time\n  leave out rows=N");
+  }
+  for (const Value result : graph.results) {
+    if (RowsPerRead(*result.node) > 0) Unsupported("an input with rows=N would be held whole, since it is an output too");
+  }
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,27 @@
+// Inputs that arrive a few rows at a time. Each gets one copy, which all its readers read instead. That copy
+// is a stage of a chain like any other, except that the caller does the copying.
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include "ir/graph.h"
+#include "plan/groups.h"
+
+namespace onnxcc {
+
+bool ArrivesByRows(const Graph& graph);
+
+// Adds those copies.
+Graph WithRowReads(const Graph& graph);
+
+// The tensors that would hold a whole image: the copies, and what only converts or pads them.
+absl::flat_hash_set<Value> ImagesInRows(const Graph& graph);
+
+// Whether each sum of a product runs over all rows of such an input, as in a dense first layer. A dot
+// instruction cannot take those in turns.
+bool SumsOverArrivingRows(const Node& reduction);
+
+// Refuses groups with which an image would be whole after all, and names the layer that needs it so.
+void ExpectRowsInChains(const Graph& graph, const Groups& groups);
+
+}  // namespace onnxcc

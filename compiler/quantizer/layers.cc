@@ -1,0 +1,213 @@
+// Fusion first finds the whole of each layer, such as a product with its BatchNorm and its Relu, and the
+// splitter then cuts what is too much for integers. Where fusion must not cross, the tensor is handed through
+// a call, which no pass sees through: into a layer that stays float, and around a softmax.
+#include "quantizer/layers.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/fixed.h"
+#include "analysis/tabulate.h"
+#include "ir/builder.h"
+#include "ir/rewrite.h"
+#include "ir/shape.h"
+#include "passes/passes.h"
+#include "passes/precision.h"
+#include "quantizer/splitter.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr std::string_view kIntoFloat = "into a float layer";
+constexpr std::string_view kIntoSoftmax = "into a softmax";
+constexpr std::string_view kOutOfSoftmax = "out of a softmax";
+
+using Nodes = absl::flat_hash_set<const Node*>;
+
+Value Fenced(Value x, std::string_view fence) {
+  return AddNode(CallOp{std::string(fence)}, {x}, {TypeOf(x)}).value();
+}
+
+bool IsFence(const Node& node, std::string_view fence) {
+  return node.As<CallOp>() && node.As<CallOp>()->function == fence;
+}
+
+// The node behind operand `k` of a formula that applies `op` to loads, or null.
+const Node* OperandOf(const Node* node, Op op, size_t k) {
+  const auto* compute = node ? node->As<ComputeOp>() : nullptr;
+  if (!compute || compute->term.defined() || !compute->result.Is(op)) return nullptr;
+  const Expr& operand = compute->result.operand(k);
+  return operand.Is(Op::kLoad) ? operand.tensor().node : nullptr;
+}
+
+const Node* ReducedBy(const Node* node, Reducer reducer) {
+  const auto* compute = node ? node->As<ComputeOp>() : nullptr;
+  return compute && compute->reducer == reducer && compute->term.Is(Op::kLoad) ? compute->term.tensor().node : nullptr;
+}
+
+// If `last` ends `exp(x - max(x)) * (1 / sum(exp(x - max(x))))` as the importer spells it, the two nodes that
+// read x.
+Nodes FirstStepsOfSoftmax(const Node& last) {
+  for (const size_t side : {0, 1}) {
+    const Node* exponential = OperandOf(&last, Op::kMul, side);
+    const Node* sum = OperandOf(OperandOf(&last, Op::kMul, 1 - side), Op::kDiv, 1);
+    const Node* shifted = OperandOf(exponential, Op::kExp, 0);
+    const Node* top = OperandOf(shifted, Op::kSub, 1);
+    const Node* x = OperandOf(shifted, Op::kSub, 0);
+    if (x && ReducedBy(sum, Reducer::kSum) == exponential && ReducedBy(top, Reducer::kMax) == x &&
+        last.value().dtype() == DType::kF32) {
+      return {shifted, top};
+    }
+  }
+  return {};
+}
+
+// A rounded number is finite.
+Expr WithoutTestsForInfinity(const Expr& formula) {
+  return Transform(formula, [](const Expr& e) {
+    const auto is_infinite = [](const Expr& x) { return std::isinf(x.AsDouble().value_or(0)); };
+    return e.Is(Op::kEq) && std::ranges::any_of(e.operands(), is_infinite) ? Bool(false) : e;
+  });
+}
+
+bool StaysFloat(const Node& node, const Strings& exempt) {
+  return IsNamedIn(exempt, node) || std::ranges::any_of(node.inputs, [&](Value input) {
+           return ConstantOf(input) && IsNamedIn(exempt, *input.node);
+         });
+}
+
+Graph WithFences(const Graph& graph, const Strings& exempt) {
+  Nodes first_steps;
+  Nodes last_steps;
+  ForEachGraph(graph, [&](const Graph& region) {
+    for (const auto& node : region.nodes) {
+      Nodes first = StaysFloat(*node, exempt) ? Nodes() : FirstStepsOfSoftmax(*node);
+      if (!first.empty()) last_steps.insert(node.get());
+      first_steps.merge(first);
+    }
+  });
+  absl::flat_hash_map<std::pair<Value, std::string_view>, Value> fences;
+  return Rewrite(graph, [&](const Node& node, const Node& original) -> std::optional<Values> {
+    if (!node.As<ComputeOp>()) return std::nullopt;
+    if (last_steps.contains(&original)) return Values{Fenced(node.value(), kOutOfSoftmax)};
+    const bool starts_softmax = first_steps.contains(&original);
+    if (!starts_softmax && !StaysFloat(node, exempt))
+      return Values{Compute(node.value().shape(), MapFormula(*node.As<ComputeOp>(), WithoutTestsForInfinity))};
+    Values inputs = node.inputs;
+    for (size_t k = 0; k < inputs.size(); ++k) {
+      const Node& producer = *original.inputs[k].node;
+      const bool crosses = starts_softmax ? !first_steps.contains(&producer)
+                                          : !StaysFloat(producer, exempt) && PhaseOf(producer) == Phase::kRun;
+      if (!crosses) continue;
+      const std::string_view kind = starts_softmax ? kIntoSoftmax : kIntoFloat;
+      Value& fence = fences[{inputs[k], kind}];
+      if (!fence.defined()) fence = Fenced(inputs[k], kind);
+      inputs[k] = fence;
+    }
+    return WithInputs(node, inputs).values();
+  });
+}
+
+// An element of a float input, times and plus constants. That is done in floats, as the input is converted.
+bool ConvertsInput(const Node& node, const Values& inputs) {
+  const ComputeOp& op = *node.As<ComputeOp>();
+  Exprs loads = LoadsOf(op);
+  std::erase_if(loads, IsConstantFormula);
+  if (op.term.defined() || loads.size() != 1 || std::ranges::count(inputs, loads[0].tensor()) == 0) return false;
+  const Expr x = Accumulator(DType::kF32);  // A product of two of these is no sum.
+  return loads[0].dtype() == DType::kF32 && op.result.dtype() == DType::kF32 && Unguarded(op.result) != loads[0] &&
+         Splitter::IsSum(Substitute(op.result, loads, {x}));
+}
+
+bool HasIntegerForm(const Node& node) {
+  const ComputeOp& op = *node.As<ComputeOp>();
+  const Exprs parts = Subexpressions({op.term, op.result});
+  const auto is_other_float = [](const Expr& e) { return IsFloat(e.dtype()) && e.dtype() != DType::kF32 && !IsConstantFormula(e); };
+  if (std::ranges::any_of(parts, is_other_float) || std::ranges::count(parts, DType::kF32, &Expr::dtype) == 0) return false;
+  if (!op.term.defined()) return true;
+  const std::optional<Factors> factors = FactorsOf(op);
+  return op.reducer != Reducer::kProduct && !IsConstantFormula(op.term) &&
+         (StaticDims(op.window) || !factors || !IsConstantFormula(factors->weight));
+}
+
+// The writes of a loop's sequence only move elements, which a node before them rounds to the sequence's levels.
+std::optional<Values> SplitUpdate(const Node& node, Layers& layers) {
+  UpdateOp op = *node.As<UpdateOp>();
+  const auto reads_state = [](const Expr& e) { return e.Contains(Op::kState); };
+  if (node.value().dtype() != DType::kF32 || ReadsInitial(node) || std::ranges::any_of(ExpressionsOf(node), reads_state))
+    return std::nullopt;
+  const Value written = Splitter(layers.roles).Split(op.domain, {op.value});
+  if (layers.RoleOf(*written.node) == Role::kMovement) layers.roles[written.node->lineage] = Role::kSum;
+  op.value = written(Axes(op.domain));
+  const Node& update = AddNode(std::move(op), {node.inputs[0]}, node.types);
+  layers.roles[update.lineage] = Role::kMovement;
+  return update.values();
+}
+
+}  // namespace
+
+Expr Unguarded(const Expr& e) {
+  const bool guarded = e.Is(Op::kSelect) && !e.operand(0).Contains(Op::kLoad) &&
+                       !e.operand(0).Contains(Op::kAccumulator) && e.operand(2).AsDouble() == 0;
+  return guarded ? Unguarded(e.operand(1)) : e;
+}
+
+Role Layers::RoleOf(const Node& node) const {
+  if (IsView(node)) return Role::kMovement;
+  const auto found = roles.find(node.lineage);
+  return found == roles.end() ? Role::kFloat : found->second;
+}
+
+std::optional<Factors> Layers::WeightedProduct(const Node& node) const {
+  if (RoleOf(node) != Role::kSum) return std::nullopt;
+  std::optional<Factors> factors = FactorsOf(*node.As<ComputeOp>());
+  const bool weighted = factors && factors->weight.Is(Op::kLoad) && factors->weight.dtype() == DType::kF32 &&
+                        IsConstantFormula(factors->weight);
+  return weighted ? factors : std::nullopt;
+}
+
+ComputeOp WithWeightTable(const Shape& shape, ComputeOp op, const Expr& data, const Expr& weight) {
+  const Indices outputs = Axes(shape);
+  const Indices channels = AxesUsed(weight, outputs);
+  const Indices batch = AxesUsed(data, channels);
+  Indices own = channels;
+  std::erase_if(own, [&](const Expr& axis) { return std::ranges::count(batch, axis) > 0; });
+  op.term = data * Tabulate(weight, Joined(Joined(batch, Axes(op.window, std::ssize(shape))), own));
+  return op;
+}
+
+Layers SplitIntoLayers(const Graph& graph, const Strings& exempt) {
+  const Graph fused = FoldScales(Simplified(WithFences(graph, exempt)));
+  Nodes inside_softmax;
+  Nodes softmaxes;
+  ForEachGraph(fused, [&](const Graph& region) {
+    for (const auto& node : region.nodes) {
+      const auto is_inside = [&](Value x) { return inside_softmax.contains(x.node) || IsFence(*x.node, kIntoSoftmax); };
+      if (IsFence(*node, kOutOfSoftmax)) {
+        softmaxes.insert(node->inputs[0].node);
+      } else if (std::ranges::any_of(node->inputs, is_inside)) {
+        inside_softmax.insert(node.get());
+      }
+    }
+  });
+
+  Layers layers;
+  layers.graph = Rewrite(fused, [&](const Node& node, const Node& original) -> std::optional<Values> {
+    if (node.As<CallOp>()) return node.inputs;
+    if (StaysFloat(node, exempt)) return std::nullopt;
+    if (node.As<UpdateOp>()) return SplitUpdate(node, layers);
+    if (!node.As<ComputeOp>()) return std::nullopt;
+    if (inside_softmax.contains(&original)) {
+      layers.roles[node.lineage] = softmaxes.contains(&original) ? Role::kSoftmax : Role::kInsideSoftmax;
+      return std::nullopt;
+    }
+    if (!HasIntegerForm(node) || ConvertsInput(node, fused.parameters)) return std::nullopt;
+    return Values{Splitter(layers.roles).Split(node.value().shape(), *node.As<ComputeOp>())};
+  });
+  layers.graph = EliminateCommonNodes(layers.graph);
+  return layers;
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,213 @@
+// Tensors that pass their elements on unchanged, through a copy, a Concat or a loop, form a group with one
+// set of levels. A group has 8 bits where that saves much: in products, and where it is large. Elsewhere 16
+// bits cost next to nothing, and a recurrent state needs them, since its errors add up from step to step.
+#include "quantizer/levels.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/grid.h"
+#include "ir/builder.h"
+#include "ir/rewrite.h"
+#include "ir/shape.h"
+
+namespace onnxcc {
+namespace {
+
+// A tensor is small with up to so many elements, or up to this share of the largest one's.
+constexpr int64_t kSmallElements = 1024;
+constexpr int64_t kSmallShare = 4;
+// 16 bits are plenty, so one of them goes to values beyond those of the samples.
+constexpr double kHeadroom = 2;
+// A score this far below the greatest has no weight in a softmax.
+constexpr double kSoftmaxReach = 16;
+// A function is flat where it stays within this share of its whole range.
+constexpr double kFlat = 1.0 / 1024;
+constexpr int64_t kFunctionSamples = 1024;
+constexpr double kLeastScale = 1e-20;
+
+struct Group {
+  Histogram histogram;
+  int64_t elements = 0;  // Of the largest member.
+  bool is_rounded = false;
+  bool is_multiplied = false;  // In a contraction.
+  bool is_recurrent = false;
+  bool is_output = false;
+  bool holds_probabilities = false;
+  Values softmax_tops;  // The greatest scores of each softmax that reads it.
+  std::vector<const Node*> readers;  // Other than those, and than plain copies.
+};
+
+class Groups {
+ public:
+  Groups(const Layers& layers, const Calibration& calibration) : layers_(layers) {
+    ForEachGraph(layers.graph, [&](const Graph& region) {
+      for (const auto& node : region.nodes) JoinOperands(*node);
+    });
+    Describe(layers.graph, calibration, false);
+    for (const Value result : layers.graph.results) GroupOf(result).is_output = true;
+  }
+
+  Group& GroupOf(Value tensor) { return groups_[Root(tensor)]; }
+
+  Value Root(Value tensor) const {
+    for (auto found = parents_.find(tensor); found != parents_.end(); found = parents_.find(tensor))
+      tensor = found->second;
+    return tensor;
+  }
+
+ private:
+  void Join(Value a, Value b) {
+    if (a.dtype() == DType::kF32 && Root(a) != Root(b)) parents_[Root(a)] = Root(b);
+  }
+
+  void JoinOperands(const Node& node) {
+    if (layers_.RoleOf(node) == Role::kMovement) {
+      for (const Value operand : DataOperands(node)) Join(node.value(), operand);
+    }
+    for (const Graph* region : RegionsOf(node)) {
+      const size_t first = node.inputs.size() - region->parameters.size();
+      for (size_t k = 0; k < region->parameters.size(); ++k) Join(region->parameters[k], node.inputs[first + k]);
+      for (int k = 0; node.As<LoopOp>() && k < std::ssize(node.types); ++k) {
+        Join(node.value(k), node.inputs[k]);
+        Join(region->results[k], node.inputs[k]);
+      }
+    }
+  }
+
+  void Describe(const Graph& graph, const Calibration& calibration, bool in_loop) {
+    for (const auto& node : graph.nodes) {
+      const Role role = layers_.RoleOf(*node);
+      for (const Value value : node->values()) {
+        if (value.dtype() != DType::kF32 || role == Role::kInsideSoftmax) continue;
+        Group& group = GroupOf(value);
+        const auto seen = calibration.histograms.find(value);
+        if (seen != calibration.histograms.end() && role != Role::kMovement && !node->As<LoopOp>())
+          group.histogram.Add(seen->second);
+        if (!ConstantOf(value)) group.elements = std::max(group.elements, MostElements(value.shape()));
+        group.is_rounded |= layers_.ComputesInIntegers(*node);
+        group.holds_probabilities |= role == Role::kSoftmax;
+      }
+      for (const Value operand : DataOperands(*node)) DescribeRead(*node, operand, in_loop);
+      for (const Graph* region : RegionsOf(*node)) Describe(*region, calibration, in_loop || node->As<LoopOp>());
+    }
+  }
+
+  void DescribeRead(const Node& reader, Value operand, bool in_loop) {
+    if (layers_.RoleOf(*operand.node) == Role::kInsideSoftmax) return;
+    Group& group = GroupOf(operand);
+    const auto* op = reader.As<ComputeOp>();
+    const Role role = layers_.RoleOf(reader);
+    if (role < Role::kInsideSoftmax && (role != Role::kMovement || (op && op->term.defined())))
+      group.readers.push_back(&reader);
+    if (!layers_.ComputesInIntegers(reader)) return;
+    group.is_rounded = true;
+    group.is_recurrent |= in_loop;
+    group.is_multiplied |= FactorsOf(*op) && std::ranges::count(Collect(op->term, Op::kLoad), operand, &Expr::tensor) > 0;
+    if (role == Role::kInsideSoftmax && op->term.defined() && op->reducer == Reducer::kMax)
+      group.softmax_tops.push_back(reader.value());
+  }
+
+  const Layers& layers_;
+  absl::flat_hash_map<Value, Value> parents_;
+  absl::flat_hash_map<Value, Group> groups_;
+};
+
+// The part of `range` outside which the function that `reader` computes no longer changes.
+RealRange WhereItChanges(const Node& reader, RealRange range) {
+  const Expr& function = reader.As<ComputeOp>()->result;
+  Exprs arguments = Collect(function, Op::kLoad);
+  std::erase_if(arguments, IsConstantFormula);
+  const double step = (range.high - range.low) / (kFunctionSamples - 1);
+  const Expr position = Axis(0, kFunctionSamples);
+  const Expr x = Cast(DType::kF32, position) * step + range.low;
+  const Expr f = Substitute(function, arguments, Exprs(arguments.size(), x));
+  if (arguments.size() != 1 || !IsConstantFormula(f) || Collect(f, Op::kAxis) != Exprs{position}) return range;
+  const GraphBuilder scratch;
+  const std::vector<double> y = Grid({position}).Evaluate(f).ToDoubles();
+  if (!std::ranges::all_of(y, [](double value) { return std::isfinite(value); })) return range;
+  const double tolerance = kFlat * (std::ranges::max(y) - std::ranges::min(y));
+  int64_t first = 0;
+  int64_t last = kFunctionSamples - 1;
+  while (first < last && std::abs(y[first + 1] - y.front()) <= tolerance) ++first;
+  while (last > first && std::abs(y[last - 1] - y.back()) <= tolerance) --last;
+  if (first == last) return range;
+  return {std::min(range.low + step * static_cast<double>(first), 0.0),
+          std::max(range.low + step * static_cast<double>(last), 0.0)};
+}
+
+Levels EightBits(const Group& group, const Node* sole_function) {
+  constexpr double kSteps = 255;
+  RealRange relevant = group.histogram.extremes();
+  if (sole_function) relevant = WhereItChanges(*sole_function, relevant);
+  const RealRange range = group.histogram.BestRange(kSteps, relevant);
+  const double scale = range.magnitude() == 0 ? 1 : std::max((range.high - range.low) / kSteps, kLeastScale);
+  return {DType::kI8, scale, INT8_MIN - std::llround(range.low / scale), group.histogram.Noise(range, kSteps, relevant)};
+}
+
+// The zero point is 0, which lets a product read the numbers as they are.
+Levels SixteenBits(const Group& group, const Node* sole_function, const Calibration& calibration) {
+  constexpr double kSteps = 2 * INT16_MAX;
+  const RealRange extremes = group.histogram.extremes();
+  double magnitude = group.holds_probabilities ? std::max(extremes.magnitude(), 1.0) : kHeadroom * extremes.magnitude();
+  // A mask puts scores far below those that count.
+  double greatest_top = 0;
+  for (const Value top : group.softmax_tops) {
+    const auto seen = calibration.histograms.find(top);
+    if (seen != calibration.histograms.end()) greatest_top = std::max(greatest_top, seen->second.extremes().magnitude());
+  }
+  if (!group.softmax_tops.empty() && !group.is_output && group.readers.empty())
+    magnitude = std::min(magnitude, kHeadroom * greatest_top + kSoftmaxReach);
+  if (magnitude == 0) magnitude = 1;
+  // A function such as 1 / x would jump at zero, and its table need many entries for numbers that never come.
+  const bool from_zero = sole_function && extremes.low == 0;
+  const RealRange range{from_zero ? 0 : -magnitude, magnitude};
+  return {DType::kI16, std::max((range.high - range.low) / kSteps, kLeastScale), from_zero ? INT16_MIN : 0,
+          group.histogram.Noise(range, kSteps, range)};
+}
+
+}  // namespace
+
+Values DataOperands(const Node& node) {
+  Values operands = IsView(node) || node.As<LoopOp>() || node.As<IfOp>() || node.As<UpdateOp>() ? node.inputs : Values();
+  for (const Expr& load : node.As<ComputeOp>() ? LoadsOf(*node.As<ComputeOp>()) : Exprs()) {
+    if (!IsConstantFormula(load) && std::ranges::count(operands, load.tensor()) == 0) operands.push_back(load.tensor());
+  }
+  std::erase_if(operands, [](Value operand) { return operand.dtype() != DType::kF32; });
+  return operands;
+}
+
+TensorLevels ChooseLevels(const Layers& layers, const Calibration& calibration, Scheme scheme) {
+  Groups groups(layers, calibration);
+  Values tensors;
+  int64_t largest = 0;
+  ForEachGraph(layers.graph, [&](const Graph& region) {
+    for (const auto& node : region.nodes) {
+      for (const Value value : node->values()) {
+        const Group& group = groups.GroupOf(value);
+        if (!group.is_rounded || group.histogram.empty()) continue;
+        tensors.push_back(value);
+        largest = std::max(largest, group.elements);
+      }
+    }
+  });
+  const auto levels_of = [&](const Group& group) {
+    const bool is_large = group.elements > std::max(kSmallElements, largest / kSmallShare);
+    const bool wants_precision = group.is_output || !group.softmax_tops.empty();
+    const bool is_narrow =
+        scheme != Scheme::kInt16 && !group.is_recurrent && (group.is_multiplied || (is_large && !wants_precision));
+    const bool has_sole_function =
+        group.readers.size() == 1 && !group.is_output && layers.RoleOf(*group.readers[0]) == Role::kFunction;
+    const Node* function = has_sole_function ? group.readers[0] : nullptr;
+    return is_narrow ? EightBits(group, function) : SixteenBits(group, function, calibration);
+  };
+  TensorLevels levels;
+  for (const Value tensor : tensors) {
+    const Value root = groups.Root(tensor);
+    if (!levels.contains(root)) levels.emplace(root, levels_of(groups.GroupOf(root)));
+    levels.emplace(tensor, Levels(levels.at(root)));
+  }
+  return levels;
+}
+
+}  // namespace onnxcc

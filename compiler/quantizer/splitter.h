@@ -1,0 +1,39 @@
+// Cuts one formula into the forms that integer lowering knows. The parts that are cut off become nodes of the
+// current builder:
+//
+//   y = sigmoid(a[i] + b[i]) * h[i]     becomes     s = a[i] + b[i]
+//                                                   g = sigmoid(s[i])
+//                                                   y = g[i] * h[i]
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include "quantizer/layers.h"
+
+namespace onnxcc {
+
+class Splitter {
+ public:
+  explicit Splitter(absl::flat_hash_map<int64_t, Role>& roles) : roles_(roles) {}
+
+  // Builds the node, after its parts.
+  Value Split(const Shape& shape, ComputeOp op);
+
+  // Whether `e` is a sum of elements and products of two, with constant factors.
+  static bool IsSum(const Expr& e);
+
+ private:
+  Value Add(const Shape& shape, const ComputeOp& op, Role role);
+  Value AddMap(const Shape& shape, const Expr& formula);
+  Expr Cut(const Expr& e);
+  Expr AsLayer(const Expr& e);
+  Expr AsSum(const Expr& e);
+  Expr AsFactor(const Expr& e);
+  Expr WithCutOperands(const Expr& e);
+  ComputeOp WithSplitTerm(const Shape& shape, ComputeOp op);
+
+  absl::flat_hash_map<int64_t, Role>& roles_;
+  absl::flat_hash_map<Expr, Expr> cuts_;
+};
+
+}  // namespace onnxcc

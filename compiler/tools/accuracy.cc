@@ -1,0 +1,88 @@
+#include "tools/accuracy.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "data/data_sets.h"
+#include "import/data.h"
+#include "import/numpy.h"
+#include "support/error.h"
+#include "support/spelling.h"
+
+namespace onnxcc {
+namespace {
+
+namespace fs = std::filesystem;
+
+void AppendGreatest(const Tensor& scores, Ints& classes) {
+  const std::vector<double> values = scores.ToDoubles();
+  const int64_t width = scores.dims().back();
+  for (auto row = values.begin(); row != values.end(); row += width)
+    classes.push_back(std::max_element(row, row + width) - row);
+}
+
+void AppendLabels(const Data& data, Ints& labels) {
+  const Tensor& tensor = data.tensor;
+  if (data.kind != Data::kTensor) Invalid("the labels must be numbers");
+  if (tensor.rank() > 1 && tensor.dims().back() > 1) return AppendGreatest(tensor, labels);
+  for (const double label : tensor.ToDoubles()) {
+    if (label != std::floor(label) || std::abs(label) > kIndexLimit) Invalid("the label ", label, " is not the number of a class");
+    labels.push_back(static_cast<int64_t>(label));
+  }
+}
+
+// In the order in which ReadDataSets() takes the samples.
+std::vector<fs::path> ArchivesIn(const std::vector<fs::path>& sources) {
+  std::vector<fs::path> archives;
+  for (const fs::path& source : sources) {
+    for (const fs::path& file : fs::is_directory(source) ? DataFilesIn(source) : std::vector{source}) {
+      if (file.extension() == ".npz") archives.push_back(file);
+    }
+  }
+  return archives;
+}
+
+}  // namespace
+
+Ints ReadLabels(const Job& job, const std::string& name) {
+  Ints labels;
+  Strings known;
+  for (const fs::path& archive : ArchivesIn(job.data)) {
+    for (const ArchivedArray& array : OpenNpz(archive)) {
+      if (array.name == name) AppendLabels(array.read(), labels);
+      AddNew(known, {array.name});
+    }
+  }
+  if (std::ranges::count(known, name) > 0) return labels;
+  if (std::error_code missing; !fs::is_regular_file(name, missing))
+    Fail(Fault::kUsage, "'", name, "' is neither an array of --data nor a file", DidYouMean(name, known));
+  if (fs::path(name).extension() != ".npz") {
+    AppendLabels(ReadData(name), labels);
+    return labels;
+  }
+  const std::vector<ArchivedArray> arrays = OpenNpz(name);
+  if (arrays.size() != 1) Invalid(name, " holds ", arrays.size(), " arrays; give it to --data, and name one of them here");
+  AppendLabels(arrays[0].read(), labels);
+  return labels;
+}
+
+void AppendClasses(const Tensor& output, const std::optional<Quantization>& quantization, Ints& classes) {
+  const bool is_real = IsFloat(output.dtype()) || quantization;
+  const bool holds_scores = is_real || Bits(output.dtype()) < 32;
+  Ints dims = output.dims();
+  while (dims.size() > 2 && dims.back() == 1) dims.pop_back();
+  if (holds_scores && !dims.empty() && dims.back() > 1) return AppendGreatest(output.Reshaped(dims), classes);
+  const auto [scale, zero] = quantization.value_or(Quantization{1, 0});
+  for (const double value : output.ToDoubles())
+    classes.push_back(is_real ? (value - static_cast<double>(zero)) * scale > 0.5 : static_cast<int64_t>(value));
+}
+
+double ShareRight(const Ints& classes, const Ints& labels) {
+  if (classes.size() != labels.size() || labels.empty())
+    Invalid("there are ", labels.size(), " labels, but the data gives ", classes.size(), " predictions");
+  int64_t right = 0;
+  for (size_t k = 0; k < labels.size(); ++k) right += classes[k] == labels[k];
+  return static_cast<double>(right) / static_cast<double>(labels.size());
+}
+
+}  // namespace onnxcc

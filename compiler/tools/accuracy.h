@@ -1,0 +1,19 @@
+// Top-1 accuracy, for `verify --labels`.
+#pragma once
+
+#include "tools/job.h"
+
+namespace onnxcc {
+
+// The true classes: the array `name` in the job's data, or else the file of that name. Rows of one-hot labels
+// give their positions.
+Ints ReadLabels(const Job& job, const std::string& name);
+
+// Appends the class that each row of `output` stands for: its greatest element, or if it has only one, whether
+// that is above one half. An output of one integer for each row is the class itself.
+void AppendClasses(const Tensor& output, const std::optional<Quantization>& quantization, Ints& classes);
+
+// The share of `classes` that are right. Refuses another number of labels.
+double ShareRight(const Ints& classes, const Ints& labels);
+
+}  // namespace onnxcc
