@@ -4,7 +4,10 @@ from collections.abc import Callable
 
 import pytest
 
+from tests.product import ONNXCC
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["ONNXCC"] = str(ONNXCC)  # For the Python package.
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

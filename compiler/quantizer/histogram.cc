@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
+#include <span>
 
 namespace onnxcc {
 namespace {
@@ -16,45 +16,78 @@ constexpr double kClippingWeight = 4;
 constexpr int kCandidates = 96;
 constexpr double kCandidateRatio = 0.96;
 
-// The value at `fraction` of the way through a bin, away from zero.
-double ValueIn(uint32_t bin, double fraction) {
-  if (bin % (kBins / 2) == 0) return 0;
-  return std::bit_cast<float>(bin << kDroppedBits | static_cast<uint32_t>(fraction * ((1 << kDroppedBits) - 1)));
+// No more than one sample in so many is taken for a glitch.
+constexpr size_t kRareShare = 20;
+
+double MiddleOf(uint32_t bin) {
+  return bin % (kBins / 2) == 0 ? 0 : std::bit_cast<float>(bin << kDroppedBits | 1U << (kDroppedBits - 1));
+}
+
+// One of `peaks`. The chance that noise changes a decision grows with its amplitude, so that is what is
+// weighed: the rounding noise of all samples against the share of its peak that each clipped one loses.
+double BestLimit(std::vector<float> peaks, double noise_per_width) {
+  std::ranges::sort(peaks, std::greater());
+  double best = peaks[0];
+  double least = best * noise_per_width;
+  double inverses = 0;
+  for (size_t clipped = 1; clipped <= peaks.size() / kRareShare && peaks[clipped] > 0; ++clipped) {
+    inverses += 1.0 / peaks[clipped - 1];
+    const double lost = static_cast<double>(clipped) - peaks[clipped] * inverses;
+    const double harm = peaks[clipped] * noise_per_width + lost / static_cast<double>(peaks.size());
+    if (harm >= least) continue;
+    least = harm;
+    best = peaks[clipped];
+  }
+  return best;
 }
 
 }  // namespace
 
 void Histogram::Add(const Tensor& floats) {
+  if (floats.size() == 0) return;
   counts_.resize(kBins);
-  const char* bytes = floats.bytes().data();
-  for (int64_t k = 0; k < floats.size(); ++k) {
-    uint32_t bits = 0;
-    std::memcpy(&bits, bytes + k * sizeof bits, sizeof bits);
-    ++counts_[bits >> kDroppedBits];
+  float low = 0;
+  float high = 0;
+  double power = 0;
+  for (const float value : std::span(reinterpret_cast<const float*>(floats.bytes().data()), floats.size())) {
+    if (!std::isfinite(value)) continue;
+    ++counts_[std::bit_cast<uint32_t>(value) >> kDroppedBits];
+    low = std::min(low, value);
+    high = std::max(high, value);
+    power += static_cast<double>(value) * value;
   }
+  depths_.push_back(-low);
+  heights_.push_back(high);
+  amplitudes_.push_back(static_cast<float>(std::sqrt(power / static_cast<double>(floats.size()))));
 }
 
 void Histogram::Add(const Histogram& other) {
   if (other.empty()) return;
   counts_.resize(kBins);
   for (uint32_t bin = 0; bin < kBins; ++bin) counts_[bin] += other.counts_[bin];
+  for (auto list : {&Histogram::depths_, &Histogram::heights_, &Histogram::amplitudes_})
+    std::ranges::copy(other.*list, std::back_inserter(this->*list));
 }
 
 RealRange Histogram::extremes() const {
-  RealRange range;
-  for (uint32_t bin = 0; bin < counts_.size(); ++bin) {
-    const double value = ValueIn(bin, 1);
-    if (counts_[bin] > 0 && std::isfinite(value)) range = {std::min(range.low, value), std::max(range.high, value)};
-  }
-  return range;
+  return empty() ? RealRange() : RealRange{-std::ranges::max(depths_), std::ranges::max(heights_)};
+}
+
+RealRange Histogram::UsualRange(double steps) const {
+  if (empty()) return {};
+  std::vector<float> amplitudes = amplitudes_;
+  std::ranges::sort(amplitudes);
+  const double amplitude = amplitudes[amplitudes.size() * 3 / 4];  // Not the median: many may be silence.
+  if (amplitude == 0) return extremes();
+  const double noise_per_width = 1 / (steps * std::sqrt(12.0) * amplitude);
+  return {-BestLimit(depths_, noise_per_width), BestLimit(heights_, noise_per_width)};
 }
 
 std::vector<Histogram::Bin> Histogram::Bins(RealRange relevant) const {
   std::vector<Bin> bins;
   for (uint32_t bin = 0; bin < counts_.size(); ++bin) {
-    const double value = ValueIn(bin, 0.5);
-    if (counts_[bin] > 0 && std::isfinite(value))
-      bins.push_back({std::clamp(value, relevant.low, relevant.high), static_cast<double>(counts_[bin])});
+    if (counts_[bin] > 0)
+      bins.push_back({std::clamp(MiddleOf(bin), relevant.low, relevant.high), static_cast<double>(counts_[bin])});
   }
   return bins;
 }

@@ -21,11 +21,15 @@ struct RealRange {
 // without knowing the range. Infinities and NaNs are left out.
 class Histogram {
  public:
-  void Add(const Tensor& floats);
+  void Add(const Tensor& floats);  // Those of one sample.
   void Add(const Histogram& other);
 
   bool empty() const { return counts_.empty(); }
   RealRange extremes() const;
+
+  // The extremes without those of a few samples that lie far outside the others, as a glitch of a sensor does.
+  // Squared errors alone would let one such sample decide the steps for all.
+  RealRange UsualRange(double steps) const;
 
   // The squared error of rounding to `steps` steps across `range`, as a share of the values' power. The
   // values outside `relevant` count as its ends.
@@ -45,6 +49,10 @@ class Histogram {
   static double Error(const std::vector<Bin>& bins, RealRange range, double steps, double clipping_weight);
 
   std::vector<int64_t> counts_;
+  // For each sample: how far it reaches below and above zero, and its root mean square.
+  std::vector<float> depths_;
+  std::vector<float> heights_;
+  std::vector<float> amplitudes_;
 };
 
 }  // namespace onnxcc

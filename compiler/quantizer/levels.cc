@@ -138,7 +138,7 @@ RealRange WhereItChanges(const Node& reader, RealRange range) {
 
 Levels EightBits(const Group& group, const Node* sole_function) {
   constexpr double kSteps = 255;
-  RealRange relevant = group.histogram.extremes();
+  RealRange relevant = group.histogram.UsualRange(kSteps);
   if (sole_function) relevant = WhereItChanges(*sole_function, relevant);
   const RealRange range = group.histogram.BestRange(kSteps, relevant);
   const double scale = range.magnitude() == 0 ? 1 : std::max((range.high - range.low) / kSteps, kLeastScale);
@@ -148,8 +148,8 @@ Levels EightBits(const Group& group, const Node* sole_function) {
 // The zero point is 0, which lets a product read the numbers as they are.
 Levels SixteenBits(const Group& group, const Node* sole_function, const Calibration& calibration) {
   constexpr double kSteps = 2 * INT16_MAX;
-  const RealRange extremes = group.histogram.extremes();
-  double magnitude = group.holds_probabilities ? std::max(extremes.magnitude(), 1.0) : kHeadroom * extremes.magnitude();
+  const RealRange usual = group.histogram.UsualRange(kSteps / kHeadroom);
+  double magnitude = group.holds_probabilities ? std::max(usual.magnitude(), 1.0) : kHeadroom * usual.magnitude();
   // A mask puts scores far below those that count.
   double greatest_top = 0;
   for (const Value top : group.softmax_tops) {
@@ -160,7 +160,7 @@ Levels SixteenBits(const Group& group, const Node* sole_function, const Calibrat
     magnitude = std::min(magnitude, kHeadroom * greatest_top + kSoftmaxReach);
   if (magnitude == 0) magnitude = 1;
   // A function such as 1 / x would jump at zero, and its table need many entries for numbers that never come.
-  const bool from_zero = sole_function && extremes.low == 0;
+  const bool from_zero = sole_function && usual.low == 0;
   const RealRange range{from_zero ? 0 : -magnitude, magnitude};
   return {DType::kI16, std::max((range.high - range.low) / kSteps, kLeastScale), from_zero ? INT16_MIN : 0,
           group.histogram.Noise(range, kSteps, range)};

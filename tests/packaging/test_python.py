@@ -19,11 +19,6 @@ from tests.cli.commands import DIGITS, parse_model
 from tests.product import ONNXCC, ROOT, run, tensors
 
 
-@pytest.fixture(autouse=True)
-def built_compiler(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setenv("ONNXCC", str(ONNXCC))
-
-
 def test_compile_and_load_a_file() -> None:
     compiled = onnxcc.compile(DIGITS, name="digits")
     assert "digits_run" in compiled.header and compiled.inputs[0].shape == [1, 1, 8, 8]

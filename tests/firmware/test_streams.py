@@ -1,0 +1,126 @@
+"""--stream, against ONNX Runtime on each window."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.cli.commands import onnxcc, report
+from tests.firmware.small_models import TCN, Array, Network, decibels, ints, load, outputs, recurrent, reference
+
+STRIDED = Network(
+    (1, 4, 62),
+    """a = Conv<strides = [2]>(x, w1, b)  r = Relu(a)  p = MaxPool<kernel_shape = [2], strides = [2]>(r)
+       c = Conv<dilations = [2]>(p, w2)  q = AveragePool<kernel_shape = [3]>(c)  m = GlobalAveragePool(q)
+       f = Flatten(m)  y = MatMul(f, w3)""",
+    {"w1": (8, 4, 4), "b": (8,), "w2": (8, 8, 3), "w3": (8, 3)},
+)
+# Time is the height, and the other axis is padded.
+SPECTROGRAM = Network(
+    (1, 20, 10, 1),
+    """t = Transpose<perm = [0, 3, 1, 2]>(x)  a = Conv<pads = [0, 1, 0, 1]>(t, w1)  r = Relu(a)
+       d = Conv<group = 8, pads = [0, 1, 0, 1]>(r, w2)  skip = Slice(r, one, last, time)  s = Add(d, skip)
+       j = Concat<axis = 1>(s, skip)  f = Flatten(j)  y = MatMul(f, w3)""",
+    {"w1": (8, 1, 3, 3), "w2": (8, 1, 3, 3), "one": ints(1), "last": ints(-1), "time": ints(2), "w3": (2560, 3)},
+)
+SEQUENCE = Network((1, 4, 12), "a = Conv(x, w)  y = Tanh(a)", {"w": (5, 4, 3)})
+EXCITED = Network(
+    (1, 4, 12),
+    "a = Conv(x, w1)  m = GlobalAveragePool(a)  e = Mul(a, m)  c = Conv<pads = [1, 1]>(e, w2)  y = GlobalMaxPool(c)",
+    {"w1": (5, 4, 3), "w2": (5, 5, 3)},
+)
+
+
+def signal(network: Network, axis: int, hop: int) -> tuple[list[Array], list[Array]]:
+    """The hops of a signal, and the windows that end with its last few."""
+    length = network.shape[axis]
+    frames = np.concatenate(network.samples(3, seed=1), axis)
+    ends = range(hop, frames.shape[axis] + 1, hop)
+    windows = [frames.take(range(end - length, end), axis) for end in ends if end >= length]
+    return [frames.take(range(end - hop, end), axis) for end in ends], windows
+
+
+@pytest.mark.parametrize(
+    ("network", "axis", "hop"),
+    [
+        (TCN, 2, 1),
+        (TCN, 2, 7),
+        (TCN, -1, 40),
+        (STRIDED, 2, 4),
+        (STRIDED, 2, 12),
+        (SPECTROGRAM, 1, 1),
+        (SPECTROGRAM, 1, 3),
+        (SEQUENCE, 2, 2),
+        (EXCITED, 2, 1),
+        (recurrent("GRU", 3), 0, 5),
+    ],
+)
+def test_each_hop_gives_the_latest_window(network: Network, axis: int, hop: int, tmp_path: Path) -> None:
+    model = network.save(tmp_path)
+    hops, windows = signal(network, axis, hop)
+    actual = outputs(load(model, ["--stream", f"x:{axis}={hop}"]), hops)
+    assert decibels(actual[-len(windows) :], reference(model, windows)) > 100
+
+
+def test_the_state_is_only_the_delays_and_a_hop_computes_one_step(tmp_path: Path) -> None:
+    summary = report("inspect", TCN.save(tmp_path), "--stream", "x:2=1")
+    assert summary["state_bytes"] == 4 * (2 * 6 + 4 * 16 + 8 * 16)
+    assert summary["macs"] == 16 * 6 * 3 + 2 * 16 * 16 * 3 + 16 * 4
+
+
+@pytest.mark.parametrize(("network", "axis", "hop"), [(TCN, 2, 2), (STRIDED, 2, 4), (SPECTROGRAM, 1, 1)])
+def test_a_quantised_stream_has_the_bits_of_its_window(network: Network, axis: int, hop: int, tmp_path: Path) -> None:
+    model, options = network.save(tmp_path), [*network.calibrated(tmp_path), "--require-integer"]
+    hops, windows = signal(network, axis, hop)
+    stream = ["--stream", f"x:{axis}={hop}"]
+    actual = outputs(load(model, [*options, *stream]), hops)
+    np.testing.assert_array_equal(actual[-len(windows) :], outputs(load(model, options), windows))
+    integers, floats = (report("inspect", model, *words)["state_bytes"] for words in (options + stream, stream))
+    assert integers <= floats / 2
+
+
+def test_bytes_from_a_sensor_stream_too(tmp_path: Path) -> None:
+    model = TCN.save(tmp_path)
+    frames = np.random.default_rng(0).integers(-3000, 3000, (1, 60, 6), np.int16)
+    step = load(model, ["--input", "x,type=i16,layout=nhwc,std=1000", "--stream", "x:1=1"])
+    actual = outputs(step, np.split(frames, 60, 1))[-1]
+    window = frames[:, 20:].swapaxes(1, 2) / np.float32(1000)
+    assert decibels(actual, reference(model, [window])[0]) > 100
+
+
+def test_verify_feeds_whole_windows(tmp_path: Path, need: Callable[..., None]) -> None:
+    need("arm-none-eabi-gcc", "qemu-system-arm")
+    model, windows = STRIDED.save(tmp_path), STRIDED.samples(2)
+    data = tmp_path / "data.npz"
+    np.savez(data, x=windows, y=reference(model, windows))
+    options = [model, "--stream", "x:2=8", "--data", data]
+    verdict = report("verify", *options, "--selftest", data, "--target", "cortex-m4", "--max-ram", "2K")
+    assert [one["reference"] for one in verdict["sets"]] == ["golden", "golden"]
+    assert len(report("run", *options)["sets"]) == 2
+    assert report("verify", *options, *STRIDED.calibrated(tmp_path))["quantization"]["outputs"][0]["decibels"] > 25
+    onnxcc("verify", *options[:3])
+    np.savez(data, x=windows, y=reference(model, windows[::-1]))
+    onnxcc("verify", *options, status=1)
+
+
+SAME = Network((1, 4, 12), "a = Conv<pads = [1, 1]>(x, w)  y = GlobalAveragePool(a)", {"w": (5, 4, 3)})
+TOO_SHORT = Network((1, 6, 12), TCN.body, TCN.weights)
+
+
+@pytest.mark.parametrize(
+    ("network", "stream", "status", "causes"),
+    [
+        (SAME, "x:2=1", 4, ["'a_node'", "pads"]),
+        (TOO_SHORT, "x:2=1", 4, ["'a_node'", "pads"]),
+        (STRIDED, "x:2=1", 4, ["'a_node'", "stride of 2"]),
+        (STRIDED, "x:2=2", 4, ["'p_node'", "stride of 2"]),
+        (SAME, "x:3=1", 2, ["no axis 3"]),
+        (SAME, "x:2=13", 2, ["longer than the window"]),
+        (SAME, "x=1", 2, ["INPUT:AXIS=HOP"]),
+        (SAME, "z:2=1", 2, ["no input 'z'"]),
+    ],
+)
+def test_streams_that_are_refused(network: Network, stream: str, status: int, causes: list[str], tmp_path: Path) -> None:
+    error = onnxcc("compile", network.save(tmp_path), "-o", tmp_path / "n", "--stream", stream, status=status).stderr
+    assert all(cause in error for cause in causes), error
