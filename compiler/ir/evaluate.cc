@@ -10,6 +10,7 @@
 #include "ir/shape.h"
 #include "ir/strided_copy.h"
 #include "ir/product.h"
+#include <numeric>
 
 namespace onnxcc {
 namespace {
@@ -118,17 +119,17 @@ class RowMachine {
   };
 
   static void Load(const Step& step, size_t count) {
-    const Ints& dims = step.tensor->dims();
-    for (size_t k = 0; k < count; ++k) {
-      uint64_t position = 0;
-      bool inside = true;
-      for (size_t axis = 0; axis < dims.size(); ++axis) {
-        const uint64_t index = step.operands[axis][k];
-        inside &= index < static_cast<uint64_t>(dims[axis]);
-        position = position * dims[axis] + index;
+    constexpr Scalar kOutside = -1;
+    Scalar* const positions = step.row;
+    std::fill_n(positions, count, 0);
+    for (size_t axis = 0; const int64_t dim : step.tensor->dims()) {
+      const Scalar* indices = step.operands[axis++];
+      for (size_t k = 0; k < count; ++k) {
+        const bool inside = positions[k] != kOutside && static_cast<uint64_t>(indices[k]) < static_cast<uint64_t>(dim);
+        positions[k] = inside ? positions[k] * dim + indices[k] : kOutside;
       }
-      step.row[k] = inside ? step.tensor->At(static_cast<int64_t>(position)) : 0;
     }
+    step.tensor->Gather({positions, count});
   }
 
   std::vector<Scalar> storage_;
@@ -339,7 +340,8 @@ class Evaluator {
       epilogue.PlaceInOrder(start, count, out.dims());
       if (products) {
         Scalar* sums = epilogue.Row(accumulator);
-        for (int64_t k = 0; k < count; ++k) sums[k] = products->At(start + k);
+        std::iota(sums, sums + count, start);
+        products->Gather({sums, static_cast<size_t>(count)});
       } else if (reduces) {
         reduction.PlaceInOrder(start, count, out.dims());
         Scalar* sums = reduction.Row(accumulator);

@@ -27,6 +27,25 @@ std::optional<AffineIndex> AsAffine(const Expr& index, size_t rank, int64_t limi
   return affine;
 }
 
+// Whether each position of `dims` reads, inside the source, the element with its own row-major number.
+bool CopiesInOrder(const std::vector<AffineIndex>& indices, const Ints& dims) {
+  Ints strides(dims.size());
+  for (const auto& [start, steps, limit] : indices) {
+    int64_t last = 0;
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      last += steps[axis] * (dims[axis] - 1);
+      if (steps[axis] < 0 || last >= limit) return false;
+      strides[axis] = strides[axis] * limit + (dims[axis] > 1 ? steps[axis] : 0);
+    }
+    if (start != 0) return false;
+  }
+  int64_t run = 1;
+  for (size_t axis = dims.size(); axis-- > 0; run *= dims[axis]) {
+    if (dims[axis] > 1 && strides[axis] != run) return false;
+  }
+  return true;
+}
+
 template <size_t kWidth>
 void CopyRow(char* to, const char* from, int64_t step, int64_t count) {
   for (int64_t k = 0; k < count; ++k) std::memcpy(to + k * kWidth, from + k * step * int64_t{kWidth}, kWidth);
@@ -40,7 +59,9 @@ void FillRow(char* row, int64_t length, const std::vector<AffineIndex>& indices,
   for (const auto& [start, steps, limit] : indices) {
     const int64_t step = steps.back();
     if (step == 0 && (start < 0 || start >= limit)) return;
-    if (step == 0) continue;
+    // Most indices stay inside, and rows may be too short to hide the divisions below.
+    const int64_t last = start + step * (length - 1);
+    if (std::min(start, last) >= 0 && std::max(start, last) < limit) continue;
     begin = std::max(begin, CeilDiv((step > 0 ? 0 : limit - 1) - start, step));
     end = std::min(end, FloorDiv((step > 0 ? limit - 1 : 0) - start, step) + 1);
   }
@@ -70,6 +91,7 @@ std::optional<Tensor> StridedCopy(const Expr& load, const Tensor& source, const 
     if (!affine) return std::nullopt;
     indices.push_back(*affine);
   }
+  if (source.size() == ElementCount(dims) && CopiesInOrder(indices, dims)) return source.Reshaped(dims);
   const int64_t width = Bits(source.dtype()) / 8;
   std::string bytes(ElementCount(dims) * width, '\0');
   Ints position(dims.size());

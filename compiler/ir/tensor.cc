@@ -15,10 +15,12 @@ static_assert(std::endian::native == std::endian::little, "tensors are held as O
 constexpr int64_t kMostElements = int64_t{1} << 48;
 
 template <typename T>
-Scalar Read(const char* bytes) {
-  T value;
-  std::memcpy(&value, bytes, sizeof value);
-  return value;
+void ReadAll(const char* bytes, std::span<Scalar> positions) {
+  for (Scalar& position : positions) {
+    T value = 0;
+    if (position >= 0) std::memcpy(&value, bytes + position * sizeof value, sizeof value);
+    position = value;  // NOLINT(bugprone-signed-char-misuse)
+  }
 }
 
 template <size_t kWidth>
@@ -89,16 +91,21 @@ Tensor Tensor::FromDoubles(DType dtype, Ints dims, const std::vector<double>& va
 }
 
 Scalar Tensor::At(int64_t position) const {
-  const char* bytes = bytes_->data() + position * width_;
+  Gather({&position, 1});
+  return position;
+}
+
+void Tensor::Gather(std::span<Scalar> positions) const {
+  const char* bytes = bytes_->data();
   switch (width_) {
     case 1:
-      return IsSigned(dtype_) ? Read<int8_t>(bytes) : Read<uint8_t>(bytes);
+      return IsSigned(dtype_) ? ReadAll<int8_t>(bytes, positions) : ReadAll<uint8_t>(bytes, positions);
     case 2:
-      return dtype_ == DType::kI16 ? Read<int16_t>(bytes) : Read<uint16_t>(bytes);
+      return dtype_ == DType::kI16 ? ReadAll<int16_t>(bytes, positions) : ReadAll<uint16_t>(bytes, positions);
     case 4:
-      return dtype_ == DType::kI32 ? Read<int32_t>(bytes) : Read<uint32_t>(bytes);
+      return dtype_ == DType::kI32 ? ReadAll<int32_t>(bytes, positions) : ReadAll<uint32_t>(bytes, positions);
     default:
-      return Read<int64_t>(bytes);
+      return ReadAll<int64_t>(bytes, positions);
   }
 }
 

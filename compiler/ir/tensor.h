@@ -35,6 +35,11 @@ class Tensor {
   int64_t size() const { return size_; }
 
   Scalar At(int64_t position) const;
+  std::span<const float> floats() const {  // Of an f32 tensor.
+    return {reinterpret_cast<const float*>(bytes_->data()), static_cast<size_t>(size_)};
+  }
+  // Replaces each position by its element, and a negative one by zero.
+  void Gather(std::span<Scalar> positions) const;
   void Set(int64_t position, Scalar value);
   void Set(int64_t first, std::span<const Scalar> values);
   int64_t Int(int64_t position) const { return Convert(At(position), dtype_, DType::kI64); }

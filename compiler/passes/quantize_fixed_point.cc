@@ -85,12 +85,21 @@ std::optional<Affine> OfInteger(const Expr& q, const Expr& zero, const BoundedSu
   return std::nullopt;
 }
 
+// `x` where a condition on integers holds, and zero elsewhere, as in padding.
+std::optional<Affine> WhereHolds(const Expr& condition, std::optional<Affine> x) {
+  const auto is_float = [](const Expr& e) { return IsFloat(e.dtype()); };
+  if (!x || x->offset.AsDouble() != 0 || std::ranges::any_of(Subexpressions({condition}), is_float)) return std::nullopt;
+  for (Summand& summand : x->summands) summand.integer = Select(condition, summand.integer, 0);
+  return x;
+}
+
 std::optional<Affine> AsAffine(const Expr& x, const BoundedSum& known) {
   // A constant of bytes stays one, where its offsets would take four times the room.
   const bool bytes = x.Is(Op::kDequantize) && IsByte(x.operand(0).dtype()) && !known.sum.defined();
   if (!bytes && IsConstantFormula(x)) return Affine{{}, Cast(DType::kF64, x)};
-  if (x.Is(Op::kCast) && x.dtype() == DType::kF32 && IsInteger(x.operand(0).dtype()))
+  if (x.Is(Op::kCast) && x.dtype() == DType::kF32 && !IsFloat(x.operand(0).dtype()))
     return OfInteger(x.operand(0), 0, known);
+  if (x.Is(Op::kSelect) && x.operand(2).AsDouble() == 0) return WhereHolds(x.operand(0), AsAffine(x.operand(1), known));
   if (x.Is(Op::kDequantize) && IsConstantFormula(x.operand(1))) {
     const auto integer = OfInteger(x.operand(0), x.operand(2), known);
     return integer ? std::optional(*integer * x.operand(1)) : std::nullopt;
@@ -237,6 +246,16 @@ std::optional<Expr> ScaleSummands(const Evaluated& x, int64_t zero, double steps
   return ShiftRight(total + x.grid.Table(DType::kI32, roundings), k);
 }
 
+// The operand of `quantize`. If that is a wide integer as a float, such as an attention mask, and the result
+// saturates before 16 bits do, the integer is cut to those.
+Expr WithNarrowInteger(const Expr& quantize) {
+  const Expr& x = quantize.operand(0);
+  const double reach = std::ldexp(quantize.operand(1).AsDouble().value_or(INFINITY), Bits(quantize.dtype()));
+  const bool is_wide = x.Is(Op::kCast) && (x.operand(0).dtype() == DType::kI32 || x.operand(0).dtype() == DType::kI64);
+  if (!is_wide || reach > INT16_MAX) return x;
+  return Dequantize(Cast(DType::kI16, Clamp(x.operand(0), INT16_MIN, INT16_MAX)), 1, 0);
+}
+
 class Requantizer {
  public:
   Requantizer(const Expr& quantize, const BoundedSum& known)
@@ -311,7 +330,7 @@ class Requantizer {
 
 std::optional<Expr> FixedPoint(const Expr& quantize, const BoundedSum& known) {
   if (!quantize.Is(Op::kQuantize)) return std::nullopt;
-  const auto clamped = Requantizer(quantize, known).Clamped(quantize.operand(0), RangeOf(quantize.dtype()));
+  const auto clamped = Requantizer(quantize, known).Clamped(WithNarrowInteger(quantize), RangeOf(quantize.dtype()));
   if (!clamped) return std::nullopt;
   return Cast(quantize.dtype(), *clamped);
 }

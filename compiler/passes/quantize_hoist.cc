@@ -33,7 +33,7 @@ class Hoister {
     if (const auto* op = node.As<ComputeOp>(); op != nullptr && op->result.Contains(Op::kQuantize)) {
       ComputeOp hoisted = *op;
       hoisted.result =
-          Transform(op->result, [&](const Expr& e) { return e.Is(Op::kQuantize) ? Hoist(e) : e; });
+          Transform(op->result, [&](const Expr& e) { return Hoist(e); });
       if (hoisted.result != op->result)
         value = ComputeOrForward(value.shape(), MapFormula(hoisted, WithoutRepeatedGuards));
     }
@@ -51,6 +51,7 @@ class Hoister {
 
   // Only a function of the element alone may move: its producer has other axes than its reader.
   Expr Hoist(const Expr& quantize) {
+    if (!quantize.Is(Op::kQuantize)) return quantize;
     if (const Expr choice = quantize.operand(0); choice.Is(Op::kSelect) && choice.operand(2).Is(Op::kConst)) {
       const Expr chosen = Substitute(quantize, {choice}, {choice.operand(1)});
       if (const Expr hoisted = Hoist(chosen); hoisted != chosen)

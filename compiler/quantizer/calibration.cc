@@ -12,7 +12,8 @@ namespace onnxcc {
 namespace {
 
 // About so many vectors of each product go into its moments, from all samples together.
-constexpr int64_t kVectorsWanted = 8192;
+constexpr int64_t kVectorsForMeans = 2048;
+constexpr int64_t kVectorsForCovariances = 8192;
 // A step through the vectors that soon reaches every part of an image. It is a prime.
 constexpr int64_t kScatteringStep = 2654435761;
 
@@ -23,8 +24,8 @@ void AddVectors(const Tensor& matrices, int64_t most, std::vector<Moments>& mome
   std::vector<double> vector(taps);
   for (int64_t batch = 0; batch < std::ssize(moments); ++batch) {
     for (int64_t k = 0; k < std::min(most, vectors); ++k) {
-      const int64_t chosen = moments[batch].count() * kScatteringStep % vectors;
-      for (int64_t tap = 0; tap < taps; ++tap) vector[tap] = matrices.Double((batch * taps + tap) * vectors + chosen);
+      const int64_t chosen = moments[batch].count() % vectors * kScatteringStep % vectors;
+      for (int64_t tap = 0; tap < taps; ++tap) vector[tap] = matrices.floats()[(batch * taps + tap) * vectors + chosen];
       if (std::ranges::all_of(vector, [](double x) { return std::isfinite(x); })) moments[batch].Add(vector);
     }
   }
@@ -83,14 +84,14 @@ void RunSamples(const Layers& layers, const Model& model, std::span<const Sample
 Calibration Calibrate(const Layers& layers, const Model& model, const std::vector<Sample>& samples,
                       const std::function<bool(const Node&)>& needs_covariances, const Progress& progress) {
   Calibration calibration;
-  const int64_t vectors_per_sample = CeilDiv(kVectorsWanted, std::ssize(samples));
   EvaluationHooks hooks;
   hooks.see_factor = [&](const Node& node, const Expr& factor, const Tensor& matrices) {
     const std::optional<Factors> factors = layers.WeightedProduct(node);
     if (!factors || factor != factors->data) return;
     std::vector<Moments>& moments = calibration.moments[&node];
     if (moments.empty()) moments.resize(matrices.dims()[0], Moments(matrices.dims()[1], needs_covariances(node)));
-    AddVectors(matrices, vectors_per_sample, moments);
+    const int64_t wanted = needs_covariances(node) ? kVectorsForCovariances : kVectorsForMeans;
+    AddVectors(matrices, CeilDiv(wanted, std::ssize(samples)), moments);
   };
   RunSamples(
       layers, model, samples, hooks, [&](Value value, const Tensor& tensor) { calibration.histograms[value].Add(tensor); },

@@ -16,7 +16,7 @@ namespace {
 
 using Reals = std::vector<double>;
 
-constexpr size_t kMostSamples = 64;
+constexpr size_t kMostSamples = 48;
 // Of the ratio between the channels' peaks. None is 1: the samples may have missed a channel's loud moments.
 constexpr double kExponents[] = {0.25, 0.5, 0.75};
 constexpr double kQuietest = 1.0 / 1024;  // A channel counts as no quieter than this share of the loudest.
@@ -88,10 +88,9 @@ absl::flat_hash_map<Value, Candidate> FindCandidates(const Layers& layers) {
 
 void RaisePeaks(const Tensor& tensor, Candidate& candidate) {
   const int64_t run = ElementCount(Part(tensor.dims(), candidate.axis + 1));
-  const auto* values = reinterpret_cast<const float*>(tensor.bytes().data());
   for (int64_t first = 0; first < tensor.size(); first += run) {
     double& peak = candidate.peaks[first / run % std::ssize(candidate.peaks)];
-    for (const float value : std::span(values + first, run)) {
+    for (const float value : tensor.floats().subspan(first, run)) {
       if (std::abs(value) > peak && std::isfinite(value)) peak = std::abs(value);
     }
   }

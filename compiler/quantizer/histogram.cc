@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <span>
 
 namespace onnxcc {
 namespace {
@@ -49,7 +48,7 @@ void Histogram::Add(const Tensor& floats) {
   float low = 0;
   float high = 0;
   double power = 0;
-  for (const float value : std::span(reinterpret_cast<const float*>(floats.bytes().data()), floats.size())) {
+  for (const float value : floats.floats()) {
     if (!std::isfinite(value)) continue;
     ++counts_[std::bit_cast<uint32_t>(value) >> kDroppedBits];
     low = std::min(low, value);

@@ -146,6 +146,42 @@ std::optional<Values> SplitUpdate(const Node& node, Layers& layers) {
   return update.values();
 }
 
+// The parts of an output, such as the two states of an LSTM, keep levels of their own if they are joined after
+// they have become floats again.
+void MoveOutputsAsFloats(Layers& layers) {
+  absl::flat_hash_set<Value> computed_with;
+  for (size_t k = layers.graph.nodes.size(); k-- > 0;) {
+    const Node& node = *layers.graph.nodes[k];
+    const auto* op = node.As<ComputeOp>();
+    const bool only_moves = layers.RoleOf(node) == Role::kMovement && (op ? !op->term.defined() : IsView(node));
+    if (only_moves && !computed_with.contains(node.value())) {
+      layers.roles[node.lineage] = Role::kFloat;
+    } else {
+      computed_with.insert(node.inputs.begin(), node.inputs.end());
+    }
+  }
+}
+
+// Likewise each part of a float input is cut out before it is rounded.
+ComputeOp WithPartsOfInputs(const ComputeOp& op, const Values& inputs) {
+  const auto with_part = [&](const Expr& e) {
+    if (!e.Is(Op::kLoad) || e.dtype() != DType::kF32 || std::ranges::count(inputs, e.tensor()) == 0) return e;
+    Shape shape = e.tensor().shape();
+    Indices fixed = e.operands();
+    Indices rest = e.operands();
+    for (size_t k = 0; k < shape.size(); ++k) {
+      if (fixed[k].AsInt()) shape[k] = 1;
+      (fixed[k].AsInt() ? rest : fixed)[k] = 0;
+    }
+    if (shape == e.tensor().shape()) return e;
+    return Compute(shape, [&](Indices i) {
+      std::ranges::transform(i, fixed, i.begin(), std::plus());
+      return e.tensor()(i);
+    })(rest);
+  };
+  return MapFormula(op, [&](const Expr& formula) { return Transform(formula, with_part); });
+}
+
 }  // namespace
 
 Expr Unguarded(const Expr& e) {
@@ -155,9 +191,9 @@ Expr Unguarded(const Expr& e) {
 }
 
 Role Layers::RoleOf(const Node& node) const {
-  if (IsView(node)) return Role::kMovement;
   const auto found = roles.find(node.lineage);
-  return found == roles.end() ? Role::kFloat : found->second;
+  if (found != roles.end()) return found->second;
+  return IsView(node) ? Role::kMovement : Role::kFloat;
 }
 
 std::optional<Factors> Layers::WeightedProduct(const Node& node) const {
@@ -204,9 +240,10 @@ Layers SplitIntoLayers(const Graph& graph, const Strings& exempt) {
       return std::nullopt;
     }
     if (!HasIntegerForm(node) || ConvertsInput(node, fused.parameters)) return std::nullopt;
-    return Values{Splitter(layers.roles).Split(node.value().shape(), *node.As<ComputeOp>())};
+    return Values{Splitter(layers.roles).Split(node.value().shape(), WithPartsOfInputs(*node.As<ComputeOp>(), fused.parameters))};
   });
   layers.graph = EliminateCommonNodes(layers.graph);
+  MoveOutputsAsFloats(layers);
   return layers;
 }
 

@@ -10,6 +10,8 @@
 #include "ir/builder.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
+#include "passes/precision.h"
+#include <absl/container/node_hash_map.h>
 
 namespace onnxcc {
 namespace {
@@ -21,6 +23,7 @@ constexpr int64_t kSmallShare = 4;
 constexpr double kHeadroom = 2;
 // A score this far below the greatest has no weight in a softmax.
 constexpr double kSoftmaxReach = 16;
+constexpr double kGreatestScore = 256;  // A row that is masked throughout has a top beyond this.
 // A function is flat where it stays within this share of its whole range.
 constexpr double kFlat = 1.0 / 1024;
 constexpr int64_t kFunctionSamples = 1024;
@@ -32,11 +35,16 @@ struct Group {
   bool is_rounded = false;
   bool is_multiplied = false;  // In a contraction.
   bool is_recurrent = false;
-  bool is_output = false;
+  bool leaves_integers = false;  // As an output, or into a float layer.
   bool holds_probabilities = false;
   Values softmax_tops;  // The greatest scores of each softmax that reads it.
   std::vector<const Node*> readers;  // Other than those, and than plain copies.
 };
+
+// A layer of a single step has no loop. Its tensors are small, where those of a whole sequence are not.
+bool IsRecurrentStep(const Node& reader, Value operand) {
+  return IsNamedIn({"RNN", "GRU", "LSTM"}, reader) && MostElements(operand.shape()) <= kSmallElements;
+}
 
 class Groups {
  public:
@@ -45,9 +53,10 @@ class Groups {
       for (const auto& node : region.nodes) JoinOperands(*node);
     });
     Describe(layers.graph, calibration, false);
-    for (const Value result : layers.graph.results) GroupOf(result).is_output = true;
+    for (const Value result : layers.graph.results) GroupOf(result).leaves_integers = true;
   }
 
+  // References stay valid.
   Group& GroupOf(Value tensor) { return groups_[Root(tensor)]; }
 
   Value Root(Value tensor) const {
@@ -100,9 +109,10 @@ class Groups {
     const Role role = layers_.RoleOf(reader);
     if (role < Role::kInsideSoftmax && (role != Role::kMovement || (op && op->term.defined())))
       group.readers.push_back(&reader);
+    group.leaves_integers |= role == Role::kFloat && RegionsOf(reader).empty();
     if (!layers_.ComputesInIntegers(reader)) return;
     group.is_rounded = true;
-    group.is_recurrent |= in_loop;
+    group.is_recurrent |= in_loop || IsRecurrentStep(reader, operand);
     group.is_multiplied |= FactorsOf(*op) && std::ranges::count(Collect(op->term, Op::kLoad), operand, &Expr::tensor) > 0;
     if (role == Role::kInsideSoftmax && op->term.defined() && op->reducer == Reducer::kMax)
       group.softmax_tops.push_back(reader.value());
@@ -110,7 +120,7 @@ class Groups {
 
   const Layers& layers_;
   absl::flat_hash_map<Value, Value> parents_;
-  absl::flat_hash_map<Value, Group> groups_;
+  absl::node_hash_map<Value, Group> groups_;
 };
 
 // The part of `range` outside which the function that `reader` computes no longer changes.
@@ -145,19 +155,36 @@ Levels EightBits(const Group& group, const Node* sole_function) {
   return {DType::kI8, scale, INT8_MIN - std::llround(range.low / scale), group.histogram.Noise(range, kSteps, relevant)};
 }
 
-// The zero point is 0, which lets a product read the numbers as they are.
-Levels SixteenBits(const Group& group, const Node* sole_function, const Calibration& calibration) {
-  constexpr double kSteps = 2 * INT16_MAX;
-  const RealRange usual = group.histogram.UsualRange(kSteps / kHeadroom);
-  double magnitude = group.holds_probabilities ? std::max(usual.magnitude(), 1.0) : kHeadroom * usual.magnitude();
-  // A mask puts scores far below those that count.
+// How far from zero the scores of a softmax matter. A mask puts others far below that. Nothing, if the group
+// holds no such scores, or has other readers too.
+std::optional<double> ReachOfScores(const Group& group, const Calibration& calibration) {
+  if (group.softmax_tops.empty() || group.leaves_integers || !group.readers.empty()) return std::nullopt;
   double greatest_top = 0;
   for (const Value top : group.softmax_tops) {
     const auto seen = calibration.histograms.find(top);
     if (seen != calibration.histograms.end()) greatest_top = std::max(greatest_top, seen->second.extremes().magnitude());
   }
-  if (!group.softmax_tops.empty() && !group.is_output && group.readers.empty())
-    magnitude = std::min(magnitude, kHeadroom * greatest_top + kSoftmaxReach);
+  return kHeadroom * std::min(greatest_top, kGreatestScore) + kSoftmaxReach;
+}
+
+// The same for a mask: what is never positive, and is only added to scores. It must be able to hide any of them,
+// even if no sample asks for that, but need not reach minus infinity.
+std::optional<double> ReachOfMask(const Group& group, Groups& groups, const Calibration& calibration) {
+  if (group.is_multiplied || group.leaves_integers || group.histogram.extremes().high > 0) return std::nullopt;
+  std::optional<double> reach;
+  for (const Node* reader : group.readers) {
+    const std::optional<double> scores = ReachOfScores(groups.GroupOf(reader->value()), calibration);
+    if (!scores) return std::nullopt;
+    reach = std::max(reach.value_or(0), 2 * *scores);
+  }
+  return reach;
+}
+
+// The zero point is 0, which lets a product read the numbers as they are.
+Levels SixteenBits(const Group& group, const Node* sole_function, std::optional<double> reach) {
+  constexpr double kSteps = 2 * INT16_MAX;
+  const RealRange usual = group.histogram.UsualRange(kSteps / kHeadroom);
+  double magnitude = reach.value_or(group.holds_probabilities ? std::max(usual.magnitude(), 1.0) : kHeadroom * usual.magnitude());
   if (magnitude == 0) magnitude = 1;
   // A function such as 1 / x would jump at zero, and its table need many entries for numbers that never come.
   const bool from_zero = sole_function && usual.low == 0;
@@ -193,13 +220,15 @@ TensorLevels ChooseLevels(const Layers& layers, const Calibration& calibration, 
   });
   const auto levels_of = [&](const Group& group) {
     const bool is_large = group.elements > std::max(kSmallElements, largest / kSmallShare);
-    const bool wants_precision = group.is_output || !group.softmax_tops.empty();
+    std::optional<double> reach = ReachOfScores(group, calibration);
+    if (!reach) reach = ReachOfMask(group, groups, calibration);
+    const bool wants_precision = group.leaves_integers || !group.softmax_tops.empty() || reach;
     const bool is_narrow =
         scheme != Scheme::kInt16 && !group.is_recurrent && (group.is_multiplied || (is_large && !wants_precision));
     const bool has_sole_function =
-        group.readers.size() == 1 && !group.is_output && layers.RoleOf(*group.readers[0]) == Role::kFunction;
+        group.readers.size() == 1 && !group.leaves_integers && layers.RoleOf(*group.readers[0]) == Role::kFunction;
     const Node* function = has_sole_function ? group.readers[0] : nullptr;
-    return is_narrow ? EightBits(group, function) : SixteenBits(group, function, calibration);
+    return is_narrow ? EightBits(group, function) : SixteenBits(group, function, reach);
   };
   TensorLevels levels;
   for (const Value tensor : tensors) {

@@ -16,7 +16,7 @@ bool IsArithmetic(const Expr& e) { return (e.op() >= Op::kAdd && e.op() <= Op::k
 // An element of a tensor that will be rounded, or that holds integers already.
 bool IsElement(const Expr& e) {
   const Expr x = Unguarded(e);
-  if (x.Is(Op::kCast)) return IsInteger(x.operand(0).dtype()) && Bits(x.operand(0).dtype()) <= 16;
+  if (x.Is(Op::kCast)) return !IsFloat(x.operand(0).dtype()) && Bits(x.operand(0).dtype()) <= 16;
   return x.Is(Op::kLoad) || IsDequantizedElement(x);
 }
 

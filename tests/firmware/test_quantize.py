@@ -50,7 +50,7 @@ def test_the_saved_model_is_small_and_compiles(tmp_path: Path) -> None:
     assert (operators.count("Conv"), operators.count("MatMul")) == (3, 2)
     onnxcc("verify", qdq, "--reference", "onnxruntime", env=os.environ | {"ONNXCC_PYTHON": sys.executable})
     assert qdq.stat().st_size < model.stat().st_size
-    onnxcc("compile", model, "--save-quantized", model, "-o", tmp_path / "net", *CNN.calibrated(tmp_path), status=3)
+    onnxcc("compile", model, "--save-quantized", model, "-o", tmp_path / "net", *CNN.calibrated(tmp_path), status=2)
 
 
 TARGETS = {
@@ -144,6 +144,44 @@ def test_a_state_is_carried_through_the_samples(tmp_path: Path) -> None:
     options = ["--state", "total=next", "--quantize", "int8", "--calibration", str(tmp_path / "data.npz")]
     expected = outputs(load(model, options[:2]), samples)
     assert decibels(outputs(load(model, [*options, "--require-integer"]), samples), expected) > 40
+
+
+@pytest.mark.parametrize("hidden", [-np.inf, -1e4, np.finfo(np.float32).min])
+def test_a_mask_from_the_data_hides_scores(hidden: float, tmp_path: Path) -> None:
+    network = Network(
+        (1, 10),
+        """real = Greater(x, zero)  mask = Where(real, none, hidden)  rows = Gather(table, x)
+           columns = Transpose<perm = [0, 2, 1]>(rows)  raw = MatMul(rows, columns)  scores = Add(raw, mask)
+           p = Softmax(scores)  y = MatMul(p, rows)""",
+        {
+            "zero": np.array(0),
+            "none": np.array(0, np.float32),
+            "hidden": np.array(hidden, np.float32),
+            "table": (30, 16),
+        },
+        "int64",
+    )
+    tokens = np.random.default_rng(0).integers(1, 30, (60, 1, 10))
+    options = [*network.calibrated(tmp_path), "--require-integer"]
+    np.savez(options[3], x=tokens[:50])  # None of these is padded.
+    tokens[50:, 0, 6:] = 0
+    assert quality(network, network.save(tmp_path), options, tokens[50:]) > 35
+
+
+def test_the_states_of_one_step_have_levels_of_their_own(tmp_path: Path) -> None:
+    """Both come in one tensor and leave in one, and the cell is a hundred times as large."""
+    network = Network(
+        (3, 1, 8),
+        """input, h, c = Split<num_outputs = 3>(x)  all, next_h, next_c = LSTM<hidden_size = 8>(input, w, r, , , h, c)
+           y = Concat<axis = 0>(next_h, next_c)""",
+        {"w": (1, 32, 8), "r": (1, 32, 8)},
+    )
+    samples = network.samples(120) * np.array([1, 0.5, 3000], np.float32)[:, None, None]
+    options = [*network.calibrated(tmp_path), "--require-integer"]
+    np.savez(options[3], x=samples[:100])
+    model = network.save(tmp_path)
+    actual, expected = outputs(load(model, options), samples[100:]), reference(model, samples[100:])
+    assert decibels(actual[:, 0], expected[:, 0]) > 35
 
 
 def test_a_class_number_needs_no_float(tmp_path: Path) -> None:
