@@ -218,7 +218,7 @@ static inline i32x4 dot_i8x16(i32x4 sum, i32x4 x, i32x4 w) {
 /* The operands of a dot instruction across lanes stay in memory. Each byte of one has a weight, or two. */
 typedef struct {
   const int8_t* bytes;
-  int left;  /* The shifts that leave a signed nibble, or 0. */
+  int left; /* The shifts that leave a signed nibble, or 0. */
   int right;
 } i8x16;
 

@@ -10,9 +10,9 @@ DualMacGroup::DualMacGroup(const Tiling& tiling, int rows, int columns)
       holds_activations(rows <= columns + 1) {
   const bool folded = tiling.weight_word == WeightWord::kFoldedColumns;
   const bool nibbles = tiling.dot->weight == DType::kI4;
-  const int weight_words = nibbles                                        ? (columns + 1) / 2
+  const int weight_words = nibbles                                       ? (columns + 1) / 2
                            : tiling.weight_word == WeightWord::kFourTaps ? columns
-                                                                          : columns + columns % 2;
+                                                                         : columns + columns % 2;
   const int activation_words = widened ? 2 * rows : rows;
   const int extensions = (folded ? weight_words : 2 * columns) + (widened ? 0 : 2 * rows);
   loads = weight_words + activation_words;

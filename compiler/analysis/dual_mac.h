@@ -13,8 +13,8 @@
 //
 // With the loads in a run, twelve multiply-adds then take twelve cycles on a Cortex-M4.
 //
-// With 4-bit weights, each byte of a word holds a tap of two columns. A mask leaves either nibble in the upper
-// half of its byte, where it keeps its sign, so the sums are 16 times too large until the epilogue.
+// With 4-bit weights, each byte of a word holds a tap of two columns. A mask leaves either nibble in the
+// upper half of its byte, where it keeps its sign, so the sums are 16 times too large until the epilogue.
 #pragma once
 
 #include "ir/plan.h"

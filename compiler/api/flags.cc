@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 
+#include <absl/strings/numbers.h>
 #include "api/job.h"
 #include "api/values.h"
-#include <absl/strings/numbers.h>
 #include "support/error.h"
 
 namespace onnxcc {

@@ -110,27 +110,30 @@ Goal GoalOf(api::Goal goal) {
   return goal == api::Goal::kSize ? Goal::kSize : Goal::kRam;
 }
 
-InputForm InputFormOf(const api::Input& input) {
+// Sets what `input` gives, so that several options for one input add up.
+void AddToForm(const api::Input& input, InputForm& form) {
   constexpr std::array kTypes = {DType::kU8, DType::kI8, DType::kU16, DType::kI16, DType::kF32};
-  InputForm form{.name = input.name, .mean = input.mean, .deviation = input.std, .rows = input.rows};
   if (input.type) form.type = kTypes[static_cast<size_t>(*input.type)];
   if (input.layout) form.channels_last = input.layout == api::Input::Layout::kNhwc;
-  if (input.rows) InRange(*input.rows, 1, kIndexLimit);
+  if (!input.mean.empty()) form.mean = input.mean;
+  if (!input.std.empty()) form.deviation = input.std;
+  if (input.rows) form.rows = InRange(*input.rows, 1, kIndexLimit);
   for (const double mean : input.mean) {
-    if (!std::isfinite(static_cast<float>(mean))) Fail(Fault::kUsage, "the mean ", mean, " is not a finite number");
+    if (!std::isfinite(static_cast<float>(mean)))
+      Fail(Fault::kUsage, "the mean ", mean, " is not a finite number");
   }
   for (const double deviation : input.std) {
-    if (!std::isnormal(static_cast<float>(deviation))) Fail(Fault::kUsage, "the input cannot be divided by ", deviation);
+    if (!std::isnormal(static_cast<float>(deviation)))
+      Fail(Fault::kUsage, "the input cannot be divided by ", deviation);
   }
-  return form;
 }
 
 Derivation DerivationOf(const api::Options& options) {
   Derivation derivation{.calibration = options.calibration};
   for (const api::Input& input : options.inputs) {
-    if (std::ranges::count(derivation.inputs, input.name, &InputForm::name) > 0)
-      Fail(Fault::kUsage, "--input: '", input.name, "' is named twice; join its keys with commas");
-    derivation.inputs.push_back(InContext("--input", [&] { return InputFormOf(input); }));
+    auto form = std::ranges::find(derivation.inputs, input.name, &InputForm::name);
+    if (form == derivation.inputs.end()) form = derivation.inputs.insert(form, {input.name});
+    InContext("--input", [&] { AddToForm(input, *form); });
   }
   if (options.quantize.has_value() == options.calibration.empty()) {
     Fail(Fault::kUsage, options.quantize ? "--quantize needs sample inputs; give them with --calibration"
@@ -139,6 +142,7 @@ Derivation DerivationOf(const api::Options& options) {
   if (options.quantize) derivation.quantizer = {static_cast<Scheme>(*options.quantize), options.keep_f32};
   for (const api::Stream& stream : options.streams) {
     const int64_t hop = InContext("--stream", [&] { return InRange(stream.hop, 1, kIndexLimit); });
+    std::erase_if(derivation.streams, [&](const Stream& earlier) { return earlier.input == stream.input; });
     derivation.streams.push_back({stream.input, stream.axis, hop});
   }
   return derivation;
@@ -155,17 +159,16 @@ Precision PrecisionOf(const api::Options& options) {
 }
 
 CompileOptions CompileOptionsOf(const api::Options& options) {
-  CompileOptions compile{
-      .name = options.name,
-      .target = options.target,
-      .goal = GoalOf(options.optimize),
-      .io_in_arena = options.io_in_arena,
-      .weights_in_file = options.weights_in_file,
-      .precision = PrecisionOf(options),
-      .require_integer = options.require_integer,
-      .max_ram = options.max_ram,
-      .max_flash = options.max_flash,
-      .passes = RunnerOf(options.passes)};
+  CompileOptions compile{.name = options.name,
+                         .target = options.target,
+                         .goal = GoalOf(options.optimize),
+                         .io_in_arena = options.io_in_arena,
+                         .weights_in_file = options.weights_in_file,
+                         .precision = PrecisionOf(options),
+                         .require_integer = options.require_integer,
+                         .max_ram = options.max_ram,
+                         .max_flash = options.max_flash,
+                         .passes = RunnerOf(options.passes)};
   InContext("--target", [&] { CheckTarget(options.target); });
   InContext("--max-ram", [&] { InRange(options.max_ram.value_or(0), 0, kMostBytes); });
   InContext("--max-flash", [&] { InRange(options.max_flash.value_or(0), 0, kMostBytes); });

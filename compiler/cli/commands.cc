@@ -73,7 +73,8 @@ int RunCompile(const Settings& s) {
   CheckOutput(s, header);
   if (job.compile.weights_in_file) CheckOutput(s, weights);
   job.exports_quantized = !s.quantized.empty();
-  if (job.exports_quantized && !job.derivation.quantizer) Fail(Fault::kUsage, "--save-quantized goes with --quantize");
+  if (job.exports_quantized && !job.derivation.quantizer)
+    Fail(Fault::kUsage, "--save-quantized goes with --quantize");
   if (job.exports_quantized) CheckOutput(s, s.quantized);
   const auto [imported, compiled, onnx] = CompileJob(job, [&](const Imported& read) {
     for (const auto& [name, contents] : read.model.outside.files) CheckOutput(s, beside(name));

@@ -66,8 +66,9 @@ Json BufferJson(const BufferReport& buffer) {
 }
 
 Json FunctionJson(const CFunction& function) {
-  constexpr std::array kRoles = {"arena", "weights", "weights_bytes", "prepared", "state", "size",
-                                 "input", "row_reader", "context", "output",  "replaceable",   "seed",     "room"};
+  constexpr std::array kRoles = {"arena",       "weights", "weights_bytes", "prepared", "state",
+                                 "size",        "input",   "row_reader",    "context",  "output",
+                                 "replaceable", "seed",    "room"};
   static_assert(kRoles.size() == CParameter::kRoom + 1);
   const auto parameter_json = [&](const CParameter& parameter) -> Json {
     return {{"name", parameter.name},
@@ -178,9 +179,10 @@ Json TraceJson(const Trace& trace) {
 
 Json LossJson(const LayerLoss& loss) {
   const auto decibels = [](double share) { return share > 0 ? Json(DecibelsOf(share)) : Json(); };
-  return {{"nodes", NodesText(loss.origins)},       {"decibels", decibels(loss.noise())},
-          {"weight_bits", loss.weight_bits},        {"weight_decibels", decibels(loss.weight_noise)},
-          {"activation_bits", loss.activation_bits}, {"activation_decibels", decibels(loss.activation_noise)}};
+  return {
+      {"nodes", NodesText(loss.origins)},        {"decibels", decibels(loss.noise())},
+      {"weight_bits", loss.weight_bits},         {"weight_decibels", decibels(loss.weight_noise)},
+      {"activation_bits", loss.activation_bits}, {"activation_decibels", decibels(loss.activation_noise)}};
 }
 
 Json QuantizationJson(const QuantizationError& error) {
@@ -190,7 +192,8 @@ Json QuantizationJson(const QuantizationError& error) {
 }
 
 Json AccuracyJson(const Accuracy& accuracy) {
-  return {{"samples", accuracy.samples}, {"generated", accuracy.generated}, {"reference", accuracy.reference}};
+  return {
+      {"samples", accuracy.samples}, {"generated", accuracy.generated}, {"reference", accuracy.reference}};
 }
 
 Json DataJson(const Data& data) {

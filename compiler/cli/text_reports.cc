@@ -89,12 +89,19 @@ void PrintQuantization(std::ostream& out, const QuantizationError& error) {
   PrintComparisons(out, outputs);
   for (size_t k = 0; k < outputs.size(); ++k) {
     if (const std::optional<double> decibels = error.Decibels(k))
-      out << "  " << Printable(Cat("'", outputs[k].name, "': the signal is ", Fixed(*decibels, 1), " dB above the noise")) << "\n";
+      out << "  "
+          << Printable(
+                 Cat("'", outputs[k].name, "': the signal is ", Fixed(*decibels, 1), " dB above the noise"))
+          << "\n";
   }
   out << "the layers that lose most, as signal over noise on the calibration data:\n";
   Table table("rrrl", {"in all", "weights", "activations", "ONNX nodes"});
-  const auto decibels = [](double share) { return share > 0 ? Fixed(DecibelsOf(share), 1) + " dB" : "exact"; };
-  const auto part = [&](int bits, double share) { return bits == 0 ? "-" : Cat(decibels(share), " in ", bits, " bits"); };
+  const auto decibels = [](double share) {
+    return share > 0 ? Fixed(DecibelsOf(share), 1) + " dB" : "exact";
+  };
+  const auto part = [&](int bits, double share) {
+    return bits == 0 ? "-" : Cat(decibels(share), " in ", bits, " bits");
+  };
   for (const LayerLoss& loss : Part(error.losses(), 0, kMostLossesShown)) {
     table.Add({decibels(loss.noise()), part(loss.weight_bits, loss.weight_noise),
                part(loss.activation_bits, loss.activation_noise), BriefNodes(loss.origins)});
@@ -253,20 +260,21 @@ void PrintText(std::ostream& out, const Verdict& verdict) {
   };
   for (size_t shown = 0; const SetVerdict& set : verdict.sets) {
     if (many && (set.agrees() || ++shown > kMostSetsShown)) continue;
-    out << Printable(set.name) << ", against " << reference_of(set) << ": "
-        << Mark(out, set.agrees()) << "\n";
+    out << Printable(set.name) << ", against " << reference_of(set) << ": " << Mark(out, set.agrees())
+        << "\n";
     if (!set.failure.empty()) out << "  " << Printable(set.failure) << "\n";
     PrintComparisons(out, set.outputs);
   }
   if (many) {
-    out << "all " << verdict.sets.size() << " sets, against " << reference_of(verdict.sets[0])
-        << ": " << std::ranges::count_if(verdict.sets, &SetVerdict::agrees) << " agree\n";
+    out << "all " << verdict.sets.size() << " sets, against " << reference_of(verdict.sets[0]) << ": "
+        << std::ranges::count_if(verdict.sets, &SetVerdict::agrees) << " agree\n";
     PrintComparisons(out, verdict.Totals());
   }
   if (verdict.quantization) PrintQuantization(out, *verdict.quantization);
   if (const auto& accuracy = verdict.accuracy) {
-    out << "accuracy on " << Grouped(accuracy->samples) << " samples: " << Percent(accuracy->generated, 1) << ", and "
-        << Percent(accuracy->reference, 1) << " for the " << (verdict.quantization ? "float model" : "reference") << "\n";
+    out << "accuracy on " << Grouped(accuracy->samples) << " samples: " << Percent(accuracy->generated, 1)
+        << ", and " << Percent(accuracy->reference, 1) << " for the "
+        << (verdict.quantization ? "float model" : "reference") << "\n";
   }
   if (verdict.trace) PrintTrace(out, *verdict.trace, verdict.agrees());
   out << Mark(out, verdict.agrees()) << ": the outputs " << (verdict.agrees() ? "agree" : "differ") << " for "

@@ -19,6 +19,7 @@ std::vector<DataSet> ReadDataFiles(const SourceGraph& signature,
 // The same for the data files that were found in `folder`. An array that no tensor is left for gets a note
 // here, since nobody asked for it by name.
 std::vector<DataSet> ReadDataFolder(const SourceGraph& signature, const std::filesystem::path& folder,
-                                    std::vector<std::filesystem::path> files, const ImportOptions& options, const Strings& others);
+                                    std::vector<std::filesystem::path> files, const ImportOptions& options,
+                                    const Strings& others);
 
 }  // namespace onnxcc

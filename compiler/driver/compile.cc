@@ -10,11 +10,11 @@
 #include "lower/lower.h"
 #include "lower/print.h"
 #include "lower/verify.h"
+#include "passes/input_form.h"
 #include "passes/preparation.h"
+#include "passes/require_integer.h"
 #include "plan/cycles.h"
 #include "support/error.h"
-#include "passes/input_form.h"
-#include "passes/require_integer.h"
 
 namespace onnxcc {
 namespace {

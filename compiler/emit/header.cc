@@ -3,13 +3,13 @@
 #include "emit/names.h"
 #include "emit/outside.h"
 #include "emit/replaceable.h"
+#include "emit/rows.h"
 #include "emit/stamp.h"
 #include "emit/state.h"
 #include "emit/threads.h"
 #include "emit/weights_check.h"
 #include "ir/shape.h"
 #include "support/text.h"
-#include "emit/rows.h"
 
 namespace onnxcc {
 namespace {

@@ -5,9 +5,9 @@
 #include "emit/emit.h"
 #include "emit/expression.h"
 #include "emit/names.h"
+#include "emit/rows.h"
 #include "emit/weights.h"
 #include "support/text.h"
-#include "emit/rows.h"
 
 namespace onnxcc {
 namespace {
@@ -69,7 +69,8 @@ class SelfTestWriter {
     for (const SelfTest& test : unit_.self_tests) body += Run(test);
     std::string code;
     for (size_t k = 0; k < signature_.inputs.size(); ++k) {
-      if (signature_.inputs[k].kind == PortPlace::kByRows) code += DefineRowReader(RowReaderName(k), unit_.model, k);
+      if (signature_.inputs[k].kind == PortPlace::kByRows)
+        code += DefineRowReader(RowReaderName(k), unit_.model, k);
     }
     for (const Comparand& comparand : comparands_) code += ComparisonFunction(comparand);
     return Cat(code, "\n", function.SourcePrototype(), " {\n", body, "  return 0;\n}\n");

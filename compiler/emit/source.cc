@@ -141,7 +141,8 @@ class SourceWriter {
       for (size_t k = 0; k < ports.size(); ++k) {
         const Buffer& buffer = program_.buffers[ports[k]];
         if (buffer.place != Buffer::kCaller) continue;
-        if (input && !prepares_ && k < signature_.inputs.size() && signature_.inputs[k].kind == PortPlace::kByRows)
+        if (input && !prepares_ && k < signature_.inputs.size() &&
+            signature_.inputs[k].kind == PortPlace::kByRows)
           continue;
         writer_.SetName(buffer.pointer, PortName(input, k));
         if (!used_.contains(buffer.pointer)) unused += Cat("  (void)", PortName(input, k), ";\n");
@@ -294,9 +295,9 @@ class SourceWriter {
     const std::string indent(2 * static_cast<size_t>(depth), ' ');
     const auto call_of = [&](int kernel, const Exprs& arguments) {
       const std::optional<size_t> input = program_.kernels[kernel].row_reader;
-      const std::string opening =
-          input ? Cat(SourceNameOf(CParameter::kRowReader, *input), "(", SourceNameOf(CParameter::kContext, *input), ", ")
-                : names_[kernel] + "(";
+      const std::string opening = input ? Cat(SourceNameOf(CParameter::kRowReader, *input), "(",
+                                              SourceNameOf(CParameter::kContext, *input), ", ")
+                                        : names_[kernel] + "(";
       return Cat(opening, Join(arguments, ", ", std::cref(writer_)), ")");
     };
     std::string call;

@@ -31,8 +31,8 @@ class GraphWriter {
     for (const auto& node : graph.nodes) {
       if (node->As<ParameterOp>() || node->As<ConstantOp>()) continue;
       if (!node->origins.empty()) writer_.BeginLayer(node->origins.back().name);
-      const std::vector<Named> results =
-          InContext(node->origins.empty() ? "a node" : Cat(node->origins.back()), [&] { return WriteNode(*node); });
+      const std::vector<Named> results = InContext(
+          node->origins.empty() ? "a node" : Cat(node->origins.back()), [&] { return WriteNode(*node); });
       for (int k = 0; k < std::ssize(results); ++k) tensors_[node->value(k)] = results[k];
     }
     return NamesOf(graph.results);
@@ -60,14 +60,16 @@ class GraphWriter {
   std::vector<Named> WriteNode(const Node& node) {
     if (const auto* loop = node.As<LoopOp>()) return Unrolled(*loop, NamesOf(node.inputs));
     if (const auto* op = node.As<ComputeOp>())
-      return {WriteCompute(node.value().shape(), MapFormula(*op, [&](const Expr& e) { return InThisTrip(e); }))};
+      return {
+          WriteCompute(node.value().shape(), MapFormula(*op, [&](const Expr& e) { return InThisTrip(e); }))};
     if (const auto* op = node.As<UpdateOp>()) return {WriteUpdate(node.inputs[0], *op)};
     if (node.As<CheckOp>()) return NamesOf({node.inputs[0]});
     if (!IsView(node)) Unsupported("it sorts, branches or has a size that depends on the data");
     const Ints dims = DimsOf(node.value().shape());
     const std::vector<Named> parts = NamesOf(node.inputs);
     const auto* concat = node.As<ConcatOp>();
-    return {concat ? writer_.Add("Concat", parts, dims, {{"axis", int64_t{concat->axis}}}) : writer_.Reshaped(parts[0], dims)};
+    return {concat ? writer_.Add("Concat", parts, dims, {{"axis", int64_t{concat->axis}}})
+                   : writer_.Reshaped(parts[0], dims)};
   }
 
   std::vector<Named> Unrolled(const LoopOp& loop, std::vector<Named> arguments) {
@@ -96,8 +98,9 @@ class GraphWriter {
     if (FactorsOf(op)) return WriteProduct(writer_, tensors_, shape, op);
     constexpr std::array kNames = {"ReduceSum", "ReduceProd", "ReduceMax", "ReduceMin"};
     const Named terms = FormulaWriter(writer_, tensors_, Axes(domain)).WriteInFull(op.term);
-    return writer_.Add(kNames[static_cast<size_t>(op.reducer)], {terms, writer_.List(Iota(std::ssize(shape), rank))},
-                       DimsOf(shape), {{"keepdims", int64_t{0}}});
+    return writer_.Add(kNames[static_cast<size_t>(op.reducer)],
+                       {terms, writer_.List(Iota(std::ssize(shape), rank))}, DimsOf(shape),
+                       {{"keepdims", int64_t{0}}});
   }
 
   // Only writes whose places are known, such as those of a recurrent layer's sequence.
@@ -114,7 +117,8 @@ class GraphWriter {
     const Named values = FormulaWriter(writer_, tensors_, axes).WriteInFull(InThisTrip(op.value));
     const Named places = writer_.Initializer(TableOver(position, axes).Reshaped({count, 1}));
     const Named flat = writer_.Reshaped(state, {ElementCount(state.dims)});
-    return writer_.Reshaped(writer_.Add("ScatterND", {flat, places, writer_.Reshaped(values, {count})}, flat.dims), state.dims);
+    return writer_.Reshaped(
+        writer_.Add("ScatterND", {flat, places, writer_.Reshaped(values, {count})}, flat.dims), state.dims);
   }
 
   OnnxWriter& writer_;
@@ -135,16 +139,19 @@ std::string ExportOnnx(const Model& model) {
   std::vector<Named> arguments;
   for (const Value parameter : model.graph.parameters) {
     const std::string& name = model.inputs[arguments.size()].name;
-    arguments.push_back({name, InContext(Cat("input '", name, "'"), [&] { return DimsOf(parameter.shape()); })});
+    arguments.push_back(
+        {name, InContext(Cat("input '", name, "'"), [&] { return DimsOf(parameter.shape()); })});
     graph.inputs.push_back(Declare(name, TypeOf(parameter)));
   }
   for (const Named& result : GraphWriter(writer).Write(model.graph, arguments)) {
     const size_t k = graph.outputs.size();
     const std::string& name = model.outputs[k].name;
     graph.outputs.push_back(Declare(name, TypeOf(model.graph.results[k])));
-    if (name != result.name) graph.nodes.push_back({.name = name, .type = "Identity", .inputs = {result.name}, .outputs = {name}});
+    if (name != result.name)
+      graph.nodes.push_back({.name = name, .type = "Identity", .inputs = {result.name}, .outputs = {name}});
   }
-  return Serialize({.graph = std::move(graph), .opsets = {{"", kOpset}}, .ir_version = kIrVersion}, "quantized");
+  return Serialize({.graph = std::move(graph), .opsets = {{"", kOpset}}, .ir_version = kIrVersion},
+                   "quantized");
 }
 
 }  // namespace onnxcc

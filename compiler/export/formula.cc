@@ -14,15 +14,15 @@ namespace {
 
 const std::map<Op, std::string>& OperatorNames() {
   static const std::map<Op, std::string> names = {
-      {Op::kAdd, "Add"},     {Op::kSub, "Sub"},     {Op::kMul, "Mul"},     {Op::kDiv, "Div"},
-      {Op::kMin, "Min"},     {Op::kMax, "Max"},     {Op::kPow, "Pow"},     {Op::kAnd, "And"},
-      {Op::kOr, "Or"},       {Op::kXor, "Xor"},     {Op::kEq, "Equal"},    {Op::kLt, "Less"},
-      {Op::kLe, "LessOrEqual"}, {Op::kNot, "Not"},  {Op::kNeg, "Neg"},     {Op::kAbs, "Abs"},
-      {Op::kFloor, "Floor"}, {Op::kCeil, "Ceil"},   {Op::kRound, "Round"}, {Op::kSqrt, "Sqrt"},
-      {Op::kExp, "Exp"},     {Op::kLog, "Log"},     {Op::kTanh, "Tanh"},   {Op::kErf, "Erf"},
-      {Op::kSin, "Sin"},     {Op::kCos, "Cos"},     {Op::kTan, "Tan"},     {Op::kAsin, "Asin"},
-      {Op::kAcos, "Acos"},   {Op::kAtan, "Atan"},   {Op::kSinh, "Sinh"},   {Op::kCosh, "Cosh"},
-      {Op::kAsinh, "Asinh"}, {Op::kAcosh, "Acosh"}, {Op::kAtanh, "Atanh"}, {Op::kSelect, "Where"}};
+      {Op::kAdd, "Add"},        {Op::kSub, "Sub"},     {Op::kMul, "Mul"},     {Op::kDiv, "Div"},
+      {Op::kMin, "Min"},        {Op::kMax, "Max"},     {Op::kPow, "Pow"},     {Op::kAnd, "And"},
+      {Op::kOr, "Or"},          {Op::kXor, "Xor"},     {Op::kEq, "Equal"},    {Op::kLt, "Less"},
+      {Op::kLe, "LessOrEqual"}, {Op::kNot, "Not"},     {Op::kNeg, "Neg"},     {Op::kAbs, "Abs"},
+      {Op::kFloor, "Floor"},    {Op::kCeil, "Ceil"},   {Op::kRound, "Round"}, {Op::kSqrt, "Sqrt"},
+      {Op::kExp, "Exp"},        {Op::kLog, "Log"},     {Op::kTanh, "Tanh"},   {Op::kErf, "Erf"},
+      {Op::kSin, "Sin"},        {Op::kCos, "Cos"},     {Op::kTan, "Tan"},     {Op::kAsin, "Asin"},
+      {Op::kAcos, "Acos"},      {Op::kAtan, "Atan"},   {Op::kSinh, "Sinh"},   {Op::kCosh, "Cosh"},
+      {Op::kAsinh, "Asinh"},    {Op::kAcosh, "Acosh"}, {Op::kAtanh, "Atanh"}, {Op::kSelect, "Where"}};
   return names;
 }
 
@@ -34,7 +34,8 @@ Ints LengthsOf(const Indices& axes) { return Capacities(ExtentsOf(axes)); }
 
 Tensor TableOver(const Expr& e, const Indices& axes) {
   const GraphBuilder scratch;
-  return *ConstantOf(Folded(Compute(ExtentsOf(axes), [&](const Indices& i) { return Substitute(e, axes, i); })));
+  return *ConstantOf(
+      Folded(Compute(ExtentsOf(axes), [&](const Indices& i) { return Substitute(e, axes, i); })));
 }
 
 Ints FormulaWriter::DimsOf(const Expr& e) const {
@@ -64,7 +65,8 @@ Named FormulaWriter::WriteOperation(const Expr& e) {
   if (e.Is(Op::kLog1p)) return Write(Log(e.operand(0) + 1));
   if (e.Is(Op::kMax) && IsFloat(e.dtype()) && e.operand(0).AsDouble() == 0)
     return writer_.Add("Relu", {Write(e.operand(1))}, DimsOf(e));
-  const bool is_bitwise = (e.Is(Op::kNot) || (e.op() >= Op::kAnd && e.op() <= Op::kXor)) && e.dtype() != DType::kBool;
+  const bool is_bitwise =
+      (e.Is(Op::kNot) || (e.op() >= Op::kAnd && e.op() <= Op::kXor)) && e.dtype() != DType::kBool;
   const auto name = OperatorNames().find(e.op());
   // ONNX rounds a quotient towards zero, and an index rounds down.
   const bool floors = e.Is(Op::kDiv) && e.dtype() == DType::kIndex && e.operand(0).range().min < 0;
@@ -76,7 +78,8 @@ Named FormulaWriter::WriteOperation(const Expr& e) {
 
 Named FormulaWriter::WriteConversion(const Expr& e) {
   const Named x = Write(e.operand(0));
-  if (e.Is(Op::kCast)) return writer_.Add("Cast", {x}, x.dims, {{"to", static_cast<int64_t>(OnnxType(e.dtype()))}});
+  if (e.Is(Op::kCast))
+    return writer_.Add("Cast", {x}, x.dims, {{"to", static_cast<int64_t>(OnnxType(e.dtype()))}});
   if (!e.operand(1).Is(Op::kConst) || !e.operand(2).Is(Op::kConst)) {
     if (e.Is(Op::kQuantize)) Unsupported("it quantises with several scales");
     return Write((Cast(DType::kF32, e.operand(0)) - Cast(DType::kF32, e.operand(2))) * e.operand(1));
@@ -110,8 +113,9 @@ Named FormulaWriter::WithZerosAfter(const Named& x, DType type, int64_t axis) {
 std::optional<Named> FormulaWriter::ByTransposing(const Expr& load) {
   const Expr position = PositionOf(load);
   Indices own = AxesUsed(load, axes_);
-  std::ranges::stable_sort(own, std::greater(),
-                           [&](const Expr& axis) { return Coefficient(position, axis).value_or(0).range().max; });
+  std::ranges::stable_sort(own, std::greater(), [&](const Expr& axis) {
+    return Coefficient(position, axis).value_or(0).range().max;
+  });
   const Shape& shape = load.tensor().shape();
   if (position != Flatten(own, ExtentsOf(own)) || Product(ExtentsOf(own)) != Product(shape) ||
       !Proven(InBounds(load.operands(), shape))) {
@@ -146,7 +150,8 @@ Named FormulaWriter::WriteLoad(const Expr& load) {
   if (const std::optional<Named> x = ByTransposing(load)) return *x;
   if (const std::optional<Named> x = ByGatheringEachAxis(load)) return *x;
   const Shape& shape = load.tensor().shape();
-  const Named flat = WithZerosAfter(writer_.Reshaped(tensors_.at(load.tensor()), {MostElements(shape)}), load.dtype(), 0);
+  const Named flat =
+      WithZerosAfter(writer_.Reshaped(tensors_.at(load.tensor()), {MostElements(shape)}), load.dtype(), 0);
   const Named positions = Write(Select(InBounds(load.operands(), shape), PositionOf(load), Product(shape)));
   return writer_.Add("Gather", {flat, positions}, positions.dims);
 }

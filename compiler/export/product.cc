@@ -1,6 +1,6 @@
-// A sum of products is a batch of matrix products (see ir/product.h), which MatMul computes. Where an index of
-// the data is `stride * position + dilation * tap`, it is a Conv instead, which repeats no element. Quantised
-// weights keep their integers, behind a DequantizeLinear with a scale for each output channel.
+// A sum of products is a batch of matrix products (see ir/product.h), which MatMul computes. Where an index
+// of the data is `stride * position + dilation * tap`, it is a Conv instead, which repeats no element.
+// Quantised weights keep their integers, behind a DequantizeLinear with a scale for each output channel.
 #include "ir/product.h"
 
 #include <algorithm>
@@ -69,7 +69,9 @@ class ProductWriter {
       if (positions.size() != 1 || taps.size() != 1) continue;
       const int64_t stride = Coefficient(indices[k], positions[0]).value_or(0).AsInt().value_or(0);
       const int64_t dilation = Coefficient(indices[k], taps[0]).value_or(0).AsInt().value_or(0);
-      const auto shares = [&](const Expr& other) { return !AxesUsed(other, Joined(positions, taps)).empty(); };
+      const auto shares = [&](const Expr& other) {
+        return !AxesUsed(other, Joined(positions, taps)).empty();
+      };
       if (stride <= 0 || dilation <= 0 || std::ranges::count_if(load.operands(), shares) > 1 ||
           !(indices[k] - positions[0] * stride - taps[0] * dilation).AsInt()) {
         continue;
@@ -112,16 +114,18 @@ class ProductWriter {
     std::ranges::sort(order, {}, [&](int64_t k) { return own[k].payload(); });
     const Ints dims = Capacities(ExtentsOf(outputs_));
     if (std::ranges::is_sorted(order)) return writer_.Reshaped(sums, dims);
-    return writer_.Reshaped(writer_.Transposed(writer_.Reshaped(sums, Capacities(ExtentsOf(own))), order), dims);
+    return writer_.Reshaped(writer_.Transposed(writer_.Reshaped(sums, Capacities(ExtentsOf(own))), order),
+                            dims);
   }
 
   Named AsMatMul() {
     const auto dims = [&](const Indices& first, const Indices& second) {
-      return batch_.empty() ? Ints{CountOf(first), CountOf(second)} : Ints{CountOf(batch_), CountOf(first), CountOf(second)};
+      return batch_.empty() ? Ints{CountOf(first), CountOf(second)}
+                            : Ints{CountOf(batch_), CountOf(first), CountOf(second)};
     };
     const Named data = Arranged(data_, Joined(Joined(batch_, rows_), window_), dims(rows_, window_));
-    const Named weights =
-        Weights(Joined(Joined(batch_, window_), columns_), dims(window_, columns_), columns_, batch_.empty() ? 1 : 2);
+    const Named weights = Weights(Joined(Joined(batch_, window_), columns_), dims(window_, columns_),
+                                  columns_, batch_.empty() ? 1 : 2);
     return InOrderOfResult(writer_.Add("MatMul", {data, weights}, dims(rows_, columns_)),
                            Joined(Joined(batch_, rows_), columns_));
   }
@@ -152,10 +156,11 @@ class ProductWriter {
     const Indices inputs = Joined(batch_, channels);
     const Indices outputs = Joined(batch_, columns_);
     const Named data = Arranged(load, Joined(Joined(images, inputs), sources), dims(images, inputs, sources));
-    const Named weights = Weights(Joined(Joined(outputs, channels), taps), dims(outputs, channels, taps), outputs, 0);
-    const Named sums =
-        writer_.Add("Conv", {data, weights}, dims(images, outputs, positions),
-                    {{"group", CountOf(batch_)}, {"strides", strides}, {"dilations", dilations}, {"pads", pads}});
+    const Named weights =
+        Weights(Joined(Joined(outputs, channels), taps), dims(outputs, channels, taps), outputs, 0);
+    const Named sums = writer_.Add(
+        "Conv", {data, weights}, dims(images, outputs, positions),
+        {{"group", CountOf(batch_)}, {"strides", strides}, {"dilations", dilations}, {"pads", pads}});
     return InOrderOfResult(sums, Joined(Joined(images, outputs), positions));
   }
 

@@ -50,7 +50,8 @@ Named OnnxWriter::Transposed(const Named& x, const Ints& order) {
 }
 
 Named OnnxWriter::Expanded(const Named& x, const Ints& dims) {
-  return ElementCount(x.dims) == ElementCount(dims) ? Reshaped(x, dims) : Add("Expand", {x, List(dims)}, dims);
+  return ElementCount(x.dims) == ElementCount(dims) ? Reshaped(x, dims)
+                                                    : Add("Expand", {x, List(dims)}, dims);
 }
 
 }  // namespace onnxcc

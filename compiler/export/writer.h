@@ -28,7 +28,8 @@ class OnnxWriter {
   // Equal tensors share an initializer.
   Named Initializer(const Tensor& tensor);
   Named List(const Ints& values);
-  Named Add(const std::string& type, const std::vector<Named>& inputs, Ints dims, const Attributes& attributes = {});
+  Named Add(const std::string& type, const std::vector<Named>& inputs, Ints dims,
+            const Attributes& attributes = {});
 
   // These add no node where nothing would change.
   Named Reshaped(const Named& x, const Ints& dims);

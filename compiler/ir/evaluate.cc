@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <array>
 
+#include <numeric>
 #include "ir/evaluate_hooks.h"
+#include "ir/product.h"
 #include "ir/shape.h"
 #include "ir/strided_copy.h"
-#include "ir/product.h"
-#include <numeric>
 
 namespace onnxcc {
 namespace {
@@ -125,7 +125,8 @@ class RowMachine {
     for (size_t axis = 0; const int64_t dim : step.tensor->dims()) {
       const Scalar* indices = step.operands[axis++];
       for (size_t k = 0; k < count; ++k) {
-        const bool inside = positions[k] != kOutside && static_cast<uint64_t>(indices[k]) < static_cast<uint64_t>(dim);
+        const bool inside =
+            positions[k] != kOutside && static_cast<uint64_t>(indices[k]) < static_cast<uint64_t>(dim);
         positions[k] = inside ? positions[k] * dim + indices[k] : kOutside;
       }
     }
@@ -277,7 +278,8 @@ class Evaluator {
   }
 
   // The sums of a contraction by way of matrices, which is many times as fast and gives the same bits.
-  std::optional<Tensor> SumProducts(const Node& node, const ComputeOp& op, const Tensors& inputs, DType sum_type) const {
+  std::optional<Tensor> SumProducts(const Node& node, const ComputeOp& op, const Tensors& inputs,
+                                    DType sum_type) const {
     if (op.reducer != Reducer::kSum || !op.term.Is(Op::kMul) ||
         (op.term.dtype() != DType::kF32 && op.term.dtype() != DType::kI32)) {
       return std::nullopt;
@@ -286,7 +288,9 @@ class Evaluator {
     const Ints extents = Dims(Joined(shape, op.window));
     if (ElementCount(extents) < (hooks_.see_factor ? 1 : kLeastTermsForMatrices)) return std::nullopt;
     const ProductAxes axes(shape, op);
-    const auto extents_of = [&](const Ints& numbers) { return Capacities(Permuted(ToShape(extents), numbers)); };
+    const auto extents_of = [&](const Ints& numbers) {
+      return Capacities(Permuted(ToShape(extents), numbers));
+    };
     const auto count = [&](const Ints& numbers) { return ElementCount(extents_of(numbers)); };
     if (std::max(count(axes.OfMatrix(0)), count(axes.OfMatrix(1))) > kLargestMatrix) return std::nullopt;
     std::array<Tensor, 2> matrices;
@@ -297,7 +301,8 @@ class Evaluator {
       const Ints dims = extents_of(numbers);
       Exprs from = Axes(Joined(shape, op.window));
       Exprs to(from.size(), 0);
-      for (size_t place = 0; place < numbers.size(); ++place) to[numbers[place]] = Axis(static_cast<int>(place), dims[place]);
+      for (size_t place = 0; place < numbers.size(); ++place)
+        to[numbers[place]] = Axis(static_cast<int>(place), dims[place]);
       for (const Expr& symbol : Collect(factor, Op::kSymbol)) {
         from.push_back(symbol);
         to.emplace_back(sizes_.at(symbol));
@@ -333,8 +338,9 @@ class Evaluator {
     RowMachine epilogue({result, accumulator}, length, sizes_, Operands(node, inputs));
     reduction.Attach(hooks_, node);
     epilogue.Attach(hooks_, node);
-    const std::optional<Tensor> products =
-        reduces && !reduction.has_filters() ? SumProducts(node, op, inputs, accumulator.dtype()) : std::nullopt;
+    const std::optional<Tensor> products = reduces && !reduction.has_filters()
+                                               ? SumProducts(node, op, inputs, accumulator.dtype())
+                                               : std::nullopt;
     for (int64_t start = 0; start < out.size(); start += length) {
       const int64_t count = std::min(length, out.size() - start);
       epilogue.PlaceInOrder(start, count, out.dims());

@@ -5,6 +5,7 @@
 
 #include "ir/shape.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace onnxcc {
 
@@ -38,6 +39,14 @@ std::vector<TensorType> TypesOf(const Values& values) {
   std::vector<TensorType> types;
   for (Value value : values) types.push_back(TypeOf(value));
   return types;
+}
+
+std::string LayerName(const Node& node) {
+  Origins layers = node.origins;
+  std::erase_if(layers, [](const Origin& origin) {
+    return origin.type.empty() || origin.type == "Input" || origin.type.ends_with("uantizeLinear");
+  });
+  return layers.empty() ? "a layer" : Join(layers);
 }
 
 const Tensor* ConstantOf(Value value) {

@@ -141,6 +141,9 @@ TensorType TypeOf(Value value);
 std::vector<TensorType> TypesOf(const Values& values);
 std::ostream& operator<<(std::ostream& out, const TensorType& type);  // f32[1, N, 8]
 std::ostream& operator<<(std::ostream& out, const Origin& origin);    // Conv 'stem'
+// For a message: the ONNX nodes behind `node`, without the conversions that were fused into it.
+std::string LayerName(const Node& node);
+
 // The elements of a Constant node, or null.
 const Tensor* ConstantOf(Value value);
 // The bytes that the value takes when each dimension is at its bound.
@@ -150,7 +153,9 @@ int64_t CapacityBytes(Value value);
 inline int64_t RowsPerRead(Value value) {
   return value.node->As<ParameterOp>() ? value.node->As<ParameterOp>()->rows_per_read : 0;
 }
-inline int64_t RowsPerRead(const Node& node) { return node.inputs.size() == 1 ? RowsPerRead(node.inputs[0]) : 0; }
+inline int64_t RowsPerRead(const Node& node) {
+  return node.inputs.size() == 1 ? RowsPerRead(node.inputs[0]) : 0;
+}
 inline bool IsView(const Node& node) { return node.As<ReshapeOp>() || node.As<ConcatOp>(); }
 
 // The expressions that a node evaluates, its dimensions included and its regions left out.

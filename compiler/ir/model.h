@@ -64,7 +64,7 @@ struct Model {
 
   // What the model means: the graph, without the calls that we have formulas for.
   const Graph& Meaning() const { return outside.reference ? *outside.reference : graph; }
-  size_t InputNamed(const std::string& name) const;  // Refuses any other name.
+  size_t InputNamed(const std::string& name) const;        // Refuses any other name.
   const Feedback* StateOf(bool input, size_t port) const;  // Null for a port that is no state.
   Tensor InitialState(const Feedback& state) const;        // At its capacity.
   // A model with the same signature that holds on to no weights, and computes nothing.

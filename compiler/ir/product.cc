@@ -75,7 +75,8 @@ void MultiplyBatch(Matrices<Element> rows, Matrices<Element> columns, const Ints
       }
       for (int64_t row = 0; row < rows.width();) {
         const int64_t height = rows.width() - row >= kTileRows ? kTileRows : 1;
-        const auto multiply = height > 1 ? MultiplyTile<kTileRows, Element, Total> : MultiplyTile<1, Element, Total>;
+        const auto multiply =
+            height > 1 ? MultiplyTile<kTileRows, Element, Total> : MultiplyTile<1, Element, Total>;
         multiply(rows.elements + row, rows.width(), source, stride, taps, tile);
         for (int64_t r = 0; r < height; ++r, ++row) {
           Total* const line = out + base + rows.offsets[row];

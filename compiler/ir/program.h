@@ -67,8 +67,8 @@ struct Kernel {
   Exprs written;     // The pointers that are not const.
   Statements body;
   int parts = 1;  // With more, the body runs once for each value of PartVariable(), in any order.
-  std::optional<size_t> variant;  // Of Target::variants, if the kernel needs extensions.
-  std::string outside;            // The CallOp::function whose glue stands in for the body.
+  std::optional<size_t> variant;     // Of Target::variants, if the kernel needs extensions.
+  std::string outside;               // The CallOp::function whose glue stands in for the body.
   std::optional<size_t> row_reader;  // The input whose rows the caller's function gives, in place of a body.
   bool operator==(const Kernel&) const = default;
 };

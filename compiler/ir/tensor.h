@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
+#include <span>
 #include "ir/dtype.h"
 #include "ir/scalar.h"
-#include <span>
 
 namespace onnxcc {
 

@@ -53,7 +53,8 @@ Statement Assembler::ReadRows(const KernelStep& step) {
       .written = {rows},
       .row_reader = std::ranges::find(program_.inputs, step.inputs[0].buffer) - program_.inputs.begin()};
   const AxisRange& band = step.region.at(0);
-  return AddStep(Statement::kCall, kernel, step.summary, {band.start, band.count, AddressOf(step.output, type, type)});
+  return AddStep(Statement::kCall, kernel, step.summary,
+                 {band.start, band.count, AddressOf(step.output, type, type)});
 }
 
 Statement Assembler::Run(const KernelStep& step) {

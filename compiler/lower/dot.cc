@@ -67,7 +67,8 @@ Statements DotsAcross(const Dot& dot, const Tile& tile, const DotOperands& opera
     for (int row = 0; row < tile.rows(); ++row) {
       const Expr x = operand("operand", Address(operands.rows, operands.row_offsets[row] + first));
       for (size_t c = 0; c < tile.columns().size(); ++c) {
-        const Expr w = operand(weights, Address(operands.weights, operands.weight_offset + operands.column_offsets[c]));
+        const Expr w =
+            operand(weights, Address(operands.weights, operands.weight_offset + operands.column_offsets[c]));
         const Expr& sum = tile.accumulator(row, c);
         steps.push_back({Statement::kAssign, {sum, Runtime(name, DType::kI32, 1, {sum, x, w})}});
       }
@@ -133,7 +134,7 @@ Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& ti
                                        k * dot.depth);
       operands.taps = std::min<int64_t>(
           dot.depth, (Product(ExtentsOf(nest.window)) - (start + k) * dot.depth).range().max);
-      Append(steps, dot.dual_mac    ? DualMacs(nest.tiling, tile, operands)
+      Append(steps, dot.dual_mac     ? DualMacs(nest.tiling, tile, operands)
                     : dot.lanes == 1 ? DotsAcross(dot, tile, operands)
                                      : VectorDots(dot, tile, operands));
     }

@@ -121,7 +121,8 @@ Statements FillPanel(KernelContext& context, const TiledNest& nest, const Panel&
   Statements out = For(row, std::move(fill));
   if (nest.tiling.dot->ReordersData()) {
     const Exprs arguments = {Address(panel.pointer, 0), panel.rows * panel.length};
-    out.push_back({Statement::kDo, {Runtime(Cat("i32x", nest.tiling.lanes, "_interleave"), DType::kBool, 1, arguments)}});
+    out.push_back({Statement::kDo,
+                   {Runtime(Cat("i32x", nest.tiling.lanes, "_interleave"), DType::kBool, 1, arguments)}});
   }
   return out;
 }

@@ -100,8 +100,9 @@ Graph CropToWhatIsRead(const Graph& graph) {
   return Rewrite(graph, [&](const Node& node, const Node& original) -> std::optional<Values> {
     if (!node.As<ComputeOp>() || !boxes.contains(original.value())) return std::nullopt;
     const Box& box = boxes.at(original.value());
-    const Value cropped = Compute(
-        box.shape(), MapFormula(box.FormulaOf(node), [&](const Expr& e) { return Transform(e, look_through); }));
+    const Value cropped =
+        Compute(box.shape(),
+                MapFormula(box.FormulaOf(node), [&](const Expr& e) { return Transform(e, look_through); }));
     if (cropped.shape() == node.value().shape()) return Values{cropped};
     const Value whole =
         Compute(node.value().shape(), [&](const Indices& i) { return cropped(box.Shifted(i, -1)); });

@@ -2,9 +2,9 @@
 //
 //   sum((byte - mean) / std * w)   is   sum((byte - mean) * (w / std))
 //
-// Padding stays a zero after the mean is taken off, so the edges are exact too. A whole mean that all channels
-// share is a zero point, and without padding any other part of it joins the bias. Where the first layer is
-// quantised already, its rounding of the input has to stay, unless it only shifts the bytes.
+// Padding stays a zero after the mean is taken off, so the edges are exact too. A whole mean that all
+// channels share is a zero point, and without padding any other part of it joins the bias. Where the first
+// layer is quantised already, its rounding of the input has to stay, unless it only shifts the bytes.
 #include <algorithm>
 #include <cmath>
 
@@ -70,7 +70,8 @@ std::optional<ComputeOp> WithBytesInProduct(const Node& node, bool keeps_integer
   const auto [inside, element] = GuardAndElement(factors->data);
   const std::optional<ScaledByte> scaled = AsScaledByte(element);
   const Indices weight_axes = AxesUsed(factors->weight, AllAxes(node));
-  if (!scaled || AxesUsed(factors->weight * Cast(DType::kF32, scaled->slope + scaled->offset), AllAxes(node)) != weight_axes)
+  if (!scaled || AxesUsed(factors->weight * Cast(DType::kF32, scaled->slope + scaled->offset),
+                          AllAxes(node)) != weight_axes)
     return std::nullopt;
 
   const Expr mean = -scaled->offset / scaled->slope;
@@ -102,7 +103,8 @@ Expr WithoutShift(const Expr& real) {
   const auto* op = load.tensor().node->As<ComputeOp>();
   if (!op || op->term.defined() || !op->result.Is(Op::kQuantize)) return real;
   Exprs bytes = Collect(op->result, Op::kLoad);
-  if (bytes.size() != 1 || !IsInputByte(bytes[0]) || !Proven(InBounds(bytes[0].operands(), bytes[0].tensor().shape())))
+  if (bytes.size() != 1 || !IsInputByte(bytes[0]) ||
+      !Proven(InBounds(bytes[0].operands(), bytes[0].tensor().shape())))
     return real;
   const Interval range = RangeOf(bytes[0].dtype());
   const Expr byte = Cast(bytes[0].dtype(), Axis(kSpareAxes, range.max - range.min + 1) + range.min);
@@ -114,8 +116,8 @@ Expr WithoutShift(const Expr& real) {
   const Expr input = Substitute(bytes[0], Axes(load.tensor().shape()), load.operands());
   // Outside its tensor, a load gives the byte 0 before the shift.
   const Expr inside = InBounds(load.operands(), load.tensor().shape());
-  return Dequantize(Select(inside, input, Cast(input.dtype(), shift)),
-                    real.operand(1), ConstBits(input.dtype(), zero));
+  return Dequantize(Select(inside, input, Cast(input.dtype(), shift)), real.operand(1),
+                    ConstBits(input.dtype(), zero));
 }
 
 }  // namespace

@@ -17,7 +17,9 @@ namespace onnxcc {
 namespace {
 
 // The first axis after a batch, if the tensor has one.
-int64_t FirstImageAxis(const Shape& shape) { return shape.size() >= 4 || (shape.size() > 1 && shape[0] == 1) ? 1 : 0; }
+int64_t FirstImageAxis(const Shape& shape) {
+  return shape.size() >= 4 || (shape.size() > 1 && shape[0] == 1) ? 1 : 0;
+}
 
 // Whether a convolution reads the input in the input's own order of axes, which makes that channels first.
 bool IsConvolvedAsItIs(const Graph& graph, Value input) {
@@ -27,7 +29,9 @@ bool IsConvolvedAsItIs(const Graph& graph, Value input) {
     if (!op) continue;
     for (const Expr& load : LoadsOf(*op)) {
       if (!alike.contains(load.tensor())) continue;
-      const auto convolves = [](const Origin& origin) { return origin.type.find("Conv") != std::string::npos; };
+      const auto convolves = [](const Origin& origin) {
+        return origin.type.find("Conv") != std::string::npos;
+      };
       if (std::ranges::any_of(node->origins, convolves)) return true;
       if (node->value().shape() == input.shape() && load.operands() == Axes(input.shape()))
         alike.insert(node->value());
@@ -66,7 +70,8 @@ InputConversion::InputConversion(const Model& model, InputForm form)
 void InputConversion::ChooseLayout(const Graph& graph) {
   const Shape& shape = declared_.shape;
   const Ints dims = Capacities(shape);
-  const int64_t first = FirstImageAxis(shape);
+  const bool is_convolved = IsConvolvedAsItIs(graph, graph.parameters[port_]);
+  const int64_t first = is_convolved ? 1 : FirstImageAxis(shape);
   const int64_t last = std::ssize(shape) - 1;
   const int64_t channels = std::max(std::ssize(form_.mean), std::ssize(form_.deviation));
   if (last <= first && (form_.channels_last || form_.rows))
@@ -74,7 +79,7 @@ void InputConversion::ChooseLayout(const Graph& graph) {
   bool declares_last = last > first && dims[last] < dims[first];
   if (last > first && channels > 1 && (dims[first] == channels) != (dims[last] == channels))
     declares_last = dims[last] == channels;
-  if (last > first + 1 - (first > 0) && IsConvolvedAsItIs(graph, graph.parameters[port_])) declares_last = false;
+  if (is_convolved) declares_last = false;
   channel_axis_ = declares_last ? last : first;
 
   const bool passes_last = form_.channels_last.value_or(declares_last);
@@ -84,8 +89,9 @@ void InputConversion::ChooseLayout(const Graph& graph) {
     order_.insert(order_.begin() + (passes_last ? last : first), channel_axis_);
   }
   passed_.shape = Permuted(shape, order_);
-  // With two axes after the batch and no layout given, either may be the channels, and rows go as they lie.
-  row_axis_ = passes_last || (last == first + 1 && !form_.channels_last) ? first : first + 1;
+  // Two axes that nothing shows to include channels are the rows and the columns of a grey image.
+  const bool is_grey = last == first + 1 && !form_.channels_last && !is_convolved && dims[first] > 1;
+  row_axis_ = passes_last || is_grey ? first : first + 1;
   if (!form_.rows) return;
   if (!StaticDims(shape) || Product(Part(shape, 0, first)) != 1 || passed_.shape[row_axis_] == 1) {
     Unsupported("rows: '", name(), "' is ", passed_,
@@ -112,7 +118,8 @@ void InputConversion::CheckArithmetic() const {
       return values.empty() ? fallback : values[k % values.size()];
     };
     for (const int64_t end : {RangeOf(passed_.dtype).min, RangeOf(passed_.dtype).max}) {
-      const double seen = (static_cast<double>(end) - of_channel(form_.mean, 0)) / of_channel(form_.deviation, 1);
+      const double seen =
+          (static_cast<double>(end) - of_channel(form_.mean, 0)) / of_channel(form_.deviation, 1);
       if (seen >= static_cast<double>(least - 1) && seen <= static_cast<double>(greatest + 1)) continue;
       Fail(Fault::kUsage, "the value ", end, " would become ", seen, ", but '", name(), "' is ", declared_,
            "\n  mean and std lead to the stored integers: mean=128 turns a camera's u8 into i8");
@@ -126,9 +133,10 @@ Value InputConversion::Declared(Value passed) const {
     const Expr element = passed(Permuted(i, order_));
     if (form_.mean.empty() && form_.deviation.empty() && passed_.dtype == declared_.dtype) return element;
     const Expr channel = i.empty() ? 0 : i[channel_axis_];
-    const Expr real =
-        (Cast(DType::kF32, element) - ForChannel(form_.mean, channel, 0)) / ForChannel(form_.deviation, channel, 1);
-    return IsFloat(declared_.dtype) ? Cast(declared_.dtype, real) : Quantize(real, 1, Const(declared_.dtype, 0));
+    const Expr real = (Cast(DType::kF32, element) - ForChannel(form_.mean, channel, 0)) /
+                      ForChannel(form_.deviation, channel, 1);
+    return IsFloat(declared_.dtype) ? Cast(declared_.dtype, real)
+                                    : Quantize(real, 1, Const(declared_.dtype, 0));
   });
 }
 

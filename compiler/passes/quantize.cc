@@ -89,7 +89,8 @@ class Lowering {
 
   Expr LowerQuantize(const Expr& e) {
     if (const auto element = SoleElement(e)) return OfOneElement(e, *element);
-    if (const Expr& x = e.operand(0); IsDequantizedElement(x) && Part(x.operands(), 1) == Part(e.operands(), 1))
+    if (const Expr& x = e.operand(0);
+        IsDequantizedElement(x) && Part(x.operands(), 1) == Part(e.operands(), 1))
       return (*this)(x.operand(0));
     if (const auto softmax = IntegerSoftmax(e)) return *softmax;
     Expr outer = LowerOperands(e);

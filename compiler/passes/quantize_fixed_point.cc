@@ -88,7 +88,8 @@ std::optional<Affine> OfInteger(const Expr& q, const Expr& zero, const BoundedSu
 // `x` where a condition on integers holds, and zero elsewhere, as in padding.
 std::optional<Affine> WhereHolds(const Expr& condition, std::optional<Affine> x) {
   const auto is_float = [](const Expr& e) { return IsFloat(e.dtype()); };
-  if (!x || x->offset.AsDouble() != 0 || std::ranges::any_of(Subexpressions({condition}), is_float)) return std::nullopt;
+  if (!x || x->offset.AsDouble() != 0 || std::ranges::any_of(Subexpressions({condition}), is_float))
+    return std::nullopt;
   for (Summand& summand : x->summands) summand.integer = Select(condition, summand.integer, 0);
   return x;
 }
@@ -99,7 +100,8 @@ std::optional<Affine> AsAffine(const Expr& x, const BoundedSum& known) {
   if (!bytes && IsConstantFormula(x)) return Affine{{}, Cast(DType::kF64, x)};
   if (x.Is(Op::kCast) && x.dtype() == DType::kF32 && !IsFloat(x.operand(0).dtype()))
     return OfInteger(x.operand(0), 0, known);
-  if (x.Is(Op::kSelect) && x.operand(2).AsDouble() == 0) return WhereHolds(x.operand(0), AsAffine(x.operand(1), known));
+  if (x.Is(Op::kSelect) && x.operand(2).AsDouble() == 0)
+    return WhereHolds(x.operand(0), AsAffine(x.operand(1), known));
   if (x.Is(Op::kDequantize) && IsConstantFormula(x.operand(1))) {
     const auto integer = OfInteger(x.operand(0), x.operand(2), known);
     return integer ? std::optional(*integer * x.operand(1)) : std::nullopt;
@@ -223,7 +225,8 @@ std::optional<Expr> ScaleSummands(const Evaluated& x, int64_t zero, double steps
   for (size_t j = 0; j < x.summands.size(); ++j)
     reach += Largest(x.scales[j]) * static_cast<double>(x.summands[j].magnitude);
   Reals offsets = x.offsets;
-  for (double& offset : offsets) offset = std::clamp(offset, -reach, reach);  // Beyond that it saturates anyway.
+  for (double& offset : offsets)
+    offset = std::clamp(offset, -reach, reach);  // Beyond that it saturates anyway.
   const int k = 29 - Exponent(reach + Largest(offsets));
   // Each summand may be off by a unit of the last place. The steps of 16 bits leave fewer places for that.
   const int least = steps > INT16_MAX ? 2 + static_cast<int>(std::bit_width(x.summands.size())) : kFineBits;
@@ -251,7 +254,8 @@ std::optional<Expr> ScaleSummands(const Evaluated& x, int64_t zero, double steps
 Expr WithNarrowInteger(const Expr& quantize) {
   const Expr& x = quantize.operand(0);
   const double reach = std::ldexp(quantize.operand(1).AsDouble().value_or(INFINITY), Bits(quantize.dtype()));
-  const bool is_wide = x.Is(Op::kCast) && (x.operand(0).dtype() == DType::kI32 || x.operand(0).dtype() == DType::kI64);
+  const bool is_wide =
+      x.Is(Op::kCast) && (x.operand(0).dtype() == DType::kI32 || x.operand(0).dtype() == DType::kI64);
   if (!is_wide || reach > INT16_MAX) return x;
   return Dequantize(Cast(DType::kI16, Clamp(x.operand(0), INT16_MIN, INT16_MAX)), 1, 0);
 }
@@ -330,7 +334,8 @@ class Requantizer {
 
 std::optional<Expr> FixedPoint(const Expr& quantize, const BoundedSum& known) {
   if (!quantize.Is(Op::kQuantize)) return std::nullopt;
-  const auto clamped = Requantizer(quantize, known).Clamped(WithNarrowInteger(quantize), RangeOf(quantize.dtype()));
+  const auto clamped =
+      Requantizer(quantize, known).Clamped(WithNarrowInteger(quantize), RangeOf(quantize.dtype()));
   if (!clamped) return std::nullopt;
   return Cast(quantize.dtype(), *clamped);
 }

@@ -32,8 +32,7 @@ class Hoister {
     Value value = node.value();
     if (const auto* op = node.As<ComputeOp>(); op != nullptr && op->result.Contains(Op::kQuantize)) {
       ComputeOp hoisted = *op;
-      hoisted.result =
-          Transform(op->result, [&](const Expr& e) { return Hoist(e); });
+      hoisted.result = Transform(op->result, [&](const Expr& e) { return Hoist(e); });
       if (hoisted.result != op->result)
         value = ComputeOrForward(value.shape(), MapFormula(hoisted, WithoutRepeatedGuards));
     }

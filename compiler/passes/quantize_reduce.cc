@@ -5,12 +5,12 @@
 // and a zero point that the weights keep is paid for by a sum of the activations, which all channels share.
 #include <algorithm>
 
+#include <bit>
+#include <cmath>
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
 #include "analysis/grid.h"
 #include "passes/quantize.h"
-#include <bit>
-#include <cmath>
 
 namespace onnxcc {
 namespace {
@@ -138,7 +138,8 @@ Expr NormalizeProduct(const Shape& shape, ComputeOp& op) {
 int64_t WeightTotal(const Expr& weight, const Shape& shape, const Shape& window) {
   const Grid channels(AxesUsed(weight, Axes(shape)));
   const Ints totals =
-      channels.Evaluate(Abs(Cast(DType::kI64, weight)), Axes(window, static_cast<int>(shape.size()))).ToInts();
+      channels.Evaluate(Abs(Cast(DType::kI64, weight)), Axes(window, static_cast<int>(shape.size())))
+          .ToInts();
   return totals.empty() ? 0 : std::ranges::max(totals);
 }
 
@@ -167,8 +168,8 @@ BoundedSum SumWideProducts(const Scaled& scaled, ComputeOp& op) {
   constexpr int kBits = 30;
   const int64_t term = Magnitude(scaled.integer);
   const int64_t count = ElementCount(Capacities(op.window));
-  if (term <= kLargestCenteredByte * kLargestCenteredByte || term > int64_t{1} << kBits || count > INT32_MAX ||
-      !op.result.Contains(Op::kQuantize)) {
+  if (term <= kLargestCenteredByte * kLargestCenteredByte || term > int64_t{1} << kBits ||
+      count > INT32_MAX || !op.result.Contains(Op::kQuantize)) {
     return {};
   }
   const int shift = static_cast<int>(std::bit_width(static_cast<uint64_t>(term * count))) - kBits;

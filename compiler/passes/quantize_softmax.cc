@@ -1,15 +1,15 @@
-// Softmax between quantised tensors. An element is a whole number of steps below the greatest of its row, so a
-// table gives its exponential. With 8 bits, one i32 division then gives its share of their sum. With 16 bits
-// or very long rows, the exponential is the product of two tables, and each row has one 64-bit division.
+// Softmax between quantised tensors. An element is a whole number of steps below the greatest of its row, so
+// a table gives its exponential. With 8 bits, one i32 division then gives its share of their sum. With 16
+// bits or very long rows, the exponential is the product of two tables, and each row has one 64-bit division.
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
+#include <functional>
+#include <numbers>
 #include "analysis/formula.h"
 #include "ir/rewrite.h"
 #include "passes/quantize.h"
-#include <functional>
-#include <numbers>
 
 namespace onnxcc {
 namespace {
@@ -39,7 +39,8 @@ struct Reduction {
   // The same element of a reduction with another term and epilogue.
   Expr With(const Expr& term, const std::function<Expr(const Expr&)>& epilogue = std::identity()) const {
     const OriginScope origins(load.tensor().node->origins);
-    return Compute(shape(), {epilogue(Accumulator(term.dtype())), term, op->window, op->reducer})(load.operands());
+    return Compute(shape(),
+                   {epilogue(Accumulator(term.dtype())), term, op->window, op->reducer})(load.operands());
   }
 };
 
@@ -107,7 +108,8 @@ std::optional<std::pair<Expr, Reduction>> AsShare(const Expr& x) {
 Value Exponentials(int64_t count, double step, int bits) {
   Ints values;
   for (int64_t k = 0; k < count; ++k)
-    values.push_back(std::min<int64_t>(std::llround(std::ldexp(std::exp(-static_cast<double>(k) * step), bits)), INT32_MAX));
+    values.push_back(std::min<int64_t>(
+        std::llround(std::ldexp(std::exp(-static_cast<double>(k) * step), bits)), INT32_MAX));
   return Constant(Tensor::FromInts(DType::kI32, {count}, values));
 }
 
@@ -125,10 +127,13 @@ struct Softmax {
     // The exponentials have `bits` fraction bits. Their rounding errors must not add up to half a step.
     const int bits = std::min(31 - static_cast<int>(std::bit_width(static_cast<uint64_t>(count()))),
                               28 - std::max(std::ilogb(steps), 0));
-    if (!IsByte(own.q.dtype()) || static_cast<double>(count() + 1) * std::max(steps, 1.0) > std::ldexp(1, bits))
+    if (!IsByte(own.q.dtype()) ||
+        static_cast<double>(count() + 1) * std::max(steps, 1.0) > std::ldexp(1, bits))
       return std::nullopt;
     const Value table = Exponentials(kDistances, step(), bits);
-    const auto exponential = [&](const Exponential& e) { return table(Cast(DType::kU8, Centered(e.top.load, e.q))); };
+    const auto exponential = [&](const Exponential& e) {
+      return table(Cast(DType::kU8, Centered(e.top.load, e.q)));
+    };
     const Expr total = sum.With(exponential(summed));
     const Expr in_steps = Binary(Op::kMulHigh, ShiftLeft(exponential(own), 30 - bits),
                                  Const(DType::kI32, std::ldexp(steps, bits + 2)));
@@ -136,11 +141,13 @@ struct Softmax {
   }
 
   std::optional<Expr> InSixtyFourBits() const {
-    constexpr int kBits = 30;                      // The fraction bits of an exponential.
+    constexpr int kBits = 30;                  // The fraction bits of an exponential.
     const int spare = 27 - std::ilogb(steps);  // Those of a share.
-    if (static_cast<double>(count() + 1) * steps > std::ldexp(1, kBits - 2) || steps < 1 || spare < 4) return std::nullopt;
+    if (static_cast<double>(count() + 1) * steps > std::ldexp(1, kBits - 2) || steps < 1 || spare < 4)
+      return std::nullopt;
     // Beyond this distance the exponential rounds to zero.
-    const double distances = std::min(std::ldexp(1, Bits(own.q.dtype())), (kBits + 1) * std::numbers::ln2 / step() + 1);
+    const double distances =
+        std::min(std::ldexp(1, Bits(own.q.dtype())), (kBits + 1) * std::numbers::ln2 / step() + 1);
     const int low_bits = (std::ilogb(distances) + 1) / 2;
     const int64_t high_count = (static_cast<int64_t>(distances) >> low_bits) + 2;
     const Value low = Exponentials(int64_t{1} << low_bits, step(), kBits + 1);
@@ -173,7 +180,8 @@ std::optional<Expr> IntegerSoftmax(const Expr& quantize) {
   if (!rounded) rounded = softmax.InSixtyFourBits();
   if (!rounded) return std::nullopt;
   const Interval bounds = RangeOf(quantize.dtype());
-  return Cast(quantize.dtype(), Clamp(*rounded + Cast(DType::kI32, quantize.operand(2)), bounds.min, bounds.max));
+  return Cast(quantize.dtype(),
+              Clamp(*rounded + Cast(DType::kI32, quantize.operand(2)), bounds.min, bounds.max));
 }
 
 }  // namespace onnxcc

@@ -85,7 +85,8 @@ Expr LookUp(const InterpolatedTable& table, const Expr& element, DType entry_typ
   const Expr spacing = place & ((1 << kSpacingBits) - 1);
   // The upper bits count entries, and the lower ones say how far the input is past one.
   const Expr within = ShiftRight(ShiftLeft(input & mask, bits), spacing);
-  const Expr k = Clamp(ShiftRight(place, kSpacingBits) + ShiftRight(within, bits), 0, entries.dim(0).payload() - 2);
+  const Expr k =
+      Clamp(ShiftRight(place, kSpacingBits) + ShiftRight(within, bits), 0, entries.dim(0).payload() - 2);
   const Expr left = Cast(DType::kI32, entries(k));
   const Expr right = Cast(DType::kI32, entries(k + 1));
   const int shift = bits + fraction_bits;

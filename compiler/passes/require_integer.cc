@@ -52,7 +52,8 @@ Tensors NearOutputs(const Graph& graph) {
 bool IsScaledInput(const Expr& x, const Tensors& inputs) {
   if (x.Is(Op::kLoad)) return inputs.contains(x.tensor());
   if (x.Is(Op::kSelect))
-    return !x.operand(0).Contains(Op::kLoad) && x.operand(2).Is(Op::kConst) && IsScaledInput(x.operand(1), inputs);
+    return !x.operand(0).Contains(Op::kLoad) && x.operand(2).Is(Op::kConst) &&
+           IsScaledInput(x.operand(1), inputs);
   if (x.op() < Op::kAdd || x.op() > Op::kDiv) return false;
   if (IsConstantFormula(x.operand(1))) return IsScaledInput(x.operand(0), inputs);
   return !x.Is(Op::kDiv) && IsConstantFormula(x.operand(0)) && IsScaledInput(x.operand(1), inputs);
@@ -61,8 +62,9 @@ bool IsScaledInput(const Expr& x, const Tensors& inputs) {
 // `formula` with the conversions of inputs, and of an output if it gives one, taken out.
 Expr WithoutConversions(const Expr& formula, const Tensors& inputs, bool gives_output) {
   return Transform(formula, [&](const Expr& e) {
-    const bool converts = e.Is(Op::kQuantize) ? IsScaledInput(e.operand(0), inputs)
-                                              : gives_output && e.Is(Op::kDequantize) && !ComputesInFloat(e.operand(0));
+    const bool converts = e.Is(Op::kQuantize)
+                              ? IsScaledInput(e.operand(0), inputs)
+                              : gives_output && e.Is(Op::kDequantize) && !ComputesInFloat(e.operand(0));
     return converts ? Accumulator(e.dtype()) : e;
   });
 }

@@ -33,21 +33,12 @@ namespace {
 struct Sliding {
   int64_t axis;
   int64_t length;
-  int64_t fresh;               // The frames at the end that each call adds.
+  int64_t fresh;                // The frames at the end that each call adds.
   int64_t first_read = length;  // The oldest frame that any reader reaches.
 
   int64_t first_fresh() const { return length - fresh; }
   int64_t history() const { return std::max<int64_t>(first_fresh() - first_read, 0); }
 };
-
-// What a node does, rather than the movement and the conversions that were fused into it.
-std::string LayerName(const Node& node) {
-  Origins layers = node.origins;
-  std::erase_if(layers, [](const Origin& origin) {
-    return origin.type.empty() || origin.type.ends_with("uantizeLinear");
-  });
-  return layers.empty() ? "a layer" : Join(layers);
-}
 
 // Each layer as one formula over the positions that matter, with its channels last.
 Graph AsLayers(const Graph& graph) {
@@ -63,7 +54,9 @@ Graph AsLayers(const Graph& graph) {
 class SlidingAnalysis {
  public:
   SlidingAnalysis(const Graph& graph, absl::flat_hash_map<Value, Sliding> inputs, Strings& notes)
-      : sliding_(std::move(inputs)), varying_(graph.parameters.begin(), graph.parameters.end()), notes_(notes) {
+      : sliding_(std::move(inputs)),
+        varying_(graph.parameters.begin(), graph.parameters.end()),
+        notes_(notes) {
     for (const auto& node : graph.nodes) Visit(*node);
     std::ranges::for_each(graph.results, [&](Value result) { ReadWhole(result); });
   }
@@ -107,8 +100,9 @@ class SlidingAnalysis {
   }
 
   void NoteWhole(const Node& node) {
-    AddNew(notes_, {Cat("--stream: ", LayerName(node),
-                        " needs its whole window, so it and the layers after it are computed again at each hop")});
+    AddNew(notes_,
+           {Cat("--stream: ", LayerName(node),
+                " needs its whole window, so it and the layers after it are computed again at each hop")});
   }
 
   std::optional<Sliding> HowItSlides(const Node& node) {
@@ -218,8 +212,9 @@ class HopBuilder {
 
   Values Whole(Values tensors) const {
     for (Value& tensor : tensors) {
-      tensor = analysis_.Of(tensor) ? ComputeOrForward(tensor.shape(), {ElementAt(tensor, Axes(tensor.shape()))})
-                                    : fresh_.at(tensor);
+      tensor = analysis_.Of(tensor)
+                   ? ComputeOrForward(tensor.shape(), {ElementAt(tensor, Axes(tensor.shape()))})
+                   : fresh_.at(tensor);
     }
     return tensors;
   }
@@ -240,7 +235,8 @@ class HopBuilder {
       }
       return Substitute(formula, loads, elements);
     };
-    const Value fresh = Compute(FreshShape(node.value()), MapFormula(analysis_.FreshFormula(node), redirected));
+    const Value fresh =
+        Compute(FreshShape(node.value()), MapFormula(analysis_.FreshFormula(node), redirected));
     fresh_[node.value()] = fresh;
   }
 
@@ -266,12 +262,15 @@ class HopBuilder {
   const SlidingAnalysis& analysis_;
   Model& model_;
   GraphBuilder builder_;
-  absl::flat_hash_map<Value, Value> fresh_;  // The fresh frames of a tensor that slides, and all of any other.
+  absl::flat_hash_map<Value, Value>
+      fresh_;  // The fresh frames of a tensor that slides, and all of any other.
   absl::flat_hash_map<Value, Value> lines_;  // The history and the fresh frames together.
   Values next_histories_;
 };
 
-int64_t AxisOf(const Stream& stream, Value input) { return stream.axis + (stream.axis < 0 ? input.rank() : 0); }
+int64_t AxisOf(const Stream& stream, Value input) {
+  return stream.axis + (stream.axis < 0 ? input.rank() : 0);
+}
 
 }  // namespace
 
@@ -298,8 +297,7 @@ Model Streamed(Model model, const std::vector<Stream>& streams, Strings& notes) 
     const Value input = window.parameters[port];
     const int64_t axis = AxisOf(stream, input);
     const int64_t length = input.dim(axis).payload();
-    if (!inputs.emplace(input, Sliding{axis, length, stream.hop}).second)
-      Fail(Fault::kUsage, "'", stream.input, "' is named twice");
+    inputs.emplace(input, Sliding{axis, length, stream.hop});
     model.inputs[port].note += Cat("Each call takes the next ", stream.hop, " of a window's ", length,
                                    " frames along axis ", axis, ". ");
   }

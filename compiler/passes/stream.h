@@ -20,8 +20,8 @@ struct Stream {
 size_t PortOf(const Model& model, const Stream& stream);
 
 // Each streamed input gets the length of its hop, and the frames that layers still need become state. Once a
-// whole window has gone by, the outputs are those of `model` on the latest window. Where they could not be, it
-// refuses and names the layer.
+// whole window has gone by, the outputs are those of `model` on the latest window. Where they could not be,
+// it refuses and names the layer.
 Model Streamed(Model model, const std::vector<Stream>& streams, Strings& notes);
 
 }  // namespace onnxcc

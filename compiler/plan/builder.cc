@@ -35,7 +35,8 @@ bool DotReadsInPlace(const KernelStep& step, const Dot& dot) {
   const ComputeOp& op = *node.As<ComputeOp>();
   const Indices window = WindowAxes(node);
   const Expr data = Cast(dot.activation, IntegerProductOf(op.term, window).operand(0));
-  if (dot.ReordersData() || !data.Is(Op::kLoad) || !Proven(InBounds(data.operands(), data.tensor().shape()))) return false;
+  if (dot.ReordersData() || !data.Is(Op::kLoad) || !Proven(InBounds(data.operands(), data.tensor().shape())))
+    return false;
   const View& view = step.inputs[std::ranges::find(node.inputs, data.tensor()) - node.inputs.begin()];
   const Expr row_start = PositionIn(view, data.operands()) - Flatten(window, op.window);
   return Product(op.window) % dot.depth == 0 && AxesUsed(row_start, window).empty();

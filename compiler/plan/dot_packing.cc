@@ -258,14 +258,16 @@ class DotPacker {
   // result is 16 times the weight. See analysis/dual_mac.h.
   Expr PackedNibbleOfPair() const {
     const int width = tiling_.packed_columns;
-    const Indices parts = Axes(
-        {CeilDiv(Columns(), width), CeilDiv(Product(op_.window), dot_.depth), width / 2, dot_.depth}, kSpareAxes);
+    const Indices parts =
+        Axes({CeilDiv(Columns(), width), CeilDiv(Product(op_.window), dot_.depth), width / 2, dot_.depth},
+             kSpareAxes);
     const Expr column = parts[0] * width + parts[2] * 2;
     const Expr tap = parts[1] * dot_.depth + Reordered(parts[3]);
     const Expr element = Cast(DType::kI8, (WeightAt(column, tap) & 15) + WeightAt(column + 1, tap) * 16);
     const Expr k = Flatten(window_, op_.window);
-    const Expr stored = Substitute(Tabulate(element, Joined(OtherOutputs(), parts)), parts,
-                                   {column_ / width, k / dot_.depth, column_ % width / 2, Reordered(k % dot_.depth)});
+    const Expr stored =
+        Substitute(Tabulate(element, Joined(OtherOutputs(), parts)), parts,
+                   {column_ / width, k / dot_.depth, column_ % width / 2, Reordered(k % dot_.depth)});
     return Nibble(stored, column_ % 2) * 16;
   }
 

@@ -56,7 +56,8 @@ GroupSearch::GroupSearch(const Graph& graph, const Boundary& boundary, const Gro
   }
   final_bytes_ = live + born.back();
   for (const Value image : ImagesInRows(graph)) {
-    for (size_t k = numbers.at(image.node); k < items_.size() && items_[k].position < aliases_.StorageOf(image).last; ++k)
+    for (size_t k = numbers.at(image.node);
+         k < items_.size() && items_[k].position < aliases_.StorageOf(image).last; ++k)
       items_[k].inside_image = true;
   }
 }
@@ -218,7 +219,8 @@ std::optional<Groups> GroupSearch::Search(int64_t budget, Aim aim) {
   paths[0] = {Path{}};
   for (int last = 0; last < count; ++last) {
     Item& item = items_[last];
-    if (item.inside_image || (last + 1 < count ? items_[last + 1].bytes_before : final_bytes_) > budget) continue;
+    if (item.inside_image || (last + 1 < count ? items_[last + 1].bytes_before : final_bytes_) > budget)
+      continue;
     for (int parent = 0; parent < std::ssize(paths[last]) && item.bytes_alone <= budget; ++parent) {
       const Path& before = paths[last][parent];
       const int64_t top = item.in_place && before.top > 0 ? std::max(before.top, item.bytes_alone) : 0;

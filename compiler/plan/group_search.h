@@ -42,9 +42,9 @@ class GroupSearch {
     int64_t bytes_before;  // Live when it starts.
     int64_t bytes_alone;   // Live while it runs outside any group.
     bool in_place = false;
-    int first_reader = INT_MAX;                           // An item.
-    bool needed_whole = false;                            // By something that is no formula.
-    bool inside_image = false;  // An image that arrives by rows is live after it, so a chain must go on.
+    int first_reader = INT_MAX;  // An item.
+    bool needed_whole = false;   // By something that is no formula.
+    bool inside_image = false;   // An image that arrives by rows is live after it, so a chain must go on.
     std::optional<std::vector<Stage>> stages;             // For each height, or none. Made on demand.
     std::optional<std::vector<TileOption>> tile_options;  // Those that end here. Made on demand.
     std::vector<GroupSearch> regions;

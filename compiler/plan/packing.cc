@@ -11,9 +11,9 @@
 #include "plan/dot_packing.h"
 #include "plan/graph_passes.h"
 #include "plan/relayout.h"
+#include "plan/row_reads.h"
 #include "plan/weight_codes.h"
 #include "support/math.h"
-#include "plan/row_reads.h"
 
 namespace onnxcc {
 namespace {

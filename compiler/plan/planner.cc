@@ -17,11 +17,11 @@
 #include "plan/group_search.h"
 #include "plan/placement.h"
 #include "plan/print.h"
+#include "plan/row_reads.h"
 #include "plan/staging.h"
 #include "plan/verify.h"
 #include "support/math.h"
 #include "support/text.h"
-#include "plan/row_reads.h"
 
 namespace onnxcc {
 namespace {
@@ -106,9 +106,11 @@ class PlanSearch {
 
   ModelPlan Run() {
     const TilingLimits limits{.compact = options_.goal == Goal::kSize};
-    if (ArrivesByRows(source_) && !MayGroup()) Fail(Fault::kUsage, "an input with rows=N needs the pass 'chains'");
+    if (ArrivesByRows(source_) && !MayGroup())
+      Fail(Fault::kUsage, "an input with rows=N needs the pass 'chains'");
     // An integer model on a microcontroller is there for its size, and short products lose little alone.
-    if (target_.l2_bytes == 0 && MayGroup() && !HasFloatReduction(source_)) source_ = SinkIntoLoops(source_).value_or(source_);
+    if (target_.l2_bytes == 0 && MayGroup() && !HasFloatReduction(source_))
+      source_ = SinkIntoLoops(source_).value_or(source_);
     if (!Constrained()) return Finished(Prepared(limits, Transforms::kAll));
     if (options_.goal == Goal::kSpeed && target_.l2_bytes > 0) {
       Try(Prepared(limits, Transforms::kAll));
@@ -168,7 +170,8 @@ class PlanSearch {
       runner_.Timed("chains", [&] {
         const GroupCosts costs = CostsOf(candidate);
         const Graph& run = candidate.graphs.run;
-        candidate.groups = GroupSearch(run, BoundaryOf(run, placement_), costs).Fastest(INT64_MAX).value_or(Groups());
+        candidate.groups =
+            GroupSearch(run, BoundaryOf(run, placement_), costs).Fastest(INT64_MAX).value_or(Groups());
       });
     }
     if (by_rows) ExpectRowsInChains(candidate.graphs.run, candidate.groups);

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include <absl/container/flat_hash_map.h>
 #include "analysis/fixed.h"
+#include "analysis/formula.h"
 #include "ir/builder.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 #include "support/error.h"
-#include "analysis/formula.h"
-#include <absl/container/flat_hash_map.h>
 
 namespace onnxcc {
 
@@ -44,9 +44,10 @@ absl::flat_hash_set<Value> ImagesInRows(const Graph& graph) {
     const auto is_image = [&](Value input) {
       return images.contains(input) && MostElements(input.shape()) <= MostElements(node->value().shape());
     };
-    const bool converts = std::ranges::any_of(node->inputs, is_image) &&
-                          std::ranges::all_of(node->inputs, [&](Value input) { return is_image(input) || IsFixed(input); }) &&
-                          std::ranges::count(graph.results, node->value()) == 0;
+    const bool converts =
+        std::ranges::any_of(node->inputs, is_image) &&
+        std::ranges::all_of(node->inputs, [&](Value input) { return is_image(input) || IsFixed(input); }) &&
+        std::ranges::count(graph.results, node->value()) == 0;
     if (converts || RowsPerRead(*node) > 0) images.insert(node->value());
   }
   return images;
@@ -55,7 +56,8 @@ absl::flat_hash_set<Value> ImagesInRows(const Graph& graph) {
 bool SumsOverArrivingRows(const Node& reduction) {
   const std::optional<Factors> factors = FactorsOf(*reduction.As<ComputeOp>());
   return factors && std::ranges::any_of(Collect(factors->data, Op::kLoad), [&](const Expr& load) {
-           return ComesFromRows(load.tensor()) && AxesUsed(RowOf(load), Axes(reduction.value().shape())).empty();
+           return ComesFromRows(load.tensor()) &&
+                  AxesUsed(RowOf(load), Axes(reduction.value().shape())).empty();
          });
 }
 
@@ -67,17 +69,20 @@ void ExpectRowsInChains(const Graph& graph, const Groups& groups) {
     }
   }
   const absl::flat_hash_set<Value> images = ImagesInRows(graph);
-  const auto takes_all_rows = [&](const Reach& reach) { return images.contains(reach.tensor) && reach.slope == 0; };
+  const auto takes_all_rows = [&](const Reach& reach) {
+    return images.contains(reach.tensor) && reach.slope == 0;
+  };
   // Where no chain was found, the last reader is the one that it could not reach.
   for (size_t k = graph.nodes.size(); k-- > 0;) {
     const Node& node = *graph.nodes[k];
     if (std::ranges::none_of(node.inputs, [&](Value input) { return images.contains(input); })) continue;
     if (stages.contains(&node) && std::ranges::none_of(stages.at(&node)->reaches, takes_all_rows)) continue;
-    Unsupported("an input with rows=N would be held whole, since ", node.origins.empty() ? "a layer" : Join(node.origins),
+    Unsupported("an input with rows=N would be held whole, since ", LayerName(node),
                 " cannot take it a few rows at a time\n  leave out rows=N");
   }
   for (const Value result : graph.results) {
-    if (RowsPerRead(*result.node) > 0) Unsupported("an input with rows=N would be held whole, since it is an output too");
+    if (RowsPerRead(*result.node) > 0)
+      Unsupported("an input with rows=N would be held whole, since it is an output too");
   }
 }
 

@@ -3,9 +3,9 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "analysis/formula.h"
+#include "analysis/views.h"
 #include "ir/rewrite.h"
 #include "plan/graph_passes.h"
-#include "analysis/views.h"
 
 namespace onnxcc {
 namespace {

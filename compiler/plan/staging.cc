@@ -44,8 +44,8 @@ class Stager {
  private:
   bool IsWholeConstant(const KernelStep& step, int input) const {
     const Buffer& buffer = plan_.buffers[step.inputs[input].buffer];
-    return buffer.place == Buffer::kWeights && Bits(buffer.pointer.dtype()) >= 8 && step.inputs[input].offset == 0 &&
-           buffer.bytes == CapacityBytes(step.node->inputs[input]);
+    return buffer.place == Buffer::kWeights && Bits(buffer.pointer.dtype()) >= 8 &&
+           step.inputs[input].offset == 0 && buffer.bytes == CapacityBytes(step.node->inputs[input]);
   }
 
   // The tables of the epilogue are read as often as the weights, so each input is judged by the same count.

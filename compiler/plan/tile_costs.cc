@@ -521,8 +521,8 @@ class CostModel {
     tiling.columns_outer =
         !panel && !c.across_window && (WeightsOutweighData() || c.shared_bytes > target_.l2_bytes / 2);
     tiling.wide_data = c.dot && HasWideData();
-    tiling.interleaved =
-        c.dot && c.dot->dual_mac && !HasWideData() && (Bits(c.dot->activation) == 8 || (c.adjacent_taps && c.taps % 4 == 0));
+    tiling.interleaved = c.dot && c.dot->dual_mac && !HasWideData() &&
+                         (Bits(c.dot->activation) == 8 || (c.adjacent_taps && c.taps % 4 == 0));
     double setup = c.transposing + (panel ? PanelCost(c) : 0);
     if (c.dot && tiling.transposes)
       setup += costs_.transposed_element * Real(MostElements(ExtentsOf(AxesUsed(factors_->weight, axes_))));

@@ -25,7 +25,8 @@ void AddVectors(const Tensor& matrices, int64_t most, std::vector<Moments>& mome
   for (int64_t batch = 0; batch < std::ssize(moments); ++batch) {
     for (int64_t k = 0; k < std::min(most, vectors); ++k) {
       const int64_t chosen = moments[batch].count() % vectors * kScatteringStep % vectors;
-      for (int64_t tap = 0; tap < taps; ++tap) vector[tap] = matrices.floats()[(batch * taps + tap) * vectors + chosen];
+      for (int64_t tap = 0; tap < taps; ++tap)
+        vector[tap] = matrices.floats()[(batch * taps + tap) * vectors + chosen];
       if (std::ranges::all_of(vector, [](double x) { return std::isfinite(x); })) moments[batch].Add(vector);
     }
   }
@@ -56,8 +57,9 @@ double Moments::Covariance(int64_t a, int64_t b) const {
   return sum / static_cast<double>(count_) - Mean(a) * Mean(b);
 }
 
-void RunSamples(const Layers& layers, const Model& model, std::span<const Sample> samples, EvaluationHooks hooks,
-                const TensorVisitor& see, const std::function<void(size_t done)>& progress) {
+void RunSamples(const Layers& layers, const Model& model, std::span<const Sample> samples,
+                EvaluationHooks hooks, const TensorVisitor& see,
+                const std::function<void(size_t done)>& progress) {
   const auto see_floats = [&](const Values& values, const std::vector<Tensor>& tensors) {
     for (size_t k = 0; k < values.size(); ++k) {
       if (values[k].dtype() == DType::kF32) see(values[k], tensors[k]);
@@ -89,12 +91,14 @@ Calibration Calibrate(const Layers& layers, const Model& model, const std::vecto
     const std::optional<Factors> factors = layers.WeightedProduct(node);
     if (!factors || factor != factors->data) return;
     std::vector<Moments>& moments = calibration.moments[&node];
-    if (moments.empty()) moments.resize(matrices.dims()[0], Moments(matrices.dims()[1], needs_covariances(node)));
+    if (moments.empty())
+      moments.resize(matrices.dims()[0], Moments(matrices.dims()[1], needs_covariances(node)));
     const int64_t wanted = needs_covariances(node) ? kVectorsForCovariances : kVectorsForMeans;
     AddVectors(matrices, CeilDiv(wanted, std::ssize(samples)), moments);
   };
   RunSamples(
-      layers, model, samples, hooks, [&](Value value, const Tensor& tensor) { calibration.histograms[value].Add(tensor); },
+      layers, model, samples, hooks,
+      [&](Value value, const Tensor& tensor) { calibration.histograms[value].Add(tensor); },
       [&](size_t done) { progress(Cat("calibrating on sample ", done + 1, " of ", samples.size())); });
   return calibration;
 }

@@ -44,8 +44,9 @@ struct Calibration {
 // Runs the layers, which have the signature of `model`, on each sample in turn. `see` gets every f32 tensor,
 // and a constant only once.
 using TensorVisitor = std::function<void(Value, const Tensor&)>;
-void RunSamples(const Layers& layers, const Model& model, std::span<const Sample> samples, EvaluationHooks hooks,
-                const TensorVisitor& see, const std::function<void(size_t done)>& progress);
+void RunSamples(const Layers& layers, const Model& model, std::span<const Sample> samples,
+                EvaluationHooks hooks, const TensorVisitor& see,
+                const std::function<void(size_t done)>& progress);
 
 // `needs_covariances` chooses among the weighted products.
 Calibration Calibrate(const Layers& layers, const Model& model, const std::vector<Sample>& samples,

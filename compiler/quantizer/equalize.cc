@@ -45,7 +45,8 @@ bool Absorbs(const Layers& layers, const Node& reader, Value tensor, int64_t axi
   const std::optional<Factors> factors = layers.WeightedProduct(reader);
   const Expr load = factors ? Unguarded(factors->data) : Expr();
   if (!load.Is(Op::kLoad) || load.tensor() != tensor) return false;
-  if (std::ranges::count(Collect(reader.As<ComputeOp>()->result, Op::kLoad), tensor, &Expr::tensor) > 0) return false;
+  if (std::ranges::count(Collect(reader.As<ComputeOp>()->result, Op::kLoad), tensor, &Expr::tensor) > 0)
+    return false;
   const Expr& channel = load.operand(axis);
   const Indices used = AxesUsed(channel, AllAxes(reader));
   return IsConstantFormula(channel) && Proven(InBounds({channel}, {tensor.dim(axis)})) &&
@@ -53,7 +54,8 @@ bool Absorbs(const Layers& layers, const Node& reader, Value tensor, int64_t axi
 }
 
 // The axis along which the producer's own weights differ, or else the shortest that can be scaled.
-std::optional<int64_t> ChannelAxis(const Layers& layers, Value tensor, const std::vector<const Node*>& readers) {
+std::optional<int64_t> ChannelAxis(const Layers& layers, Value tensor,
+                                   const std::vector<const Node*>& readers) {
   const std::optional<Factors> own = layers.WeightedProduct(*tensor.node);
   const Indices axes = Axes(tensor.shape());
   std::optional<int64_t> best;
@@ -77,8 +79,9 @@ absl::flat_hash_map<Value, Candidate> FindCandidates(const Layers& layers) {
   absl::flat_hash_map<Value, Candidate> candidates;
   for (const auto& [tensor, own_readers] : readers) {
     const Node& producer = *tensor.node;
-    const bool scales = producer.As<ParameterOp>() || (layers.RoleOf(producer) == Role::kSum &&
-                                                       Amplified(producer.As<ComputeOp>()->result, 2).defined());
+    const bool scales =
+        producer.As<ParameterOp>() ||
+        (layers.RoleOf(producer) == Role::kSum && Amplified(producer.As<ComputeOp>()->result, 2).defined());
     if (tensor.dtype() != DType::kF32 || !scales) continue;
     if (const std::optional<int64_t> axis = ChannelAxis(layers, tensor, own_readers))
       candidates[tensor] = {*axis, own_readers, Reals(tensor.dim(*axis).payload())};
@@ -104,7 +107,9 @@ class NoiseModel {
     const Indices order = factors.weight.operands();
     const GraphBuilder scratch;
     const Expr channel = Unguarded(factors.data).operand(axis);
-    channels_ = TryEvaluate(Compute(ExtentsOf(order), [&](const Indices& i) { return Substitute(channel, order, i); }))->ToInts();
+    channels_ = TryEvaluate(Compute(ExtentsOf(order), [&](const Indices& i) {
+                  return Substitute(channel, order, i);
+                }))->ToInts();
     taps_ = MostElements(reader.As<ComputeOp>()->window);
     const Indices batch = AxesUsed(factors.data, AxesUsed(factors.weight, Axes(reader.value().shape())));
     columns_ = std::ssize(weights_) / taps_ / MostElements(ExtentsOf(batch));
@@ -128,7 +133,8 @@ class NoiseModel {
         data_power += data * data;
         largest_weight = std::max(largest_weight, std::abs(weight));
       }
-      const double error = std::pow(loudest / steps, 2) * weight_power + std::pow(largest_weight / weight_steps, 2) * data_power;
+      const double error = std::pow(loudest / steps, 2) * weight_power +
+                           std::pow(largest_weight / weight_steps, 2) * data_power;
       if (signal > 0) noise += std::min(error / 12 / signal, 1.0);
     }
     return noise;
@@ -149,14 +155,16 @@ void ChooseGains(const Layers& layers, Candidate& candidate, double steps, doubl
     readers.emplace_back(*reader, layers.WeightedProduct(*reader).value(), candidate.axis);
   const auto noise_with = [&](const Reals& gains) {
     double noise = 0;
-    for (const NoiseModel& reader : readers) noise += reader.Noise(candidate.peaks, gains, steps, weight_steps);
+    for (const NoiseModel& reader : readers)
+      noise += reader.Noise(candidate.peaks, gains, steps, weight_steps);
     return noise;
   };
   double least = kLeastGain * noise_with(Reals(candidate.peaks.size(), 1));
   for (const double exponent : kExponents) {
     Reals gains;
     for (const double peak : candidate.peaks)
-      gains.push_back(peak == 0 ? 1 : static_cast<float>(std::pow(std::max(peak / loudest, kQuietest), -exponent)));
+      gains.push_back(
+          peak == 0 ? 1 : static_cast<float>(std::pow(std::max(peak / loudest, kQuietest), -exponent)));
     const double noise = noise_with(gains);
     if (noise >= least) continue;
     least = noise;
@@ -176,14 +184,16 @@ Graph WithGains(const Layers& layers, const absl::flat_hash_map<Value, Candidate
     const auto own = chosen.find(original.value());
     if (node.As<ParameterOp>()) {
       if (own == chosen.end()) return std::nullopt;
-      return Values{Compute(shape, [&](const Indices& i) { return node.value()(i) * GainAt(own->second, i); })};
+      return Values{
+          Compute(shape, [&](const Indices& i) { return node.value()(i) * GainAt(own->second, i); })};
     }
     ComputeOp op = *node.As<ComputeOp>();
     if (const std::optional<Factors> before = layers.WeightedProduct(original)) {
       const Expr load = Unguarded(before->data);
       const Factors factors = layers.WeightedProduct(node).value();
       if (load.Is(Op::kLoad) && chosen.contains(load.tensor()))
-        op = WithWeightTable(shape, op, factors.data, factors.weight / GainAt(chosen.at(load.tensor()), load.operands()));
+        op = WithWeightTable(shape, op, factors.data,
+                             factors.weight / GainAt(chosen.at(load.tensor()), load.operands()));
     }
     if (own != chosen.end()) op.result = Amplified(op.result, GainAt(own->second, Axes(shape)));
     return Values{Compute(shape, op, &node)};
@@ -201,7 +211,8 @@ void EqualizeChannels(Layers& layers, const Model& model, const std::vector<Samp
   const size_t count = std::min(samples.size(), kMostSamples);
   for (size_t k = 0; k < count; ++k) some.push_back(samples[k * samples.size() / count]);
   const auto see = [&](Value value, const Tensor& tensor) {
-    if (const auto found = candidates.find(value); found != candidates.end()) RaisePeaks(tensor, found->second);
+    if (const auto found = candidates.find(value); found != candidates.end())
+      RaisePeaks(tensor, found->second);
   };
   RunSamples(layers, model, some, {}, see,
              [&](size_t done) { progress(Cat("measuring channels on sample ", done + 1, " of ", count)); });

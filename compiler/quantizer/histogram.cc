@@ -86,7 +86,8 @@ std::vector<Histogram::Bin> Histogram::Bins(RealRange relevant) const {
   std::vector<Bin> bins;
   for (uint32_t bin = 0; bin < counts_.size(); ++bin) {
     if (counts_[bin] > 0)
-      bins.push_back({std::clamp(MiddleOf(bin), relevant.low, relevant.high), static_cast<double>(counts_[bin])});
+      bins.push_back(
+          {std::clamp(MiddleOf(bin), relevant.low, relevant.high), static_cast<double>(counts_[bin])});
   }
   return bins;
 }

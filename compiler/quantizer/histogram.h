@@ -27,8 +27,8 @@ class Histogram {
   bool empty() const { return counts_.empty(); }
   RealRange extremes() const;
 
-  // The extremes without those of a few samples that lie far outside the others, as a glitch of a sensor does.
-  // Squared errors alone would let one such sample decide the steps for all.
+  // The extremes without those of a few samples that lie far outside the others, as a glitch of a sensor
+  // does. Squared errors alone would let one such sample decide the steps for all.
   RealRange UsualRange(double steps) const;
 
   // The squared error of rounding to `steps` steps across `range`, as a share of the values' power. The

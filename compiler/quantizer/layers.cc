@@ -44,7 +44,8 @@ const Node* OperandOf(const Node* node, Op op, size_t k) {
 
 const Node* ReducedBy(const Node* node, Reducer reducer) {
   const auto* compute = node ? node->As<ComputeOp>() : nullptr;
-  return compute && compute->reducer == reducer && compute->term.Is(Op::kLoad) ? compute->term.tensor().node : nullptr;
+  return compute && compute->reducer == reducer && compute->term.Is(Op::kLoad) ? compute->term.tensor().node
+                                                                               : nullptr;
 }
 
 // If `last` ends `exp(x - max(x)) * (1 / sum(exp(x - max(x))))` as the importer spells it, the two nodes that
@@ -94,7 +95,8 @@ Graph WithFences(const Graph& graph, const Strings& exempt) {
     if (last_steps.contains(&original)) return Values{Fenced(node.value(), kOutOfSoftmax)};
     const bool starts_softmax = first_steps.contains(&original);
     if (!starts_softmax && !StaysFloat(node, exempt))
-      return Values{Compute(node.value().shape(), MapFormula(*node.As<ComputeOp>(), WithoutTestsForInfinity))};
+      return Values{
+          Compute(node.value().shape(), MapFormula(*node.As<ComputeOp>(), WithoutTestsForInfinity))};
     Values inputs = node.inputs;
     for (size_t k = 0; k < inputs.size(); ++k) {
       const Node& producer = *original.inputs[k].node;
@@ -115,28 +117,34 @@ bool ConvertsInput(const Node& node, const Values& inputs) {
   const ComputeOp& op = *node.As<ComputeOp>();
   Exprs loads = LoadsOf(op);
   std::erase_if(loads, IsConstantFormula);
-  if (op.term.defined() || loads.size() != 1 || std::ranges::count(inputs, loads[0].tensor()) == 0) return false;
+  if (op.term.defined() || loads.size() != 1 || std::ranges::count(inputs, loads[0].tensor()) == 0)
+    return false;
   const Expr x = Accumulator(DType::kF32);  // A product of two of these is no sum.
-  return loads[0].dtype() == DType::kF32 && op.result.dtype() == DType::kF32 && Unguarded(op.result) != loads[0] &&
-         Splitter::IsSum(Substitute(op.result, loads, {x}));
+  return loads[0].dtype() == DType::kF32 && op.result.dtype() == DType::kF32 &&
+         Unguarded(op.result) != loads[0] && Splitter::IsSum(Substitute(op.result, loads, {x}));
 }
 
 bool HasIntegerForm(const Node& node) {
   const ComputeOp& op = *node.As<ComputeOp>();
   const Exprs parts = Subexpressions({op.term, op.result});
-  const auto is_other_float = [](const Expr& e) { return IsFloat(e.dtype()) && e.dtype() != DType::kF32 && !IsConstantFormula(e); };
-  if (std::ranges::any_of(parts, is_other_float) || std::ranges::count(parts, DType::kF32, &Expr::dtype) == 0) return false;
+  const auto is_other_float = [](const Expr& e) {
+    return IsFloat(e.dtype()) && e.dtype() != DType::kF32 && !IsConstantFormula(e);
+  };
+  if (std::ranges::any_of(parts, is_other_float) || std::ranges::count(parts, DType::kF32, &Expr::dtype) == 0)
+    return false;
   if (!op.term.defined()) return true;
   const std::optional<Factors> factors = FactorsOf(op);
   return op.reducer != Reducer::kProduct && !IsConstantFormula(op.term) &&
          (StaticDims(op.window) || !factors || !IsConstantFormula(factors->weight));
 }
 
-// The writes of a loop's sequence only move elements, which a node before them rounds to the sequence's levels.
+// The writes of a loop's sequence only move elements, which a node before them rounds to the sequence's
+// levels.
 std::optional<Values> SplitUpdate(const Node& node, Layers& layers) {
   UpdateOp op = *node.As<UpdateOp>();
   const auto reads_state = [](const Expr& e) { return e.Contains(Op::kState); };
-  if (node.value().dtype() != DType::kF32 || ReadsInitial(node) || std::ranges::any_of(ExpressionsOf(node), reads_state))
+  if (node.value().dtype() != DType::kF32 || ReadsInitial(node) ||
+      std::ranges::any_of(ExpressionsOf(node), reads_state))
     return std::nullopt;
   const Value written = Splitter(layers.roles).Split(op.domain, {op.value});
   if (layers.RoleOf(*written.node) == Role::kMovement) layers.roles[written.node->lineage] = Role::kSum;
@@ -146,14 +154,15 @@ std::optional<Values> SplitUpdate(const Node& node, Layers& layers) {
   return update.values();
 }
 
-// The parts of an output, such as the two states of an LSTM, keep levels of their own if they are joined after
-// they have become floats again.
+// The parts of an output, such as the two states of an LSTM, keep levels of their own if they are joined
+// after they have become floats again.
 void MoveOutputsAsFloats(Layers& layers) {
   absl::flat_hash_set<Value> computed_with;
   for (size_t k = layers.graph.nodes.size(); k-- > 0;) {
     const Node& node = *layers.graph.nodes[k];
     const auto* op = node.As<ComputeOp>();
-    const bool only_moves = layers.RoleOf(node) == Role::kMovement && (op ? !op->term.defined() : IsView(node));
+    const bool only_moves =
+        layers.RoleOf(node) == Role::kMovement && (op ? !op->term.defined() : IsView(node));
     if (only_moves && !computed_with.contains(node.value())) {
       layers.roles[node.lineage] = Role::kFloat;
     } else {
@@ -220,7 +229,9 @@ Layers SplitIntoLayers(const Graph& graph, const Strings& exempt) {
   Nodes softmaxes;
   ForEachGraph(fused, [&](const Graph& region) {
     for (const auto& node : region.nodes) {
-      const auto is_inside = [&](Value x) { return inside_softmax.contains(x.node) || IsFence(*x.node, kIntoSoftmax); };
+      const auto is_inside = [&](Value x) {
+        return inside_softmax.contains(x.node) || IsFence(*x.node, kIntoSoftmax);
+      };
       if (IsFence(*node, kOutOfSoftmax)) {
         softmaxes.insert(node->inputs[0].node);
       } else if (std::ranges::any_of(node->inputs, is_inside)) {
@@ -240,7 +251,9 @@ Layers SplitIntoLayers(const Graph& graph, const Strings& exempt) {
       return std::nullopt;
     }
     if (!HasIntegerForm(node) || ConvertsInput(node, fused.parameters)) return std::nullopt;
-    return Values{Splitter(layers.roles).Split(node.value().shape(), WithPartsOfInputs(*node.As<ComputeOp>(), fused.parameters))};
+    return Values{
+        Splitter(layers.roles)
+            .Split(node.value().shape(), WithPartsOfInputs(*node.As<ComputeOp>(), fused.parameters))};
   });
   layers.graph = EliminateCommonNodes(layers.graph);
   MoveOutputsAsFloats(layers);

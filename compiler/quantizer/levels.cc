@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include <absl/container/node_hash_map.h>
 #include "analysis/grid.h"
 #include "ir/builder.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 #include "passes/precision.h"
-#include <absl/container/node_hash_map.h>
 
 namespace onnxcc {
 namespace {
@@ -37,7 +37,7 @@ struct Group {
   bool is_recurrent = false;
   bool leaves_integers = false;  // As an output, or into a float layer.
   bool holds_probabilities = false;
-  Values softmax_tops;  // The greatest scores of each softmax that reads it.
+  Values softmax_tops;               // The greatest scores of each softmax that reads it.
   std::vector<const Node*> readers;  // Other than those, and than plain copies.
 };
 
@@ -76,7 +76,8 @@ class Groups {
     }
     for (const Graph* region : RegionsOf(node)) {
       const size_t first = node.inputs.size() - region->parameters.size();
-      for (size_t k = 0; k < region->parameters.size(); ++k) Join(region->parameters[k], node.inputs[first + k]);
+      for (size_t k = 0; k < region->parameters.size(); ++k)
+        Join(region->parameters[k], node.inputs[first + k]);
       for (int k = 0; node.As<LoopOp>() && k < std::ssize(node.types); ++k) {
         Join(node.value(k), node.inputs[k]);
         Join(region->results[k], node.inputs[k]);
@@ -98,7 +99,8 @@ class Groups {
         group.holds_probabilities |= role == Role::kSoftmax;
       }
       for (const Value operand : DataOperands(*node)) DescribeRead(*node, operand, in_loop);
-      for (const Graph* region : RegionsOf(*node)) Describe(*region, calibration, in_loop || node->As<LoopOp>());
+      for (const Graph* region : RegionsOf(*node))
+        Describe(*region, calibration, in_loop || node->As<LoopOp>());
     }
   }
 
@@ -113,7 +115,8 @@ class Groups {
     if (!layers_.ComputesInIntegers(reader)) return;
     group.is_rounded = true;
     group.is_recurrent |= in_loop || IsRecurrentStep(reader, operand);
-    group.is_multiplied |= FactorsOf(*op) && std::ranges::count(Collect(op->term, Op::kLoad), operand, &Expr::tensor) > 0;
+    group.is_multiplied |=
+        FactorsOf(*op) && std::ranges::count(Collect(op->term, Op::kLoad), operand, &Expr::tensor) > 0;
     if (role == Role::kInsideSoftmax && op->term.defined() && op->reducer == Reducer::kMax)
       group.softmax_tops.push_back(reader.value());
   }
@@ -132,7 +135,8 @@ RealRange WhereItChanges(const Node& reader, RealRange range) {
   const Expr position = Axis(0, kFunctionSamples);
   const Expr x = Cast(DType::kF32, position) * step + range.low;
   const Expr f = Substitute(function, arguments, Exprs(arguments.size(), x));
-  if (arguments.size() != 1 || !IsConstantFormula(f) || Collect(f, Op::kAxis) != Exprs{position}) return range;
+  if (arguments.size() != 1 || !IsConstantFormula(f) || Collect(f, Op::kAxis) != Exprs{position})
+    return range;
   const GraphBuilder scratch;
   const std::vector<double> y = Grid({position}).Evaluate(f).ToDoubles();
   if (!std::ranges::all_of(y, [](double value) { return std::isfinite(value); })) return range;
@@ -152,7 +156,8 @@ Levels EightBits(const Group& group, const Node* sole_function) {
   if (sole_function) relevant = WhereItChanges(*sole_function, relevant);
   const RealRange range = group.histogram.BestRange(kSteps, relevant);
   const double scale = range.magnitude() == 0 ? 1 : std::max((range.high - range.low) / kSteps, kLeastScale);
-  return {DType::kI8, scale, INT8_MIN - std::llround(range.low / scale), group.histogram.Noise(range, kSteps, relevant)};
+  return {DType::kI8, scale, INT8_MIN - std::llround(range.low / scale),
+          group.histogram.Noise(range, kSteps, relevant)};
 }
 
 // How far from zero the scores of a softmax matter. A mask puts others far below that. Nothing, if the group
@@ -162,15 +167,17 @@ std::optional<double> ReachOfScores(const Group& group, const Calibration& calib
   double greatest_top = 0;
   for (const Value top : group.softmax_tops) {
     const auto seen = calibration.histograms.find(top);
-    if (seen != calibration.histograms.end()) greatest_top = std::max(greatest_top, seen->second.extremes().magnitude());
+    if (seen != calibration.histograms.end())
+      greatest_top = std::max(greatest_top, seen->second.extremes().magnitude());
   }
   return kHeadroom * std::min(greatest_top, kGreatestScore) + kSoftmaxReach;
 }
 
-// The same for a mask: what is never positive, and is only added to scores. It must be able to hide any of them,
-// even if no sample asks for that, but need not reach minus infinity.
+// The same for a mask: what is never positive, and is only added to scores. It must be able to hide any of
+// them, even if no sample asks for that, but need not reach minus infinity.
 std::optional<double> ReachOfMask(const Group& group, Groups& groups, const Calibration& calibration) {
-  if (group.is_multiplied || group.leaves_integers || group.histogram.extremes().high > 0) return std::nullopt;
+  if (group.is_multiplied || group.leaves_integers || group.histogram.extremes().high > 0)
+    return std::nullopt;
   std::optional<double> reach;
   for (const Node* reader : group.readers) {
     const std::optional<double> scores = ReachOfScores(groups.GroupOf(reader->value()), calibration);
@@ -184,7 +191,8 @@ std::optional<double> ReachOfMask(const Group& group, Groups& groups, const Cali
 Levels SixteenBits(const Group& group, const Node* sole_function, std::optional<double> reach) {
   constexpr double kSteps = 2 * INT16_MAX;
   const RealRange usual = group.histogram.UsualRange(kSteps / kHeadroom);
-  double magnitude = reach.value_or(group.holds_probabilities ? std::max(usual.magnitude(), 1.0) : kHeadroom * usual.magnitude());
+  double magnitude = reach.value_or(group.holds_probabilities ? std::max(usual.magnitude(), 1.0)
+                                                              : kHeadroom * usual.magnitude());
   if (magnitude == 0) magnitude = 1;
   // A function such as 1 / x would jump at zero, and its table need many entries for numbers that never come.
   const bool from_zero = sole_function && usual.low == 0;
@@ -196,9 +204,11 @@ Levels SixteenBits(const Group& group, const Node* sole_function, std::optional<
 }  // namespace
 
 Values DataOperands(const Node& node) {
-  Values operands = IsView(node) || node.As<LoopOp>() || node.As<IfOp>() || node.As<UpdateOp>() ? node.inputs : Values();
+  Values operands =
+      IsView(node) || node.As<LoopOp>() || node.As<IfOp>() || node.As<UpdateOp>() ? node.inputs : Values();
   for (const Expr& load : node.As<ComputeOp>() ? LoadsOf(*node.As<ComputeOp>()) : Exprs()) {
-    if (!IsConstantFormula(load) && std::ranges::count(operands, load.tensor()) == 0) operands.push_back(load.tensor());
+    if (!IsConstantFormula(load) && std::ranges::count(operands, load.tensor()) == 0)
+      operands.push_back(load.tensor());
   }
   std::erase_if(operands, [](Value operand) { return operand.dtype() != DType::kF32; });
   return operands;
@@ -223,10 +233,10 @@ TensorLevels ChooseLevels(const Layers& layers, const Calibration& calibration, 
     std::optional<double> reach = ReachOfScores(group, calibration);
     if (!reach) reach = ReachOfMask(group, groups, calibration);
     const bool wants_precision = group.leaves_integers || !group.softmax_tops.empty() || reach;
-    const bool is_narrow =
-        scheme != Scheme::kInt16 && !group.is_recurrent && (group.is_multiplied || (is_large && !wants_precision));
-    const bool has_sole_function =
-        group.readers.size() == 1 && !group.leaves_integers && layers.RoleOf(*group.readers[0]) == Role::kFunction;
+    const bool is_narrow = scheme != Scheme::kInt16 && !group.is_recurrent &&
+                           (group.is_multiplied || (is_large && !wants_precision));
+    const bool has_sole_function = group.readers.size() == 1 && !group.leaves_integers &&
+                                   layers.RoleOf(*group.readers[0]) == Role::kFunction;
     const Node* function = has_sole_function ? group.readers[0] : nullptr;
     return is_narrow ? EightBits(group, function) : SixteenBits(group, function, reach);
   };

@@ -38,7 +38,9 @@ NodeSet ChooseFourBitLayers(const Layers& layers) {
     }
   };
   collect(layers.graph);
-  const auto size_of = [&](const Node* node) { return ConstantOf(layers.WeightedProduct(*node)->weight.tensor())->size(); };
+  const auto size_of = [&](const Node* node) {
+    return ConstantOf(layers.WeightedProduct(*node)->weight.tensor())->size();
+  };
   int64_t total = 0;
   for (const Node* node : products) total += size_of(node);
   NodeSet chosen;
@@ -46,7 +48,8 @@ NodeSet ChooseFourBitLayers(const Layers& layers) {
     const Factors factors = layers.WeightedProduct(*node).value();
     const Indices channels = AxesUsed(factors.weight, Axes(node->value().shape()));
     const bool is_outermost = node == products.front() || node == products.back();
-    if (AxesUsed(factors.data, channels) != channels && !(is_outermost && size_of(node) * kSmallLayerShare < total))
+    if (AxesUsed(factors.data, channels) != channels &&
+        !(is_outermost && size_of(node) * kSmallLayerShare < total))
       chosen.insert(node);
   }
   return chosen;
@@ -61,7 +64,8 @@ Value Mapped(Value x, const std::function<Expr(const Expr&)>& f) {
 std::optional<Values> WithoutRoundTrip(const Node& node, const Node&) {
   const auto applies = [](const Node& map, Op op) {
     const auto* compute = map.As<ComputeOp>();
-    return compute && compute->result.Is(op) && map.inputs.size() == 1 && map.inputs[0].shape() == map.value().shape() &&
+    return compute && compute->result.Is(op) && map.inputs.size() == 1 &&
+           map.inputs[0].shape() == map.value().shape() &&
            compute->result.operand(0) == map.inputs[0](Axes(map.value().shape()));
   };
   if (!applies(node, Op::kQuantize) || !applies(*node.inputs[0].node, Op::kDequantize)) return std::nullopt;
@@ -72,7 +76,8 @@ std::optional<Values> WithoutRoundTrip(const Node& node, const Node&) {
 
 class PairInserter {
  public:
-  PairInserter(const Layers& layers, const Calibration& calibration, const TensorLevels& levels, const NodeSet& four_bits)
+  PairInserter(const Layers& layers, const Calibration& calibration, const TensorLevels& levels,
+               const NodeSet& four_bits)
       : layers_(layers), calibration_(calibration), levels_(levels), four_bits_(four_bits) {}
 
   std::optional<Values> operator()(const Node& node, const Node& original) {
@@ -116,7 +121,8 @@ class PairInserter {
     const TensorType type{stored[0].dtype(), node.value().shape()};
     if (IsView(node)) return Real(AddNode(node.kind, stored, {type}).value(), original.value());
     UpdateOp update = *node.As<UpdateOp>();
-    update.value = stored[std::ranges::find(node.inputs, update.value.tensor()) - node.inputs.begin()](update.value.operands());
+    update.value = stored[std::ranges::find(node.inputs, update.value.tensor()) - node.inputs.begin()](
+        update.value.operands());
     return Real(AddNode(std::move(update), {stored[0]}, {type}).value(), original.value());
   }
 
@@ -145,25 +151,27 @@ class PairInserter {
       loss.activation_noise = own->second.noise;
     }
     const auto moments = calibration_.moments.find(&original);
-    const bool is_measured = moments != calibration_.moments.end() &&
-                             std::ranges::all_of(moments->second, [](const Moments& own) { return own.count() > 0; });
+    const bool is_measured =
+        moments != calibration_.moments.end() &&
+        std::ranges::all_of(moments->second, [](const Moments& own) { return own.count() > 0; });
     const Value result = is_measured ? RoundProduct(node, original, moments->second, loss) : node.value();
     if (layers_.RoleOf(original) != Role::kMovement && loss.activation_bits > 0) losses_.push_back(loss);
     return result;
   }
 
-  Value RoundProduct(const Node& node, const Node& original, const std::vector<Moments>& moments, LayerLoss& loss) const {
+  Value RoundProduct(const Node& node, const Node& original, const std::vector<Moments>& moments,
+                     LayerLoss& loss) const {
     ComputeOp op = *node.As<ComputeOp>();
     const auto [data, weight] = FactorsOf(op).value();
     const Tensor& weights = *ConstantOf(weight.tensor());
     if (!std::ranges::all_of(weights.ToDoubles(), [](double w) { return std::isfinite(w); }))
-      Unsupported(Join(node.origins), " has a weight that is infinite or not a number");
+      Unsupported(LayerName(node), " has a weight that is infinite or not a number");
     const Expr element = Unguarded(layers_.WeightedProduct(original)->data);
     const bool has_wide_data = element.Is(Op::kLoad) && levels_.contains(element.tensor()) &&
                                Bits(levels_.at(element.tensor()).type) > 8;
     const DType type = four_bits_.contains(&original) ? DType::kI4 : DType::kI8;
-    const RoundedWeights rounded =
-        RoundWeights(weights, MostElements(op.window), moments, type, has_wide_data ? kMostTotalForWideData : INFINITY);
+    const RoundedWeights rounded = RoundWeights(weights, MostElements(op.window), moments, type,
+                                                has_wide_data ? kMostTotalForWideData : INFINITY);
     loss.weight_bits = Bits(type);
     loss.weight_noise = rounded.noise;
 
@@ -215,7 +223,8 @@ void ExpectFloatModel(const Graph& graph) {
       const auto is_conversion = [](const Origin& origin) { return origin.type == "Input"; };
       if (op && op->result.Contains(Op::kQuantize) && !std::ranges::all_of(node->inputs, ConstantOf) &&
           std::ranges::none_of(node->origins, is_conversion)) {
-        Fail(Fault::kUsage, "the model is quantised already, at ", Join(node->origins), "\n  compile it as it is");
+        Fail(Fault::kUsage, "the model is quantised already, at ", Join(node->origins),
+             "\n  compile it as it is");
       }
     }
   });
@@ -223,15 +232,15 @@ void ExpectFloatModel(const Graph& graph) {
 
 }  // namespace
 
-Quantized QuantizeModel(const Model& model, const std::vector<Sample>& samples, const QuantizerOptions& options,
-                        const Progress& progress) {
+Quantized QuantizeModel(const Model& model, const std::vector<Sample>& samples,
+                        const QuantizerOptions& options, const Progress& progress) {
   ExpectFloatModel(model.graph);
   Layers layers = SplitIntoLayers(model.graph, options.exempt);
   EqualizeChannels(layers, model, samples, options.scheme == Scheme::kInt16 ? INT16_MAX / 2 : INT8_MAX,
                    options.scheme == Scheme::kInt4 ? RangeOf(DType::kI4).max : INT8_MAX, progress);
   const NodeSet four_bits = options.scheme == Scheme::kInt4 ? ChooseFourBitLayers(layers) : NodeSet();
-  const Calibration calibration =
-      Calibrate(layers, model, samples, [&](const Node& node) { return four_bits.contains(&node); }, progress);
+  const Calibration calibration = Calibrate(
+      layers, model, samples, [&](const Node& node) { return four_bits.contains(&node); }, progress);
   const TensorLevels levels = ChooseLevels(layers, calibration, options.scheme);
 
   progress("rounding the weights");

@@ -50,7 +50,7 @@ struct Quantized {
 };
 
 // The result depends on nothing but the arguments. Refuses a model that has nothing to quantise.
-Quantized QuantizeModel(const Model& model, const std::vector<Sample>& samples, const QuantizerOptions& options,
-                        const Progress& progress);
+Quantized QuantizeModel(const Model& model, const std::vector<Sample>& samples,
+                        const QuantizerOptions& options, const Progress& progress);
 
 }  // namespace onnxcc

@@ -27,19 +27,22 @@ constexpr double kScaleRatio = 0.97;
 // first, when all the others can still make up for them.
 class Compensation {
  public:
-  Compensation(const Moments& moments, int64_t first, int64_t end) : taps_(Iota(first, end)), size_(end - first) {
+  Compensation(const Moments& moments, int64_t first, int64_t end)
+      : taps_(Iota(first, end)), size_(end - first) {
     const auto variance = [&](int64_t tap) { return std::max(moments.Covariance(tap, tap), 0.0); };
     std::ranges::stable_sort(taps_, {}, variance);
     double mean = 0;
     for (const int64_t tap : taps_) mean += variance(tap) / static_cast<double>(size_);
-    const double share = kDamping + kDampingPerTap * static_cast<double>(size_) / static_cast<double>(moments.count());
+    const double share =
+        kDamping + kDampingPerTap * static_cast<double>(size_) / static_cast<double>(moments.count());
     const double damping = mean > 0 ? share * mean : 1;
     lower_.resize(size_ * size_);
     for (int64_t row = 0; row < size_; ++row) {
       for (int64_t column = 0; column <= row; ++column) {
         const double rest = moments.Covariance(taps_[row], taps_[column]) -
                             std::inner_product(Row(row), Row(row) + column, Row(column), 0.0);
-        lower_[row * size_ + column] = row == column ? std::sqrt(std::max(rest + damping, damping)) : rest / Row(column)[column];
+        lower_[row * size_ + column] =
+            row == column ? std::sqrt(std::max(rest + damping, damping)) : rest / Row(column)[column];
       }
     }
   }
@@ -65,12 +68,14 @@ class Compensation {
 
 Ints Nearest(const Weights& weights, double scale, Interval range) {
   Ints levels;
-  for (const double weight : weights) levels.push_back(std::llround(std::clamp<double>(weight / scale, range.min, range.max)));
+  for (const double weight : weights)
+    levels.push_back(std::llround(std::clamp<double>(weight / scale, range.min, range.max)));
   return levels;
 }
 
 // The variance of the error in a sum, with or without what the taps have in common.
-double ErrorOf(const Weights& weights, const Ints& levels, double scale, const Moments& moments, bool correlated) {
+double ErrorOf(const Weights& weights, const Ints& levels, double scale, const Moments& moments,
+               bool correlated) {
   const auto error = [&](int64_t tap) { return weights[tap] - static_cast<double>(levels[tap]) * scale; };
   double total = 0;
   for (int64_t tap = 0; tap < std::ssize(weights); ++tap) {
@@ -94,7 +99,8 @@ double ChooseScale(const Weights& weights, const Moments& moments, Interval rang
   double best = std::max(largest / static_cast<double>(range.max), least);
   double least_error = INFINITY;
   double scale = best;
-  for (int k = 0; moments.has_covariances() && k < kScaleCandidates && scale >= least; ++k, scale *= kScaleRatio) {
+  for (int k = 0; moments.has_covariances() && k < kScaleCandidates && scale >= least;
+       ++k, scale *= kScaleRatio) {
     const double error = ErrorOf(weights, Nearest(weights, scale, range), scale, moments, false);
     if (error >= least_error) continue;
     least_error = error;
@@ -105,8 +111,8 @@ double ChooseScale(const Weights& weights, const Moments& moments, Interval rang
 
 }  // namespace
 
-RoundedWeights RoundWeights(const Tensor& weights, int64_t taps, const std::vector<Moments>& moments, DType type,
-                            double most_total) {
+RoundedWeights RoundWeights(const Tensor& weights, int64_t taps, const std::vector<Moments>& moments,
+                            DType type, double most_total) {
   // Without -128, two weights can share a 16-bit number. See analysis/dual_mac.h.
   const Interval range{std::max<int64_t>(RangeOf(type).min, -INT8_MAX), RangeOf(type).max};
   const int64_t columns = weights.size() / taps / std::ssize(moments);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/grid.h"
 #include "ir/builder.h"
 #include "ir/shape.h"
 #include "passes/quantize.h"
@@ -30,9 +29,11 @@ Expr LeakyOperand(const Expr& e) {
   const Expr& y = test.operand(side);
   const auto is_multiple = [&](const Expr& x) {
     const auto is_factor = [&](const Expr& factor) { return factor == y || IsConstantFormula(factor); };
-    return x == y || (x.Is(Op::kMul) && x.operand(0) != x.operand(1) && std::ranges::all_of(x.operands(), is_factor));
+    return x == y ||
+           (x.Is(Op::kMul) && x.operand(0) != x.operand(1) && std::ranges::all_of(x.operands(), is_factor));
   };
-  const bool leaks = test.operand(1 - side).AsDouble() == 0 && is_multiple(e.operand(1)) && is_multiple(e.operand(2));
+  const bool leaks =
+      test.operand(1 - side).AsDouble() == 0 && is_multiple(e.operand(1)) && is_multiple(e.operand(2));
   return leaks && y.dtype() == DType::kF32 ? y : Expr();
 }
 
@@ -61,7 +62,8 @@ bool IsDecidedBy(const Expr& e, const Expr& part) {
 // The innermost `x` for which `e` is f(x), where f is more than a sum or a clamp. Else undefined.
 Expr ArgumentOfFunction(const Expr& e) {
   for (const Expr& part : Subexpressions({e})) {
-    if (part == e || part.dtype() != DType::kF32 || IsConstantFormula(part) || !IsDecidedBy(e, part)) continue;
+    if (part == e || part.dtype() != DType::kF32 || IsConstantFormula(part) || !IsDecidedBy(e, part))
+      continue;
     return IsFixedPoint(Substitute(e, {part}, {Accumulator(DType::kF32)})) ? Expr() : part;
   }
   return {};
@@ -132,7 +134,9 @@ Expr Splitter::WithCutOperands(const Expr& e) {
   if (e.operands().empty() || e.Is(Op::kAxis)) return e;
   Exprs operands = e.operands();
   for (Expr& operand : operands)
-    operand = operand.dtype() == DType::kF32 && !operand.Contains(Op::kAccumulator) ? Cut(operand) : WithCutOperands(operand);
+    operand = operand.dtype() == DType::kF32 && !operand.Contains(Op::kAccumulator)
+                  ? Cut(operand)
+                  : WithCutOperands(operand);
   return WithOperands(e, operands);
 }
 
@@ -140,7 +144,8 @@ Expr Splitter::AsLayer(const Expr& e) {
   if (IsFixedPoint(e)) return e;
   if (const Expr argument = ArgumentOfFunction(e); argument.defined())
     return Substitute(e, {argument}, {Cut(argument)});
-  if (const Expr leaking = LeakyOperand(e); leaking.defined()) return Substitute(e, {leaking}, {Cut(leaking)});
+  if (const Expr leaking = LeakyOperand(e); leaking.defined())
+    return Substitute(e, {leaking}, {Cut(leaking)});
   if (IsClamp(e)) return WithOperands(e, {AsLayer(e.operand(0)), AsLayer(e.operand(1))});
   if (e.Is(Op::kSelect))
     return Select(WithCutOperands(e.operand(0)), AsLayer(e.operand(1)), AsLayer(e.operand(2)));
@@ -165,7 +170,8 @@ Expr Splitter::AsFactor(const Expr& e) {
   return Unguarded(e) == e ? Cut(e) : Select(e.operand(0), AsFactor(e.operand(1)), 0);
 }
 
-// A sum adds one element or the product of two, or an element times a weight.
+// A sum adds one element or the product of two, or an element times a weight. A factor that is the same all
+// over the window, such as a channel's gate, moves behind the sum.
 ComputeOp Splitter::WithSplitTerm(const Shape& shape, ComputeOp op) {
   if (op.reducer != Reducer::kSum) {
     const bool padded = op.term.Is(Op::kSelect) && !op.term.operand(0).Contains(Op::kLoad) &&
@@ -176,21 +182,26 @@ ComputeOp Splitter::WithSplitTerm(const Shape& shape, ComputeOp op) {
   Exprs factors;
   Expr guard = Bool(true);
   CollectFactors(op.term, factors, guard);
+  const auto varies = [&](const Expr& e) { return !AxesUsed(e, Axes(op.window, std::ssize(shape))).empty(); };
   Expr weight = Const(DType::kF32, 1);
+  Expr sum = Accumulator(DType::kF32);
   Exprs data;
   for (const Expr& factor : factors) {
     if (IsConstantFormula(factor)) {
       weight = weight * factor;
-    } else {
+    } else if (varies(factor)) {
       data.push_back(factor);
+    } else {
+      sum = sum * factor;
     }
   }
-  const bool has_weights = !AxesUsed(weight, Axes(op.window, std::ssize(shape))).empty();
-  for (; std::ssize(data) > (has_weights ? 1 : 2); data.pop_back()) data[data.size() - 2] = data[data.size() - 2] * data.back();
-  Expr product = Select(guard, AsFactor(data[0]), 0);
-  if (has_weights) return WithWeightTable(shape, op, product, weight);
+  if (data.empty()) return op;
+  for (; std::ssize(data) > (varies(weight) ? 1 : 2); data.pop_back())
+    data[data.size() - 2] = data[data.size() - 2] * data.back();
+  const Expr product = Select(guard, AsFactor(data[0]), 0);
+  op.result = Substitute(op.result, {Accumulator(DType::kF32)}, {varies(weight) ? sum : sum * weight});
+  if (varies(weight)) return WithWeightTable(shape, op, product, weight);
   op.term = data.size() > 1 ? product * AsFactor(data[1]) : product;
-  op.result = Substitute(op.result, {Accumulator(DType::kF32)}, {Accumulator(DType::kF32) * weight});
   return op;
 }
 

@@ -101,7 +101,8 @@ constexpr Costs kCortexM55Costs;
 // Armv7E-M's `smlad`, on bytes that are read in place or on activations that were widened beforehand.
 std::vector<Dot> DualMacs() {
   const auto dual_mac = [](std::string_view name, DType activation, DType weight = DType::kI8) {
-    return Dot{.name = name, .lanes = 1, .depth = 4, .activation = activation, .weight = weight, .dual_mac = true};
+    return Dot{
+        .name = name, .lanes = 1, .depth = 4, .activation = activation, .weight = weight, .dual_mac = true};
   };
   return {dual_mac("dot_u8x4", DType::kU8),
           dual_mac("dot_i8x4", DType::kI8),
@@ -113,7 +114,8 @@ std::vector<Dot> DualMacs() {
 
 // Helium's `vmladava`, which adds the products of two whole vectors to one sum.
 std::vector<Dot> DotsAcrossLanes() {
-  const Dot bytes{.name = "dot_across_i8x16", .lanes = 1, .depth = 16, .activation = DType::kI8, .registers = 6};
+  const Dot bytes{
+      .name = "dot_across_i8x16", .lanes = 1, .depth = 16, .activation = DType::kI8, .registers = 6};
   Dot wide = bytes;
   wide.name = "dot_across_i16x8";
   wide.depth = 8;
@@ -261,10 +263,9 @@ Target X86Avx512() {
       .runs_here = X86_HAS("avx512bw") && X86_HAS("avx512vl") && X86_HAS("avx512dq"),
       .units = {{16, 32, 0.58, 0.58}, {8, 32, 0.5, 0.5}, {1, 32, 0.5, 0.5}},
       .shuffles = Shuffles::kPermutes,
-      .dots =
-          {{.name = "dot_u8x64", .lanes = 16, .depth = 4, .activation = DType::kU8},
-           {.name = "dot_u4x64", .lanes = 16, .depth = 8, .activation = DType::kI8, .weight = DType::kU4},
- ForWideData(PairDot("dot_i16x32", 16, DType::kI8))},
+      .dots = {{.name = "dot_u8x64", .lanes = 16, .depth = 4, .activation = DType::kU8},
+               {.name = "dot_u4x64", .lanes = 16, .depth = 8, .activation = DType::kI8, .weight = DType::kU4},
+               ForWideData(PairDot("dot_i16x32", 16, DType::kI8))},
       .costs = kOutOfOrderCosts,
       .style = kOutOfOrderStyle,
       .l1_bytes = 32 * kKiB,

@@ -26,7 +26,8 @@ void AppendLabels(const Data& data, Ints& labels) {
   if (data.kind != Data::kTensor) Invalid("the labels must be numbers");
   if (tensor.rank() > 1 && tensor.dims().back() > 1) return AppendGreatest(tensor, labels);
   for (const double label : tensor.ToDoubles()) {
-    if (label != std::floor(label) || std::abs(label) > kIndexLimit) Invalid("the label ", label, " is not the number of a class");
+    if (label != std::floor(label) || std::abs(label) > kIndexLimit)
+      Invalid("the label ", label, " is not the number of a class");
     labels.push_back(static_cast<int64_t>(label));
   }
 }
@@ -61,7 +62,8 @@ Ints ReadLabels(const Job& job, const std::string& name) {
     return labels;
   }
   const std::vector<ArchivedArray> arrays = OpenNpz(name);
-  if (arrays.size() != 1) Invalid(name, " holds ", arrays.size(), " arrays; give it to --data, and name one of them here");
+  if (arrays.size() != 1)
+    Invalid(name, " holds ", arrays.size(), " arrays; give it to --data, and name one of them here");
   AppendLabels(arrays[0].read(), labels);
   return labels;
 }
@@ -74,7 +76,8 @@ void AppendClasses(const Tensor& output, const std::optional<Quantization>& quan
   if (holds_scores && !dims.empty() && dims.back() > 1) return AppendGreatest(output.Reshaped(dims), classes);
   const auto [scale, zero] = quantization.value_or(Quantization{1, 0});
   for (const double value : output.ToDoubles())
-    classes.push_back(is_real ? (value - static_cast<double>(zero)) * scale > 0.5 : static_cast<int64_t>(value));
+    classes.push_back(is_real ? (value - static_cast<double>(zero)) * scale > 0.5
+                              : static_cast<int64_t>(value));
 }
 
 double ShareRight(const Ints& classes, const Ints& labels) {

@@ -9,8 +9,8 @@ namespace onnxcc {
 // give their positions.
 Ints ReadLabels(const Job& job, const std::string& name);
 
-// Appends the class that each row of `output` stands for: its greatest element, or if it has only one, whether
-// that is above one half. An output of one integer for each row is the class itself.
+// Appends the class that each row of `output` stands for: its greatest element, or if it has only one,
+// whether that is above one half. An output of one integer for each row is the class itself.
 void AppendClasses(const Tensor& output, const std::optional<Quantization>& quantization, Ints& classes);
 
 // The share of `classes` that are right. Refuses another number of labels.

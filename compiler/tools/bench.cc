@@ -1,9 +1,9 @@
 #include "tools/bench.h"
 
 #include "support/error.h"
+#include "tools/derive.h"
 #include "tools/reference.h"
 #include "tools/selftest.h"
-#include "tools/derive.h"
 
 namespace onnxcc {
 

@@ -40,8 +40,10 @@ std::vector<DataSet> InBatches(const Imported& imported, const DataSet& set) {
   }
   std::vector<DataSet> batches;
   for (int64_t k = 0; k < count; ++k) {
-    DataSet& batch = batches.emplace_back(DataSet{count > 1 ? Cat(set.name, ", sample ", k) : set.name, set.inputs});
-    for (const auto& [name, size] : sizes) batch.inputs[name].tensor = Batch(set.inputs.at(name).tensor, k * size, size);
+    DataSet& batch =
+        batches.emplace_back(DataSet{count > 1 ? Cat(set.name, ", sample ", k) : set.name, set.inputs});
+    for (const auto& [name, size] : sizes)
+      batch.inputs[name].tensor = Batch(set.inputs.at(name).tensor, k * size, size);
   }
   return batches;
 }
@@ -49,7 +51,8 @@ std::vector<DataSet> InBatches(const Imported& imported, const DataSet& set) {
 void ExpectNumbers(const Tensor& tensor, const std::string& set, const std::string& input) {
   for (int64_t k = 0; k < tensor.size() && IsFloat(tensor.dtype()); ++k) {
     if (std::isfinite(tensor.Double(k))) continue;
-    Invalid(set, ": input '", input, "' holds ", std::isnan(tensor.Double(k)) ? "a NaN" : "an infinity", ", at element ", k);
+    Invalid(set, ": input '", input, "' holds ", std::isnan(tensor.Double(k)) ? "a NaN" : "an infinity",
+            ", at element ", k);
   }
 }
 
@@ -77,15 +80,18 @@ std::vector<Sample> CalibrationSamples(Imported& imported, const std::vector<Dat
   for (const DataSet& set : sets) {
     for (const DataSet& batch : InBatches(imported, set)) {
       const Sample& sample = samples.emplace_back(Encode(imported, batch).tensors);
-      for (size_t port = 0; port < sample.size(); ++port) ExpectNumbers(sample[port], batch.name, imported.model.inputs[port].name);
+      for (size_t port = 0; port < sample.size(); ++port)
+        ExpectNumbers(sample[port], batch.name, imported.model.inputs[port].name);
     }
   }
   if (samples.empty()) Invalid("there are no samples");
   ExpectSignal(imported.model, samples);
   std::set<std::string> different;
-  for (size_t k = 0; k < samples.size() && different.size() < kFewSamples; ++k) different.insert(HashOf({samples[k]}));
+  for (size_t k = 0; k < samples.size() && different.size() < kFewSamples; ++k)
+    different.insert(HashOf({samples[k]}));
   if (different.size() < kFewSamples) {
-    imported.notes.push_back(Cat("--calibration has only ", different.size(), different.size() == 1 ? " distinct sample" : " distinct samples",
+    imported.notes.push_back(Cat("--calibration has only ", different.size(),
+                                 different.size() == 1 ? " distinct sample" : " distinct samples",
                                  ", so other inputs may exceed its ranges; a hundred or more are usual"));
   }
   return samples;

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
+#include "driver/pipeline.h"
 #include "import/blockers.h"
 #include "ir/shape.h"
 #include "ops/form.h"
 #include "passes/precision.h"
 #include "tools/calibration_data.h"
-#include "tools/sensor_data.h"
-#include "driver/pipeline.h"
 #include "tools/reference.h"
+#include "tools/sensor_data.h"
 
 namespace onnxcc {
 namespace {
@@ -25,7 +25,8 @@ void UpdateTerminals(Imported& imported) {
 void ExpectPlainTensor(const Imported& imported, const std::string& name) {
   const auto terminal = std::ranges::find(imported.inputs, name, &Terminal::name);
   const size_t port = imported.model.InputNamed(name);
-  if (terminal == imported.inputs.end() || terminal->form->kind != Form::kTensor || imported.model.StateOf(true, port))
+  if (terminal == imported.inputs.end() || terminal->form->kind != Form::kTensor ||
+      imported.model.StateOf(true, port))
     Fail(Fault::kUsage, "'", name, "' is not a numeric tensor that the caller passes");
 }
 
@@ -59,8 +60,9 @@ void QuantizeJob(const Job& job, const std::vector<InputConversion>& conversions
     for (DataSet& set : sets) ToPassedForms(conversions, set);
     return CalibrationSamples(imported, sets);
   });
-  Quantized quantized =
-      InContext("--quantize", [&] { return QuantizeModel(imported.model, samples, *derivation.quantizer, job.progress); });
+  Quantized quantized = InContext("--quantize", [&] {
+    return QuantizeModel(imported.model, samples, *derivation.quantizer, job.progress);
+  });
   imported.model.graph = std::move(quantized.graph);
   imported.calibration_hash = HashOf(samples);
   derived.losses = std::move(quantized.losses);
@@ -71,7 +73,8 @@ void MakeStream(const std::vector<Stream>& streams, Imported& imported) {
   ExpectAllFormulas(imported.model);
   for (const Stream& stream : streams) {
     ExpectPlainTensor(imported, stream.input);
-    if (imported.model.inputs[PortOf(imported.model, stream)].rows) Fail(Fault::kUsage, "'", stream.input, "' arrives in hops already, so it cannot have rows=N too");
+    if (imported.model.inputs[PortOf(imported.model, stream)].rows)
+      Fail(Fault::kUsage, "'", stream.input, "' arrives in hops already, so it cannot have rows=N too");
   }
   imported.model = Streamed(std::move(imported.model), streams, imported.notes);
   UpdateTerminals(imported);
@@ -81,7 +84,8 @@ void MakeStream(const std::vector<Stream>& streams, Imported& imported) {
 
 Derived ImportJob(const Job& job, const DataSet* set) {
   const Derivation& derivation = job.derivation;
-  if (derivation.empty()) return {set ? ImportFor(job.model, job.import, *set) : Import(job.model, job.import)};
+  if (derivation.empty())
+    return {set ? ImportFor(job.model, job.import, *set) : Import(job.model, job.import)};
   Derived derived{Import(job.model, job.import)};
   Imported& imported = derived.imported;
   Model& model = imported.model;
@@ -121,7 +125,8 @@ std::vector<DataSet> SeededCalls(const Job& job, uint64_t seed) {
   ConvertInputs(ConversionsOf(job, imported), imported);
   const Arguments arguments = SeededArguments(imported.model, seed);
   DataSet set{Cat("seed ", seed)};
-  for (const Terminal& input : imported.inputs) set.inputs[input.name].tensor = arguments.tensors[input.first_port];
+  for (const Terminal& input : imported.inputs)
+    set.inputs[input.name].tensor = arguments.tensors[input.first_port];
   std::vector<DataSet> calls;
   InContext("--stream", [&] { AppendHops(imported.model, job.derivation.streams, std::move(set), calls); });
   return calls;

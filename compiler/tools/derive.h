@@ -27,8 +27,8 @@ std::vector<DataSet> ReadCalls(const Job& job, const std::vector<std::filesystem
 // The same for one whole window of seeded inputs.
 std::vector<DataSet> SeededCalls(const Job& job, uint64_t seed);
 
-// The model for the evaluator to run. One that was quantised here gets its integer code, whose bits the C must
-// match: the roundings of the two forms differ by a step here and there, and that would add up.
+// The model for the evaluator to run. One that was quantised here gets its integer code, whose bits the C
+// must match: the roundings of the two forms differ by a step here and there, and that would add up.
 Imported ForEvaluator(const Job& job, Imported imported);
 
 }  // namespace onnxcc

@@ -4,12 +4,12 @@
 #include <cmath>
 
 #include "emit/names.h"
+#include "emit/rows.h"
 #include "emit/signature.h"
 #include "ir/shape.h"
 #include "support/error.h"
 #include "support/ownership.h"
 #include "tools/build_folder.h"
-#include "emit/rows.h"
 
 namespace onnxcc {
 namespace {
@@ -31,7 +31,8 @@ int64_t PortBytes(const Model& model) {
 // The harness holds these whole, but an application does not.
 int64_t RowImageBytes(const Model& model) {
   int64_t bytes = 0;
-  for (size_t k = 0; k < model.inputs.size(); ++k) bytes += model.inputs[k].rows ? CapacityBytes(model.graph.parameters[k]) : 0;
+  for (size_t k = 0; k < model.inputs.size(); ++k)
+    bytes += model.inputs[k].rows ? CapacityBytes(model.graph.parameters[k]) : 0;
   return bytes;
 }
 
@@ -210,8 +211,8 @@ void Harness::AddNotesTo(Strings& notes) const {
 void Harness::Build(const std::string& stem) {
   if (built_.contains(stem)) return;
   job_.progress("building the C code");
-  toolchain_->Build(stem, BufferBytes() + PortBytes(model_) * job_.compile.io_in_arena + RowImageBytes(model_) +
-                              report_.state_bytes.value_or(0) * 2 + weights_.bytes);
+  toolchain_->Build(stem, BufferBytes() + PortBytes(model_) * job_.compile.io_in_arena +
+                              RowImageBytes(model_) + report_.state_bytes.value_or(0) * 2 + weights_.bytes);
   built_.insert(stem);
 }
 

@@ -1,10 +1,10 @@
 #include "tools/job.h"
 
-#include "tools/provenance.h"
-#include "tools/selftest.h"
 #include "export/export.h"
 #include "import/blockers.h"
 #include "tools/derive.h"
+#include "tools/provenance.h"
+#include "tools/selftest.h"
 
 namespace onnxcc {
 

@@ -8,10 +8,10 @@
 
 #include "driver/compile.h"
 #include "import/import.h"
-#include "tools/toolchain.h"
 #include "passes/input_form.h"
 #include "passes/stream.h"
 #include "quantizer/quantizer.h"
+#include "tools/toolchain.h"
 
 namespace onnxcc {
 

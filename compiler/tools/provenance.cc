@@ -137,7 +137,8 @@ void AddCodeOptions(const CompileOptions& options, CommandLine& line) {
 
 }  // namespace
 
-Provenance ProvenanceOf(const Imported& imported, const Derivation& derivation, const CompileOptions& options) {
+Provenance ProvenanceOf(const Imported& imported, const Derivation& derivation,
+                        const CompileOptions& options) {
   CommandLine line;
   line.Add("--target", FindTarget(options.target).name);
   AddModelOptions(imported, line);

@@ -40,7 +40,8 @@ std::vector<Comparison> QuantizationError::Outputs() const {
     Comparison& total = totals.emplace_back(Overall(samples));
     if (total.agrees() && !given_.atol && !given_.rtol && signal > 0 && noise > kMostNoise * signal) {
       total.mismatch =
-          "the error is more than half as large as the float model's output; is the calibration data like this data?";
+          "the error is more than half as large as the float model's output; is the calibration data like "
+          "this data?";
     }
   }
   return totals;

@@ -12,7 +12,8 @@ namespace onnxcc {
 
 class QuantizationError {
  public:
-  QuantizationError(Tolerance given, std::vector<LayerLoss> losses) : given_(given), losses_(std::move(losses)) {}
+  QuantizationError(Tolerance given, std::vector<LayerLoss> losses)
+      : given_(given), losses_(std::move(losses)) {}
 
   // The outputs of one sample, in the order of `names`.
   void Add(const Strings& names, const NamedData& actual, const NamedData& expected);

@@ -2,8 +2,8 @@
 
 #include "import/outline.h"
 #include "support/error.h"
-#include "tools/selftest.h"
 #include "tools/derive.h"
+#include "tools/selftest.h"
 
 namespace onnxcc {
 

@@ -6,9 +6,9 @@
 #include "ir/shape.h"
 #include "ops/form.h"
 #include "support/error.h"
+#include "tools/derive.h"
 #include "tools/reference.h"
 #include "tools/tolerance.h"
-#include "tools/derive.h"
 
 namespace onnxcc {
 namespace {
@@ -71,8 +71,8 @@ Job WithSelfTests(Job job, Imported& imported) {
   for (DataSet& set : is_quantized ? std::span(sets) : std::span<DataSet>()) set.outputs.clear();
   const Imported reference = ForEvaluator(job, imported);
   const Model& model = reference.model;
-  const bool is_complete =
-      std::ranges::all_of(sets, [&](const DataSet& set) { return set.warms_up || IsComplete(imported, set); });
+  const bool is_complete = std::ranges::all_of(
+      sets, [&](const DataSet& set) { return set.warms_up || IsComplete(imported, set); });
   if (!is_complete && !is_quantized)
     imported.notes.emplace_back("the self-test's data lacks some outputs, so the evaluator computed them");
   job.progress("working out the self-test's tolerances");

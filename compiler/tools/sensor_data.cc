@@ -19,13 +19,15 @@ bool EndsLike(const Tensor& tensor, const Shape& shape) {
   return true;
 }
 
-// The shape tells, or else the type. If neither does, ONNX's test data is the model's, and any other the caller's.
+// The shape tells, or else the type. If neither does, ONNX's test data is the model's, and any other the
+// caller's.
 bool IsAsDeclared(const Tensor& tensor, const InputConversion& conversion, bool is_onnx_test_data) {
   const auto& [declared_type, declared_shape] = conversion.declared();
   const auto& [passed_type, passed_shape] = conversion.passed();
   if (!EndsLike(tensor, declared_shape)) return false;
   if (!EndsLike(tensor, passed_shape)) return true;
-  if (IsFloat(declared_type) != IsFloat(passed_type)) return IsFloat(tensor.dtype()) == IsFloat(declared_type);
+  if (IsFloat(declared_type) != IsFloat(passed_type))
+    return IsFloat(tensor.dtype()) == IsFloat(declared_type);
   return declared_type == passed_type ? is_onnx_test_data : tensor.dtype() == declared_type;
 }
 
@@ -43,7 +45,8 @@ Tensor Frames(const Tensor& window, int64_t axis, int64_t first, int64_t count) 
 void ToPassedForms(const std::vector<InputConversion>& conversions, DataSet& set) {
   for (const InputConversion& conversion : conversions) {
     const auto data = set.inputs.find(conversion.name());
-    if (data == set.inputs.end() || !IsAsDeclared(data->second.tensor, conversion, set.is_onnx_test_data)) continue;
+    if (data == set.inputs.end() || !IsAsDeclared(data->second.tensor, conversion, set.is_onnx_test_data))
+      continue;
     const auto [passed, is_exact] = conversion.Passed(data->second.tensor);
     data->second.tensor = passed;
     if (is_exact || set.outputs.empty()) continue;
@@ -53,7 +56,8 @@ void ToPassedForms(const std::vector<InputConversion>& conversions, DataSet& set
   }
 }
 
-void AppendHops(const Model& model, const std::vector<Stream>& streams, DataSet set, std::vector<DataSet>& calls) {
+void AppendHops(const Model& model, const std::vector<Stream>& streams, DataSet set,
+                std::vector<DataSet>& calls) {
   int64_t count = 0;
   for (const Stream& stream : streams) {
     const Value input = model.graph.parameters[PortOf(model, stream)];
@@ -70,7 +74,8 @@ void AppendHops(const Model& model, const std::vector<Stream>& streams, DataSet 
     for (const Stream& stream : streams) {
       const Tensor& window = set.inputs.at(stream.input).tensor;
       const int64_t axis = stream.axis + (stream.axis < 0 ? window.rank() : 0);
-      call.inputs[stream.input].tensor = Frames(window, axis, window.dims()[axis] - left * stream.hop, stream.hop);
+      call.inputs[stream.input].tensor =
+          Frames(window, axis, window.dims()[axis] - left * stream.hop, stream.hop);
       if (left == 1) call.windows[stream.input].tensor = window;
     }
   }

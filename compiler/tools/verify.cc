@@ -4,14 +4,14 @@
 #include <span>
 
 #include "import/backend.h"
+#include "import/blockers.h"
 #include "import/outline.h"
 #include "ir/evaluate.h"
 #include "support/error.h"
-#include "tools/reference.h"
-#include "tools/selftest.h"
-#include "import/blockers.h"
 #include "tools/accuracy.h"
 #include "tools/derive.h"
+#include "tools/reference.h"
+#include "tools/selftest.h"
 
 namespace onnxcc {
 namespace {
@@ -46,7 +46,8 @@ class Verifier {
         trials.push_back({.arguments = ArgumentsOf(sets[k]), .poison = poison, .continues = k > 0});
     }
     const std::vector<Outcome> outcomes = harness_.Run(trials);
-    if (derived_.quantized && !verdict.quantization) verdict.quantization.emplace(options_.tolerance, derived_.losses);
+    if (derived_.quantized && !verdict.quantization)
+      verdict.quantization.emplace(options_.tolerance, derived_.losses);
     for (size_t k = 0; k < count; ++k) {
       if (sets[k].warms_up && outcomes[k].failure.empty()) continue;
       const Arguments arguments = WithCarriedState(imported_.model, trials[k].arguments,
@@ -79,16 +80,19 @@ class Verifier {
   // The model that the reference runs, with its arguments: the one before any derivation, unless the set is a
   // single hop, which only the stream can take.
   std::pair<const Imported*, Arguments> Original(DataSet set, const Arguments& arguments) const {
-    if (!derived_.original || set.windows.size() < job_.derivation.streams.size()) return {&imported_, arguments};
+    if (!derived_.original || set.windows.size() < job_.derivation.streams.size())
+      return {&imported_, arguments};
     if (set.windows.empty()) return {&*derived_.original, arguments};
     for (auto& [name, window] : set.windows) set.inputs[name] = std::move(window);
     Arguments whole = Encode(*derived_.original, set);
-    for (const Feedback& state : derived_.original->model.states) whole.tensors[state.input] = arguments.tensors[state.input];
+    for (const Feedback& state : derived_.original->model.states)
+      whole.tensors[state.input] = arguments.tensors[state.input];
     return {&*derived_.original, whole};
   }
 
   // The reference's own outputs. The evaluator stands in for those that it lacks.
-  NamedData Referenced(Reference reference, const DataSet& set, const Imported& model, const Arguments& arguments) const {
+  NamedData Referenced(Reference reference, const DataSet& set, const Imported& model,
+                       const Arguments& arguments) const {
     if (reference == Reference::kGolden) return GoldenOutputs(imported_, set);
     if (reference == Reference::kEvaluator) return {};
     job_.progress("computing the reference");
@@ -97,7 +101,8 @@ class Verifier {
 
   // `known`, and the evaluator's result for the other outputs.
   NamedData Completed(NamedData known, const Imported& model, const Arguments& arguments) const {
-    if (std::ranges::all_of(model.outputs, [&](const Terminal& output) { return known.contains(output.name); }))
+    if (std::ranges::all_of(model.outputs,
+                            [&](const Terminal& output) { return known.contains(output.name); }))
       return known;
     job_.progress("computing the reference");
     known.merge(NamedOutputs(model, arguments.sizes, Evaluate(model.model.Meaning(), arguments.tensors)));
@@ -111,7 +116,8 @@ class Verifier {
       if (imported_.model.StateOf(false, output.first_port)) continue;
       names.push_back(output.name);
       if (names.size() > 1 || options_.labels.empty()) continue;
-      const std::optional<Quantization>& quantization = imported_.model.outputs[output.first_port].quantization;
+      const std::optional<Quantization>& quantization =
+          imported_.model.outputs[output.first_port].quantization;
       AppendClasses(actual.at(output.name).tensor, quantization, predictions_.generated);
       AppendClasses(expected.at(output.name).tensor, quantization, predictions_.reference);
     }
@@ -183,13 +189,18 @@ class Verifier {
 };
 
 Verdict CheckAll(const Job& job, const VerifyOptions& options, std::span<const DataSet> sets) {
-  const Ints labels = options.labels.empty() ? Ints() : InContext("--labels", [&] { return ReadLabels(job, options.labels); });
+  const Ints labels = options.labels.empty()
+                          ? Ints()
+                          : InContext("--labels", [&] { return ReadLabels(job, options.labels); });
   Verdict verdict;
   Predictions predictions;
-  while (!sets.empty()) sets = sets.subspan(Verifier(job, options, sets[0], predictions).Check(sets, verdict));
-  if (!options.labels.empty() && std::ranges::all_of(verdict.sets, [](const SetVerdict& set) { return set.failure.empty(); })) {
+  while (!sets.empty())
+    sets = sets.subspan(Verifier(job, options, sets[0], predictions).Check(sets, verdict));
+  if (!options.labels.empty() &&
+      std::ranges::all_of(verdict.sets, [](const SetVerdict& set) { return set.failure.empty(); })) {
     InContext("--labels", [&] {
-      verdict.accuracy = {std::ssize(labels), ShareRight(predictions.generated, labels), ShareRight(predictions.reference, labels)};
+      verdict.accuracy = {std::ssize(labels), ShareRight(predictions.generated, labels),
+                          ShareRight(predictions.reference, labels)};
     });
   }
   return verdict;
@@ -216,7 +227,8 @@ void CheckOptions(const Job& job, const VerifyOptions& options) {
   if (options.per_node && (job.derivation.quantizer || !job.derivation.streams.empty()))
     Fail(Fault::kUsage, "--per-node would change what --quantize and --stream make of the model");
   if (options.reference == Reference::kOnnxRuntime && !job.derivation.inputs.empty())
-    Fail(Fault::kUsage, "ONNX Runtime does not take the form of --input; use golden outputs or the evaluator");
+    Fail(Fault::kUsage,
+         "ONNX Runtime does not take the form of --input; use golden outputs or the evaluator");
 }
 
 // Makes every computed tensor an output, which also keeps the nodes from fusing. The last of `sets` is
@@ -268,7 +280,8 @@ std::vector<Comparison> Verdict::Totals() const {
 Verdict Verify(Job job, const VerifyOptions& options) {
   CheckOptions(job, options);
   job.progress("reading the model");
-  if (!options.labels.empty()) job.other_arrays = {options.labels, std::filesystem::path(options.labels).stem()};
+  if (!options.labels.empty())
+    job.other_arrays = {options.labels, std::filesystem::path(options.labels).stem()};
   const std::vector<DataSet> sets = SetsToCheck(job, options.seed);
   Verdict verdict = CheckAll(job, options, sets);
   if (options.per_node) {

@@ -9,8 +9,8 @@
 
 #include "tools/bench.h"
 #include "tools/harness.h"
-#include "tools/tolerance.h"
 #include "tools/quantization_error.h"
+#include "tools/tolerance.h"
 
 namespace onnxcc {
 

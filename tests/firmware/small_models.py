@@ -132,7 +132,9 @@ def recurrent(kind: str, gates: int, attributes: str = "", directions: int = 1) 
             "r1": np.random.default_rng(3).normal(0, 0.2, (directions, gates * 12, 12)).astype(np.float32),
             "b1": (directions, 2 * gates * 12),
             "rows": ints(20, 1, -1),
-            "w2": np.random.default_rng(4).normal(0, 0.3, (directions, gates * 12, 12 * directions)).astype(np.float32),
+            "w2": np.random.default_rng(4)
+            .normal(0, 0.3, (directions, gates * 12, 12 * directions))
+            .astype(np.float32),
             "r2": np.random.default_rng(5).normal(0, 0.2, (directions, gates * 12, 12)).astype(np.float32),
             "one_row": ints(1, -1),
             "w3": (12 * directions, 4),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report
-from tests.firmware.small_models import CNN, Array, Network, decibels, ints, load, outputs, reference
+from tests.firmware.small_models import CNN, TCN, Array, Network, decibels, ints, load, outputs, reference
 from tests.product import run
 from tests.signatures.support import build_program
 
@@ -37,7 +37,9 @@ def normalised(pixels: Array, mean: Array | float = MEAN, std: Array | float = S
 
 
 @pytest.mark.parametrize("network", [PADDED, VALID], ids=["padded", "valid"])
-@pytest.mark.parametrize(("mean", "keys"), [(MEAN, "123.675/116.28/103.53"), (128, "128")], ids=["each", "one"])
+@pytest.mark.parametrize(
+    ("mean", "keys"), [(MEAN, "123.675/116.28/103.53"), (128, "128")], ids=["each", "one"]
+)
 def test_the_first_layer_reads_the_bytes(network: Network, mean: Array, keys: str, tmp_path: Path) -> None:
     model, pixels = network.save(tmp_path), pictures(network)
     options = ["--input", f"x,type=u8,layout=nhwc,mean={keys},std=58.4/57.1/57.4"]
@@ -47,7 +49,9 @@ def test_the_first_layer_reads_the_bytes(network: Network, mean: Array, keys: st
 
 
 def test_a_model_with_its_channels_last_keeps_its_layout(tmp_path: Path) -> None:
-    network = Network((1, 8, 8, 3), "t = Transpose<perm = [0, 3, 1, 2]>(x)  y = Conv(t, w)", {"w": (4, 3, 3, 3)})
+    network = Network(
+        (1, 8, 8, 3), "t = Transpose<perm = [0, 3, 1, 2]>(x)  y = Conv(t, w)", {"w": (4, 3, 3, 3)}
+    )
     model, pixels = network.save(tmp_path), np.arange(192, dtype=np.uint8).reshape(1, 1, 8, 8, 3)
     expected = reference(model, (pixels - MEAN) / STD)
     assert decibels(outputs(load(model, ["--input", CAMERA]), pixels), expected) > 100
@@ -72,7 +76,9 @@ def test_unsigned_bytes_become_a_zero_point(tmp_path: Path) -> None:
     expected = reference(model, normalised(pixels, 128, 1).astype(np.int8))
     assert decibels(outputs(load(model, options), pixels), expected) > 100
     assert report("inspect", model, *options, "--target", "cortex-m4")["kernels"][0]["macs"] > 0
-    assert "mean=128" in onnxcc("compile", model, "--input", "x,type=u8", "-o", tmp_path / "n", status=2).stderr
+    assert (
+        "mean=128" in onnxcc("compile", model, "--input", "x,type=u8", "-o", tmp_path / "n", status=2).stderr
+    )
 
 
 @pytest.mark.parametrize("network", [PADDED, VALID, DENSE], ids=["padded", "valid", "dense"])
@@ -82,7 +88,9 @@ def test_a_quantised_camera_model(network: Network, rows: str, tmp_path: Path) -
     np.savez(tmp_path / "camera.npz", x=pictures(network, 20))
     np.savez(tmp_path / "floats.npz", x=normalised(pictures(network, 20)))
     results = [
-        outputs(load(model, ["--input", CAMERA + rows, "--quantize", "int8", "--require-integer", *data]), pixels)
+        outputs(
+            load(model, ["--input", CAMERA + rows, "--quantize", "int8", "--require-integer", *data]), pixels
+        )
         for data in (["--calibration", str(tmp_path / name)] for name in ("camera.npz", "floats.npz"))
     ]
     assert decibels(results[0], reference(model, normalised(pixels))) > 30
@@ -97,9 +105,14 @@ def test_a_quantised_camera_model(network: Network, rows: str, tmp_path: Path) -
 @pytest.mark.parametrize("form", [CAMERA, "x"], ids=["camera", "planes"])
 def test_rows_give_the_same_outputs(form: str, options: list[str], tmp_path: Path) -> None:
     model, pixels = VALID.save(tmp_path), pictures(VALID)
-    function = load(model, ["--input", f"{form},{options[0]}", *options[1:]])
+    function = load(model, ["--input", form, "--input", f"x,{options[0]}", *options[1:]])
     actual = outputs(function, pixels if form == CAMERA else normalised(pixels))
     assert decibels(actual, reference(model, normalised(pixels))) > 100
+
+
+def test_the_rows_of_a_signal_are_its_frames(tmp_path: Path) -> None:
+    model, samples = TCN.save(tmp_path), TCN.samples(2)
+    assert decibels(outputs(load(model, ["--input", "x,rows=4"]), samples), reference(model, samples)) > 100
 
 
 def test_the_image_is_never_whole(tmp_path: Path) -> None:
@@ -139,7 +152,9 @@ def test_rows_on_a_board(network: Network, tmp_path: Path, need: Callable[..., N
     np.savez(tmp_path / "one.npz", x=pictures(network, 1))
     options = ["--input", CAMERA + ",rows=1", "--quantize", "int8", "--calibration", tmp_path / "camera.npz"]
     data = ["--data", tmp_path / "one.npz", "--selftest", tmp_path / "one.npz"]
-    verdict = report("verify", network.save(tmp_path), *options, *data, "--target", "cortex-m4", "--io", "arena")
+    verdict = report(
+        "verify", network.save(tmp_path), *options, *data, "--target", "cortex-m4", "--io", "arena"
+    )
     assert verdict["board"]["ram_bytes"] < verdict["board"]["arena_bytes"] + 700
 
 
@@ -164,5 +179,7 @@ def test_golden_data_is_converted(model: Path) -> None:
 )
 def test_forms_that_are_refused(form: str, status: int, cause: str, tmp_path: Path) -> None:
     network = Network((1, 3, 8, 8), "y, where = TopK(x, k)", {"k": ints(2)})
-    error = onnxcc("compile", network.save(tmp_path), "-o", tmp_path / "n", "--input", form, status=status).stderr
+    error = onnxcc(
+        "compile", network.save(tmp_path), "-o", tmp_path / "n", "--input", form, status=status
+    ).stderr
     assert cause in error

@@ -1,6 +1,7 @@
 """--quantize, against ONNX Runtime on the float model."""
 
 import os
+import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -8,10 +9,20 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from sklearn.datasets import load_digits
 
 from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report, write_model
-from tests.firmware.small_models import CNN, QUANTISABLE, TCN, Array, Network, decibels, load, outputs, reference
+from tests.firmware.small_models import (
+    CNN,
+    QUANTISABLE,
+    TCN,
+    Array,
+    Network,
+    decibels,
+    load,
+    outputs,
+    reference,
+)
+from tests.product import ROOT
 
 LEAST_DECIBELS = {"int8": 24, "int16": 32, "int4": 10}
 MLP = Network((1, 32), "a = Gemm(x, w1)  r = Relu(a)  y = Gemm(r, w2)", {"w1": (32, 64), "w2": (64, 32)})
@@ -50,7 +61,16 @@ def test_the_saved_model_is_small_and_compiles(tmp_path: Path) -> None:
     assert (operators.count("Conv"), operators.count("MatMul")) == (3, 2)
     onnxcc("verify", qdq, "--reference", "onnxruntime", env=os.environ | {"ONNXCC_PYTHON": sys.executable})
     assert qdq.stat().st_size < model.stat().st_size
-    onnxcc("compile", model, "--save-quantized", model, "-o", tmp_path / "net", *CNN.calibrated(tmp_path), status=2)
+    onnxcc(
+        "compile",
+        model,
+        "--save-quantized",
+        model,
+        "-o",
+        tmp_path / "net",
+        *CNN.calibrated(tmp_path),
+        status=2,
+    )
 
 
 TARGETS = {
@@ -80,7 +100,9 @@ def test_every_target_gives_the_same_bits(
 @pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55", "x86-avx2", "x86-avx512"])
 @pytest.mark.parametrize("scheme", ["int16", "int4"])
 def test_products_use_dot_instructions(scheme: str, target: str, tmp_path: Path) -> None:
-    kernels = report("inspect", CNN.save(tmp_path), *CNN.calibrated(tmp_path, scheme), "--target", target)["kernels"]
+    kernels = report("inspect", CNN.save(tmp_path), *CNN.calibrated(tmp_path, scheme), "--target", target)[
+        "kernels"
+    ]
     assert "dot_" in max(kernels, key=lambda kernel: kernel["macs"])["schedule"]
 
 
@@ -184,6 +206,13 @@ def test_the_states_of_one_step_have_levels_of_their_own(tmp_path: Path) -> None
     assert decibels(actual[:, 0], expected[:, 0]) > 35
 
 
+def test_a_gate_before_a_pool_stays_integer(tmp_path: Path) -> None:
+    network = Network(
+        (1, 4, 6, 6), "m = GlobalMaxPool(x)  g = Sigmoid(m)  e = Mul(x, g)  y = GlobalAveragePool(e)"
+    )
+    assert quality(network, network.save(tmp_path), [*network.calibrated(tmp_path), "--require-integer"]) > 35
+
+
 def test_a_class_number_needs_no_float(tmp_path: Path) -> None:
     network = Network((1, 8), "a = MatMul(x, w)  y = ArgMax<axis = 1>(a)", {"w": (8, 5)})
     model, samples = network.save(tmp_path), network.samples(50, seed=1)
@@ -206,12 +235,11 @@ def test_require_integer_judges_any_model(tmp_path: Path) -> None:
 
 @pytest.fixture
 def digits(tmp_path: Path) -> list[str | Path]:
-    images, labels = load_digits(return_X_y=True)
-    images = (images / 16).astype(np.float32).reshape(-1, 1, 8, 8)
-    np.savez(tmp_path / "calibration.npz", image=images[:200])
-    np.savez(tmp_path / "test.npz", image=images[1500:], digit=labels[1500:])
-    np.save(tmp_path / "images.npy", images[1500:])
-    np.save(tmp_path / "one_hot.npy", np.eye(10)[labels[1500:]])
+    for name in "calibration.npz", "test.npz":
+        shutil.copy(ROOT / "examples/quantize" / name, tmp_path)
+    test = np.load(tmp_path / "test.npz")
+    np.save(tmp_path / "images.npy", test["image"])
+    np.save(tmp_path / "one_hot.npy", np.eye(10)[test["digit"]])
     return [DIGITS, "--quantize", "int8", "--calibration", tmp_path / "calibration.npz"]
 
 
@@ -222,12 +250,16 @@ def test_verify_gives_both_accuracies_and_the_worst_layers(digits: list[str | Pa
     assert verdict["quantization"]["outputs"][0]["decibels"] > 25
     losses = [layer["decibels"] for layer in verdict["quantization"]["layers"]]
     assert len(losses) >= 3 and losses == sorted(losses)
-    from_file = report("verify", *digits, "--data", tmp_path / "images.npy", "--labels", tmp_path / "one_hot.npy")
+    from_file = report(
+        "verify", *digits, "--data", tmp_path / "images.npy", "--labels", tmp_path / "one_hot.npy"
+    )
     assert from_file["accuracy"] == accuracy
     assert "297 labels" in onnxcc("verify", *digits, "--labels", tmp_path / "one_hot.npy", status=3).stderr
 
 
-def test_verify_fails_where_the_calibration_was_unlike_the_data(digits: list[str | Path], tmp_path: Path) -> None:
+def test_verify_fails_where_the_calibration_was_unlike_the_data(
+    digits: list[str | Path], tmp_path: Path
+) -> None:
     onnxcc("verify", *digits)
     onnxcc("verify", *digits, "--atol", "1e-9", status=1)
     np.savez(tmp_path / "calibration.npz", image=np.load(tmp_path / "images.npy") / 100)
@@ -236,7 +268,9 @@ def test_verify_fails_where_the_calibration_was_unlike_the_data(digits: list[str
 
 def test_the_self_test_holds_the_integer_model(tmp_path: Path) -> None:
     np.savez(tmp_path / "golden.npz", x=TCN.samples(2))
-    onnxcc("verify", TCN.save(tmp_path), *TCN.calibrated(tmp_path, "int4"), "--selftest", tmp_path / "golden.npz")
+    onnxcc(
+        "verify", TCN.save(tmp_path), *TCN.calibrated(tmp_path, "int4"), "--selftest", tmp_path / "golden.npz"
+    )
 
 
 def with_value(value: float) -> Array:

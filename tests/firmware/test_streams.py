@@ -7,7 +7,17 @@ import numpy as np
 import pytest
 
 from tests.cli.commands import onnxcc, report
-from tests.firmware.small_models import TCN, Array, Network, decibels, ints, load, outputs, recurrent, reference
+from tests.firmware.small_models import (
+    TCN,
+    Array,
+    Network,
+    decibels,
+    ints,
+    load,
+    outputs,
+    recurrent,
+    reference,
+)
 
 STRIDED = Network(
     (1, 4, 62),
@@ -22,7 +32,14 @@ SPECTROGRAM = Network(
     """t = Transpose<perm = [0, 3, 1, 2]>(x)  a = Conv<pads = [0, 1, 0, 1]>(t, w1)  r = Relu(a)
        d = Conv<group = 8, pads = [0, 1, 0, 1]>(r, w2)  skip = Slice(r, one, last, time)  s = Add(d, skip)
        j = Concat<axis = 1>(s, skip)  f = Flatten(j)  y = MatMul(f, w3)""",
-    {"w1": (8, 1, 3, 3), "w2": (8, 1, 3, 3), "one": ints(1), "last": ints(-1), "time": ints(2), "w3": (2560, 3)},
+    {
+        "w1": (8, 1, 3, 3),
+        "w2": (8, 1, 3, 3),
+        "one": ints(1),
+        "last": ints(-1),
+        "time": ints(2),
+        "w3": (2560, 3),
+    },
 )
 SEQUENCE = Network((1, 4, 12), "a = Conv(x, w)  y = Tanh(a)", {"w": (5, 4, 3)})
 EXCITED = Network(
@@ -70,13 +87,17 @@ def test_the_state_is_only_the_delays_and_a_hop_computes_one_step(tmp_path: Path
 
 
 @pytest.mark.parametrize(("network", "axis", "hop"), [(TCN, 2, 2), (STRIDED, 2, 4), (SPECTROGRAM, 1, 1)])
-def test_a_quantised_stream_has_the_bits_of_its_window(network: Network, axis: int, hop: int, tmp_path: Path) -> None:
+def test_a_quantised_stream_has_the_bits_of_its_window(
+    network: Network, axis: int, hop: int, tmp_path: Path
+) -> None:
     model, options = network.save(tmp_path), [*network.calibrated(tmp_path), "--require-integer"]
     hops, windows = signal(network, axis, hop)
     stream = ["--stream", f"x:{axis}={hop}"]
     actual = outputs(load(model, [*options, *stream]), hops)
     np.testing.assert_array_equal(actual[-len(windows) :], outputs(load(model, options), windows))
-    integers, floats = (report("inspect", model, *words)["state_bytes"] for words in (options + stream, stream))
+    integers, floats = (
+        report("inspect", model, *words)["state_bytes"] for words in (options + stream, stream)
+    )
     assert integers <= floats / 2
 
 
@@ -98,7 +119,10 @@ def test_verify_feeds_whole_windows(tmp_path: Path, need: Callable[..., None]) -
     verdict = report("verify", *options, "--selftest", data, "--target", "cortex-m4", "--max-ram", "2K")
     assert [one["reference"] for one in verdict["sets"]] == ["golden", "golden"]
     assert len(report("run", *options)["sets"]) == 2
-    assert report("verify", *options, *STRIDED.calibrated(tmp_path))["quantization"]["outputs"][0]["decibels"] > 25
+    assert (
+        report("verify", *options, *STRIDED.calibrated(tmp_path))["quantization"]["outputs"][0]["decibels"]
+        > 25
+    )
     onnxcc("verify", *options[:3])
     np.savez(data, x=windows, y=reference(model, windows[::-1]))
     onnxcc("verify", *options, status=1)
@@ -121,6 +145,10 @@ TOO_SHORT = Network((1, 6, 12), TCN.body, TCN.weights)
         (SAME, "z:2=1", 2, ["no input 'z'"]),
     ],
 )
-def test_streams_that_are_refused(network: Network, stream: str, status: int, causes: list[str], tmp_path: Path) -> None:
-    error = onnxcc("compile", network.save(tmp_path), "-o", tmp_path / "n", "--stream", stream, status=status).stderr
+def test_streams_that_are_refused(
+    network: Network, stream: str, status: int, causes: list[str], tmp_path: Path
+) -> None:
+    error = onnxcc(
+        "compile", network.save(tmp_path), "-o", tmp_path / "n", "--stream", stream, status=status
+    ).stderr
     assert all(cause in error for cause in causes), error

@@ -76,6 +76,18 @@ def test_finetune_example(installed: Path, tmp_path: Path, need: Callable[..., N
     assert losses[-1] < losses[0] / 4
 
 
+def test_quantize_example(installed: Path, tmp_path: Path, need: Callable[..., None]) -> None:
+    need("arm-none-eabi-gcc", "qemu-system-arm")
+    folder = build(EXAMPLES / "quantize", tmp_path, CORTEX_M4, f"-DCMAKE_PREFIX_PATH={installed}")
+    assert re.findall(r"This is a (\d)", run(*QEMU, folder / "quantize.elf")) == ["0"]
+
+
+def test_camera_example(installed: Path, tmp_path: Path, need: Callable[..., None]) -> None:
+    need("arm-none-eabi-gcc", "qemu-system-arm")
+    folder = build(EXAMPLES / "camera", tmp_path, CORTEX_M4, f"-DCMAKE_PREFIX_PATH={installed}")
+    assert re.findall(r"is: (\w+)", run(*QEMU, folder / "camera.elf")) == ["right", "left", "middle"]
+
+
 def example(name: str, installed: Path, folder: Path) -> Path:
     return build(EXAMPLES / name, folder, f"-DCMAKE_PREFIX_PATH={installed}") / name
 
@@ -85,6 +97,13 @@ def test_streaming_example(installed: Path, tmp_path: Path) -> None:
     starts, stops = map(int, re.findall(r"in frame (\d+)", shown))
     assert "self-test passed" in shown and 100 <= starts < 105 and 200 <= stops < 210
     assert int(re.findall(r"fed (\d+)", shown)[0]) >= 300
+
+
+def test_sliding_window_example(installed: Path, tmp_path: Path) -> None:
+    shown = run(example("sliding_window", installed, tmp_path))
+    starts, stops = map(int, re.findall(r"in hop (\d+)", shown))
+    assert 110 <= starts < 120 and 210 <= stops < 220
+    assert float(re.findall(r"within (\S+)", shown)[0]) < 1e-5
 
 
 def test_weights_file_example(installed: Path, tmp_path: Path) -> None:
