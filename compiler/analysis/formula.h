@@ -38,6 +38,9 @@ int64_t SplitFactor(const Exprs& roots, const Expr& axis);
 // Whether `outer` and `inner` can be walked as one axis without dividing it again in `roots`.
 bool CanMerge(const Exprs& roots, const Expr& outer, const Expr& inner);
 
+inline bool IsBasicArithmetic(const Expr& e) {
+  return e.Is(Op::kAdd) || e.Is(Op::kSub) || e.Is(Op::kMul) || e.Is(Op::kDiv);
+}
 // Whether `e` follows from constants and axes alone.
 bool IsConstantFormula(const Expr& e);
 // Those of `axes` that `e` uses.

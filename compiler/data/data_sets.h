@@ -20,7 +20,7 @@ struct DataSet {
   std::map<std::string, Data> outputs;
   std::vector<std::string> notes;  // On how its arrays were matched with tensors.
   bool is_onnx_test_data = false;  // From a folder of .pb files.
-  // Where a window is fed to a stream, its earlier hops only warm that up, and the last knows the whole.
+  // A call of a stream either only warms it up, or knows the windows that end with it.
   bool warms_up = false;
   std::map<std::string, Data> windows;
 };

@@ -34,7 +34,7 @@ struct ScaledByte {
 
 std::optional<ScaledByte> AsScaledByte(const Expr& x) {
   if (x.Is(Op::kCast) && IsInputByte(x.operand(0))) return ScaledByte{x.operand(0)};
-  if (x.op() < Op::kAdd || x.op() > Op::kDiv) return std::nullopt;
+  if (!IsBasicArithmetic(x)) return std::nullopt;
   const size_t side = IsConstantFormula(x.operand(0)) && (x.Is(Op::kAdd) || x.Is(Op::kMul)) ? 1 : 0;
   std::optional<ScaledByte> scaled = AsScaledByte(x.operand(side));
   if (!scaled || !IsConstantFormula(x.operand(1 - side))) return std::nullopt;
@@ -44,20 +44,21 @@ std::optional<ScaledByte> AsScaledByte(const Expr& x) {
   return scaled;
 }
 
-// The formula of the elementwise node that `load` reads, with the test for its padding apart.
-std::pair<Expr, Expr> GuardAndElement(Expr load) {
+// `e` without its tests for padding, which are added to `inside`.
+Expr WithoutPadding(const Expr& e, Expr& inside) {
+  if (!e.Is(Op::kSelect) || e.operand(0).Contains(Op::kLoad) || e.operand(2).AsDouble() != 0) return e;
+  inside = inside && e.operand(0);
+  return WithoutPadding(e.operand(1), inside);
+}
+
+// Where the data of a product is no padding, and the formula that gives it there.
+std::pair<Expr, Expr> GuardAndElement(const Expr& data) {
   Expr inside = Bool(true);
-  for (bool inlined = false;;) {
-    const auto* op = load.Is(Op::kLoad) ? load.tensor().node->As<ComputeOp>() : nullptr;
-    if (load.Is(Op::kSelect) && !load.operand(0).Contains(Op::kLoad) && load.operand(2).AsDouble() == 0) {
-      inside = inside && load.operand(0);
-      load = Expr(load.operand(1));
-    } else if (op && !op->term.defined() && !std::exchange(inlined, true)) {
-      load = ElementOf(*load.tensor().node, load.operands());
-    } else {
-      return {inside, load};
-    }
-  }
+  Expr element = WithoutPadding(data, inside);
+  const auto* op = element.Is(Op::kLoad) ? element.tensor().node->As<ComputeOp>() : nullptr;
+  if (op && !op->term.defined())
+    element = WithoutPadding(ElementOf(*element.tensor().node, element.operands()), inside);
+  return {inside, element};
 }
 
 std::optional<ComputeOp> WithBytesInProduct(const Node& node, bool keeps_integers) {
@@ -83,12 +84,12 @@ std::optional<ComputeOp> WithBytesInProduct(const Node& node, bool keeps_integer
   const Expr weight = Cast(DType::kF64, factors->weight) * scaled->slope;
 
   Expr centered = Dequantize(scaled->byte, 1, Const(scaled->byte.dtype(), zero));
-  if (!is_zero_point && Proven(inside)) {
+  if (!is_zero_point && Proven(inside)) {  // Every sum then lacks the same rest of the mean.
     const Grid channels(AxesUsed(weight, Axes(node.value().shape())));
     const Expr bias = channels.Table(channels.Evaluate(weight * (zero - mean), WindowAxes(node)));
     const Expr sum = Accumulator(DType::kF32);
     op.result = Substitute(op.result, {sum}, {sum + Compacted(Cast(DType::kF32, bias))});
-  } else if (!is_zero_point) {
+  } else if (!is_zero_point) {  // The edges lack less, so the mean is taken off each byte.
     if (keeps_integers) return std::nullopt;
     centered = Cast(DType::kF32, scaled->byte) - Compacted(Cast(DType::kF32, mean));
   }

@@ -1,12 +1,11 @@
 #include "passes/input_form.h"
 
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "analysis/formula.h"
 #include "analysis/grid.h"
+#include "analysis/input_axes.h"
 #include "ir/builder.h"
 #include "ir/evaluate.h"
 #include "ir/rewrite.h"
@@ -19,25 +18,6 @@ namespace {
 // The first axis after a batch, if the tensor has one.
 int64_t FirstImageAxis(const Shape& shape) {
   return shape.size() >= 4 || (shape.size() > 1 && shape[0] == 1) ? 1 : 0;
-}
-
-// Whether a convolution reads the input in the input's own order of axes, which makes that channels first.
-bool IsConvolvedAsItIs(const Graph& graph, Value input) {
-  absl::flat_hash_set<Value> alike = {input};
-  for (const auto& node : graph.nodes) {
-    const auto* op = node->As<ComputeOp>();
-    if (!op) continue;
-    for (const Expr& load : LoadsOf(*op)) {
-      if (!alike.contains(load.tensor())) continue;
-      const auto convolves = [](const Origin& origin) {
-        return origin.type.find("Conv") != std::string::npos;
-      };
-      if (std::ranges::any_of(node->origins, convolves)) return true;
-      if (node->value().shape() == input.shape() && load.operands() == Axes(input.shape()))
-        alike.insert(node->value());
-    }
-  }
-  return false;
 }
 
 Expr ForChannel(const std::vector<double>& values, const Expr& channel, double fallback) {
@@ -63,35 +43,50 @@ InputConversion::InputConversion(const Model& model, InputForm form)
       port_(model.InputNamed(form_.name)),
       declared_(TypeOf(model.graph.parameters[port_])),
       passed_{form_.type.value_or(declared_.dtype)} {
-  ChooseLayout(model.Meaning());
+  channel_axis_ = FindChannels(model.Meaning());
+  ChooseLayout();
   CheckArithmetic();
 }
 
-void InputConversion::ChooseLayout(const Graph& graph) {
+// The first rule that applies decides between the first axis after the batch and the last one.
+std::optional<int64_t> InputConversion::FindChannels(const Graph& graph) {
+  const Ints dims = Capacities(declared_.shape);
+  const int64_t first = FirstImageAxis(declared_.shape);
+  const int64_t last = std::ssize(dims) - 1;
+  if (last <= first) return last < 0 ? std::nullopt : std::optional(last);
+  if (dims[first] == 1 || dims[last] == 1) return dims[first] == 1 ? first : last;
+  if (const auto weighted = AxesWithOwnWeights(graph, graph.parameters[port_])) {
+    if ((*weighted)[first] != (*weighted)[last]) return (*weighted)[first] ? first : last;
+    if (!(*weighted)[first]) return std::nullopt;
+  }
+  const int64_t count = std::max(std::ssize(form_.mean), std::ssize(form_.deviation));
+  if ((dims[first] == count) != (dims[last] == count)) return dims[first] == count ? first : last;
+
+  const int64_t shorter = dims[last] < dims[first] ? last : first;
+  if (!form_.channels_last && count <= 1) return last == first + 1 ? std::nullopt : std::optional(shorter);
+  if (dims[first] == dims[last])
+    Unsupported("'", name(), "' is ", declared_,
+                ", and the model does not show which axis holds its channels");
+  notes_.push_back(Cat("--input: the model does not show where '", name(),
+                       "' has its channels, so they are taken to be axis ", shorter, ", the shorter"));
+  return shorter;
+}
+
+void InputConversion::ChooseLayout() {
   const Shape& shape = declared_.shape;
-  const Ints dims = Capacities(shape);
-  const bool is_convolved = IsConvolvedAsItIs(graph, graph.parameters[port_]);
-  const int64_t first = is_convolved ? 1 : FirstImageAxis(shape);
+  const int64_t first = FirstImageAxis(shape);
   const int64_t last = std::ssize(shape) - 1;
-  const int64_t channels = std::max(std::ssize(form_.mean), std::ssize(form_.deviation));
   if (last <= first && (form_.channels_last || form_.rows))
     Fail(Fault::kUsage, "'", name(), "' is ", declared_, ", which is no image");
-  bool declares_last = last > first && dims[last] < dims[first];
-  if (last > first && channels > 1 && (dims[first] == channels) != (dims[last] == channels))
-    declares_last = dims[last] == channels;
-  if (is_convolved) declares_last = false;
-  channel_axis_ = declares_last ? last : first;
-
-  const bool passes_last = form_.channels_last.value_or(declares_last);
   order_ = Iota(0, last + 1);
-  if (passes_last != declares_last) {
-    std::erase(order_, channel_axis_);
-    order_.insert(order_.begin() + (passes_last ? last : first), channel_axis_);
+  row_axis_ = first;
+  if (channel_axis_) {
+    const bool passes_last = form_.channels_last.value_or(channel_axis_ == last);
+    std::erase(order_, *channel_axis_);
+    order_.insert(order_.begin() + (passes_last ? last : first), *channel_axis_);
+    row_axis_ += !passes_last;
   }
   passed_.shape = Permuted(shape, order_);
-  // Two axes that nothing shows to include channels are the rows and the columns of a grey image.
-  const bool is_grey = last == first + 1 && !form_.channels_last && !is_convolved && dims[first] > 1;
-  row_axis_ = passes_last || is_grey ? first : first + 1;
   if (!form_.rows) return;
   if (!StaticDims(shape) || Product(Part(shape, 0, first)) != 1 || passed_.shape[row_axis_] == 1) {
     Unsupported("rows: '", name(), "' is ", passed_,
@@ -101,7 +96,7 @@ void InputConversion::ChooseLayout(const Graph& graph) {
 
 void InputConversion::CheckArithmetic() const {
   for (const auto& [key, values] : {std::pair("mean", &form_.mean), std::pair("std", &form_.deviation)}) {
-    const Expr channels = declared_.shape.empty() ? 1 : declared_.shape[channel_axis_];
+    const Expr channels = channel_axis_ ? declared_.shape[*channel_axis_] : 1;
     if (values->size() <= 1 || channels == std::ssize(*values)) continue;
     Fail(Fault::kUsage, key, " has ", values->size(), " values, but '", name(), "' is ", declared_, ", with ",
          channels, channels == 1 ? " channel" : " channels");
@@ -132,7 +127,7 @@ Value InputConversion::Declared(Value passed) const {
   return Compute(declared_.shape, [&](const Indices& i) {
     const Expr element = passed(Permuted(i, order_));
     if (form_.mean.empty() && form_.deviation.empty() && passed_.dtype == declared_.dtype) return element;
-    const Expr channel = i.empty() ? 0 : i[channel_axis_];
+    const Expr channel = channel_axis_ ? i[*channel_axis_] : 0;
     const Expr real = (Cast(DType::kF32, element) - ForChannel(form_.mean, channel, 0)) /
                       ForChannel(form_.deviation, channel, 1);
     return IsFloat(declared_.dtype) ? Cast(declared_.dtype, real)
@@ -157,24 +152,25 @@ void InputConversion::ApplyTo(Model& model) const {
   if (form_.rows) port.rows = {row_axis_, std::min(*form_.rows, passed_.shape[row_axis_].payload())};
 }
 
-std::pair<Tensor, bool> InputConversion::Passed(const Tensor& tensor) const {
+InputConversion::Nearest InputConversion::Passed(const Tensor& tensor) const {
   const GraphBuilder scratch;
   const Value seen = Constant(tensor);
   const Value real = Compute(Permuted(seen.shape(), order_), [&](const Indices& at) {
     const Indices i = Permuted(at, Inverse(order_));
-    const Expr channel = i.empty() ? 0 : i[channel_axis_];
+    const Expr channel = channel_axis_ ? i[*channel_axis_] : 0;
     return Cast(DType::kF64, seen(i)) * Cast(DType::kF64, ForChannel(form_.deviation, channel, 1)) +
            Cast(DType::kF64, ForChannel(form_.mean, channel, 0));
   });
   const Tensor wanted = TryEvaluate(real).value();
-  Tensor passed(passed_.dtype, wanted.dims());
-  bool is_exact = true;
-  for (int64_t k = 0; k < passed.size(); ++k) {
+  Nearest nearest{Tensor(passed_.dtype, wanted.dims())};
+  for (int64_t k = 0; k < wanted.size(); ++k) {
     const double value = wanted.Double(k);
-    passed.Set(k, FromDouble(IsFloat(passed_.dtype) ? value : std::round(value), passed_.dtype));
-    is_exact &= IsFloat(passed_.dtype) || std::abs(passed.Double(k) - value) < 1e-3;
+    nearest.tensor.Set(k, FromDouble(IsFloat(passed_.dtype) ? value : std::round(value), passed_.dtype));
+    const double error = IsFloat(passed_.dtype) ? 0 : std::abs(nearest.tensor.Double(k) - value);
+    nearest.is_exact &= error < 1e-3;
+    if (!(error <= 1)) nearest.clipped += 1 / static_cast<double>(wanted.size());
   }
-  return {passed, is_exact};
+  return nearest;
 }
 
 Graph WithRowsFirst(const Graph& graph, const std::vector<Port>& inputs) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/model.h"
+#include "support/text.h"
 
 namespace onnxcc {
 
@@ -34,11 +35,19 @@ class InputConversion {
   // Gives `model` the input in the caller's form.
   void ApplyTo(Model& model) const;
 
-  // What the caller would pass for the model to see `tensor`, and whether the model then sees just that.
-  std::pair<Tensor, bool> Passed(const Tensor& tensor) const;
+  const Strings& notes() const { return notes_; }
+
+  // What the caller would pass for the model to see a tensor.
+  struct Nearest {
+    Tensor tensor;
+    bool is_exact = true;
+    double clipped = 0;  // The share of the elements that the caller's type cannot reach.
+  };
+  Nearest Passed(const Tensor& tensor) const;
 
  private:
-  void ChooseLayout(const Graph& graph);
+  std::optional<int64_t> FindChannels(const Graph& graph);
+  void ChooseLayout();
   void CheckArithmetic() const;
   Value Declared(Value passed) const;
 
@@ -46,9 +55,10 @@ class InputConversion {
   size_t port_;
   TensorType declared_;
   TensorType passed_;
-  int64_t channel_axis_ = 0;  // Of the declared tensor.
-  int64_t row_axis_ = 0;      // Of the passed one.
-  Ints order_;                // Axis k of the passed tensor is axis order_[k] of the declared one.
+  std::optional<int64_t> channel_axis_;  // Of the declared tensor. A grey image may have none.
+  int64_t row_axis_ = 0;                 // Of the passed one.
+  Ints order_;                           // Axis k of the passed tensor is axis order_[k] of the declared one.
+  Strings notes_;
 };
 
 // Lets the first layers read input bytes directly, wherever that is exact. With `keeps_integers`, only where

@@ -5,6 +5,7 @@
 
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
+#include "analysis/input_axes.h"
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
@@ -20,7 +21,7 @@ void MoveLast(Ints& order, int64_t axis) {
   order.push_back(axis);
 }
 
-std::optional<Ints> ChannelsLast(const Factors& factors, const Shape& shape) {
+std::optional<Ints> ChannelsLast(const Factors& factors, const Shape& shape, int64_t fewest) {
   const Indices axes = Axes(shape);
   // The largest axis that only the weights use is the channel. One that the data uses too is the group.
   int64_t channel = -1;
@@ -36,7 +37,7 @@ std::optional<Ints> ChannelsLast(const Factors& factors, const Shape& shape) {
     MoveLast(order, axis);
     channels = channels * shape[axis];
   }
-  return Proven(channels >= kFewestChannels) ? std::optional(order) : std::nullopt;
+  return Proven(channels >= fewest) ? std::optional(order) : std::nullopt;
 }
 
 // Whether a table gives its positions, as it does for the taps of a resizing filter.
@@ -66,6 +67,8 @@ Ints FollowOperand(const ComputeOp& op, const Shape& shape) {
 
 class LayoutChooser {
  public:
+  explicit LayoutChooser(int64_t fewest_channels) : fewest_channels_(fewest_channels) {}
+
   std::optional<Values> Visit(const Node& node) {
     if (const auto* op = node.As<ComputeOp>())
       return Values{Reorder(node, MapFormula(*op, [&](const Expr& e) { return SeeThrough(e); }))};
@@ -99,9 +102,10 @@ class LayoutChooser {
     } else if (!factors || IsGathered(factors->data)) {
       order = FollowOperand(op, shape);
     } else if (IsFixedFormula(factors->weight)) {
-      order = ChannelsLast(*factors, shape).value_or(order);
+      order = ChannelsLast(*factors, shape, fewest_channels_).value_or(order);
     } else if (op.window.size() > 1) {
-      order = ChannelsLast(*factors, shape).value_or(order);  // A convolution with computed weights.
+      order = ChannelsLast(*factors, shape, fewest_channels_)
+                  .value_or(order);  // A convolution with computed weights.
     }
     if (std::ranges::is_sorted(order)) return Compute(shape, op);
     const Shape stored = Permuted(shape, order);
@@ -127,13 +131,15 @@ class LayoutChooser {
     return Values{TransposeBack(Concat(parts, Inverse(order)[axis]), order)};
   }
 
+  int64_t fewest_channels_;
   absl::flat_hash_map<Value, Ints> orders_;  // Of the tensor behind each transpose back.
 };
 
 }  // namespace
 
 Graph ChooseLayouts(const Graph& graph) {
-  LayoutChooser chooser;
+  // An image that arrives by rows must go on by rows, so they come first however few the channels are.
+  LayoutChooser chooser(ArrivesByRows(graph) ? 1 : kFewestChannels);
   return Rewrite(graph, [&](const Node& node, const Node&) { return chooser.Visit(node); });
 }
 

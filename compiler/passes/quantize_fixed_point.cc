@@ -98,8 +98,11 @@ std::optional<Affine> AsAffine(const Expr& x, const BoundedSum& known) {
   // A constant of bytes stays one, where its offsets would take four times the room.
   const bool bytes = x.Is(Op::kDequantize) && IsByte(x.operand(0).dtype()) && !known.sum.defined();
   if (!bytes && IsConstantFormula(x)) return Affine{{}, Cast(DType::kF64, x)};
-  if (x.Is(Op::kCast) && x.dtype() == DType::kF32 && !IsFloat(x.operand(0).dtype()))
-    return OfInteger(x.operand(0), 0, known);
+  if (x.Is(Op::kCast) && x.dtype() == DType::kF32 && !IsFloat(x.operand(0).dtype())) {
+    // A comparison that still needs floats is better left to a table.
+    const Expr integer = WithIntegerComparisons(x.operand(0));
+    return integer.Contains(Op::kDequantize) ? std::nullopt : OfInteger(integer, 0, known);
+  }
   if (x.Is(Op::kSelect) && x.operand(2).AsDouble() == 0)
     return WhereHolds(x.operand(0), AsAffine(x.operand(1), known));
   if (x.Is(Op::kDequantize) && IsConstantFormula(x.operand(1))) {
@@ -219,11 +222,17 @@ std::optional<Expr> ScaleSum(const Evaluated& x, int64_t zero, double steps) {
                     k);
 }
 
-// For any number of summands: (a * ma + b * mb + r) >> k. Wide integers take a high multiply instead.
-std::optional<Expr> ScaleSummands(const Evaluated& x, int64_t zero, double steps) {
+// How many steps from its offset the value can be, beside those of the output's range.
+double ReachOf(const Evaluated& x, double steps) {
   double reach = steps;
   for (size_t j = 0; j < x.summands.size(); ++j)
     reach += Largest(x.scales[j]) * static_cast<double>(x.summands[j].magnitude);
+  return reach;
+}
+
+// For any number of summands: (a * ma + b * mb + r) >> k. Wide integers take a high multiply instead.
+std::optional<Expr> ScaleSummands(const Evaluated& x, int64_t zero, double steps) {
+  const double reach = ReachOf(x, steps);
   Reals offsets = x.offsets;
   for (double& offset : offsets)
     offset = std::clamp(offset, -reach, reach);  // Beyond that it saturates anyway.
@@ -247,6 +256,29 @@ std::optional<Expr> ScaleSummands(const Evaluated& x, int64_t zero, double steps
     total = total + (is_narrow ? integer * m : Binary(Op::kMulHigh, ShiftLeft(integer, left), m));
   }
   return ShiftRight(total + x.grid.Table(DType::kI32, roundings), k);
+}
+
+// The same in 64 bits, for integers whose bounds lie so far beyond the output's range that 32 leave no room
+// for a fraction. The result is cut to what the caller can still clamp.
+std::optional<Expr> ScaleInSixtyFourBits(const Evaluated& x, int64_t zero, double steps) {
+  const double reach = ReachOf(x, steps);
+  const int k = std::min(60 - Exponent(reach), 40);
+  Reals offsets = x.offsets;
+  for (double& offset : offsets) offset = std::clamp(offset, -reach, reach) + static_cast<double>(zero) + 0.5;
+  const auto table = [&](const Reals& values) {
+    Ints fixed;
+    for (const double value : values) fixed.push_back(std::llround(std::ldexp(value, k)));
+    return x.grid.Table(DType::kI64, fixed);
+  };
+  // Each multiplier is off by half a unit, and its integer magnifies that.
+  double error = 0;
+  for (const Summand& summand : x.summands)
+    error += std::ldexp(static_cast<double>(summand.magnitude), -k - 1);
+  if (k < 1 || error > 0.25) return std::nullopt;
+  Expr total = table(offsets);
+  for (size_t j = 0; j < x.summands.size(); ++j)
+    total = total + Cast(DType::kI64, x.summands[j].integer) * table(x.scales[j]);
+  return Cast(DType::kI32, Clamp(ShiftRight(total, k), INT32_MIN, INT32_MAX));
 }
 
 // The operand of `quantize`. If that is a wide integer as a float, such as an attention mask, and the result
@@ -290,7 +322,8 @@ class Requantizer {
         Uses(values->summands[0].integer, known_.sum)) {
       if (auto scaled = ScaleSum(*values, zero_.payload(), steps)) return scaled;
     }
-    return ScaleSummands(*values, zero_.payload(), steps);
+    if (auto scaled = ScaleSummands(*values, zero_.payload(), steps)) return scaled;
+    return ScaleInSixtyFourBits(*values, zero_.payload(), steps);
   }
 
   // Select(y < 0, slope * y, y) and its like, which have no jump at zero.

@@ -17,7 +17,8 @@ using Tensors = absl::flat_hash_set<Value>;
 
 bool ComputesInFloat(const Expr& formula) {
   return std::ranges::any_of(Subexpressions({formula}), [](const Expr& e) {
-    const bool moves = e.op() <= Op::kState || e.Is(Op::kSelect) || e.Is(Op::kBitcast);
+    const bool moves = e.operands().empty() || e.Is(Op::kLoad) || e.Is(Op::kState) || e.Is(Op::kSelect) ||
+                       e.Is(Op::kBitcast);
     const auto is_float = [](const Expr& part) { return IsFloat(part.dtype()); };
     return !moves && (is_float(e) || std::ranges::any_of(e.operands(), is_float));
   });
@@ -54,7 +55,7 @@ bool IsScaledInput(const Expr& x, const Tensors& inputs) {
   if (x.Is(Op::kSelect))
     return !x.operand(0).Contains(Op::kLoad) && x.operand(2).Is(Op::kConst) &&
            IsScaledInput(x.operand(1), inputs);
-  if (x.op() < Op::kAdd || x.op() > Op::kDiv) return false;
+  if (!IsBasicArithmetic(x)) return false;
   if (IsConstantFormula(x.operand(1))) return IsScaledInput(x.operand(0), inputs);
   return !x.Is(Op::kDiv) && IsConstantFormula(x.operand(0)) && IsScaledInput(x.operand(1), inputs);
 }
@@ -94,7 +95,8 @@ void RequireInteger(const Graph& graph) {
   names.resize(names.size() - others);
   Unsupported("--require-integer: these nodes run in floating point\n    ", Join(names, "\n    "),
               others > 0 ? Cat("\n    and ", others, " more") : "",
-              "\n  quantise a float model with --quantize, or leave its last nodes out with --outputs");
+              "\n  --quantize makes integers of most layers that --keep-f32 does not name; --outputs leaves "
+              "last nodes out");
 }
 
 }  // namespace onnxcc

@@ -17,6 +17,7 @@
 #include <numeric>
 
 #include "analysis/formula.h"
+#include "analysis/grid.h"
 #include "analysis/tabulate.h"
 #include "analysis/views.h"
 #include "ir/builder.h"
@@ -40,14 +41,34 @@ struct Sliding {
   int64_t history() const { return std::max<int64_t>(first_fresh() - first_read, 0); }
 };
 
+int64_t LengthOf(const Expr& axis) { return axis.range().max + 1; }
+
+// An average pool divides by a table of its windows' sizes. Where that is the same all along an axis, it
+// should not seem to depend on the position.
+Expr WithoutUnusedIndices(const Expr& e) {
+  if (!e.Is(Op::kLoad) || !IsConstantFormula(e)) return e;
+  Expr load = e;
+  for (const Expr& axis : Collect(e, Op::kAxis)) {
+    const Expr first = Substitute(load, {axis}, {0});
+    if (Proven(Compacted(Eq(load, first)))) load = first;
+  }
+  return load;
+}
+
 // Each layer as one formula over the positions that matter, with its channels last.
 Graph AsLayers(const Graph& graph) {
   const Graph fused = Fuse(ChooseLayouts(HoistQuantize(Simplified(graph))));
-  return CropToWhatIsRead(Rewrite(fused, [](const Node& node, const Node&) -> std::optional<Values> {
+  const Graph spelled = Rewrite(fused, [](const Node& node, const Node&) -> std::optional<Values> {
     if (!IsView(node) || !StaticDims(node.value().shape()) || !StaticDims(node.inputs[0].shape()))
       return std::nullopt;
     return Values{SpelledOut(node)};
-  }));
+  });
+  return Rewrite(CropToWhatIsRead(spelled), [](const Node& node, const Node&) -> std::optional<Values> {
+    if (!node.As<ComputeOp>()) return std::nullopt;
+    ComputeOp op = *node.As<ComputeOp>();
+    op.result = Transform(op.result, WithoutUnusedIndices);
+    return Values{Compute(node.value().shape(), op)};
+  });
 }
 
 // Finds the tensors that slide, and how far back each is read.
@@ -105,6 +126,7 @@ class SlidingAnalysis {
                 " needs its whole window, so it and the layers after it are computed again at each hop")});
   }
 
+  // Nothing, if each call has to compute all of the node.
   std::optional<Sliding> HowItSlides(const Node& node) {
     const ComputeOp& op = *node.As<ComputeOp>();
     const Indices axes = Axes(node.value().shape());
@@ -113,10 +135,11 @@ class SlidingAnalysis {
     const Indices along = AxesUsed(FrameOf(loads[0]), axes);
     const std::optional<int64_t> fresh = along.size() == 1 ? FreshFrames(node, along[0]) : std::nullopt;
     if (!fresh) {
-      if (!along.empty() && op.term.defined()) NoteWhole(node);
+      // A final pool or dense layer is meant to read the window, and a Flatten before it costs nothing.
+      if (!along.empty() && (op.term.defined() || !op.result.Is(Op::kLoad))) NoteWhole(node);
       return std::nullopt;
     }
-    const Sliding own{along[0].payload(), along[0].operand(0).payload(), *fresh};
+    const Sliding own{along[0].payload(), LengthOf(along[0]), *fresh};
     if (own.fresh >= own.length) return std::nullopt;
     ExpectNoEdges(node, along[0], loads);
     return own;
@@ -124,7 +147,7 @@ class SlidingAnalysis {
 
   // By how many positions a hop moves the result along `axis`. Nothing, if it changes in another way too.
   std::optional<int64_t> FreshFrames(const Node& node, const Expr& axis) const {
-    if (!axis.operand(0).AsInt()) return std::nullopt;
+    if (!StaticDims(ExtentsOf({axis}))) return std::nullopt;
     std::vector<std::pair<int64_t, int64_t>> moves;  // Of each operand that slides, with its stride.
     for (const Expr& load : LoadsOf(*node.As<ComputeOp>())) {
       const Sliding* operand = Of(load.tensor());
@@ -139,7 +162,7 @@ class SlidingAnalysis {
       if (frames * moves[0].second != moves[0].first * stride) return std::nullopt;
     }
     const auto [frames, stride] = moves[0];
-    if (frames % stride != 0 && frames / stride < axis.operand(0).payload()) {
+    if (frames % stride != 0 && frames / stride < LengthOf(axis)) {
       Unsupported(LayerName(node), " has a stride of ", stride, ", but a hop brings it ", frames,
                   frames == 1 ? " new frame" : " new frames", "\n  choose a hop that is ",
                   stride / std::gcd(frames, stride), " times as long, or a multiple of that");
@@ -155,6 +178,7 @@ class SlidingAnalysis {
       elements.push_back(Accumulator(load.dtype()));
       pads |= !Interval{0, Of(load.tensor())->length - 1}.Contains(FrameOf(load).range());
     }
+    // With stand-ins for the loads, the axis is left only in tests for padding and in counts of real frames.
     const ComputeOp& op = *node.As<ComputeOp>();
     for (const Expr& formula : {op.term, op.result})
       pads |= formula.defined() && Uses(Substitute(formula, loads, elements), axis);
@@ -302,6 +326,11 @@ Model Streamed(Model model, const std::vector<Stream>& streams, Strings& notes) 
                                    " frames along axis ", axis, ". ");
   }
   const SlidingAnalysis analysis(window, std::move(inputs), notes);
+  const auto saves_work = [&](const auto& node) {
+    return MacsOf(*node) > 0 && RegionsOf(*node).empty() && analysis.Of(node->value());
+  };
+  if (MacsOf(window) > 0 && std::ranges::none_of(window.nodes, saves_work))
+    notes.emplace_back("--stream: no product slides along this axis, so a hop costs as much as a window");
   model.graph = HopBuilder(window, analysis, model).Build();
   return model;
 }

@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "analysis/formula.h"
+#include "analysis/input_axes.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 #include "passes/preparation.h"

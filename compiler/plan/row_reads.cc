@@ -12,20 +12,14 @@
 
 namespace onnxcc {
 
-namespace {
-
-// Whether `tensor` is such an input, or follows from one without a reduction.
-bool ComesFromRows(Value tensor, int depth = 8) {
-  const auto* op = tensor.node->As<ComputeOp>();
-  if (depth == 0 || !(op ? !op->term.defined() : IsView(*tensor.node))) return RowsPerRead(tensor) > 0;
-  const auto data = std::ranges::find_if_not(tensor.node->inputs, IsFixed);
-  return data != tensor.node->inputs.end() && ComesFromRows(*data, depth - 1);
-}
-
-}  // namespace
-
-bool ArrivesByRows(const Graph& graph) {
-  return std::ranges::any_of(graph.parameters, [](Value parameter) { return RowsPerRead(parameter) > 0; });
+bool ComesFromRows(Value tensor) {
+  while (true) {
+    const auto* op = tensor.node->As<ComputeOp>();
+    const auto data = std::ranges::find_if_not(tensor.node->inputs, IsFixed);
+    if (!(op ? !op->term.defined() : IsView(*tensor.node)) || data == tensor.node->inputs.end())
+      return RowsPerRead(tensor) > 0;
+    tensor = *data;
+  }
 }
 
 Graph WithRowReads(const Graph& graph) {

@@ -9,15 +9,16 @@
 
 namespace onnxcc {
 
-bool ArrivesByRows(const Graph& graph);
+// Whether `tensor` is an input that arrives by rows, or follows from one without a reduction.
+bool ComesFromRows(Value tensor);
 
-// Adds those copies.
+// Adds the copies.
 Graph WithRowReads(const Graph& graph);
 
 // The tensors that would hold a whole image: the copies, and what only converts or pads them.
 absl::flat_hash_set<Value> ImagesInRows(const Graph& graph);
 
-// Whether each sum of a product runs over all rows of such an input, as in a dense first layer. A dot
+// Whether each sum of a product runs over all the rows that arrive, as in a dense first layer. A dot
 // instruction cannot take those in turns.
 bool SumsOverArrivingRows(const Node& reduction);
 

@@ -5,6 +5,7 @@
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
 #include "ir/polynomial.h"
+#include "plan/row_reads.h"
 #include "plan/tiling.h"
 #include "support/math.h"
 
@@ -46,7 +47,8 @@ Expr AxisToDivide(const Node& node, const Tiling* tiling, bool whole) {
     if ((tiling && tiling->dot) || op.term.dtype() == DType::kIndex) return own;
     held += ByteSize(op.term.dtype(), MostElements(result.shape()));
   }
-  return held + 2 * RowBytes(main.tensor()) <= CapacityBytes(main.tensor()) ? along[0] : own;
+  const bool saves = held + 2 * RowBytes(main.tensor()) <= CapacityBytes(main.tensor());
+  return saves || ComesFromRows(main.tensor()) ? along[0] : own;
 }
 
 // The rows that the indices `rows` reach while the stage's axis goes through `count` positions from `first`.

@@ -23,10 +23,18 @@ constexpr double kQuietest = 1.0 / 1024;  // A channel counts as no quieter than
 constexpr double kLeastGain = 0.8;        // The noise must fall to this share.
 constexpr double kCrestFactor = 4;        // A channel's peak, in multiples of its root mean square.
 
+// Where the gains of a tensor are applied: to `tensor`, whose channel 0 is channel `first` of that one.
+struct Source {
+  Value tensor;
+  int64_t axis;
+  int64_t first;
+};
+
 // A tensor whose channels can be scaled.
 struct Candidate {
   int64_t axis;
   std::vector<const Node*> readers;
+  std::vector<Source> sources;
   Reals peaks;
   Reals gains;  // Empty where it is left as it is.
 };
@@ -53,24 +61,58 @@ bool Absorbs(const Layers& layers, const Node& reader, Value tensor, int64_t axi
          AxesUsed(factors->weight, used) == used;
 }
 
-// The axis along which the producer's own weights differ, or else the shortest that can be scaled.
-std::optional<int64_t> ChannelAxis(const Layers& layers, Value tensor,
-                                   const std::vector<const Node*>& readers) {
-  const std::optional<Factors> own = layers.WeightedProduct(*tensor.node);
-  const Indices axes = Axes(tensor.shape());
-  std::optional<int64_t> best;
+// A Concat, a copy and a max pool pass a gain on to operands that nothing else reads. False, if some producer
+// cannot apply it.
+bool FindSources(const Layers& layers, const UseCounts& uses, Source source, std::vector<Source>& sources) {
+  const Value tensor = source.tensor;
+  const int64_t axis = source.axis;
+  const Node& producer = *tensor.node;
+  const auto* op = producer.As<ComputeOp>();
+  const auto passes_to = [&](Value operand, int64_t own_axis, int64_t own_first) {
+    return uses.at(operand) == 1 && FindSources(layers, uses, {operand, own_axis, own_first}, sources);
+  };
+  if (const auto* concat = producer.As<ConcatOp>()) {
+    int64_t next = source.first;
+    return std::ranges::all_of(producer.inputs, [&](Value part) {
+      const int64_t length = concat->axis == axis ? part.dim(axis).range().max : 0;
+      return passes_to(part, axis, std::exchange(next, next + length));
+    });
+  }
+  const Role role = layers.RoleOf(producer);
+  if (op && role == Role::kMovement) {
+    const Exprs loads = LoadsOf(*op);
+    if (loads.size() != 1) return false;
+    const Indices& indices = loads[0].operands();
+    const int64_t own_axis = std::ranges::find(indices, Axes(tensor.shape())[axis]) - indices.begin();
+    return own_axis < std::ssize(indices) && loads[0].tensor().dim(own_axis) == tensor.dim(axis) &&
+           passes_to(loads[0].tensor(), own_axis, source.first);
+  }
+  sources.push_back(source);
+  if (role == Role::kFloat) return op || producer.As<ParameterOp>();
+  // A product's channels are the axis along which its own weights differ.
+  const std::optional<Factors> own = layers.WeightedProduct(producer);
+  return role == Role::kSum && Amplified(op->result, 2).defined() &&
+         (!own || tensor.dim(axis) == 1 || Uses(own->weight, Axes(tensor.shape())[axis]));
+}
+
+// Of the axes that its readers can take gains for, the shortest.
+std::optional<Candidate> AsCandidate(const Layers& layers, const UseCounts& uses, Value tensor,
+                                     const std::vector<const Node*>& readers) {
+  std::optional<Candidate> best;
   for (int64_t axis = 0; axis < tensor.rank(); ++axis) {
+    const int64_t channels = tensor.dim(axis).AsInt().value_or(0);
     const auto absorbs = [&](const Node* reader) { return Absorbs(layers, *reader, tensor, axis); };
-    if (tensor.dim(axis).AsInt().value_or(0) < 2 || (own && !Uses(own->weight, axes[axis])) ||
-        !std::ranges::all_of(readers, absorbs)) {
+    if (channels < 2 || (best && channels >= std::ssize(best->peaks)) ||
+        !std::ranges::all_of(readers, absorbs))
       continue;
-    }
-    if (!best || Proven(tensor.dim(axis) < tensor.dim(*best))) best = axis;
+    if (std::vector<Source> sources; FindSources(layers, uses, {tensor, axis, 0}, sources))
+      best = {axis, readers, sources, Reals(channels)};
   }
   return best;
 }
 
 absl::flat_hash_map<Value, Candidate> FindCandidates(const Layers& layers) {
+  const UseCounts uses = CountUses(layers.graph);
   absl::flat_hash_map<Value, std::vector<const Node*>> readers;
   for (const auto& node : layers.graph.nodes) {
     for (const Value input : node->inputs) readers[input].push_back(node.get());
@@ -78,13 +120,9 @@ absl::flat_hash_map<Value, Candidate> FindCandidates(const Layers& layers) {
   for (const Value result : layers.graph.results) readers.erase(result);
   absl::flat_hash_map<Value, Candidate> candidates;
   for (const auto& [tensor, own_readers] : readers) {
-    const Node& producer = *tensor.node;
-    const bool scales =
-        producer.As<ParameterOp>() ||
-        (layers.RoleOf(producer) == Role::kSum && Amplified(producer.As<ComputeOp>()->result, 2).defined());
-    if (tensor.dtype() != DType::kF32 || !scales) continue;
-    if (const std::optional<int64_t> axis = ChannelAxis(layers, tensor, own_readers))
-      candidates[tensor] = {*axis, own_readers, Reals(tensor.dim(*axis).payload())};
+    if (tensor.dtype() != DType::kF32) continue;
+    if (std::optional<Candidate> candidate = AsCandidate(layers, uses, tensor, own_readers))
+      candidates[tensor] = *std::move(candidate);
   }
   return candidates;
 }
@@ -172,30 +210,35 @@ void ChooseGains(const Layers& layers, Candidate& candidate, double steps, doubl
   }
 }
 
-Expr GainAt(const Candidate& candidate, const Indices& indices) {
-  const Tensor gains = Tensor::FromDoubles(DType::kF32, {std::ssize(candidate.gains)}, candidate.gains);
-  return Constant(gains)(indices[candidate.axis]);
+Expr GainOf(const Candidate& candidate, const Expr& channel) {
+  return Constant(Tensor::FromDoubles(DType::kF32, {std::ssize(candidate.gains)}, candidate.gains))(channel);
 }
 
 Graph WithGains(const Layers& layers, const absl::flat_hash_map<Value, Candidate>& chosen) {
+  absl::flat_hash_map<Value, std::pair<const Candidate*, Source>> amplified;
+  for (const auto& [tensor, candidate] : chosen) {
+    for (const Source& source : candidate.sources)
+      amplified.emplace(source.tensor, std::pair(&candidate, source));
+  }
   return Rewrite(layers.graph, [&](const Node& node, const Node& original) -> std::optional<Values> {
-    if (!node.As<ParameterOp>() && layers.RoleOf(node) != Role::kSum) return std::nullopt;
+    if (!node.As<ParameterOp>() && !node.As<ComputeOp>()) return std::nullopt;
     const Shape& shape = node.value().shape();
-    const auto own = chosen.find(original.value());
-    if (node.As<ParameterOp>()) {
-      if (own == chosen.end()) return std::nullopt;
-      return Values{
-          Compute(shape, [&](const Indices& i) { return node.value()(i) * GainAt(own->second, i); })};
+    Expr gain;
+    if (const auto found = amplified.find(original.value()); found != amplified.end()) {
+      const auto& [candidate, source] = found->second;
+      gain = GainOf(*candidate, Axes(shape)[source.axis] + source.first);
     }
+    if (layers.RoleOf(node) != Role::kSum)
+      return Values{gain.defined() ? Compute(shape, {node.value()(Axes(shape)) * gain}) : node.value()};
     ComputeOp op = *node.As<ComputeOp>();
-    if (const std::optional<Factors> before = layers.WeightedProduct(original)) {
-      const Expr load = Unguarded(before->data);
-      const Factors factors = layers.WeightedProduct(node).value();
-      if (load.Is(Op::kLoad) && chosen.contains(load.tensor()))
-        op = WithWeightTable(shape, op, factors.data,
-                             factors.weight / GainAt(chosen.at(load.tensor()), load.operands()));
+    const std::optional<Factors> before = layers.WeightedProduct(original);
+    if (const Expr load = before ? Unguarded(before->data) : Expr();
+        load.Is(Op::kLoad) && chosen.contains(load.tensor())) {
+      const Candidate& read = chosen.at(load.tensor());
+      const auto [data, weight] = layers.WeightedProduct(node).value();
+      op = WithWeightTable(shape, op, data, weight / GainOf(read, load.operand(read.axis)));
     }
-    if (own != chosen.end()) op.result = Amplified(op.result, GainAt(own->second, Axes(shape)));
+    if (gain.defined()) op.result = Amplified(op.result, gain);
     return Values{Compute(shape, op, &node)};
   });
 }

@@ -48,21 +48,44 @@ const Node* ReducedBy(const Node* node, Reducer reducer) {
                                                                                : nullptr;
 }
 
-// If `last` ends `exp(x - max(x)) * (1 / sum(exp(x - max(x))))` as the importer spells it, the two nodes that
-// read x.
-Nodes FirstStepsOfSoftmax(const Node& last) {
+// The nodes of `exp(x - max(x)) * (1 / sum(exp(x - max(x))))`, as the importer spells it.
+struct SoftmaxSteps {
+  const Node* top;
+  const Node* shifted;
+  const Node* exponential;
+  const Node* sum;
+};
+
+std::optional<SoftmaxSteps> StepsOfSoftmax(const Node* last) {
   for (const size_t side : {0, 1}) {
-    const Node* exponential = OperandOf(&last, Op::kMul, side);
-    const Node* sum = OperandOf(OperandOf(&last, Op::kMul, 1 - side), Op::kDiv, 1);
+    const Node* exponential = OperandOf(last, Op::kMul, side);
+    const Node* sum = OperandOf(OperandOf(last, Op::kMul, 1 - side), Op::kDiv, 1);
     const Node* shifted = OperandOf(exponential, Op::kExp, 0);
     const Node* top = OperandOf(shifted, Op::kSub, 1);
     const Node* x = OperandOf(shifted, Op::kSub, 0);
     if (x && ReducedBy(sum, Reducer::kSum) == exponential && ReducedBy(top, Reducer::kMax) == x &&
-        last.value().dtype() == DType::kF32) {
-      return {shifted, top};
+        last->value().dtype() == DType::kF32) {
+      return SoftmaxSteps{top, shifted, exponential, sum};
     }
   }
-  return {};
+  return std::nullopt;
+}
+
+// A small probability rounds to zero, so its logarithm is taken from the scores: `x - max(x) - log(sum)`. The
+// steps are copied, since the softmax may have other readers.
+std::optional<Values> AsLogSoftmax(const Node& node, const Node&) {
+  const std::optional<SoftmaxSteps> steps = StepsOfSoftmax(OperandOf(&node, Op::kLog, 0));
+  if (!steps || steps->shifted->value().shape() != node.value().shape() ||
+      node.As<ComputeOp>()->result.operand(0).operands() != Axes(node.value().shape())) {
+    return std::nullopt;
+  }
+  Values inputs = steps->shifted->inputs;
+  std::ranges::replace(inputs, steps->top->value(), WithInputs(*steps->top, steps->top->inputs).value());
+  const Value shifted = WithInputs(*steps->shifted, inputs).value();
+  const Value sum = WithInputs(*steps->sum, WithInputs(*steps->exponential, {shifted}).values()).value();
+  const Value logarithm = Compute(sum.shape(), [&](const Indices& i) { return Log(sum(i)); });
+  return Values{
+      Compute(shifted.shape(), [&](const Indices& i) { return shifted(i) - logarithm(Axes(sum.shape())); })};
 }
 
 // A rounded number is finite.
@@ -84,9 +107,10 @@ Graph WithFences(const Graph& graph, const Strings& exempt) {
   Nodes last_steps;
   ForEachGraph(graph, [&](const Graph& region) {
     for (const auto& node : region.nodes) {
-      Nodes first = StaysFloat(*node, exempt) ? Nodes() : FirstStepsOfSoftmax(*node);
-      if (!first.empty()) last_steps.insert(node.get());
-      first_steps.merge(first);
+      const std::optional<SoftmaxSteps> steps = StepsOfSoftmax(node.get());
+      if (!steps || StaysFloat(*node, exempt)) continue;
+      first_steps.insert({steps->top, steps->shifted});
+      last_steps.insert(node.get());
     }
   });
   absl::flat_hash_map<std::pair<Value, std::string_view>, Value> fences;
@@ -132,6 +156,11 @@ bool HasIntegerForm(const Node& node) {
   };
   if (std::ranges::any_of(parts, is_other_float) || std::ranges::count(parts, DType::kF32, &Expr::dtype) == 0)
     return false;
+  // The samples need not show every value of a run-time size.
+  const auto is_size = [](const Expr& e) {
+    return e.Is(Op::kCast) && IsFloat(e.dtype()) && e.Contains(Op::kSymbol) && !e.Contains(Op::kLoad);
+  };
+  if (std::ranges::any_of(parts, is_size)) return false;
   if (!op.term.defined()) return true;
   const std::optional<Factors> factors = FactorsOf(op);
   return op.reducer != Reducer::kProduct && !IsConstantFormula(op.term) &&
@@ -171,7 +200,7 @@ void MoveOutputsAsFloats(Layers& layers) {
   }
 }
 
-// Likewise each part of a float input is cut out before it is rounded.
+// Each part of a float input is cut out before it is rounded, for the same reason.
 ComputeOp WithPartsOfInputs(const ComputeOp& op, const Values& inputs) {
   const auto with_part = [&](const Expr& e) {
     if (!e.Is(Op::kLoad) || e.dtype() != DType::kF32 || std::ranges::count(inputs, e.tensor()) == 0) return e;
@@ -224,7 +253,7 @@ ComputeOp WithWeightTable(const Shape& shape, ComputeOp op, const Expr& data, co
 }
 
 Layers SplitIntoLayers(const Graph& graph, const Strings& exempt) {
-  const Graph fused = FoldScales(Simplified(WithFences(graph, exempt)));
+  const Graph fused = FoldScales(Simplified(WithFences(Rewrite(graph, AsLogSoftmax), exempt)));
   Nodes inside_softmax;
   Nodes softmaxes;
   ForEachGraph(fused, [&](const Graph& region) {

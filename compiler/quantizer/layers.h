@@ -23,7 +23,9 @@ enum class Role : uint8_t {
 
 struct Layers {
   Role RoleOf(const Node& node) const;
-  bool ComputesInIntegers(const Node& node) const { return RoleOf(node) >= Role::kSum; }
+  bool ComputesInIntegers(const Node& node) const {
+    return RoleOf(node) != Role::kFloat && RoleOf(node) != Role::kMovement;
+  }
   // The factors of a layer with weights, which are then one load of a [batch, window, own] table. See
   // ir/product.h.
   std::optional<Factors> WeightedProduct(const Node& node) const;

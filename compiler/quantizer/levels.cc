@@ -109,7 +109,8 @@ class Groups {
     Group& group = GroupOf(operand);
     const auto* op = reader.As<ComputeOp>();
     const Role role = layers_.RoleOf(reader);
-    if (role < Role::kInsideSoftmax && (role != Role::kMovement || (op && op->term.defined())))
+    const bool only_copies = role == Role::kMovement && !(op && op->term.defined());
+    if (!only_copies && role != Role::kInsideSoftmax && role != Role::kSoftmax)
       group.readers.push_back(&reader);
     group.leaves_integers |= role == Role::kFloat && RegionsOf(reader).empty();
     if (!layers_.ComputesInIntegers(reader)) return;
@@ -150,13 +151,16 @@ RealRange WhereItChanges(const Node& reader, RealRange range) {
           std::max(range.low + step * static_cast<double>(last), 0.0)};
 }
 
+// Unsigned, as ONNX Runtime wants them. Lowering stores them in the type that the target prefers.
 Levels EightBits(const Group& group, const Node* sole_function) {
   constexpr double kSteps = 255;
   RealRange relevant = group.histogram.UsualRange(kSteps);
   if (sole_function) relevant = WhereItChanges(*sole_function, relevant);
-  const RealRange range = group.histogram.BestRange(kSteps, relevant);
+  RealRange range = group.histogram.BestRange(kSteps, relevant);
+  // Probabilities grow where a mask hides more scores than it did in the samples.
+  if (group.holds_probabilities) range.high = std::max(range.high, std::min(kHeadroom * range.high, 1.0));
   const double scale = range.magnitude() == 0 ? 1 : std::max((range.high - range.low) / kSteps, kLeastScale);
-  return {DType::kI8, scale, INT8_MIN - std::llround(range.low / scale),
+  return {DType::kU8, scale, -std::llround(range.low / scale),
           group.histogram.Noise(range, kSteps, relevant)};
 }
 
@@ -201,6 +205,14 @@ Levels SixteenBits(const Group& group, const Node* sole_function, std::optional<
           group.histogram.Noise(range, kSteps, range)};
 }
 
+// `largest` counts the elements of the model's largest tensor.
+bool PaysInEightBits(const Group& group, int64_t largest) {
+  if (group.is_recurrent) return false;
+  if (group.is_multiplied) return true;
+  if (group.leaves_integers || !group.softmax_tops.empty()) return false;
+  return group.elements > std::max(kSmallElements, largest / kSmallShare);
+}
+
 }  // namespace
 
 Values DataOperands(const Node& node) {
@@ -229,12 +241,9 @@ TensorLevels ChooseLevels(const Layers& layers, const Calibration& calibration, 
     }
   });
   const auto levels_of = [&](const Group& group) {
-    const bool is_large = group.elements > std::max(kSmallElements, largest / kSmallShare);
     std::optional<double> reach = ReachOfScores(group, calibration);
     if (!reach) reach = ReachOfMask(group, groups, calibration);
-    const bool wants_precision = group.leaves_integers || !group.softmax_tops.empty() || reach;
-    const bool is_narrow = scheme != Scheme::kInt16 && !group.is_recurrent &&
-                           (group.is_multiplied || (is_large && !wants_precision));
+    const bool is_narrow = scheme != Scheme::kInt16 && !reach && PaysInEightBits(group, largest);
     const bool has_sole_function = group.readers.size() == 1 && !group.leaves_integers &&
                                    layers.RoleOf(*group.readers[0]) == Role::kFunction;
     const Node* function = has_sole_function ? group.readers[0] : nullptr;

@@ -22,8 +22,9 @@ namespace {
 
 // With 4-bit weights, the first and the last layer keep 8 bits if they hold less than this share of all.
 constexpr int64_t kSmallLayerShare = 8;
-// A sum of 16-bit data must fit 32 bits, with as much room again for its bias.
-constexpr double kMostTotalForWideData = 1 << 15;
+// With weights of this total, a sum of 16-bit data and its bias fit 32 bits. Others need 64, and no dot
+// instruction has those.
+constexpr double kMostTotalForWideData = 60000;
 
 using NodeSet = absl::flat_hash_set<const Node*>;
 

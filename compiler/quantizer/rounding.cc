@@ -23,6 +23,9 @@ constexpr double kDampingPerTap = 0.1;
 constexpr int kScaleCandidates = 24;
 constexpr double kScaleRatio = 0.97;
 
+// The weights give up no more than this factor of their levels for a sum to fit 32 bits.
+constexpr double kMostShrinking = 1.25;
+
 // The Cholesky factor of the covariance of some taps. The taps that vary most come last, and so are rounded
 // first, when all the others can still make up for them.
 class Compensation {
@@ -86,6 +89,23 @@ double ErrorOf(const Weights& weights, const Ints& levels, double scale, const M
   return std::max(total, 0.0);
 }
 
+// The largest sum of the magnitudes of a channel's weights, in multiples of the greatest of them.
+double LargestTotal(const Tensor& weights, int64_t taps, int64_t columns) {
+  double worst = 0;
+  for (int64_t channel = 0; channel < weights.size() / taps; ++channel) {
+    double largest = 0;
+    double total = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const double weight =
+          std::abs(weights.floats()[(channel / columns * taps + tap) * columns + channel % columns]);
+      largest = std::max(largest, weight);
+      total += weight;
+    }
+    if (largest > 0) worst = std::max(worst, total / largest);
+  }
+  return worst;
+}
+
 double ChooseScale(const Weights& weights, const Moments& moments, Interval range, double most_total) {
   double largest = 0;
   double total = 0;
@@ -116,6 +136,8 @@ RoundedWeights RoundWeights(const Tensor& weights, int64_t taps, const std::vect
   // Without -128, two weights can share a 16-bit number. See analysis/dual_mac.h.
   const Interval range{std::max<int64_t>(RangeOf(type).min, -INT8_MAX), RangeOf(type).max};
   const int64_t columns = weights.size() / taps / std::ssize(moments);
+  if (LargestTotal(weights, taps, columns) * static_cast<double>(range.max) > kMostShrinking * most_total)
+    most_total = INFINITY;
   RoundedWeights rounded{Ints(weights.size())};
   double signal = 0;
   for (int64_t batch = 0; batch < std::ssize(moments); ++batch) {

@@ -15,7 +15,8 @@ struct RoundedWeights {
 };
 
 // `moments` has an element for each of the batch. With covariances, each weight makes up for the errors of
-// those before it. The magnitudes of one channel's levels add up to no more than `most_total`.
+// those before it. The magnitudes of one channel's levels add up to about `most_total` at most, if that costs
+// little precision.
 RoundedWeights RoundWeights(const Tensor& weights, int64_t taps, const std::vector<Moments>& moments,
                             DType type, double most_total);
 

@@ -10,12 +10,15 @@ namespace onnxcc {
 namespace {
 
 bool IsClamp(const Expr& e) { return e.Is(Op::kMin) || e.Is(Op::kMax); }
-bool IsArithmetic(const Expr& e) { return (e.op() >= Op::kAdd && e.op() <= Op::kDiv) || e.Is(Op::kNeg); }
+bool IsArithmetic(const Expr& e) { return IsBasicArithmetic(e) || e.Is(Op::kNeg); }
 
 // An element of a tensor that will be rounded, or that holds integers already.
 bool IsElement(const Expr& e) {
   const Expr x = Unguarded(e);
-  if (x.Is(Op::kCast)) return !IsFloat(x.operand(0).dtype()) && Bits(x.operand(0).dtype()) <= 16;
+  if (x.Is(Op::kCast)) {
+    const auto is_float = [](const Expr& part) { return IsFloat(part.dtype()); };
+    return Bits(x.operand(0).dtype()) <= 16 && std::ranges::none_of(Subexpressions({x.operand(0)}), is_float);
+  }
   return x.Is(Op::kLoad) || IsDequantizedElement(x);
 }
 

@@ -68,23 +68,30 @@ Ints ReadLabels(const Job& job, const std::string& name) {
   return labels;
 }
 
-void AppendClasses(const Tensor& output, const std::optional<Quantization>& quantization, Ints& classes) {
+void Predictions::Add(const Tensor& output, const std::optional<Quantization>& quantization) {
   const bool is_real = IsFloat(output.dtype()) || quantization;
-  const bool holds_scores = is_real || Bits(output.dtype()) < 32;
   Ints dims = output.dims();
   while (dims.size() > 2 && dims.back() == 1) dims.pop_back();
-  if (holds_scores && !dims.empty() && dims.back() > 1) return AppendGreatest(output.Reshaped(dims), classes);
+  if ((is_real || Bits(output.dtype()) < 32) && !dims.empty() && dims.back() > 1) {
+    possible_ = {0, dims.back() - 1};
+    return AppendGreatest(output.Reshaped(dims), classes_);
+  }
+  if (is_real) possible_ = {0, 1};
   const auto [scale, zero] = quantization.value_or(Quantization{1, 0});
   for (const double value : output.ToDoubles())
-    classes.push_back(is_real ? (value - static_cast<double>(zero)) * scale > 0.5
-                              : static_cast<int64_t>(value));
+    classes_.push_back(is_real ? (value - static_cast<double>(zero)) * scale > 0.5
+                               : static_cast<int64_t>(value));
 }
 
-double ShareRight(const Ints& classes, const Ints& labels) {
-  if (classes.size() != labels.size() || labels.empty())
-    Invalid("there are ", labels.size(), " labels, but the data gives ", classes.size(), " predictions");
+double Predictions::ShareRight(const Ints& labels) const {
+  if (classes_.size() != labels.size() || labels.empty())
+    Invalid("there are ", labels.size(), " labels, but the data gives ", classes_.size(), " predictions");
   int64_t right = 0;
-  for (size_t k = 0; k < labels.size(); ++k) right += classes[k] == labels[k];
+  for (size_t k = 0; k < labels.size(); ++k) {
+    if (!possible_.Contains({labels[k], labels[k]}))
+      Invalid("there is a label ", labels[k], ", but the model's classes are 0 to ", possible_.max);
+    right += classes_[k] == labels[k];
+  }
   return static_cast<double>(right) / static_cast<double>(labels.size());
 }
 

@@ -9,11 +9,18 @@ namespace onnxcc {
 // give their positions.
 Ints ReadLabels(const Job& job, const std::string& name);
 
-// Appends the class that each row of `output` stands for: its greatest element, or if it has only one,
-// whether that is above one half. An output of one integer for each row is the class itself.
-void AppendClasses(const Tensor& output, const std::optional<Quantization>& quantization, Ints& classes);
+class Predictions {
+ public:
+  // Adds the class that each row of `output` stands for: its greatest element, or if it has only one, whether
+  // that is above one half. An output of one integer for each row is the class itself.
+  void Add(const Tensor& output, const std::optional<Quantization>& quantization);
 
-// The share of `classes` that are right. Refuses another number of labels.
-double ShareRight(const Ints& classes, const Ints& labels);
+  // Refuses another number of labels, and a label that the model could never give.
+  double ShareRight(const Ints& labels) const;
+
+ private:
+  Ints classes_;
+  Interval possible_;
+};
 
 }  // namespace onnxcc

@@ -14,6 +14,8 @@
 namespace onnxcc {
 namespace {
 
+constexpr double kAlarmingNoise = 0.1;  // Of the power of a layer's signal.
+
 // The data is matched against the terminals, so they follow the ports that have changed.
 void UpdateTerminals(Imported& imported) {
   for (Terminal& input : imported.inputs) {
@@ -47,7 +49,10 @@ std::vector<InputConversion> ConversionsOf(const Job& job, const Imported& impor
 }
 
 void ConvertInputs(const std::vector<InputConversion>& conversions, Imported& imported) {
-  for (const InputConversion& conversion : conversions) conversion.ApplyTo(imported.model);
+  for (const InputConversion& conversion : conversions) {
+    conversion.ApplyTo(imported.model);
+    AddNew(imported.notes, conversion.notes());
+  }
   UpdateTerminals(imported);
 }
 
@@ -65,6 +70,10 @@ void QuantizeJob(const Job& job, const std::vector<InputConversion>& conversions
   });
   imported.model.graph = std::move(quantized.graph);
   imported.calibration_hash = HashOf(samples);
+  if (const LayerLoss& worst = quantized.losses.front(); worst.noise() > kAlarmingNoise) {
+    imported.notes.push_back(Cat("--quantize: rounding drowns much of the signal of ", Join(worst.origins),
+                                 "; see what verify reports, or leave it to --keep-f32"));
+  }
   derived.losses = std::move(quantized.losses);
   derived.quantized = imported.model;
 }

@@ -11,8 +11,8 @@ namespace onnxcc {
 // would change are dropped, with a note.
 void ToPassedForms(const std::vector<InputConversion>& conversions, DataSet& set);
 
-// Appends the calls that feed the windows of `set` to the stream of `model`. All but the last only warm it
-// up. A set that holds no whole window is one call.
+// Appends the calls that feed `set` to the stream of `model`, hop by hop. Those before a whole window has
+// gone by only warm it up, and any golden outputs belong to the last. A set of a single hop is one call.
 void AppendHops(const Model& model, const std::vector<Stream>& streams, DataSet set,
                 std::vector<DataSet>& calls);
 

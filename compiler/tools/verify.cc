@@ -19,16 +19,16 @@ namespace {
 // As floats, one is a NaN and the other a plausible number.
 constexpr uint8_t kPoisons[] = {0xFF, 0x3C};
 
-// The classes that the generated code and its reference give, over all sets.
-struct Predictions {
-  Ints generated;
-  Ints reference;
+// What the generated code and its reference predict, over all sets.
+struct BothPredictions {
+  Predictions generated;
+  Predictions reference;
 };
 
 // Checks data sets against one build of the model. A set without a name stands for seeded inputs.
 class Verifier {
  public:
-  Verifier(const Job& job, const VerifyOptions& options, const DataSet& first, Predictions& predictions)
+  Verifier(const Job& job, const VerifyOptions& options, const DataSet& first, BothPredictions& predictions)
       : job_(job),
         options_(options),
         predictions_(predictions),
@@ -118,8 +118,8 @@ class Verifier {
       if (names.size() > 1 || options_.labels.empty()) continue;
       const std::optional<Quantization>& quantization =
           imported_.model.outputs[output.first_port].quantization;
-      AppendClasses(actual.at(output.name).tensor, quantization, predictions_.generated);
-      AppendClasses(expected.at(output.name).tensor, quantization, predictions_.reference);
+      predictions_.generated.Add(actual.at(output.name).tensor, quantization);
+      predictions_.reference.Add(expected.at(output.name).tensor, quantization);
     }
     if (verdict.quantization && is_original) verdict.quantization->Add(names, actual, expected);
   }
@@ -181,7 +181,7 @@ class Verifier {
 
   const Job& job_;
   const VerifyOptions& options_;
-  Predictions& predictions_;
+  BothPredictions& predictions_;
   Derived derived_;
   Harness harness_;
   Imported imported_;  // As the evaluator runs it.
@@ -193,23 +193,26 @@ Verdict CheckAll(const Job& job, const VerifyOptions& options, std::span<const D
                           ? Ints()
                           : InContext("--labels", [&] { return ReadLabels(job, options.labels); });
   Verdict verdict;
-  Predictions predictions;
+  BothPredictions predictions;
   while (!sets.empty())
     sets = sets.subspan(Verifier(job, options, sets[0], predictions).Check(sets, verdict));
   if (!options.labels.empty() &&
       std::ranges::all_of(verdict.sets, [](const SetVerdict& set) { return set.failure.empty(); })) {
     InContext("--labels", [&] {
-      verdict.accuracy = {std::ssize(labels), ShareRight(predictions.generated, labels),
-                          ShareRight(predictions.reference, labels)};
+      verdict.accuracy = {std::ssize(labels), predictions.generated.ShareRight(labels),
+                          predictions.reference.ShareRight(labels)};
     });
   }
   return verdict;
 }
 
 // A quantised model is best judged on real data, and a stream needs a whole window.
-std::vector<DataSet> SetsToCheck(const Job& job, uint64_t seed) {
+std::vector<DataSet> SetsToCheck(Job& job, uint64_t seed) {
   std::vector<DataSet> sets = ReadCalls(job, job.data);
-  if (sets.empty() && job.derivation.quantizer) sets = ReadCalls(job, job.derivation.calibration);
+  if (sets.empty() && job.derivation.quantizer) {
+    job.data = job.derivation.calibration;
+    sets = ReadCalls(job, job.data);
+  }
   if (sets.empty() && !job.derivation.streams.empty()) sets = SeededCalls(job, seed);
   for (DataSet& set : sets) {
     if (set.name.empty()) set.name = "data";

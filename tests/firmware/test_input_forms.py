@@ -59,6 +59,44 @@ def test_a_model_with_its_channels_last_keeps_its_layout(tmp_path: Path) -> None
     assert decibels(outputs(planes, np.moveaxis(pixels, -1, 2)), expected) > 100
 
 
+@pytest.mark.parametrize(
+    "network",
+    [
+        Network((1, 8, 8), "t = Transpose<perm = [0, 2, 1]>(x)  y = Conv(t, w)", {"w": (4, 8, 3)}),
+        Network((1, 5, 9), "n = LayerNormalization(x, gain)  y = MatMul(n, w)", {"gain": (9,), "w": (9, 2)}),
+        Network((1, 8, 8), "u = Unsqueeze(x, axis)  y = Conv(u, w)", {"axis": ints(1), "w": (4, 1, 3, 3)}),
+    ],
+    ids=["transposed", "dense", "grey"],
+)
+def test_the_first_layer_shows_that_the_channels_are_last_already(network: Network, tmp_path: Path) -> None:
+    model, samples = network.save(tmp_path), network.samples(2)
+    assert (
+        decibels(outputs(load(model, ["--input", "x,layout=nhwc"]), samples), reference(model, samples)) > 100
+    )
+
+
+def test_channels_that_nothing_shows_are_not_guessed_in_silence(tmp_path: Path) -> None:
+    options = ["--input", "x,layout=nhwc", "-o", tmp_path / "n"]
+    assert "the shorter" in onnxcc("compile", DENSE.save(tmp_path), *options).stderr
+    onnxcc("compile", Network((1, 4, 4), "y = Relu(x)").save(tmp_path), *options, status=4)
+
+
+def test_pixels_that_were_saved_as_floats_are_refused(tmp_path: Path) -> None:
+    np.savez(tmp_path / "data.npz", x=normalised(pictures(VALID), 0, 1))
+    options = ["--input", "x,type=u8,std=255", "--quantize", "int8", "--calibration", tmp_path / "data.npz"]
+    assert (
+        "save it as u8"
+        in onnxcc("compile", VALID.save(tmp_path), *options, "-o", tmp_path / "n", status=3).stderr
+    )
+
+
+def test_rows_pass_through_layers_of_few_channels(tmp_path: Path) -> None:
+    body = "a = Conv<pads = [1, 1, 1, 1]>(x, w1)  s = Add(a, x)  c = Conv<pads = [1, 1, 1, 1]>(s, w1)  y = Add(c, x)"
+    network = Network((1, 3, 30, 9), body, {"w1": (3, 3, 3, 3)})
+    model, samples = network.save(tmp_path), network.samples(2)
+    assert decibels(outputs(load(model, ["--input", "x,rows=1"]), samples), reference(model, samples)) > 100
+
+
 def test_unsigned_bytes_become_a_zero_point(tmp_path: Path) -> None:
     network = Network(
         (1, 3, 8, 8),

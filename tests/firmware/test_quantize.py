@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report, write_model
@@ -23,6 +24,7 @@ from tests.firmware.small_models import (
     reference,
 )
 from tests.product import ROOT
+from tests.signatures.support import noise
 
 LEAST_DECIBELS = {"int8": 24, "int16": 32, "int4": 10}
 MLP = Network((1, 32), "a = Gemm(x, w1)  r = Relu(a)  y = Gemm(r, w2)", {"w1": (32, 64), "w2": (64, 32)})
@@ -51,6 +53,8 @@ def test_onnx_runtime_runs_the_saved_model(name: str, scheme: str, tmp_path: Pat
     onnx.checker.check_model(onnx.load(qdq), full_check=True)
     samples = network.samples(10, seed=1)
     assert decibels(reference(qdq, samples), outputs(load(model, options), samples)) > 35
+    optimised = onnxruntime.InferenceSession(qdq)
+    assert np.isfinite(optimised.run(None, {"x": samples[0]})[0]).all()
 
 
 def test_the_saved_model_is_small_and_compiles(tmp_path: Path) -> None:
@@ -213,6 +217,38 @@ def test_a_gate_before_a_pool_stays_integer(tmp_path: Path) -> None:
     assert quality(network, network.save(tmp_path), [*network.calibrated(tmp_path), "--require-integer"]) > 35
 
 
+CORNERS = {
+    "long sum": Network((1, 9000), "y = MatMul(x, w)", {"w": (9000, 4)}),
+    "log of softmax": Network(
+        (1, 8),
+        "a = MatMul(x, w)  big = Mul(a, ten)  p = Softmax(big)  y = Log(p)",
+        {"w": (8, 6), "ten": np.array(10, np.float32)},
+    ),
+    "joined scales": Network(
+        (1, 8),
+        "a = MatMul(x, w1)  b = MatMul(x, w2)  j = Concat<axis = 1>(a, b)  y = MatMul(j, w3)",
+        {
+            "w1": (8, 4),
+            "w2": 250 * noise(8, 4),
+            "w3": noise(8, 3) / np.repeat([1, 250], 4).astype(np.float32)[:, None],
+        },
+    ),
+    "threshold": Network(
+        (1, 8),
+        "a = MatMul(x, w)  s = Sigmoid(a)  high = Greater(s, low)  on = Cast<to = 1>(high)  y = Add(on, a)",
+        {"w": (8, 6), "low": np.array(0.001, np.float32)},
+    ),
+}
+
+
+@pytest.mark.parametrize("scheme", ["int8", "int16"])
+@pytest.mark.parametrize("name", CORNERS)
+def test_layers_whose_ranges_are_hard(name: str, scheme: str, tmp_path: Path) -> None:
+    network = CORNERS[name]
+    options = [*network.calibrated(tmp_path, scheme), "--require-integer"]
+    assert quality(network, network.save(tmp_path), options) > LEAST_DECIBELS[scheme]
+
+
 def test_a_class_number_needs_no_float(tmp_path: Path) -> None:
     network = Network((1, 8), "a = MatMul(x, w)  y = ArgMax<axis = 1>(a)", {"w": (8, 5)})
     model, samples = network.save(tmp_path), network.samples(50, seed=1)
@@ -255,6 +291,14 @@ def test_verify_gives_both_accuracies_and_the_worst_layers(digits: list[str | Pa
     )
     assert from_file["accuracy"] == accuracy
     assert "297 labels" in onnxcc("verify", *digits, "--labels", tmp_path / "one_hot.npy", status=3).stderr
+
+
+def test_a_label_that_is_no_class_is_refused(digits: list[str | Path], tmp_path: Path) -> None:
+    np.savez(tmp_path / "few.npz", image=np.load(tmp_path / "images.npy")[:2], digit=[1, 10])
+    assert (
+        "0 to 9"
+        in onnxcc("verify", *digits, "--data", tmp_path / "few.npz", "--labels", "digit", status=3).stderr
+    )
 
 
 def test_verify_fails_where_the_calibration_was_unlike_the_data(

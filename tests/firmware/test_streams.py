@@ -1,7 +1,9 @@
 """--stream, against ONNX Runtime on each window."""
 
+import random
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
@@ -80,6 +82,45 @@ def test_each_hop_gives_the_latest_window(network: Network, axis: int, hop: int,
     assert decibels(actual[-len(windows) :], reference(model, windows)) > 100
 
 
+def random_network(seed: int) -> tuple[Network, int]:
+    """Layers along the last axis, and a hop that fits their strides."""
+    draw = random.Random(seed)
+    body, weights, stride, length = "t0 = Identity(x)", dict[str, Any](), 1, draw.randint(150, 190)
+    for k in range(1, draw.randint(2, 5)):
+        taps, step, dilation = draw.randint(1, 4), draw.choice([1, 1, 2, 3]), draw.randint(1, 2)
+        step = step if stride < 4 else 1
+        window = f"kernel_shape = [{taps}], strides = [{step}]"
+        weights |= {f"w{k}": (4, 4, taps), f"from{k}": ints((taps - 1) * dilation)}
+        layer = draw.choice(
+            [
+                f"c{k} = Conv<{window}, dilations = [{dilation}]>(t{k - 1}, w{k})  t{k} = Relu(c{k})",
+                f"t{k} = {draw.choice(['MaxPool', 'AveragePool'])}<{window}>(t{k - 1})",
+                f"""c{k} = Conv<dilations = [{dilation}]>(t{k - 1}, w{k})  s{k} = Slice(t{k - 1}, from{k}, end, time)
+                    t{k} = Add(c{k}, s{k})""",
+                f"t{k} = Softmax<axis = 1>(t{k - 1})",
+            ]
+        )
+        body, stride, last = f"{body}  {layer}", stride * (step if "strides" in layer else 1), f"t{k}"
+    head = draw.choice(["Identity({})", "GlobalMaxPool({})", "Slice({}, near_end, before_end, time)"])
+    weights |= {"end": ints(1000), "time": ints(2), "near_end": ints(-3), "before_end": ints(-1)}
+    return Network((1, 4, length), f"{body}  y = {head.format(last)}", weights), stride * draw.randint(1, 4)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_networks(seed: int, tmp_path: Path) -> None:
+    network, hop = random_network(seed)
+    test_each_hop_gives_the_latest_window(network, 2, hop, tmp_path)
+
+
+def test_a_pool_may_pad_another_axis(tmp_path: Path) -> None:
+    body = (
+        "p = AveragePool<kernel_shape = [3, 3], pads = [0, 1, 0, 1]>(x)  c = Conv(p, w)  y = GlobalMaxPool(c)"
+    )
+    network = Network((1, 2, 20, 6), body, {"w": (4, 2, 3, 3)})
+    assert not report("inspect", network.save(tmp_path), "--stream", "x:2=1")["notes"]
+    test_each_hop_gives_the_latest_window(network, 2, 1, tmp_path)
+
+
 def test_the_state_is_only_the_delays_and_a_hop_computes_one_step(tmp_path: Path) -> None:
     summary = report("inspect", TCN.save(tmp_path), "--stream", "x:2=1")
     assert summary["state_bytes"] == 4 * (2 * 6 + 4 * 16 + 8 * 16)
@@ -124,6 +165,8 @@ def test_verify_feeds_whole_windows(tmp_path: Path, need: Callable[..., None]) -
         > 25
     )
     onnxcc("verify", *options[:3])
+    np.savez(data, x=np.concatenate(windows, 2))
+    assert len(report("verify", *options)["sets"]) == 8
     np.savez(data, x=windows, y=reference(model, windows[::-1]))
     onnxcc("verify", *options, status=1)
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ir/builder.h"
+#include "ir/evaluate_hooks.h"
 #include "ir/rewrite.h"
 #include "ir/text.h"
 #include "tests/passes/pass_testing.h"
@@ -138,6 +139,21 @@ TEST(Rewrite, ReachesIntoRegionsAndDropsWhatDies) {
     %y: f32[n] = loop(%x) for k < 3 do (%p: f32[n]) { %next: f32[n] = %p[i0] + f32(k)  return %next }
     return %y
   })");
+}
+
+// A filter that changes nothing keeps the evaluator to its plain loop over the terms.
+TEST(Evaluate, MatrixProductsGiveTheBitsOfThePlainLoop) {
+  const EvaluationHooks plain{
+      .filter_for = [](const Node&, const Expr&) -> RowFilter { return [](auto, auto) {}; }};
+  for (const char* product :
+       {"%y: f32[3, 7, 21] = reduce sum [5, 3] %x[i0 * 5 + i3, i2 * 2 + i4 - 1] * %w[i0 * 7 + i1, i3 + i4]",
+        "%y: f32[21, 15] = reduce sum [41] %w[i0, i2] * max(0.0, %x[i1, 40 - i2])",
+        "%y: i32[15, 21] = reduce sum [41] i32(%x[i0, i2] * 9e4) * i32(%w[i1, i2] * 9e4)",
+        "%y: f32[2] = reduce sum [15, 21, 41] %x[i1, i3] * %w[i2, i3 + i0]"}) {
+    const Graph graph = Parse(Cat("graph (%x: f32[15, 41], %w: f32[21, 41]) {", product, " return %y }"));
+    const std::vector<Tensor> inputs = SeededInputs(graph, 1);
+    EXPECT_TRUE(Evaluate(graph, inputs) == Evaluate(graph, inputs, plain)) << product;
+  }
 }
 
 }  // namespace

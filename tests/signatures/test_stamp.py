@@ -105,6 +105,15 @@ def test_names_in_the_options_stay_text(tmp_path: Path) -> None:
     assert shlex.split(record["OPTIONS"]) == ["--target", "generic", "--outputs", name]
 
 
+def recorded(model: onnx.ModelProto, line: str, folder: Path, *files: str) -> list[str]:
+    """The options in the header. A # is the next of `files` in `line`, and a hash in the result."""
+    paths = (folder / file for file in files)
+    words = [next(paths) if word == "#" else word for word in line.split()]
+    onnxcc("compile", saved(model, folder), "-o", folder / "m", *words)
+    (options,) = re.findall('_OPTIONS "(.*)"', (folder / "m.h").read_text())
+    return shlex.split(re.sub("#[0-9a-f]{32}", "#", options))
+
+
 def test_every_option_that_bears_on_the_code_is_recorded(tmp_path: Path) -> None:
     model = parse_model("""(float[N,4] x, float[M] u, float k, float[4] s) => (float y, float[4] t)
         <float[4] w = {1, 2, 3, 4}> {
@@ -115,19 +124,15 @@ def test_every_option_that_bears_on_the_code_is_recorded(tmp_path: Path) -> None
         --optimize size --max-ram 9999 --max-flash 99999 --pool fast=9999:2 --threads 2 --tuning # --io arena
         --weights file --weight-type f16 --activation-type bf16 --keep-f32 Mul --selftest # -O 1
         --disable-pass fuse"""
-    words = line.split()
     shutil.copy(Path(__file__).parent.parent / "tuning/digits-v1.tuning", tmp_path / "t")
-    files = iter([tmp_path / "t", tmp_path / "data.npz"])
-    onnxcc(
-        "compile",
-        saved(model, tmp_path),
-        "-o",
-        tmp_path / "m",
-        *(next(files) if w == "#" else w for w in words),
-    )
-    (options,) = re.findall('_OPTIONS "(.*)"', (tmp_path / "m.h").read_text())
-    assert shlex.split(re.sub("#[0-9a-f]{32}", "#", options)) == words
+    assert recorded(model, line, tmp_path, "t", "data.npz") == line.split()
+    # These do not go with some of the above.
+    window = parse_model("(float[1,1,8] x) => (float[1,1,1] y) { a = Relu(x) y = GlobalMaxPool(a) }")
+    np.savez(tmp_path / "windows.npz", x=np.linspace(-1, 1, 32, dtype=np.float32).reshape(4, 1, 1, 8))
+    firmware = """--target generic --input x,type=u8,mean=128,std=64 --stream x:2=4 --quantize int8
+        --calibration # --require-integer"""
+    assert sorted(recorded(window, firmware, tmp_path, "windows.npz")) == sorted(firmware.split())
     # A new option must be recorded, or else be listed here.
-    neutral = {"--help", "--output", "--quiet", "--json", "--print-after", "--time-passes", "--verify-passes"}
+    neutral = "--help --output --quiet --json --print-after --time-passes --verify-passes --save-quantized"
     offered = re.findall(r"^ +(?:-\w, *)?(--[\w-]+)", onnxcc("compile", "--help").stdout, re.M)
-    assert set(offered) - neutral == {word for word in words if word.startswith("--")}
+    assert set(offered) == set(re.findall(r"--[\w-]+", f"{line} {firmware} {neutral}"))
