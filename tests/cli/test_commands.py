@@ -144,7 +144,7 @@ def test_colour_and_progress_only_on_a_terminal(tmp_path: Path) -> None:
     os.close(terminal)
     # A terminal hands its text over piece by piece, and ends it with an error.
     shown = b""
-    with contextlib.suppress(OSError), open(reader, "rb", buffering=0) as screen:
+    with contextlib.suppress(OSError), os.fdopen(reader, "rb", buffering=0) as screen:
         while piece := screen.read(4096):
             shown += piece
     assert b"reading the model" in shown and b"\x1b[1;31merror:" in shown

@@ -71,7 +71,8 @@ CNN = Network(
        n = BatchNormalization(a, gamma, b1, b1, variance)  r = Relu(n)
        d = Conv<pads = [1, 1, 1, 1], group = 16>(r, w2)  c = Clip(d, low, high)
        p = Conv(c, w3, b1)  s = Add(p, r)  m = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(s)
-       e = Conv<pads = [1, 1, 1, 1]>(m, w4)  l = LeakyRelu(e)  f = Flatten(l)  g = Gemm(f, w5)  y = Softmax(g)""",
+       e = Conv<pads = [1, 1, 1, 1]>(m, w4)  l = LeakyRelu(e)  f = Flatten(l)
+       g = Gemm(f, w5)  y = Softmax(g)""",
     {
         "w1": (16, 3, 3, 3),
         "b1": (16,),

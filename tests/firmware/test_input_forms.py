@@ -18,7 +18,8 @@ CAMERA = "x,type=u8,layout=nhwc,mean=123.675/116.28/103.53,std=58.4/57.1/57.4"
 def convolving(attributes: str, height: int = 48) -> Network:
     return Network(
         (1, 3, height, 20),
-        f"a = Conv<strides = [2, 2]{attributes}>(x, w1, b)  r = Relu(a)  c = Conv(r, w2)  y = GlobalMaxPool(c)",
+        f"""a = Conv<strides = [2, 2]{attributes}>(x, w1, b)  r = Relu(a)
+            c = Conv(r, w2)  y = GlobalMaxPool(c)""",
         {"w1": (4, 3, 3, 3), "b": (4,), "w2": (6, 4, 3, 3)},
     )
 
@@ -91,7 +92,8 @@ def test_pixels_that_were_saved_as_floats_are_refused(tmp_path: Path) -> None:
 
 
 def test_rows_pass_through_layers_of_few_channels(tmp_path: Path) -> None:
-    body = "a = Conv<pads = [1, 1, 1, 1]>(x, w1)  s = Add(a, x)  c = Conv<pads = [1, 1, 1, 1]>(s, w1)  y = Add(c, x)"
+    body = """a = Conv<pads = [1, 1, 1, 1]>(x, w1)  s = Add(a, x)
+              c = Conv<pads = [1, 1, 1, 1]>(s, w1)  y = Add(c, x)"""
     network = Network((1, 3, 30, 9), body, {"w1": (3, 3, 3, 3)})
     model, samples = network.save(tmp_path), network.samples(2)
     assert decibels(outputs(load(model, ["--input", "x,rows=1"]), samples), reference(model, samples)) > 100

@@ -198,7 +198,8 @@ def test_the_states_of_one_step_have_levels_of_their_own(tmp_path: Path) -> None
     """Both come in one tensor and leave in one, and the cell is a hundred times as large."""
     network = Network(
         (3, 1, 8),
-        """input, h, c = Split<num_outputs = 3>(x)  all, next_h, next_c = LSTM<hidden_size = 8>(input, w, r, , , h, c)
+        """input, h, c = Split<num_outputs = 3>(x)
+           all, next_h, next_c = LSTM<hidden_size = 8>(input, w, r, , , h, c)
            y = Concat<axis = 0>(next_h, next_c)""",
         {"w": (1, 32, 8), "r": (1, 32, 8)},
     )

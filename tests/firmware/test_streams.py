@@ -46,7 +46,8 @@ SPECTROGRAM = Network(
 SEQUENCE = Network((1, 4, 12), "a = Conv(x, w)  y = Tanh(a)", {"w": (5, 4, 3)})
 EXCITED = Network(
     (1, 4, 12),
-    "a = Conv(x, w1)  m = GlobalAveragePool(a)  e = Mul(a, m)  c = Conv<pads = [1, 1]>(e, w2)  y = GlobalMaxPool(c)",
+    """a = Conv(x, w1)  m = GlobalAveragePool(a)  e = Mul(a, m)
+       c = Conv<pads = [1, 1]>(e, w2)  y = GlobalMaxPool(c)""",
     {"w1": (5, 4, 3), "w2": (5, 5, 3)},
 )
 
@@ -95,8 +96,8 @@ def random_network(seed: int) -> tuple[Network, int]:
             [
                 f"c{k} = Conv<{window}, dilations = [{dilation}]>(t{k - 1}, w{k})  t{k} = Relu(c{k})",
                 f"t{k} = {draw.choice(['MaxPool', 'AveragePool'])}<{window}>(t{k - 1})",
-                f"""c{k} = Conv<dilations = [{dilation}]>(t{k - 1}, w{k})  s{k} = Slice(t{k - 1}, from{k}, end, time)
-                    t{k} = Add(c{k}, s{k})""",
+                f"""c{k} = Conv<dilations = [{dilation}]>(t{k - 1}, w{k})
+                    s{k} = Slice(t{k - 1}, from{k}, end, time)  t{k} = Add(c{k}, s{k})""",
                 f"t{k} = Softmax<axis = 1>(t{k - 1})",
             ]
         )

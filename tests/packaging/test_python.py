@@ -16,7 +16,7 @@ import pytest
 import onnxcc
 import onnxcc.backend
 from tests.cli.commands import DIGITS, parse_model
-from tests.product import ONNXCC, ROOT, run, tensors
+from tests.product import ROOT, run, tensors
 
 
 def test_compile_and_load_a_file() -> None:
