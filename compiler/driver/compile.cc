@@ -60,7 +60,7 @@ PlanOptions PlanOptionsFor(const CompileOptions& options, const Model& model, co
           .threads = options.threads,
           .io_in_arena = options.io_in_arena,
           .states = model.states,
-          .winograd = !options.precision.Coarsest(),
+          .keeps_narrow = options.precision.Coarsest().has_value(),
           .choose_tiling = options.choose_tiling,
           .measure_flash = [&target](const ModelPlan& plan) { return Programs(plan, target).Flash(target); }};
 }

@@ -2,6 +2,7 @@
 // That is fast while the rows are runs of memory and the panel stays in the second cache.
 #include <algorithm>
 
+#include "analysis/fixed.h"
 #include "analysis/formula.h"
 #include "ir/builder.h"
 #include "ir/polynomial.h"
@@ -39,6 +40,23 @@ ComputeOp WithDataAlongWindow(const Node& node, const Target& target) {
   return op;
 }
 
+// The same product, with data of 16-bit floats read from a copy in f32. A tile would widen each element again
+// for each panel, one at a time, and on Intel's cores that takes the ports of the multiplications.
+ComputeOp WithWidenedData(const Node& node) {
+  ComputeOp op = *node.As<ComputeOp>();
+  const Expr column = AllAxes(node)[node.value().rank() - 1];
+  for (const Expr& load : Collect(op.term, Op::kLoad)) {
+    const Value data = load.tensor();
+    if (!IsFloat(load.dtype()) || Bits(load.dtype()) != 16 || IsFixed(data) || Uses(load, column) ||
+        MacsOf(node) / kLeastSide < MostElements(data.shape())) {
+      continue;
+    }
+    const Value copy = Compute(data.shape(), [&](const Indices& i) { return Cast(DType::kF32, data(i)); });
+    op.term = Substitute(op.term, {Cast(DType::kF32, load)}, {copy(load.operands())});
+  }
+  return op;
+}
+
 // Sums a long window a slice at a time. Each slice adds to the sums so far, which it can overwrite.
 std::optional<Values> InSlices(const Node& node, const Target& target) {
   const auto* op = node.As<ComputeOp>();
@@ -68,14 +86,18 @@ std::optional<Values> InSlices(const Node& node, const Target& target) {
 
 }  // namespace
 
-Graph BlockForCaches(const Graph& graph, const Target& target, const Tilings& tilings) {
+Graph BlockForCaches(const Graph& graph, const Target& target, const Tilings& tilings, bool may_widen) {
   if (target.shuffles == Shuffles::kNone) return graph;
   return Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
     const auto* op = node.As<ComputeOp>();
     // A product that has a tiling already is one that seldom runs.
     if (!op || !FactorsOf(*op) || node.value().rank() < 2 || tilings.Of(node)) return std::nullopt;
-    const ComputeOp copying = WithDataAlongWindow(node, target);
-    const Value product = copying.term == op->term ? node.value() : Compute(node.value().shape(), copying);
+    Value product = node.value();
+    const auto take = [&](const ComputeOp& copying) {
+      if (copying.term != product.node->As<ComputeOp>()->term) product = Compute(product.shape(), copying);
+    };
+    take(WithDataAlongWindow(node, target));
+    if (may_widen) take(WithWidenedData(*product.node));
     return InSlices(*product.node, target).value_or(Values{product});
   });
 }

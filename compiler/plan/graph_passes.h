@@ -15,8 +15,9 @@ namespace onnxcc {
 Graph ApplyWinograd(const Graph& graph, const Target& target, Tilings& tilings);
 
 // Keeps the operands of large products in the caches. Data whose channels lie far apart is copied with them
-// innermost, and a long window is cut into slices.
-Graph BlockForCaches(const Graph& graph, const Target& target, const Tilings& tilings);
+// innermost, and a long window is cut into slices. With `may_widen`, much-read data of 16-bit floats is
+// copied to f32.
+Graph BlockForCaches(const Graph& graph, const Target& target, const Tilings& tilings, bool may_widen);
 
 // Gives each reduction a tiling, and packs its weights in the order in which the tiles read them. Without
 // `choose`, the tiling is the best in the cost model.

@@ -154,13 +154,13 @@ class PlanSearch {
     limits.spare_memory = transforms == Transforms::kAll;
     Candidate candidate{.policy = {.limits = limits, .threads = options_.threads}};
     const bool winograd =
-        transforms == Transforms::kAll && options_.goal == Goal::kSpeed && options_.winograd;
+        transforms == Transforms::kAll && options_.goal == Goal::kSpeed && !options_.keeps_narrow;
     runner_.Run("winograd", 2, graph,
                 [&](const Graph& g) { return winograd ? ApplyWinograd(g, target_, candidate.tilings) : g; });
     runner_.Run("schedule", 2, graph, [&](const Graph& g) {
       const bool blocks = limits.spare_memory && options_.goal == Goal::kSpeed;
-      return TileAndPack(blocks ? BlockForCaches(g, target_, candidate.tilings) : g, target_,
-                         candidate.tilings, limits, options_.choose_tiling);
+      return TileAndPack(blocks ? BlockForCaches(g, target_, candidate.tilings, !options_.keeps_narrow) : g,
+                         target_, candidate.tilings, limits, options_.choose_tiling);
     });
     runner_.Run("common", 1, graph, EliminateCommonNodes);
     runner_.Run("views", 1, graph, FindViews);

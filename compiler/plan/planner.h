@@ -40,7 +40,8 @@ struct PlanOptions {
   int threads = 1;
   bool io_in_arena = false;
   std::vector<Feedback> states;
-  bool winograd = true;  // Whether larger weights and rounding errors may be traded for speed.
+  // The user chose 16-bit floats to save memory, which rules out Winograd's weights and widened copies.
+  bool keeps_narrow = false;
   TilingChoice choose_tiling;
   // Needed with `max_flash`. Only the finished loops tell how much code a plan takes.
   std::function<FlashUse(const ModelPlan&)> measure_flash;

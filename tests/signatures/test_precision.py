@@ -171,3 +171,19 @@ def test_nothing_is_ignored_in_silence(tmp_path: Path) -> None:
     )
     assert "did you mean 'dense'" in onnxcc("inspect", DIGITS, *HALVES, "--keep-f32=dens", status=2).stderr
     assert "goes with" in onnxcc("inspect", DIGITS, "--keep-f32=dense", status=2).stderr
+
+
+def test_much_read_halves_are_widened_once_unless_memory_comes_first(tmp_path: Path) -> None:
+    def arena(model: Path, *options: str) -> int:
+        return report("inspect", model, "--target=x86", *options)["arena_bytes"]
+
+    graph = "(float16[40,64] x) => (float16[40,160] y) { y = MatMul(x, w) }"
+    x, w = noise(40, 64).astype(np.float16), noise(64, 160).astype(np.float16)
+    halves = saved(with_weights(graph, w=w), tmp_path)
+    assert (arena(halves), arena(halves, "--optimize=ram")) == (40 * 64 * 4, 0)
+    np.savez(tmp_path / "data.npz", x=x, y=(x.astype(np.float32) @ w.astype(np.float32)).astype(np.float16))
+    onnxcc("verify", halves, "--data", tmp_path / "data.npz")
+
+    graph = "(float[40,64] x) => (float[40,160] y) { a = MatMul(x, v)  r = Relu(a)  y = MatMul(r, w) }"
+    floats = save_model(tmp_path, graph, v=(64, 64), w=(64, 160))
+    assert arena(floats, "--activation-type=f16") == 40 * 64 * 2
