@@ -28,6 +28,7 @@ struct Source {
   Value tensor;
   int64_t axis;
   int64_t first;
+  bool is_joined = false;  // With others, by a Concat.
 };
 
 // A tensor whose channels can be scaled.
@@ -69,7 +70,9 @@ bool FindSources(const Layers& layers, const UseCounts& uses, Source source, std
   const Node& producer = *tensor.node;
   const auto* op = producer.As<ComputeOp>();
   const auto passes_to = [&](Value operand, int64_t own_axis, int64_t own_first) {
-    return uses.at(operand) == 1 && FindSources(layers, uses, {operand, own_axis, own_first}, sources);
+    const bool is_joined = source.is_joined || producer.As<ConcatOp>();
+    return uses.at(operand) == 1 &&
+           FindSources(layers, uses, {operand, own_axis, own_first, is_joined}, sources);
   };
   if (const auto* concat = producer.As<ConcatOp>()) {
     int64_t next = source.first;
@@ -89,6 +92,9 @@ bool FindSources(const Layers& layers, const UseCounts& uses, Source source, std
   }
   sources.push_back(source);
   if (role == Role::kFloat) return op || producer.As<ParameterOp>();
+  // A table cannot apply gains, so a layer after it does. That pays only where the table's result would share
+  // its levels with tensors of another size.
+  if (role == Role::kFunction) return source.is_joined;
   // A product's channels are the axis along which its own weights differ.
   const std::optional<Factors> own = layers.WeightedProduct(producer);
   return role == Role::kSum && Amplified(op->result, 2).defined() &&
@@ -214,7 +220,7 @@ Expr GainOf(const Candidate& candidate, const Expr& channel) {
   return Constant(Tensor::FromDoubles(DType::kF32, {std::ssize(candidate.gains)}, candidate.gains))(channel);
 }
 
-Graph WithGains(const Layers& layers, const absl::flat_hash_map<Value, Candidate>& chosen) {
+Graph WithGains(Layers& layers, const absl::flat_hash_map<Value, Candidate>& chosen) {
   absl::flat_hash_map<Value, std::pair<const Candidate*, Source>> amplified;
   for (const auto& [tensor, candidate] : chosen) {
     for (const Source& source : candidate.sources)
@@ -228,8 +234,12 @@ Graph WithGains(const Layers& layers, const absl::flat_hash_map<Value, Candidate
       const auto& [candidate, source] = found->second;
       gain = GainOf(*candidate, Axes(shape)[source.axis] + source.first);
     }
-    if (layers.RoleOf(node) != Role::kSum)
-      return Values{gain.defined() ? Compute(shape, {node.value()(Axes(shape)) * gain}) : node.value()};
+    if (const Role role = layers.RoleOf(node); role != Role::kSum) {
+      if (!gain.defined()) return node.values();
+      const Value scaled = Compute(shape, {node.value()(Axes(shape)) * gain});
+      if (role == Role::kFunction) layers.roles[scaled.node->lineage] = Role::kSum;
+      return Values{scaled};
+    }
     ComputeOp op = *node.As<ComputeOp>();
     const std::optional<Factors> before = layers.WeightedProduct(original);
     if (const Expr load = before ? Unguarded(before->data) : Expr();

@@ -234,6 +234,15 @@ CORNERS = {
             "w3": noise(8, 3) / np.repeat([1, 250], 4).astype(np.float32)[:, None],
         },
     ),
+    "function joined with a large tensor": Network(
+        (1, 8),
+        "a = MatMul(x, w1)  s = Sigmoid(a)  b = Mul(a, k)  j = Concat<axis = 1>(s, b)  y = MatMul(j, w2)",
+        {
+            "w1": (8, 4),
+            "k": np.array(300, np.float32),
+            "w2": noise(8, 3) / np.repeat([1, 3000], 4).astype(np.float32)[:, None],
+        },
+    ),
     "threshold": Network(
         (1, 8),
         "a = MatMul(x, w)  s = Sigmoid(a)  high = Greater(s, low)  on = Cast<to = 1>(high)  y = Add(on, a)",
