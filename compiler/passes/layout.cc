@@ -101,11 +101,9 @@ class LayoutChooser {
       MoveLast(order, *channels);
     } else if (!factors || IsGathered(factors->data)) {
       order = FollowOperand(op, shape);
-    } else if (IsFixedFormula(factors->weight)) {
+    } else if (IsFixedFormula(factors->weight) || op.window.size() > 1) {
+      // With computed weights, only a convolution has channels.
       order = ChannelsLast(*factors, shape, fewest_channels_).value_or(order);
-    } else if (op.window.size() > 1) {
-      order = ChannelsLast(*factors, shape, fewest_channels_)
-                  .value_or(order);  // A convolution with computed weights.
     }
     if (std::ranges::is_sorted(order)) return Compute(shape, op);
     const Shape stored = Permuted(shape, order);

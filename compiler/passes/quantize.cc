@@ -25,10 +25,6 @@ namespace {
 
 constexpr int64_t kByteValues = 256;
 
-bool HasFloat(const Expr& e) {
-  return std::ranges::any_of(Subexpressions({e}), [](const Expr& part) { return IsFloat(part.dtype()); });
-}
-
 bool HasSixteenBits(DType type) { return type == DType::kI16 || type == DType::kU16; }
 
 // The innermost part of `e` that decides it alone, among those of some types.
@@ -200,6 +196,10 @@ Graph LowerQuantization(const Graph& graph, DType activation_type) {
 Expr Centered(const Expr& q, const Expr& zero) {
   if (q.Is(Op::kSelect) && q.operand(2) == zero) return Select(q.operand(0), Centered(q.operand(1), zero), 0);
   return Cast(DType::kI32, q) - Cast(DType::kI32, zero);
+}
+
+bool HasFloat(const Expr& e) {
+  return std::ranges::any_of(Subexpressions({e}), [](const Expr& part) { return IsFloat(part.dtype()); });
 }
 
 bool IsDequantizedElement(const Expr& e) {

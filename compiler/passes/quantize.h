@@ -32,6 +32,8 @@ std::optional<Expr> Interpolated(const Expr& quantize, const Expr& element);
 // Compares integers in place of dequantised numbers, where that gives the same.
 Expr WithIntegerComparisons(const Expr& formula);
 
+// Whether any part of `e` is a float.
+bool HasFloat(const Expr& e);
 // Whether `e` dequantises 8 or 16 bits of the run's data, with a literal scale and zero point.
 bool IsDequantizedElement(const Expr& e);
 // `q - zero` in i32.

@@ -87,9 +87,7 @@ std::optional<Affine> OfInteger(const Expr& q, const Expr& zero, const BoundedSu
 
 // `x` where a condition on integers holds, and zero elsewhere, as in padding.
 std::optional<Affine> WhereHolds(const Expr& condition, std::optional<Affine> x) {
-  const auto is_float = [](const Expr& e) { return IsFloat(e.dtype()); };
-  if (!x || x->offset.AsDouble() != 0 || std::ranges::any_of(Subexpressions({condition}), is_float))
-    return std::nullopt;
+  if (!x || x->offset.AsDouble() != 0 || HasFloat(condition)) return std::nullopt;
   for (Summand& summand : x->summands) summand.integer = Select(condition, summand.integer, 0);
   return x;
 }

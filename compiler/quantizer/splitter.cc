@@ -15,10 +15,7 @@ bool IsArithmetic(const Expr& e) { return IsBasicArithmetic(e) || e.Is(Op::kNeg)
 // An element of a tensor that will be rounded, or that holds integers already.
 bool IsElement(const Expr& e) {
   const Expr x = Unguarded(e);
-  if (x.Is(Op::kCast)) {
-    const auto is_float = [](const Expr& part) { return IsFloat(part.dtype()); };
-    return Bits(x.operand(0).dtype()) <= 16 && std::ranges::none_of(Subexpressions({x.operand(0)}), is_float);
-  }
+  if (x.Is(Op::kCast)) return Bits(x.operand(0).dtype()) <= 16 && !HasFloat(x.operand(0));
   return x.Is(Op::kLoad) || IsDequantizedElement(x);
 }
 
