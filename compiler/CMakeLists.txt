@@ -26,7 +26,16 @@ onnxcc_layer(quantizer onnxcc_passes)
 onnxcc_layer(plan onnxcc_passes onnxcc_memory)
 onnxcc_layer(lower onnxcc_analysis)
 onnxcc_layer(import onnxcc_ops)
-target_link_libraries(onnxcc_import PRIVATE ONNX::onnx_proto protobuf::libprotobuf PkgConfig::libzip)
+target_link_libraries(onnxcc_import PRIVATE ONNX::onnx_proto protobuf::libprotobuf PkgConfig::libzip
+                      flatbuffers::flatbuffers)
+set(schema "${CMAKE_CURRENT_SOURCE_DIR}/import/tflite/schema.fbs")
+set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
+add_custom_command(OUTPUT "${generated}/schema_generated.h"
+                   COMMAND flatbuffers::flatc --cpp --scoped-enums --reflect-names -o "${generated}" "${schema}"
+                   DEPENDS "${schema}" VERBATIM)
+add_custom_target(onnxcc_schema DEPENDS "${generated}/schema_generated.h")
+add_dependencies(onnxcc_import onnxcc_schema)
+target_include_directories(onnxcc_import SYSTEM PRIVATE "${generated}")
 onnxcc_layer(data onnxcc_import)
 onnxcc_layer(export onnxcc_import onnxcc_analysis)
 onnxcc_layer(emit onnxcc_target)

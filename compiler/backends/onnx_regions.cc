@@ -7,6 +7,7 @@
 #include "emit/names.h"
 #include "import/onnx/export.h"
 #include "ir/shape.h"
+#include "support/error.h"
 #include "support/text.h"
 
 namespace onnxcc {
@@ -42,6 +43,8 @@ void DeclareEdges(const Site& site, SourceGraph& graph) {
 Glue BindRegion(const api::OnnxBackend& settings, Site& site) {
   const std::string name = Cat(settings.name, site.number);
   Source region = site.region;
+  if (region.opsets.contains("tflite"))
+    Unsupported("--backend onnx cannot write the operators of a TFLite model");
   DeclareEdges(site, region.graph);
   site.files[name + ".onnx"] = Serialize(region, name);
   site.scratch_bytes = settings.scratch_bytes;

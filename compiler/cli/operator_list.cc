@@ -7,6 +7,7 @@
 
 #include "cli/console.h"
 #include "import/import.h"
+#include "import/tflite/reader.h"
 #include "ops/operator.h"
 #include "support/text.h"
 
@@ -20,12 +21,15 @@ using Domain = std::map<std::string, int>;  // The first opset of each operator.
 
 std::map<std::string, Domain> Domains() {
   std::map<std::string, Domain> domains;
+  const auto add = [&](std::string_view name, int since) {
+    const size_t dot = name.rfind('.');
+    const std::string domain(dot == std::string_view::npos ? "ai.onnx" : name.substr(0, dot));
+    domains[domain].emplace(name.substr(dot + 1), since);
+  };
   for (const Operator& entry : AllOperators()) {
-    if (entry.name == kRefused) continue;
-    const size_t dot = entry.name.rfind('.');
-    const std::string domain(dot == std::string_view::npos ? "ai.onnx" : entry.name.substr(0, dot));
-    domains[domain].emplace(entry.name.substr(dot + 1), entry.since);
+    if (entry.name != kRefused) add(entry.name, entry.since);
   }
+  for (const std::string_view name : tflite::kResolvedOperators) add(name, 1);
   return domains;
 }
 
@@ -37,7 +41,9 @@ std::string Coverage() {
   return Cat(
       "Each operator converts from the opset shown, with each later version's own meaning, up to opset ",
       kNewestOpset, " of ai.onnx.\nElement types: ", Join(types),
-      " and strings, also in sequences and optionals.\n", kRefused, " and complex numbers are refused.\n");
+      " and strings, also in sequences and optionals.\n", kRefused, " and complex numbers are refused.\n",
+      "The domains tflite and custom hold the builtin and custom operators of .tflite files, in any "
+      "version.\n");
 }
 
 }  // namespace

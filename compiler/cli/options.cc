@@ -31,7 +31,7 @@ Flags ToolFlags(CommonOptions& options) {
 }  // namespace
 
 Flags CompilingFlags(CommonOptions& options, Flags own) {
-  own.push_back({"MODEL", "FILE", "The .onnx file", [&](Text text) { options.model = text; }});
+  own.push_back({"MODEL", "FILE", "The .onnx or .tflite file", [&](Text text) { options.model = text; }});
   std::ranges::move(OptionFlags(options.compiler), std::back_inserter(own));
   return own;
 }

@@ -208,8 +208,11 @@ Imported ImportFor(const fs::path& file, const ImportOptions& options, const Dat
 size_t CountServed(const Imported& imported, std::span<const DataSet> sets) {
   size_t count = 1;
   while (count < sets.size() && Serves(imported, sets[count])) ++count;
-  for (const auto& [input, output] : imported.options.states) {
-    if (count == sets.size() || sets[count].inputs.contains(input)) continue;
+  const Model& model = imported.model;
+  for (const Feedback& state : model.states) {
+    const bool is_generator = model.generator && model.generator->input == state.input;
+    if (is_generator || count == sets.size() || sets[count].inputs.contains(model.inputs[state.input].name))
+      continue;
     try {
       Encode(imported, sets[count]);
     } catch (const Error& error) {

@@ -23,9 +23,11 @@ namespace {
 
 constexpr size_t kMostOriginsShown = 12;
 
-constexpr std::array<std::string_view, 10> kMovements = {"",          "DequantizeLinear", "Expand", "Flatten",
-                                                         "Pad",       "Reshape",          "Slice",  "Squeeze",
-                                                         "Transpose", "Unsqueeze"};
+constexpr auto kMovements = std::to_array<std::string_view>(
+    {"",        "DequantizeLinear", "Expand",    "Flatten",   "Pad",        "Reshape",
+     "Slice",   "Squeeze",          "Transpose", "Unsqueeze", "DEQUANTIZE", "EXPAND_DIMS",
+     "PAD",     "READ_VARIABLE",    "RESHAPE",   "SLICE",     "SPLIT",      "SPLIT_V",
+     "SQUEEZE", "STRIDED_SLICE",    "TRANSPOSE", "UNPACK"});
 
 constexpr std::string_view kComparisonPragma = R"(
 /* A model may ask what can never hold, and gcc misjudges comparisons with a narrow complement. */
@@ -335,6 +337,7 @@ bool AssumesByteOrder(const Unit& unit) {
     if (!program || unit.weights_file) continue;
     for (const Buffer& buffer : program->buffers) check(buffer.contents);
   }
+  for (const Feedback& state : unit.model.states) check(state.initial.value_or(Tensor()));
   for (const Replaceable& weight : unit.model.replaceable) check(weight.initial);
   for (const SelfTest& test : unit.self_tests) {
     std::ranges::for_each(test.inputs, check);
@@ -371,7 +374,7 @@ std::string EmitSource(const Unit& unit) {
   constexpr int64_t kCharactersPerByte = 3;  // About 2.6 for trained weights.
   std::string data;
   if (!unit.weights_file) data.reserve(kCharactersPerByte * WeightBytes(unit.program));
-  std::string code = DefineWeightsCheck(unit) + DefineState(unit);
+  std::string code = DefineWeightsCheck(unit) + DefineState(unit, data);
   Strings variants(std::max<size_t>(unit.target.variants.size(), 1) - 1);
   DefineInitialWeights(unit, data, code);
   if (unit.preparation) SourceWriter(unit, *unit.preparation).Write(data, code, variants);

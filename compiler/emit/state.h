@@ -8,6 +8,6 @@
 namespace onnxcc {
 
 std::string DeclareState(const Unit& unit);
-std::string DefineState(const Unit& unit);
+std::string DefineState(const Unit& unit, std::string& data);  // Appends its tables to `data`.
 
 }  // namespace onnxcc

@@ -80,7 +80,7 @@ SourceGraph GraphOf(SourceNode node, const Frame::Attributes& attributes) {
 
 void CollectNames(const SourceGraph& graph, std::set<std::string>& operators, std::set<std::string>& nodes) {
   for (const SourceNode& node : graph.nodes) {
-    operators.insert(node.QualifiedType());
+    operators.insert({node.type, node.QualifiedType()});
     nodes.insert(node.name);
     for (const auto& [name, attribute] : node.attributes) {
       if (attribute.graph) CollectNames(*attribute.graph, operators, nodes);
@@ -104,7 +104,7 @@ std::string Site::Size(const Expr& size) {
 // What names the node goes before what names its operator, and otherwise the later holds.
 const CustomOperator* CallBuilder::CustomFor(const SourceNode& node) const {
   const CustomOperator* found = nullptr;
-  for (const std::string& name : {node.QualifiedType(), node.name}) {
+  for (const std::string& name : {node.type, node.QualifiedType(), node.name}) {
     for (const auto& custom : options_.custom_operators) found = custom->name == name ? custom.get() : found;
   }
   return found;

@@ -23,7 +23,6 @@ struct Magic {
 
 constexpr Magic kMagics[] = {
     {0, kLfsPointer, "a Git LFS pointer, not the model\n  fetch the model with `git lfs pull`"},
-    {4, "TFL3", "a TensorFlow Lite (TFLite) model\n  convert it to ONNX with tf2onnx"},
     {4, "ORTM", "an ONNX Runtime .ort file\n  use the .onnx file that it was made from"},
     {0, "PK\3\4", "a zip archive, such as a PyTorch or Keras checkpoint\n  unpack it, or export it to ONNX"},
     {0, "\x80\2", "a Python pickle, such as a PyTorch checkpoint\n  export it to ONNX"},
@@ -74,6 +73,11 @@ std::ifstream OpenInput(const fs::path& file) {
   return in;
 }
 
+bool IsTflite(const fs::path& file) {
+  std::error_code unreadable;
+  return fs::is_regular_file(file, unreadable) && Head(file).find("TFL3", 4) == 4;
+}
+
 std::string Diagnose(const fs::path& file) {
   const std::string head = Head(file);
   if (head.empty()) return "the file is empty";
@@ -90,7 +94,7 @@ std::string Diagnose(const fs::path& file) {
   }
   if (text.starts_with('<')) return "this is a web page (HTML), not the model\n  download the raw file";
   if (text.starts_with('{')) return "this is JSON, not an ONNX model";
-  return "this is not an ONNX model";
+  return "this is not an ONNX model, nor a TFLite one";
 }
 
 void RefuseLfsPointer(const fs::path& file) {

@@ -12,6 +12,8 @@ namespace onnxcc {
 // Refuses what is missing, unreadable or a folder, in a message that leaves the name to the caller.
 std::ifstream OpenInput(const std::filesystem::path& file);
 
+bool IsTflite(const std::filesystem::path& file);  // By its content.
+
 // Why a file that did not parse as a model is none: "this is a Git LFS pointer…".
 std::string Diagnose(const std::filesystem::path& file);
 

@@ -107,7 +107,7 @@ void AddQuantizations(const SourceGraph& graph, const Frame& frame, Imported& im
 Imported Translate(const Source& source, const ImportOptions& options, CallBuilder& calls,
                    const std::function<void(const Frame&)>& inspect) {
   const SourceGraph& graph = source.graph;
-  Imported imported{.options = options};
+  Imported imported{.options = options, .notes = source.notes};
   GraphBuilder builder;
   Walker walker(source, options.limits, imported.notes, calls);
   Frame frame{.opsets = &source.opsets};
@@ -138,6 +138,7 @@ Imported Translate(const Source& source, const ImportOptions& options, CallBuild
     });
   }
   AddQuantizations(graph, frame, imported);
+  imported.model.states = OwnStates(source, frame, imported);
   inspect(frame);
   imported.model.graph = WithoutVariables(builder.Finish(results));
   std::set<std::string> said;
@@ -183,12 +184,16 @@ Imported Import(const std::filesystem::path& file, const ImportOptions& options)
       AppendGradients(source, options.gradient_of, options.variables);
     }
     if (source.graph.outputs.empty()) Invalid("the graph has no outputs");
+    for (const SourceState& state : source.states) {
+      if (!std::ranges::count(source.graph.outputs, state.after, &Declaration::name))
+        source.graph.outputs.push_back({.name = state.after});
+    }
     std::vector<Replaceable> replaceable = MakeReplaceable(source.graph, options);
     Arrange(source);
     Imported imported = TranslateWithCalls(source, options);
     imported.model.provenance.model_hash = source.hash;
     imported.model.replaceable = std::move(replaceable);
-    imported.model.states = FindStates(imported);
+    AddNamedStates(imported);
     SettleGenerator(imported);
     return imported;
   });

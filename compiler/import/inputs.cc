@@ -130,10 +130,22 @@ InputBinder::InputBinder(const SourceGraph& graph, Imported& imported)
     if (options_.shapes.contains(input.name) || ExtentOf(input, 0)) continue;
     const std::string& own = input.dims->front().name;
     const std::string name = own.empty() ? AxisName(input, 0) : own;
-    inferred_[name] = 1;
-    imported_.notes.push_back(Cat("the leading dimension '", name, "' of input '", input.name,
-                                  "' is taken as 1; change it with --dim ", ShellWord(name + "=N")));
+    Assume(input, "leading dimension", name, input.dims->front().usual_size.value_or(1));
   }
+  for (const Declaration& input : graph.inputs) {
+    if (!input.dims || ConstantFor(input) != nullptr || options_.shapes.contains(input.name)) continue;
+    for (size_t axis = 1; axis < input.dims->size(); ++axis) {
+      const std::optional<int64_t> usual = (*input.dims)[axis].usual_size;
+      if (usual && !ExtentOf(input, axis)) Assume(input, "dimension", AxisName(input, axis), *usual);
+    }
+  }
+}
+
+void InputBinder::Assume(const Declaration& input, std::string_view what, const std::string& name,
+                         int64_t size) {
+  inferred_[name] = size;
+  imported_.notes.push_back(Cat("the ", what, " '", name, "' of input '", input.name, "' is taken as ", size,
+                                "; change it with --dim ", ShellWord(name + "=N")));
 }
 
 void InputBinder::ReadConstant(const Declaration& input) {
@@ -161,7 +173,7 @@ void InputBinder::AdoptShape(const Declaration& input, const Ints& shape) {
     Fail(Fault::kUsage, "it has rank ", input.dims->size(), ", but is given the shape [", Join(shape), "]");
   }
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const auto& [size, name] = (*input.dims)[axis];
+    const auto& [size, name, usual_size] = (*input.dims)[axis];
     if (size && *size != shape[axis]) {
       imported_.notes.push_back(Cat("axis ", axis, " of input '", input.name, "' is declared as ", *size,
                                     ", but compiled as ", shape[axis]));

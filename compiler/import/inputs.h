@@ -27,6 +27,7 @@ class InputBinder {
   Form FormFor(const Declaration& input);
 
  private:
+  void Assume(const Declaration& input, std::string_view what, const std::string& name, int64_t size);
   void ReadConstant(const Declaration& input);
   void AdoptShape(const Declaration& input, const Ints& shape);
   std::vector<Extent> ExtentsOf(const Declaration& input);

@@ -32,7 +32,7 @@ std::vector<OutlineTensor> Typed(const std::vector<Declaration>& declarations) {
 }  // namespace
 
 Outline ReadOutline(const std::filesystem::path& file) {
-  const SourceGraph graph = InContext(file.string(), [&] { return ReadSignature(file); });
+  const SourceGraph graph = ReadSignature(file);
   return {Typed(graph.inputs), Typed(graph.outputs)};
 }
 

@@ -52,10 +52,16 @@ std::optional<Quantization> ReadAt(const SourceNode& node, size_t position, cons
   return Quantization{scale->Double(0), zero->Int(0)};
 }
 
+std::optional<Quantization> Annotated(const Annotation& annotation) {
+  if (annotation.scales.size() != 1) return std::nullopt;
+  return Quantization{annotation.scales[0], annotation.zero_points[0]};
+}
+
 }  // namespace
 
 std::optional<Quantization> InputQuantization(const SourceGraph& graph, const Frame& frame,
                                               std::string name) {
+  if (graph.annotations.contains(name)) return Annotated(graph.annotations.at(name));
   std::set<std::string> copies = {std::move(name)};
   for (const SourceNode& node : graph.nodes) {
     for (size_t k = 0; k < node.inputs.size(); ++k) {
@@ -69,6 +75,7 @@ std::optional<Quantization> InputQuantization(const SourceGraph& graph, const Fr
 
 std::optional<Quantization> OutputQuantization(const SourceGraph& graph, const Frame& frame,
                                                std::string name) {
+  if (graph.annotations.contains(name)) return Annotated(graph.annotations.at(name));
   std::set<std::string> sources = {std::move(name)};
   for (size_t k = graph.nodes.size(); k-- > 0;) {
     const SourceNode& node = graph.nodes[k];

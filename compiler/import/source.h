@@ -1,4 +1,4 @@
-// An ONNX file as plain structures: decoded and checked, but not yet interpreted.
+// An ONNX or TFLite file as plain structures: decoded and checked, but not yet interpreted.
 #pragma once
 
 #include <filesystem>
@@ -11,6 +11,7 @@
 
 #include "import/data.h"
 #include "import/import.h"
+#include "ops/annotation.h"
 #include "ops/operator.h"
 
 namespace onnxcc {
@@ -23,7 +24,13 @@ inline constexpr int kMostRank = 32;
 struct DeclaredDim {
   std::optional<int64_t> size;
   std::string name;
+  std::optional<int64_t> usual_size;  // Of an open dimension, where the file suggests one.
 };
+
+// The codes of TensorProto.DataType that are no DType.
+inline constexpr int kStringCode = 8;
+inline constexpr int kComplex64Code = 14;
+inline constexpr int kComplex128Code = 15;
 
 // Refuses complex numbers, and codes of TensorProto.DataType that are not known.
 DType ElementType(int code);
@@ -76,8 +83,9 @@ struct SourceGraph {
   std::vector<Declaration> declared;  // Those two, and the tensors in between that the file describes.
   std::map<std::string, Literal> initializers;
   std::vector<SourceNode> nodes;
-  Strings captures;                 // The outer names that it uses. Set by Arrange().
-  std::set<std::string> variables;  // The tensors that a Gradient node varies. Likewise.
+  std::map<std::string, Annotation> annotations;  // By tensor. Only TFLite files have them.
+  Strings captures;                               // The outer names that it uses. Set by Arrange().
+  std::set<std::string> variables;                // The tensors that a Gradient node varies. Likewise.
   bool arranged = false;
 
   std::set<std::string> Names() const;  // Of the tensors that it defines.
@@ -91,15 +99,24 @@ struct SourceFunction {
   Opsets opsets;
 };
 
+// A tensor that the model itself keeps from one run to the next. All three name tensors of the main graph.
+struct SourceState {
+  std::string before;   // An input, which is hidden from the signature.
+  std::string after;    // Import() makes it an output.
+  std::string initial;  // It follows from constants. Without one, the state starts at its zero point.
+};
+
 struct Source {
   SourceGraph graph;
   Opsets opsets;
   std::map<std::string, SourceFunction> functions;  // By SourceNode::FunctionKey().
   int64_t ir_version = 0;
   std::string hash;  // Of the bytes of the file, followed by the tensors that it keeps in other files.
+  std::vector<SourceState> states;
+  Strings notes;
 };
 
-// Its messages do not repeat the name of the file.
+// The content tells the format. Its messages do not repeat the name of the file.
 Source ReadSource(const std::filesystem::path& file);
 // Reads only the inputs, without the initializers among them, and the outputs.
 SourceGraph ReadSignature(const std::filesystem::path& file);

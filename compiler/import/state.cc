@@ -4,6 +4,7 @@
 
 #include "ir/shape.h"
 #include "ops/form.h"
+#include "ops/known.h"
 #include "support/error.h"
 #include "support/spelling.h"
 
@@ -48,8 +49,21 @@ std::vector<Replaceable> MakeReplaceable(SourceGraph& graph, const ImportOptions
   return weights;
 }
 
-std::vector<Feedback> FindStates(const Imported& imported) {
+std::vector<Feedback> OwnStates(const Source& source, const Frame& frame, const Imported& imported) {
   std::vector<Feedback> states;
+  for (const auto& [before, after, initial] : source.states) {
+    InContext(Cat("variable '", before, "'"), [&] {
+      Feedback& state = states.emplace_back(
+          Feedback{PortOf(imported.inputs, before, "input"), PortOf(imported.outputs, after, "output")});
+      if (initial.empty()) return;
+      state.initial = KnownTensor(frame.Find(initial).value().tensor, "its initial value");
+    });
+  }
+  return states;
+}
+
+void AddNamedStates(Imported& imported) {
+  std::vector<Feedback>& states = imported.model.states;
   for (const auto& [input, output] : imported.options.states) {
     const Feedback state{PortOf(imported.inputs, input, "input"), PortOf(imported.outputs, output, "output")};
     const Value before = imported.model.graph.parameters[state.input];
@@ -70,7 +84,6 @@ std::vector<Feedback> FindStates(const Imported& imported) {
       Fail(Fault::kUsage, "--state: '", input, "' or '", output, "' is named twice");
     states.push_back(state);
   }
-  return states;
 }
 
 }  // namespace onnxcc

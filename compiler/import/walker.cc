@@ -135,7 +135,16 @@ class Walker::NodeScope : public Scope {
     return std::nullopt;
   }
 
+  const Annotation* InputAnnotation(size_t k) const override { return AnnotationOf(node_.inputs, k); }
+  const Annotation* OutputAnnotation(size_t k) const override { return AnnotationOf(node_.outputs, k); }
+
  private:
+  const Annotation* AnnotationOf(const Strings& names, size_t k) const {
+    const auto& all = frame_.graph->annotations;
+    const auto found = k < names.size() ? all.find(names[k]) : all.end();
+    return found == all.end() ? nullptr : &found->second;
+  }
+
   Walker& walker_;
   const SourceNode& node_;
   const Frame::Attributes& attributes_;

@@ -22,6 +22,7 @@ const Feedback* Model::StateOf(bool input, size_t port) const {
 }
 
 Tensor Model::InitialState(const Feedback& state) const {
+  if (state.initial) return *state.initial;
   const Value value = graph.parameters[state.input];
   Tensor zeros(value.dtype(), Capacities(value.shape()));
   const auto& read = inputs[state.input].quantization;

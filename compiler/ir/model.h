@@ -34,6 +34,7 @@ struct Port {
 struct Feedback {
   size_t input;
   size_t output;
+  std::optional<Tensor> initial;  // After a reset. Without it, every element is the zero point.
 };
 
 // An initializer that the application may change. In the graph it is the constant that shares the storage of

@@ -54,6 +54,15 @@ Operators JoinFamilies() {
       SvmOperators(),
       TreeOperators(),
 
+      // TFLite.
+      tflite::ControlOperators(),
+      tflite::DetectionOperators(),
+      tflite::IndexingOperators(),
+      tflite::LayerOperators(),
+      tflite::MathOperators(),
+      tflite::MovementOperators(),
+      tflite::RecurrentOperators(),
+
       // What ONNX has dropped or replaced.
       LegacyOperators(),
   };

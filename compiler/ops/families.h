@@ -51,6 +51,17 @@ Operators EncoderOperators();
 Operators SvmOperators();
 Operators TreeOperators();
 
+// The builtin operators of TFLite, and its one custom operator that everybody has.
+namespace tflite {
+Operators ControlOperators();
+Operators DetectionOperators();
+Operators IndexingOperators();
+Operators LayerOperators();
+Operators MathOperators();
+Operators MovementOperators();
+Operators RecurrentOperators();
+}  // namespace tflite
+
 // What ONNX has dropped or replaced.
 Operators LegacyOperators();
 

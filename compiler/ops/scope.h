@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ops/annotation.h"
 #include "ops/assumptions.h"
 #include "ops/limits.h"
 #include "ops/math/generator.h"
@@ -27,6 +28,10 @@ struct Scope {
 
   // The size that the file declares for an axis of the node's first output, if that is a number.
   virtual std::optional<int64_t> DeclaredSize(int64_t /*axis*/) const { return std::nullopt; }
+
+  // What the file says about an input or an output of the node, or null.
+  virtual const Annotation* InputAnnotation(size_t /*k*/) const { return nullptr; }
+  virtual const Annotation* OutputAnnotation(size_t /*k*/) const { return nullptr; }
 
   // Tells the user something about this node.
   template <typename... Parts>

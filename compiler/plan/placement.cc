@@ -271,7 +271,7 @@ class GraphPlacer {
 
 Boundary BoundaryOf(const Graph& graph, const PlacementOptions& options) {
   Boundary boundary = DenseBoundary(graph, options.io_in_arena);
-  for (const auto& [input, output] : options.states)
+  for (const auto& [input, output, initial] : options.states)
     boundary.parameters[input].owned = boundary.results[output].owned = false;
   return boundary;
 }

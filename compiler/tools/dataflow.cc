@@ -154,6 +154,7 @@ void Dataflow::AddFormula(const Node& node, const Exprs& values, const Exprs& de
       own.rounds |= IsInexact(e);
       own.has_floats |= IsInexact(e) || e.Is(Op::kDequantize) || (e.Is(Op::kConst) && IsFloat(e.dtype()));
       if (e.Is(Op::kQuantize) && Bits(e.dtype()) <= 16) own.requantizations = 1;
+      own.rounds_to_bytes |= e.Is(Op::kQuantize) && Bits(e.dtype()) <= 8 && Varies(node);
       if (IsInexact(e)) Coarsen(own.model_half, e.dtype());
     }
     for (size_t k = 0; k < e.operands().size(); ++k) {
@@ -196,6 +197,7 @@ Upstream Dataflow::UpstreamOf(const Values& tensors) const {
     all.sums |= own.sums;
     all.is_gradient |= own.is_gradient;
     all.requantizations += own.requantizations;
+    all.rounds_to_bytes |= own.rounds_to_bytes;
     Coarsen(all.model_half, own.model_half);
     Coarsen(all.option_half, own.option_half);
     const bool is_activation =

@@ -23,6 +23,7 @@ struct Upstream {
   bool sums = false;
   bool is_gradient = false;
   int64_t requantizations = 0;
+  bool rounds_to_bytes = false;      // Whether one of those, of the run's data, has 8 bits or fewer.
   std::optional<DType> model_half;   // The coarsest 16-bit type that the model itself rounds them to.
   std::optional<DType> option_half;  // Likewise, for --weight-type and --activation-type.
 };

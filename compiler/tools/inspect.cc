@@ -58,7 +58,7 @@ Inspection Describe(const Job& job, const Imported& imported, const Report& repo
                         .sizes = sizes,
                         .notes = notes,
                         .report = report};
-  for (const auto& [input, output] : model.states)
+  for (const auto& [input, output, initial] : model.states)
     inspection.inputs[input].is_state = inspection.outputs[output].is_state = true;
   for (const auto& [name, initial] : model.replaceable) {
     const TensorType type{initial.dtype(), ToShape(initial.dims())};

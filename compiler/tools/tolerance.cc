@@ -196,7 +196,10 @@ std::vector<Tolerances::Subject> Tolerances::Bounded(const NamedData& expected) 
         const Allowance bound = FloatBound(leaf->tensor, upstream, steps);
         allowance = {given_.atol.value_or(bound.absolute), given_.rtol.value_or(bound.relative)};
       } else if (IsQuantizedType(type)) {
-        allowance = {.absolute = static_cast<double>(steps),
+        // A step of an 8-bit tensor upstream is many steps of a 16-bit output.
+        const bool is_finer = Bits(type) > 8 && upstream.rounds_to_bytes;
+        const double step = is_finer ? std::max(MagnitudesOf(leaf->tensor).range / kStepsInRange, 1.0) : 1;
+        allowance = {.absolute = static_cast<double>(steps) * step,
                      .in_steps = std::max(steps, RoundingSteps(upstream)) > 0};
       }
     }

@@ -5,6 +5,7 @@
 
 #include "import/backend.h"
 #include "import/blockers.h"
+#include "import/files.h"
 #include "import/outline.h"
 #include "ir/evaluate.h"
 #include "support/error.h"
@@ -55,6 +56,7 @@ class Verifier {
       verdict.sets.push_back(Judge(sets[k], arguments, outcomes[k], outcomes[count + k], verdict));
       AddNew(verdict.notes, NotesOn(sets[k], verdict.sets.back()));
     }
+    verdict.carries_state = !imported_.model.states.empty();
     verdict.target = harness_.report().target;
     verdict.tools = harness_.toolchain().Description();
     AddNew(verdict.notes, imported_.notes);
@@ -229,6 +231,8 @@ void CheckOptions(const Job& job, const VerifyOptions& options) {
   }
   if (options.per_node && (job.derivation.quantizer || !job.derivation.streams.empty()))
     Fail(Fault::kUsage, "--per-node would change what --quantize and --stream make of the model");
+  if (options.reference == Reference::kOnnxRuntime && IsTflite(job.model))
+    Fail(Fault::kUsage, "ONNX Runtime does not read TFLite files; give TFLite's own outputs with --data");
   if (options.reference == Reference::kOnnxRuntime && !job.derivation.inputs.empty())
     Fail(Fault::kUsage,
          "ONNX Runtime does not take the form of --input; use golden outputs or the evaluator");
@@ -290,7 +294,7 @@ Verdict Verify(Job job, const VerifyOptions& options) {
   if (options.per_node) {
     const size_t wrong =
         (std::ranges::find_if_not(verdict.sets, &SetVerdict::agrees) - verdict.sets.begin()) % sets.size();
-    const size_t first = job.import.states.empty() ? wrong : 0;
+    const size_t first = verdict.carries_state ? 0 : wrong;
     verdict.trace = TraceNodes(job, options, std::span(sets).subspan(first, wrong - first + 1));
   }
   return verdict;

@@ -55,6 +55,7 @@ struct Verdict {
   std::string tools;
   std::vector<std::string> notes;
   std::vector<SetVerdict> sets;
+  bool carries_state = false;                     // From each set to the next.
   std::optional<QuantizationError> quantization;  // With --quantize. The sets then check the integer code.
   std::optional<Accuracy> accuracy;
   std::optional<Trace> trace;

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from onnxcc._library import Library
 
-    Model: TypeAlias = str | os.PathLike[str] | ModelProto
+    Model: TypeAlias = str | os.PathLike[str] | bytes | ModelProto
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def _as_file(model: Model, folder: str) -> Path:
     if isinstance(model, str | os.PathLike):
         return Path(model)
     path = Path(folder, "model.onnx")
-    path.write_bytes(model.SerializeToString())
+    path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
     return path
 
 
@@ -96,7 +96,7 @@ def compile(
     replaceable: Sequence[str] = (),
     options: Sequence[str] = (),
 ) -> Compiled:
-    """Compiles a file or a ModelProto. `options` takes any further words of `onnxcc compile`."""
+    """Compiles a file, its bytes or a ModelProto. `options` takes any further words of `onnxcc compile`."""
     words = [f"--target={target}", f"--optimize={optimize}", *_words(options, "options")]
     words += [f"--dim={symbol}={size}" for symbol, size in (dims or {}).items()]
     words += [f"--dim={symbol}<={size}" for symbol, size in (bounds or {}).items()]

@@ -45,14 +45,24 @@ def _to_proto(value: Any, declared: onnx.TypeProto, name: str) -> Any:
     return onnx.OptionalProto(name=name, elem_type=onnx.OptionalProto.TENSOR, tensor_value=item)
 
 
-def write_inputs(model: Path, inputs: Sequence[Any] | Mapping[str, Any], folder: Path) -> Path:
+def _declared_inputs(model: Path) -> dict[str, onnx.TypeProto]:
     try:
         graph = onnx.load(model, load_external_data=False).graph
     except Exception:
-        ask("inspect", model, [])  # Raises an Error that says what the file is.
-        raise
+        ports = ask("inspect", model, [])[
+            "inputs"
+        ]  # Unless it is TFLite, this raises an Error that names it.
+        return {
+            port["name"]: onnx.helper.make_tensor_type_proto(port["elem_type"], None)
+            for port in ports
+            if not port.get("state")
+        }
     weights = {tensor.name for tensor in graph.initializer}
-    declared = {value.name: value.type for value in graph.input if value.name not in weights}
+    return {value.name: value.type for value in graph.input if value.name not in weights}
+
+
+def write_inputs(model: Path, inputs: Sequence[Any] | Mapping[str, Any], folder: Path) -> Path:
+    declared = _declared_inputs(model)
     folder.mkdir()
     for k, (name, value) in enumerate(zip(declared, in_order(list(declared), inputs), strict=True)):
         (folder / f"input_{k}.pb").write_bytes(_to_proto(value, declared[name], name).SerializeToString())

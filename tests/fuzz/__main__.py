@@ -1,6 +1,7 @@
 """Fuzzes one reader: python -m tests.fuzz READER SECONDS. Its corpus stays in the build folder."""
 
 import argparse
+import copy
 import io
 import os
 import subprocess
@@ -15,6 +16,8 @@ from tests.backend.cases import backend_folders
 from tests.differential.graphs import mixed_graph
 from tests.differential.trials import Case
 from tests.product import ONNXCC, ROOT, run
+from tests.tflite import operator_models, stateful_models
+from tests.tflite.builder import Model
 
 LONGEST_SEED = 4096
 ARRAYS = [
@@ -30,6 +33,33 @@ def models() -> Iterator[bytes]:
         yield Case(tuple(mixed_graph(seed))).model().SerializeToString()
     for folder in backend_folders():
         yield (folder / "model.onnx").read_bytes()
+
+
+def tflite_models() -> Iterator[bytes]:
+    """Each operator alone too, since the whole models are too long."""
+    for make in (operator_models.MODELS | stateful_models.MODELS).values():
+        model = Model()
+        make(model.main)
+        yield model.bytes()
+        main = model.main.table
+        tensors, inputs, codes, buffers = (
+            main.tensors,
+            main.inputs,
+            model.table.operatorCodes,
+            model.table.buffers,
+        )
+        for op in list(main.operators) if make in operator_models.MODELS.values() else []:
+            used = [k for k in dict.fromkeys([*op.inputs, *op.outputs]) if k >= 0]
+            main.tensors, main.operators = [copy.copy(tensors[k]) for k in used], [op]
+            model.table.buffers = [buffers[0]] + [buffers[tensor.buffer] for tensor in main.tensors]
+            for k, tensor in enumerate(main.tensors):
+                tensor.buffer = k + 1
+            main.inputs = [used.index(k) for k in inputs if k in used]
+            op.inputs, op.outputs = (
+                [k if k < 0 else used.index(k) for k in ks] for ks in (op.inputs, op.outputs)
+            )
+            main.outputs, model.table.operatorCodes, op.opcodeIndex = op.outputs, [codes[op.opcodeIndex]], 0
+            yield model.bytes()
 
 
 def tensors() -> Iterator[bytes]:
@@ -81,7 +111,9 @@ def weights_fuzzer(build: Path) -> Path:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reader", choices=["model", "tensor", "npy", "npz", "text", "tuning", "weights"])
+    parser.add_argument(
+        "reader", choices=["model", "tflite", "tensor", "npy", "npz", "text", "tuning", "weights"]
+    )
     parser.add_argument("seconds", type=int)
     parser.add_argument("--build", type=Path, default=ROOT / "build/fuzz", help="made with -DONNXCC_FUZZ=ON")
     args = parser.parse_args()
@@ -95,6 +127,7 @@ def main() -> int:
     if not corpus.exists():
         seeds = {
             "model": models(),
+            "tflite": tflite_models(),
             "tensor": tensors(),
             "npy": saved(np.save),
             "npz": saved(np.savez, np.savez_compressed),

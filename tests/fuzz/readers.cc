@@ -27,6 +27,8 @@ void RequireSound(const Graph& graph) {
   }
 }
 
+void ImportModel(const Path& file) { RequireSound(Import(file, {}).model.graph); }
+
 void ReadAsEveryKind(const Path& file) {
   for (const Data::Kind kind : {Data::kTensor, Data::kSequence, Data::kOptional}) {
     try {
@@ -49,7 +51,8 @@ void ReadTuning(const Path& file) {
 
 Reader ChosenReader() {
   const std::map<std::string, Reader> readers = {
-      {"model", [](const Path& file) { RequireSound(Import(file, {}).model.graph); }},
+      {"model", ImportModel},
+      {"tflite", ImportModel},  // Its seeds differ.
       {"tensor", ReadAsEveryKind},
       {"npy", [](const Path& file) { ReadNpy(file); }},
       {"npz",

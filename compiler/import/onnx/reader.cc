@@ -1,4 +1,4 @@
-#include "import/source.h"
+#include "import/onnx/reader.h"
 
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/unknown_field_set.h>
@@ -257,23 +257,7 @@ class Reader {
 
 }  // namespace
 
-DType ElementType(int code) {
-  if (code == onnx::TensorProto::COMPLEX64 || code == onnx::TensorProto::COMPLEX128) {
-    Unsupported("complex numbers are not supported");
-  }
-  const std::optional<DType> type = DTypeFromOnnx(code);
-  if (!type) Unsupported("the element type ", code, " is not known");
-  return *type;
-}
-
-bool Declaration::HoldsStrings() const { return element_type == onnx::TensorProto::STRING; }
-
-Data::Kind Declaration::kind() const {
-  if (!containers.empty() && !is_map) return containers[0];
-  return HoldsStrings() ? Data::kStrings : Data::kTensor;
-}
-
-Source ReadSource(const fs::path& file) {
+Source ReadOnnx(const fs::path& file) {
   Hasher hasher;
   onnx::ModelProto proto = ParseModel(file, hasher);
   Source source = Reader(file, hasher).Read(proto);
@@ -281,9 +265,9 @@ Source ReadSource(const fs::path& file) {
   return source;
 }
 
-SourceGraph ReadSignature(const fs::path& file) {
+SourceGraph ReadOnnxSignature(const fs::path& file) {
   Hasher unused;
-  const onnx::ModelProto proto = InContext(file.string(), [&] { return ParseModel(file, unused); });
+  const onnx::ModelProto proto = ParseModel(file, unused);
   std::set<std::string> weights;
   for (const auto& dense : proto.graph().initializer()) weights.insert(dense.name());
   for (const auto& sparse : proto.graph().sparse_initializer()) weights.insert(sparse.values().name());

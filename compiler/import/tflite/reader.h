@@ -1,0 +1,19 @@
+// ReadSource() for TFLite files.
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <string_view>
+
+#include "import/source.h"
+
+namespace onnxcc::tflite {
+
+// Builtin operators become nodes of the domain "tflite", and the others of "custom".
+Source Read(const std::filesystem::path& file);
+
+// The reader resolves these itself, so they have no formula.
+inline constexpr std::array<std::string_view, 2> kResolvedOperators = {"tflite.CALL_ONCE",
+                                                                       "tflite.VAR_HANDLE"};
+
+}  // namespace onnxcc::tflite
