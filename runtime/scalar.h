@@ -71,6 +71,15 @@ INLINE void prefetch(const void* from, int64_t bytes) {
 #endif
 }
 
+/* The same, into the first cache. */
+INLINE void prefetch_near(const void* from, int64_t bytes) {
+#if defined(__GNUC__) || defined(__clang__)
+  __builtin_prefetch((const void*)((uintptr_t)from + (uintptr_t)bytes), 0, 3);
+#else
+  (void)from, (void)bytes;
+#endif
+}
+
 /* Four bytes at any address. */
 INLINE int32_t load_word(const void* from) {
   int32_t word;

@@ -165,10 +165,16 @@ Flags ModelFlags(api::Options& options) {
        [&](Text text) { options.gradient_of = text; }},
       {"--wrt", "A,B", "The inputs or initializers that --grad differentiates by",
        AppendList(options.gradient_by)},
-      {"--state", "IN=OUT", "Feed an output back to an input between calls",
+      {"--state", "IN=OUT", "Feed an output back to an input between calls; a * in both pairs many",
        [&](Text text) {
          const auto [input, output] = ParseAssignment(text);
          options.states.push_back({input, output});
+       }},
+      {"--last", "OUTPUT:AXIS", "Give, and compute, only the last position along that axis",
+       [&](Text text) {
+         const size_t colon = text.rfind(':');
+         if (colon == std::string::npos) Fail(Fault::kUsage, "'", text, "' is not OUTPUT:AXIS");
+         options.last[text.substr(0, colon)] = ParseInteger(text.substr(colon + 1));
        }},
       {"--replaceable", "A,B", "Initializers that the application passes to NAME_prepare",
        AppendList(options.replaceable)},

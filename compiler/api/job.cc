@@ -50,7 +50,8 @@ ImportOptions ImportOptionsOf(const api::Options& options) {
                        .outputs = options.outputs,
                        .gradient_of = options.gradient_of,
                        .variables = options.gradient_by,
-                       .replaceable = options.replaceable};
+                       .replaceable = options.replaceable,
+                       .last = options.last};
   for (const auto& dim : options.dims)
     InContext("--dim", [&] { AddDimension(dim.first, dim.second, import); });
   for (const auto& [name, dims] : options.shapes) {

@@ -26,7 +26,7 @@ Result Compile(const std::filesystem::path& model, const Options& options) {
     AddNew(imported.notes, report.notes);
     result = {
         .notes = std::move(imported.notes),
-        .source = std::move(compiled.source),
+        .source = compiled.source.Whole(),
         .header = std::move(compiled.header),
         .c_flags = report.c_flags,
         .files = std::move(compiled.files),

@@ -79,7 +79,7 @@ int RunCompile(const Settings& s) {
   const auto [imported, compiled, onnx] = CompileJob(job, [&](const Imported& read) {
     for (const auto& [name, contents] : read.model.outside.files) CheckOutput(s, beside(name));
   });
-  std::vector<NewFile> files{{source, compiled.source}, {header, compiled.header}};
+  std::vector<NewFile> files{{.path = source, .text = compiled.source}, {header, compiled.header}};
   if (job.compile.weights_in_file) files.push_back({weights, "", compiled.weights.Pieces()});
   for (const auto& [name, contents] : compiled.files) files.push_back({beside(name), contents});
   if (job.exports_quantized) files.push_back({s.quantized, onnx});

@@ -7,6 +7,8 @@
 #include <ostream>
 
 #include "cli/reports.h"
+#include "ops/form.h"
+#include "target/target.h"
 
 namespace onnxcc {
 namespace {
@@ -38,6 +40,34 @@ Json PortJson(const PortSummary& port) {
     json["zero_point"] = port.quantization->zero_point;
   }
   return json;
+}
+
+// A number, a size, or an operation on such.
+Json DimensionJson(const Expr& e) {
+  if (e.Is(Op::kSymbol)) return {{"size", Cat(e)}};
+  if (e.Is(Op::kConst)) return e.AsInt() ? Json(*e.AsInt()) : Json(e.AsDouble().value());
+  return {{"op", Name(e.op())}, {"type", Name(e.dtype())}, {"operands", Array(e.operands(), DimensionJson)}};
+}
+
+// See ops/form.h.
+Json FormJson(const Form& form) {
+  constexpr std::array kKinds = {"nothing", "tensor", "strings", "sequence", "optional"};
+  const auto size_json = [](const Extent& extent) {
+    return extent.size.defined() ? DimensionJson(extent.size) : Json();
+  };
+  Json json{{"kind", kKinds[form.kind]}, {"capacity", form.capacity}};
+  if (form.IsContainer()) {
+    json["element"] = FormJson(form.element());
+  } else {
+    json["elem_type"] = static_cast<int>(form.dtype);
+    json["dims"] = Array(form.dims, size_json);
+    json["bounds"] = form.Bounds();
+  }
+  return json;
+}
+
+Json ValueJson(const Terminal& value) {
+  return {{"name", value.name}, {"port", value.first_port}, {"form", FormJson(*value.form)}};
 }
 
 Json KernelJson(const KernelReport& kernel) {
@@ -98,6 +128,7 @@ Json SignatureJson(const Signature& signature) {
           {"selftest", OrNull(signature.selftest, FunctionJson)},
           {"inputs", Array(signature.inputs, PlaceJson)},
           {"outputs", Array(signature.outputs, PlaceJson)},
+          {"lengths", signature.lengths},
           {"errors", errors}};
 }
 
@@ -108,6 +139,7 @@ Json ReportJson(const Report& report) {
   return {{"prefix", report.prefix},
           {"target", report.target},
           {"c_flags", report.c_flags},
+          {"is_board", !FindTarget(report.target).board_compiler.empty()},
           {"macs", report.macs},
           {"arena_bytes", report.arena_bytes},
           {"arena_lower_bound", report.arena_lower_bound},
@@ -234,6 +266,11 @@ void PrintJson(std::ostream& out, const Inspection& inspection) {
   if (inspection.report) {
     json.update(ReportJson(*inspection.report));
     json["signature"] = SignatureJson(inspection.report->signature);
+    json["signature"]["size_ranges"] = Array(inspection.size_ranges, [](Interval range) {
+      return Json{range.min, range.max};
+    });
+    json["signature"]["input_values"] = Array(inspection.input_values, ValueJson);
+    json["signature"]["output_values"] = Array(inspection.output_values, ValueJson);
     json["buffers"] = Array(inspection.report->buffers, BufferJson);
   }
   Print(out, json);

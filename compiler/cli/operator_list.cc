@@ -27,7 +27,7 @@ std::map<std::string, Domain> Domains() {
     domains[domain].emplace(name.substr(dot + 1), since);
   };
   for (const Operator& entry : AllOperators()) {
-    if (entry.name != kRefused) add(entry.name, entry.since);
+    if (entry.name != kRefused && !entry.name.starts_with(kOwnDomain)) add(entry.name, entry.since);
   }
   for (const std::string_view name : tflite::kResolvedOperators) add(name, 1);
   return domains;

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "import/caches.h"
 #include "import/numpy.h"
 #include "support/error.h"
 
@@ -92,8 +93,9 @@ class Matcher {
       slots_.push_back({&signature.inputs[k], Role::kInput, Ordinal(Role::kInput, k)});
     for (size_t k = 0; k < signature.outputs.size(); ++k)
       slots_.push_back({&signature.outputs[k], Role::kOutput, Ordinal(Role::kOutput, k)});
+    const NamePairs states = StatePairs(signature, options);
     const auto is_state = [&](const Slot& slot) {
-      return std::ranges::any_of(options.states, [&](const auto& state) {
+      return std::ranges::any_of(states, [&](const auto& state) {
         return slot.declared->name == (slot.role == Role::kInput ? state.first : state.second);
       });
     };

@@ -9,6 +9,7 @@
 #include "import/gradients.h"
 #include "import/inputs.h"
 #include "import/source.h"
+#include "import/ties.h"
 
 namespace onnxcc {
 namespace {
@@ -176,9 +177,11 @@ std::map<std::string, int64_t> SizesFromData(const ImportOptions& given, const I
   return sizes;
 }
 
-Imported ImportFor(const fs::path& file, const ImportOptions& options, const DataSet& set) {
+Imported ImportFor(const fs::path& file, const ImportOptions& given, const DataSet& set) {
+  const SourceGraph signature = ReadSignature(file);
+  const ImportOptions options = WithBoundsFromNames(signature, given);
   ImportOptions fitted = options;
-  for (const Declaration& input : ReadSignature(file).inputs) {
+  for (const Declaration& input : signature.inputs) {
     const auto data = set.inputs.find(input.name);
     if (data != set.inputs.end()) InContext(set.name, [&] { FitShape(input, data->second, fitted); });
   }

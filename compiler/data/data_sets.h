@@ -53,8 +53,9 @@ struct Arguments {
   std::vector<Tensor> tensors;  // One for each of Model::inputs, in its exact shape.
 };
 // Refuses data that does not fit the model. A state without data is an empty tensor: it carries on from the
-// run before.
-Arguments Encode(const Imported& imported, const DataSet& set);
+// run before, whose sizes were `earlier`. Those are empty after a reset.
+Arguments Encode(const Imported& imported, const DataSet& set, const Ints& earlier = {});
+Ints DimsAt(const Model& model, const Shape& shape, const Ints& sizes);
 
 // One value for each of Imported::outputs. `results` has a tensor for each output port, of the port's
 // element type and any shape: only its leading elements count, so it may be exact or at capacity.

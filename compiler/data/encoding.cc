@@ -125,7 +125,12 @@ Data Load(const Form& form, const Sizes& sizes, std::span<const Tensor> parts, i
 
 }  // namespace
 
-Arguments Encode(const Imported& imported, const DataSet& set) {
+Ints DimsAt(const Model& model, const Shape& shape, const Ints& sizes) {
+  return Sizes{model.sizes, ToShape(sizes)}.Of(shape);
+}
+
+Arguments Encode(const Imported& imported, const DataSet& set, const Ints& earlier) {
+  const Model& model = imported.model;
   const auto for_each_input = [&](const auto& visit) {
     for (const Terminal& input : imported.inputs) {
       if (imported.model.StateOf(true, input.first_port) && !set.inputs.contains(input.name)) continue;
@@ -137,10 +142,14 @@ Arguments Encode(const Imported& imported, const DataSet& set) {
   };
   Sizes sizes;
   for_each_input([&](const Data& data, const Terminal& input) { Match(data, *input.form, sizes); });
-  for (const Expr& symbol : imported.model.sizes) {
+  for (size_t k = 0; k < model.sizes.size(); ++k) {
+    const Expr& symbol = model.sizes[k];
     if (std::ranges::count(sizes.symbols, symbol) > 0) continue;
-    sizes.symbols.push_back(symbol);  // Of an optional that is absent.
-    sizes.values.emplace_back(symbol.range().min);
+    // It is the length of a cache that carries on, or a size of an optional that is absent.
+    const Feedback* cache = earlier.empty() ? nullptr : model.CacheOfLength(k);
+    sizes.symbols.push_back(symbol);
+    sizes.values.emplace_back(cache ? DimsAt(model, {model.LengthAfter(*cache)}, earlier)[0]
+                                    : symbol.range().min);
   }
   Arguments arguments{.sizes = sizes.Of(imported.model.sizes)};
   arguments.tensors.resize(imported.model.inputs.size());

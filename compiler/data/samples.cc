@@ -1,6 +1,7 @@
 #include "data/samples.h"
 
 #include "import/blockers.h"
+#include "import/caches.h"
 #include "import/inputs.h"
 
 namespace onnxcc {
@@ -96,7 +97,7 @@ std::vector<DataSet> SplitSamples(const SourceGraph& signature, DataSet set, con
     samples.push_back({Cat(set.name, ", sample ", k), take(signature.inputs, set.inputs),
                        take(signature.outputs, set.outputs), set.notes});
   }
-  for (const auto& [input, output] : options.states) {
+  for (const auto& [input, output] : StatePairs(signature, options)) {
     const auto given = set.inputs.find(input);
     if (given == set.inputs.end() || given->second.tensor != samples[0].inputs.at(input).tensor) continue;
     for (size_t k = 1; k < samples.size(); ++k) samples[k].inputs.erase(input);

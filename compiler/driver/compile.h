@@ -18,6 +18,7 @@
 #include "passes/precision.h"
 #include "plan/planner.h"
 #include "plan/tuning.h"
+#include "support/lazy_text.h"
 
 namespace onnxcc {
 
@@ -42,7 +43,7 @@ struct CompileOptions {
 };
 
 struct Compiled {
-  std::string source;
+  LazyText source;
   std::string header;
   Report report;
   WeightsFile weights;                       // Without parts, unless the weights are in a file.

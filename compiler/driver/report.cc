@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "analysis/formula.h"
+#include "emit/state.h"
 #include "support/math.h"
 #include "support/text.h"
 
@@ -52,7 +53,11 @@ void ReportCallerMemory(const Unit& unit, Report& report) {
   }
   std::vector<int> states;
   for (const Feedback& state : unit.model.states) states.push_back(unit.program.inputs[state.input]);
-  if (!states.empty()) report.state_bytes = StructBytes(unit.program, states, 1);
+  if (!states.empty()) {
+    const int64_t least_alignment = unit.signature.lengths.empty() ? 1 : kLengthBytes;
+    report.state_bytes =
+        StateHeadBytes(unit) + RoundUp(StructBytes(unit.program, states, 1), least_alignment);
+  }
 }
 
 void ReportCalls(const Unit& unit, Work& work, Report& report) {

@@ -9,6 +9,7 @@
 #include "emit/weights_file.h"
 #include "ir/model.h"
 #include "ir/program.h"
+#include "support/lazy_text.h"
 #include "target/target.h"
 
 namespace onnxcc {
@@ -36,6 +37,6 @@ std::vector<std::string> KernelNames(const Program& program, const Target& targe
 std::string EmitDeclarations(const Unit& unit);
 
 std::string EmitHeader(const Unit& unit);
-std::string EmitSource(const Unit& unit);
+LazyText EmitSource(const Unit& unit);
 
 }  // namespace onnxcc

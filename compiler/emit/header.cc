@@ -19,17 +19,20 @@ std::string PortSection(const Unit& unit, bool input, size_t k) {
   const Port& port = (input ? unit.model.inputs : unit.model.outputs)[k];
   const Value value = (input ? unit.model.graph.parameters : unit.model.graph.results)[k];
   const std::string macro = Cat("#define ", Capitals(unit.prefix), input ? "_INPUT" : "_OUTPUT", k);
-  const Ints bounds = Capacities(value.shape());
+  const Feedback* state = unit.model.StateOf(input, k);
+  const Ints bounds = state ? state->Room(value) : Capacities(value.shape());
+  std::string_view layout =
+      StaticDims(value.shape()) ? "" : "It is dense at its actual shape; the macros give the bounds. ";
+  if (state && state->cache)
+    layout = "It is a cache, whose elements lie as in the full shape that the macros give. ";
   std::string out =
-      "\n" +
-      Comment(Cat(
-          input ? "Input '" : "Output '", port.name, "': ", TypeOf(value), ". ",
-          StaticDims(value.shape()) ? "" : "It is dense at its actual shape; the macros give the bounds. ",
-          place.kind == PortPlace::kInState ? "It is a part of the state. " : "", port.note));
+      "\n" + Comment(Cat(input ? "Input '" : "Output '", port.name, "': ", TypeOf(value), ". ", layout,
+                         place.kind == PortPlace::kInState ? "It is a part of the state. " : "", port.note));
   out += Cat(macro, "_RANK ", bounds.size(), "\n");
   for (size_t axis = 0; axis < bounds.size(); ++axis)
     out += Cat(macro, "_DIM", axis, " ", bounds[axis], "\n");
-  out += Cat(macro, "_COUNT ", ElementCount(bounds), "\n", macro, "_BYTES ", CapacityBytes(value), "\n");
+  out += Cat(macro, "_COUNT ", ElementCount(bounds), "\n", macro, "_BYTES ",
+             ByteSize(value.dtype(), ElementCount(bounds)), "\n");
   if (port.quantization) {
     const std::string scale = Literal(DType::kF32, FromDouble(port.quantization->scale, DType::kF32));
     out +=

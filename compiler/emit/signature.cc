@@ -55,8 +55,13 @@ class SignatureBuilder {
     if (unit_.preparation) run.push_back({CParameter::kPrepared, "const " + OwnType("prepared"), "prepared"});
     const CParameter state{CParameter::kState, OwnType("state"), "state"};
     if (!model_.states.empty()) run.push_back(state);
-    for (size_t k = 0; k < signature_.sizes.size(); ++k)
-      run.push_back({CParameter::kSize, "int32_t ", signature_.sizes[k], k});
+    for (size_t k = 0; k < signature_.sizes.size(); ++k) {
+      if (model_.CacheOfLength(k)) {
+        signature_.lengths.push_back(k);
+      } else {
+        run.push_back({CParameter::kSize, "int32_t ", signature_.sizes[k], k});
+      }
+    }
     for (size_t k = 0; k < model_.inputs.size(); ++k) PlacePort(CParameter::kInput, k, run);
     for (size_t k = 0; k < model_.outputs.size(); ++k) PlacePort(CParameter::kOutput, k, run);
     signature_.run = Function("int ", "run", std::move(run));

@@ -74,6 +74,8 @@ struct ErrorCode {
 
 struct Signature {
   Strings sizes;  // Their C names.
+  // The sizes that are lengths of caches. The state starts with them, as int32_t, and the caller passes none.
+  std::vector<size_t> lengths;
   std::vector<PortPlace> inputs;
   std::vector<PortPlace> outputs;
   Strings replaceable;

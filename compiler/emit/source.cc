@@ -78,14 +78,14 @@ class SourceWriter {
   }
 
   // Appends to `weights`, to `code`, and to the kernels of each variant but the last.
-  void Write(std::string& weights, std::string& code, Strings& variants) {
+  void Write(LazyText& weights, std::string& code, Strings& variants) {
     WriteKernels(code, variants);
     if (!unit_.weights_file) WriteInlineWeights(weights);
     code += RunFunction();
   }
 
  private:
-  void WriteInlineWeights(std::string& out) {
+  void WriteInlineWeights(LazyText& out) {
     NameTable names;
     const std::string_view kind = prepares_ ? "constants" : "weights";
     for (const Buffer& buffer : program_.buffers) {
@@ -93,11 +93,14 @@ class SourceWriter {
       const std::string name =
           Cat(unit_.prefix.starts_with(kind) ? "the_" : "", kind, "_", names.Add(buffer.name));
       writer_.SetName(buffer.pointer, name + ".values");
-      out += "\n" + Comment(Cat(buffer.contents.dtype(), "[", Join(buffer.contents.dims()), "] from '",
-                                buffer.name, "'"));
       const int alignment = unit_.target.AlignmentFor(buffer.bytes, buffer.contents.dtype());
-      WriteWeights(out, name, Cat("ALIGNED(", alignment, ") ", caps_, "_WEIGHTS_SECTION"), buffer.contents,
-                   unit_.target);
+      const std::string attributes = Cat("ALIGNED(", alignment, ") ", caps_, "_WEIGHTS_SECTION");
+      out.Append([name, attributes, tensor = buffer.contents, origin = buffer.name, &target = unit_.target] {
+        std::string text =
+            "\n" + Comment(Cat(tensor.dtype(), "[", Join(tensor.dims()), "] from '", origin, "'"));
+        WriteWeights(text, name, attributes, tensor, target);
+        return text;
+      });
     }
   }
 
@@ -221,14 +224,32 @@ class SourceWriter {
       if (used_.contains(buffer.pointer) && !always_used_.contains(buffer.pointer))
         out += Cat("  (void)", writer_(buffer.pointer), ";\n");
     }
-    for (size_t k = 0; k < signature_.sizes.size() && !prepares_; ++k) {
-      const std::string name = SourceNameOf(CParameter::kSize, k);
-      writer_.SetName(unit_.model.sizes[k], name);
-      out += Cat("  if (", name, " < ", caps_, "_SIZE", k, "_MIN || ", name, " > ", caps_, "_SIZE", k,
-                 "_MAX) return ", signature_.ErrorMacro(RunError::kSize), ";\n");
-    }
+    if (!prepares_) out += CheckSizes();
     Block(out, program_.body, 1, 0);
+    for (const size_t k : prepares_ ? std::vector<size_t>() : signature_.lengths)
+      out += Cat("  state->", signature_.sizes[k], " = (int32_t)(", writer_(LengthAfter(k)), ");\n");
     return out + "  return 0;\n}\n";
+  }
+
+  Expr LengthAfter(size_t size) const { return unit_.model.LengthAfter(*unit_.model.CacheOfLength(size)); }
+
+  // Nothing has been written when one of these fails.
+  std::string CheckSizes() {
+    const std::string refusal = Cat(") return ", signature_.ErrorMacro(RunError::kSize), ";\n");
+    std::string out;
+    for (size_t k = 0; k < signature_.sizes.size(); ++k) {
+      const std::string name = CParameter{CParameter::kSize, "", signature_.sizes[k]}.SourceName();
+      writer_.SetName(unit_.model.sizes[k], name);
+      if (unit_.model.CacheOfLength(k))
+        out += Cat("  const int32_t ", name, " = state->", signature_.sizes[k], ";\n");
+      out += Cat("  if (", name, " < ", caps_, "_SIZE", k, "_MIN || ", name, " > ", caps_, "_SIZE", k, "_MAX",
+                 refusal);
+    }
+    for (const size_t k : signature_.lengths) {
+      const Expr overflows = LengthAfter(k) > unit_.model.CacheOfLength(k)->cache->capacity;
+      if (!Proven(!overflows)) out += Cat("  if (", writer_(overflows), refusal);
+    }
+    return out;
   }
 
   void Block(std::string& out, const Statements& statements, int depth, int loops) {
@@ -367,29 +388,29 @@ std::vector<std::string> KernelNames(const Program& program, const Target& targe
   return names;
 }
 
-std::string EmitSource(const Unit& unit) {
+LazyText EmitSource(const Unit& unit) {
   const std::string caps = Capitals(unit.prefix);
   const Stamp stamp(unit);
-  // The weights may be hundreds of megabytes of text, so the rest joins them in their buffer.
-  constexpr int64_t kCharactersPerByte = 3;  // About 2.6 for trained weights.
   std::string data;
-  if (!unit.weights_file) data.reserve(kCharactersPerByte * WeightBytes(unit.program));
+  LazyText weights;
   std::string code = DefineWeightsCheck(unit) + DefineState(unit, data);
   Strings variants(std::max<size_t>(unit.target.variants.size(), 1) - 1);
   DefineInitialWeights(unit, data, code);
-  if (unit.preparation) SourceWriter(unit, *unit.preparation).Write(data, code, variants);
-  SourceWriter(unit, unit.program).Write(data, code, variants);
+  if (unit.preparation) SourceWriter(unit, *unit.preparation).Write(weights, code, variants);
+  SourceWriter(unit, unit.program).Write(weights, code, variants);
   code += stamp.DefineRenamedRun();
-  DefineSelfTest(unit, data, code);
+  std::string test_data;
+  DefineSelfTest(unit, test_data, code);
+  const bool has_data = !data.empty() || !weights.empty() || !test_data.empty();
 
   std::string out = stamp.Opening(
       Cat("Build it with -O2", unit.target.c_flags.empty() ? "" : " ", unit.target.c_flags, "."));
   out += Cat("#include \"", unit.file_name, ".h\"\n", stamp.CheckHeader(), "\n", IncludeOutsideHeaders(unit),
-             RuntimeFor(code + (data.empty() ? "" : " ALIGNED"), unit.target), kComparisonPragma);
+             RuntimeFor(code + (has_data ? " ALIGNED" : ""), unit.target), kComparisonPragma);
   out += "\n/* Define these to time each kernel, or to feed a watchdog. */\n";
   for (const char* hook : {"_KERNEL_BEGIN", "_KERNEL_END"})
     out += Cat("#ifndef ", caps, hook, "\n#define ", caps, hook, "(step) ((void)0)\n#endif\n");
-  if (!data.empty()) {
+  if (has_data) {
     out += Cat(
         AssumesByteOrder(unit)
             ? LittleEndianOnly("These weights are little-endian. Compile the model with --target generic.")
@@ -398,9 +419,13 @@ std::string EmitSource(const Unit& unit) {
         "\n/* Define this to place the weights, as in __attribute__((section(\".model\"))). */\n#ifndef ",
         caps, "_WEIGHTS_SECTION\n#define ", caps, "_WEIGHTS_SECTION\n#endif\n");
   }
-  data.insert(0, out).append(DefineParallelFor(unit));
-  data.append(DefineVariants(unit, code, variants)).append(code);
-  return data;
+  LazyText source;
+  source.Append(out + data);
+  source.Append(weights);
+  std::string rest = test_data + DefineParallelFor(unit);
+  rest += DefineVariants(unit, code, variants);
+  source.Append(rest + code);
+  return source;
 }
 
 }  // namespace onnxcc

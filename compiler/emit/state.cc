@@ -1,8 +1,10 @@
 #include "emit/state.h"
 
+#include <algorithm>
 #include "emit/expression.h"
 #include "emit/names.h"
 #include "emit/weights.h"
+#include "support/math.h"
 
 namespace onnxcc {
 namespace {
@@ -33,20 +35,52 @@ std::string Initialize(const Unit& unit, const Feedback& state, std::string& dat
              member, "[k] = (", StorageType(initial.dtype()), ")", element, ";\n");
 }
 
+// A cache is left alone, so that its pages are not touched before they are needed.
+std::string Clear(const Unit& unit) {
+  const Signature& signature = unit.signature;
+  if (signature.lengths.empty()) return "  memset(state, 0, sizeof *state);\n";
+  std::string out;
+  for (const size_t k : signature.lengths) out += Cat("  state->", signature.sizes[k], " = 0;\n");
+  for (const Feedback& state : unit.model.states) {
+    const std::string& member = signature.inputs[state.input].access;
+    if (!state.cache) out += Cat("  memset(state->", member, ", 0, sizeof state->", member, ");\n");
+  }
+  return out;
+}
+
 }  // namespace
+
+int64_t StateHeadBytes(const Unit& unit) {
+  const int64_t alignment = std::max<int64_t>(unit.target.alignment, sizeof(int64_t));
+  return RoundUp(kLengthBytes * std::ssize(unit.signature.lengths), alignment);
+}
 
 std::string DeclareState(const Unit& unit) {
   const Signature& signature = unit.signature;
   if (!signature.reset) return "";
   std::string out = "\n/* What one call hands to the next. Each stream needs its own. */\ntypedef struct {\n";
+  for (const size_t k : signature.lengths) {
+    out += Cat("  int32_t ", signature.sizes[k], "; /* The positions in the caches, of at most ",
+               unit.model.CacheOfLength(k)->cache->capacity, ". */\n");
+  }
+  if (const int64_t padding = StateHeadBytes(unit) - kLengthBytes * std::ssize(signature.lengths))
+    out += Cat("  char for_alignment_[", padding, "];\n");
   for (const Feedback& state : unit.model.states) {
     const Value value = unit.model.graph.parameters[state.input];
-    out += ArrayMember(value.dtype(), signature.inputs[state.input].access, CapacityBytes(value));
+    out += ArrayMember(value.dtype(), signature.inputs[state.input].access, state.RoomBytes(value));
   }
-  out += Cat("} ", unit.prefix, "_state_t;\n\n",
-             Comment("Sets the state to its start: zero, unless the model says otherwise. Call it before a "
-                     "stream, and after a run that failed."),
-             signature.reset->HeaderPrototype(), ";\n");
+  const std::string_view caches =
+      signature.lengths.empty()
+          ? ""
+          : " It empties the caches. A run that does not fit in them changes nothing, and "
+            "needs no reset.";
+  out +=
+      Cat("} ", unit.prefix, "_state_t;\n\n",
+          Comment(Cat(
+              "Sets the state to its start: zero, unless the model says otherwise. Call it before a stream, "
+              "and after a run that failed.",
+              caches)),
+          signature.reset->HeaderPrototype(), ";\n");
   if (!signature.seed) return out;
   return Cat(
       out, "\n",
@@ -59,7 +93,7 @@ std::string DeclareState(const Unit& unit) {
 std::string DefineState(const Unit& unit, std::string& data) {
   const Signature& signature = unit.signature;
   if (!signature.reset) return "";
-  std::string out = Cat("\n", signature.reset->SourcePrototype(), " {\n  memset(state, 0, sizeof *state);\n");
+  std::string out = Cat("\n", signature.reset->SourcePrototype(), " {\n", Clear(unit));
   for (const Feedback& state : unit.model.states) out += Initialize(unit, state, data);
   out += "}\n";
   if (!signature.seed) return out;

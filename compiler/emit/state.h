@@ -7,6 +7,10 @@
 
 namespace onnxcc {
 
+inline constexpr int64_t kLengthBytes = 4;
+// What the lengths of the caches take in front of the tensors, which stay aligned.
+int64_t StateHeadBytes(const Unit& unit);
+
 std::string DeclareState(const Unit& unit);
 std::string DefineState(const Unit& unit, std::string& data);  // Appends its tables to `data`.
 

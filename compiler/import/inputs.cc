@@ -192,6 +192,7 @@ const Data* InputBinder::ConstantFor(const Declaration& input) const {
 }
 
 std::optional<Extent> InputBinder::ExtentFromOptions(const std::string& name, bool varies) {
+  if (options_.dim_aliases.contains(name)) return ExtentFromOptions(options_.dim_aliases.at(name), varies);
   if (const auto fixed = options_.dims.find(name); fixed != options_.dims.end()) return Fixed(fixed->second);
   const auto bound = options_.dim_bounds.find(name);
   if (bound == options_.dim_bounds.end()) return std::nullopt;
@@ -236,6 +237,30 @@ std::vector<Extent> InputBinder::ExtentsOf(const Declaration& input) {
   }
   if (!unbound.empty()) throw Blocked(std::move(unbound));
   return extents;
+}
+
+Strings InputBinder::OpenAxes(const Declaration& input) {
+  Strings names;
+  if (!input.dims || ConstantFor(input) != nullptr || options_.shapes.contains(input.name)) return names;
+  for (size_t axis = 0; axis < input.dims->size(); ++axis) {
+    const std::string& own = (*input.dims)[axis].name;
+    if (!ExtentOf(input, axis)) names.push_back(own.empty() ? AxisName(input, axis) : own);
+  }
+  return names;
+}
+
+Strings OpenDimensions(const SourceGraph& graph, const ImportOptions& options) {
+  Imported scratch{.options = options};
+  // A signature lacks the inputs that are weights too, which --const may still name.
+  std::erase_if(scratch.options.constants, [&](const auto& constant) {
+    return std::ranges::count(graph.inputs, constant.first, &Declaration::name) == 0;
+  });
+  InputBinder binder(graph, scratch);
+  Strings names;
+  for (const Declaration& input : graph.inputs) {
+    if (!graph.initializers.contains(input.name)) AddNew(names, binder.OpenAxes(input));
+  }
+  return names;
 }
 
 Form InputBinder::FormFor(const Declaration& input) {

@@ -17,6 +17,9 @@ std::string AxisName(const Declaration& input, size_t axis);
 // `tensor` with another element type. Only between float types may a value change.
 Tensor Converted(const Tensor& tensor, DType type);
 
+// The names, for --dim, of the dimensions that neither the model nor the options settle.
+Strings OpenDimensions(const SourceGraph& graph, const ImportOptions& options);
+
 class InputBinder {
  public:
   // Refuses options that name nothing in `graph`. Adds run-time sizes and notes to `imported`.
@@ -25,6 +28,7 @@ class InputBinder {
   // What --const made of the input, if anything.
   const Data* ConstantFor(const Declaration& input) const;
   Form FormFor(const Declaration& input);
+  Strings OpenAxes(const Declaration& input);
 
  private:
   void Assume(const Declaration& input, std::string_view what, const std::string& name, int64_t size);

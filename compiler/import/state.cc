@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "import/caches.h"
 #include "ir/shape.h"
 #include "ops/form.h"
 #include "ops/known.h"
@@ -51,26 +52,35 @@ std::vector<Replaceable> MakeReplaceable(SourceGraph& graph, const ImportOptions
 
 std::vector<Feedback> OwnStates(const Source& source, const Frame& frame, const Imported& imported) {
   std::vector<Feedback> states;
-  for (const auto& [before, after, initial] : source.states) {
-    InContext(Cat("variable '", before, "'"), [&] {
-      Feedback& state = states.emplace_back(
-          Feedback{PortOf(imported.inputs, before, "input"), PortOf(imported.outputs, after, "output")});
-      if (initial.empty()) return;
-      state.initial = KnownTensor(frame.Find(initial).value().tensor, "its initial value");
+  for (const SourceState& own : source.states) {
+    InContext(Cat("variable '", own.before, "'"), [&] {
+      Feedback state{PortOf(imported.inputs, own.before, "input"),
+                     PortOf(imported.outputs, own.after, "output")};
+      if (!own.initial.empty())
+        state.initial = KnownTensor(frame.Find(own.initial).value().tensor, "its initial value");
+      states.push_back(std::move(state));
     });
   }
   return states;
 }
 
-void AddNamedStates(Imported& imported) {
+void AddNamedStates(const SourceGraph& graph, Imported& imported) {
   std::vector<Feedback>& states = imported.model.states;
-  for (const auto& [input, output] : imported.options.states) {
-    const Feedback state{PortOf(imported.inputs, input, "input"), PortOf(imported.outputs, output, "output")};
+  for (const auto& [input, output] : StatePairs(graph, imported.options)) {
+    Feedback state{PortOf(imported.inputs, input, "input"), PortOf(imported.outputs, output, "output")};
     const Value before = imported.model.graph.parameters[state.input];
     const Value after = imported.model.graph.results[state.output];
-    if (TypeOf(before) != TypeOf(after)) {
+    state.cache = GrowthOf(imported.model, before, after);
+    if (TypeOf(before) != TypeOf(after) && !state.cache) {
       Fail(Fault::kUsage, "--state: input '", input, "' is ", TypeOf(before), ", but output '", output,
-           "' is ", TypeOf(after));
+           "' is ", TypeOf(after), "\n  a state may grow along one axis, if --dim 'SYM<=N' bounds that");
+    }
+    const Feedback* same_length = state.cache ? imported.model.CacheOfLength(state.cache->size) : nullptr;
+    if (same_length && imported.model.LengthAfter(*same_length) != imported.model.LengthAfter(state)) {
+      Unsupported("--state: '", input,
+                  "' shares its length with another cache, but grows differently\n  give it a "
+                  "length of its own with --dim ",
+                  ShellWord(Cat(input, ":", state.cache->axis, "<=N")));
     }
     const auto& reads = imported.model.inputs[state.input].quantization;
     const auto& writes = imported.model.outputs[state.output].quantization;

@@ -13,6 +13,6 @@ std::vector<Replaceable> MakeReplaceable(SourceGraph& graph, const ImportOptions
 std::vector<Feedback> OwnStates(const Source& source, const Frame& frame, const Imported& imported);
 
 // Adds the ports that ImportOptions::states pairs.
-void AddNamedStates(Imported& imported);
+void AddNamedStates(const SourceGraph& graph, Imported& imported);
 
 }  // namespace onnxcc

@@ -236,6 +236,7 @@ Outputs Walker::Build(const SourceNode& node, const Frame& frame) {
   OnnxNode presented = Present(node, attributes);
   presented.version = static_cast<int>(frame.opsets->at(node.domain));
   presented.inputs = std::move(inputs);
+  scope.whole_model = &whole_model;
   scope.site = site;
   scope.assumptions = assumptions_;
   for (const Datum& input : presented.inputs) {

@@ -11,6 +11,7 @@
 #include "import/source.h"
 #include "ops/assumptions.h"
 #include "ops/math/generator.h"
+#include "ops/scope.h"
 
 namespace onnxcc {
 
@@ -52,6 +53,8 @@ class Walker {
   // Builds the nodes of `graph`, whose inputs `frame` holds, and returns its outputs. Throws Blocked with
   // `blockers` and all that it finds itself.
   Outputs Walk(const SourceGraph& graph, Frame& frame, Blockers blockers = {});
+
+  WholeModel whole_model;
 
  private:
   class NodeScope;

@@ -158,6 +158,12 @@ inline int64_t RowsPerRead(const Node& node) {
 }
 inline bool IsView(const Node& node) { return node.As<ReshapeOp>() || node.As<ConcatOp>(); }
 
+// Whether a node appends to a parameter along an axis whose length the run decides, as to a cache.
+inline bool IsAppend(const Node& node) {
+  const auto* concat = node.As<ConcatOp>();
+  return concat && node.inputs[0].node->As<ParameterOp>() && !node.inputs[0].dim(concat->axis).AsInt();
+}
+
 // The expressions that a node evaluates, its dimensions included and its regions left out.
 Exprs ExpressionsOf(const Node& node);
 // Whether an Update reads the tensor that it starts from, other than as its state.

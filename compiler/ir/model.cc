@@ -21,7 +21,24 @@ const Feedback* Model::StateOf(bool input, size_t port) const {
   return found == states.end() ? nullptr : &*found;
 }
 
+Ints Feedback::Room(Value port) const {
+  Ints dims = Capacities(port.shape());
+  if (cache) dims[cache->axis] = cache->capacity;
+  return dims;
+}
+
+const Feedback* Model::CacheOfLength(size_t size) const {
+  const auto found = std::ranges::find_if(
+      states, [&](const Feedback& state) { return state.cache && state.cache->size == size; });
+  return found == states.end() ? nullptr : &*found;
+}
+
+Expr Model::LengthAfter(const Feedback& cache) const {
+  return graph.results[cache.output].dim(cache.cache.value().axis);
+}
+
 Tensor Model::InitialState(const Feedback& state) const {
+  if (state.cache) return {graph.parameters[state.input].dtype(), {0}};
   if (state.initial) return *state.initial;
   const Value value = graph.parameters[state.input];
   Tensor zeros(value.dtype(), Capacities(value.shape()));

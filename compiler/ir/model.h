@@ -30,11 +30,24 @@ struct Port {
   std::optional<Rows> rows;
 };
 
+// The axis along which a state grows, which makes it a cache. Its elements lie as if the axis were full, so
+// they stay where they are.
+struct CacheAxis {
+  int axis;
+  size_t size;  // Which of Model::sizes is its length. The state holds that, and the caller does not pass it.
+  int64_t capacity;
+};
+
 // An output that is an input of the next call. Both are numbers of ports.
 struct Feedback {
   size_t input;
   size_t output;
   std::optional<Tensor> initial;  // After a reset. Without it, every element is the zero point.
+  std::optional<CacheAxis> cache;
+
+  // The shape that the state has room for, given its input or its output.
+  Ints Room(Value port) const;
+  int64_t RoomBytes(Value port) const { return ByteSize(port.dtype(), ElementCount(Room(port))); }
 };
 
 // An initializer that the application may change. In the graph it is the constant that shares the storage of
@@ -67,7 +80,9 @@ struct Model {
   const Graph& Meaning() const { return outside.reference ? *outside.reference : graph; }
   size_t InputNamed(const std::string& name) const;        // Refuses any other name.
   const Feedback* StateOf(bool input, size_t port) const;  // Null for a port that is no state.
-  Tensor InitialState(const Feedback& state) const;        // At its capacity.
+  Tensor InitialState(const Feedback& state) const;        // At its capacity, or empty for a cache.
+  const Feedback* CacheOfLength(size_t size) const;        // The first whose length is that size, or null.
+  Expr LengthAfter(const Feedback& cache) const;           // A run, in terms of `sizes`.
   // A model with the same signature that holds on to no weights, and computes nothing.
   Model WithoutBody() const;
 };

@@ -62,6 +62,9 @@ struct Tiling {
   // The result is `select(condition, accumulator, shortcut)`, and the condition seldom holds. So the kernel
   // is the elementwise shortcut, and the reduction runs only where it is needed.
   bool rare = false;
+  // Unless it is 0, a run with a single row takes tiles of so many vectors, across several panels, and asks
+  // for the weights ahead. See plan/streaming.h.
+  int streaming_vectors = 0;
   const Dot* dot = nullptr;
   bool wide_data = false;  // The dot's data has 16 bits, and is not only widened to them.
   WeightWord weight_word = WeightWord::kFourTaps;

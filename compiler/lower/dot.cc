@@ -103,7 +103,7 @@ Statements VectorDots(const Dot& dot, const Tile& tile, const DotOperands& opera
 
 // Each operand is read through a cursor that moves on, so that the loop needs no other register.
 Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& tile, const Expr& data,
-                   const Expr& weight, int64_t groups) {
+                   const Expr& weight, const Expr& panel_start, int64_t groups) {
   const Dot& dot = *nest.tiling.dot;
   const int64_t group_weights =
       ByteSize(dot.weight, int64_t{nest.tiling.packed_columns} * dot.depth) / ByteSize(weight.dtype(), 1);
@@ -123,7 +123,10 @@ Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& ti
   const Expr rows = cursor_at(tile.AtRow(data, 0));
   const int64_t per_trip = GroupsPerTrip(groups, nest, tile, context);
   const auto trip = [&](const Expr& start, const Expr& count) {
-    Statements steps;
+    const Expr earlier = (weight.operand(1) - panel_start.operand(1)) / group_weights;
+    Statements steps =
+        PrefetchNextPanel(context, nest, tile, panel_start, ByteSize(weight.dtype(), group_weights),
+                          earlier + start, count.payload());
     for (int64_t k = 0; k < count.payload(); ++k) {
       DotOperands operands{.rows = rows,
                            .weights = weights,
@@ -134,6 +137,10 @@ Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& ti
                                        k * dot.depth);
       operands.taps = std::min<int64_t>(
           dot.depth, (Product(ExtentsOf(nest.window)) - (start + k) * dot.depth).range().max);
+      Exprs streamed;
+      for (const Expr& offset : column_offsets)
+        streamed.push_back(Element(weights, operands.weight_offset + offset));
+      Append(steps, PrefetchStreams(nest, streamed));
       Append(steps, dot.dual_mac     ? DualMacs(nest.tiling, tile, operands)
                     : dot.lanes == 1 ? DotsAcross(dot, tile, operands)
                                      : VectorDots(dot, tile, operands));
@@ -167,12 +174,12 @@ Statements ReduceWithDot(KernelContext& context, const TiledNest& nest, const Ex
   ONNXCC_CHECK(source.Is(Op::kElement), source);
   const Expr weight = Collect(product.term.operand(1), Op::kElement).at(0);
   const ReduceTile sum_taps = [&](const TiledNest& within, const Tile& tile) {
-    const auto at_first_tap = [&](const Expr& element) {
-      return Element(element.operand(0),
-                     Substitute(element.operand(1), within.window, Exprs(within.window.size(), 0)));
+    const auto at_start = [](const Expr& element, const Indices& axes) {
+      return Element(element.operand(0), Substitute(element.operand(1), axes, Exprs(axes.size(), 0)));
     };
     const int64_t groups = CeilDiv(Product(ExtentsOf(within.window)).payload(), dot.depth);
-    return DotLoop(context, within, tile, at_first_tap(source), at_first_tap(weight), groups);
+    return DotLoop(context, within, tile, at_start(source, within.window), at_start(weight, within.window),
+                   at_start(weight, nest.window), groups);
   };
   Append(out,
          for_columns([&](const Tile& tile) { return ReduceScaledBlocks(context, nest, tile, sum_taps); }));

@@ -3,7 +3,8 @@
 //
 // - each band of rows asks for what the next row of an image with separate planes needs: many short runs;
 // - each step of a tile asks for a little of the next band's data, and of the next block of weights;
-// - each tile begins by asking for the lines that its epilogue will read and write.
+// - each tile begins by asking for the lines that its epilogue will read and write;
+// - a single row asks for its weights a little ahead, in each panel that it reads.
 #include <algorithm>
 
 #include "analysis/formula.h"
@@ -23,6 +24,8 @@ constexpr int64_t kMostSharingBands = 40;
 constexpr int64_t kMostSharingBandsAtBound = 160;
 // In a shorter window a line would not arrive before the epilogue, and the hints would outweigh the work.
 constexpr int64_t kLeastStepsBeforeEpilogue = 32;
+// Far enough ahead to cover the latency of memory, and near enough that several streams fit the first cache.
+constexpr int64_t kStreamLeadBytes = 2048;
 
 Statement Hint(const Expr& pointer, const Expr& byte) {
   return {Statement::kDo, {Runtime("prefetch", DType::kBool, 1, {pointer, byte})}};
@@ -181,6 +184,44 @@ Statements PrefetchSteps(const KernelContext& context, const TiledNest& nest, co
       if (own.operand(0) == element.operand(0) && !Uses(element, nest.column))
         Append(out, PrefetchNextBand(nest, tile, own, StrideBytes(element, nest.row), first_step, steps));
     }
+  }
+  return out;
+}
+
+Statements PrefetchNextPanel(const KernelContext& context, const TiledNest& nest, const Tile& tile,
+                             const Expr& weight, int64_t step_bytes, const Expr& first_step, int64_t steps) {
+  if (nest.tiling.streaming_vectors == 0 || nest.streams || !nest.tiling.columns_outer ||
+      !nest.row.Is(Op::kAxis) || !context.IsPrefetched(weight.operand(0))) {
+    return {};
+  }
+  const auto byte_at = [&](const Expr& column) {
+    return Substitute(weight.operand(1), {nest.column}, {column}) * ElementBytes(weight);
+  };
+  const Expr next = byte_at(tile.first_column() + nest.tiling.width());
+  const std::optional<int64_t> panel_bytes = (next - byte_at(tile.first_column())).AsInt();
+  if (panel_bytes.value_or(0) < step_bytes) return {};
+  const Expr band = tile.first_row() / nest.tiling.rows;
+  const Expr bands = Max(CeilDiv(nest.row.operand(0), nest.tiling.rows), 1);
+  const Expr share = Min(CeilDiv(step_bytes, bands), kCacheLineBytes);
+  const Expr done = band * (*panel_bytes / step_bytes) + first_step;
+  return Hints(weight.operand(0), next + done * share, steps * share.range().max);
+}
+
+Statements PrefetchStreams(const TiledNest& nest, const Exprs& elements) {
+  if (!nest.streams) return {};
+  Statements out;
+  Exprs asked;  // Pointers and bytes, in turn.
+  for (const Expr& element : elements) {
+    const Expr byte = element.operand(1) * ElementBytes(element);
+    bool is_new = true;
+    for (size_t k = 0; k < asked.size(); k += 2)
+      is_new &= asked[k] != element.operand(0) ||
+                !Proven(byte >= asked[k + 1] && byte < asked[k + 1] + kCacheLineBytes);
+    if (!is_new) continue;
+    asked = Joined(asked, {element.operand(0), byte});
+    out.push_back(
+        {Statement::kDo,
+         {Runtime("prefetch_near", DType::kBool, 1, {element.operand(0), byte + kStreamLeadBytes})}});
   }
   return out;
 }

@@ -52,6 +52,7 @@ class ReductionLowering {
         edges_(nest.tiling.dot || context.compact() ? Exprs{} : Comparisons({nest.term})) {}
 
   Statements Lower(const TiledNest& nest) {
+    if (nest.tiling.streaming_vectors > 0 && !nest.streams) return WithSingleRowApart(nest);
     if (nest.tiling.decodes_once) return DecodingOnce(nest);
     if (nest.tiling.columns_outer) {
       return ForColumnTiles(nest, [&](const TiledNest& within, const std::vector<Column>& columns) {
@@ -71,6 +72,30 @@ class ReductionLowering {
   static TiledNest Knowing(TiledNest nest, const Exprs& conditions) {
     nest.Assume(conditions);
     return nest;
+  }
+
+  Statements WithSingleRowApart(const TiledNest& nest) {
+    Indices rows = nest.axes;
+    std::erase(rows, nest.column);
+    TiledNest single = nest;
+    single.Replace(rows, Exprs(rows.size(), 0));
+    single.initial = Substitute(nest.initial, rows, Exprs(rows.size(), 0));
+    single.axes = {nest.column};
+    single.row = 0;
+    single.streams = true;
+    Tiling& tiling = single.tiling;
+    tiling.decodes_once = tiling.slides = tiling.columns_outer = false;
+    tiling.rows = 1;
+    tiling.vectors = tiling.streaming_vectors;
+    // Where threads divide the rows, the first has the only one.
+    const bool divides_rows =
+        std::ranges::any_of(rows, [&](const Expr& row) { return context_.IsParallel(row); });
+    const Statements one_row = When(divides_rows ? Eq(context_.Part(), 0) : Bool(true), Lower(single));
+    const Expr is_single = Eq(Product(ExtentsOf(rows)), 1);
+    if (Proven(is_single)) return one_row;
+    TiledNest several = nest;
+    several.tiling.streaming_vectors = 0;
+    return When(is_single, one_row, Lower(several));
   }
 
   Statements AllRows(const TiledNest& nest, const std::vector<Column>& columns) {

@@ -22,6 +22,7 @@ struct TiledNest : Nest {
   Expr column;
   Expr row;
   bool across_window = false;  // `column` belongs to the window.
+  bool streams = false;        // It is the single row of Tiling::streaming_vectors.
   Expr initial;                // What an accumulator starts from: the bias, if that can be added first.
 };
 
@@ -78,7 +79,13 @@ Statements PrefetchBand(KernelContext& context, const TiledNest& nest, const Exp
 // positions along the outer axes filled in.
 Statements PrefetchSteps(const KernelContext& context, const TiledNest& nest, const Tile& tile,
                          const Expr& term, const Expr& first_step, int64_t steps);
-// The same before a tile.
+// Asks, for each of these elements of streamed weights, for the line that its stream reaches a little later.
+// Neighbours in the list may share a line.
+Statements PrefetchStreams(const TiledNest& nest, const Exprs& elements);
+// The same for a dot loop over streamed weights. `weight` is a column's first, and a step takes `step_bytes`.
+Statements PrefetchNextPanel(const KernelContext& context, const TiledNest& nest, const Tile& tile,
+                             const Expr& weight, int64_t step_bytes, const Expr& first_step, int64_t steps);
+// Hints before a tile, for its epilogue.
 Statements PrefetchEpilogue(KernelContext& context, const TiledNest& nest, const Tile& tile);
 
 // The loops over the window, for any term.

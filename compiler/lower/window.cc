@@ -131,6 +131,8 @@ class WindowLowering {
     return ForTiles(context_, axis, steps, 1, [&](const Expr& start, const Expr& count) {
       Statements out;
       if (innermost) out = PrefetchSteps(context_, nest_, tile_, rows[0].term, start, count.payload());
+      if (innermost && nest_.streams)
+        out = PrefetchStreams(nest_, WeightsOfSteps(rows[0].term, axis, start, count));
       Rows together;
       for (int64_t k = 0; k < count.payload(); ++k) {
         Rows tap = At(rows, axis, start + k);
@@ -143,6 +145,19 @@ class WindowLowering {
       Append(out, Level(level + 1, GroupedByData(std::move(together))));
       return out;
     });
+  }
+
+  // The first element of each vector of weights that some steps along `axis` read.
+  Exprs WeightsOfSteps(const Expr& term, const Expr& axis, const Expr& start, const Expr& count) const {
+    Exprs weights;
+    for (const Expr& element : Collect(term, Op::kElement)) {
+      for (int64_t k = 0; k < count.payload() && Uses(element, nest_.column); ++k) {
+        for (const Column& column : tile_.columns())
+          weights.push_back(
+              Substitute(element, {axis, nest_.column}, {start + k, column.position - column.lane}));
+      }
+    }
+    return weights;
   }
 
   // The loop of a large tile is kept short enough for the instruction cache of a microcontroller.

@@ -36,6 +36,7 @@ Operators JoinFamilies() {
 
       // Control flow, and values that are not numeric tensors.
       ControlFlowOperators(),
+      DecodingOperators(),
       SequenceOperators(),
       TextOperators(),
 

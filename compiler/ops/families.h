@@ -33,6 +33,7 @@ Operators SignalOperators();
 
 // Control flow, and values that are not numeric tensors.
 Operators ControlFlowOperators();
+Operators DecodingOperators();
 Operators SequenceOperators();
 Operators TextOperators();
 

@@ -97,6 +97,9 @@ struct Operator {
 };
 using Operators = std::vector<Operator>;
 
+// The domain of the operators that options add to a model.
+inline constexpr std::string_view kOwnDomain = "onnxcc";
+
 // Every family's operators, by name and then version.
 const Operators& AllOperators();
 const Operator* FindOperator(std::string_view name, int version);

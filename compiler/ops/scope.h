@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/container/flat_hash_set.h>
 #include "ops/annotation.h"
 #include "ops/assumptions.h"
 #include "ops/limits.h"
@@ -14,6 +15,13 @@
 #include "support/text.h"
 
 namespace onnxcc {
+
+// What all nodes of one import share.
+struct WholeModel {
+  absl::flat_hash_set<Value> states;  // The inputs that --state feeds.
+  bool marks_unspecified = false;     // See ImportOptions.
+  bool has_unspecified = false;
+};
 
 struct Scope {
   Scope(const Limits& limits, Strings& notes, std::string subject)
@@ -42,6 +50,7 @@ struct Scope {
   const Limits& limits;
   Strings& notes;
   std::string subject;
+  WholeModel* whole_model = nullptr;
   DrawSite site;  // Where the node, and the subgraphs that it runs, draw random numbers.
   Assumptions assumptions;
   int64_t newest_input = 0;        // The greatest serial among the nodes that gave its inputs.

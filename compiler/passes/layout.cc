@@ -114,6 +114,7 @@ class LayoutChooser {
   }
 
   std::optional<Values> ReorderConcat(const Node& node, int axis) {
+    if (IsAppend(node)) return std::nullopt;  // What is there already stays where it is.
     Value largest;
     for (Value part : node.inputs) {
       if (orders_.contains(part) && (!largest.defined() || CapacityBytes(part) > CapacityBytes(largest)))

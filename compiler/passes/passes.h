@@ -26,7 +26,16 @@ Graph Fuse(const Graph& graph);
 // Shrinks what a loop records of its trips to the steps that are read afterwards. The graph must be fused.
 Graph KeepStepsThatAreRead(const Graph& graph);
 
-// The passes above, in the order in which a compilation starts with them.
+// Computes a tensor only at the position of an axis that all its readers ask for. The graph must be fused.
+Graph KeepPositionsThatAreRead(const Graph& graph);
+
+// Moves a constant factor from the elements of a cache to behind the product that reads them.
+Graph ReadCachesInPlace(const Graph& graph);
+
+// Gives attention over a cache a branch of its own for the run that has one query.
+Graph BranchOnSingleQuery(const Graph& graph);
+
+// The passes with which a compilation starts, up to KeepStepsThatAreRead.
 Graph Simplified(const Graph& graph);
 // Computes each formula of the main graph only over the box of positions that its readers reach.
 Graph CropToWhatIsRead(const Graph& graph);

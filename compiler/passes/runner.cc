@@ -32,6 +32,7 @@ void PassRunner::Print(std::string_view name, const std::function<std::string()>
 }
 
 void PassRunner::Timed(std::string_view name, const std::function<void()>& work) const {
+  if (on_step) on_step(name);
   const auto start = std::chrono::steady_clock::now();
   work();
   const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;

@@ -18,6 +18,7 @@ struct PassRunner {
   bool time = false;
   bool verify = false;
   std::ostream* log = nullptr;  // Takes the dumps and timings.
+  std::function<void(std::string_view name)> on_step;
 
   // `least_level` is the lowest optimisation level at which the pass runs.
   bool Enabled(std::string_view name, int least_level) const;

@@ -111,7 +111,9 @@ void Aliases::PassDestinationBack(const Node& node) {
     }
   } else if (node.As<UpdateOp>() && !ReadsInitial(node)) {
     Offer(node.inputs[0], {view, true});
-  } else if ((node.As<ReshapeOp>() || node.As<CheckOp>()) && IsDense(view, result.shape())) {
+  } else if (node.As<CheckOp>()) {
+    Offer(node.inputs[0], {view, exclusive});
+  } else if (node.As<ReshapeOp>() && IsDense(view, result.shape())) {
     Offer(node.inputs[0], {Reshaped(view, node.inputs[0].shape()), exclusive});
   }
 }

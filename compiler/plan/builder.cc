@@ -8,6 +8,7 @@
 #include "analysis/formula.h"
 #include "plan/cycles.h"
 #include "plan/parallel.h"
+#include "plan/streaming.h"
 #include "support/math.h"
 #include "support/text.h"
 
@@ -105,10 +106,13 @@ KernelStep PlanBuilder::Kernel(const Node& node, const Tiling* tiling, Views inp
   step.compact = policy_.limits.compact || step.summary.macs < policy_.compact_below_macs;
   if (tiling) {
     step.tiling = TilingOfRegion(node, *tiling, part.region, target_, policy_.limits);
+    const bool streams = policy_.limits.streams_weights && !step.compact;
+    if (streams) AllowStreaming(node, *step.tiling, target_);
     Mention(step.summary, Describe(*step.tiling));
     for (size_t k = 1; k < target_.variants.size(); ++k) {
       step.variant_tilings.push_back(
           TilingOfVariant(node, *step.tiling, part.region, target_.variants[k], policy_.limits));
+      if (streams) AllowStreaming(node, step.variant_tilings.back(), target_.variants[k]);
     }
     // Only the views tell for certain whether a dot instruction can read its data in place.
     step.tiling->panel_bytes = ScratchBytesOf(step, *step.tiling);

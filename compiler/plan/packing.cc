@@ -12,6 +12,8 @@
 #include "plan/graph_passes.h"
 #include "plan/relayout.h"
 #include "plan/row_reads.h"
+#include "plan/streaming.h"
+#include "plan/tied_weights.h"
 #include "plan/weight_codes.h"
 #include "support/math.h"
 
@@ -130,9 +132,12 @@ class Packer {
     row_ = tiling.row_axis < 0 ? 0 : all[tiling.row_axis];
   }
 
-  ComputeOp Pack() {
-    for (const Expr& load : Collect(op_.term, Op::kLoad))
-      op_.term = Substitute(op_.term, {load}, {Packed(load)});
+  ComputeOp Pack(TiedWeights& tied) {
+    for (const Expr& load : Collect(op_.term, Op::kLoad)) {
+      const Expr packed = Packed(load);
+      tied.NotePacking(load, packed);
+      op_.term = Substitute(op_.term, {load}, {packed});
+    }
     return op_;
   }
 
@@ -200,7 +205,8 @@ Tiling ChooseTiling(const Node& reduction, const Target& target, TilingLimits li
   // No choice may take more memory than the search for a budget allows.
   const int64_t most_bytes = std::max(limits.max_panel_bytes, ranked.front().panel_bytes);
   std::erase_if(ranked, [&](const Tiling& tiling) { return tiling.panel_bytes > most_bytes; });
-  return choose ? choose(reduction, ranked) : ranked.front();
+  const Tiling chosen = choose ? choose(reduction, ranked) : ranked.front();
+  return limits.streams_weights ? WithPanelsForStreaming(reduction, chosen) : chosen;
 }
 
 // A reduction that seldom runs gets a small tile of one row, whose vectors lie inside one block of the
@@ -222,6 +228,7 @@ Tiling TilingForRare(const Node& reduction, const Target& target) {
 
 Graph TileAndPack(const Graph& graph, const Target& target, Tilings& tilings, TilingLimits limits,
                   const TilingChoice& choose) {
+  TiedWeights tied(graph);
   const auto tile = [&](const Node& node) {
     const auto [shape, wide] =
         WithWideColumns(node.value().shape(), *node.As<ComputeOp>(), target.units.front().lanes);
@@ -232,7 +239,7 @@ Graph TileAndPack(const Graph& graph, const Target& target, Tilings& tilings, Ti
     const Tiling tiling =
         rare ? TilingForRare(ordered, target) : ChooseTiling(ordered, target, limits, choose);
     const Value tiled = Compute(
-        shape, tiling.dot ? PackForDot(ordered, tiling, target) : Packer(ordered, tiling, target).Pack());
+        shape, tiling.dot ? PackForDot(ordered, tiling, target) : Packer(ordered, tiling, target).Pack(tied));
     tilings.Set(*tiled.node, tiling);
     return Values{Reshape(tiled, node.value().shape())};
   };
@@ -242,7 +249,7 @@ Graph TileAndPack(const Graph& graph, const Target& target, Tilings& tilings, Ti
     return op->term.defined() ? tile(node) : WithOperandsForVectors(node, target, limits);
   });
   // Packing for a dot instruction may add sums of the data.
-  return Rewrite(packed, [&](const Node& node, const Node&) -> std::optional<Values> {
+  return Rewrite(tied.Shared(packed), [&](const Node& node, const Node&) -> std::optional<Values> {
     const auto* op = node.As<ComputeOp>();
     const bool is_new = op && op->term.defined() && !tilings.Of(node) && !IsFixed(node.value());
     return is_new && CapacityBytes(node.value()) > 0 ? std::optional(tile(node)) : std::nullopt;

@@ -17,6 +17,7 @@ constexpr double kLeastSpeedUp = 1.3;
 // What the expected speed-up is multiplied by
 constexpr double kInnerLoopFactor = 0.95;   // for each loop outside the one that is divided,
 constexpr double kBoundedAxisFactor = 0.9;  // for an axis that may be much shorter than its bound,
+constexpr double kSingleRowFactor = 0.5;    // for rows of which a run may have only one,
 constexpr double kRepeatedWorkFactor =
     0.8;  // and where threads fill the same panel or write the same cache lines.
 
@@ -58,6 +59,7 @@ std::optional<Parallel> ChooseParallel(const KernelStep& step, double cycles, in
                                                                 : innermost);
     double score = speed_up * (outermost ? 1 / kInnerLoopFactor : factor);
     if (!axis.operand(0).AsInt()) score *= kBoundedAxisFactor;
+    if (step.tiling && step.tiling->streaming_vectors > 0 && !columns) score *= kSingleRowFactor;
     if (repeats_work) score *= kRepeatedWorkFactor;
     if (speed_up >= kLeastSpeedUp && score > best_score) {
       best = Parallel{number, static_cast<int>(parts)};

@@ -39,6 +39,23 @@ std::vector<Boundary::Place> PlacesOf(const Views& views, size_t owned) {
   return places;
 }
 
+// Whether writing `after` in the place of the parameter `before` changes nothing that is read: it is the same
+// tensor, or appends to it, or comes from branches of which each does that or has no use for the old value.
+bool Preserves(const Graph& graph, Value before, Value after) {
+  while (after.node->As<CheckOp>()) after = after.node->inputs[0];
+  const Node& node = *after.node;
+  if (after == before || (IsAppend(node) && node.inputs[0] == before)) return true;
+  const auto* branches = node.As<IfOp>();
+  const auto argument = std::ranges::find(node.inputs, before);
+  if (branches == nullptr || argument == node.inputs.begin() || std::ranges::count(node.inputs, before) != 1)
+    return false;
+  return std::ranges::all_of(RegionsOf(node), [&](const Graph* branch) {
+    const Value parameter = branch->parameters[argument - node.inputs.begin() - 1];
+    return Preserves(*branch, parameter, branch->results[after.result]) ||
+           (CountUses(*branch)[parameter] == 0 && CountUses(graph)[before] == 1);
+  });
+}
+
 // Places the tensors of one graph: the model's, a branch, or the body of a loop.
 class GraphPlacer {
  public:
@@ -92,7 +109,7 @@ class GraphPlacer {
     const Value before = graph_.parameters[state.input];
     const Storage& old_state = aliases_.storages()[state.input];
     const Storage& new_state = aliases_.storages()[graph_.parameters.size() + state.output];
-    if (graph_.results[state.output] == before) return true;
+    if (Preserves(graph_, before, graph_.results[state.output])) return true;
     if (old_state.last < 0) return true;
     if (old_state.last == std::ssize(graph_.nodes)) return false;
     if (group_end_[old_state.last] < new_state.first) return true;
@@ -271,8 +288,12 @@ class GraphPlacer {
 
 Boundary BoundaryOf(const Graph& graph, const PlacementOptions& options) {
   Boundary boundary = DenseBoundary(graph, options.io_in_arena);
-  for (const auto& [input, output, initial] : options.states)
-    boundary.parameters[input].owned = boundary.results[output].owned = false;
+  for (const Feedback& state : options.states) {
+    Boundary::Place& place = boundary.parameters[state.input];
+    place.owned = false;
+    if (state.cache) place.strides = Strides(ToShape(state.Room(graph.parameters[state.input])));
+    boundary.results[state.output] = place;
+  }
   return boundary;
 }
 
@@ -280,22 +301,30 @@ Plan PlaceTensors(const Graph& graph, const Groups& groups, PlanBuilder& builder
                   const PlacementOptions& options) {
   const Boundary boundary = BoundaryOf(graph, options);
   GraphPlacer placer(graph, boundary, groups, builder, options);
-  const auto allocate = [&](Value port, const Boundary::Place& place) {
-    return builder.Allocate(port, place.owned ? Buffer::kArena : Buffer::kCaller);
+  const auto allocate = [&](Value port, const Boundary::Place& place, const Feedback* state, bool in_arena) {
+    const int64_t bytes = state ? state->RoomBytes(port) : CapacityBytes(port);
+    return View{
+        builder.AddBuffer(in_arena ? Buffer::kArena : Buffer::kCaller, port.dtype(), bytes, NameOf(port)), 0,
+        place.strides};
   };
+  std::vector<const Feedback*> state_of_input(graph.parameters.size());
+  std::vector<const Feedback*> state_of_output(graph.results.size());
+  for (const Feedback& state : options.states)
+    state_of_input[state.input] = state_of_output[state.output] = &state;
   Views inputs;
-  for (size_t k = 0; k < graph.parameters.size(); ++k)
-    inputs.push_back(allocate(graph.parameters[k], boundary.parameters[k]));
+  for (size_t k = 0; k < graph.parameters.size(); ++k) {
+    const Boundary::Place& place = boundary.parameters[k];
+    inputs.push_back(allocate(graph.parameters[k], place, state_of_input[k], place.owned));
+  }
 
   // A new state that cannot be written over the old one is built in the arena, and copied at the end.
-  std::vector<const Feedback*> state_of(graph.results.size());
-  for (const Feedback& state : options.states) state_of[state.output] = &state;
   Views results;
   Views outputs;
   for (size_t k = 0; k < graph.results.size(); ++k) {
-    const Feedback* state = state_of[k];
-    outputs.push_back(state ? inputs[state->input] : allocate(graph.results[k], boundary.results[k]));
-    results.push_back(state && !placer.CanShare(*state) ? builder.Allocate(graph.results[k])
+    const Feedback* state = state_of_output[k];
+    const Boundary::Place& place = boundary.results[k];
+    outputs.push_back(state ? inputs[state->input] : allocate(graph.results[k], place, nullptr, place.owned));
+    results.push_back(state && !placer.CanShare(*state) ? allocate(graph.results[k], place, state, true)
                                                         : outputs.back());
   }
   PlanSteps steps = placer.Into(inputs, results);

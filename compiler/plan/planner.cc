@@ -14,12 +14,14 @@
 #include "passes/passes.h"
 #include "passes/preparation.h"
 #include "plan/arena.h"
+#include "plan/cycles.h"
 #include "plan/graph_passes.h"
 #include "plan/group_search.h"
 #include "plan/placement.h"
 #include "plan/print.h"
 #include "plan/row_reads.h"
 #include "plan/staging.h"
+#include "plan/streaming.h"
 #include "plan/verify.h"
 #include "support/math.h"
 #include "support/text.h"
@@ -32,6 +34,9 @@ constexpr int64_t kPanelShare = 10;
 // The search for groups does not see the gaps between buffers. Where they matter, it is asked for other
 // plans.
 constexpr int kMostAttempts = 4;
+// An app feels an arena of this size. If half of it can go for so little time, it goes without a budget.
+constexpr int64_t kBurdensomeArenaBytes = 128 << 20;
+constexpr double kPriceOfHalfTheArena = 0.1;
 constexpr size_t kMostTensorsShown = 6;
 // Where the goal is speed, the arena may grow for staged weights by this share, or else by these bytes.
 constexpr double kStagingGrowth = 0.3;
@@ -59,6 +64,17 @@ bool HasFloatReduction(const Graph& graph) {
     const ComputeOp* op = node->template As<ComputeOp>();
     return op && op->term.defined() && IsFloat(op->term.dtype());
   });
+}
+
+// Beside larger weights, an arena is not what an app feels.
+bool MayBeBurdensome(const Graph& graph) {
+  int64_t weights = 0;
+  int64_t largest = 0;
+  for (const auto& node : graph.nodes) {
+    if (node->As<ConstantOp>()) weights += CapacityBytes(node->value());
+    if (node->As<ComputeOp>()) largest = std::max(largest, CapacityBytes(node->value()));
+  }
+  return largest > std::max(weights, kBurdensomeArenaBytes / 8);
 }
 
 bool AnyTiling(const Candidate& candidate, const std::function<bool(const Tiling&)>& holds) {
@@ -99,7 +115,8 @@ class PlanSearch {
         options_(options),
         runner_(runner),
         placement_{options.io_in_arena, runner.level > 0, options.states},
-        max_ram_(options.max_ram.value_or(INT64_MAX)) {
+        max_ram_(options.max_ram.value_or(INT64_MAX)),
+        least_wanted_(options.goal == Goal::kRam) {
     int64_t pooled = 0;
     for (const Pool& pool : options.pools) pooled += pool.bytes;
     budget_ = options.pools.empty() ? max_ram_ : std::min(max_ram_, pooled);
@@ -112,6 +129,8 @@ class PlanSearch {
     // An integer model on a microcontroller is there for its size, and short products lose little alone.
     if (target_.l2_bytes == 0 && MayGroup() && !HasFloatReduction(source_))
       source_ = SinkIntoLoops(source_).value_or(source_);
+    if (!Constrained() && MayGroup() && MayBeBurdensome(source_))
+      return Finished(WithoutNeedlessMemory(limits));
     if (!Constrained()) return Finished(Prepared(limits, Transforms::kAll));
     if (options_.goal == Goal::kSpeed && target_.l2_bytes > 0) {
       Try(Prepared(limits, Transforms::kAll));
@@ -128,7 +147,7 @@ class PlanSearch {
   }
 
  private:
-  bool LeastWanted() const { return options_.goal == Goal::kRam; }
+  bool LeastWanted() const { return least_wanted_; }
   bool Constrained() const { return LeastWanted() || budget_ < INT64_MAX || options_.max_flash; }
   bool MayGroup() const { return runner_.Enabled("chains", 2); }
   // Whether the search for RAM can stop.
@@ -152,6 +171,7 @@ class PlanSearch {
     const bool by_rows = ArrivesByRows(graph);
     if (by_rows) transforms = Transforms::kThoseThatTakeNoMemory;
     limits.spare_memory = transforms == Transforms::kAll;
+    limits.streams_weights = !limits.compact && StreamsWeights(graph, target_);
     Candidate candidate{.policy = {.limits = limits, .threads = options_.threads}};
     const bool winograd =
         transforms == Transforms::kAll && options_.goal == Goal::kSpeed && !options_.keeps_narrow;
@@ -231,6 +251,20 @@ class PlanSearch {
     runner_.Print("staging", [&] { return PrintPlan(plan.run); });
     runner_.Print("plan", [&] { return PrintPlan(plan.run); });
     return plan;
+  }
+
+  Candidate WithoutNeedlessMemory(const TilingLimits& limits) {
+    Graph source = source_;
+    Candidate fastest = Prepared(limits, Transforms::kAll);
+    source_ = std::move(source);
+    const Plan large = Placed(fastest, false).run;
+    if (large.arena_bytes < kBurdensomeArenaBytes) return fastest;
+    least_wanted_ = true;
+    TryGraphs(Prepared(limits, Transforms::kThoseThatTakeNoMemory));
+    const Plan small = Placed(best_, false).run;
+    least_wanted_ = 2 * small.arena_bytes <= large.arena_bytes &&
+                    EstimateCycles(small.steps) <= (1 + kPriceOfHalfTheArena) * EstimateCycles(large.steps);
+    return least_wanted_ ? best_ : fastest;
   }
 
   // Leaves in `best_` the fastest candidate that fits, or else the smallest of these and `best_` itself.
@@ -357,6 +391,7 @@ class PlanSearch {
   const PassRunner& runner_;
   PlacementOptions placement_;
   int64_t max_ram_;
+  bool least_wanted_;
   int64_t budget_;  // For all arenas together.
   Candidate best_;
   Footprint least_;  // Of that candidate.

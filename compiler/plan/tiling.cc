@@ -120,7 +120,8 @@ std::string Describe(const Tiling& tiling) {
     text += Cat(", ", tiling.lanes, " lanes");
   }
   return Cat(text, tiling.slides ? ", sliding" : "", tiling.columns_outer ? ", columns outermost" : "",
-             tiling.decodes_once ? ", weights decoded once" : "");
+             tiling.decodes_once ? ", weights decoded once" : "",
+             tiling.streaming_vectors > 0 ? Cat(", one row in ", tiling.streaming_vectors, " vectors") : "");
 }
 
 std::optional<std::string> WhyScalar(const Node& reduction, const Tiling* tiling, const Target& target) {

@@ -19,6 +19,7 @@ struct TilingLimits {
   bool panel_at_any_cost = false;       // Whether it must, however slow that is.
   bool transposes = true;               // Whether an operand may be copied to suit the vectors.
   bool spare_memory = true;             // Whether one may also be copied where vectors could do without.
+  bool streams_weights = false;         // See plan/streaming.h.
 };
 
 // What the operands of a reduction allow.

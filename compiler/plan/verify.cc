@@ -178,9 +178,11 @@ class PlanVerifier {
   }
 
   // Only where nothing depends on the run, since ranges of related sizes are too loose to judge by.
-  void CheckExtent(const View& view, const Indices& positions, DType type) {
+  void CheckExtent(const View& view, const Indices& positions, Value tensor) {
+    const DType type = tensor.dtype();
     const Expr position = view.offset + PositionIn(view, positions);
-    if (position.Contains(Op::kSymbol)) return;
+    const auto relates_sizes = [](const Expr& dim) { return Collect(dim, Op::kSymbol).size() > 1; };
+    if (position.Contains(Op::kSymbol) || std::ranges::any_of(tensor.shape(), relates_sizes)) return;
     const bool inside = position.range().min >= 0 &&
                         ByteSize(type, position.range().max + 1) <= plan_.buffers[view.buffer].bytes;
     Require(inside, "it reaches outside $", view.buffer);
@@ -208,12 +210,11 @@ class PlanVerifier {
               "its rows have no axis");
     }
     if (fault_) return;
-    CheckExtent(step.output, Part(RegionAxes(axes, step.region).positions, 0, rank), node.value().dtype());
+    CheckExtent(step.output, Part(RegionAxes(axes, step.region).positions, 0, rank), node.value());
     for (size_t k = 0; k < step.inputs.size(); ++k) {
       const Value input = node.inputs[k];
       const View& view = step.inputs[k];
-      if (step.region.empty() && CapacityBytes(input) > 0)
-        CheckExtent(view, Axes(input.shape()), input.dtype());
+      if (step.region.empty() && CapacityBytes(input) > 0) CheckExtent(view, Axes(input.shape()), input);
       const bool in_place =
           view.buffer == step.output.buffer && view.offset == step.output.offset && CapacityBytes(input) > 0;
       Require(!in_place || CanOverwrite(node, input), "it writes over an input that it still needs");

@@ -37,8 +37,8 @@ std::error_code TryWrite(const fs::path& path, const NewFile& text) {
   const auto put = [&](std::string_view part) {
     return std::fwrite(part.data(), 1, part.size(), file.get()) == part.size();
   };
-  const bool written =
-      file && put(text.contents) && std::ranges::all_of(text.more, put) && std::fclose(file.release()) == 0;
+  const bool written = file && put(text.contents) && std::ranges::all_of(text.more, put) &&
+                       text.text.WriteTo(put) && std::fclose(file.release()) == 0;
   return written ? std::error_code() : LastError();
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "support/lazy_text.h"
 
 namespace onnxcc {
 
@@ -19,6 +20,7 @@ struct NewFile {
   std::string_view contents;
   std::vector<std::string_view> more;  // Follows the contents, and need not be in one piece of memory.
   std::string_view opening;  // For CheckReplaceable(), if this kind of file bears none of the usual marks.
+  LazyText text;             // Comes last.
 };
 
 // Writes all of the files or none: after a failure or an interrupt the earlier ones are as they were.

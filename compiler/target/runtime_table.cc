@@ -26,7 +26,7 @@ constexpr RuntimeRow kRuntimeRows[] = {
 
     // Memory.
     {kFunction, 1, "", "cursor"},
-    {kFunction, 2, "", "bytes_at prefetch load_six_bits sign_extend"},
+    {kFunction, 2, "", "bytes_at prefetch prefetch_near load_six_bits sign_extend"},
     {kFunction, 3, "", "copy_bytes copy_words move_bytes move_blocks fill_bytes load_bits store_six_bits"},
     {kFunction, 4, "", "store_bits"},
     {kFunction, 4, "i32_ i64_ i32xN_", "sort_least"},

@@ -34,6 +34,8 @@ void ExpectPlainTensor(const Imported& imported, const std::string& name) {
 
 void ExpectAllFormulas(const Model& model) {
   if (model.outside.reference) Fail(Fault::kUsage, "it does not go with --custom-op or --backend");
+  if (std::ranges::any_of(model.states, [](const Feedback& state) { return state.cache.has_value(); }))
+    Fail(Fault::kUsage, "it does not go with a state that grows");
   if (!model.replaceable.empty()) Fail(Fault::kUsage, "it does not go with --replaceable");
 }
 

@@ -6,6 +6,8 @@
 #include "emit/names.h"
 #include "emit/rows.h"
 #include "emit/signature.h"
+#include "ir/builder.h"
+#include "ir/evaluate.h"
 #include "ir/shape.h"
 #include "support/error.h"
 #include "support/ownership.h"
@@ -22,10 +24,29 @@ Values PortValues(const Model& model) {
   return ports;
 }
 
+// The room that port `k` takes, where the outputs follow the inputs.
+Ints RoomOf(const Model& model, size_t k) {
+  const bool is_input = k < model.inputs.size();
+  const size_t number = is_input ? k : k - model.inputs.size();
+  const Value port = (is_input ? model.graph.parameters : model.graph.results)[number];
+  const Feedback* state = model.StateOf(is_input, number);
+  return state ? state->Room(port) : Capacities(port.shape());
+}
+
 int64_t PortBytes(const Model& model) {
   int64_t bytes = 0;
-  for (const Value port : PortValues(model)) bytes += CapacityBytes(port);
+  for (size_t k = 0; const Value port : PortValues(model))
+    bytes += ByteSize(port.dtype(), ElementCount(RoomOf(model, k++)));
   return bytes;
+}
+
+// The same elements at the same positions, in other dimensions. That takes a cache to and from its full
+// shape.
+Tensor Reboxed(const Tensor& tensor, const Ints& dims) {
+  const GraphBuilder builder;
+  const Value source = Parameter({tensor.dtype(), ToShape(tensor.dims())});
+  return Evaluate(builder.Finish({Compute(ToShape(dims), [&](const Indices& i) { return source(i); })}),
+                  {tensor})[0];
 }
 
 // The harness holds these whole, but an application does not.
@@ -83,6 +104,16 @@ std::string CallMacros(const Report& report) {
               [](const auto& macro) { return Cat("#define ", macro.first, " ", macro.second, "\n"); });
 }
 
+// A cache whose data is given gets its length too. Otherwise the generated code must have kept it.
+std::string LengthsMacro(const Model& model, const Report& report) {
+  std::string macro = "#define SET_LENGTHS";
+  for (const size_t k : report.signature.lengths) {
+    macro += Cat(" if (is_given[", model.CacheOfLength(k)->input, "] || sizes[", k, "] == 0) ((",
+                 report.prefix, "_state_t *)state)->", report.signature.sizes[k], " = sizes[", k, "];");
+  }
+  return macro + "\n";
+}
+
 // It uses the header's macros as an application would, so that they are tested too.
 std::string SignatureFile(const Model& model, const Report& report) {
   const std::string macro = Capitals(report.prefix);
@@ -102,7 +133,8 @@ std::string SignatureFile(const Model& model, const Report& report) {
       const std::string port = Cat(macro, k < inputs ? "_INPUT" : "_OUTPUT", number);
       home = Cat("IN_ARENA, ", report.pools.empty() ? "0" : port + "_POOL", ", ", port, "_OFFSET");
     }
-    buffers += Cat("    {", CapacityBytes(ports[k]), ", ", ByteSize(ports[k].dtype(), 1), ", ", home, "},\n");
+    buffers += Cat("    {", ByteSize(ports[k].dtype(), ElementCount(RoomOf(model, k))), ", ",
+                   ByteSize(ports[k].dtype(), 1), ", ", home, "},\n");
   }
   for (const Arena& arena : report.arenas) {
     buffers +=
@@ -111,7 +143,7 @@ std::string SignatureFile(const Model& model, const Report& report) {
   return Cat("#include \"model.h\"\n\nenum { SIZES = ", model.sizes.size(), ", INPUTS = ", inputs,
              ", PORTS = ", ports.size(), ", ARENAS = ", report.arenas.size(),
              ", KERNELS = ", report.kernels.size(), " };\n\nstatic const struct buffer buffers[] = {\n",
-             buffers, "};\n", row_readers, "\n", CallMacros(report));
+             buffers, "};\n", row_readers, "\n", CallMacros(report), LengthsMacro(model, report));
 }
 
 // The marks keep the hooks out of an estimate of cycles.
@@ -126,7 +158,7 @@ std::string ProfiledSource(const std::string& prefix) {
              "(0)\n#include \"model.c\"\n");
 }
 
-std::string Request(const std::vector<Trial>& trials, int64_t calibration) {
+std::string Request(const Model& model, const std::vector<Trial>& trials, int64_t calibration) {
   std::string request;
   const auto put = [&](uint64_t number) {
     for (int k = 0; k < 8; ++k) request += static_cast<char>(number >> 8 * k);
@@ -139,8 +171,11 @@ std::string Request(const std::vector<Trial>& trials, int64_t calibration) {
     put(trial.profile);
     put(trial.continues);
     std::ranges::for_each(trial.arguments.sizes, put);
-    for (const Tensor& tensor : trial.arguments.tensors) {
-      const std::string raw = tensor.Raw();
+    for (size_t k = 0; k < trial.arguments.tensors.size(); ++k) {
+      const Tensor& tensor = trial.arguments.tensors[k];
+      const Feedback* state = model.StateOf(true, k);
+      const bool is_cache = state && state->cache && tensor.size() > 0;
+      const std::string raw = (is_cache ? Reboxed(tensor, RoomOf(model, k)) : tensor).Raw();
       put(raw.size());
       request += raw;
     }
@@ -190,7 +225,7 @@ Harness::Harness(const Model& model, const Job& job)
   Target target = FindTarget(report_.target);
   target.c_flags = report_.c_flags;  // Those that the user is told, which for `host` name this machine.
   weights_ = std::move(compiled.weights);
-  FillBuildFolder(folder_, {{"model.c", compiled.source},
+  FillBuildFolder(folder_, {{"model.c", compiled.source.Whole()},
                             {"model.h", compiled.header},
                             {"profiled.c", ProfiledSource(report_.prefix)},
                             {"signature.h", SignatureFile(model, report_)}});
@@ -220,15 +255,15 @@ std::vector<Outcome> Harness::Run(const std::vector<Trial>& trials) {
   const std::string stem = std::ranges::any_of(trials, &Trial::profile) ? "profiled" : "model";
   Build(stem);
   job_.progress("running");
-  WriteRequest(Request(trials, kCalibrationInstructions));
+  WriteRequest(Request(model_, trials, kCalibrationInstructions));
   toolchain_->Run(stem);
-  return ParseReply(ReadFile(folder_ / "reply"), trials.size());
+  return ParseReply(ReadFile(folder_ / "reply"), trials);
 }
 
 RunCycles Harness::EstimateCycles(const Arguments& arguments) {
   Build("profiled");
   job_.progress("estimating cycles");
-  WriteRequest(Request({{.arguments = arguments}}, 0));
+  WriteRequest(Request(model_, {{.arguments = arguments}}, 0));
   return toolchain_->Trace("profiled", report_.kernels.size());
 }
 
@@ -239,7 +274,7 @@ void Harness::WriteRequest(const std::string& request) const {
   WriteFile(folder_ / "reply", "");
 }
 
-std::vector<Outcome> Harness::ParseReply(std::string_view reply, size_t count) const {
+std::vector<Outcome> Harness::ParseReply(std::string_view reply, const std::vector<Trial>& trials) const {
   ReplyReader reader(reply);
   const double measured = static_cast<double>(reader.Number()) / kCalibrationInstructions;
   const std::optional<double> ticks = toolchain_->TicksPerInstruction();
@@ -249,8 +284,9 @@ std::vector<Outcome> Harness::ParseReply(std::string_view reply, size_t count) c
   }
   const auto cost = [&] { return std::round(static_cast<double>(reader.Number()) / ticks.value_or(1)); };
 
-  std::vector<Outcome> outcomes(count);
-  for (Outcome& outcome : outcomes) {
+  std::vector<Outcome> outcomes;
+  for (const Trial& trial : trials) {
+    Outcome& outcome = outcomes.emplace_back();
     if (const int64_t status = reader.Number()) {
       outcome.failure = Cat(
           "the generated code returned ", ErrorName(report_.signature, status),
@@ -263,9 +299,14 @@ std::vector<Outcome> Harness::ParseReply(std::string_view reply, size_t count) c
     outcome.stack_bytes = reader.Number();
     outcome.kernels.resize(report_.kernels.size());
     for (KernelCost& kernel : outcome.kernels) kernel = {.cost = cost(), .calls = reader.Number()};
-    for (const Value result : model_.graph.results) {
-      outcome.results.push_back(
-          Tensor::FromRaw(result.dtype(), Capacities(result.shape()), reader.Bytes(CapacityBytes(result))));
+    for (size_t k = 0; k < model_.outputs.size(); ++k) {
+      const Value result = model_.graph.results[k];
+      const Ints room = RoomOf(model_, model_.inputs.size() + k);
+      Tensor tensor =
+          Tensor::FromRaw(result.dtype(), room, reader.Bytes(ByteSize(result.dtype(), ElementCount(room))));
+      if (const Feedback* state = model_.StateOf(false, k); state && state->cache)
+        tensor = Reboxed(tensor, DimsAt(model_, result.shape(), trial.arguments.sizes));
+      outcome.results.push_back(std::move(tensor));
     }
   }
   return outcomes;
@@ -284,7 +325,7 @@ std::optional<Footprint> Harness::MeasureFootprint() {
 int64_t Harness::BufferBytes() const {
   int64_t apart = PortBytes(model_) - RowImageBytes(model_);
   for (const Feedback& state : model_.states)
-    apart -= 2 * CapacityBytes(model_.graph.parameters[state.input]);
+    apart -= 2 * state.RoomBytes(model_.graph.parameters[state.input]);
   return report_.arena_bytes + report_.prepared_bytes.value_or(0) + report_.state_bytes.value_or(0) +
          (job_.compile.io_in_arena ? 0 : apart);
 }

@@ -35,7 +35,7 @@ struct KernelCost {
 
 struct Outcome {
   std::string failure;          // An error code or an overrun, in words; empty if there was none.
-  std::vector<Tensor> results;  // One for each output port, at its capacity.
+  std::vector<Tensor> results;  // One for each output port, at its capacity; a cache has its actual shape.
   double cost = 0;
   int64_t stack_bytes = 0;  // Measured on a board only.
   std::vector<KernelCost> kernels;
@@ -63,7 +63,7 @@ class Harness {
  private:
   void Build(const std::string& stem);
   void WriteRequest(const std::string& request) const;
-  std::vector<Outcome> ParseReply(std::string_view reply, size_t count) const;
+  std::vector<Outcome> ParseReply(std::string_view reply, const std::vector<Trial>& trials) const;
 
   const Model& model_;
   Job job_;

@@ -56,10 +56,13 @@ Inspection Describe(const Job& job, const Imported& imported, const Report& repo
                         .inputs = Summaries(model.inputs, model.graph.parameters),
                         .outputs = Summaries(model.outputs, model.graph.results),
                         .sizes = sizes,
+                        .input_values = imported.inputs,
+                        .output_values = imported.outputs,
                         .notes = notes,
                         .report = report};
-  for (const auto& [input, output, initial] : model.states)
-    inspection.inputs[input].is_state = inspection.outputs[output].is_state = true;
+  for (const Expr& size : model.sizes) inspection.size_ranges.push_back(size.range());
+  for (const Feedback& state : model.states)
+    inspection.inputs[state.input].is_state = inspection.outputs[state.output].is_state = true;
   for (const auto& [name, initial] : model.replaceable) {
     const TensorType type{initial.dtype(), ToShape(initial.dims())};
     inspection.replaceable.push_back({name, Cat(type), std::nullopt, type});

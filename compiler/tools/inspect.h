@@ -28,7 +28,10 @@ struct Inspection {
   std::vector<PortSummary> inputs;  // As compiled, or else as the file declares them.
   std::vector<PortSummary> outputs;
   std::vector<PortSummary> replaceable;
-  std::vector<std::string> sizes;  // The dimensions that the caller passes.
+  std::vector<std::string> sizes;  // The dimensions that the caller passes, or that the state holds.
+  std::vector<Interval> size_ranges;
+  std::vector<Terminal> input_values;  // How the model's own inputs and outputs are spread over the ports.
+  std::vector<Terminal> output_values;
   std::vector<std::string> notes;
   std::optional<Report> report;  // Unless there are blockers.
   std::vector<Obstacle> blockers;

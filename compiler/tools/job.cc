@@ -16,9 +16,9 @@ CompiledJob CompileJob(const Job& job, const std::function<void(const Imported&)
     onnx = InContext("--save-quantized", [&] { return ExportOnnx(derived.quantized.value()); });
   Imported imported = std::exchange(derived, {}).imported;
   if (check) check(imported);
-  const CompileOptions options = WithSelfTests(job, imported).compile;
+  CompileOptions options = WithSelfTests(job, imported).compile;
   imported.model.provenance = ProvenanceOf(imported, job.derivation, options);
-  job.progress("compiling the model");
+  options.passes.on_step = [&](std::string_view step) { job.progress(Cat("compiling the model: ", step)); };
   Compiled compiled = Compile(std::exchange(imported.model, imported.model.WithoutBody()), options);
   return {std::move(imported), std::move(compiled), std::move(onnx)};
 }

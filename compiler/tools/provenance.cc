@@ -4,6 +4,7 @@
 
 #include "import/backend.h"
 #include "import/blockers.h"
+#include "import/command_line.h"
 #include "support/files.h"
 #include "support/hash.h"
 #include "target/target.h"
@@ -13,30 +14,6 @@ namespace {
 
 // A constant with more elements is recorded by its hash.
 constexpr int64_t kMostElementsShown = 8;
-
-constexpr std::pair<std::string_view, int64_t Limits::*> kCapacities[] = {{"sequence", &Limits::sequence},
-                                                                          {"string", &Limits::string},
-                                                                          {"trips", &Limits::trips},
-                                                                          {"loop", &Limits::loop}};
-
-class CommandLine {
- public:
-  template <typename... Parts>
-  void Add(std::string_view flag, const Parts&... parts) {
-    words_.push_back(Cat(flag, " ", ShellWord(Cat(parts...))));
-  }
-
-  void AddList(std::string_view flag, const Strings& items) {
-    if (!items.empty()) Add(flag, Join(items, ","));
-  }
-
-  void AddSwitch(std::string flag) { words_.push_back(std::move(flag)); }
-
-  std::string Text() const { return Join(words_, " "); }
-
- private:
-  Strings words_;
-};
 
 void AddTensor(Hasher& hasher, const Tensor& tensor) {
   hasher.Add(Cat(tensor.dtype(), "[", Join(tensor.dims()), "]"));
@@ -63,20 +40,6 @@ std::string SelfTestHash(const std::vector<SelfTest>& tests) {
   return hasher.Hex();
 }
 
-void AddShapeOptions(const ImportOptions& options, CommandLine& line) {
-  for (const auto& [name, size] : options.dims) line.Add("--dim", name, "=", size);
-  for (const auto& [name, bound] : options.dim_bounds) {
-    const auto floor = options.dim_floors.find(name);
-    line.Add("--dim", floor == options.dim_floors.end() ? "" : Cat(floor->second, "<="), name, "<=", bound);
-  }
-  for (const auto& [name, dims] : options.shapes) line.Add("--shape", name, "=", Join(dims, "x"));
-  const Limits defaults;
-  for (const auto& [kind, field] : kCapacities) {
-    if (options.limits.*field != defaults.*field) line.Add("--capacity", kind, "=", options.limits.*field);
-  }
-  if (options.limits.dimension) line.Add("--capacity", "dimension=", *options.limits.dimension);
-}
-
 void AddModelOptions(const Imported& imported, CommandLine& line) {
   const ImportOptions& options = imported.options;
   AddShapeOptions(options, line);
@@ -85,13 +48,7 @@ void AddModelOptions(const Imported& imported, CommandLine& line) {
     const bool holds_strings = !imported.constants.contains(name);
     if (holds_strings) line.Add("--const", name, "=#", HexHash(ReadFile(file)));
   }
-  line.AddList("--outputs", options.outputs);
-  if (!options.gradient_of.empty()) line.Add("--grad", options.gradient_of);
-  line.AddList("--wrt", options.variables);
-  for (const auto& [input, output] : options.states) line.Add("--state", input, "=", output);
-  line.AddList("--replaceable", options.replaceable);
-  for (const auto& custom : options.custom_operators) line.Add("--custom-op", custom->spelling);
-  for (const auto& backend : options.backends) line.Add("--backend", backend->spelling);
+  AddSignatureOptions(options, line);
 }
 
 std::string FormText(const InputForm& form) {

@@ -3,8 +3,14 @@
 #include <cstdlib>
 #include <random>
 
+#include <algorithm>
+#include <cmath>
 #include "import/inputs.h"
+#include "import/ties.h"
+#include "ir/builder.h"
+#include "ir/evaluate.h"
 #include "ir/shape.h"
+#include "ops/control/decoding.h"
 #include "ops/form.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -21,13 +27,48 @@ Scalar RandomElement(DType type, std::mt19937_64& random) {
   return range.min + static_cast<int64_t>(random() % (range.max - range.min + 1));
 }
 
+// Outputs of the whole model, cut as --last cuts ours.
+NamedData AtLastPositions(const Imported& imported, NamedData outputs) {
+  for (const auto& [name, axis] : imported.options.last) {
+    if (!outputs.contains(name)) continue;
+    Tensor& tensor = outputs.at(name).tensor;
+    const GraphBuilder builder;
+    if (axis >= tensor.rank() || -axis > tensor.rank() || tensor.size() == 0) continue;
+    const Value whole = Parameter({tensor.dtype(), ToShape(tensor.dims())});
+    tensor = Evaluate(builder.Finish({LastPosition(whole, axis)}), {tensor})[0];
+  }
+  return outputs;
+}
+
+// The bounds, except that caches are empty, and that a size which must follow from those does.
+Ints SeededSizes(const Model& model) {
+  Ints sizes = Capacities(model.sizes);
+  for (const Feedback& state : model.states) {
+    if (state.cache) sizes[state.cache->size] = 0;
+  }
+  if (sizes == Capacities(model.sizes)) return sizes;
+  for (const Expr& equation : SizeEquations(model.graph)) {
+    if (!std::ranges::all_of(Collect(equation, Op::kSymbol),
+                             [&](const Expr& size) { return std::ranges::count(model.sizes, size) > 0; }))
+      continue;
+    for (size_t k = 0; k < sizes.size(); ++k) {
+      const std::optional<Expr> value =
+          model.CacheOfLength(k) ? std::nullopt : Solved(equation, model.sizes[k]);
+      const int64_t size = value ? DimsAt(model, {*value}, sizes)[0] : -1;
+      if (model.sizes[k].range().Contains({size, size})) sizes[k] = size;
+    }
+  }
+  return sizes;
+}
+
 }  // namespace
 
 Arguments SeededArguments(const Model& model, uint64_t seed) {
   std::mt19937_64 random(seed);
-  Arguments arguments{.sizes = Capacities(model.sizes)};
+  Arguments arguments{.sizes = SeededSizes(model)};
   for (const Value parameter : model.graph.parameters) {
-    Tensor& tensor = arguments.tensors.emplace_back(parameter.dtype(), Capacities(parameter.shape()));
+    Tensor& tensor =
+        arguments.tensors.emplace_back(parameter.dtype(), DimsAt(model, parameter.shape(), arguments.sizes));
     for (int64_t k = 0; k < tensor.size(); ++k) tensor.Set(k, RandomElement(tensor.dtype(), random));
   }
   return arguments;
@@ -38,9 +79,8 @@ Arguments WithCarriedState(const Model& model, Arguments arguments, const std::v
     Tensor& tensor = arguments.tensors[state.input];
     if (tensor.size() > 0) continue;
     const Tensor last = results.empty() ? model.InitialState(state) : results[state.output];
-    Shape shape = model.graph.parameters[state.input].shape();
-    for (Expr& dim : shape) dim = Substitute(dim, model.sizes, ToShape(arguments.sizes));
-    tensor = Tensor(last.dtype(), Capacities(shape));
+    tensor =
+        Tensor(last.dtype(), DimsAt(model, model.graph.parameters[state.input].shape(), arguments.sizes));
     for (int64_t k = 0; k < std::min(tensor.size(), last.size()); ++k) tensor.Set(k, last.At(k));
   }
   return arguments;
@@ -64,7 +104,24 @@ NamedData GoldenOutputs(const Imported& imported, const DataSet& set) {
       golden.tensor = Converted(golden.tensor, form.dtype);
     }
   }
-  return outputs;
+  return AtLastPositions(imported, std::move(outputs));
+}
+
+int64_t AdoptUnspecified(const Imported& marked, const Arguments& arguments, const NamedData& actual,
+                         NamedData& expected) {
+  int64_t count = 0;
+  const std::vector<Tensor> results = Evaluate(marked.model.Meaning(), arguments.tensors);
+  for (const auto& [name, marks] : NamedOutputs(marked, arguments.sizes, results)) {
+    const Tensor& own = actual.at(name).tensor;
+    Tensor& golden = expected.at(name).tensor;
+    if (!IsFloat(own.dtype()) || golden.dtype() != own.dtype() || golden.dims() != own.dims()) continue;
+    for (int64_t k = 0; k < own.size(); ++k) {
+      if (!std::isnan(marks.tensor.Double(k)) || std::isnan(own.Double(k))) continue;
+      golden.Set(k, own.At(k));
+      ++count;
+    }
+  }
+  return count;
 }
 
 Strings NotesOnData(const Imported& imported, const DataSet& set) {
@@ -111,7 +168,7 @@ NamedData RunOnnxRuntime(const std::filesystem::path& file, const Imported& impo
   if (finished.status != 0) Fail(Fault::kTool, "ONNX Runtime gave no reference: ", finished.output);
   NamedData outputs;
   for (const Terminal& output : forward) outputs[output.name] = ReadData(saved(output));
-  return outputs;
+  return AtLastPositions(imported, std::move(outputs));
 }
 
 }  // namespace onnxcc

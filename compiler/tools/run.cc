@@ -21,8 +21,10 @@ RunResults RunOnData(const Job& job, uint64_t seed) {
     Imported imported = ImportJob(job, &sets[done]).imported;
     std::vector<Trial> trials;
     const auto rest = std::span(sets).subspan(done);
-    for (const DataSet& set : rest.first(CountServed(imported, rest)))
-      trials.push_back({.arguments = Encode(imported, set), .continues = !trials.empty()});
+    for (const DataSet& set : rest.first(CountServed(imported, rest))) {
+      const Ints earlier = trials.empty() ? Ints() : trials.back().arguments.sizes;
+      trials.push_back({.arguments = Encode(imported, set, earlier), .continues = !trials.empty()});
+    }
     const std::optional<Feedback>& draws = imported.model.generator;
     if (draws) trials[0].arguments.tensors[draws->input] = generator;
     Harness harness(imported.model, WithSelfTests(job, imported));

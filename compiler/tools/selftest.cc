@@ -81,7 +81,12 @@ Job WithSelfTests(Job job, Imported& imported) {
   std::vector<Tensor> results;
   for (const DataSet& set : sets) {
     AddNew(imported.notes, NotesOnData(imported, set));
-    const Arguments given = Encode(imported, set);
+    const Arguments given = Encode(imported, set, tests.empty() ? Ints() : tests.back().sizes);
+    for (const Feedback& state : model.states) {
+      if (state.cache && given.tensors[state.input].size() > 0)
+        Unsupported("--selftest fills the caches by running, so leave '", model.inputs[state.input].name,
+                    "' out of its data");
+    }
     const Arguments arguments = WithCarriedState(model, given, results);
     results = is_complete ? ResultsToCarry(model, arguments) : Evaluate(model.Meaning(), arguments.tensors);
     NamedData expected = GoldenOutputs(imported, set);
@@ -89,7 +94,8 @@ Job WithSelfTests(Job job, Imported& imported) {
     const Allowances allowances = tolerances.For(arguments, expected);
     SelfTest& test = tests.emplace_back(SelfTest{set.name, given.sizes, given.tensors});
     for (const Terminal& output : imported.outputs) {
-      if (!expected.contains(output.name)) continue;
+      const Feedback* state = model.StateOf(false, output.first_port);
+      if (!expected.contains(output.name) || (state && state->cache)) continue;
       Expect(imported, output, expected.at(output.name), allowances.at(output.name), test);
       if (HoldsOnlyNans(expected.at(output.name)))
         imported.notes.push_back(Cat(set.name, ": the self-test compares only NaNs for '", output.name, "'"));

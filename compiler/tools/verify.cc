@@ -43,8 +43,10 @@ class Verifier {
     const size_t count = CountServed(imported_, sets);
     std::vector<Trial> trials;
     for (const uint8_t poison : kPoisons) {
-      for (size_t k = 0; k < count; ++k)
-        trials.push_back({.arguments = ArgumentsOf(sets[k]), .poison = poison, .continues = k > 0});
+      for (size_t k = 0; k < count; ++k) {
+        const Ints earlier = k > 0 ? trials.back().arguments.sizes : Ints();
+        trials.push_back({.arguments = ArgumentsOf(sets[k], earlier), .poison = poison, .continues = k > 0});
+      }
     }
     const std::vector<Outcome> outcomes = harness_.Run(trials);
     if (derived_.quantized && !verdict.quantization)
@@ -75,8 +77,8 @@ class Verifier {
  private:
   static bool IsSeeded(const DataSet& set) { return set.name.empty(); }
 
-  Arguments ArgumentsOf(const DataSet& set) const {
-    return IsSeeded(set) ? SeededArguments(imported_.model, options_.seed) : Encode(imported_, set);
+  Arguments ArgumentsOf(const DataSet& set, const Ints& earlier) const {
+    return IsSeeded(set) ? SeededArguments(imported_.model, options_.seed) : Encode(imported_, set, earlier);
   }
 
   // The model that the reference runs, with its arguments: the one before any derivation, unless the set is a
@@ -156,6 +158,13 @@ class Verifier {
     NamedData expected;
     try {
       expected = Completed(referenced, *original, original_arguments);
+      if (imported_.has_unspecified && !referenced.empty() && original == &imported_) {
+        ImportOptions marking = imported_.options;
+        marking.marks_unspecified = true;
+        if (const int64_t count = AdoptUnspecified(Import(job_.model, marking), arguments, actual, expected))
+          AddNew(whole.notes, {Cat(verdict.name, ": ", count,
+                                   " elements in unused rows of sliding caches are not compared")});
+      }
       Tally(actual, expected, original != &imported_, whole);
       if (derived_.quantized) {
         verdict.reference = Reference::kEvaluator;
@@ -243,6 +252,7 @@ void CheckOptions(const Job& job, const VerifyOptions& options) {
 Trace TraceNodes(Job job, VerifyOptions options, std::span<const DataSet> sets) {
   const std::vector<OutlineTensor> tensors = ComputedTensors(job.model, job.import.outputs);
   job.import.outputs.clear();
+  job.import.last.clear();
   for (const OutlineTensor& tensor : tensors) job.import.outputs.push_back(tensor.name);
   job.compile.max_ram = job.compile.max_flash = std::nullopt;
   job.compile.pools.clear();

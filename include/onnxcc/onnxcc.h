@@ -31,7 +31,7 @@ struct Capacities {
   std::optional<int64_t> dimension;
 };
 
-// An output that is the input of the next call.
+// An output that is the input of the next call. With a `*` in both names, all pairs that match.
 struct State {
   std::string input;
   std::string output;
@@ -111,6 +111,7 @@ struct Options {
   std::string gradient_of;                                    // --grad
   std::vector<std::string> gradient_by;                       // --wrt
   std::vector<State> states;                                  // --state
+  std::map<std::string, int64_t> last;                        // --last: the axis of each output
   std::vector<std::string> replaceable;                       // --replaceable
   Capacities capacities;                                      // --capacity
 

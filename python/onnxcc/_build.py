@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from onnxcc._command import Error, call
-from onnxcc._compile import Compiled
+from onnxcc._files import LIBRARY_MARK
 
 TOOL_FAILED = 6
 
@@ -28,35 +28,48 @@ X86_FEATURES = [
 ]
 
 
-def _load(command: Sequence[str], source: Path) -> ctypes.CDLL:
-    library = source.with_suffix(".so")
-    try:
-        call([*command, "-shared", "-fPIC", source, "-lm", "-o", library])
-        return ctypes.CDLL(str(library))
-    except (Error, OSError) as error:
-        raise Error(f"{command[0]} gave no library that loads: {error}", TOOL_FAILED) from None
-
-
-def _check_processor(command: Sequence[str]) -> None:
-    """Raises an Error if `command` builds with instructions that would kill this process.
-
-    The processor is asked from inside this process, since under an emulator the C compiler sees another.
-    """
-    tests = "".join(
+# Built into every library, and asked from inside this process, since under an emulator the C compiler sees another
+# processor. The text marks the library as ours.
+PROBE = (
+    'const char onnxcc_mark[] = "' + LIBRARY_MARK.decode() + '";\n'
+    "const char *onnxcc_lacking(void);\nconst char *onnxcc_lacking(void) {\n"
+    + "".join(
         f'#ifdef __{name.upper()}__\n  if (!__builtin_cpu_supports("{name}")) return "{name}";\n#endif\n'
         for name in X86_FEATURES
     )
+    + "  return 0;\n}\n"
+)
+
+
+def _build(command: Sequence[str], *sources: Path) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
-        probe = Path(folder, "probe.c")
-        probe.write_text(
-            f"const char *lacking(void);\nconst char *lacking(void) {{\n{tests}  return 0;\n}}\n"
-        )
-        lacking = _load([*command, "-O0"], probe).lacking
-    lacking.restype = ctypes.c_char_p
-    if feature := lacking():
-        raise Error(
-            f"{shlex.join(command)} builds for {feature.decode()}, which this processor lacks", TOOL_FAILED
-        )
+        probe, library = Path(folder, "probe.c"), Path(folder, "library.so")
+        probe.write_text(PROBE)
+        try:
+            call([*command, "-shared", "-fPIC", *sources, probe, "-lm", "-o", library])
+            return library.read_bytes()
+        except (Error, OSError) as error:
+            raise Error(f"{command[0]} gave no library that loads: {error}", TOOL_FAILED) from None
+
+
+def open_library(contents: bytes, origin: str = "the library was built") -> ctypes.CDLL:
+    """Raises an Error if it has instructions that would kill this process."""
+    # Under a path that it has seen, the loader would hand back the earlier library.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "library.so")
+        path.write_bytes(contents)
+        try:
+            library = ctypes.CDLL(str(path))
+        except OSError as error:
+            raise Error(f"the C compiler gave no library that loads: {error}", TOOL_FAILED) from None
+    library.onnxcc_lacking.restype = ctypes.c_char_p
+    if feature := library.onnxcc_lacking():
+        raise Error(f"{origin} for {feature.decode()}, which this processor lacks", TOOL_FAILED)
+    return library
+
+
+def _check_processor(command: Sequence[str]) -> None:
+    open_library(_build([*command, "-O0"]), f"{shlex.join(command)} builds")
 
 
 def _choose_command(cc: str | None, target_flags: str) -> list[str]:
@@ -71,8 +84,5 @@ def _choose_command(cc: str | None, target_flags: str) -> list[str]:
     return plain
 
 
-def build_library(compiled: Compiled, cc: str | None) -> ctypes.CDLL:
-    command = _choose_command(cc, compiled.report["c_flags"])
-    with tempfile.TemporaryDirectory() as folder:
-        compiled.save(folder)
-        return _load(command, Path(folder, f"{compiled.name}.c"))
+def build_library(source: Path, target_flags: str, cc: str | None) -> bytes:
+    return _build(_choose_command(cc, target_flags), source.absolute())

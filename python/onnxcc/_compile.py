@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import mmap
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -9,8 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from onnxcc._command import ask
+from onnxcc._build import build_library, open_library
+from onnxcc._command import Error, ask
 from onnxcc._files import replace_files
+from onnxcc._ports import Port
+from onnxcc._saved import LIBRARY, MANIFEST, manifest, map_file
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -18,19 +23,6 @@ if TYPE_CHECKING:
     from onnxcc._library import Library
 
     Model: TypeAlias = str | os.PathLike[str] | bytes | ModelProto
-
-
-@dataclass(frozen=True)
-class Port:
-    """A tensor that the caller holds. A dimension that is only known at run time is text."""
-
-    name: str
-    type: str
-    elem_type: int
-    shape: list[int | str]
-    scale: float | None = None
-    zero_point: int | None = None
-    state: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,17 +37,37 @@ class Compiled:
     arena_bytes: int
     report: dict[str, Any] = field(repr=False)
     replaceable: list[Port] = field(default_factory=list)
-    weights: bytes | None = field(default=None, repr=False)
+    _weights: bytes | mmap.mmap | None = field(default=None, repr=False, compare=False)
     files: dict[str, bytes] = field(default_factory=dict, repr=False)
+    _libraries: dict[str | None, bytes] = field(default_factory=dict, repr=False, compare=False)  # By `cc`.
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
+    @property
+    def weights(self) -> bytes | None:
+        """A copy of NAME.weights, if there is one. `save` and `load` use the mapped file itself."""
+        return None if self._weights is None else self._weights[:]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_weights": self.weights}
+
+    def save(self, folder: str | os.PathLike[str], *, library: bool | None = None) -> None:
         """Writes NAME.c, NAME.h, NAME.weights if there is one, and the `files` of back ends.
 
-        Raises FileExistsError rather than replace a file that onnxcc did not write.
+        For `onnxcc.load` it adds NAME.onnxcc.json and the library NAME.onnxcc.so. By default that is built if
+        it can be, and the target is no microcontroller. Raises FileExistsError rather than replace a file that
+        onnxcc did not write.
         """
-        files = {f"{self.name}.c": self.source.encode(), f"{self.name}.h": self.header.encode(), **self.files}
-        if self.weights is not None:
-            files[f"{self.name}.weights"] = self.weights
+        built = self._library(None) if library else None
+        if library is None and not self.report["is_board"] and not self.report["outside_functions"]:
+            with contextlib.suppress(Error):
+                built = next(iter(self._libraries.values()), None) or self._library(None)
+        files: dict[str, bytes | mmap.mmap] = {
+            **self._sources(),
+            self.name + MANIFEST: manifest(self.report, built),
+        }
+        if built:
+            files[self.name + LIBRARY] = built
+        if self._weights is not None:
+            files[f"{self.name}.weights"] = self._weights
         replace_files(Path(folder), files)
 
     def load(self, cc: str | None = None) -> Library:
@@ -65,7 +77,19 @@ class Compiled:
         """
         from onnxcc._library import Library
 
-        return Library(self, cc)
+        return Library(self.report, open_library(self._library(cc)), self._weights)
+
+    def _sources(self) -> dict[str, bytes]:
+        return {f"{self.name}.c": self.source.encode(), f"{self.name}.h": self.header.encode(), **self.files}
+
+    def _library(self, cc: str | None) -> bytes:
+        if cc not in self._libraries:
+            with tempfile.TemporaryDirectory() as folder:
+                replace_files(Path(folder), self._sources())
+                self._libraries[cc] = build_library(
+                    Path(folder, f"{self.name}.c"), self.report["c_flags"], cc
+                )
+        return self._libraries[cc]
 
 
 def _as_file(model: Model, folder: str) -> Path:
@@ -108,9 +132,10 @@ def compile(
         path = _as_file(model, folder)
         name = name or path.stem
         report = ask("compile", path, [*words, "-o", Path(folder, "out", f"{name}.c")])
-        files = {file.name: file.read_bytes() for file in sorted(Path(folder, "out").iterdir())}
+        mapped = Path(folder, "out", f"{name}.weights")
+        weights = map_file(mapped) if mapped.exists() else None
+        files = {file.name: file.read_bytes() for file in sorted(mapped.parent.iterdir()) if file != mapped}
     source, header = (files.pop(f"{name}.{ending}").decode() for ending in "ch")
-    weights = files.pop(f"{name}.weights", None)
     ports = [[Port(**port) for port in report[role]] for role in ("inputs", "outputs", "replaceable")]
     return Compiled(
         name, source, header, ports[0], ports[1], report["arena_bytes"], report, ports[2], weights, files

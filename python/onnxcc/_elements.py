@@ -4,6 +4,7 @@ The narrow types are those of ml_dtypes. The `onnx` package is not asked about t
 depends on its release: before 1.19 it names float32, or an integer that holds the bits.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -34,7 +35,8 @@ NARROW_INTEGERS: dict[int, Any] = {
 NARROW = NARROW_FLOATS | NARROW_INTEGERS
 
 
-def _dtype_of(elem_type: int) -> np.dtype[Any]:
+@functools.cache
+def dtype_of(elem_type: int) -> np.dtype[Any]:
     return np.dtype(NARROW.get(elem_type) or onnx.helper.tensor_dtype_to_np_dtype(elem_type))
 
 
@@ -43,7 +45,11 @@ def _bits(elem_type: int) -> int:
         return ml_dtypes.finfo(NARROW[elem_type]).bits
     if elem_type in NARROW_INTEGERS:
         return ml_dtypes.iinfo(NARROW[elem_type]).bits
-    return 8 * _dtype_of(elem_type).itemsize
+    return 8 * dtype_of(elem_type).itemsize
+
+
+def is_packed(elem_type: int) -> bool:
+    return _bits(elem_type) < 8
 
 
 def elem_type_of(array: NDArray[Any]) -> int:
@@ -53,7 +59,7 @@ def elem_type_of(array: NDArray[Any]) -> int:
 
 def as_array(value: Any, elem_type: int, name: str) -> NDArray[Any]:
     """Converts where that keeps the kind of the numbers, as from float64 to float32."""
-    array, dtype = np.asarray(value), _dtype_of(elem_type)
+    array, dtype = np.asarray(value), dtype_of(elem_type)
     if array.dtype.names and elem_type in NARROW:
         # onnx 1.17 and 1.18 hand out the bits of a narrow type as an integer with one named field.
         (field,) = array.dtype.names
@@ -85,4 +91,4 @@ def from_raw(elem_type: int, shape: Sequence[int], raw: NDArray[np.uint8]) -> ND
     if (bits := _bits(elem_type)) < 8:
         rows = np.unpackbits(raw, count=math.prod(shape) * bits, bitorder="little").reshape(-1, bits)
         raw = np.packbits(rows, axis=1, bitorder="little")
-    return raw.view(_dtype_of(elem_type)).reshape(shape)
+    return raw.view(dtype_of(elem_type)).reshape(shape)

@@ -2,24 +2,28 @@
 
 import ctypes
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import mmap
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from onnxcc._build import build_library
 from onnxcc._command import Error
-from onnxcc._compile import Compiled, Port
-from onnxcc._elements import as_array, from_raw, raw_size, to_raw
+from onnxcc._elements import as_array, dtype_of, from_raw, is_packed, raw_size, to_raw
+from onnxcc._forms import Form, Sizes
+from onnxcc._ports import Port
 from onnxcc._values import in_order
 
 ALIGNMENT = 64
 UNSUPPORTED = 4
+# Below this an output is not worth aligning to a cache line.
+LEAST_ALIGNED_BYTES = 1 << 14
+MOST_REMEMBERED_SHAPES = 4096
 
 Bytes = NDArray[np.uint8]
 RowReader = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int32, ctypes.c_int32, ctypes.c_void_p)
+_view_of = (ctypes.c_char * 0).from_buffer
 
 
 def _buffer(size: int) -> Bytes:
@@ -43,36 +47,79 @@ def _row_reader(image: Bytes, port: Port, axis: int) -> Any:
     return RowReader(read)
 
 
+def _allocator(
+    shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> Callable[[tuple[int, ...], Any], NDArray[Any]]:
+    size = math.prod(shape) * dtype.itemsize
+    if size < LEAST_ALIGNED_BYTES:
+        return np.empty
+
+    def allocate(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+        memory = np.empty(size + ALIGNMENT, np.uint8)
+        return np.ndarray(shape, dtype, memory, -ctypes.addressof(_view_of(memory)) % ALIGNMENT)
+
+    return allocate
+
+
+class Value:
+    """An input or an output of the model, and the ports that carry it."""
+
+    def __init__(self, report: Mapping[str, Any]) -> None:
+        self.name: str = report["name"]
+        self.port: int = report["port"]
+        self.form = Form(report["form"])
+
+
 class Library:
     """Call it with the inputs, in order or by name, for the list of outputs.
 
     It holds the weights file, the prepared weights and the state. Threads may share one that has no state.
     """
 
-    def __init__(self, compiled: Compiled, cc: str | None = None) -> None:
-        self._compiled = compiled
-        self._signature = compiled.report["signature"]
-        self._sizes: list[str] = compiled.report["sizes"]
-        for port in compiled.inputs + compiled.outputs:
-            if any(isinstance(dim, str) and dim not in self._sizes for dim in port.shape):
-                raise Error(
-                    f"'{port.name}' is {port.type}: fix its dimensions, or use onnxcc.run", UNSUPPORTED
-                )
+    def __init__(
+        self, report: Mapping[str, Any], library: ctypes.CDLL, weights: bytes | mmap.mmap | None
+    ) -> None:
+        self._report, self._library = report, library
+        signature = self._signature = report["signature"]
+        self._ports = {
+            role: [Port(**port) for port in report[role]] for role in ("inputs", "outputs", "replaceable")
+        }
+        self._inputs, self._outputs = (
+            [
+                Value(value)
+                for value in signature[f"{side}_values"]
+                if not self._ports[f"{side}s"][value["port"]].state
+            ]
+            for side in ("input", "output")
+        )
+        self._names = [value.name for value in self._inputs]
 
-        self._library = build_library(compiled, cc)
-        self._weights = _buffer(len(compiled.weights or b""))
-        self._weights[:] = np.frombuffer(compiled.weights or b"", np.uint8)
-        self._prepared = _buffer(compiled.report["prepared_bytes"])
-        self._state = _buffer(compiled.report["state_bytes"])
+        self._weights = np.frombuffer(weights or b"", np.uint8)
+        if self._weights.ctypes.data % ALIGNMENT:
+            self._weights = _buffer(self._weights.size)
+            self._weights[:] = np.frombuffer(weights or b"", np.uint8)
+        self._prepared = _buffer(report["prepared_bytes"])
+        self._state = _buffer(report["state_bytes"])
+        self._length_names = [report["sizes"][k] for k in signature["lengths"]]
+        self._lengths = self._state[: 4 * len(self._length_names)].view(np.int32)
         self._fixed_arguments = {
             "weights": [_address(self._weights)],
             "weights_bytes": [ctypes.c_size_t(self._weights.size)],
             "prepared": [_address(self._prepared)],
             "state": [_address(self._state)],
         }
-        self._idle_arenas: list[list[Bytes]] = []
+        # Those that no thread is using, each with the first arguments of a run. Fresh pages cost a fault each.
+        self._idle_arenas: list[tuple[list[Bytes], list[Any]]] = []
+        self._run = library[signature["run"]["name"]]
+        self._plans: dict[Any, Any] = {}
+        self._plain_types = self._find_plain_types()
         self.reset()
         self.prepare({})
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        """How many positions the caches hold, by the name of their dimension."""
+        return dict(zip(self._length_names, self._lengths.tolist(), strict=True))
 
     def reset(self) -> None:
         """Starts a new stream, whose random operators draw as with the seed 0."""
@@ -88,79 +135,163 @@ class Library:
 
     def prepare(self, weights: Mapping[str, ArrayLike]) -> None:
         """Replaces weights by name. Those that are left out get their value in the model."""
-        ports = self._compiled.replaceable
+        ports = self._ports["replaceable"]
         if unknown := set(weights) - {port.name for port in ports}:
             raise ValueError(f"not compiled as replaceable: {', '.join(sorted(unknown))}")
         if not ports:
             return
-        given = {
-            port.name: self._input(port, weights[port.name], {}) for port in ports if port.name in weights
-        }
+        given = {port.name: self._weight(port, weights[port.name]) for port in ports if port.name in weights}
         pointers = []
         for port, getter in zip(ports, self._signature["initial"], strict=True):
             initial = ctypes.CFUNCTYPE(ctypes.c_void_p)((getter["name"], self._library))
             pointers.append(_address(given[port.name]) if port.name in given else ctypes.c_void_p(initial()))
-        with self._arenas() as arenas:
-            self._check(self._call("prepare", arenas, replaceable=pointers))
+        taken = self._take_arenas()
+        code = self._call("prepare", taken[0], replaceable=pointers)
+        self._idle_arenas.append(taken)
+        self._check(code)
 
-    def __call__(self, /, *values: ArrayLike, **named: ArrayLike) -> list[NDArray[Any]]:
-        if values and named:
+    def __call__(self, /, *values: Any, **named: Any) -> list[Any]:
+        if named and values:
             raise TypeError("give the inputs either in order or by name")
-        ports = {k: port for k, port in enumerate(self._compiled.inputs) if not port.state}
-        results = {k: port for k, port in enumerate(self._compiled.outputs) if not port.state}
-        sizes: dict[int | str, int] = {}
-        given = in_order([port.name for port in ports.values()], named or values)
-        inputs = {k: self._input(ports[k], value, sizes) for k, value in zip(ports, given, strict=True)}
-        shapes = {k: [int(sizes.get(dim, dim)) for dim in port.shape] for k, port in results.items()}
-        outputs = {k: _buffer(raw_size(port.elem_type, shapes[k])) for k, port in results.items()}
-        self._run([sizes[name] for name in self._sizes], inputs, outputs)
-        return [from_raw(port.elem_type, shapes[k], outputs[k]) for k, port in results.items()]
+        given = in_order(self._names, named) if named else values
+        types = self._plain_types
+        if types is None or len(given) != len(types):
+            return self._call_with_any_values(given)
 
-    def _run(self, sizes: Sequence[int], inputs: Mapping[int, Bytes], outputs: Mapping[int, Bytes]) -> None:
+        # What follows is all that a call costs beyond the C, so it makes no call that it can avoid.
+        pointers, shapes = [], []
+        for array, dtype in zip(given, types, strict=False):
+            if type(array) is not np.ndarray or array.dtype is not dtype:
+                return self._call_with_any_values(given)
+            flags = array.flags
+            if not (flags.c_contiguous and flags.aligned):
+                return self._call_with_any_values(given)
+            pointers.append(_view_of(array) if flags.writeable else _address(array))
+            shapes.append(array.shape)
+        key = (self._lengths.tobytes(), *shapes) if self._length_names else tuple(shapes)
+        sizes, results = self._plans.get(key) or self._plan(key, given)
+        outputs = [allocate(shape, dtype) for allocate, shape, dtype in results]
+        taken = self._take_arenas()
+        code = self._run(*taken[1], *sizes, *pointers, *map(_view_of, outputs))
+        self._idle_arenas.append(taken)
+        if code:
+            self._check(code)
+        return outputs
+
+    def _find_plain_types(self) -> list[np.dtype[Any]] | None:
+        """Those of the inputs, if every value is one array that the run takes as a parameter."""
+        for side, values in (("inputs", self._inputs), ("outputs", self._outputs)):
+            for value in values:
+                is_parameter = self._signature[side][value.port]["place"] == "parameter"
+                if not (
+                    is_parameter and value.form.is_plain and dtype_of(value.form.elem_type).isbuiltin == 1
+                ):
+                    return None
+        return [dtype_of(value.form.elem_type) for value in self._inputs]
+
+    def _plan(self, key: Any, given: Sequence[Any]) -> Any:
+        """The sizes of a run on plain arrays of these shapes, and how to make its outputs."""
+        sizes = self._checked(given)[1]
+        parameters = self._signature["run"]["parameters"]
+        passed = [sizes[self._report["sizes"][p["index"]]] for p in parameters if p["role"] == "size"]
+        results = [(value.form.shape(sizes), dtype_of(value.form.elem_type)) for value in self._outputs]
+        if len(self._plans) >= MOST_REMEMBERED_SHAPES:
+            self._plans.clear()
+        plan = self._plans[key] = (
+            passed,
+            [(_allocator(shape, dtype), shape, dtype) for shape, dtype in results],
+        )
+        return plan
+
+    def _checked(self, given: Sequence[Any]) -> tuple[list[Any], Sizes]:
+        sizes = self.lengths
+        values = [
+            value.form.checked(item, value.name, sizes)
+            for value, item in zip(self._inputs, in_order(self._names, given), strict=True)
+        ]
+        for name, (least, most) in zip(self._report["sizes"], self._signature["size_ranges"], strict=True):
+            # One that no input shows is that of an absent optional, or of a state alone.
+            if not least <= sizes.setdefault(name, least) <= most:
+                self._check(
+                    next(code for macro, code in self._signature["errors"].items() if macro.endswith("_SIZE"))
+                )
+        return values, sizes
+
+    def _call_with_any_values(self, given: Sequence[Any]) -> list[Any]:
+        values, sizes = self._checked(given)
+        inputs = {}
+        for value, item in zip(self._inputs, values, strict=True):
+            parts = [item] if value.form.is_plain else value.form.blank(sizes)
+            if not value.form.is_plain:
+                value.form.store(item, parts, value.name)
+            for k, part in enumerate(parts, value.port):
+                inputs[k] = to_raw(self._ports["inputs"][k].elem_type, part)
+        blanks = [value.form.blank(sizes) for value in self._outputs]
+        outputs = {}
+        for value, parts in zip(self._outputs, blanks, strict=True):
+            for k, part in enumerate(parts, value.port):
+                elem_type = self._ports["outputs"][k].elem_type
+                outputs[k] = (
+                    _buffer(raw_size(elem_type, part.shape))
+                    if is_packed(elem_type)
+                    else to_raw(elem_type, part)
+                )
+        self._run_on_ports([sizes[name] for name in self._report["sizes"]], inputs, outputs)
+        results = []
+        for value, parts in zip(self._outputs, blanks, strict=True):
+            filled = [
+                from_raw(self._ports["outputs"][k].elem_type, part.shape, outputs[k])
+                for k, part in enumerate(parts, value.port)
+            ]
+            results.append(filled[0] if value.form.is_plain else value.form.load(filled, sizes))
+        return results
+
+    def _run_on_ports(
+        self, sizes: Sequence[int], inputs: Mapping[int, Bytes], outputs: Mapping[int, Bytes]
+    ) -> None:
         """`inputs` and `outputs` are by their ports' numbers."""
         readers = {
-            k: _row_reader(inputs[k], self._compiled.inputs[k], where["axis"])
+            k: _row_reader(inputs[k], self._ports["inputs"][k], where["axis"])
             for k, where in enumerate(self._signature["inputs"])
             if where["place"] == "rows"
         }
-        with self._arenas() as arenas:
-            for raw, place in self._in_arenas("inputs", inputs, arenas):
-                # An input past its bound is cut short here, and the run refuses its size.
-                place[:] = raw[: place.size]
-            code = self._call(
-                "run",
-                arenas,
-                size=[ctypes.c_int32(size) for size in sizes],
-                input={k: _address(raw) for k, raw in inputs.items()},
-                row_reader=readers,
-                context=dict.fromkeys(readers),
-                output={k: _address(raw) for k, raw in outputs.items()},
-            )
-            self._check(code)
-            for raw, place in self._in_arenas("outputs", outputs, arenas):
-                raw[:] = place
+        taken = self._take_arenas()
+        arenas = taken[0]
+        for raw, place in self._in_arenas("inputs", inputs, arenas):
+            place[:] = raw
+        code = self._call(
+            "run",
+            arenas,
+            size=[ctypes.c_int32(size) for size in sizes],
+            input={k: _address(raw) for k, raw in inputs.items()},
+            row_reader=readers,
+            context=dict.fromkeys(readers),
+            output={k: _address(raw) for k, raw in outputs.items()},
+        )
+        for raw, place in self._in_arenas("outputs", outputs, arenas):
+            raw[:] = place
+        self._idle_arenas.append(taken)
+        self._check(code)
 
     def _in_arenas(
         self, side: str, ports: Mapping[int, Bytes], arenas: Sequence[Bytes]
-    ) -> Iterator[tuple[Bytes, Bytes]]:
+    ) -> list[tuple[Bytes, Bytes]]:
         """Those of `ports` that lie in an arena, each with its place there."""
-        for k, raw in ports.items():
-            where = self._signature[side][k]
-            if where["place"] == "arena":
-                yield raw, arenas[where["arena"]][where["offset"] :][: raw.size]
+        places = [(raw, self._signature[side][k]) for k, raw in ports.items()]
+        return [
+            (raw, arenas[at["arena"]][at["offset"] :][: raw.size])
+            for raw, at in places
+            if at["place"] == "arena"
+        ]
 
-    @contextmanager
-    def _arenas(self) -> Iterator[list[Bytes]]:
-        """Arenas that no other thread is using. They are kept, since fresh pages cost a fault each."""
+    def _take_arenas(self) -> tuple[list[Bytes], list[Any]]:
         try:
-            arenas = self._idle_arenas.pop()
+            return self._idle_arenas.pop()
         except IndexError:
-            report = self._compiled.report
-            arenas = [_buffer(pool["arena_bytes"]) for pool in report["pools"] or [report]]
-        try:
-            yield arenas
-        finally:
-            self._idle_arenas.append(arenas)
+            arenas = [_buffer(pool["arena_bytes"]) for pool in self._report["pools"] or [self._report]]
+        by_role = {**self._fixed_arguments, "arena": [_address(arena) for arena in arenas]}
+        parameters = self._signature["run"]["parameters"]
+        return arenas, [by_role[p["role"]][p["index"]] for p in parameters if p["role"] in by_role]
 
     def _call(self, name: str, arenas: Sequence[Bytes] = (), **by_role: Any) -> int:
         """Calls a function of the signature. Each keyword is a role, and gives its arguments by index."""
@@ -176,12 +307,8 @@ class Library:
             raise Error(f"the generated code returned {names.get(code, code)}", UNSUPPORTED)
 
     @staticmethod
-    def _input(port: Port, value: ArrayLike, sizes: dict[int | str, int]) -> Bytes:
-        """The elements as C takes them. Notes in `sizes` the dimensions that `value` decides."""
+    def _weight(port: Port, value: ArrayLike) -> Bytes:
         array = as_array(value, port.elem_type, port.name)
-        if array.ndim != len(port.shape) or any(
-            size != (sizes.setdefault(dim, size) if isinstance(dim, str) else dim)
-            for dim, size in zip(port.shape, array.shape, strict=True)
-        ):
+        if list(array.shape) != port.shape:
             raise ValueError(f"input '{port.name}' is {port.type}, not of shape {list(array.shape)}")
         return to_raw(port.elem_type, array)

@@ -34,6 +34,7 @@ enum { kBuffers = PORTS + ARENAS, kIdle = KERNELS, kCacheLine = 64, kGuard = 0xA
 unsigned char* harness_blocks[kBuffers + kLasting];
 static unsigned char* memory[kBuffers];
 static int32_t sizes[SIZES + 1];
+static unsigned char is_given[INPUTS + 1]; /* Otherwise it is a state that carries on. */
 static void *weights, *prepared, *state, *room;
 
 static int profiling;
@@ -124,6 +125,7 @@ static void call_model(struct outcome* best) {
   for (int k = 0; k != INPUTS; ++k) {
     if (buffers[k].home != APART) memcpy(home_of(k), memory[k], buffers[k].bytes);
   }
+  SET_LENGTHS
   memset(spent, 0, sizeof spent);
   memset(calls, 0, sizeof calls);
   board_stack_mark();
@@ -157,7 +159,8 @@ static void serve_trial(int is_first) {
     const size_t bytes = (size_t)read_number();
     board_read(memory[k], bytes);
     swap_if_big_endian(k);
-    if (buffers[k].home == IN_STATE && bytes == 0) memcpy(memory[k], home_of(k), buffers[k].bytes);
+    is_given[k] = bytes != 0;
+    if (buffers[k].home == IN_STATE && !is_given[k]) memcpy(memory[k], home_of(k), buffers[k].bytes);
   }
 
   struct outcome best = {0, UINT64_MAX, UINT64_MAX, 0};

@@ -129,8 +129,63 @@ def rotary(draw: Draw) -> Case:
     return Case("RotaryEmbedding", 1, [x, positions, *tables], attributes, domain=MICROSOFT)
 
 
+def multimodal_rotary(draw: Draw) -> Case:
+    x = draw.tensor(draw.one_of([2, 3, 24], [2, 2, 3, 12]))
+    attributes: dict[str, Any] = {"interleaved": draw.flag(), "num_heads": 2, "mrope_layout": draw.flag()}
+    attributes |= {
+        "mrope_section": draw.one_of([2, 2, 2], [3, 2, 1], [4, 1, 1]),
+        "scale": draw.one_of(0.5, 1.0),
+    }
+    inputs = [x, np.abs(draw.tensor([3, 2, 3], np.int64)), *draw.tensor([2, 10, 6])]
+    return Case("MRotaryEmbedding", 1, inputs, attributes, domain=MICROSOFT)
+
+
+def causal_convolution(draw: Draw) -> Case:
+    taps = draw.between(2, 4)
+    inputs = [
+        draw.tensor(shape) for shape in ([2, 3, draw.between(1, 5)], [3, 1, taps], [3], [2, 3, taps - 1])
+    ]
+    attributes = {"activation": draw.one_of("none", "silu"), "ndim": 1}
+    return Case("CausalConvWithState", 1, inputs, attributes, 2, [(0, 2)], MICROSOFT)
+
+
+def linear_attention(draw: Draw) -> Case:
+    key_heads, tokens = draw.one_of(1, 2), draw.between(1, 4)
+    shapes = [
+        [2, tokens, 2 * 4],
+        [2, tokens, key_heads * 4],
+        [2, tokens, 2 * 3],
+        [2, 2, 4, 3],
+        [2, tokens, 2],
+    ]
+    query, key, value, state, decay = (draw.tensor(shape) / 2 for shape in shapes)
+    inputs = [query, key, value, state, -np.abs(decay), np.abs(decay)]
+    attributes = {"q_num_heads": 2, "kv_num_heads": 2, "update_rule": "gated_delta"}
+    return Case("LinearAttention", 1, inputs, attributes, 2, domain=MICROSOFT)
+
+
+def linear_attention_gate(draw: Draw) -> Case:
+    inputs = [draw.tensor(shape) for shape in ([2, 3, 4], [4], [4], [2, 3, 4])]
+    return Case("LinearAttentionGate", 1, inputs, {}, 2, domain=MICROSOFT)
+
+
+def gated_norm(draw: Draw) -> Case:
+    inputs = [draw.tensor(shape) for shape in ([2, 3, 8], [draw.one_of(4, 8)], [2, 3, 8])]
+    return Case("GatedRMSNorm", 1, inputs, {"epsilon": 0.25}, domain=MICROSOFT)
+
+
 @pytest.mark.parametrize(
-    "make", [masks_and_positions, cache_of_another_layer, quantised_cache, multi_head, packed, rotary]
+    "make",
+    [
+        masks_and_positions,
+        cache_of_another_layer,
+        quantised_cache,
+        multi_head,
+        packed,
+        rotary,
+        multimodal_rotary,
+    ]
+    + [causal_convolution, linear_attention, linear_attention_gate, gated_norm],
 )
 def test_against_the_runtime(make: Callable[[Draw], Case]) -> None:
     check(make, 40, "case")

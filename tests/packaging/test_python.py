@@ -54,6 +54,75 @@ def test_ports_in_the_arena(options: list[str]) -> None:
         model(x, [1, 2])
 
 
+def test_shapes_that_depend_on_the_data() -> None:
+    model = onnxcc.compile(parse_model("(float[4] x) => (int64[1,n] y) { y = NonZero(x) }")).load()
+    assert model([0, 1, 0, 2])[0].tolist() == [[1, 3]]
+    assert model([0, 0, 0, 0])[0].shape == (1, 0)
+
+
+def test_shapes_that_follow_from_sizes() -> None:
+    proto = parse_model("(float[N] x) => (float[M] y) { y = Concat<axis=0>(x, x) }")
+    assert onnxcc.compile(proto, bounds={"N": 4}).load()([1, 2])[0].tolist() == [1, 2, 1, 2]
+
+
+def test_strings() -> None:
+    proto = parse_model("(string[2] a, string[2] b) => (string[2] y) { y = StringConcat(a, b) }")
+    model = onnxcc.compile(proto, options=["--capacity=string=8"]).load()
+    assert model(["a", ""], np.array(["\u00e9", "12345678"]))[0].tolist() == ["a\u00e9", "12345678"]
+    with pytest.raises(ValueError, match="more than 8 bytes"):
+        model(["123456789", ""], ["", ""])
+
+
+def test_sequences() -> None:
+    proto = parse_model("(seq(float[2]) s, float[2] x) => (seq(float[2]) t) { t = SequenceInsert(s, x) }")
+    model = onnxcc.compile(proto, options=["--capacity=sequence=3"]).load()
+    assert [item.tolist() for item in model([[1, 2]], [3, 4])[0]] == [[1, 2], [3, 4]]
+
+
+@pytest.fixture(name="saved_digits")
+def save_digits(tmp_path: Path) -> Path:
+    (tmp_path / "m.json").write_text("mine")
+    onnxcc.compile(DIGITS, name="m", options=["--weights=file"]).save(tmp_path)
+    return tmp_path / "m"
+
+
+def is_digits(model: Any) -> bool:
+    (image,), (golden,) = (
+        map(onnx.numpy_helper.to_array, tensors(DIGITS.parent, k)) for k in ("input", "output")
+    )
+    return np.allclose(model(image)[0], golden, atol=1e-5)
+
+
+def test_what_was_saved_loads_without_a_compiler(saved_digits: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    for name in ("PATH", "CC", "ONNXCC"):
+        monkeypatch.setenv(name, str(saved_digits / "nothing"))
+    assert is_digits(onnxcc.load(saved_digits)) and is_digits(onnxcc.load(saved_digits.parent))
+
+
+def test_a_saved_source_is_built_if_no_library_was(tmp_path: Path) -> None:
+    onnxcc.compile(DIGITS, target="cortex-m4").save(tmp_path)
+    assert not list(tmp_path.glob("*.so")) and is_digits(onnxcc.load(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("ending", "contents", "cause"),
+    [
+        (".onnxcc.so", "other", "not the library"),
+        (".onnxcc.json", '{"onnxcc": 1', "damaged"),
+        (".onnxcc.json", '{"onnxcc": 2}', "newer onnxcc"),
+    ],
+)
+def test_a_damaged_save_is_refused(saved_digits: Path, ending: str, contents: str, cause: str) -> None:
+    Path(f"{saved_digits}{ending}").write_text(contents)
+    with pytest.raises(onnxcc.Error, match=cause):
+        onnxcc.load(saved_digits)
+
+
+def test_a_save_of_version_1_keeps_loading() -> None:
+    model = onnxcc.load(Path(__file__).with_name("saved_v1"))
+    assert [model([1, 2])[0].tolist() for _ in range(2)] == [[1, 2], [1, 2, 1, 2]]
+
+
 def test_a_refusal_has_its_status() -> None:
     with pytest.raises(onnxcc.Error, match="Frob") as raised:
         onnxcc.compile(parse_model("(float[2] x) => (float[2] y) { y = com.acme.Frob(x) }"))
@@ -76,7 +145,7 @@ def test_one_array_and_code_for_another_machine() -> None:
 
 def test_regions_are_saved_beside_the_pair(tmp_path: Path) -> None:
     onnxcc.compile(DIGITS, options=["--backend", "onnx,match=Gemm"]).save(tmp_path)
-    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".c", ".h", ".onnx"]
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".c", ".h", ".json", ".onnx"]
 
 
 def test_saving_replaces_only_what_onnxcc_wrote(tmp_path: Path) -> None:
@@ -145,15 +214,16 @@ def test_a_value_that_four_bits_cannot_hold() -> None:
 def test_code_that_this_processor_cannot_run() -> None:
     # It goes below Compiled.load(), because importing NumPy and ONNX under the emulator takes half a minute.
     script = f"""
-import ctypes, onnxcc, onnxcc._build
+import ctypes, onnxcc
+from onnxcc._build import open_library
 compiled = onnxcc.compile({str(DIGITS)!r}, target="x86-avx512")
 image, scores = (ctypes.c_float * 64)(), (ctypes.c_float * 10)()
 arena = ctypes.create_string_buffer(compiled.arena_bytes + 64)
 aligned = ctypes.byref(arena, -ctypes.addressof(arena) % 64)
-onnxcc._build.build_library(compiled, None).model_run(aligned, image, scores)
+open_library(compiled._library(None)).model_run(aligned, image, scores)
 print(round(sum(scores), 3))
 try:
-    onnxcc._build.build_library(compiled, "cc -march=skylake-avx512")
+    compiled._library("cc -march=skylake-avx512")
 except onnxcc.Error as error:
     print(error)
 """

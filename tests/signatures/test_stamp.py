@@ -129,7 +129,7 @@ def test_every_option_that_bears_on_the_code_is_recorded(tmp_path: Path) -> None
     # These do not go with some of the above.
     window = parse_model("(float[1,1,8] x) => (float[1,1,1] y) { a = Relu(x) y = GlobalMaxPool(a) }")
     np.savez(tmp_path / "windows.npz", x=np.linspace(-1, 1, 32, dtype=np.float32).reshape(4, 1, 1, 8))
-    firmware = """--target generic --input x,type=u8,mean=128,std=64 --stream x:2=4 --quantize int8
+    firmware = """--target generic --last y:2 --input x,type=u8,mean=128,std=64 --stream x:2=4 --quantize int8
         --calibration # --require-integer"""
     assert sorted(recorded(window, firmware, tmp_path, "windows.npz")) == sorted(firmware.split())
     # A new option must be recorded, or else be listed here.

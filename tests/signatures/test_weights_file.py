@@ -1,6 +1,5 @@
 """`--weights file`, and the section of inline weights."""
 
-import dataclasses
 import re
 import struct
 from collections.abc import Callable
@@ -26,9 +25,10 @@ def scaling(factors: list[float]) -> onnxcc.Compiled:
     return onnxcc.compile(model, name="net", target="generic", options=["--weights=file"])
 
 
-def test_a_file_of_version_1_keeps_opening() -> None:
-    compiled = dataclasses.replace(scaling([1, 2, 3, 4, 5]), weights=VERSION_1.read_bytes())
-    assert compiled.load()(np.full(5, 2.0))[0].tolist() == [2, 4, 6, 8, 10]
+def test_a_file_of_version_1_keeps_opening(tmp_path: Path) -> None:
+    scaling([1, 2, 3, 4, 5]).save(tmp_path)
+    (tmp_path / "net.weights").write_bytes(VERSION_1.read_bytes())
+    assert onnxcc.load(tmp_path)(np.full(5, 2.0))[0].tolist() == [2, 4, 6, 8, 10]
 
 
 def test_the_format_is_as_documented() -> None:

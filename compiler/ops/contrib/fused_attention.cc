@@ -160,6 +160,42 @@ Outputs RotaryEmbedding(const OnnxNode& node) {
   return node[0].rank() == 3 ? MergeHeads(y) : y;
 }
 
+// Each token has three positions: its time, and its row and column in an image. Each pair of a head turns by
+// one of them. They take the pairs in three runs, or else in turns for as long as the last two have any left.
+Outputs MultimodalRotaryEmbedding(const OnnxNode& node) {
+  if (node.Flag("is_packed_batching")) Unsupported("is_packed_batching is not supported");
+  const Value cos = Operand(node, 2, 2, "cos_cache");
+  const Value sin = ShapedOperand(node, 3, cos.shape(), "sin_cache");
+  const int64_t heads = CountAttribute(node, "num_heads", 0, 0);
+  const int64_t turned = CountAttribute(node, "rotary_embedding_dim", 0, 0);
+  const Expr pairs = cos.dim(1);
+  Value x = ExpectFloat(node[0]);
+  ExpectMinRank(x, 3, "the input");
+  if (x.rank() != 4) x = SplitHeads(x, heads > 0 ? heads : Max(x.dim(2) / Max(2 * pairs, 1), 1));
+  const Ints sections = node.IntList("mrope_section");
+  if (sections.size() != 3 || std::ranges::min(sections) < 0 || std::ranges::max(sections) > kIndexLimit)
+    Invalid("mrope_section must be three counts");
+  x = Require(
+      x, Eq(sections[0] + sections[1] + sections[2], pairs) && Eq(turned > 0 ? turned : x.dim(3), 2 * pairs),
+      "mrope_section and the caches do not fit the rotated part of a head");
+  const Value positions =
+      IndicesBelow(RequireShape(node[1], {3, x.dim(0), x.dim(2)}, "position_ids"), cos.dim(0));
+  const bool in_turns = node.Flag("mrope_layout");
+  const auto which = [&](const Expr& pair) {
+    if (!in_turns) return Select(pair < sections[0], 0, Select(pair < sections[0] + sections[1], 1, 2));
+    const auto is_turn_of = [&](int k) { return Eq(pair % 3, k) && pair < 3 * sections[k]; };
+    return Select(is_turn_of(1), 1, Select(is_turn_of(2), 2, 0));
+  };
+  const double scale = node.Float("scale", 1);
+  const auto angles = [&](Value table) {
+    return Compute({x.dim(0), x.dim(2), pairs},
+                   [&](const Indices& i) { return table(positions(which(i[2]), i[0], i[1]), i[2]) * scale; });
+  };
+  const Value cosines = angles(cos);
+  const Value y = Rotate(x, cosines, angles(sin), node.Flag("interleaved"));
+  return node[0].rank() == 3 ? MergeHeads(y) : y;
+}
+
 }  // namespace
 
 std::optional<double> ScaleUnlessZero(const OnnxNode& node) {
@@ -209,6 +245,7 @@ Operators FusedAttentionOperators() {
   return {
       {"com.microsoft.Attention", 1, Attention, Operator::kWidened},
       {"com.microsoft.GroupQueryAttention", 1, GroupQueryAttention, Operator::kWidened},
+      {"com.microsoft.MRotaryEmbedding", 1, MultimodalRotaryEmbedding, Operator::kWidened},
       {"com.microsoft.MultiHeadAttention", 1, MultiHeadAttention, Operator::kWidened},
       {"com.microsoft.RotaryEmbedding", 1, RotaryEmbedding, Operator::kWidened},
   };

@@ -8,12 +8,17 @@
 //
 // A sliding cache is shorter than the sequence. It drops its oldest rows when it is full, so that its first
 // row holds a later position than 0.
+//
+// Where --state keeps the cache of a single sequence, all its rows are in use. The present is then plainly
+// the past followed by the new tokens, which the planner appends in place.
+#include <cmath>
 #include "ops/contrib/fused_attention.h"
 #include "ops/known.h"
 #include "ops/nn/attention.h"
 #include "ops/nn/layers.h"
 #include "ops/operand.h"
 #include "ops/quantized/quantized.h"
+#include "ops/scope.h"
 #include "ops/to_index.h"
 
 namespace onnxcc {
@@ -89,9 +94,16 @@ class Timeline {
         room_(node.Has(kPastKey) ? node[kPastKey].dim(2) : 0),
         total_(ToIndex(ScalarElement(ExpectInteger(node[kTotal]), "total_sequence_length"))),
         window_(node.Int("local_window_size", -1)),
-        slides_(node.Flag("sliding_window_cache")) {
+        slides_(node.Flag("sliding_window_cache")),
+        is_full_(!slides_ && !room_.AsInt() && query.dim(0) == 1 && appended == tokens_ &&
+                 !node.Has(kNewCounts) && node.scope->whole_model->states.contains(node[kPastKey])),
+        whole_model_(*node.scope->whole_model) {
     if (window_ > kIndexLimit) Invalid("local_window_size cannot be ", window_);
     capacity_ = slides_ ? room_ : Max(total_, room_);
+    if (is_full_) {
+      capacity_ = room_ + tokens_;
+      node.scope->precondition = node.scope->precondition && Eq(total_, capacity_);
+    }
     if (capacity_.Contains(Op::kLoad)) {
       capacity_ = RunTimeSize(capacity_, {room_.range().min, (room_ + tokens_).range().max}, "cache");
     }
@@ -101,6 +113,8 @@ class Timeline {
     if (slides_) {
       last_ = Require(last_, Bool(window_ > 0) && window_ <= room_,
                       "a sliding cache needs a local_window_size that fits in it");
+    } else if (is_full_) {
+      last_ = Checked(last_, IsPrompt() || Eq(Length(0), capacity_), RunError::kIndex);
     } else {
       const Expr is_cached = Everywhere(batch, [&](const Indices& i) { return Past(i[0]) <= room_; });
       last_ = Checked(last_, is_cached, RunError::kIndex);
@@ -108,10 +122,14 @@ class Timeline {
   }
 
   // A prompt has no past, and may be padded at its end.
-  Expr IsPrompt() const { return new_counts_.defined() ? Bool(false) : Eq(total_, tokens_); }
+  Expr IsPrompt() const {
+    if (is_full_) return Eq(room_, 0);
+    return new_counts_.defined() ? Bool(false) : Eq(total_, tokens_);
+  }
 
   // The position of the first query.
   Expr Past(const Expr& b) const {
+    if (is_full_) return room_;
     const Expr count = new_counts_.defined() ? ToIndex(new_counts_(b)) : tokens_;
     return Select(IsPrompt(), 0, Max(Length(b) - count, 0));
   }
@@ -124,12 +142,15 @@ class Timeline {
   Expr Sees(const Indices& i, bool is_causal) const {
     const Expr last = Length(i[0]) - 1;
     const Expr age = (is_causal ? Min(Past(i[0]) + i[2], last) : last) - (Origin(i[0]) + i[3]);
+    // Without a window this is the same, in a form that shows the planner which keys it can skip.
+    if (is_full_ && is_causal && window_ < 0) return i[3] <= room_ + i[2] && i[3] <= last;
     return age >= 0 && (Bool(window_ < 0) || age < window_);
   }
 
   // The rows of `past` that are in use, followed by `fresh`. Layers that share the cache of another layer
   // append nothing, and find their own tokens in the past.
   Value Appended(Value past, Value fresh) const {
+    if (is_full_) return Concat({past, fresh}, 2);
     return Compute(With(fresh.shape(), 2, slides_ ? room_ + tokens_ : capacity_), [&](const Indices& i) {
       const Expr end = Length(i[0]) - Origin(i[0]);
       const Expr kept = Select(Eq(appended_, 0), end, Past(i[0]) - Origin(i[0]));
@@ -138,11 +159,15 @@ class Timeline {
     });
   }
 
-  // What remains of `appended` for the next step.
+  // What remains of `appended` for the next step. ONNX Runtime does not initialise the rows after that.
   Value Present(Value appended) const {
     if (!slides_) return appended;
+    whole_model_.has_unspecified = true;
+    const bool marks = whole_model_.marks_unspecified && IsFloat(appended.dtype());
     return Compute(With(appended.shape(), 2, room_), [&](const Indices& i) {
-      return appended(With(i, 2, i[2] + Dropped(Length(i[0])) - Origin(i[0])));
+      const Expr position = i[2] + Dropped(Length(i[0]));
+      const Expr row = appended(With(i, 2, position - Origin(i[0])));
+      return marks ? Select(position < Length(i[0]), row, NAN) : row;
     });
   }
 
@@ -172,6 +197,8 @@ class Timeline {
   Expr total_;
   int64_t window_;  // Negative if a query looks all the way back.
   bool slides_;
+  bool is_full_;  // All rows of the past are in use.
+  WholeModel& whole_model_;
   Expr capacity_;     // Rows of the present.
   Value last_;        // The position of each sequence's last real token.
   Value new_counts_;  // How many of its queries are real, if the node says.

@@ -1,6 +1,8 @@
 // Layers that carry a state of fixed size from token to token, where attention has a cache that grows.
 #include "ops/families.h"
+#include "ops/nn/activation.h"
 #include "ops/nn/attention.h"
+#include "ops/nn/layers.h"
 #include "ops/operand.h"
 
 namespace onnxcc {
@@ -36,6 +38,13 @@ Value Recorded(Value history, int64_t axis, const Expr& t, Value slice) {
   return Update(history, slice.shape(), [&](const Indices& i) { return Write{With(i, axis, t), slice(i)}; });
 }
 
+// The operators of com.microsoft can also keep the states of the last few tokens, for speculative decoding.
+bool IsContrib(const OnnxNode& node) {
+  const bool is_contrib = node.version == 1;
+  if (is_contrib && node.Int("state_window", 0) != 0) Unsupported("a state_window is not supported");
+  return is_contrib;
+}
+
 // The state may be wider than the other tensors, so this operator widens and narrows each of them itself.
 Outputs LinearAttention(const OnnxNode& node) {
   enum Input : uint8_t { kQuery, kKey, kValue, kState, kDecay, kRate };
@@ -50,11 +59,17 @@ Outputs LinearAttention(const OnnxNode& node) {
     return SplitHeads(RequireShape(x, With(node[kQuery].shape(), 2, x.dim(2)), "an input"), count);
   };
   const int64_t query_heads = CountAttribute(node, "q_num_heads");
-  const int64_t key_heads = CountAttribute(node, "kv_num_heads");
+  int64_t key_heads = CountAttribute(node, "kv_num_heads");
   const int64_t value_heads = node.version < 29 ? 0 : CountAttribute(node, "v_num_heads", 0, 0);
   if (value_heads > 0 && query_heads != key_heads)
     Invalid("with v_num_heads, q_num_heads must equal kv_num_heads");
   const int64_t heads = value_heads > 0 ? value_heads : key_heads;  // Each has a state.
+  if (IsContrib(node)) {
+    // There the attribute counts the heads of the values, and the keys have as many as their width allows.
+    const Expr size = Max(node[kQuery].dim(2) / query_heads, 1);
+    key_heads =
+        std::max<int64_t>((Operand(node, kKey, 3, "the key").dim(2) / size).AsInt().value_or(heads), 1);
+  }
   const Value query = RepeatedHeads(headed(kQuery, query_heads), std::max(query_heads, heads));
   const Value key =
       RequireShape(RepeatedHeads(headed(kKey, key_heads), heads), With(query.shape(), 1, heads), "the key");
@@ -84,18 +99,47 @@ Outputs LinearAttention(const OnnxNode& node) {
 }
 
 Outputs CausalConvWithState(const OnnxNode& node) {
-  const Value x = Operand(node, 0, 3, "the input");
+  const bool is_contrib = IsContrib(node);
+  if (is_contrib && node.Int("ndim", 1) != 1) Unsupported("only one spatial dimension is supported");
+  const bool channels_last = is_contrib && node.Flag("channels_last");
+  const auto reordered = [&](Value v) { return channels_last ? Transpose(v, {0, 2, 1}) : v; };
+  const Value x = reordered(Operand(node, 0, 3, "the input"));
   const Expr taps = Operand(node, 1, 3, "the weight").dim(2);
   const Value w = Require(ShapedOperand(node, 1, {x.dim(1), 1, taps}, "the weight"), taps > 0, "no weights");
-  const int64_t dilation = node.version < 29 ? 1 : CountAttribute(node, "dilation", 1);
+  const int64_t dilation = node.version < 29 && !is_contrib ? 1 : CountAttribute(node, "dilation", 1);
   const Expr remembered = (taps - 1) * dilation;
-  const Value history = Concat({OperandOr(0, node, 3, With(x.shape(), 2, remembered), "past_state"), x}, 2);
+  const Shape state_shape = With(node[0].shape(), channels_last ? 1 : 2, remembered);
+  const Value history = Concat({reordered(OperandOr(0, node, 3, state_shape, "past_state")), x}, 2);
   Value y = Sum(x.shape(), {taps}, [&](const Indices& i, const Indices& r) {
     return history(i[0], i[1], i[2] + r[0] * dilation) * w(i[1], 0, r[0]);
   });
   if (node.Has(2)) y = y + Unsqueeze(ShapedOperand(node, 2, {x.dim(1)}, "the bias"), {1});
   if (node.Choice("activation", {"none", "silu", "swish"}) != "none") y = y * Map(y, Sigmoid);
-  return {y, Slice(history, 2, x.dim(2), remembered)};
+  return {reordered(y), reordered(Slice(history, 2, x.dim(2), remembered))};
+}
+
+// The decay and the rate of LinearAttention, from their projections.
+Outputs LinearAttentionGate(const OnnxNode& node) {
+  const Value a = Operand(node, 0, 3, "the projection of the decay");
+  const auto per_head = [&](size_t k) { return ShapedOperand(node, k, {a.dim(2)}, "a vector of the heads"); };
+  const ElementFunction softplus = NamedActivation("Softplus", nullptr);
+  const Value decay = per_head(2) * Map(a + per_head(1), softplus);
+  return {decay, node.Has(3) ? Map(ShapedOperand(node, 3, a.shape(), "the projection of the rate"), Sigmoid)
+                             : Value()};
+}
+
+// Normalises each group of as many elements as the scale has, and multiplies by the activated gate.
+Outputs GatedRmsNorm(const OnnxNode& node) {
+  const Value x = ExpectFloat(node[0]);
+  ExpectMinRank(x, 1, "the input");
+  const Value scale = Operand(node, 1, 1, "the scale");
+  const Shape groups =
+      Joined(With(x.shape(), x.rank() - 1, x.dim(-1) / Max(scale.dim(0), 1)), {scale.dim(0)});
+  const Value normal =
+      Reshape(RmsNorm(Reshape(x, groups), scale, -1, node.Float("epsilon", 1e-5)).y, x.shape());
+  const Value gate = ShapedOperand(node, 2, x.shape(), "the gate");
+  const bool is_plain = node.Choice("activation", {"silu", "swish", "sigmoid"}) == "sigmoid";
+  return normal * Map(gate, [&](const Expr& z) { return is_plain ? Sigmoid(z) : z * Sigmoid(z); });
 }
 
 }  // namespace
@@ -104,6 +148,10 @@ Operators LinearAttentionOperators() {
   return {
       {"CausalConvWithState", 27, CausalConvWithState, Operator::kWidened},
       {"LinearAttention", 27, LinearAttention},
+      {"com.microsoft.CausalConvWithState", 1, CausalConvWithState, Operator::kWidened},
+      {"com.microsoft.GatedRMSNorm", 1, GatedRmsNorm, Operator::kWidened},
+      {"com.microsoft.LinearAttention", 1, LinearAttention},
+      {"com.microsoft.LinearAttentionGate", 1, LinearAttentionGate, Operator::kWidened},
   };
 }
 

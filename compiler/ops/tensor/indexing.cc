@@ -44,6 +44,26 @@ std::optional<Formula> AffinePositions(Value indices, const Expr& extent) {
   };
 }
 
+// Only a negative index is added to, so that no sum leaves the range of a position.
+Expr Wrapped(const Expr& index, const Expr& extent) {
+  return Select(index < 0, Min(index, -1) + extent, index);
+}
+
+Expr AllInRange(Value indices, const Expr& extent) {
+  return Everywhere(indices.shape(),
+                    [&](const Indices& i) { return InRange(Cast(DType::kIndex, indices(i)), extent); });
+}
+
+// Whether a few maps compute a tensor from positions and sizes, as they do a Range.
+bool FollowsFromPositions(Value x, int most_depth = 6) {
+  const auto* compute = x.node->As<ComputeOp>();
+  if (x.node->As<ConstantOp>()) return true;
+  if (most_depth == 0 || !(x.node->As<ReshapeOp>() || (compute != nullptr && !compute->term.defined())))
+    return false;
+  return std::ranges::all_of(x.node->inputs,
+                             [&](Value input) { return FollowsFromPositions(input, most_depth - 1); });
+}
+
 // Like CheckedIndices, as a formula over the axes of `indices`.
 Formula Positions(Value indices, const Expr& extent) {
   if (std::optional<Formula> affine = AffinePositions(ExpectInteger(indices), extent))
@@ -223,13 +243,9 @@ Value CheckedIndices(Value indices, const Expr& extent) {
       indices = RequireIndex(indices, std::clamp(end, -kIndexLimit, kIndexLimit), extent);
     if (least >= 0) return Cast(DType::kI64, indices);
   } else {
-    const auto fits = [&](const Indices& i) { return InRange(index(i), extent); };
-    indices = Checked(indices, Everywhere(indices.shape(), fits), RunError::kIndex);
+    indices = Checked(indices, AllInRange(indices, extent), RunError::kIndex);
   }
-  // Only a negative index is added to, so that no sum leaves the range of a position.
-  return Compute(indices.shape(), [&](const Indices& i) {
-    return Select(index(i) < 0, Min(index(i), -1) + extent, index(i));
-  });
+  return Compute(indices.shape(), [&](const Indices& i) { return Wrapped(index(i), extent); });
 }
 
 Value Gather(Value data, Value indices, int64_t axis) {
@@ -239,7 +255,13 @@ Value Gather(Value data, Value indices, int64_t axis) {
   if (const auto known = ExpectInteger(indices).rank() == 0 ? TryKnownElements(indices) : std::nullopt) {
     return Pick(RequireIndex(data, known->front(), extent), axis, FromStart(known->front(), extent));
   }
-  const Formula position = Positions(indices, extent);
+  Formula position = [&](const Indices& i) { return Wrapped(Cast(DType::kIndex, indices(i)), extent); };
+  if (!StaticDims(indices.shape()) && FollowsFromPositions(indices) && !FollowsFromPositions(data)) {
+    // No pass looks through a check. On the data, it leaves them the formula of the indices to simplify.
+    data = Checked(data, AllInRange(indices, extent), RunError::kIndex);
+  } else {
+    position = Positions(indices, extent);
+  }
   const int64_t end = axis + indices.rank();
   const Shape shape =
       Joined(Joined(Part(data.shape(), 0, axis), indices.shape()), Part(data.shape(), axis + 1));

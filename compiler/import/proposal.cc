@@ -1,0 +1,168 @@
+// The state is guessed from the names that exporters use. A trial import then tells which dimensions the
+// graph fixes and which grow, and the others get bounds that suit most uses.
+#include "import/proposal.h"
+
+#include <algorithm>
+
+#include "import/caches.h"
+#include "import/command_line.h"
+#include "import/inputs.h"
+#include "import/state.h"
+#include "import/ties.h"
+#include "import/translate.h"
+#include "ir/rewrite.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr int64_t kUsualLength = 128;
+constexpr int64_t kUsualImageSide = 640;
+constexpr int64_t kUsualContext = 2048;
+constexpr int64_t kUsualDataCapacity = 1024;
+// A C compiler is slow on more.
+constexpr int64_t kMostInlineWeightBytes = 32 << 20;
+
+constexpr std::pair<const char*, const char*> kUsualStates[] = {{"past_key_values.*", "present.*"},
+                                                                {"past_key_values*", "present*"},
+                                                                {"past.*", "present.*"},
+                                                                {"past_*", "present_*"}};
+
+bool HasOutput(const SourceGraph& graph, const std::string& name) {
+  return std::ranges::count(graph.outputs, name, &Declaration::name) > 0;
+}
+
+void GuessStates(const SourceGraph& graph, ImportOptions& options) {
+  if (!options.states.empty()) return;
+  for (const auto& [before, after] : kUsualStates) {
+    const std::string_view prefix = std::string_view(before).substr(0, std::string_view(before).size() - 1);
+    const auto matches = [&](const Declaration& input) { return input.name.starts_with(prefix); };
+    if (std::ranges::none_of(graph.inputs, matches)) continue;
+    const NamePairs earlier = StatePairs(graph, options);
+    const auto is_new_pair = [&](const auto& pair) {
+      return HasOutput(graph, pair.second) &&
+             !std::ranges::count(earlier, pair.first, &NamePairs::value_type::first);
+    };
+    if (std::ranges::all_of(StatePairs(graph, {.states = {{before, after}}}), is_new_pair))
+      options.states.emplace_back(before, after);
+  }
+  const auto logits = std::ranges::find(graph.outputs, "logits", &Declaration::name);
+  if (!options.states.empty() && logits != graph.outputs.end() && logits->dims && logits->dims->size() == 3)
+    options.last.emplace("logits", 1);
+}
+
+// How the inputs of a trial import use one run-time size.
+struct SizeUse {
+  std::optional<int64_t> required;  // By the nodes.
+  bool grows = false;
+  bool in_state = false;
+  bool passed = false;  // By the caller.
+  bool in_image = false;
+};
+
+SizeUse UseOf(const Imported& trial, const std::string& name) {
+  const Model& model = trial.model;
+  const auto size = std::ranges::find(model.sizes, name, &Expr::name);
+  SizeUse use;
+  if (size == model.sizes.end()) return use;
+  ForEachGraph(model.graph, [&](const Graph& region) {
+    for (const Expr& equation : SizeEquations(region)) {
+      if (const std::optional<Expr> value = Solved(equation, *size); value && value->AsInt())
+        use.required = value->AsInt();
+    }
+  });
+  for (size_t k = 0; k < model.inputs.size(); ++k) {
+    const Value input = model.graph.parameters[k];
+    if (!std::ranges::count(input.shape(), *size)) continue;
+    const Feedback* state = model.StateOf(true, k);
+    use.grows |= state != nullptr && state->cache && input.dim(state->cache->axis) == *size;
+    (state != nullptr ? use.in_state : use.passed) = true;
+    use.in_image |= state == nullptr && input.rank() == 4;
+  }
+  return use;
+}
+
+std::optional<Imported> TryImport(Source source, const ImportOptions& options) {
+  try {
+    return ImportArranged(source, options);
+  } catch (const Error& error) {
+    if (error.fault() == Fault::kInternal) throw;
+    return std::nullopt;
+  }
+}
+
+// The dimensions that the nodes fix come first, since the others show how they grow only then. `context` is
+// the size of a state.
+ImportOptions WithAllSettled(const Source& source, ImportOptions options, int64_t context) {
+  const auto unsettled = [&] {
+    return OpenDimensions(source.graph,
+                          WithBoundsFromGraph(source, WithBoundsFromNames(source.graph, options)));
+  };
+  ImportOptions stateless = options;
+  stateless.states.clear();
+  if (const std::optional<Imported> trial = TryWithAllBounded(source, stateless)) {
+    for (const std::string& name : OpenDimensions(source.graph, options)) {
+      if (const std::optional<int64_t> size = UseOf(*trial, name).required) options.dims[name] = *size;
+    }
+  }
+  std::optional<Imported> trial = TryWithAllBounded(source, options);
+  if (trial) AddNamedStates(source.graph, *trial);
+  const auto use_of = [&](const std::string& name) { return trial ? UseOf(*trial, name) : SizeUse(); };
+  for (const std::string& name : OpenDimensions(source.graph, options)) {
+    const SizeUse use = use_of(name);
+    if (use.in_state) (use.grows || use.passed ? options.dim_bounds : options.dims)[name] = context;
+    if (use.grows) options.dim_floors[name] = 0;
+  }
+  for (Strings open = unsettled(); !open.empty(); open = unsettled())
+    options.dim_bounds[open[0]] = use_of(open[0]).in_image ? kUsualImageSide : kUsualLength;
+  return options;
+}
+
+std::string CommandFor(const std::filesystem::path& file, const Source& source,
+                       const ImportOptions& options) {
+  CommandLine line;
+  line.AddSwitch("onnxcc compile " + ShellWord(file.string()));
+  int64_t weight_bytes = 0;
+  for (const auto& [name, literal] : source.graph.initializers)
+    weight_bytes += std::ssize(literal.data.tensor.bytes());
+  if (weight_bytes > kMostInlineWeightBytes) line.Add("--weights", "file");
+  AddShapeOptions(options, line);
+  for (const auto& [name, value] : options.constants) line.Add("--const", name, "=", value);
+  AddSignatureOptions(options, line);
+  return line.Text();
+}
+
+std::optional<ImportOptions> Working(const Source& plain, const ImportOptions& options) {
+  const Source source = WithChoicesInBranches(plain, options);
+  // A sliding cache must hold its window, which may be longer than the usual context.
+  for (const int64_t context : {kUsualContext, 4 * kUsualContext}) {
+    ImportOptions settled = WithAllSettled(source, options, context);
+    const std::optional<Imported> imported = TryImport(source, settled);
+    const auto asks_for_capacity = [](const std::string& note) {
+      return note.find("--capacity dimension=") != std::string::npos;
+    };
+    if (imported && std::ranges::none_of(imported->notes, asks_for_capacity)) return settled;
+    if (!settled.limits.dimension) settled.limits.dimension = kUsualDataCapacity;
+    if (TryImport(source, settled)) return settled;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> ProposeCommand(const std::filesystem::path& file, const Source& source,
+                                          const ImportOptions& given) {
+  ImportOptions guessed = given;
+  GuessStates(source.graph, guessed);
+  for (const ImportOptions& options : {guessed, given}) {
+    try {
+      if (const std::optional<ImportOptions> working = Working(source, options))
+        return CommandFor(file, source, *working);
+    } catch (const Error& error) {
+      if (error.fault() == Fault::kInternal) throw;
+    }
+    if (guessed.states == given.states) break;
+  }
+  return std::nullopt;
+}
+
+}  // namespace onnxcc
