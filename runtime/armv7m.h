@@ -32,6 +32,11 @@ INLINE int32_t shift_and_saturate_u8(int32_t a, int count) {
   return saturate_u8(a >> count);
 }
 
+INLINE index_t child_of(index_t node, uint32_t key, uint32_t word) {
+  __asm__("cmp %2, %1\n adc %0, %0, %0" : "+r"(node) : "r"(key), "r"(word) : "cc");
+  return node;
+}
+
 /* Hides where a pointer came from, so that loads stay relative to it. */
 INLINE void* cursor(const void* at) {
   __asm__ volatile("" : "+r"(at));

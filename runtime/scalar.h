@@ -135,6 +135,18 @@ static inline int load_bits(const uint8_t* from, index_t position, int bits) {
   return from[position / (8 / bits)] >> (position % (8 / bits) * bits) & ((1 << bits) - 1);
 }
 
+/* On most chips, constants are read like any other memory. */
+#define IN_FLASH
+
+#define FROM_FLASH(type, element) (element)
+
+INLINE void copy_from_flash(void* to, const void* from, index_t count) { copy_bytes(to, from, count); }
+
+static inline int load_bits_from_flash(const uint8_t* from, index_t position, int bits) {
+  const uint8_t byte = FROM_FLASH(uint8_t, from[position / (8 / bits)]);
+  return load_bits(&byte, position % (8 / bits), bits);
+}
+
 static inline void store_bits(uint8_t* to, index_t position, int bits, int value) {
   const int shift = (int)(position % (8 / bits)) * bits, mask = ((1 << bits) - 1) << shift;
   uint8_t* byte = to + position / (8 / bits);
@@ -236,6 +248,9 @@ INLINE uint64_t u64_max(uint64_t a, uint64_t b) { return a > b ? a : b; }
 INLINE index_t index_min(index_t a, index_t b) { return a < b ? a : b; }
 
 INLINE index_t index_max(index_t a, index_t b) { return a > b ? a : b; }
+
+/* The position of a node's second child if the key is at most the word, and else that of its first. */
+INLINE index_t child_of(index_t node, uint32_t key, uint32_t word) { return 2 * node + 1 - (word < key); }
 
 /* An integer that sorts as the number does. Both zeros give 0. */
 INLINE int32_t f32_order(float x) {

@@ -13,6 +13,7 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "support/ownership.h"
+#include "tools/selftest.h"
 
 namespace onnxcc {
 namespace {
@@ -35,6 +36,8 @@ struct Settings {
   bool json = false;
   bool quiet = false;
   bool markdown = false;
+  bool package = false;
+  bool rust = false;
 };
 
 Flag JsonFlag(Settings& s) { return Switch("--json", "Print JSON, for scripts", s.json); }
@@ -63,8 +66,11 @@ fs::path OutputStem(fs::path output, const fs::path& model) {
 
 int RunCompile(const Settings& s) {
   Job job = JobOf(s.common);
-  const fs::path stem = OutputStem(s.output, job.model);
+  const fs::path named = OutputStem(s.output, job.model);
+  const fs::path stem = s.package ? named / "src" / named.filename() : named;
   job.compile.name = stem.filename().string();
+  job.compile.package = s.package;
+  job.compile.rust = s.rust;
   const auto beside = [&](Text name) { return stem.parent_path() / name; };
   const fs::path source = stem.string() + ".c";
   const fs::path header = stem.string() + ".h";
@@ -82,6 +88,7 @@ int RunCompile(const Settings& s) {
   std::vector<NewFile> files{{.path = source, .text = compiled.source}, {header, compiled.header}};
   if (job.compile.weights_in_file) files.push_back({weights, "", compiled.weights.Pieces()});
   for (const auto& [name, contents] : compiled.files) files.push_back({beside(name), contents});
+  for (const auto& [path, contents] : compiled.package) files.push_back({named / path, contents});
   if (job.exports_quantized) files.push_back({s.quantized, onnx});
   ReplaceFiles(files);
   const Inspection inspection = Describe(job, imported, compiled.report);
@@ -90,27 +97,33 @@ int RunCompile(const Settings& s) {
     PrintJson(std::cout, inspection);
   } else if (!s.quiet) {
     const auto name = [](const NewFile& file) { return file.path.string(); };
-    std::cout << Printable(Cat("wrote ", Join(std::span(files).first(files.size() - 1), ", ", name), " and ",
-                               name(files.back())))
-              << "\n";
+    const std::string list =
+        Cat(Join(std::span(files).first(files.size() - 1), ", ", name), " and ", name(files.back()));
+    std::cout << Printable("wrote " + (s.package ? "the library " + named.string() : list)) << "\n";
     PrintSummary(std::cout, inspection);
   }
   return 0;
 }
 
 Subcommand CompileCommand(Settings& s) {
-  return {"compile",
-          "Write DIR/NAME.c and DIR/NAME.h",
-          {"onnxcc compile kws.onnx -o out/kws", "onnxcc compile kws.onnx --target cortex-m4 --io arena",
-           "onnxcc compile bert.onnx --dim batch=1 --dim 'tokens<=128'"},
-          CompilingFlags(s.common,
-                         {{"-o,--output", "DIR/NAME", "Where to write (default: the model's name, here)",
-                           [&](Text text) { s.output = text; }},
-                          {"--save-quantized", "FILE", "Also write what --quantize made, as a QDQ .onnx file",
-                           [&](Text text) { s.quantized = text; }},
-                          Switch("-q,--quiet", "Print no summary", s.quiet),
-                          JsonFlag(s)}),
-          [&] { return RunCompile(s); }};
+  return {
+      "compile",
+      "Write DIR/NAME.c and DIR/NAME.h",
+      {"onnxcc compile kws.onnx -o out/kws", "onnxcc compile kws.onnx --target cortex-m4 --io arena",
+       "onnxcc compile bert.onnx --dim batch=1 --dim 'tokens<=128'"},
+      CompilingFlags(
+          s.common,
+          {{"-o,--output", "DIR/NAME", "Where to write (default: the model's name, here)",
+            [&](Text text) { s.output = text; }},
+           {"--save-quantized", "FILE", "Also write what --quantize made, as a QDQ .onnx file",
+            [&](Text text) { s.quantized = text; }},
+           Switch("--package",
+                  "Write the folder DIR/NAME: a library for Arduino, PlatformIO,\nESP-IDF, Zephyr and CMake",
+                  s.package),
+           Switch("--rust", "Also write NAME.rs, safe bindings without std", s.rust),
+           Switch("-q,--quiet", "Print no summary", s.quiet),
+           JsonFlag(s)}),
+      [&] { return RunCompile(s); }};
 }
 
 Subcommand VerifyCommand(Settings& s) {
@@ -186,6 +199,8 @@ Subcommand BenchCommand(Settings& s) {
 
 int RunTune(const Settings& s) {
   const Job job = JobOf(s.common);
+  if (!job.tools.port.device.empty())
+    Fail(Fault::kUsage, "tune builds many programs, so it does not go with --port");
   if (s.output.empty()) Fail(Fault::kUsage, "name the tuning file to write with -o");
   if (job.compile.passes.level < 2 || std::ranges::count(job.compile.passes.disabled, "schedule"))
     Fail(Fault::kUsage, "there is nothing to tune without the pass 'schedule'");
@@ -227,6 +242,34 @@ Subcommand RunCommand(Settings& s) {
           }};
 }
 
+int RunHarness(const Settings& s) {
+  const Job job = JobOf(s.common);
+  if (s.output.empty()) Fail(Fault::kUsage, "name the folder to write with -o");
+  Imported imported = ReadWorkload(job).imported;
+  const auto sources = FirmwareFiles(imported.model, WithSelfTests(job, imported).compile);
+  std::vector<NewFile> files;
+  for (const auto& [name, text] : sources) files.push_back({s.output / name, text});
+  ReplaceFiles(files);
+  ShowProgress("");
+  PrintNotes(imported.notes);
+  std::cout << Printable(Cat("wrote ", s.output.string(),
+                             "; add its sources to your firmware, as onnxcc_serial.h says"))
+            << "\n";
+  return 0;
+}
+
+Subcommand HarnessCommand(Settings& s) {
+  return {"harness",
+          "Write the firmware with which verify, run and bench use your board",
+          {"onnxcc harness kws.onnx --target cortex-m4 -o firmware/onnxcc",
+           "onnxcc verify kws.onnx --target cortex-m4 --port /dev/ttyACM0"},
+          CompilingFlags(s.common,
+                         {{"-o,--output", "DIR", "The folder to write", [&](Text text) { s.output = text; }},
+                          {"--data", "PATH...", "The data that verify will get, if it decides shapes",
+                           [&](Text text) { s.common.data.emplace_back(text); }, true}}),
+          [&] { return RunHarness(s); }};
+}
+
 Subcommand OpsCommand(Settings& s) {
   return {"ops",
           "List the operators, opsets and types supported",
@@ -244,7 +287,7 @@ int RunCommandLine(const Strings& arguments) {
   const Ending status = Guarded([&] {
     Settings s;
     const std::vector subcommands{CompileCommand(s), VerifyCommand(s), InspectCommand(s), BenchCommand(s),
-                                  TuneCommand(s),    RunCommand(s),    OpsCommand(s)};
+                                  TuneCommand(s),    RunCommand(s),    HarnessCommand(s), OpsCommand(s)};
     const Subcommand* chosen = Parse(subcommands, arguments);
     const int code = chosen != nullptr ? chosen->run() : 0;
     if (!std::cout.flush()) Fail(Fault::kInvalid, "cannot write to standard output");

@@ -67,7 +67,10 @@ Json FormJson(const Form& form) {
 }
 
 Json ValueJson(const Terminal& value) {
-  return {{"name", value.name}, {"port", value.first_port}, {"form", FormJson(*value.form)}};
+  return {{"name", value.name},
+          {"port", value.first_port},
+          {"form", FormJson(*value.form)},
+          {"keys", value.keys}};
 }
 
 Json KernelJson(const KernelReport& kernel) {
@@ -146,6 +149,7 @@ Json ReportJson(const Report& report) {
           {"pools", pools},
           {"weight_bytes", report.weight_bytes},
           {"estimated_code_bytes", report.estimated_code_bytes},
+          {"estimated_stack_bytes", report.estimated_stack_bytes},
           {"estimated_cycles", OrNull(report.estimated_cycles)},
           {"weights_file_bytes", report.weights_file_bytes.value_or(0)},
           {"prepared_bytes", report.prepared_bytes.value_or(0)},
@@ -162,7 +166,7 @@ Json CyclesJson(const Benchmark& benchmark, const Cycles& cycles) {
 }
 
 Json BenchmarkJson(const Benchmark& benchmark) {
-  const char* unit = benchmark.board ? "instructions" : "nanoseconds";
+  const std::string unit(Name(benchmark.unit));
   Json json{{"tools", benchmark.tools}, {unit, static_cast<int64_t>(benchmark.cost)}};
   if (benchmark.cycles) json.update(CyclesJson(benchmark, benchmark.cycles->total));
   if (const auto& board = benchmark.board) {
@@ -301,7 +305,7 @@ void PrintJson(std::ostream& out, const Tuned& tuned) {
   };
   Print(out, {{"target", tuned.target},
               {"tools", tuned.tools},
-              {"unit", std::array{"nanoseconds", "instructions", "cycles"}[static_cast<size_t>(tuned.unit)]},
+              {"unit", Name(tuned.unit)},
               {"untuned", tuned.untuned_cost},
               {"tuned", tuned.cost},
               {"kernels", Array(tuned.kernels, kernel_json)},

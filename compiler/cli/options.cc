@@ -4,6 +4,7 @@
 
 #include "api/flags.h"
 #include "api/job.h"
+#include "api/values.h"
 #include "cli/console.h"
 #include "support/process.h"
 
@@ -16,7 +17,7 @@ Flags ToolFlags(CommonOptions& options) {
   ToolOptions& tools = options.tools;
   return {
       {"--data", "PATH...",
-       "A test_data_set_N folder, a folder of them, or .npy and .npz files\n"
+       "A test_data_set_N folder, a folder of them, or .npy, .npz and .csv files\n"
        "(default: the data sets beside the model, or else seeded inputs)",
        [&](Text text) { options.data.emplace_back(text); }, true},
       {"--cc", "COMMAND", "The C compiler, with any flags", [&](Text text) { tools.cc = text; }},
@@ -25,6 +26,12 @@ Flags ToolFlags(CommonOptions& options) {
       {"--link", "WORDS", "The C files, objects or libraries that hold outside code",
        [&](Text text) { std::ranges::copy(SplitCommand(text), std::back_inserter(tools.link)); }},
       {"--keep", "DIR", "Build in this folder, and leave the files", [&](Text text) { tools.keep = text; }},
+      {"--port", "DEVICE", "Run on the board at this serial port; onnxcc harness writes its firmware",
+       [&](Text text) { tools.port.device = text; }},
+      {"--baud", "N", "The speed of that port (default 115200)",
+       [&](Text text) { tools.port.baud = ParseCount(text, 1); }},
+      {"--timeout", "S", "For how long that board may be silent (default 30)",
+       [&](Text text) { tools.port.timeout = ParseAmount(text); }},
   };
 }
 

@@ -156,6 +156,7 @@ void PrintSummary(std::ostream& out, const Inspection& inspection) {
     table.Add({"weights", Bytes(report->weight_bytes)});
     table.Add({"code",
                Cat("about ", Bytes(report->estimated_code_bytes), " (an estimate, without the C library)")});
+    table.Add({"stack", Cat("about ", Bytes(report->estimated_stack_bytes), " (an estimate)")});
     if (report->weights_file_bytes) table.Add({"weights file", Bytes(*report->weights_file_bytes)});
     if (report->prepared_bytes) table.Add({"prepared", Bytes(*report->prepared_bytes)});
     if (report->state_bytes) table.Add({"state", Bytes(*report->state_bytes)});
@@ -189,7 +190,8 @@ void PrintText(std::ostream& out, const Inspection& inspection) {
 }
 
 void PrintText(std::ostream& out, const Benchmark& benchmark) {
-  const bool counted = benchmark.board.has_value();
+  const bool counted = benchmark.unit != CostUnit::kNanoseconds;
+  const std::string unit(Name(benchmark.unit));
   const auto cost = [&](double value) {
     return counted ? Grouped(static_cast<int64_t>(value)) : Fixed(value / 1e3, 2);
   };
@@ -212,10 +214,10 @@ void PrintText(std::ostream& out, const Benchmark& benchmark) {
   double sum = 0;
   for (size_t k = 0; k < benchmark.kernels.size(); ++k) sum += spent(k);
 
-  const Strings heads = row({"#", counted ? "instructions" : "us", "share",
-                             counted ? Cat(cycles ? "cycles " : "", "per MAC") : "GMAC/s", "kernel", "shapes",
-                             "schedule", "ONNX nodes"},
-                            "est. cycles", "est. ms");
+  const Strings heads =
+      row({"#", counted ? unit : "us", "share", counted ? Cat(cycles ? "cycles " : "", "per MAC") : "GMAC/s",
+           "kernel", "shapes", "schedule", "ONNX nodes"},
+          "est. cycles", "est. ms");
   Table table(std::string(heads.size() - 4, 'r') + "llll", heads);
   for (size_t k = 0; k < benchmark.kernels.size(); ++k) {
     const KernelReport& kernel = benchmark.report.kernels[k];
@@ -232,7 +234,7 @@ void PrintText(std::ostream& out, const Benchmark& benchmark) {
   Table totals("ll");
   const std::string overall = rate(benchmark.cost, benchmark.report.macs);
   totals.Add({"target", Cat(benchmark.report.target, " (", benchmark.tools, ")")});
-  totals.Add({"total", Cat(counted ? cost(benchmark.cost) + " instructions" : Duration(benchmark.cost),
+  totals.Add({"total", Cat(counted ? cost(benchmark.cost) + " " + unit : Duration(benchmark.cost),
                            overall.empty() ? "" : Cat(", ", overall, counted ? " per MAC" : " GMAC/s"))});
   if (cycles) {
     const std::string core = Cat(", and ", Grouped(std::llround(cycles->total.core)), " without wait states");
@@ -284,7 +286,7 @@ void PrintText(std::ostream& out, const Verdict& verdict) {
 void PrintText(std::ostream& out, const Tuned& tuned) {
   const bool counted = tuned.unit != CostUnit::kNanoseconds;
   const std::string unit =
-      std::array{"us", "instructions", "estimated cycles"}[static_cast<size_t>(tuned.unit)];
+      std::array{"us", "instructions", "estimated cycles", "cycles"}[static_cast<size_t>(tuned.unit)];
   const auto cost = [&](double value) {
     return counted ? Grouped(static_cast<int64_t>(value)) : Fixed(value / 1e3, 2);
   };

@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <set>
 
+#include "data/csv.h"
 #include "data/data_files.h"
 #include "data/data_sets.h"
 #include "data/samples.h"
+#include "data/tables.h"
 #include "import/blockers.h"
 #include "import/gradients.h"
 #include "import/inputs.h"
@@ -143,6 +145,10 @@ std::vector<DataSet> ReadDataSets(const fs::path& model, const std::vector<fs::p
   Paths files;
   for (const fs::path& source : sources) {
     std::error_code missing;
+    if (IsCsv(source) && !fs::is_directory(source, missing)) {
+      std::ranges::move(ReadTable(signature, source, options, others), std::back_inserter(sets));
+      continue;
+    }
     if (!fs::is_directory(source, missing)) {
       files.push_back(source);
       continue;

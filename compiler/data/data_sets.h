@@ -25,12 +25,12 @@ struct DataSet {
   std::map<std::string, Data> windows;
 };
 
-// Each source is a file, a folder of files, or a folder of test_data_set_N folders. The .npy, .npz and .pb
-// files of a folder make one set, as do all loose ones, unless archives repeat a key. An array goes to the
-// tensor that it names, or to `input_K` or `output_K`, or else takes the next free input and then output.
-// Without sources, the sets beside the model, which may be none. The states of `options` are the last to be
-// free, and one without an axis of samples goes to the first sample only. Arrays with one of the names
-// `others` belong to no tensor.
+// A CSV file is read as data/tables.h says. Any other source is a file, a folder of files, or a folder of
+// test_data_set_N folders. The .npy, .npz and .pb files of a folder make one set, as do all loose ones,
+// unless archives repeat a key. An array goes to the tensor that it names, or to `input_K` or `output_K`, or
+// else takes the next free input and then output. Without sources, the sets beside the model, which may be
+// none. The states of `options` are the last to be free, and one without an axis of samples goes to the first
+// sample only. Arrays with one of the names `others` belong to no tensor.
 std::vector<DataSet> ReadDataSets(const std::filesystem::path& model,
                                   const std::vector<std::filesystem::path>& sources,
                                   const ImportOptions& options, const Strings& others = {});

@@ -7,13 +7,16 @@
 namespace onnxcc {
 namespace {
 
-constexpr int64_t kMaxObjectBytes = INT32_MAX;  // C compilers allow no more than PTRDIFF_MAX.
-constexpr int64_t kMaxTotalBytes = UINT32_MAX;
+// C compilers allow no more than PTRDIFF_MAX.
+int64_t MostObjectBytes(const Target& target) { return (int64_t{1} << (target.address_bits - 1)) - 1; }
+int64_t MostTotalBytes(const Target& target) { return (int64_t{1} << target.address_bits) - 1; }
 
 void CheckFits(std::string_view what, int64_t bytes, int64_t limit, const Target& target) {
   if (bytes <= limit) return;
-  Unsupported(what, " would take ", bytes, " bytes, and the 32-bit addresses of ", target.name, " allow ",
-              limit, "\n  make the model smaller, as with --dim or --shape, or choose a 64-bit --target");
+  Unsupported(what, " would take ", bytes, " bytes, and the ", target.address_bits, "-bit addresses of ",
+              target.name, " allow ", limit,
+              "\n  make the model smaller, as with --dim or --shape, or choose a ", 2 * target.address_bits,
+              "-bit --target");
 }
 
 // Checks each port, and returns the bytes of all.
@@ -21,7 +24,7 @@ int64_t CheckPorts(std::string_view kind, const std::vector<Port>& ports, const 
                    const Target& target) {
   int64_t total = 0;
   for (size_t k = 0; k < ports.size(); ++k) {
-    CheckFits(Cat(kind, " '", ports[k].name, "'"), CapacityBytes(values[k]), kMaxObjectBytes, target);
+    CheckFits(Cat(kind, " '", ports[k].name, "'"), CapacityBytes(values[k]), MostObjectBytes(target), target);
     total += CapacityBytes(values[k]);
   }
   return total;
@@ -46,17 +49,23 @@ void CheckAddressSpace(const Model& model, const Precision& precision, const Tar
   const int64_t outputs = CheckPorts("output", model.outputs, model.graph.results, target);
   // Outputs may share the memory of inputs, as state and in the arena.
   const int64_t least = std::max(inputs, outputs) + NarrowedWeightBytes(model.graph, precision);
-  CheckFits("the weights, inputs and outputs", least, kMaxTotalBytes, target);
+  CheckFits("the weights, inputs and outputs", least, MostTotalBytes(target), target);
 }
 
 void CheckAddressSpace(const Program& program, const Target& target) {
   if (target.address_bits > 32) return;
+  if (!target.has_doubles && UsesDoubles(program))
+    Unsupported(
+        "the model computes with doubles, or rounds to a float of less than 16 bits, and the doubles of ",
+        target.name, " have 32 bits");
   int64_t total = program.arena_bytes;
   for (const Buffer& buffer : program.buffers) {
-    CheckFits(Cat("tensor '", buffer.name, "'"), buffer.bytes, kMaxObjectBytes, target);
+    CheckFits(Cat("tensor '", buffer.name, "'"), buffer.bytes, MostObjectBytes(target), target);
     if (buffer.place != Buffer::kArena) total += buffer.bytes;
   }
-  CheckFits("the weights, inputs, outputs and arena", total, kMaxTotalBytes, target);
+  for (const Arena& arena : program.arenas)
+    CheckFits("the " + arena.name, arena.bytes, MostObjectBytes(target), target);
+  CheckFits("the weights, inputs, outputs and arena", total, MostTotalBytes(target), target);
 }
 
 }  // namespace onnxcc

@@ -7,4 +7,7 @@ namespace onnxcc {
 
 int64_t EstimateCodeBytes(const Program& program, const Target& target);
 
+// Of the deepest call, with optimisation. It errs on the high side.
+int64_t EstimateStackBytes(const Program& program, const Target& target);
+
 }  // namespace onnxcc

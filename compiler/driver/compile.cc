@@ -7,6 +7,8 @@
 #include "driver/pipeline.h"
 #include "emit/emit.h"
 #include "emit/names.h"
+#include "emit/package.h"
+#include "emit/rust.h"
 #include "lower/lower.h"
 #include "lower/print.h"
 #include "lower/verify.h"
@@ -75,6 +77,9 @@ Compiled Compile(Model model, const CompileOptions& options) {
   }
   const Target& target = FindTarget(options.target);
   CheckPools(options.pools);
+  if (target.separate_flash && options.weights_in_file)
+    Fail(Fault::kUsage, "--weights file does not go with ", target.name,
+         ", which could read them only from RAM");
   CheckAddressSpace(model, options.precision, target);
   Work work = WorkOf(model);
   Model body = std::exchange(model, model.WithoutBody());
@@ -96,6 +101,7 @@ Compiled Compile(Model model, const CompileOptions& options) {
     VerifyProgram(program);
   }
   CheckAddressSpace(program, target);
+  CheckAddressSpace(preparation, target);
   Compiled compiled;
   Unit unit{options.name,
             Identifier(options.name),
@@ -116,6 +122,8 @@ Compiled Compile(Model model, const CompileOptions& options) {
   });
   compiled.report.pools = options.pools;
   compiled.report.estimated_code_bytes = programs->Flash(target).code;
+  compiled.report.estimated_stack_bytes =
+      std::max(EstimateStackBytes(program, target), EstimateStackBytes(preparation, target));
   compiled.over_budget = plan.over_budget;
   AddNew(compiled.report.notes, notes);
   if (std::ranges::count(kStandardHeaders, options.name)) {
@@ -124,6 +132,11 @@ Compiled Compile(Model model, const CompileOptions& options) {
         ".h hides the C library's header if its folder is on the include path; choose another name with -o"));
   }
   compiled.files = model.outside.files;
+  if (options.package) compiled.package = EmitPackage(unit);
+  if (options.rust) {
+    compiled.files[options.name + ".rs"] =
+        EmitRust(unit, compiled.report.state_bytes.value_or(0), compiled.report.prepared_bytes.value_or(0));
+  }
   if (options.target == "host" && target.name != "generic") compiled.report.c_flags = "-march=native";
   return compiled;
 }

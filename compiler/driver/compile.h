@@ -40,15 +40,18 @@ struct CompileOptions {
   // A model that misses its budgets is then compiled as near to them as it gets, so that it can be inspected.
   bool report_over_budget = false;
   PassRunner passes;
+  bool package = false;
+  bool rust = false;
 };
 
 struct Compiled {
   LazyText source;
   std::string header;
   Report report;
-  WeightsFile weights;                       // Without parts, unless the weights are in a file.
-  std::map<std::string, std::string> files;  // What back ends write beside the pair, by name.
-  std::optional<std::string> over_budget;    // See ModelPlan.
+  WeightsFile weights;                         // Without parts, unless the weights are in a file.
+  std::map<std::string, std::string> files;    // What back ends and --rust write beside the pair, by name.
+  std::map<std::string, std::string> package;  // See emit/package.h.
+  std::optional<std::string> over_budget;      // See ModelPlan.
 };
 
 // A caller that moves the model in lets each weight be freed once it has been transformed.

@@ -47,6 +47,7 @@ struct Report {
   std::vector<Arena> arenas;
   std::vector<Pool> pools;
   int64_t estimated_code_bytes = 0;
+  int64_t estimated_stack_bytes = 0;
   // By the cost model, for a microcontroller. Outside code is left out.
   std::optional<int64_t> estimated_cycles;
   // What the caller holds beside the arena. Each is absent unless an option asks for it.

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_format.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -15,6 +16,12 @@ namespace {
 constexpr Interval kNarrowIndex{-kIndexLimit, kIndexLimit};
 
 bool IsWide(const Expr& index) { return !kNarrowIndex.Contains(index.range()); }
+
+bool IsLiteralChoice(const Expr& e) {
+  if (e.Is(Op::kSelect) || e.Is(Op::kGuarded))
+    return IsLiteralChoice(e.operand(1)) && IsLiteralChoice(e.operand(2));
+  return e.Is(Op::kConst) && !IsFloat(e.dtype());
+}
 
 template <typename T>
 std::string Shortest(T value) {
@@ -74,6 +81,16 @@ std::string Literal(DType type, Scalar value) {
   return value == INT32_MIN ? "INT32_MIN" : Cat(value, type == DType::kU32 ? "u" : "");
 }
 
+void ExpressionWriter::SetInFlash(const Expr& pointer, bool in_flash) {
+  in_flash_.erase(pointer);
+  if (in_flash) in_flash_.insert(pointer);
+}
+
+bool ExpressionWriter::PointsIntoFlash(const Expr& e) const {
+  const bool is_derived = e.Is(Op::kAddress) || (e.Is(Op::kRuntime) && e.lanes() == 0);
+  return is_derived ? PointsIntoFlash(e.operand(0)) : in_flash_.contains(e);
+}
+
 std::string ExpressionWriter::Operand(const Expr& e, Level least) const {
   const Text written = Write(e);
   return written.level < least ? Cat("(", written.text, ")") : written.text;
@@ -81,6 +98,12 @@ std::string ExpressionWriter::Operand(const Expr& e, Level least) const {
 
 ExpressionWriter::Text ExpressionWriter::Call(const std::string& function, const Exprs& arguments) const {
   CheckRuntimeCall(function, arguments.size());
+  if (std::ranges::any_of(arguments, [&](const Expr& e) { return PointsIntoFlash(e); })) {
+    if (function == "copy_bytes") return Call("copy_from_flash", arguments);
+    if (function == "load_bits") return Call("load_bits_from_flash", arguments);
+    if (!function.ends_with("_from_flash") && function != "bytes_at" && function != "cursor")
+      Unsupported("this target cannot read constants from its flash as ", function, " needs them");
+  }
   return {Cat(function, "(", Join(arguments, ", ", std::cref(*this)), ")"), kPrimary};
 }
 
@@ -91,7 +114,11 @@ ExpressionWriter::Text ExpressionWriter::Infix(const Expr& a, std::string_view o
                                           : level == kComparison ? kSum
                                                                  : level + 1);
   const bool chains = level >= kSum || (op == "&&" && a.Is(Op::kAnd));
-  return {Cat(Operand(a, chains ? level : tighter), " ", op, " ", Operand(b, tighter)), level};
+  // Literals alone would be computed as `int`, which may have 16 bits.
+  const bool needs_type = level >= kBitwise && IsLiteralChoice(a) && (IsLiteralChoice(b) || op == ">>");
+  const std::string left =
+      needs_type ? Converted(VariableType(a), Write(a)).text : Operand(a, chains ? level : tighter);
+  return {Cat(left, " ", op, " ", Operand(b, tighter)), level};
 }
 
 ExpressionWriter::Text ExpressionWriter::Converted(const std::string& type, const Text& value) {
@@ -156,7 +183,8 @@ ExpressionWriter::Text ExpressionWriter::Memory(const Expr& e) const {
     const Text code = Call("load_bits", {e.operand(0), offset, bits});
     return IsSigned(e.dtype()) ? Text{Cat("sign_extend(", code.text, ", ", bits, ")"), kPrimary} : code;
   }
-  const std::string element = Cat(pointer, "[", (*this)(offset), "]");
+  std::string element = Cat(pointer, "[", (*this)(offset), "]");
+  if (PointsIntoFlash(e.operand(0))) element = Cat("FROM_FLASH(", StorageType(e.dtype()), ", ", element, ")");
   return e.dtype() == DType::kBool ? Text{element + " != 0", kComparison} : Text{element, kPrimary};
 }
 

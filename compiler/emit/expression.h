@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <string>
 
@@ -22,6 +23,10 @@ class ExpressionWriter {
  public:
   // What to call an axis, a symbol or a pointer. Other variables go by their own names.
   void SetName(const Expr& e, std::string name) { names_[e] = std::move(name); }
+
+  // Says whether a pointer leads into a flash that plain loads do not reach.
+  void SetInFlash(const Expr& pointer, bool in_flash);
+  bool PointsIntoFlash(const Expr& e) const;
 
   std::string operator()(const Expr& e) const { return Write(e).text; }
   std::string Assignment(const Expr& target, const Expr& value) const;
@@ -49,6 +54,7 @@ class ExpressionWriter {
   Text Reinterpretation(const Expr& e) const;
 
   absl::flat_hash_map<Expr, std::string> names_;
+  absl::flat_hash_set<Expr> in_flash_;
 };
 
 }  // namespace onnxcc

@@ -39,6 +39,12 @@ std::string PortSection(const Unit& unit, bool input, size_t k) {
         Cat(macro, "_SCALE ", scale[0] == 'f' ? Cat("((float)", port.quantization->scale, ")") : scale, "\n");
     out += Cat(macro, "_ZERO_POINT (", port.quantization->zero_point, ")\n");
   }
+  for (const PortList& list : port.lists) {
+    const auto literal = [&](const std::string& item) { return list.is_text ? StringLiteral(item) : item; };
+    out += Cat(Comment(list.meaning + " It initialises an array."), macro, "_", list.name, "_COUNT ",
+               list.items.size(), "\n", macro, "_", list.name, " { \\\n  ",
+               Join(list.items, ", \\\n  ", literal), "}\n");
+  }
   if (place.kind == PortPlace::kByRows) return out + DeclareRowReader(unit, k);
   if (place.kind != PortPlace::kInArena) return out;
   const std::string& arena = unit.program.arenas[place.arena].name;

@@ -1,7 +1,10 @@
 #include "emit/names.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_format.h>
 #include <absl/strings/str_split.h>
+
+#include <algorithm>
 
 #include "support/text.h"
 
@@ -11,6 +14,8 @@ namespace {
 constexpr size_t kLongestName = 40;
 constexpr size_t kLongestWord = 200;
 constexpr size_t kLineWidth = 108;
+// C99 promises no more than 4,095 characters in a line or a string.
+constexpr size_t kLongestLiteral = 3900;
 
 constexpr std::string_view kReserved =
     " alignas alignof and and_eq arena asm assert auto bitand bitor bool break case catch char class co_await"
@@ -54,6 +59,24 @@ std::string Identifier(std::string_view text) {
   }
   if (name.ends_with('_')) name.pop_back();
   return name.empty() || absl::ascii_isdigit(name[0]) ? "n" + name : name;
+}
+
+std::string_view LastWords(std::string_view text) {
+  if (text.size() <= kLongestName) return text;
+  const auto* const start = std::find_if_not(text.end() - kLongestName - 1, text.end(), absl::ascii_isalnum);
+  return std::any_of(start, text.end(), absl::ascii_isalnum) ? text.substr(start + 1 - text.begin()) : text;
+}
+
+std::string StringLiteral(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (escaped.size() >= kLongestLiteral) return Cat('"', escaped, "...\"");
+    // Without stars, not even a script that strips comments from the header can be misled.
+    const bool is_plain =
+        absl::ascii_isprint(c) && std::string_view("\"\\?*").find(c) == std::string_view::npos;
+    escaped += is_plain ? std::string(1, c) : absl::StrFormat("\\%03o", static_cast<unsigned char>(c));
+  }
+  return Cat('"', escaped, '"');
 }
 
 std::string Capitals(std::string_view identifier) { return absl::AsciiStrToUpper(std::string(identifier)); }

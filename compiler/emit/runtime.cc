@@ -62,6 +62,12 @@ Strings DefinedNames(std::string_view paragraph) {
   return {std::string(head.substr(head.find_last_of(" *") + 1))};
 }
 
+// A target's header may still define it, where the C library lacks it.
+bool IsFromMathLibrary(const std::string& word) {
+  const RuntimeEntry* entry = FindInRuntime(word);
+  return entry && entry->kind == RuntimeEntry::kMathLibrary;
+}
+
 // Definitions by name, from several headers of which the first to define a name wins.
 class Library {
  public:
@@ -81,7 +87,7 @@ class Library {
   // The definitions of `roots`, each after those that it needs itself.
   Strings Link(const Strings& roots) && {
     for (const std::string& root : roots) {
-      ONNXCC_CHECK(!Find(root).empty(), "no header of the runtime defines ", root);
+      ONNXCC_CHECK(IsFromMathLibrary(root) || !Find(root).empty(), "no header of the runtime defines ", root);
       Add(root);
     }
     return std::move(order_);
@@ -134,11 +140,6 @@ std::string Includes(const Subset& level, const Subset& next) {
   return includes;
 }
 
-bool IsFromMathLibrary(const std::string& word) {
-  const RuntimeEntry* entry = FindInRuntime(word);
-  return entry && entry->kind == RuntimeEntry::kMathLibrary;
-}
-
 std::string IncludeMath(std::string_view code, std::string_view runtime) {
   const bool needed = std::ranges::any_of(Words(code), IsFromMathLibrary) ||
                       std::ranges::any_of(Words(runtime), IsFromMathLibrary);
@@ -148,9 +149,8 @@ std::string IncludeMath(std::string_view code, std::string_view runtime) {
 Strings RootsOf(std::string_view code) {
   // The paragraph of FINITE_MATH holds pragmas that must precede all arithmetic, so it is always the first.
   Strings roots = {"FINITE_MATH"};
-  std::ranges::copy_if(Words(code), std::back_inserter(roots), [](const std::string& word) {
-    return FindInRuntime(word) && !IsFromMathLibrary(word);
-  });
+  std::ranges::copy_if(Words(code), std::back_inserter(roots),
+                       [](const std::string& word) { return FindInRuntime(word) != nullptr; });
   return roots;
 }
 

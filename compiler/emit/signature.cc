@@ -129,7 +129,9 @@ class SignatureBuilder {
                buffer.arena, buffer.offset};
     } else {
       const DType type = (input ? model_.graph.parameters : model_.graph.results)[k].dtype();
-      run.push_back({role, Cat(input ? "const " : "", PointerTo(type)), place.name, k});
+      // Strings may be arrays of char or of uint8_t.
+      const bool is_text = (input ? model_.inputs : model_.outputs)[k].is_text;
+      run.push_back({role, Cat(input ? "const " : "", is_text ? "void *" : PointerTo(type)), place.name, k});
       place.access = run.back().SourceName();
     }
   }

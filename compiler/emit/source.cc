@@ -39,6 +39,12 @@ constexpr std::string_view kComparisonPragma = R"(
 #endif
 )";
 
+constexpr std::string_view kDoublesOnly = R"(
+#if defined(__SIZEOF_DOUBLE__) && __SIZEOF_DOUBLE__ < 8
+#error "This model computes with doubles of 64 bits, and those of this compiler have 32."
+#endif
+)";
+
 constexpr std::string_view kStringPragmas = R"(
 /* Large weights are strings that fill their arrays exactly. */
 #if defined(__has_warning)
@@ -91,10 +97,13 @@ class SourceWriter {
     for (const Buffer& buffer : program_.buffers) {
       if (buffer.place != Buffer::kWeights || !used_.contains(buffer.pointer)) continue;
       const std::string name =
-          Cat(unit_.prefix.starts_with(kind) ? "the_" : "", kind, "_", names.Add(buffer.name));
+          Cat(unit_.prefix.starts_with(kind) ? "the_" : "", kind, "_", names.Add(LastWords(buffer.name)));
       writer_.SetName(buffer.pointer, name + ".values");
       const int alignment = unit_.target.AlignmentFor(buffer.bytes, buffer.contents.dtype());
-      const std::string attributes = Cat("ALIGNED(", alignment, ") ", caps_, "_WEIGHTS_SECTION");
+      const bool in_flash = unit_.target.separate_flash;
+      writer_.SetInFlash(buffer.pointer, in_flash);
+      const std::string attributes =
+          Cat(in_flash ? "IN_FLASH " : Cat("ALIGNED(", alignment, ") "), caps_, "_WEIGHTS_SECTION");
       out.Append([name, attributes, tensor = buffer.contents, origin = buffer.name, &target = unit_.target] {
         std::string text =
             "\n" + Comment(Cat(tensor.dtype(), "[", Join(tensor.dims()), "] from '", origin, "'"));
@@ -112,7 +121,7 @@ class SourceWriter {
     NameTable names;
     for (const Buffer& buffer : program_.buffers) {
       if (buffer.place != Buffer::kWeights || !used_.contains(buffer.pointer)) continue;
-      const std::string name = "file_" + names.Add(buffer.name);
+      const std::string name = "file_" + names.Add(LastWords(buffer.name));
       const std::string type = "const " + StorageType(buffer.pointer.dtype());
       writer_.SetName(buffer.pointer, name);
       out += Cat("  ", type, " *const ", name, " = (", type, " *)(const void *)((const char *)weights + ",
@@ -149,7 +158,11 @@ class SourceWriter {
         if (input && !prepares_ && k < signature_.inputs.size() &&
             signature_.inputs[k].kind == PortPlace::kByRows)
           continue;
-        writer_.SetName(buffer.pointer, PortName(input, k));
+        const std::vector<Port>& own = input ? unit_.model.inputs : unit_.model.outputs;
+        const bool is_text = !prepares_ && k < own.size() && own[k].is_text;
+        writer_.SetName(buffer.pointer,
+                        is_text ? Cat("((", input ? "const " : "", "uint8_t *)", PortName(input, k), ")")
+                                : PortName(input, k));
         if (!used_.contains(buffer.pointer)) unused += Cat("  (void)", PortName(input, k), ";\n");
       }
     }
@@ -177,6 +190,7 @@ class SourceWriter {
       int sizes = 0;
       const auto declare = [&](const Expr& parameter) {
         if (IsPointer(parameter)) {
+          writer_.SetInFlash(parameter, std::ranges::count(kernel.in_flash, parameter) > 0);
           return Cat(std::ranges::count(kernel.written, parameter) ? "" : "const ",
                      StorageType(parameter.dtype()), " *", parameter.name());
         }
@@ -210,7 +224,7 @@ class SourceWriter {
     std::vector<Arena> idle = program_.arenas;
     for (const Buffer& buffer : program_.buffers) {
       if (buffer.place != Buffer::kArena || !used_.contains(buffer.pointer)) continue;
-      const std::string name = "at_" + names.Add(buffer.name);
+      const std::string name = "at_" + names.Add(LastWords(buffer.name));
       const std::string type = StorageType(buffer.pointer.dtype());
       writer_.SetName(buffer.pointer, name);
       const std::string& arena = program_.arenas[buffer.arena].name;
@@ -281,7 +295,7 @@ class SourceWriter {
       out += Cat(unit_.target.loop, " (index_t ", i, " = ", writer_(in[1]), ", ", i,
                  "_end = ", writer_(in[2]), "; ", i, " < ", i, "_end; ++", i, ") {\n");
     } else {
-      out += Cat("if (", writer_(in[0]), ") {\n");
+      out += Cat(statement.kind == Statement::kWhile ? "while (" : "if (", writer_(in[0]), ") {\n");
     }
     Block(out, statement.body, depth + 1, loops);
     if (!statement.otherwise.empty()) out += indent + "} else {\n";
@@ -291,6 +305,8 @@ class SourceWriter {
 
   std::string Simple(const Statement& statement, int depth) {
     const Exprs& in = statement.operands;
+    if (statement.kind <= Statement::kDefine && IsPointer(in[0]))
+      writer_.SetInFlash(in[0], writer_.PointsIntoFlash(in[1]));
     switch (statement.kind) {
       case Statement::kDefine:
         if (in[0].Is(Op::kSymbol)) {
@@ -406,7 +422,12 @@ LazyText EmitSource(const Unit& unit) {
   std::string out = stamp.Opening(
       Cat("Build it with -O2", unit.target.c_flags.empty() ? "" : " ", unit.target.c_flags, "."));
   out += Cat("#include \"", unit.file_name, ".h\"\n", stamp.CheckHeader(), "\n", IncludeOutsideHeaders(unit),
-             RuntimeFor(code + (has_data ? " ALIGNED" : ""), unit.target), kComparisonPragma);
+             RuntimeFor(code + (!has_data                    ? ""
+                                : unit.target.separate_flash ? " IN_FLASH"
+                                                             : " ALIGNED"),
+                        unit.target),
+             kComparisonPragma);
+  if (UsesDoubles(unit.program) || (unit.preparation && UsesDoubles(*unit.preparation))) out += kDoublesOnly;
   out += "\n/* Define these to time each kernel, or to feed a watchdog. */\n";
   for (const char* hook : {"_KERNEL_BEGIN", "_KERNEL_END"})
     out += Cat("#ifndef ", caps, hook, "\n#define ", caps, hook, "(step) ((void)0)\n#endif\n");

@@ -1,6 +1,5 @@
 #include "emit/stamp.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
 
 #include "emit/names.h"
@@ -8,25 +7,6 @@
 #include "support/text.h"
 
 namespace onnxcc {
-namespace {
-
-// C99 promises no more than 4,095 characters in a line or a string.
-constexpr size_t kLongestLiteral = 3900;
-
-// Any text as a string literal that holds no trigraph. What does not fit in a line is cut off.
-std::string StringLiteral(std::string_view text) {
-  std::string escaped;
-  for (const char c : text) {
-    if (escaped.size() >= kLongestLiteral) return Cat('"', escaped, "...\"");
-    // Without stars, not even a script that strips comments from the header can be misled.
-    const bool is_plain =
-        absl::ascii_isprint(c) && std::string_view("\"\\?*").find(c) == std::string_view::npos;
-    escaped += is_plain ? std::string(1, c) : absl::StrFormat("\\%03o", static_cast<unsigned char>(c));
-  }
-  return Cat('"', escaped, '"');
-}
-
-}  // namespace
 
 Stamp::Stamp(const Unit& unit) : unit_(unit), renamed_run_(unit.signature.run) {
   const uint64_t declarations = Hash64(EmitDeclarations(unit));

@@ -28,6 +28,8 @@ class Stamp {
   std::string CheckHeader() const;
   std::string DefineRenamedRun() const;
 
+  const CFunction& renamed_run() const { return renamed_run_; }
+
  private:
   // The version, the model and the options in one line, if they are known.
   std::string Record() const;

@@ -44,6 +44,7 @@ struct Terminal {
   size_t first_port = 0;
   size_t port_count = 1;
   std::shared_ptr<const Form> form;  // How it is spread over them.
+  std::vector<std::string> keys;     // See Declaration::keys.
 };
 
 struct Imported {

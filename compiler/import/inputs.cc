@@ -123,6 +123,14 @@ InputBinder::InputBinder(const SourceGraph& graph, Imported& imported)
       }
     });
   }
+  // What an option says of the rows of one column holds for the others.
+  for (const Declaration& input : graph.inputs) {
+    const auto is_given = [&](const std::string& name) {
+      return options_.dims.contains(name) || options_.dim_bounds.contains(name);
+    };
+    if (input.is_column && is_given(AxisName(input, 0)) && !is_given(input.dims.value()[0].name))
+      imported_.options.dim_aliases.emplace(input.dims.value()[0].name, AxisName(input, 0));
+  }
   // A name that leads one input is the batch wherever else it stands.
   for (const Declaration& input : graph.inputs) {
     if (!input.dims || input.dims->empty() || IsInSequence(input)) continue;
@@ -264,7 +272,7 @@ Strings OpenDimensions(const SourceGraph& graph, const ImportOptions& options) {
 }
 
 Form InputBinder::FormFor(const Declaration& input) {
-  if (input.is_map) Unsupported("maps are not supported as inputs");
+  if (input.is_map) Unsupported("a map is supported as an input only for one DictVectorizer");
   if (input.element_type == 0) Invalid("it has no element type");
   const Limits& limits = options_.limits;
   Form form = input.HoldsStrings() ? Form{Form::kStrings, DType::kU8, ExtentsOf(input), limits.string}

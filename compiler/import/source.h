@@ -42,6 +42,10 @@ struct Declaration {
   int element_type = 0;                // A TensorProto.DataType.
   std::optional<std::vector<DeclaredDim>> dims;
   bool is_map = false;
+  // A map that a DictVectorizer reads is declared as the row that this makes. These are the keys of its
+  // elements.
+  Strings keys;
+  bool is_column = false;  // Of a table whose columns all have the leading dimension "batch".
 
   bool HoldsStrings() const;
   Data::Kind kind() const;  // A sequence of maps, as ZipMap gives, counts as a tensor.

@@ -7,6 +7,7 @@
 #include "import/calls.h"
 #include "import/generator_state.h"
 #include "import/inputs.h"
+#include "import/port_lists.h"
 #include "import/quantization.h"
 #include "import/state.h"
 #include "import/ties.h"
@@ -24,7 +25,8 @@ void AddTerminal(const std::string& name, const Form& form, std::vector<Terminal
                  std::vector<Port>& ports) {
   const std::vector<FormPart> parts = PartsOf(form);
   terminals.push_back({name, ports.size(), parts.size(), std::make_shared<Form>(form)});
-  for (const FormPart& part : parts) ports.push_back({name + part.suffix, part.note});
+  for (const FormPart& part : parts)
+    ports.push_back({.name = name + part.suffix, .note = part.note, .is_text = part.is_text});
 }
 
 // A bound that allows one value leaves its size in the signature, but makes it a constant for the nodes.
@@ -75,10 +77,17 @@ Datum AsChosen(const Datum& value, const std::string& name, const ImportOptions&
   return LastPosition(value.tensor, last->second);
 }
 
+Form WithRoomForZero(Form form) {
+  if (form.kind == Form::kStrings) ++form.capacity;
+  for (Form& element : form.inside) element = WithRoomForZero(element);
+  return form;
+}
+
 // Sizes that were defined after `start` are unknown to the caller, so they get ports of their own.
-Values AddOutput(const std::string& name, const Datum& value, const Expr& start, Imported& imported) {
+Values AddOutput(const std::string& name, const Datum& value, const Expr& start, bool is_state,
+                 Imported& imported) {
   const OriginScope origin({{"", name}});
-  const Form form = SeenFrom(FormOf(value), start);
+  const Form form = SeenFrom(is_state ? FormOf(value) : WithRoomForZero(FormOf(value)), start);
   Values parts = Pack(value, form);
   if (value.tensor.defined()) parts[0] = value.tensor;  // The same bytes, without a copy at capacity.
   AddTerminal(name, form, imported.outputs, imported.model.outputs);
@@ -122,7 +131,9 @@ Imported Translate(const Source& source, const ImportOptions& options, CallBuild
     });
   }
 
+  std::set<std::string> next_states;
   for (const auto& [input, output] : StatePairs(graph, options)) {
+    next_states.insert(output);
     if (const auto found = frame.values.find(input); found != frame.values.end() && found->second)
       walker.whole_model.states.insert(found->second->tensor);
   }
@@ -135,10 +146,12 @@ Imported Translate(const Source& source, const ImportOptions& options, CallBuild
     const Declaration& output = graph.outputs[k];
     InContext(Cat("output '", output.name, "'"), [&] {
       const Datum value = AsChosen(AsDeclared(outputs[k], output), output.name, options);
-      std::ranges::copy(AddOutput(output.name, value, start, imported), std::back_inserter(results));
+      std::ranges::copy(AddOutput(output.name, value, start, next_states.contains(output.name), imported),
+                        std::back_inserter(results));
     });
   }
   AddQuantizations(graph, frame, imported);
+  AddPortLists(graph, imported);
   imported.model.states = OwnStates(source, frame, imported);
   imported.has_unspecified = walker.whole_model.has_unspecified;
   inspect(frame);

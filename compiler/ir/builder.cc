@@ -164,6 +164,17 @@ Value Update(Value initial, const Shape& domain, const std::function<Write(const
   return AddNode(UpdateOp{domain, w.indices, w.value, w.guard}, {initial}, {TypeOf(initial)}).value();
 }
 
+Value Walk(Value start, int64_t limit, int64_t most_steps,
+           const std::function<Expr(const Indices& i, const Expr& position)>& next) {
+  const Shape domain = Joined(start.shape(), {most_steps});
+  CheckShape(domain);
+  if (Product(domain) == 0) return start;
+  const Indices i = Axes(start.shape());
+  const Expr position = Cast(DType::kIndex, State(start.dtype(), i));
+  const UpdateOp op{domain, i, next(i, Min(position, limit)), position < limit, limit};
+  return AddNode(op, {start}, {TypeOf(start)}).value();
+}
+
 Expr RunTimeSize(const Expr& size, Interval range, const std::string& name) {
   const Value scalar = Compute({}, ComputeOp{Cast(DType::kI64, size)});
   if (const auto known = TryEvaluate(scalar); known && range.Contains({known->At(0), known->At(0)}))

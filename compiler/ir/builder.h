@@ -74,6 +74,13 @@ struct Write {
 // See UpdateOp. In `write`, State(initial.dtype(), indices) reads the tensor as written so far.
 Value Update(Value initial, const Shape& domain, const std::function<Write(const Indices& i)>& write);
 
+// Replaces each element of `start`, an unsigned position, by next(i, position) for as long as it is below
+// `limit`. The caller promises that this takes at most `most_steps`, that `next` is greater than a position
+// below the limit, and that it is 0 at the limit. The generated code then needs no counter, and may overlap
+// several walks.
+Value Walk(Value start, int64_t limit, int64_t most_steps,
+           const std::function<Expr(const Indices& i, const Expr& position)>& next);
+
 // Turns an integer computed from the data into a dimension. Outside `range` the run stops.
 Expr RunTimeSize(const Expr& size, Interval range, const std::string& name = "n");
 // `x`, but the run stops with `error` unless `condition` holds. The condition uses no axis.

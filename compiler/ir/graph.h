@@ -71,6 +71,8 @@ struct UpdateOp {
   Indices indices;
   Expr value;
   Expr guard;
+  // Unless it is 0, the node is a Walk() with this limit. That changes nothing in its meaning.
+  int64_t walks_below = 0;
 };
 
 // The least keys of each row of its input, [rows, n] of i32 or i64, in ascending order. Ties keep their

@@ -15,6 +15,14 @@ struct Quantization {
   int64_t zero_point;
 };
 
+// Labels or categories that the header lists for a port.
+struct PortList {
+  std::string name;  // The end of its macro's.
+  std::string meaning;
+  std::vector<std::string> items;
+  bool is_text = false;  // Otherwise they spell integers.
+};
+
 // One pointer parameter of NAME_run. A sequence, an optional, a tensor of strings or an output whose shape
 // depends on the data takes several.
 struct Port {
@@ -28,6 +36,8 @@ struct Port {
     int64_t count;
   };
   std::optional<Rows> rows;
+  bool is_text = false;
+  std::vector<PortList> lists;
 };
 
 // The axis along which a state grows, which makes it a cache. Its elements lie as if the axis were full, so

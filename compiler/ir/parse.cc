@@ -184,6 +184,10 @@ class GraphParser {
     in_.Expect("put");
     op.value = ExpressionOf(type);
     op.guard = in_.Accept("when") ? expressions_.Expression() : Bool(true);
+    if (in_.Accept("walking")) {
+      in_.Expect("below");
+      op.walks_below = in_.TakeInteger();
+    }
     return op;
   }
 

@@ -135,6 +135,7 @@ class GraphPrinter {
     Head("update", {node.inputs[0]});
     out_ << " over " << List(op.domain) << " at " << List(op.indices) << " put " << Text(op.value);
     if (!Proven(op.guard)) out_ << " when " << Text(op.guard);
+    if (op.walks_below != 0) out_ << " walking below " << op.walks_below;
   }
 
   void Body(const SortOp& /*op*/, const Node& node) { Head("sort", node.inputs); }

@@ -75,4 +75,20 @@ int64_t ScratchStride(const Expr& scratch) {
   return ScratchStrideBytes(ByteSize(scratch.dtype(), scratch.payload())) / ByteSize(scratch.dtype(), 1);
 }
 
+bool UsesDoubles(const Program& program) {
+  Exprs roots;
+  const auto add = [&](const Statement& statement) {
+    roots.insert(roots.end(), statement.operands.begin(), statement.operands.end());
+  };
+  ForEachStatement(program.body, add);
+  for (const Kernel& kernel : program.kernels) ForEachStatement(kernel.body, add);
+  return std::ranges::any_of(Subexpressions(roots), [](const Expr& e) {
+    const bool rounds =
+        (e.Is(Op::kCast) || e.Is(Op::kQuantize)) && IsFloat(e.dtype()) && Bits(e.dtype()) < 32;
+    const bool is_wide_step = e.Is(Op::kQuantize) && Bits(e.dtype()) >= 32;
+    return e.dtype() == DType::kF64 || is_wide_step ||
+           (rounds && (Bits(e.dtype()) < 16 || e.operand(0).dtype() != DType::kF32));
+  });
+}
+
 }  // namespace onnxcc

@@ -32,6 +32,7 @@ struct Statement {
     kDo,       // (runtime call)
     kFor,      // (axis or counter, end[, condition]) body
     kSpan,     // (axis, first, end) body
+    kWhile,    // (condition) body
     kIf,       // (condition) body, otherwise
     kRun,      // (arguments...) of the kernel of Program::steps[number]. The body holds its faster variants.
     kRunFaster,  // (arguments...) of Program::kernels[number], which runs instead if the machine can.
@@ -49,8 +50,7 @@ struct Statement {
 };
 
 inline bool HasBody(const Statement& statement) {
-  return statement.kind == Statement::kFor || statement.kind == Statement::kSpan ||
-         statement.kind == Statement::kIf;
+  return statement.kind >= Statement::kFor && statement.kind <= Statement::kIf;
 }
 
 // These leave out what cannot run or repeat.
@@ -65,6 +65,7 @@ void ForEachStatement(const Statements& statements, const std::function<void(con
 struct Kernel {
   Exprs parameters;  // Pointers, then run-time sizes.
   Exprs written;     // The pointers that are not const.
+  Exprs in_flash;    // Those that point into a flash that plain loads do not reach.
   Statements body;
   int parts = 1;  // With more, the body runs once for each value of PartVariable(), in any order.
   std::optional<size_t> variant;     // Of Target::variants, if the kernel needs extensions.
@@ -100,5 +101,9 @@ struct Program : BufferLayout {
   std::vector<Step> steps;
   Statements body;
 };
+
+// Also to round to a narrow float, which goes by way of a double unless that has 16 bits and comes from an
+// f32.
+bool UsesDoubles(const Program& program);
 
 }  // namespace onnxcc

@@ -21,9 +21,12 @@ Interval Hull(std::initializer_list<Wide> values) {
   return {static_cast<int64_t>(low), static_cast<int64_t>(high)};
 }
 
-Interval LoadRange(const ExprNode& load) {
+// Narrow tables are mostly weights, so they are scanned only where they give positions.
+Interval LoadRange(const ExprNode& load, bool gives_positions = false) {
+  constexpr int64_t kMostNarrowPositions = 1 << 21;
   const Tensor* table = ConstantOf(load.tensor);
-  if (!table || table->size() > kLargestScanned || Bits(load.dtype) < 32) return {};
+  const int64_t most = Bits(load.dtype) >= 32 ? kLargestScanned : gives_positions ? kMostNarrowPositions : -1;
+  if (!table || table->size() > most) return {};
   Interval range{0, 0};
   for (int64_t k = 0; k < table->size(); ++k) {
     range = {std::min(range.min, table->At(k)), std::max(range.max, table->At(k))};
@@ -91,6 +94,11 @@ Interval ExactRange(const ExprNode& node) {
       return {std::min(of(1).min, of(2).min), std::max(of(1).max, of(2).max)};
     case Op::kCast:
       if (node.dtype != DType::kIndex) return node.dtype == DType::kBool ? Interval{} : of(0);
+      if (node.operands[0].Is(Op::kLoad) && IsInteger(node.operands[0].dtype()) &&
+          Bits(node.operands[0].dtype()) < 32) {
+        const Interval held = LoadRange(*node.operands[0].node(), true);
+        return held == Interval{} ? of(0) : held;
+      }
       return {std::clamp(of(0).min, -kIndexLimit, kIndexLimit),
               std::clamp(of(0).max, -kIndexLimit, kIndexLimit)};
     case Op::kNeg:

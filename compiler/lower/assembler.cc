@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lower/kernel.h"
+#include "support/error.h"
 #include "support/text.h"
 
 namespace onnxcc {
@@ -65,6 +66,10 @@ Statement Assembler::Run(const KernelStep& step) {
     if (step.tiling) own.tiling = step.variant_tilings[k - 1];
     variants.push_back(LowerKernel(own, target_.variants[k]));
   }
+  for (size_t k = 0; target_.separate_flash && k < variants[0].operands.size(); ++k) {
+    if (program_.buffers[variants[0].operands[k].view.buffer].place == Buffer::kWeights)
+      variants[0].kernel.in_flash.push_back(variants[0].kernel.parameters[k]);
+  }
   KernelSummary summary = step.summary;
   AddNew(summary.remarks, variants[0].remarks);
   const LoweredKernel& last = variants.back();
@@ -86,6 +91,9 @@ Statement Assembler::CallOutside(const CallStep& step) {
   Kernel kernel{.outside = step.node->As<CallOp>()->function};
   Exprs arguments;
   const auto pass = [&](const std::string& name, const View& view, DType type) {
+    if (target_.separate_flash && program_.buffers[view.buffer].place == Buffer::kWeights)
+      Unsupported(LayerName(*step.node), ": outside code cannot read constants from the flash of ",
+                  target_.name);
     arguments.push_back(AddressOf(view, type, type));
     return kernel.parameters.emplace_back(Pointer(name, type));
   };

@@ -6,6 +6,7 @@
 #include "analysis/formula.h"
 #include "ir/shape.h"
 #include "lower/loops.h"
+#include "lower/walk.h"
 #include "support/text.h"
 
 namespace onnxcc {
@@ -77,7 +78,8 @@ class KernelLowering {
  private:
   Statements LowerNode() {
     if (const auto* compute = node_.As<ComputeOp>()) return LowerCompute(*compute);
-    if (const auto* update = node_.As<UpdateOp>()) return LowerUpdate(*update);
+    if (const auto* update = node_.As<UpdateOp>())
+      return update->walks_below != 0 ? LowerWalk(*update) : LowerUpdate(*update);
     return LowerSort();
   }
 
@@ -185,6 +187,15 @@ class KernelLowering {
     Statements body = When(writes, LowerMap(context_, {Part(axes, first), store, Flattened(op.value)}));
     while (first-- > 0) body = For(axes[first], std::move(body));
     return body;
+  }
+
+  Statements LowerWalk(const UpdateOp& op) {
+    const DType type = node_.value().dtype();
+    const auto next = [&](const Expr& node) {
+      return Cast(DType::kIndex,
+                  Flattened(Substitute(op.value, {State(type, op.indices)}, {Cast(type, node)})));
+    };
+    return LowerWalks(context_, op.indices, At(output_, step_.output, op.indices), op.walks_below, next);
   }
 
   const KernelStep& step_;

@@ -1,6 +1,8 @@
 // Each step of the Plan becomes a few statements of the run function: a call, a test, or loops around calls.
 #include "lower/lower.h"
 
+#include <set>
+
 #include "lower/assembler.h"
 
 namespace onnxcc {
@@ -12,11 +14,23 @@ Statements Unless(const Expr& condition, RunError error) {
 
 class StepLowering {
  public:
-  explicit StepLowering(Assembler& assembler) : assembler_(assembler) {}
+  StepLowering(const Plan& plan, Assembler& assembler) : plan_(plan), assembler_(assembler) {}
 
   Statements Lower(const PlanSteps& steps) {
     Statements out;
-    for (const PlanStep& step : steps) Append(out, VisitStep(step, *this));
+    // Many nodes may check one condition. The first check settles it, until its buffer is written again.
+    std::set<int> checked;
+    for (const PlanStep& step : steps) {
+      const auto* check = std::get_if<CheckStep>(&step);
+      const bool is_alone = check && plan_.buffers[check->condition.buffer].bytes == 1;
+      if (is_alone && !checked.insert(check->condition.buffer).second) continue;
+      if (const auto* kernel = std::get_if<KernelStep>(&step)) {
+        checked.erase(kernel->output.buffer);
+      } else if (!check && !std::holds_alternative<TileStep>(step)) {
+        checked.clear();
+      }
+      Append(out, VisitStep(step, *this));
+    }
     return out;
   }
 
@@ -56,6 +70,7 @@ class StepLowering {
   }
 
  private:
+  const Plan& plan_;
   Assembler& assembler_;
 };
 
@@ -63,7 +78,7 @@ class StepLowering {
 
 Program Lower(const Plan& plan, const Target& target) {
   Assembler assembler(plan, target);
-  Statements body = StepLowering(assembler).Lower(plan.steps);
+  Statements body = StepLowering(plan, assembler).Lower(plan.steps);
   return std::move(assembler).Finish(std::move(body));
 }
 

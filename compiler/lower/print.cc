@@ -59,6 +59,8 @@ class ProgramPrinter {
         return Cat("for ", in[0], " < ", in[1], in.size() > 2 ? Cat(" while ", in[2]) : "");
       case Statement::kSpan:
         return Cat("for ", in[1], " <= ", in[0], " < ", in[2]);
+      case Statement::kWhile:
+        return Cat("while ", in[0]);
       case Statement::kIf:
         return Cat("if ", in[0]);
       case Statement::kRunFaster:

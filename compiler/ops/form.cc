@@ -149,7 +149,7 @@ std::vector<FormPart> PartsOf(const Form& form) {
   FormPart data{{form.dtype, form.Varies() ? Shape{ElementCount(form.Bounds())} : form.FixedShape()}};
   if (form.kind == Form::kStrings) {
     data.type.shape.emplace_back(form.capacity);
-    data.note = Cat("UTF-8 strings of ", form.capacity, " bytes each; a shorter one ends with a zero");
+    data.note = Cat("C strings in UTF-8, each in a row of ", form.capacity, " bytes.");
     data.is_text = true;
   }
   if (!form.Varies()) return {data};

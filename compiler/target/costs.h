@@ -80,6 +80,8 @@ struct CodeStyle {
   // Compilers for larger cores group the taps of a sliding tile by sum, and then hold the data of this many.
   int sliding_taps_held = 1;
   int dots_per_trip = 24;
+  // How many walks, as down the trees of a forest, take their steps in turns.
+  int overlapped_walks = 1;
   // The instructions in a trip of a dual-MAC loop and in its tile's epilogue. The loop over tiles then stays
   // within the 1 KB of code that the flash of many Cortex-M4 chips caches.
   int dual_mac_tile = 208;

@@ -22,12 +22,14 @@ using enum Shuffles;
 
 constexpr RuntimeRow kRuntimeRows[] = {
     {kType, 0, "", "index_t f32xN i32xN f64xN i64xN i8xN i16xN"},
-    {kMacro, 0, "", "FINITE_MATH KERNEL ALIGNED PLAIN_FOR AS_I8 AS_U8 AS_I16 AS_U16 AS_32"},
+    {kMacro, 0, "",
+     "FINITE_MATH KERNEL ALIGNED IN_FLASH FROM_FLASH PLAIN_FOR AS_I8 AS_U8 AS_I16 AS_U16 AS_32"},
 
     // Memory.
     {kFunction, 1, "", "cursor"},
     {kFunction, 2, "", "bytes_at prefetch prefetch_near load_six_bits sign_extend"},
     {kFunction, 3, "", "copy_bytes copy_words move_bytes move_blocks fill_bytes load_bits store_six_bits"},
+    {kFunction, 3, "", "copy_from_flash load_bits_from_flash"},
     {kFunction, 4, "", "store_bits"},
     {kFunction, 4, "i32_ i64_ i32xN_", "sort_least"},
 
@@ -37,7 +39,7 @@ constexpr RuntimeRow kRuntimeRows[] = {
     {kFunction, 2, "i32_ i64_ u64_", "div mod min max shift_right"},
     {kFunction, 2, "index_", "div mod min max"},
     {kFunction, 2, "", "wide_index_div wide_index_mod u64_shift_left i32_mul_high"},
-    {kFunction, 3, "", "i32_mul_high_add"},
+    {kFunction, 3, "", "i32_mul_high_add child_of"},
     {kFunction, 1, "saturate_", "i8 u8"},
     {kFunction, 2, "shift_and_saturate_", "i8 u8"},
 

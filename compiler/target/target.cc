@@ -27,6 +27,7 @@ constexpr Costs kOutOfOrderCosts{.exposed_share = 0.15,
 constexpr CodeStyle kOutOfOrderStyle{.spare_registers = 1,
                                      .sliding_taps_held = 3,
                                      .dots_per_trip = 8,
+                                     .overlapped_walks = 10,
                                      .rolled_accumulators = 12,
                                      .map_steps_per_trip = 1,
                                      .peeled_map_axes = 2,
@@ -134,6 +135,7 @@ Target CortexM3() {
           .headers = {"armv7m.h"},
           .feature_test = "defined(__thumb2__) && defined(__GNUC__)",
           .c_flags = "-mthumb -mcpu=cortex-m3",
+          .board = BoardKind::kCortexM,
           .board_compiler = kArmGcc,
           .units = {{1, 5, 65, 2}},  // Floats are computed in software.
           .integers = {1, 12, 2, 1},
@@ -177,6 +179,58 @@ Target CortexM33() {
   target.name = "cortex-m33";
   target.c_flags = "-mthumb -mcpu=cortex-m33 -mfloat-abi=hard";
   return target;
+}
+
+// A small core such as the ESP32-C3's, where each instruction takes about a cycle. A multiply-add is two of
+// them.
+Target Riscv32() {
+  return {
+      .name = "riscv32",
+      .headers = {"riscv.h"},
+      .feature_test = "defined(__riscv) && __riscv_xlen == 32 && defined(__GNUC__)",
+      .c_flags = "-march=rv32imc -mabi=ilp32",
+      .board = BoardKind::kRiscv,
+      .board_compiler = "riscv64-unknown-elf-gcc",
+      .units = {{1, 10, 130, 1}},  // Floats are computed in software.
+      .integers = {1, 22, 2, 1},
+      .costs = {.loop_step = 1, .packed_loop_step = 1, .spill = 2, .tile = 18, .call = 60, .moved_byte = 1},
+      .style = {.steps_per_trip = 8,
+                .terms_per_trip = 64,
+                .unrolled_terms = 100,
+                .load_order = LoadOrder::kAtUse,
+                .loop_registers = 26},
+      .displacements = {-2048, 2047},
+      .alignment = 8,
+      .address_bits = 32,
+      .activation_type = DType::kU8};
+}
+
+// Its 32 registers have 8 bits, so they hold two sums and their operands. Flash is scarcer than time.
+Target Avr() {
+  return {.name = "avr",
+          .headers = {"avr.h"},
+          .feature_test = "defined(__AVR__) && defined(__GNUC__)",
+          .c_flags = "-mmcu=atmega328p",
+          .board = BoardKind::kAvr,
+          .board_compiler = "avr-gcc",
+          .units = {{1, 3, 280, 12}},
+          .integers = {1, 4, 45, 6},
+          .costs = {.loop_step = 12,
+                    .packed_loop_step = 12,
+                    .mul_high = 250,
+                    .tile = 80,
+                    .call = 150,
+                    .moved_byte = 8,
+                    .code_bytes = 20,
+                    .float_code_bytes = 24},
+          .style = {.steps_per_trip = 1,
+                    .map_steps_per_trip = 1,
+                    .largest_unrolled_epilogue = 0,
+                    .has_fast_memcpy = true},
+          .alignment = 8,
+          .address_bits = 16,
+          .separate_flash = true,
+          .has_doubles = false};
 }
 
 #if defined(__x86_64__)
@@ -357,6 +411,7 @@ const std::vector<Target>& AllTargets() {
        .headers = {"armv6m.h"},
        .feature_test = "defined(__ARM_ARCH_6M__)",
        .c_flags = "-mthumb -mcpu=cortex-m0",
+       .board = BoardKind::kCortexM,
        .board_compiler = kArmGcc,
        .units = {{1, 5, 190, 2}},  // Floats are computed in software.
        .integers = {1, 5, 2, 2.5},
@@ -380,6 +435,7 @@ const std::vector<Target>& AllTargets() {
                     kHasDsp,
                     "does not build for Helium, so this runs the fallback of DSP instructions and plain C"}},
        .c_flags = "-mthumb -mcpu=cortex-m55 -mfloat-abi=hard",
+       .board = BoardKind::kCortexM,
        .board_compiler = "clang",
        .units = {{4, 8, 1, 1}, {1, 24, 1, 1}},
        .integers = {1, 12, 1, 1},
@@ -388,6 +444,8 @@ const std::vector<Target>& AllTargets() {
        .displacements = {-127, 127},
        .address_bits = 32,
        .loop = "PLAIN_FOR"},
+      Riscv32(),
+      Avr(),
   };
   return targets;
 }

@@ -66,13 +66,16 @@ struct Extensions {
   std::string_view asked;    // Of the processor, when the code runs.
 };
 
+enum class BoardKind : uint8_t { kNone, kCortexM, kRiscv, kAvr };
+
 struct Target {
   std::string_view name;
   std::vector<std::string_view> headers;  // In runtime/, the most specific first.
   std::string_view feature_test;          // The preprocessor condition under which they compile.
   std::vector<Subset> subsets;            // Tried in order where that fails, and before plain C.
   std::string_view c_flags;               // What the user passes to the C compiler beside -O2.
-  std::string_view board_compiler;        // What builds for an emulated board, if the target has one.
+  BoardKind board = BoardKind::kNone;     // The emulated one on which the code is tested.
+  std::string_view board_compiler;        // What builds for that.
   std::string_view wasi_compiler;         // What builds a program for Node, if the target is WebAssembly.
   bool runs_here = false;                 // On this machine. `host` is the last target that does.
   std::vector<VectorUnit> units;          // Widest first; the last is scalar.
@@ -88,6 +91,8 @@ struct Target {
   int alignment = 16;
   bool little_endian = true;  // Whether the output may assume it.
   int address_bits = 64;
+  bool separate_flash = false;         // Whether it takes other loads than RAM does.
+  bool has_doubles = true;             // Otherwise `double` is a `float`.
   bool slow_subnormals = false;        // Whether arithmetic on subnormal floats takes many times as long.
   std::string_view loop = "for";       // Or a macro of its headers that starts a loop.
   DType activation_type = DType::kI8;  // The 8-bit type that `dots` prefer.

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/csv.h"
 #include "data/data_sets.h"
+#include "data/tables.h"
 #include "import/data.h"
 #include "import/numpy.h"
 #include "support/error.h"
@@ -53,6 +55,12 @@ Ints ReadLabels(const Job& job, const std::string& name) {
       if (array.name == name) AppendLabels(array.read(), labels);
       AddNew(known, {array.name});
     }
+  }
+  for (const fs::path& source : job.data) {
+    const std::optional<Tensor> column = IsCsv(source) ? ReadTableColumn(source, name) : std::nullopt;
+    if (!column) continue;
+    AppendLabels({.tensor = *column}, labels);
+    AddNew(known, {name});
   }
   if (std::ranges::count(known, name) > 0) return labels;
   if (std::error_code missing; !fs::is_regular_file(name, missing))

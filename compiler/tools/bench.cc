@@ -20,6 +20,7 @@ Benchmark Measure(Harness& harness, const Arguments& arguments, double seconds) 
   ExpectAccepted(outcome);
   Benchmark benchmark{.report = harness.report(),
                       .tools = harness.toolchain().Description(),
+                      .unit = harness.toolchain().Unit(),
                       .cost = outcome.cost,
                       .kernels = outcomes[1].kernels};
   if (const std::optional<Footprint> footprint = harness.MeasureFootprint()) {
@@ -47,6 +48,10 @@ void ExpectAccepted(const Outcome& outcome) {
 Benchmark Bench(const Job& job, const BenchOptions& options) {
   auto [imported, arguments] = ReadWorkload(job);
   Harness harness(imported.model, WithSelfTests(job, imported));
+  if (!harness.toolchain().HasClock())
+    Fail(Fault::kTool,
+         "the board has no counter of cycles that runs\n  build its firmware with "
+         "-DONNXCC_CYCLES=EXPRESSION, which reads one");
   const bool estimates = harness.toolchain().EstimatesCycles();
   if (options.mhz && !estimates)
     Fail(Fault::kUsage, "--mhz: cycles are estimated only for code that is built for a Cortex-M0, M3 or M4");

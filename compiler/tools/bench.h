@@ -19,7 +19,8 @@ struct Benchmark {
   Report report;
   std::string tools;
   std::vector<std::string> notes;
-  std::optional<BoardMemory> board;  // With it the costs are instructions, and without it nanoseconds.
+  std::optional<BoardMemory> board;
+  CostUnit unit = CostUnit::kNanoseconds;
   double cost = 0;
   std::vector<KernelCost> kernels;  // One for each of the report's.
   std::optional<RunCycles> cycles;  // Estimated, on the cores whose timings are published.

@@ -1,9 +1,11 @@
 #include "tools/c_compiler.h"
 
 #include <algorithm>
+#include <sstream>
 
 #include "support/error.h"
 #include "support/files.h"
+#include "support/text.h"
 
 namespace onnxcc {
 
@@ -68,6 +70,20 @@ Command CompileLinked(const Command& cc, const Command& words, const fs::path& f
     }
   }
   return linked;
+}
+
+Footprint LinkAlone(const Command& linker, const Command& entries, const std::string& size_program,
+                    const fs::path& folder) {
+  RunTool(linker + Command{"-Wl,--gc-sections,--entry=" + Join(entries, ",--undefined="), "-lm", "-o",
+                           "alone.elf"},
+          folder);
+  const std::string table = RunTool({size_program, "alone.elf"}, folder);
+  std::istringstream row(table.substr(table.find('\n') + 1));
+  int64_t text = 0;
+  int64_t data = 0;
+  int64_t bss = 0;
+  if (!(row >> text >> data >> bss)) Fail(Fault::kTool, "cannot understand ", size_program, ":\n", table);
+  return {.flash_bytes = text + data, .static_bytes = data + bss};
 }
 
 }  // namespace onnxcc

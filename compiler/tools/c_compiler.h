@@ -1,4 +1,4 @@
-// What both toolchains do with the command of a C compiler.
+// What the toolchains do with the command of a C compiler.
 #pragma once
 
 #include <filesystem>
@@ -8,6 +8,7 @@
 
 #include "support/process.h"
 #include "target/target.h"
+#include "tools/toolchain.h"
 
 namespace onnxcc {
 
@@ -26,5 +27,8 @@ std::optional<std::string> FallbackNote(const Command& cc, const Target& target)
 void RequireProgram(const std::string& name, std::string_view packages);
 // What the linker needs for the user's code. C files are compiled, and may include the generated header.
 Command CompileLinked(const Command& cc, const Command& words, const std::filesystem::path& folder);
+// What remains when `linker`, which names the objects, keeps only `entries` and what they need.
+Footprint LinkAlone(const Command& linker, const Command& entries, const std::string& size_program,
+                    const std::filesystem::path& folder);
 
 }  // namespace onnxcc

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -27,7 +28,7 @@ struct Trial {
   bool continues = false;  // Whether it finds the state that the trial before left, or one that was reset.
 };
 
-// Costs are nanoseconds, or on a board instructions.
+// Costs are nanoseconds, or on a board instructions or cycles.
 struct KernelCost {
   double cost = 0;
   int64_t calls = 0;
@@ -44,6 +45,9 @@ struct Outcome {
 // Such as "KWS_ERR_INDEX".
 std::string ErrorName(const Signature& signature, int64_t code);
 
+// The sources of the test program for a board at a serial port, by name.
+std::map<std::string, std::string> FirmwareFiles(const Model& model, CompileOptions options);
+
 class Harness {
  public:
   // `model` must outlive the harness.
@@ -56,12 +60,13 @@ class Harness {
   void AddNotesTo(Strings& notes) const;  // Those of the compiler and of the tools.
   const Report& report() const { return report_; }
   const Toolchain& toolchain() const { return *toolchain_; }
-  bool on_board() const { return toolchain_->TicksPerInstruction().has_value(); }
+  bool on_board() const { return toolchain_->Unit() != CostUnit::kNanoseconds; }
   std::optional<Footprint> MeasureFootprint();
   int64_t BufferBytes() const;  // The arena, and what the caller holds in RAM outside it.
 
  private:
   void Build(const std::string& stem);
+  std::vector<Outcome> RunAtOnce(const std::string& stem, const std::vector<Trial>& trials);
   void WriteRequest(const std::string& request) const;
   std::vector<Outcome> ParseReply(std::string_view reply, const std::vector<Trial>& trials) const;
 

@@ -97,7 +97,7 @@ class HostToolchain final : public Toolchain {
 
 }  // namespace
 
-std::unique_ptr<Toolchain> FindHostToolchain(const Target& target, const ToolOptions& options,
+std::unique_ptr<Toolchain> MakeHostToolchain(const Target& target, const ToolOptions& options,
                                              const fs::path& folder) {
   return std::make_unique<HostToolchain>(target, options, folder);
 }

@@ -32,28 +32,38 @@ std::vector<Tensor> ResultsToCarry(const Model& model, const Arguments& argument
 }
 
 void Expect(const Imported& imported, const Terminal& output, const Data& golden,
-            const std::vector<Allowance>& allowances, SelfTest& test) {
+            const Allowances& allowances, SelfTest& test) {
   const Model& model = imported.model;
   const Form& form = *output.form;
-  if (form.kind != Form::kTensor) {
-    Unsupported("--selftest compares numeric tensors, but output '", output.name, "' is ", form.Text(),
+  const bool is_text = form.kind == Form::kStrings;
+  if (form.kind != Form::kTensor && !is_text) {
+    Unsupported("--selftest compares tensors, but output '", output.name, "' is ", form.Text(),
                 "\n  choose other outputs with --outputs");
   }
-  Ints dims = golden.tensor.dims();
+  Ints dims = is_text ? golden.dims : golden.tensor.dims();
   if (form.mixed_ranks && dims.size() < form.dims.size()) dims.resize(form.dims.size(), -1);
-  bool fits = golden.kind == Data::kTensor && dims.size() == form.dims.size();
+  bool fits = golden.kind == (is_text ? Data::kStrings : Data::kTensor) && dims.size() == form.dims.size();
   for (size_t axis = 0; fits && axis < dims.size(); ++axis) {
     const auto& [size, bound] = form.dims[axis];
     fits = size.defined() ? Substitute(size, model.sizes, ToShape(test.sizes)) == dims[axis]
                           : dims[axis] <= bound;
   }
-  if (!fits || golden.tensor.dtype() != form.dtype) {
+  fits &= std::ranges::all_of(golden.strings,
+                              [&](const std::string& text) { return std::ssize(text) <= form.capacity; });
+  if (!fits || (!is_text && golden.tensor.dtype() != form.dtype)) {
     Invalid(test.name, ": output '", output.name, "' is ", TypeText(golden), ", but the model gives ",
             form.Text());
   }
-  const Allowance& allowance = allowances.front();
-  test.outputs.push_back(
-      {output.first_port, golden.tensor, allowance.absolute, allowance.relative, allowance.slack});
+  if (is_text) {
+    std::string bytes;
+    for (const std::string& text : golden.strings)
+      bytes += text + std::string(form.capacity - text.size(), '\0');
+    test.outputs.push_back({output.first_port, Tensor::FromRaw(DType::kU8, {std::ssize(bytes)}, bytes)});
+  } else {
+    const Allowance& allowance = allowances.at(output.name).front();
+    test.outputs.push_back(
+        {output.first_port, golden.tensor, allowance.absolute, allowance.relative, allowance.slack});
+  }
   if (!form.Varies()) return;
   const size_t shape = output.first_port + 1;
   test.outputs.push_back(
@@ -96,7 +106,7 @@ Job WithSelfTests(Job job, Imported& imported) {
     for (const Terminal& output : imported.outputs) {
       const Feedback* state = model.StateOf(false, output.first_port);
       if (!expected.contains(output.name) || (state && state->cache)) continue;
-      Expect(imported, output, expected.at(output.name), allowances.at(output.name), test);
+      Expect(imported, output, expected.at(output.name), allowances, test);
       if (HoldsOnlyNans(expected.at(output.name)))
         imported.notes.push_back(Cat(set.name, ": the self-test compares only NaNs for '", output.name, "'"));
     }

@@ -8,10 +8,25 @@
 #include <string>
 #include <vector>
 
+#include "support/process.h"
 #include "target/target.h"
 #include "tools/cycles/meter.h"
 
 namespace onnxcc {
+
+// A board of the user's, at a serial port.
+struct PortOptions {
+  std::filesystem::path device;
+  int64_t baud = 115200;
+  double timeout = 30;  // The seconds for which it may be silent.
+};
+
+enum class CostUnit : uint8_t { kNanoseconds, kInstructions, kEstimatedCycles, kCountedCycles };
+inline std::string_view Name(CostUnit unit) {
+  return unit == CostUnit::kNanoseconds    ? "nanoseconds"
+         : unit == CostUnit::kInstructions ? "instructions"
+                                           : "cycles";
+}
 
 struct ToolOptions {
   std::string cc;                 // --cc: the C compiler and its flags.
@@ -19,6 +34,7 @@ struct ToolOptions {
   std::filesystem::path keep;     // --keep: where to build, in place of a temporary folder.
   std::vector<std::string> link;  // --link: C files, objects, libraries and their flags.
   bool threads = false;           // Whether to build with OpenMP, if the compiler has it.
+  PortOptions port;
 };
 
 // What a model takes in firmware, with the library functions that it pulls in.
@@ -34,6 +50,9 @@ class Toolchain {
 
   virtual std::string Description() const = 0;
   virtual std::vector<std::string> Notes() const { return {}; }
+  virtual CostUnit Unit() const { return CostUnit::kNanoseconds; }
+  virtual bool HasClock() const { return true; }
+  virtual int64_t MostRequestBytes() const { return INT64_MAX; }
   // On a board that counts instructions, the ticks of its clock that each one should take.
   virtual std::optional<double> TicksPerInstruction() const { return std::nullopt; }
 
@@ -51,10 +70,20 @@ class Toolchain {
   }
 };
 
-// Null unless the target has a board, and the options name no tools for another machine.
-std::unique_ptr<Toolchain> FindBoardToolchain(const Target& target, const ToolOptions& options,
-                                              const std::filesystem::path& folder);
-std::unique_ptr<Toolchain> FindHostToolchain(const Target& target, const ToolOptions& options,
+// The target's emulated board, unless it has none or the options name tools for another machine.
+std::unique_ptr<Toolchain> FindToolchain(const Target& target, const ToolOptions& options,
+                                         const std::filesystem::path& folder);
+
+std::unique_ptr<Toolchain> MakeHostToolchain(const Target& target, const ToolOptions& options,
                                              const std::filesystem::path& folder);
+std::unique_ptr<Toolchain> MakeCortexMToolchain(const Target& target, const Command& cc, const Command& link,
+                                                const std::filesystem::path& folder);
+std::unique_ptr<Toolchain> MakeRiscvToolchain(const Target& target, const Command& cc, const Command& link,
+                                              const std::filesystem::path& folder);
+std::unique_ptr<Toolchain> MakeAvrToolchain(const Command& cc, const Command& link,
+                                            const std::filesystem::path& folder);
+// Fails unless a board answers, with that firmware.
+std::unique_ptr<Toolchain> MakeSerialToolchain(const PortOptions& options, std::string firmware_id,
+                                               const std::filesystem::path& folder);
 
 }  // namespace onnxcc

@@ -125,10 +125,9 @@ class Tuner {
 
   CostUnit ChooseUnit() {
     Harness& untuned = *builds_[0];
-    if (!untuned.on_board()) return CostUnit::kNanoseconds;
     const bool traces = untuned.toolchain().EstimatesCycles() &&
                         untuned.Run({{.arguments = arguments_, .profile = true}})[0].cost <= kLongestTrace;
-    return traces ? CostUnit::kCycles : CostUnit::kInstructions;
+    return traces ? CostUnit::kEstimatedCycles : untuned.toolchain().Unit();
   }
 
   Outcome InCycles(Harness& build, Outcome outcome) const {
@@ -154,7 +153,7 @@ class Tuner {
     const double seconds = builds_[0]->on_board() ? 0 : options_.seconds / kTurns;
     // An estimate of cycles leaves the hooks out, and off a board idle ones cost next to nothing. Either
     // saves a build.
-    const bool in_cycles = unit_ == CostUnit::kCycles;
+    const bool in_cycles = unit_ == CostUnit::kEstimatedCycles;
     std::vector<Trial> trials = {
         {.arguments = arguments_, .seconds = seconds, .profile = profile || in_cycles}};
     if (!profile && !builds_[0]->on_board()) trials.push_back({.arguments = arguments_, .profile = true});

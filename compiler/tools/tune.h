@@ -15,8 +15,6 @@ struct TuneOptions {
 };
 
 // What tuning minimises: estimated cycles where there are any, else instructions on a board, else time.
-enum class CostUnit : uint8_t { kNanoseconds, kInstructions, kCycles };
-
 struct TunedKernel {
   Origins origins;
   std::string untuned_schedule;

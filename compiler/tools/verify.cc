@@ -68,7 +68,8 @@ class Verifier {
              {Cat("the errors are what ", *type, " costs; the default tolerance allows for it")});
     }
 
-    if (harness_.on_board() && !verdict.benchmark && outcomes[0].failure.empty()) {
+    if (harness_.on_board() && harness_.toolchain().HasClock() && !verdict.benchmark &&
+        outcomes[0].failure.empty()) {
       verdict.benchmark = Measure(harness_, trials[0].arguments, 0);
     }
     return count;

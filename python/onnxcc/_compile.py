@@ -128,6 +128,8 @@ def compile(
     words += [f"--outputs={tensor}" for tensor in _words(outputs, "outputs")]
     words += [f"--state={before}={after}" for before, after in (states or {}).items()]
     words += [f"--replaceable={weight}" for weight in _words(replaceable, "replaceable")]
+    if "--package" in words:
+        raise ValueError("--package writes a folder, so it is an option of the command alone")
     with tempfile.TemporaryDirectory() as folder:
         path = _as_file(model, folder)
         name = name or path.stem

@@ -68,6 +68,14 @@ class Value:
         self.name: str = report["name"]
         self.port: int = report["port"]
         self.form = Form(report["form"])
+        self.keys: list[str] = report.get("keys", [])
+
+    def checked(self, item: Any, sizes: Sizes) -> Any:
+        """A dictionary becomes the row that the model's DictVectorizer would make of it."""
+        if self.keys and isinstance(item, Mapping):
+            given = {str(key): value for key, value in item.items()}
+            item = [[given.get(key, "" if self.form.kind == "strings" else 0) for key in self.keys]]
+        return self.form.checked(item, self.name, sizes)
 
 
 class Library:
@@ -206,7 +214,7 @@ class Library:
     def _checked(self, given: Sequence[Any]) -> tuple[list[Any], Sizes]:
         sizes = self.lengths
         values = [
-            value.form.checked(item, value.name, sizes)
+            value.checked(item, sizes)
             for value, item in zip(self._inputs, in_order(self._names, given), strict=True)
         ]
         for name, (least, most) in zip(self._report["sizes"], self._signature["size_ranges"], strict=True):

@@ -1,9 +1,16 @@
-/* What the test program needs from the machine that runs it: host.c and cortex_m.c each supply it. */
+/* What the test program needs from the machine that runs it: each of the other sources here supplies it. */
 #ifndef ONNXCC_BOARD_H
 #define ONNXCC_BOARD_H
 
 #include <stddef.h>
 #include <stdint.h>
+
+/* How far apart the buffers lie, and how many bytes guard the end of each. */
+#if SIZE_MAX > 0xFFFF
+#define BOARD_LINE_BYTES 64
+#else
+#define BOARD_LINE_BYTES 8
+#endif
 
 /* The two files that onnxcc and the program exchange. A failure ends the program. */
 void board_read(void* to, size_t bytes);

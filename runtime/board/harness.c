@@ -25,10 +25,16 @@ struct buffer {
 #define GUARD_BYTES 0
 #endif
 #ifndef GUARD_BYTES
-#define GUARD_BYTES 64
+#define GUARD_BYTES BOARD_LINE_BYTES
 #endif
 
-enum { kBuffers = PORTS + ARENAS, kIdle = KERNELS, kCacheLine = 64, kGuard = 0xA5, kLasting = 4 };
+enum {
+  kBuffers = PORTS + ARENAS,
+  kIdle = KERNELS,
+  kCacheLine = BOARD_LINE_BYTES,
+  kGuard = 0xA5,
+  kLasting = 4
+};
 
 /* Not static, so that the blocks stay reachable in the eyes of a leak checker. */
 unsigned char* harness_blocks[kBuffers + kLasting];
@@ -192,6 +198,7 @@ static void* allocate_lasting(int k, size_t bytes) {
 }
 
 void harness(void) {
+  memset(harness_blocks, 0, sizeof harness_blocks); /* A real board serves many requests. */
   weights = allocate_lasting(0, WEIGHTS_BYTES);
   prepared = allocate_lasting(1, PREPARED_BYTES);
   state = allocate_lasting(2, STATE_BYTES);

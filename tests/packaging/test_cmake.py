@@ -106,6 +106,11 @@ def test_sliding_window_example(installed: Path, tmp_path: Path) -> None:
     assert float(re.findall(r"within (\S+)", shown)[0]) < 1e-5
 
 
+def test_table_example(installed: Path, tmp_path: Path) -> None:
+    shown = run(example("table", installed, tmp_path))
+    assert re.findall(r"^(.*): (\w+)", shown, re.M)[:2] == [("Oslo", "grant"), ("São Paulo", "decline")]
+
+
 def test_weights_file_example(installed: Path, tmp_path: Path) -> None:
     program = example("weights_file", installed, tmp_path)
     assert "This is a 0" in run(program, cwd=program.parent)

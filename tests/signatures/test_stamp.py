@@ -134,5 +134,6 @@ def test_every_option_that_bears_on_the_code_is_recorded(tmp_path: Path) -> None
     assert sorted(recorded(window, firmware, tmp_path, "windows.npz")) == sorted(firmware.split())
     # A new option must be recorded, or else be listed here.
     neutral = "--help --output --quiet --json --print-after --time-passes --verify-passes --save-quantized"
+    neutral += " --package --rust"
     offered = re.findall(r"^ +(?:-\w, *)?(--[\w-]+)", onnxcc("compile", "--help").stdout, re.M)
     assert set(offered) == set(re.findall(r"--[\w-]+", f"{line} {firmware} {neutral}"))

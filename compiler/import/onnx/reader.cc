@@ -76,9 +76,42 @@ Declaration ReadDeclaration(const onnx::ValueInfoProto& proto) {
   return declared;
 }
 
+void DeclareMapAsRow(const onnx::GraphProto& graph, const onnx::TypeProto::Map& map, Declaration& input) {
+  const auto reads = [&](const onnx::NodeProto& node) {
+    return std::ranges::count(node.input(), input.name) > 0;
+  };
+  const auto reader = std::ranges::find_if(graph.node(), reads);
+  if (std::ranges::count_if(graph.node(), reads) != 1 || reader->op_type() != "DictVectorizer") return;
+  for (const auto& vocabulary : reader->attribute()) {
+    input.keys.insert(input.keys.end(), vocabulary.strings().begin(), vocabulary.strings().end());
+    for (const int64_t key : vocabulary.ints()) input.keys.push_back(Cat(key));
+  }
+  input.is_map = false;
+  input.element_type = map.value_type().tensor_type().elem_type();
+  input.dims = {{.size = 1}, {.size = input.keys.size()}};
+}
+
+// The exporters of tabular models make an input of each column, and leave its number of rows without a name.
+void NameBatch(const onnx::GraphProto& graph, std::vector<Declaration>& inputs) {
+  const auto is_column = [](const Declaration& input) {
+    return input.containers.empty() && input.dims && input.dims->size() == 2 && !input.dims->front().size &&
+           input.dims->front().name.empty();
+  };
+  const auto is_tabular = [](const onnx::NodeProto& node) { return node.domain() == "ai.onnx.ml"; };
+  if (std::ranges::count_if(inputs, is_column) < 2 || std::ranges::none_of(graph.node(), is_tabular)) return;
+  for (Declaration& input : inputs) {
+    input.is_column = is_column(input);
+    if (input.is_column) input.dims.value().front().name = "batch";
+  }
+}
+
 SourceGraph ReadDeclarations(const onnx::GraphProto& proto) {
   SourceGraph graph;
-  for (const auto& input : proto.input()) graph.inputs.push_back(ReadDeclaration(input));
+  for (const auto& input : proto.input()) {
+    graph.inputs.push_back(ReadDeclaration(input));
+    if (input.type().has_map_type()) DeclareMapAsRow(proto, input.type().map_type(), graph.inputs.back());
+  }
+  NameBatch(proto, graph.inputs);
   for (const auto& output : proto.output()) graph.outputs.push_back(ReadDeclaration(output));
   return graph;
 }

@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "ops/algebra.h"
+#include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/ml/ml.h"
 #include "ops/text/strings.h"
@@ -106,13 +107,20 @@ Outputs OneHotEncoder(const OnnxNode& node) {
   });
 }
 
+// The importer has declared the map as the row that it gives.
+Outputs DictVectorizer(const OnnxNode& node) {
+  const auto keys = static_cast<int64_t>(node.StringList("string_vocabulary").size() +
+                                         node.IntList("int64_vocabulary").size());
+  if (TakesStrings(node)) return {node.inputs[0]};
+  return RequireShape(node[0], {1, keys}, "the map");
+}
+
 }  // namespace
 
 Operators EncoderOperators() {
   return {
-      {"ai.onnx.ml.CategoryMapper", 1, CategoryMapper},
-      {"ai.onnx.ml.LabelEncoder", 1, FirstLabelEncoder},
-      {"ai.onnx.ml.LabelEncoder", 2, LabelEncoder},
+      {"ai.onnx.ml.CategoryMapper", 1, CategoryMapper},  {"ai.onnx.ml.DictVectorizer", 1, DictVectorizer},
+      {"ai.onnx.ml.LabelEncoder", 1, FirstLabelEncoder}, {"ai.onnx.ml.LabelEncoder", 2, LabelEncoder},
       {"ai.onnx.ml.OneHotEncoder", 1, OneHotEncoder},
   };
 }

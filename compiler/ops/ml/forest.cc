@@ -1,309 +1,288 @@
-// Every test becomes `feature <= threshold`, where a feature is a column or its negation, and the two
-// children of a node lie side by side. One step down a tree is then
+// The splits and the leaves of some trees share one numbering, splits first, and make a block. A step down a
+// tree is
 //
-//   node = first_child[node] + (x[feature[node]] <= threshold[node])
+//   node = children[block, node, keys[key[block, node]] <= word[block, node]]
 //
-// A NaN takes the first child, and a leaf is its own first child with a NaN for a threshold. So many trees
-// can take the same number of steps. Each step is a kernel over all of them and all rows, whose iterations
-// the processor overlaps; with several steps to a kernel it waits for their loads instead.
+// until the node is a leaf. With small blocks a child takes one byte, and with large ones more leaves are
+// shared. The size that takes the fewest bytes is chosen.
 #include "ops/ml/forest.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 #include <map>
 #include <optional>
-#include <span>
+#include <set>
 
 #include "ops/checks.h"
+#include "ops/ml/splits.h"
 
 namespace onnxcc {
 namespace {
 
-using Test = Forest::Test;
+// Finding a tree's block and looking a word up in a shared table take time, so each must save this share of
+// the bytes.
+constexpr double kLeastSavingOfBlocks = 0.08;
+constexpr double kLeastSavingOfSharing = 0.15;
 
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr int64_t kShallow = 4;  // Up to this depth, trees are not worth sorting into batches.
+using Members = std::set<Subtree, std::greater<>>;  // In this order, a split comes before its children.
 
-// A row of the tables.
-struct Entry {
-  int64_t column = 0;
-  bool negated = false;
-  double threshold = kNan;
-  int64_t first_child = 0;
-  int64_t depth = 0;                   // Steps to the furthest leaf.
-  const Forest::Node* leaf = nullptr;  // Also null for the tree that pads a group.
-  int64_t target = kNoTarget;          // That the leaves below vote for.
+struct Blocks {
+  std::vector<Members> members;
+  Ints of_tree;
+  int64_t splits = 0;  // The most of any block.
+  int64_t leaves = 0;
 
-  static constexpr int64_t kNoTarget = -1;
-  static constexpr int64_t kSeveralTargets = -2;
-};
-
-int64_t CommonTarget(int64_t a, int64_t b) {
-  if (a == Entry::kNoTarget || b == Entry::kNoTarget) return a == Entry::kNoTarget ? b : a;
-  return a == b ? a : Entry::kSeveralTargets;
-}
-
-// The greatest T that is at most, or below, `limit`. NaN if there is none.
-template <typename T>
-double GreatestUpTo(double limit, bool strict) {
-  if (strict && limit == -kInfinity) return kNan;
-  const double largest = std::numeric_limits<T>::max();
-  const T near = static_cast<T>(std::isinf(limit) ? limit : std::clamp(limit, -largest, largest));
-  return near > limit || (strict && near == limit) ? std::nextafter(near, static_cast<T>(-kInfinity)) : near;
-}
-
-class Tables {
- public:
-  Tables(const Forest& forest, DType type) : forest_(forest), type_(type), translated_(forest.nodes.size()) {}
-
-  // Adds a tree and returns the position of its root.
-  int64_t AddTree(int64_t root) {
-    Ints path = {root};
-    while (!path.empty()) {
-      if (path.back() < 0 || path.back() >= std::ssize(translated_))
-        Invalid("a tree refers to a missing node");
-      if (path.size() > translated_.size()) Invalid("a tree has a cycle");
-      const Forest::Node& node = forest_.nodes[path.back()];
-      if (node.test != Test::kLeaf && !(IsTranslated(node.if_true) && IsTranslated(node.if_false))) {
-        path.push_back(IsTranslated(node.if_true) ? node.if_false : node.if_true);
-        continue;
-      }
-      translated_[path.back()] = node.test == Test::kLeaf ? Leaf(node) : Branch(node);
-      path.pop_back();
-    }
-    return Place(Translated(root));
-  }
-
-  int64_t Place(Entry entry) {
-    if (entry.depth == 0) entry.first_child = std::ssize(entries_);
-    entries_.push_back(entry);
-    return std::ssize(entries_) - 1;
-  }
-
-  const std::vector<Entry>& entries() const { return entries_; }
-
- private:
-  bool IsTranslated(int64_t node) const {
-    return node >= 0 && node < std::ssize(translated_) && translated_[node].has_value();
-  }
-  Entry Translated(int64_t node) const { return translated_[node].value_or(Entry()); }
-
-  Entry Leaf(const Forest::Node& node) const {
-    Entry entry{.leaf = &node};
-    for (const auto& [target, weight] : node.votes) {
-      if (target < 0 || target >= forest_.targets) Invalid("a leaf votes for the missing target ", target);
-      entry.target = CommonTarget(entry.target, target);
-    }
-    return entry;
-  }
-
-  // Goes to `yes` if one of the four orderings holds, and to `no` otherwise and for a NaN.
-  Entry Compare(int64_t column, Test test, double value, const Entry& yes, const Entry& no) {
-    const bool negated = test == Test::kGreaterEqual || test == Test::kGreater;
-    const bool strict = test == Test::kLess || test == Test::kGreater;
-    const auto greatest = type_ == DType::kF32 ? GreatestUpTo<float> : GreatestUpTo<double>;
-    const int64_t first_child = Place(no);
-    Place(yes);
-    return {.column = column,
-            .negated = negated,
-            .threshold = greatest(negated ? -value : value, strict),
-            .first_child = first_child,
-            .depth = std::max(yes.depth, no.depth) + 1,
-            .target = CommonTarget(yes.target, no.target)};
-  }
-
-  // A binary search of the sorted `members`. A NaN goes to `no`.
-  Entry Search(int64_t column, std::span<const double> members, const Entry& yes, const Entry& no) {
-    if (members.empty()) return no;
-    const size_t half = members.size() / 2;
-    const Entry from_middle = half == 0 ? Compare(column, Test::kLessEqual, members[0], yes, no)
-                                        : Search(column, members.subspan(half), yes, no);
-    const Entry below_middle = Search(column, members.first(half), yes, no);
-    return Compare(column, Test::kGreaterEqual, members[half], from_middle, below_middle);
-  }
-
-  Entry Branch(const Forest::Node& node) {
-    const Entry yes = Translated(node.if_true);
-    const Entry no = Translated(node.if_false);
-    Floats values = node.values;
-    std::erase_if(values, [](double value) { return std::isnan(value); });
-    std::ranges::sort(values);
-    if (node.test == Test::kUnequal) return Search(node.feature, values, no, yes);
-    if (node.test == Test::kEqual || node.test == Test::kMember || values.empty()) {
-      const Entry search = Search(node.feature, values, yes, no);
-      return node.nan_is_true ? Compare(node.feature, Test::kLessEqual, kInfinity, search, yes) : search;
-    }
-    if (!node.nan_is_true) return Compare(node.feature, node.test, values[0], yes, no);
-    const auto opposite = static_cast<Test>(static_cast<int>(Test::kGreater) - static_cast<int>(node.test));
-    return Compare(node.feature, opposite, values[0], no, yes);
-  }
-
-  const Forest& forest_;
-  DType type_;
-  std::vector<std::optional<Entry>> translated_;
-  std::vector<Entry> entries_;
+  int64_t numbers() const { return splits + leaves; }
 };
 
 DType PositionType(int64_t count) {
   return count <= 1 << 8 ? DType::kU8 : count <= 1 << 16 ? DType::kU16 : DType::kU32;
 }
 
-Value PositionTable(const Ints& positions, int64_t count) {
-  return Constant(Tensor::FromInts(PositionType(count), {std::ssize(positions)}, positions));
+Value PositionTable(const Ints& dims, const Ints& positions) {
+  return Constant(Tensor::FromInts(PositionType(std::ranges::max(positions) + 1), dims, positions));
 }
 
-// A position from a table, in a form that needs no bounds check.
-Expr Below(const Expr& position, const Expr& count) { return Min(Cast(DType::kIndex, position), count - 1); }
+// Returns how many it added.
+int64_t AddMembers(const Splits& forest, Subtree root, Members& members) {
+  const size_t before = members.size();
+  for (std::vector<Subtree> open = {root}; !open.empty();) {
+    const Subtree subtree = open.back();
+    open.pop_back();
+    if (members.insert(subtree).second && !IsLeaf(subtree))
+      open.insert(open.end(), {forest.splits[subtree].passed, forest.splits[subtree].failed});
+  }
+  return static_cast<int64_t>(members.size() - before);
+}
 
-// The tables as constants, and the features that they test.
-class Walker {
+int64_t CountLeaves(const Members& members) { return std::ranges::count_if(members, IsLeaf); }
+
+Blocks Measured(Blocks blocks) {
+  for (const Members& members : blocks.members) {
+    blocks.leaves = std::max(blocks.leaves, CountLeaves(members));
+    blocks.splits = std::max(blocks.splits, std::ssize(members) - CountLeaves(members));
+  }
+  return blocks;
+}
+
+Blocks OneBlock(const Splits& forest) {
+  Blocks blocks{std::vector<Members>(1), Ints(forest.roots.size())};
+  for (const Subtree root : forest.roots) AddMembers(forest, root, blocks.members[0]);
+  return Measured(std::move(blocks));
+}
+
+// Blocks of at most `room` splits and as many leaves. The largest tree goes first, into the fullest that has
+// room.
+std::optional<Blocks> BlocksOf(const Splits& forest, int64_t room, int64_t most_members) {
+  std::vector<Members> trees(forest.roots.size());
+  Ints sizes;
+  for (size_t k = 0; k < trees.size(); ++k) {
+    most_members -= AddMembers(forest, forest.roots[k], trees[k]);
+    sizes.push_back(std::max(CountLeaves(trees[k]), std::ssize(trees[k]) - CountLeaves(trees[k])));
+    if (sizes.back() > room || most_members < 0) return std::nullopt;
+  }
+  Ints order = Iota(0, std::ssize(trees));
+  std::ranges::stable_sort(order, std::greater(), [&](int64_t k) { return sizes[k]; });
+  Blocks blocks{.of_tree = Ints(trees.size())};
+  std::multimap<int64_t, int64_t> by_room;
+  for (const int64_t k : order) {
+    auto found = by_room.lower_bound(sizes[k]);
+    if (found == by_room.end()) {
+      found = by_room.emplace(room, blocks.members.size());
+      blocks.members.emplace_back();
+    }
+    blocks.members[blocks.of_tree[k] = found->second].merge(trees[k]);
+    by_room.emplace(found->first - sizes[k], found->second);
+    by_room.erase(found);
+  }
+  return Measured(std::move(blocks));
+}
+
+Blocks SmallestBlocks(const Splits& forest, DType type, int64_t most_members) {
+  const auto bytes = [&](const Blocks& blocks) {
+    const int64_t split = 1 + ByteSize(type, 1) + ByteSize(PositionType(blocks.numbers()), 2);
+    const int64_t block =
+        blocks.splits * split + blocks.leaves * ByteSize(type, std::ssize(forest.leaves[0]));
+    return static_cast<double>(block * std::ssize(blocks.members)) /
+           (blocks.members.size() > 1 ? 1 - kLeastSavingOfBlocks : 1);
+  };
+  Blocks best = OneBlock(forest);
+  for (const int64_t room : {1 << 15, 1 << 7}) {
+    std::optional<Blocks> blocks =
+        2 * room < best.numbers() ? BlocksOf(forest, room, most_members) : std::nullopt;
+    if (blocks && bytes(*blocks) < bytes(best)) best = *std::move(blocks);
+  }
+  return best;
+}
+
+// A table of integers, or of their positions in a shorter one if many are equal.
+Formula SharedTable(DType type, const Ints& dims, Ints words) {
+  const std::set<int64_t> set(words.begin(), words.end());
+  const Ints distinct(set.begin(), set.end());
+  const int64_t count = std::ssize(distinct);
+  const int64_t bytes = ByteSize(PositionType(count), std::ssize(words)) + ByteSize(type, count);
+  if (static_cast<double>(bytes) >
+      (1 - kLeastSavingOfSharing) * static_cast<double>(ByteSize(type, std::ssize(words))))
+    return Constant(Tensor::FromInts(type, dims, words));
+  for (int64_t& word : words) word = std::ranges::lower_bound(distinct, word) - distinct.begin();
+  return [shared = Constant(Tensor::FromInts(type, {count}, distinct)),
+          position = PositionTable(dims, words)](const Indices& i) { return shared(position(i)); };
+}
+
+// The keys that the splits use, in order. Where they are most of the columns they are all, which needs no
+// table.
+std::vector<SplitKey> KeysOf(const Splits& forest, const Blocks& blocks) {
+  std::set<SplitKey> keys;
+  for (const Members& members : blocks.members) {
+    for (const Subtree member : members) {
+      if (!IsLeaf(member)) keys.insert(forest.splits[member].key);
+    }
+  }
+  const SplitKey last = *keys.rbegin();
+  if (last.kind == SplitKey::kColumn && last.column < 2 * std::ssize(keys)) {
+    for (int64_t column = 0; column < last.column; ++column) keys.insert({.column = column});
+  }
+  return {keys.begin(), keys.end()};
+}
+
+// [rows, keys]
+Value KeyValues(const Splits& forest, const std::vector<SplitKey>& keys, Value x) {
+  const DType type = BitsType(x.dtype());
+  Ints columns;
+  Ints signs;
+  Ints categories;
+  for (const SplitKey& key : keys) {
+    if (key.column < 0 || key.column >= kIndexLimit) Invalid("a tree tests a feature that does not exist");
+    columns.push_back(key.column);
+    if (key.kind != SplitKey::kCategories) {
+      signs.push_back(key.kind == SplitKey::kNegatedColumn ? RangeOf(type).min : 0);
+      continue;
+    }
+    // No word has the bits of those that fill up the last key.
+    const Ints& all = forest.categories.at(key.column);
+    for (int64_t k = 0; k < kCategoriesInKey; ++k)
+      categories.push_back(all[std::min(key.part * kCategoriesInKey + k, std::ssize(all) - 1)]);
+  }
+  const int64_t last = std::ranges::max(columns);
+  x = Require(x, last < x.dim(1), "a tree tests feature ", last, ", but the input has ", x.dim(1));
+  const Value column = PositionTable({std::ssize(keys)}, columns);
+  const auto bits = [&](const Expr& row, const Expr& k) {
+    return Bitcast(type, x(row, columns == Iota(0, last + 1) ? k : column(k)));
+  };
+  const int64_t ordered = std::ssize(signs);
+  const int64_t sets = std::ssize(keys) - ordered;
+  const Value sign = Constant(Tensor::FromInts(type, {ordered}, signs));
+  const Value of_order = Compute({x.dim(0), ordered}, [&](const Indices& i) {
+    return ColumnKey(signs == Ints(ordered) ? bits(i[0], i[1]) : bits(i[0], i[1]) ^ sign(i[1]));
+  });
+  if (sets == 0) return of_order;
+  const Value held =
+      Compute({x.dim(0), sets}, [&](const Indices& i) { return CategoryBits(bits(i[0], i[1] + ordered)); });
+  const Value category = Constant(Tensor::FromInts(type, {sets, kCategoriesInKey}, categories));
+  const Value of_sets = Sum(held.shape(), {kCategoriesInKey}, [&](const Indices& i, const Indices& r) {
+    return ShiftLeft(Cast(type, Eq(held(i), category(i[1], r[0]))), Cast(type, r[0]));
+  });
+  return Concat({of_order, of_sets}, 1);
+}
+
+class Tables {
  public:
-  Walker(const std::vector<Entry>& entries, Value x) : count_(std::ssize(entries)) {
-    std::map<Feature, int64_t> numbers;
-    for (const Entry& entry : entries) numbers[{entry.column, entry.negated}];
-    std::vector<Feature> used;
-    for (auto& [feature, number] : numbers) {
-      number = std::ssize(used);
-      used.push_back(feature);
+  Tables(const Splits& forest, Blocks blocks) : forest_(forest), blocks_(std::move(blocks)) {
+    for (const Members& members : blocks_.members) {
+      std::map<Subtree, int64_t>& numbers = numbers_.emplace_back();
+      int64_t next_split = 0;
+      int64_t next_leaf = blocks_.splits;
+      for (const Subtree member : members) numbers[member] = IsLeaf(member) ? next_leaf++ : next_split++;
     }
-    Ints features;
-    Ints children;
-    Floats thresholds;
-    for (const Entry& entry : entries) {
-      features.push_back(numbers.at({entry.column, entry.negated}));
-      children.push_back(entry.first_child);
-      thresholds.push_back(entry.threshold);
-    }
-    values_ = FeatureValues(used, x);
-    feature_ = PositionTable(features, std::ssize(used));
-    first_child_ = PositionTable(children, count_);
-    threshold_ = Constant(Tensor::FromDoubles(x.dtype(), {count_}, thresholds));
+    block_ = PositionTable({std::ssize(forest.roots)}, blocks_.of_tree);
   }
 
-  // [trees, rows]: where each row is after `steps` from each of the roots.
-  Value Walk(const Ints& roots, int64_t steps) const {
-    const Shape shape = {std::ssize(roots), values_.dim(1)};
-    const Value root = PositionTable(roots, count_);
-    const Value start = Compute(shape, [&](const Indices& i) { return root(i[0]); });
-    return Loop(steps, {start}, [&](const Expr&, const Values& from) {
-      return Values{Compute(shape, [&](const Indices& i) { return Step(from[0](i), i[1]); })};
-    })[0];
+  // The number of the leaf that each row reaches in each tree, by row and tree.
+  Formula Leaves(Value x) const {
+    Ints numbers;
+    for (size_t k = 0; k < forest_.roots.size(); ++k)
+      numbers.push_back(numbers_[blocks_.of_tree[k]].at(forest_.roots[k]));
+    const Value root =
+        Constant(Tensor::FromInts(PositionType(blocks_.numbers()), {std::ssize(numbers)}, numbers));
+    if (blocks_.splits == 0) return [root](const Indices& i) { return root(i[1]); };
+    // Walks that are neighbours overlap. Those of many rows in one tree also share its tables in the cache.
+    constexpr int64_t kManyRows = 8;
+    const bool by_tree = x.dim(0).AsInt().value_or(0) >= kManyRows;
+    const auto stored = [by_tree](const Indices& i) { return by_tree ? Indices{i[1], i[0]} : i; };
+    const Value start =
+        Compute(stored({x.dim(0), root.dim(0)}), [&](const Indices& i) { return root(stored(i)[1]); });
+    const auto step = StepOn(x);
+    const Value end = Walk(start, blocks_.splits, forest_.depth, [&](const Indices& i, const Expr& node) {
+      return step(Joined(stored(i), {node}));
+    });
+    return [end, stored](const Indices& i) { return end(stored(i)); };
+  }
+
+  // By tree, the number of a leaf, and its weight's position.
+  Formula Weights(DType type) const {
+    const int64_t width = std::ssize(forest_.leaves[0]);
+    Floats weights(numbers_.size() * blocks_.leaves * width);
+    for (int64_t block = 0; block < std::ssize(numbers_); ++block) {
+      for (const auto& [member, number] : numbers_[block]) {
+        if (!IsLeaf(member)) continue;
+        const int64_t place = block * blocks_.leaves + number - blocks_.splits;
+        std::ranges::copy(forest_.leaves[~member], weights.begin() + place * width);
+      }
+    }
+    const Value table =
+        Constant(Tensor::FromDoubles(type, {std::ssize(numbers_), blocks_.leaves, width}, weights));
+    return [this, table](const Indices& i) {
+      return table(BlockOf(i[0]), Clamp(Cast(DType::kIndex, i[1]) - blocks_.splits, 0, blocks_.leaves - 1),
+                   i[2]);
+    };
   }
 
  private:
-  using Feature = std::pair<int64_t, bool>;  // A column, and whether it is negated.
+  Expr BlockOf(const Expr& tree) const { return numbers_.size() > 1 ? block_(tree) : 0; }
 
-  // [features, rows], so that neighbouring walks share cache lines. `used` is sorted.
-  static Value FeatureValues(const std::vector<Feature>& used, Value x) {
-    const int64_t last = used.back().first;
-    if (used[0].first < 0 || last >= kIndexLimit) Invalid("a tree tests a feature that does not exist");
-    x = Require(x, last < x.dim(1), "a tree tests feature ", last, ", but the input has ", x.dim(1));
-    Ints columns;
-    Floats signs;
-    for (const auto& [column, negated] : used) {
-      columns.push_back(column);
-      signs.push_back(negated ? -1 : 1);
+  // The next node, by row, tree and node. After its splits, each block has the idle one that Walk() asks for.
+  Formula StepOn(Value x) const {
+    const std::vector<SplitKey> keys = KeysOf(forest_, blocks_);
+    const Ints dims = {std::ssize(numbers_), blocks_.splits + 1};
+    Ints key_numbers(ElementCount(dims));
+    Ints words(key_numbers.size());
+    Ints children(2 * key_numbers.size());
+    for (int64_t block = 0; block < dims[0]; ++block) {
+      for (const auto& [member, number] : numbers_[block]) {
+        if (IsLeaf(member)) continue;
+        const Split& split = forest_.splits[member];
+        const int64_t place = block * dims[1] + number;
+        key_numbers[place] = std::ranges::lower_bound(keys, split.key) - keys.begin();
+        words[place] = split.word;
+        children[2 * place] = numbers_[block].at(split.failed);
+        children[2 * place + 1] = numbers_[block].at(split.passed);
+      }
     }
-    const Value column = PositionTable(columns, last + 1);
-    const Value sign = Constant(Tensor::FromDoubles(x.dtype(), {std::ssize(used)}, signs));
-    return Compute({std::ssize(used), x.dim(0)},
-                   [&](const Indices& i) { return x(i[1], Below(column(i[0]), x.dim(1))) * sign(i[0]); });
+    const Value values = KeyValues(forest_, keys, x);
+    const DType type = values.dtype();
+    const Value key = PositionTable(dims, key_numbers);
+    const Formula word = SharedTable(type, dims, std::move(words));
+    const Value child =
+        Constant(Tensor::FromInts(PositionType(blocks_.numbers()), {dims[0], dims[1], 2}, children));
+    const int64_t first_set = std::ranges::find(keys, SplitKey::kCategories, &SplitKey::kind) - keys.begin();
+    return [=, this](const Indices& i) {
+      const Indices place = {BlockOf(i[1]), i[2]};
+      Expr tested = values(i[0], key(place));
+      Expr most = word(place);
+      if (first_set < values.dim(1).payload()) {
+        // Both kinds of test in one, without a branch that a processor could not predict.
+        const Expr ordered = ShiftRight(Cast(type, key(place)) - first_set, ConstBits(type, Bits(type) - 1));
+        tested = tested & (most | ordered);
+        most = most & ordered;
+      }
+      return child(place[0], place[1], Cast(DType::kIndex, Unsigned(tested) <= Unsigned(most)));
+    };
   }
 
-  Expr Step(const Expr& position, const Expr& row) const {
-    const Expr node = Below(position, count_);
-    const Expr second = values_(Below(feature_(node), values_.dim(0)), row) <= threshold_(node);
-    return first_child_(node) + Cast(position.dtype(), second);
-  }
-
-  int64_t count_;
-  Value values_;
-  Value feature_;
-  Value first_child_;
-  Value threshold_;
+  const Splits& forest_;
+  Blocks blocks_;
+  std::vector<std::map<Subtree, int64_t>> numbers_;  // For each block.
+  Value block_;
 };
-
-// [trees, rows]: the position of the leaf that each row reaches from each root. Trees of about the same depth
-// go together, so that one deep tree does not hold up the others.
-Value Leaves(const std::vector<Entry>& entries, const Ints& roots, Value x) {
-  const Walker walker(entries, x);
-  const auto depth = [&](int64_t tree) { return entries[roots[tree]].depth; };
-  Ints order = Iota(0, std::ssize(roots));
-  std::ranges::stable_sort(order, std::greater(), depth);
-  Values parts;
-  for (size_t next = 0; next < order.size();) {
-    const int64_t steps = depth(order[next]);
-    Ints batch;
-    while (next < order.size() && (steps <= kShallow || 5 * depth(order[next]) > 4 * steps)) {
-      batch.push_back(roots[order[next++]]);
-    }
-    parts.push_back(walker.Walk(batch, steps));
-  }
-  const Value sorted = Concat(parts, 0);
-  const Value place = PositionTable(Inverse(order), std::ssize(order));
-  return Compute(sorted.shape(),
-                 [&](const Indices& i) { return sorted(Below(place(i[0]), sorted.dim(0)), i[1]); });
-}
-
-double NoVote(Reducer reducer) { return Identity(reducer, DType::kF64).AsDouble().value_or(0); }
-
-// The weight that an entry gives to each target, or with a `width` of 1 to its only one.
-Floats Votes(const Entry& entry, Reducer reducer, int64_t width) {
-  Floats weights(width, NoVote(reducer));
-  if (entry.leaf == nullptr) return weights;
-  for (const auto& [target, weight] : entry.leaf->votes) {
-    double& total = weights[width == 1 ? 0 : target];
-    total = reducer == Reducer::kSum   ? total + weight
-            : reducer == Reducer::kMax ? std::max(total, weight)
-                                       : std::min(total, weight);
-  }
-  return weights;
-}
-
-// Boosted trees vote for one target each. They are grouped by it, and a leaf is one number.
-Value ReduceGroups(const Forest& forest, Tables& tables, const Ints& roots, Value x) {
-  std::vector<Ints> groups(forest.targets);
-  for (const int64_t root : roots)
-    groups[std::max<int64_t>(tables.entries()[root].target, 0)].push_back(root);
-  const int64_t size = std::ssize(std::ranges::max(groups, {}, &Ints::size));
-  const int64_t padding = tables.Place({});
-  Ints grouped;
-  for (Ints& group : groups) {
-    group.resize(size, padding);
-    grouped.insert(grouped.end(), group.begin(), group.end());
-  }
-  Floats weights;
-  for (const Entry& entry : tables.entries()) weights.push_back(Votes(entry, forest.reducer, 1)[0]);
-  const Value weight = Constant(Tensor::FromDoubles(x.dtype(), {std::ssize(weights)}, weights));
-  const Value leaves = Leaves(tables.entries(), grouped, x);
-  return Reduce(forest.reducer, {x.dim(0), forest.targets}, {size}, [&](const Indices& i, const Indices& r) {
-    return weight(Below(leaves(i[1] * size + r[0], i[0]), weight.dim(0)));
-  });
-}
-
-// Otherwise a leaf is a row of weights, which equal leaves share.
-Value ReduceRows(const Forest& forest, const Tables& tables, const Ints& roots, Value x) {
-  std::map<std::string, int64_t> numbers;
-  std::string bytes;
-  Ints row_list;
-  for (const Entry& entry : tables.entries()) {
-    const Floats votes = Votes(entry, forest.reducer, forest.targets);
-    const std::string row = Tensor::FromDoubles(x.dtype(), {forest.targets}, votes).Raw();
-    const auto [number, is_new] = numbers.try_emplace(row, numbers.size());
-    if (is_new) bytes += row;
-    row_list.push_back(number->second);
-  }
-  const int64_t count = std::ssize(numbers);
-  const Value weights = Constant(Tensor::FromRaw(x.dtype(), {count, forest.targets}, bytes));
-  const Value row = PositionTable(row_list, count);
-  const Value leaves = Leaves(tables.entries(), roots, x);
-  return Reduce(forest.reducer, {x.dim(0), forest.targets}, {std::ssize(roots)},
-                [&](const Indices& i, const Indices& r) {
-                  return weights(Below(row(Below(leaves(r[0], i[0]), row.dim(0))), count), i[1]);
-                });
-}
 
 }  // namespace
 
@@ -311,12 +290,18 @@ Value Predict(const Forest& forest, Value x) {
   constexpr int64_t kMostTargets = 1 << 20;
   if (forest.roots.empty() || forest.targets < 1) Invalid("an ensemble needs a tree and a target");
   if (forest.targets > kMostTargets) Unsupported("an ensemble of ", forest.targets, " targets is too large");
-  Tables tables(forest, x.dtype());
-  Ints roots;
-  for (const int64_t root : forest.roots) roots.push_back(tables.AddTree(root));
-  const bool mixed = std::ranges::any_of(
-      roots, [&](int64_t root) { return tables.entries()[root].target == Entry::kSeveralTargets; });
-  const Value scores = mixed ? ReduceRows(forest, tables, roots, x) : ReduceGroups(forest, tables, roots, x);
+  const Splits splits = SplitsOf(forest, x.dtype());
+  // Trees that share most of their nodes would grow, if each block had its own copy.
+  const int64_t most_members = 2 * (std::ssize(forest.nodes) + std::ssize(splits.roots));
+  const Tables tables(splits, SmallestBlocks(splits, x.dtype(), most_members));
+  const Formula leaf = tables.Leaves(x);
+  const Formula weight = tables.Weights(x.dtype());
+  const int64_t trees = std::ssize(splits.roots) / (splits.grouped ? forest.targets : 1);
+  const Value scores =
+      Reduce(forest.reducer, {x.dim(0), forest.targets}, {trees}, [&](const Indices& i, const Indices& r) {
+        const Expr tree = splits.grouped ? i[1] * trees + r[0] : r[0];
+        return weight({tree, leaf({i[0], tree}), splits.grouped ? 0 : i[1]});
+      });
   if (forest.reducer == Reducer::kSum) return scores;
   return Map(scores,
              [&](const Expr& e) { return Select(Eq(e, NoVote(forest.reducer)), Const(e.dtype(), 0), e); });

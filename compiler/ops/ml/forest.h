@@ -1,4 +1,4 @@
-// Decision trees as tables that are walked without a branch.
+// Decision trees as tables that are walked with integers, with nothing rounded.
 #pragma once
 
 #include <cstdint>

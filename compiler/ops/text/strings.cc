@@ -72,10 +72,11 @@ Value LengthsOf(Value bytes) {
   });
 }
 
+// The writes are ordered, so that no byte past the end is read.
 Value Terminated(Value bytes) {
-  const Value lengths = LengthsOf(bytes);
-  return Compute(bytes.shape(), [&](const Indices& i) {
-    return Select(Cast(DType::kI32, i.back()) < lengths(Part(i, 0, lengths.rank())), bytes(i), 0);
+  return Update(Full(bytes.shape(), Const(DType::kU8, 0)), bytes.shape(), [&](const Indices& i) -> Write {
+    return {i, bytes(i),
+            Eq(i.back(), 0) || Ne(State(DType::kU8, With(i, bytes.rank() - 1, Max(i.back() - 1, 0))), 0)};
   });
 }
 

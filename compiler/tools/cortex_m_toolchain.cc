@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <sstream>
 #include <utility>
 
 #include "support/error.h"
@@ -96,9 +95,9 @@ std::optional<TimedCore> TimedCoreOf(const CortexMCore& core, const Command& cc)
   return m4 ? std::optional(TimedCore{thumb::Core::kM4, "cortex-m4"}) : std::nullopt;
 }
 
-class BoardToolchain final : public Toolchain {
+class CortexMToolchain final : public Toolchain {
  public:
-  BoardToolchain(const Target& target, const Command& cc, const Command& link, fs::path folder)
+  CortexMToolchain(const Target& target, const Command& cc, const Command& link, fs::path folder)
       : folder_(std::move(folder)), cc_(WithTargetFlags(Optimizing(cc), target)), shown_(Join(cc_, " ")) {
     RequireProgram(std::string(kGcc), "gcc-arm-none-eabi libnewlib-arm-none-eabi");
     RequireProgram("qemu-system-arm", "qemu-system-arm");
@@ -124,6 +123,7 @@ class BoardToolchain final : public Toolchain {
   std::string Description() const override { return Cat(shown_, ", on QEMU's ", board_.machine); }
   std::vector<std::string> Notes() const override { return notes_; }
 
+  CostUnit Unit() const override { return CostUnit::kInstructions; }
   std::optional<double> TicksPerInstruction() const override {
     return 1e-9 * static_cast<double>(board_.counter.hz << kIcountShift);
   }
@@ -167,16 +167,7 @@ class BoardToolchain final : public Toolchain {
 
   std::optional<Footprint> Measure(const std::string& stem,
                                    const std::vector<std::string>& entries) override {
-    RunTool(linker_ + Command{"-Wl,--entry=" + Join(entries, ",--undefined="), stem + ".o"} + linked_ +
-                Command{"-lm", "-o", "alone.elf"},
-            folder_);
-    const std::string table = RunTool({"arm-none-eabi-size", "alone.elf"}, folder_);
-    std::istringstream row(table.substr(table.find('\n') + 1));
-    int64_t text = 0;
-    int64_t data = 0;
-    int64_t bss = 0;
-    if (!(row >> text >> data >> bss)) Fail(Fault::kTool, "cannot understand arm-none-eabi-size:\n", table);
-    return Footprint{.flash_bytes = text + data, .static_bytes = data + bss};
+    return LinkAlone(linker_ + Command{stem + ".o"} + linked_, entries, "arm-none-eabi-size", folder_);
   }
 
  private:
@@ -227,13 +218,9 @@ class BoardToolchain final : public Toolchain {
 
 }  // namespace
 
-std::unique_ptr<Toolchain> FindBoardToolchain(const Target& target, const ToolOptions& options,
-                                              const fs::path& folder) {
-  if (target.board_compiler.empty() || !options.run.empty()) return nullptr;
-  Command cc = SplitCommand(options.cc);
-  if (cc.empty()) cc = {std::string(target.board_compiler)};
-  if (!IsClang(cc) && cc[0].find("-eabi") == std::string::npos) return nullptr;
-  return std::make_unique<BoardToolchain>(target, cc, options.link, folder);
+std::unique_ptr<Toolchain> MakeCortexMToolchain(const Target& target, const Command& cc, const Command& link,
+                                                const fs::path& folder) {
+  return std::make_unique<CortexMToolchain>(target, cc, link, folder);
 }
 
 }  // namespace onnxcc

@@ -1,0 +1,91 @@
+#include "data/csv.h"
+
+#include <absl/strings/ascii.h>
+#include <csv.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "support/error.h"
+#include "support/files.h"
+#include "support/ownership.h"
+
+namespace onnxcc {
+namespace {
+
+constexpr uintmax_t kMostCsvBytes = 256 << 20;
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+struct Parsed {
+  std::vector<CsvRow> rows = {{1}};  // The last is still open.
+  bool is_whole = false;
+  int last_ending = 0;
+};
+
+Parsed Parse(std::string_view text, char separator) {
+  const auto end_cell = [](void* cell, size_t bytes, void* parsed) {
+    static_cast<Parsed*>(parsed)->rows.back().cells.emplace_back(static_cast<const char*>(cell), bytes);
+  };
+  const auto end_row = [](int ending, void* context) {
+    Parsed& parsed = *static_cast<Parsed*>(context);
+    CsvRow& row = parsed.rows.back();
+    if (std::exchange(parsed.last_ending, ending) == '\r' && ending == '\n' && row.cells.empty()) return;
+    // One empty cell alone is how pandas writes a missing value in a table of one column.
+    if (row.cells.size() != 1 && std::ranges::all_of(row.cells, &std::string::empty)) {
+      row = {row.number + 1};
+    } else {
+      parsed.rows.push_back({row.number + 1});
+    }
+  };
+  Parsed parsed;
+  csv_parser parser{};
+  csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
+  csv_set_delim(&parser, separator);
+  csv_set_space_func(&parser, [](unsigned char c) { return static_cast<int>(c == ' '); });
+  parsed.is_whole = csv_parse(&parser, text.data(), text.size(), end_cell, end_row, &parsed) == text.size() &&
+                    csv_fini(&parser, end_cell, end_row, &parsed) == 0;
+  csv_free(&parser);
+  return parsed;
+}
+
+// A comma also stands in numbers, so it is the separator only if no other parts most rows.
+Parsed ParseWithItsSeparator(std::string_view text) {
+  for (const char separator : {'\t', ';'}) {
+    if (text.find(separator) == std::string_view::npos) continue;
+    Parsed parsed = Parse(text, separator);
+    const auto is_parted = [](const CsvRow& row) { return row.cells.size() > 1; };
+    const std::span rows = std::span(parsed.rows).first(parsed.rows.size() - 1);
+    if (rows.empty()) continue;
+    // A title is not parted, and may be all that comes before one sample.
+    if (is_parted(rows.back()) && 2 * std::ranges::count_if(rows, is_parted) >= std::ssize(rows))
+      return parsed;
+  }
+  return Parse(text, ',');
+}
+
+}  // namespace
+
+bool IsCsv(const std::filesystem::path& file) {
+  return absl::AsciiStrToLower(file.extension().string()) == ".csv";
+}
+
+std::vector<CsvRow> ReadCsv(const std::filesystem::path& file) {
+  if (std::error_code missing; is_regular_file(file, missing) && file_size(file) > kMostCsvBytes)
+    Unsupported("a CSV file may have ", kMostCsvBytes >> 20, " MiB at most");
+  ProtectInput(file);
+  std::string text = ReadFile(file);
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+  if (text.find('\0') != std::string::npos || utf8proc_decompose(bytes, std::ssize(text), nullptr, 0, {}) < 0)
+    Invalid("its encoding is not UTF-8\n  in a spreadsheet, save it as \"CSV UTF-8\"");
+  Parsed parsed = ParseWithItsSeparator(text);
+  if (!parsed.is_whole)
+    Invalid("row ", parsed.rows.back().number, " has a quote that is not closed, or not doubled");
+  parsed.rows.pop_back();
+  if (parsed.rows.empty()) Invalid("it is empty");
+  return std::move(parsed.rows);
+}
+
+}  // namespace onnxcc

@@ -1,0 +1,14 @@
+// One folder that Arduino, PlatformIO, ESP-IDF, Zephyr and plain CMake each take for a library of their own.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "emit/emit.h"
+
+namespace onnxcc {
+
+// By path inside the folder. The pair belongs in src/.
+std::map<std::string, std::string> EmitPackage(const Unit& unit);
+
+}  // namespace onnxcc

@@ -1,0 +1,121 @@
+#include "import/port_lists.h"
+
+#include <algorithm>
+#include <array>
+
+#include "support/text.h"
+
+namespace onnxcc {
+namespace {
+
+// They leave the elements of their first input in their order, and the meaning of each.
+constexpr auto kPassing = std::to_array<std::string_view>(
+    {"Cast", "Flatten", "Identity", "Reshape", "Softmax", "Squeeze", "Unsqueeze", "ai.onnx.ml.Normalizer"});
+
+PortList ListOf(const Ints& numbers) {
+  PortList list;
+  for (const int64_t number : numbers) list.items.push_back(Cat(number));
+  return list;
+}
+
+// The first list of integers or strings among the attributes whose names start so.
+std::optional<PortList> AttributeList(const SourceNode& node,
+                                      std::initializer_list<std::string_view> starts) {
+  for (const auto& entry : node.attributes) {
+    const auto is_start = [&](std::string_view start) { return entry.first.starts_with(start); };
+    if (node.domain != "ai.onnx.ml" || std::ranges::none_of(starts, is_start)) continue;
+    if (const auto* texts = std::get_if<Strings>(&entry.second.value); texts && !texts->empty())
+      return PortList{.items = *texts, .is_text = true};
+    if (const auto* numbers = std::get_if<Ints>(&entry.second.value); numbers && !numbers->empty())
+      return ListOf(*numbers);
+  }
+  return std::nullopt;
+}
+
+class ListFinder {
+ public:
+  explicit ListFinder(const SourceGraph& graph) : graph_(graph) {
+    for (const SourceNode& node : graph.nodes) {
+      for (const std::string& output : node.outputs) producers_[output] = &node;
+    }
+  }
+
+  // What `name` is a copy of.
+  std::string Origin(std::string name) const {
+    for (const SourceNode* node = ProducerOf(name);
+         node && std::ranges::count(kPassing, node->QualifiedType()); node = ProducerOf(name)) {
+      name = node->inputs[0];
+    }
+    return name;
+  }
+
+  std::optional<PortList> LabelsOf(const std::string& output) const {
+    const SourceNode* node = ProducerOf(Origin(output));
+    if (node == nullptr) return std::nullopt;
+    // A network has its labels in a constant, from which its best class picks one.
+    const Data* table = node->type == "ArrayFeatureExtractor" ? ConstantNamed(node->inputs[0]) : nullptr;
+    if (table && table->kind == Data::kStrings) return PortList{.items = table->strings, .is_text = true};
+    if (table && IsInteger(table->tensor.dtype())) return ListOf(table->tensor.ToInts());
+    return AttributeList(*node, {"classlabels_"});
+  }
+
+  // The tensor that an encoder reads, and the part of the macro's name that tells which column of it.
+  std::pair<std::string, std::string> ColumnRead(const SourceNode& encoder) const {
+    const std::string origin = Origin(encoder.inputs[0]);
+    const SourceNode* node = ProducerOf(origin);
+    const bool picks =
+        node && node->inputs.size() == 2 && (node->type == "Gather" || node->type == "ArrayFeatureExtractor");
+    const Data* column = picks ? ConstantNamed(node->inputs[1]) : nullptr;
+    if (!column || column->tensor.size() != 1 || column->tensor.Int(0) < 0) return {origin, ""};
+    return {Origin(node->inputs[0]), Cat("COLUMN", column->tensor.Int(0), "_")};
+  }
+
+ private:
+  const SourceNode* ProducerOf(const std::string& name) const {
+    const auto found = producers_.find(name);
+    return found == producers_.end() || found->second->inputs.empty() ? nullptr : found->second;
+  }
+
+  const Data* ConstantNamed(const std::string& name) const {
+    const auto found = graph_.initializers.find(name);
+    return found == graph_.initializers.end() || !found->second.obstacle.empty() ? nullptr
+                                                                                 : &found->second.data;
+  }
+
+  const SourceGraph& graph_;
+  std::map<std::string, const SourceNode*> producers_;
+};
+
+void Add(Port& port, std::string name, std::string meaning, PortList list) {
+  if (list.items.empty() || std::ranges::count(port.lists, name, &PortList::name)) return;
+  port.lists.push_back({std::move(name), std::move(meaning), std::move(list.items), list.is_text});
+}
+
+}  // namespace
+
+void AddPortLists(const SourceGraph& graph, Imported& imported) {
+  if (!std::ranges::count(graph.nodes, "ai.onnx.ml", &SourceNode::domain)) return;
+  const ListFinder finder(graph);
+  for (const Terminal& output : imported.outputs) {
+    if (const std::optional<PortList> labels = finder.LabelsOf(output.name))
+      Add(imported.model.outputs[output.first_port], "LABELS", "The classes, in the order of their scores.",
+          *labels);
+  }
+  for (const SourceNode& node : graph.nodes) {
+    const bool is_map = node.type == "DictVectorizer";
+    const auto list = is_map ? AttributeList(node, {"string_vocabulary", "int64_vocabulary"})
+                             : AttributeList(node, {"cats_strings", "keys_"});
+    const auto categories = list ? list : AttributeList(node, {"cats_int64s"});
+    if (!categories || node.inputs.empty()) continue;
+    const auto [tensor, column] = finder.ColumnRead(node);
+    const auto input = std::ranges::find(imported.inputs, tensor, &Terminal::name);
+    if (input == imported.inputs.end()) continue;
+    if (is_map) input->keys = categories->items;
+    Add(imported.model.inputs[input->first_port], is_map ? "KEYS" : column + "CATEGORIES",
+        is_map ? "The key of each element. That of a key which a sample lacks is 0."
+               : "The values that the model knows.",
+        *categories);
+  }
+}
+
+}  // namespace onnxcc

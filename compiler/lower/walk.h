@@ -1,0 +1,14 @@
+// The loops of a Walk(), as down the trees of a forest.
+#pragma once
+
+#include <functional>
+
+#include "lower/nest.h"
+
+namespace onnxcc {
+
+// `place` is the element that holds the position, over `axes`.
+Statements LowerWalks(KernelContext& context, const Indices& axes, const Expr& place, int64_t limit,
+                      const std::function<Expr(const Expr& position)>& next);
+
+}  // namespace onnxcc
