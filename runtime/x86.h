@@ -12,3 +12,9 @@ INLINE size_t library_count(index_t count) {
 INLINE void copy_bytes(void* to, const void* from, index_t count) { memcpy(to, from, library_count(count)); }
 
 INLINE void fill_bytes(void* to, int byte, index_t count) { memset(to, byte, library_count(count)); }
+
+/* On Intel's cores a result that underflows takes a hundred times as long, as that of a masked score would.
+ */
+INLINE f32xN f32xN_unless_underflow(f32xN a, f32xN rest) {
+  return f32xN_select(f32xN_lt(a, f32xN_splat(-104.0f)), f32xN_splat(0.0f), rest);
+}

@@ -5,6 +5,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <regex>
 #include <span>
 #include <utility>
 
@@ -22,7 +23,10 @@ struct Parsed {
   std::vector<CsvRow> rows = {{1}};  // The last is still open.
   bool is_whole = false;
   int last_ending = 0;
+  char separator = ',';
 };
+
+bool IsBlank(const std::string& cell) { return absl::StripAsciiWhitespace(cell).empty(); }
 
 Parsed Parse(std::string_view text, char separator) {
   const auto end_cell = [](void* cell, size_t bytes, void* parsed) {
@@ -33,17 +37,17 @@ Parsed Parse(std::string_view text, char separator) {
     CsvRow& row = parsed.rows.back();
     if (std::exchange(parsed.last_ending, ending) == '\r' && ending == '\n' && row.cells.empty()) return;
     // One empty cell alone is how pandas writes a missing value in a table of one column.
-    if (row.cells.size() != 1 && std::ranges::all_of(row.cells, &std::string::empty)) {
+    if (row.cells.size() != 1 && std::ranges::all_of(row.cells, IsBlank)) {
       row = {row.number + 1};
     } else {
       parsed.rows.push_back({row.number + 1});
     }
   };
-  Parsed parsed;
+  Parsed parsed{.separator = separator};
   csv_parser parser{};
   csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
   csv_set_delim(&parser, separator);
-  csv_set_space_func(&parser, [](unsigned char c) { return static_cast<int>(c == ' '); });
+  csv_set_space_func(&parser, [](unsigned char) { return 0; });  // A category may begin with a space.
   parsed.is_whole = csv_parse(&parser, text.data(), text.size(), end_cell, end_row, &parsed) == text.size() &&
                     csv_fini(&parser, end_cell, end_row, &parsed) == 0;
   csv_free(&parser);
@@ -62,7 +66,37 @@ Parsed ParseWithItsSeparator(std::string_view text) {
     if (is_parted(rows.back()) && 2 * std::ranges::count_if(rows, is_parted) >= std::ssize(rows))
       return parsed;
   }
-  return Parse(text, ',');
+  Parsed parsed = Parse(text, ',');
+  // One name above pairs of digits is one column with decimal commas.
+  const auto is_number = [](const CsvRow& row) {
+    return row.cells.size() < 2 ||
+           (row.cells.size() == 2 && std::ranges::all_of(row.cells[1], absl::ascii_isdigit));
+  };
+  return parsed.rows[0].cells.size() == 1 && std::ranges::all_of(parsed.rows, is_number) ? Parse(text, ';')
+                                                                                         : parsed;
+}
+
+// Where commas part the cells, a comma in a number is more likely one of thousands, and so is a point among
+// semicolons.
+void RefuseThousands(const Parsed& parsed) {
+  const char mark = parsed.separator == ';' ? '.' : ',';
+  const std::regex fraction(Cat(" *-?[0-9]*[", mark, "][0-9]+ *"));
+  const std::regex thousands(Cat(" *-?[1-9][0-9]{0,2}[", mark, "][0-9]{3} *"));
+  constexpr size_t kLongestNumber = 40;
+  std::string first;
+  for (const CsvRow& row : parsed.rows) {
+    for (const std::string& cell : row.cells) {
+      if (cell.size() > kLongestNumber || cell.find(mark) == std::string::npos ||
+          !std::regex_match(cell, fraction))
+        continue;
+      if (!std::regex_match(cell, thousands)) return;
+      if (first.empty()) first = Cat("row ", row.number, ": '", cell, "'");
+    }
+  }
+  if (!first.empty())
+    Invalid(first,
+            " may be a fraction or thousands\n  save the file without separators of thousands, or with more "
+            "decimals");
 }
 
 }  // namespace
@@ -84,6 +118,7 @@ std::vector<CsvRow> ReadCsv(const std::filesystem::path& file) {
   if (!parsed.is_whole)
     Invalid("row ", parsed.rows.back().number, " has a quote that is not closed, or not doubled");
   parsed.rows.pop_back();
+  RefuseThousands(parsed);
   if (parsed.rows.empty()) Invalid("it is empty");
   return std::move(parsed.rows);
 }

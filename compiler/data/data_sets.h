@@ -38,9 +38,9 @@ std::vector<DataSet> ReadDataSets(const std::filesystem::path& model,
 // The .pb, .npy and .npz files of a folder, in the order in which they are read.
 std::vector<std::filesystem::path> DataFilesIn(const std::filesystem::path& folder);
 
-// Imports with what `options` leaves open taken from the data: shapes, capacities and, with a note, the
+// Imports with what `given` leaves open taken from the data: shapes, capacities and, with a note, the
 // values of inputs that decide shapes. Import(file, result.options) gives the same model.
-Imported ImportFor(const std::filesystem::path& file, const ImportOptions& options, const DataSet& set);
+Imported ImportFor(const std::filesystem::path& file, const ImportOptions& given, const DataSet& set);
 // What ImportFor() added to the `given` options: the extent of each INPUT:AXIS, and the capacities "sequence"
 // and "string".
 std::map<std::string, int64_t> SizesFromData(const ImportOptions& given, const ImportOptions& fitted);

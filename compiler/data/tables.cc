@@ -24,9 +24,13 @@ constexpr size_t kMostRowsAboveHeader = 20;
 constexpr size_t kMostNamesShown = 12;
 constexpr int64_t kNoColumn = -1;
 
-// Without its letter case, and with accents in one form.
+// Without its letter case, with accents in one form, and with underscores for punctuation, as skl2onnx names
+// inputs.
 std::string Folded(const std::string& name) {
-  const std::string trimmed(absl::StripAsciiWhitespace(name));
+  std::string trimmed(absl::StripAsciiWhitespace(name));
+  std::ranges::replace_if(
+      trimmed, [](char c) { return absl::ascii_ispunct(c) || c == ' '; }, '_');
+  if (!trimmed.empty() && absl::ascii_isdigit(trimmed[0])) trimmed.insert(0, "_");
   const std::unique_ptr<utf8proc_uint8_t, decltype(&free)> folded(
       utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(trimmed.c_str())), free);
   return folded ? reinterpret_cast<const char*>(folded.get()) : trimmed;
@@ -180,9 +184,8 @@ class TableReader {
       if (!used_.contains(column) && !IsIndexName(header_.names()[column]))
         unused.push_back(header_.names()[column]);
     }
-    Strings notes;
     if (!unused.empty())
-      notes.push_back(Cat(file_.string(), ": these columns are not used: ", Shown(unused)));
+      notes_.push_back(Cat(file_.string(), ": these columns are not used: ", Shown(unused)));
     const size_t width = header_.names().empty() ? rows_.back().cells.size() : header_.names().size();
     CellReader cells(header_);
     std::vector<DataSet> sets;
@@ -190,7 +193,7 @@ class TableReader {
       if (row.cells.size() != width)
         Invalid("row ", row.number, " has ", row.cells.size(), " cells, not ", width);
       DataSet& set =
-          sets.emplace_back(DataSet{.name = Cat(file_.string(), ", row ", row.number), .notes = notes});
+          sets.emplace_back(DataSet{.name = Cat(file_.string(), ", row ", row.number), .notes = notes_});
       for (const Target& target : targets_)
         (target.is_input ? set.inputs : set.outputs)[target.tensor->name] = ValueOf(target, row, cells);
     }
@@ -222,7 +225,7 @@ class TableReader {
     Tensor tensor(type, target.dims);
     for (int64_t k = 0; k < tensor.size(); ++k) {
       const auto& [column, category] = fields[k];
-      if (column == kNoColumn) continue;
+      if (column == kNoColumn || (!target.tensor->keys.empty() && row.cells[column].empty())) continue;
       tensor.Set(
           k, category ? FromDouble(row.cells[column] == *category, type) : cells.Number(row, column, type));
     }
@@ -278,14 +281,29 @@ class TableReader {
     return true;
   }
 
-  // pandas names the columns of an array 0, 1, 2 and so on.
-  bool IsHeader(const Strings& cells) const {
+  // Only words above numbers are certain to be a header. Any other choice gets a note.
+  bool StartsWithHeader() {
+    const Strings& cells = rows_[first_sample_].cells;
     const size_t first = cells[0].empty() ? 1 : 0;
-    bool counts = cells.size() > 1;
+    bool counts = true;  // pandas names the columns of an array 0, 1, 2 and so on.
     for (size_t k = first; k < cells.size(); ++k) counts &= cells[k] == Cat(k - first);
-    if (counts || inputs_[0]->HoldsStrings()) return counts;
-    const auto is_word = [](const std::string& cell) { return !NumberIn(cell); };
-    return 2 * std::ranges::count_if(cells, is_word) >= std::ssize(cells);
+    if (!counts && !inputs_[0]->HoldsStrings()) {
+      const auto is_word = [](const std::string& cell) { return cell.empty() || !NumberIn(cell); };
+      return !std::ranges::all_of(cells, [](const std::string& cell) {
+        return NumberIn(cell).has_value();
+      }) && 2 * std::ranges::count_if(cells, is_word) > std::ssize(cells);
+    }
+    const auto repeats_a_cell = [&](const CsvRow& row) {
+      return !std::ranges::equal(cells, row.cells, std::not_equal_to()) && row.cells.size() == cells.size();
+    };
+    const bool is_header =
+        cells.size() > 1 &&
+        (counts ? cells.size() > 2 || first == 1
+                : std::ranges::none_of(std::span(rows_).subspan(first_sample_ + 1), repeats_a_cell));
+    notes_.push_back(Cat(file_.string(), ": row ", rows_[first_sample_].number, " is taken for ",
+                         is_header ? "the header" : "a sample",
+                         "; a header that names the input leaves no doubt"));
+    return is_header;
   }
 
   bool CountsRows(size_t column) const {
@@ -304,7 +322,7 @@ class TableReader {
              std::all_of(cells.begin() + 1, cells.end(), std::mem_fn(&std::string::empty));
     };
     while (first_sample_ + 1 < rows_.size() && is_title(rows_[first_sample_].cells)) ++first_sample_;
-    if (IsHeader(rows_[first_sample_].cells)) TakeHeader(first_sample_);
+    if (StartsWithHeader()) TakeHeader(first_sample_);
     if (first_sample_ == rows_.size()) return;
     Fields fields;
     for (int64_t column = 0; column < static_cast<int64_t>(width); ++column) {
@@ -313,9 +331,11 @@ class TableReader {
     }
     const Declaration& input = *inputs_[0];
     const auto fits = [&] { return ShapeOf(input, std::ssize(fields), options_).has_value(); };
+    const Fields all = fields;
+    const int64_t label = header_.Find("label");
+    std::erase_if(fields, [&](const Field& field) { return field.column == label; });
     if (!fits() && !fields.empty() && fields[0].column == 0 && CountsRows(0)) fields.erase(fields.begin());
-    if (const int64_t label = header_.Find("label"); !fits())
-      std::erase_if(fields, [&](const Field& field) { return field.column == label; });
+    if (!fits()) fields = all;
     Add(input, true, std::move(fields));
   }
 
@@ -329,6 +349,7 @@ class TableReader {
   size_t first_sample_ = 0;
   std::vector<Target> targets_;
   std::set<int64_t> used_;
+  Strings notes_;
 };
 
 }  // namespace
@@ -338,19 +359,17 @@ std::vector<DataSet> ReadTable(const SourceGraph& signature, const fs::path& fil
   return InContext(file.string(), [&] { return TableReader(signature, file, options, others).Read(); });
 }
 
-std::optional<Tensor> ReadTableColumn(const fs::path& file, const std::string& name) {
-  return InContext(file.string(), [&]() -> std::optional<Tensor> {
+std::optional<Strings> ReadTableColumn(const fs::path& file, const std::string& name) {
+  return InContext(file.string(), [&]() -> std::optional<Strings> {
     const std::vector<CsvRow> rows = ReadCsv(file);
     for (size_t row = 0; row < std::min(rows.size(), kMostRowsAboveHeader); ++row) {
-      const Header header(rows[row].cells);
-      const int64_t column = header.Find(name);
+      const int64_t column = Header(rows[row].cells).Find(name);
       if (column == kNoColumn) continue;
-      CellReader cells(header);
-      Ints numbers;
+      Strings cells;
       for (const CsvRow& sample : std::span(rows).subspan(row + 1)) {
-        if (column < std::ssize(sample.cells)) numbers.push_back(cells.Number(sample, column, DType::kI64));
+        if (column < std::ssize(sample.cells)) cells.push_back(sample.cells[column]);
       }
-      return Tensor::FromInts(DType::kI64, {std::ssize(numbers)}, numbers);
+      return cells;
     }
     return std::nullopt;
   });

@@ -15,7 +15,7 @@ namespace onnxcc {
 std::vector<DataSet> ReadTable(const SourceGraph& signature, const std::filesystem::path& file,
                                const ImportOptions& options, const Strings& others);
 
-// The numbers below that name, if the file has it.
-std::optional<Tensor> ReadTableColumn(const std::filesystem::path& file, const std::string& name);
+// The cells below that name, if the file has it.
+std::optional<Strings> ReadTableColumn(const std::filesystem::path& file, const std::string& name);
 
 }  // namespace onnxcc

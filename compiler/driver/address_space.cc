@@ -56,7 +56,7 @@ void CheckAddressSpace(const Program& program, const Target& target) {
   if (target.address_bits > 32) return;
   if (!target.has_doubles && UsesDoubles(program))
     Unsupported(
-        "the model computes with doubles, or rounds to a float of less than 16 bits, and the doubles of ",
+        "the model computes with doubles, or needs them to round to a narrow float, and the doubles of ",
         target.name, " have 32 bits");
   int64_t total = program.arena_bytes;
   for (const Buffer& buffer : program.buffers) {

@@ -32,6 +32,12 @@ std::optional<PortList> AttributeList(const SourceNode& node,
   return std::nullopt;
 }
 
+bool GathersColumns(const SourceNode& node) {
+  const auto axis = node.attributes.find("axis");
+  const auto* number = axis == node.attributes.end() ? nullptr : std::get_if<int64_t>(&axis->second.value);
+  return node.type == "Gather" && number != nullptr && std::abs(*number) == 1;
+}
+
 class ListFinder {
  public:
   explicit ListFinder(const SourceGraph& graph) : graph_(graph) {
@@ -59,15 +65,15 @@ class ListFinder {
     return AttributeList(*node, {"classlabels_"});
   }
 
-  // The tensor that an encoder reads, and the part of the macro's name that tells which column of it.
-  std::pair<std::string, std::string> ColumnRead(const SourceNode& encoder) const {
+  // The tensor that an encoder reads, and which column of it if that is only one.
+  std::pair<std::string, std::optional<int64_t>> ColumnRead(const SourceNode& encoder) const {
     const std::string origin = Origin(encoder.inputs[0]);
     const SourceNode* node = ProducerOf(origin);
     const bool picks =
-        node && node->inputs.size() == 2 && (node->type == "Gather" || node->type == "ArrayFeatureExtractor");
+        node && node->inputs.size() == 2 && (node->type == "ArrayFeatureExtractor" || GathersColumns(*node));
     const Data* column = picks ? ConstantNamed(node->inputs[1]) : nullptr;
-    if (!column || column->tensor.size() != 1 || column->tensor.Int(0) < 0) return {origin, ""};
-    return {Origin(node->inputs[0]), Cat("COLUMN", column->tensor.Int(0), "_")};
+    if (!column || column->tensor.size() != 1 || column->tensor.Int(0) < 0) return {origin, std::nullopt};
+    return {Origin(node->inputs[0]), column->tensor.Int(0)};
   }
 
  private:
@@ -88,7 +94,9 @@ class ListFinder {
 
 void Add(Port& port, std::string name, std::string meaning, PortList list) {
   if (list.items.empty() || std::ranges::count(port.lists, name, &PortList::name)) return;
-  port.lists.push_back({std::move(name), std::move(meaning), std::move(list.items), list.is_text});
+  list.name = std::move(name);
+  list.meaning = std::move(meaning);
+  port.lists.push_back(std::move(list));
 }
 
 }  // namespace
@@ -105,13 +113,21 @@ void AddPortLists(const SourceGraph& graph, Imported& imported) {
     const bool is_map = node.type == "DictVectorizer";
     const auto list = is_map ? AttributeList(node, {"string_vocabulary", "int64_vocabulary"})
                              : AttributeList(node, {"cats_strings", "keys_"});
-    const auto categories = list ? list : AttributeList(node, {"cats_int64s"});
-    if (!categories || node.inputs.empty()) continue;
-    const auto [tensor, column] = finder.ColumnRead(node);
+    auto categories = list ? list : AttributeList(node, {"cats_int64s"});
+    // A LabelEncoder of one key is how an imputer finds what is missing.
+    if (!categories || node.inputs.empty() || (node.type == "LabelEncoder" && categories->items.size() == 1))
+      continue;
+    auto [tensor, column] = finder.ColumnRead(node);
     const auto input = std::ranges::find(imported.inputs, tensor, &Terminal::name);
     if (input == imported.inputs.end()) continue;
+    if (!input->form->dims.empty() && input->form->dims.back().bound == 1) column.reset();
+    categories->is_categories = !is_map;
+    categories->column = column;
     if (is_map) input->keys = categories->items;
-    Add(imported.model.inputs[input->first_port], is_map ? "KEYS" : column + "CATEGORIES",
+    Add(imported.model.inputs[input->first_port],
+        is_map   ? "KEYS"
+        : column ? Cat("COLUMN", *column, "_CATEGORIES")
+                 : "CATEGORIES",
         is_map ? "The key of each element. That of a key which a sample lacks is 0."
                : "The values that the model knows.",
         *categories);

@@ -21,6 +21,8 @@ struct PortList {
   std::string meaning;
   std::vector<std::string> items;
   bool is_text = false;  // Otherwise they spell integers.
+  bool is_categories = false;
+  std::optional<int64_t> column;  // Of categories that are not those of every element.
 };
 
 // One pointer parameter of NAME_run. A sequence, an optional, a tensor of strings or an output whose shape

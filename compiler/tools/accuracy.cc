@@ -1,5 +1,7 @@
 #include "tools/accuracy.h"
 
+#include <absl/strings/numbers.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -9,6 +11,7 @@
 #include "import/data.h"
 #include "import/numpy.h"
 #include "support/error.h"
+#include "support/hash.h"
 #include "support/spelling.h"
 
 namespace onnxcc {
@@ -23,9 +26,18 @@ void AppendGreatest(const Tensor& scores, Ints& classes) {
     classes.push_back(std::max_element(row, row + width) - row);
 }
 
+// The number that a label spells, or else one that stands for its text.
+int64_t ClassOf(const std::string& label) {
+  double number = 0;
+  const bool is_number =
+      absl::SimpleAtod(label, &number) && number == std::floor(number) && std::abs(number) <= kIndexLimit;
+  return is_number ? static_cast<int64_t>(number) : static_cast<int64_t>(Hash64(label) >> 2) + kIndexLimit;
+}
+
 void AppendLabels(const Data& data, Ints& labels) {
   const Tensor& tensor = data.tensor;
-  if (data.kind != Data::kTensor) Invalid("the labels must be numbers");
+  std::ranges::transform(data.strings, std::back_inserter(labels), ClassOf);
+  if (data.kind != Data::kTensor) return;
   if (tensor.rank() > 1 && tensor.dims().back() > 1) return AppendGreatest(tensor, labels);
   for (const double label : tensor.ToDoubles()) {
     if (label != std::floor(label) || std::abs(label) > kIndexLimit)
@@ -57,9 +69,9 @@ Ints ReadLabels(const Job& job, const std::string& name) {
     }
   }
   for (const fs::path& source : job.data) {
-    const std::optional<Tensor> column = IsCsv(source) ? ReadTableColumn(source, name) : std::nullopt;
+    const std::optional<Strings> column = IsCsv(source) ? ReadTableColumn(source, name) : std::nullopt;
     if (!column) continue;
-    AppendLabels({.tensor = *column}, labels);
+    AppendLabels({.kind = Data::kStrings, .strings = *column}, labels);
     AddNew(known, {name});
   }
   if (std::ranges::count(known, name) > 0) return labels;
@@ -76,7 +88,11 @@ Ints ReadLabels(const Job& job, const std::string& name) {
   return labels;
 }
 
-void Predictions::Add(const Tensor& output, const std::optional<Quantization>& quantization) {
+void Predictions::Add(const Data& data, const std::optional<Quantization>& quantization) {
+  const Tensor& output = data.tensor;
+  std::ranges::transform(data.strings, std::back_inserter(classes_), ClassOf);
+  is_text_ = data.kind == Data::kStrings;
+  if (is_text_) return;
   const bool is_real = IsFloat(output.dtype()) || quantization;
   Ints dims = output.dims();
   while (dims.size() > 2 && dims.back() == 1) dims.pop_back();
@@ -94,8 +110,12 @@ void Predictions::Add(const Tensor& output, const std::optional<Quantization>& q
 double Predictions::ShareRight(const Ints& labels) const {
   if (classes_.size() != labels.size() || labels.empty())
     Invalid("there are ", labels.size(), " labels, but the data gives ", classes_.size(), " predictions");
+  const auto is_word = [](int64_t label) { return label > kIndexLimit; };
+  if (is_text_ && std::ranges::all_of(classes_, is_word) && std::ranges::none_of(labels, is_word))
+    Invalid("the labels are numbers, but the model's classes are text");
   int64_t right = 0;
   for (size_t k = 0; k < labels.size(); ++k) {
+    if (!is_text_ && labels[k] > kIndexLimit) Invalid("a label is text, but the model's classes are numbers");
     if (!possible_.Contains({labels[k], labels[k]}))
       Invalid("there is a label ", labels[k], ", but the model's classes are 0 to ", possible_.max);
     right += classes_[k] == labels[k];

@@ -1,6 +1,7 @@
 // Top-1 accuracy, for `verify --labels`.
 #pragma once
 
+#include "import/data.h"
 #include "tools/job.h"
 
 namespace onnxcc {
@@ -12,8 +13,8 @@ Ints ReadLabels(const Job& job, const std::string& name);
 class Predictions {
  public:
   // Adds the class that each row of `output` stands for: its greatest element, or if it has only one, whether
-  // that is above one half. An output of one integer for each row is the class itself.
-  void Add(const Tensor& output, const std::optional<Quantization>& quantization);
+  // that is above one half. An output of one integer or string for each row is the class itself.
+  void Add(const Data& data, const std::optional<Quantization>& quantization);
 
   // Refuses another number of labels, and a label that the model could never give.
   double ShareRight(const Ints& labels) const;
@@ -21,6 +22,7 @@ class Predictions {
  private:
   Ints classes_;
   Interval possible_;
+  bool is_text_ = false;
 };
 
 }  // namespace onnxcc

@@ -63,7 +63,7 @@ void QuantizeJob(const Job& job, const std::vector<InputConversion>& conversions
   Imported& imported = derived.imported;
   InContext("--quantize", [&] { ExpectAllFormulas(imported.model); });
   const std::vector<Sample> samples = InContext("--calibration", [&] {
-    std::vector<DataSet> sets = ReadDataSets(job.model, derivation.calibration, job.import);
+    std::vector<DataSet> sets = ReadDataSets(job.model, derivation.calibration, job.import, job.other_arrays);
     for (DataSet& set : sets) ToPassedForms(conversions, set);
     return CalibrationSamples(imported, sets);
   });

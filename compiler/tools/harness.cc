@@ -352,6 +352,8 @@ std::vector<Outcome> Harness::ParseReply(std::string_view reply, const std::vect
       outcome.failure = Cat(
           "the generated code returned ", ErrorName(report_.signature, status),
           status == SelfTest::kFailure ? ", for the data of --selftest; give that to --data to see why" : "");
+      if (status == static_cast<int>(RunError::kIndex) && std::ranges::any_of(model_.inputs, &Port::is_text))
+        outcome.failure += ", as it does for an unknown category; give known ones with --data";
     }
     if (const int64_t overrun = reader.Number()) {
       outcome.failure = Cat("the generated code wrote past the end of ", BufferName(model_, overrun - 1));

@@ -27,6 +27,20 @@ Scalar RandomElement(DType type, std::mt19937_64& random) {
   return range.min + static_cast<int64_t>(random() % (range.max - range.min + 1));
 }
 
+// An encoder may refuse any other value.
+void DrawCategories(const PortList& list, Tensor& tensor, std::mt19937_64& random) {
+  Ints dims = tensor.dims();
+  const int64_t width = list.is_text ? dims.back() : 1;
+  if (list.is_text) dims.pop_back();
+  const int64_t step = list.column && !dims.empty() ? dims.back() : 1;
+  for (int64_t k = list.column.value_or(0); k < ElementCount(dims); k += step) {
+    const std::string& item = list.items[random() % list.items.size()];
+    for (int64_t byte = 0; list.is_text && byte < width; ++byte)
+      tensor.Set(k * width + byte, byte < std::ssize(item) ? static_cast<uint8_t>(item[byte]) : 0);
+    if (!list.is_text) tensor.Set(k, Convert(std::stoll(item), DType::kI64, tensor.dtype()));
+  }
+}
+
 // Outputs of the whole model, cut as --last cuts ours.
 NamedData AtLastPositions(const Imported& imported, NamedData outputs) {
   for (const auto& [name, axis] : imported.options.last) {
@@ -70,6 +84,11 @@ Arguments SeededArguments(const Model& model, uint64_t seed) {
     Tensor& tensor =
         arguments.tensors.emplace_back(parameter.dtype(), DimsAt(model, parameter.shape(), arguments.sizes));
     for (int64_t k = 0; k < tensor.size(); ++k) tensor.Set(k, RandomElement(tensor.dtype(), random));
+    const Port& port = model.inputs[arguments.tensors.size() - 1];
+    for (const PortList& list : port.lists) {
+      if (list.is_categories && list.is_text == port.is_text && tensor.size() > 0)
+        DrawCategories(list, tensor, random);
+    }
   }
   return arguments;
 }

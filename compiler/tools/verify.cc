@@ -123,8 +123,8 @@ class Verifier {
       if (names.size() > 1 || options_.labels.empty()) continue;
       const std::optional<Quantization>& quantization =
           imported_.model.outputs[output.first_port].quantization;
-      predictions_.generated.Add(actual.at(output.name).tensor, quantization);
-      predictions_.reference.Add(expected.at(output.name).tensor, quantization);
+      predictions_.generated.Add(actual.at(output.name), quantization);
+      predictions_.reference.Add(expected.at(output.name), quantization);
     }
     if (verdict.quantization && is_original) verdict.quantization->Add(names, actual, expected);
   }

@@ -28,8 +28,8 @@ X86_FEATURES = [
 ]
 
 
-# Built into every library, and asked from inside this process, since under an emulator the C compiler sees another
-# processor. The text marks the library as ours.
+# Built into every library, and asked from inside this process, since under an emulator the C compiler sees
+# another processor. The text marks the library as ours.
 PROBE = (
     'const char onnxcc_mark[] = "' + LIBRARY_MARK.decode() + '";\n'
     "const char *onnxcc_lacking(void);\nconst char *onnxcc_lacking(void) {\n"

@@ -53,8 +53,8 @@ class Compiled:
         """Writes NAME.c, NAME.h, NAME.weights if there is one, and the `files` of back ends.
 
         For `onnxcc.load` it adds NAME.onnxcc.json and the library NAME.onnxcc.so. By default that is built if
-        it can be, and the target is no microcontroller. Raises FileExistsError rather than replace a file that
-        onnxcc did not write.
+        it can be, and the target is no microcontroller. Raises FileExistsError rather than replace a file
+        that onnxcc did not write.
         """
         built = self._library(None) if library else None
         if library is None and not self.report["is_board"] and not self.report["outside_functions"]:

@@ -23,7 +23,7 @@ MOST_REMEMBERED_SHAPES = 4096
 
 Bytes = NDArray[np.uint8]
 RowReader = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int32, ctypes.c_int32, ctypes.c_void_p)
-_view_of = (ctypes.c_char * 0).from_buffer
+_view_of: Callable[[Any], Any] = (ctypes.c_char * 0).from_buffer
 
 
 def _buffer(size: int) -> Bytes:
@@ -116,7 +116,7 @@ class Library:
             "prepared": [_address(self._prepared)],
             "state": [_address(self._state)],
         }
-        # Those that no thread is using, each with the first arguments of a run. Fresh pages cost a fault each.
+        # Those that no thread is using, with the first arguments of a run. Fresh pages cost a fault each.
         self._idle_arenas: list[tuple[list[Bytes], list[Any]]] = []
         self._run = library[signature["run"]["name"]]
         self._plans: dict[Any, Any] = {}
@@ -297,7 +297,7 @@ class Library:
             return self._idle_arenas.pop()
         except IndexError:
             arenas = [_buffer(pool["arena_bytes"]) for pool in self._report["pools"] or [self._report]]
-        by_role = {**self._fixed_arguments, "arena": [_address(arena) for arena in arenas]}
+        by_role: dict[str, Any] = {**self._fixed_arguments, "arena": [_address(arena) for arena in arenas]}
         parameters = self._signature["run"]["parameters"]
         return arenas, [by_role[p["role"]][p["index"]] for p in parameters if p["role"] in by_role]
 

@@ -1,7 +1,7 @@
 """A compilation that `Compiled.save` wrote, run again without onnxcc's compiler or a C compiler.
 
-The manifest opens with `{"onnxcc": VERSION`, and holds the report of the compilation and the hash of the library, if
-that was built.
+The manifest opens with `{"onnxcc": VERSION`, and holds the report of the compilation and the hash of the
+library, if that was built.
 """
 
 from __future__ import annotations

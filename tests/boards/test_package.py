@@ -104,11 +104,12 @@ SUMS = """(float[N] x, float[1] s) => (float[N] y, float[1] t) <float[1] w = {2}
 RUST_CALLS = {
     "": "m.run(2, &[1.0, 2.0, 0.0], &mut y).unwrap(); m.run(1, &[5.0; 3], &mut y).unwrap();"
     "assert_eq!(m.run(4, &[5.0; 3], &mut y), Err(net::Error::SIZE));",
-    "--io=arena": "*m.input_x() = [1.0, 2.0, 0.0]; m.run(2).unwrap(); m.input_x()[0] = 5.0; m.run(1).unwrap();"
-    "y[0] = m.output_y()[0];",
+    "--io=arena": "*m.input_x() = [1.0, 2.0, 0.0]; m.run(2).unwrap(); m.input_x()[0] = 5.0;"
+    "m.run(1).unwrap(); y[0] = m.output_y()[0];",
     "--replaceable=w": "m.run(1, &[3.0; 3], &mut y).unwrap(); m.prepare(&[10.0]).unwrap();"
     "m.run(1, &[1.0; 3], &mut y).unwrap();",
-    "--weights=file": "assert_eq!(m.run(&[0; 8], 1, &[1.0; 3], &mut y), Err(net::Error::WEIGHTS)); y[0] = 13.0;",
+    "--weights=file": "assert_eq!(m.run(&[0; 8], 1, &[1.0; 3], &mut y), Err(net::Error::WEIGHTS));"
+    "y[0] = 13.0;",
 }
 
 
@@ -122,7 +123,8 @@ def test_rust_signatures(option: str, tmp_path: Path, need: Need) -> None:
     rustc = ["rustc", "--edition=2021", "-Dwarnings"]
     (tmp_path / "lib.rs").write_text("#![no_std]\npub mod net;")
     run(*rustc, "--crate-type=lib", "--emit=metadata", "lib.rs", cwd=tmp_path)
-    main = "mod net; fn main() { let mut m = net::Model::new(); let mut y = [0f32; 3]; %s assert_eq!(y[0], 13.0); }"
+    main = """mod net;
+        fn main() { let mut m = net::Model::new(); let mut y = [0f32; 3]; %s assert_eq!(y[0], 13.0); }"""
     (tmp_path / "main.rs").write_text(main % RUST_CALLS[option])
     run("cc", "-fPIC", "-c", "net.c", cwd=tmp_path)
     run(*rustc, "main.rs", "-Clink-arg=net.o", "-Clink-arg=-lc", cwd=tmp_path)

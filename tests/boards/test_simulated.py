@@ -53,10 +53,11 @@ def test_what_an_avr_lacks(tmp_path: Path, need: Need) -> None:
     """Functions that its library has not, and integers beyond its `int`."""
     need(*TOOLS["avr"])
     model = with_weights(
-        """(float[12] x, int32[12] n) => (float[12] a, float[12] b, float[12] c, float[12] d, float[12] e, float[12] f,
-            int32[12] chosen, int64[12] whole) {
+        """(float[12] x, int32[12] n) => (float[12] a, float[12] b, float[12] c, float[12] d,
+            float[12] e, float[12] f, int32[12] chosen, int64[12] whole) {
         a = Asinh(x) b = Acosh(x) c = Atanh(x) d = Softplus(x) e = Elu(x) f = Erf(x)
-        odd = Cast<to=9>(n) pick = Where(odd, large, small) chosen = Mul(pick, large) whole = Cast<to=7>(x) }""",
+        odd = Cast<to=9>(n) pick = Where(odd, large, small) chosen = Mul(pick, large)
+        whole = Cast<to=7>(x) }""",
         large=np.int32(30_000),
         small=np.int32(-20_000),
     )

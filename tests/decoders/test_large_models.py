@@ -54,8 +54,8 @@ def test_one_row_and_many_read_the_same_weights(make: Any, tolerance: float) -> 
 def test_a_long_signal_goes_in_bands_without_a_budget() -> None:
     convolve = "Conv<pads=[1,1]>"
     graph = f"""(float[1,1,T] x) => (float[1,1,T] y) {{
-        a = {convolve}(x, first) b = {convolve}(a, w) c = {convolve}(a, v) d = {convolve}(b, v) e = {convolve}(c, w)
-        f = Mul(d, e) g = Add(f, a) y = {convolve}(g, last) }}"""
+        a = {convolve}(x, first) b = {convolve}(a, w) c = {convolve}(a, v) d = {convolve}(b, v)
+        e = {convolve}(c, w) f = Mul(d, e) g = Add(f, a) y = {convolve}(g, last) }}"""
     model = with_weights(
         graph,
         first=noise(32, 1, 3),

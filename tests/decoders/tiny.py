@@ -1,4 +1,4 @@
-"""Decoders of two layers, in the spellings of the common exporters, and ONNX Runtime stepping through them."""
+"""Decoders of two layers, in the spellings of the common exporters, and ONNX Runtime to step through."""
 
 from collections.abc import Callable
 from typing import Any
@@ -101,7 +101,8 @@ def by_concat() -> onnx.ModelProto:
             {attend(f"q{k}", f'"present.{k}.key"', f'"present.{k}.value"', f"a{k}", "mask")}"""
 
     mask = causal_mask('"past_key_values.0.key"')
-    return finished(f"""(int64[1,new] input_ids, int64[1,total] attention_mask, {caches("past_key_values", "past")})
+    return finished(f"""(int64[1,new] input_ids, int64[1,total] attention_mask,
+            {caches("past_key_values", "past")})
         => (float[1,new,{VOCABULARY}] logits, {caches("present", "total")}) {{
         {mask} given = Cast<to=9>(attention_mask) attended = Gather<axis=1>(given, columns)
         mask = And(causal, attended) {stack(attention)} }}""")
@@ -115,7 +116,8 @@ def by_group_query_attention() -> onnx.ModelProto:
             com.microsoft.GroupQueryAttention<num_heads={HEADS}, kv_num_heads={KV_HEADS}>(
                 q{k}, k{k}, v{k}, "past_key_values.{k}.key", "past_key_values.{k}.value", last, all)"""
 
-    return finished(f"""(int64[1,new] input_ids, int64[1,total] attention_mask, {caches("past_key_values", "past")})
+    return finished(f"""(int64[1,new] input_ids, int64[1,total] attention_mask,
+            {caches("past_key_values", "past")})
         => (float[1,new,{VOCABULARY}] logits, {caches("present", "total")}) {{
         sum = ReduceSum<keepdims=0>(attention_mask, one) count = Cast<to=6>(sum) last = Sub(count, int_one)
         size = Shape<start=1>(attention_mask) scalar = Squeeze(size) all = Cast<to=6>(scalar)
@@ -127,7 +129,7 @@ BOTH = ("decoder.key", "decoder.value"), ("encoder.key", "encoder.value")
 
 
 def merged() -> onnx.ModelProto:
-    """As Whisper's: one branch for the first call, which fills the cross-attention caches, and one for the rest."""
+    """As Whisper's: the first call has its own branch, which fills the cross-attention caches."""
 
     def branch(cached: bool) -> str:
         def attention(k: int) -> str:
@@ -160,7 +162,8 @@ def merged() -> onnx.ModelProto:
             {caches("past_key_values", "past", BOTH[0])}, {caches("past_key_values", "source", BOTH[1])})
         => (float[1,new,{VOCABULARY}] logits, {caches("present", "total", BOTH[0])},
             {caches("present", "source", BOTH[1])}) {{
-        logits, {", ".join(presents)} = If<then_branch = {branch(True)}, else_branch = {branch(False)}>(use_cache_branch)
+        logits, {", ".join(presents)} =
+            If<then_branch = {branch(True)}, else_branch = {branch(False)}>(use_cache_branch)
         }}""")
 
 

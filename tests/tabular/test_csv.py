@@ -11,7 +11,8 @@ from tests.cli.commands import DIGITS
 from tests.product import ROOT
 
 NAMED = """(float[N,1] age, string[N,1] city, int64[N,1] kids)
-    => (float[N,1] a, string[N,1] c, int64[N,1] k) { a = Identity(age) c = Identity(city) k = Identity(kids) }"""
+    => (float[N,1] a, string[N,1] c, int64[N,1] k) {
+    a = Identity(age) c = Identity(city) k = Identity(kids) }"""
 SINGLE = "(float[N,3] x) => (float[N,3] y) { y = Identity(x) }"
 
 
@@ -80,12 +81,44 @@ def test_columns_in_order(text: str, tmp_path: Path) -> None:
         (NAMED, "age,age,city,kids\n1,1,Oslo,2\n", "several columns"),
         (NAMED, "age,city,kids\n", "no sample"),
         (SINGLE, "0,5;1.234;3\n", "thousands"),
+        (SINGLE, '"1,234",5,"12,000"\n', "may be a fraction or thousands"),
+        (SINGLE, "?,1,2\n1,2,3\n", "'?' is not a number"),
         (SINGLE, "7,2,3,4\n", "4 columns for 'x'"),
         (SINGLE, "\n\n", "empty"),
     ],
 )
 def test_the_cause_is_named(graph: str, text: str | bytes, cause: str, tmp_path: Path) -> None:
     assert cause in read(tmp_path, graph, text, 3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "text", "seen"),
+    [
+        ("float[N,2]", "0,1\n1,0\n", [["0.0", "1.0"], ["1.0", "0.0"]]),
+        ("float[N,F]", "a,b,label\n1,2,0\n", [["1.0", "2.0"]]),
+        ("float[N,1]", "height\n1,5\n2\n", [["1.5"], ["2.0"]]),
+        ("string[N,2]", "city,grade\nOslo, A\nRome, A\n", [["Oslo", " A"], ["Rome", " A"]]),
+        ("string[N,2]", "Oslo,A\nRome,A\n", [["Oslo", "A"], ["Rome", "A"]]),
+        ("float[N,1]", "id,Petal len (cm)\n7,3\n", [["3.0"]]),
+    ],
+)
+def test_narrow_tables(shape: str, text: str, seen: list[list[str]], tmp_path: Path) -> None:
+    assert (
+        read(tmp_path, f"({shape} petal_len__cm_) => ({shape} y) {{ y = Identity(petal_len__cm_) }}", text)
+        == seen
+    )
+
+
+def test_labels_that_are_text(tmp_path: Path) -> None:
+    (tmp_path / "rows.csv").write_text("income,debt,city,truth\n80,5,Oslo,grant\n15,55,Oslo,grant\n")
+    said = commands.onnxcc(
+        "verify", ROOT / "examples/table/model.onnx", "--data", tmp_path / "rows.csv", "--labels=truth"
+    )
+    assert "50" in next(line for line in said.stdout.splitlines() if "accuracy" in line)
+
+
+def test_seeded_inputs_are_known_categories() -> None:
+    commands.onnxcc("verify", ROOT / "examples/table/model.onnx")
 
 
 def test_a_column_of_golden_outputs_is_compared(tmp_path: Path) -> None:

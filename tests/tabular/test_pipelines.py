@@ -143,8 +143,8 @@ def test_strings_are_c_strings(optimization: str, tmp_path: Path) -> None:
           float odds[2];
           char label[NET_OUTPUT0_BYTES];
           memset(label, 'x', sizeof label);
-          return net_run(&arena, &income, &debt, "Oslo", label, odds) || net_run(&arena, &income, &debt, "São Paulo", label, odds) ||
-                 puts(label) < 0;
+          return net_run(&arena, &income, &debt, "Oslo", label, odds) ||
+                 net_run(&arena, &income, &debt, "São Paulo", label, odds) || puts(label) < 0;
         }"""
     assert run(build_program(tmp_path, main, [*SANITIZED.split()[1:], optimization])) == "decline\n"
 
@@ -153,7 +153,8 @@ def test_labels_stay_text(tmp_path: Path) -> None:
     labels = ['*/ "quoted" \\', "??/\n%s é"]
     model = to_onnx(LogisticRegression().fit([[0], [1]], labels), np.zeros((1, 1), np.float32))
     onnxcc.compile(model, name="net").save(tmp_path, library=False)
-    main = 'int main(void) { const char *all[] = NET_OUTPUT0_LABELS; return printf("%s|%s", all[0], all[1]) < 0; }'
+    main = """const char *all[] = NET_OUTPUT0_LABELS;
+        int main(void) { return printf("%s|%s", all[0], all[1]) < 0; }"""
     assert run(build_program(tmp_path, main)) == "|".join(labels)
 
 

@@ -1,4 +1,4 @@
-"""Small models of TFLite's stateless operators. Each has several, side by side, so that one build serves all."""
+"""Small models of TFLite's stateless operators. Each has several, so that one build serves all."""
 
 from functools import partial
 

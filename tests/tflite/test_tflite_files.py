@@ -119,7 +119,8 @@ def test_a_custom_operator_calls_the_application(tmp_path):
     run(ONNXCC, "compile", model.save(tmp_path), "--custom-op", "Sin,call=amplify", "-o", tmp_path / "m")
     (tmp_path / "main.c").write_text("""
         #include "m.h"
-        int amplify(const float *x, const int64_t *shape, int rank, float *y, const int64_t *y_shape, int y_rank,
+        int amplify(const float *x, const int64_t *shape, int rank, float *y, const int64_t *y_shape,
+                    int y_rank,
                     float gain, const int64_t *taps, int count) {
           for (int k = 0; k < shape[0]; ++k) y[k] = gain * x[k] + (float)taps[count - 1];
           return rank != y_rank || y_shape[0] != 3;

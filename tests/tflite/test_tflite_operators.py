@@ -12,7 +12,8 @@ from tests.tflite import operator_models, stateful_models
 from tests.tflite.builder import Model, check
 
 MODELS = operator_models.MODELS | stateful_models.MODELS
-# LiteRT's 16-bit kernels take their functions from short tables, and its bilinear resizing has 10-bit positions.
+# LiteRT's 16-bit kernels take their functions from short tables, and its bilinear resizing has
+# 10-bit positions.
 STEPS = {"images_i8": 2, "quantized_functions_i16": 12, "lstm_i8": 2, "lstm_i8_one_step": 2}
 
 

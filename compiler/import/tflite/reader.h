@@ -10,7 +10,7 @@
 namespace onnxcc::tflite {
 
 // Builtin operators become nodes of the domain "tflite", and the others of "custom".
-Source Read(const std::filesystem::path& file);
+Source Read(const std::filesystem::path& path);
 
 // The reader resolves these itself, so they have no formula.
 inline constexpr std::array<std::string_view, 2> kResolvedOperators = {"tflite.CALL_ONCE",
