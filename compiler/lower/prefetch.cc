@@ -210,18 +210,22 @@ Statements PrefetchNextPanel(const KernelContext& context, const TiledNest& nest
 Statements PrefetchStreams(const TiledNest& nest, const Exprs& elements) {
   if (!nest.streams) return {};
   Statements out;
-  Exprs asked;  // Pointers and bytes, in turn.
+  struct Request {
+    Expr pointer;
+    Expr byte;
+  };
+  std::vector<Request> asked;
   for (const Expr& element : elements) {
+    const Expr pointer = element.operand(0);
     const Expr byte = element.operand(1) * ElementBytes(element);
-    bool is_new = true;
-    for (size_t k = 0; k < asked.size(); k += 2)
-      is_new &= asked[k] != element.operand(0) ||
-                !Proven(byte >= asked[k + 1] && byte < asked[k + 1] + kCacheLineBytes);
-    if (!is_new) continue;
-    asked = Joined(asked, {element.operand(0), byte});
+    const auto covers = [&](const Request& earlier) {
+      return earlier.pointer == pointer &&
+             Proven(byte >= earlier.byte && byte < earlier.byte + kCacheLineBytes);
+    };
+    if (std::ranges::any_of(asked, covers)) continue;
+    asked.push_back({pointer, byte});
     out.push_back(
-        {Statement::kDo,
-         {Runtime("prefetch_near", DType::kBool, 1, {element.operand(0), byte + kStreamLeadBytes})}});
+        {Statement::kDo, {Runtime("prefetch_near", DType::kBool, 1, {pointer, byte + kStreamLeadBytes})}});
   }
   return out;
 }

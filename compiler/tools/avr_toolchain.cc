@@ -34,9 +34,7 @@ class AvrToolchain final : public Toolchain {
                   kMostBufferBytes,
                   "\n  try --optimize ram --io arena, or check the same code on this machine with --cc cc");
     }
-    RunTool(cc_ + SplitCommand(kStrict) +
-            Command{"-ffunction-sections", "-fdata-sections", "-c", folder_ / (stem + ".c"), "-o",
-                    folder_ / (stem + ".o")});
+    CompileInSections(cc_, folder_, stem);
   }
 
   // The request is a part of the program. After a crash simavr waits for a debugger, so its time is limited.

@@ -54,6 +54,13 @@ void RequireProgram(const std::string& name, std::string_view packages) {
   Fail(Fault::kTool, "cannot find the program '", name, "'\n  install it with: sudo apt install ", packages);
 }
 
+fs::path CompileInSections(const Command& cc, const fs::path& folder, const std::string& stem) {
+  fs::path object = folder / (stem + ".o");
+  RunTool(cc + SplitCommand(kStrict) +
+          Command{"-ffunction-sections", "-fdata-sections", "-c", folder / (stem + ".c"), "-o", object});
+  return object;
+}
+
 Command CompileLinked(const Command& cc, const Command& words, const fs::path& folder) {
   Command linked;
   for (const std::string& word : words) {

@@ -25,6 +25,10 @@ bool Offers(const Command& cc, std::string_view feature_test);
 std::optional<std::string> FallbackNote(const Command& cc, const Target& target);
 // Fails with the command that installs `packages`.
 void RequireProgram(const std::string& name, std::string_view packages);
+// Compiles `stem`.c in `folder` and returns the object. Each function and array gets a section of its own, so
+// that the linker can drop those that nothing uses.
+std::filesystem::path CompileInSections(const Command& cc, const std::filesystem::path& folder,
+                                        const std::string& stem);
 // What the linker needs for the user's code. C files are compiled, and may include the generated header.
 Command CompileLinked(const Command& cc, const Command& words, const std::filesystem::path& folder);
 // What remains when `linker`, which names the objects, keeps only `entries` and what they need.

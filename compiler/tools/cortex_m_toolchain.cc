@@ -129,9 +129,7 @@ class CortexMToolchain final : public Toolchain {
   }
 
   void Build(const std::string& stem, int64_t ram_bytes) override {
-    const fs::path object = folder_ / (stem + ".o");
-    RunTool(cc_ + SplitCommand(kStrict) +
-            Command{"-ffunction-sections", "-fdata-sections", "-c", folder_ / (stem + ".c"), "-o", object});
+    const fs::path object = CompileInSections(cc_, folder_, stem);
     uintmax_t image_bytes = fs::file_size(object);
     for (const std::string& word : linked_) image_bytes += word.ends_with(".o") ? fs::file_size(word) : 0;
     const auto [image, ram] = ChooseBanks(static_cast<int64_t>(image_bytes), ram_bytes);

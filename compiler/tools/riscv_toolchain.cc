@@ -35,9 +35,7 @@ class RiscvToolchain final : public Toolchain {
       Unsupported("the model needs about ", ram_bytes, " bytes of RAM, but the emulated board has ",
                   kBankBytes, "\n  check the same code on this machine with --cc cc");
     }
-    RunTool(cc_ + SplitCommand(kStrict) +
-            Command{"-ffunction-sections", "-fdata-sections", "-c", folder_ / (stem + ".c"), "-o",
-                    folder_ / (stem + ".o")});
+    CompileInSections(cc_, folder_, stem);
     const std::string memory =
         Cat("-Wl,--defsym=__flash=", kFirstAddress, ",--defsym=__flash_size=", kBankBytes,
             ",--defsym=__ram=", kFirstAddress + kBankBytes, ",--defsym=__ram_size=", kBankBytes,
