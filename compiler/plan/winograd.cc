@@ -213,12 +213,25 @@ Expr Exceptional(const Convolution& c, const Expr& band, int64_t size) {
   return any;
 }
 
-Value Filter(const Node& node, const Convolution& c, const Points& points) {
+// Whether each row of tiles goes through the transforms and the products on its own. Its data then stays in
+// the cache, but it reads all the weights. Where those do not stay there too, they must not outweigh that
+// data.
+bool WorksInBands(const Convolution& c, const Points& points, const Target& target) {
+  const int64_t size = TileSize(points);
+  const int64_t tiles = CeilDiv(c.positions[1].range().max + 1, size);
+  const double weights = Count(c.inputs) * Count(c.outputs);
+  const double written_and_read = 2 * Real(tiles) * (Count(c.inputs) + Count(c.outputs));
+  const bool weights_are_cached =
+      Real((size + 2) * (size + 2)) * weights * sizeof(float) <= Real(target.l2_bytes);
+  return tiles >= kTilesInBand && (weights_are_cached || weights <= written_and_read);
+}
+
+Value Filter(const Node& node, const Convolution& c, const Points& points, const Target& target) {
   const int64_t size = TileSize(points);
   const Shape image = ExtentsOf(c.positions);
   const Indices point = Axes({size + 2, size + 2}, kSpareAxes);
   const Indices tile = Axes({CeilDiv(image[0], size), CeilDiv(image[1], size)}, kSpareAxes + 2);
-  const bool bands = tile[1].range().max + 1 >= kTilesInBand;
+  const bool bands = WorksInBands(c, points, target);
   const Indices leading = bands ? Joined(Joined(c.batch, {tile[0]}), Joined(point, {tile[1]}))
                                 : Joined(point, Joined(c.batch, tile));
 
@@ -268,7 +281,7 @@ Graph ApplyWinograd(const Graph& graph, const Target& target, Tilings& tilings) 
     const std::optional<Convolution> convolution = AsConvolution(node);
     const Points points = convolution ? ChoosePoints(*convolution, target) : Points{};
     if (points.empty() || !HasOrdinaryWeights(*convolution)) return std::nullopt;
-    const Value filtered = Filter(node, *convolution, points);
+    const Value filtered = Filter(node, *convolution, points, target);
     tilings.Set(*filtered.node, {.rare = true});
     return Values{filtered};
   });
