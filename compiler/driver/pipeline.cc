@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/exact_weights.h"
 #include "passes/passes.h"
 #include "plan/planner.h"
 
@@ -36,6 +37,7 @@ std::vector<Pass> Pipeline(const Target& target, const Precision& precision,
       // Kernels read bytes four at a time, and an odd count costs more than the channels that it saves.
       {"channels", 2, [](const Graph& graph) { return RemoveDeadChannels(graph, 4); }},
       {"weights16", 0, [&](const Graph& graph) { return NarrowWeights(graph, precision, notes); }},
+      {"exact16", 2, [&](const Graph& graph) { return NarrowExactWeights(graph, target); }},
       {"layout", 2, ChooseLayouts},
       views,
       fuse,

@@ -77,6 +77,7 @@ Statements DecodeWeights(KernelContext& context, TiledNest& nest, const std::vec
     out.push_back(write.Store(store, Accumulator(DType::kF32)));
   }
   for (size_t k = nest.window.size(); k-- > 0;) out = For(nest.window[k], std::move(out));
+  nest.encoded_weights = Collect(Substitute(weight, nest.window, Exprs(nest.window.size(), 0)), Op::kElement);
   nest.term = Substitute(nest.term, {weight}, {Element(panel, start + nest.column - first_column)});
   return out;
 }

@@ -26,6 +26,7 @@ constexpr int64_t kMostSharingBandsAtBound = 160;
 constexpr int64_t kLeastStepsBeforeEpilogue = 32;
 // Far enough ahead to cover the latency of memory, and near enough that several streams fit the first cache.
 constexpr int64_t kStreamLeadBytes = 2048;
+constexpr int64_t kLeastEncodedBytesPerStep = 16;
 
 Statement Hint(const Expr& pointer, const Expr& byte) {
   return {Statement::kDo, {Runtime("prefetch", DType::kBool, 1, {pointer, byte})}};
@@ -161,6 +162,32 @@ Statements PrefetchNextWeights(const TiledNest& nest, const Tile& tile, const Ex
   return Hints(element.operand(0), block * ElementBytes(element) + done * share, steps * share.range().max);
 }
 
+// A panel of `taps` steps of `step_bytes` begins at the byte `start`. While the bands go through the panel
+// before it, they ask for it in order, with at most one line in a step.
+Statements ShareOfNextPanel(const TiledNest& nest, const Tile& tile, const Expr& pointer, const Expr& start,
+                            int64_t step_bytes, int64_t taps, const Expr& first_step, int64_t steps) {
+  const Expr band = tile.first_row() / nest.tiling.rows;
+  const Expr bands = Max(CeilDiv(nest.row.operand(0), nest.tiling.rows), 1);
+  const Expr share = Min(CeilDiv(step_bytes, bands), kCacheLineBytes);
+  return Hints(pointer, start + (band * taps + first_step) * share, steps * share.range().max);
+}
+
+// The bands that read one panel of decoded weights each ask for their share of the next packed panel.
+Statements PrefetchNextEncoded(const TiledNest& nest, const Tile& tile, const Expr& element,
+                               const Expr& first_step, int64_t steps) {
+  const int64_t packed = nest.tiling.packed_columns;
+  const auto byte_of_panel = [&](const Expr& panel) {
+    return Substitute(element.operand(1), {nest.column}, {panel * packed}) * ElementBytes(element);
+  };
+  const int64_t panel_bytes = (byte_of_panel(1) - byte_of_panel(0)).AsInt().value_or(0);
+  const int64_t taps = nest.window[0].range().max + 1;
+  // Scales are few, and the hardware finds them.
+  if (panel_bytes < taps * kLeastEncodedBytesPerStep) return {};
+  const Expr next = byte_of_panel((tile.first_column() + nest.tiling.width() - 1) / packed + 1);
+  return ShareOfNextPanel(nest, tile, element.operand(0), next, CeilDiv(panel_bytes, taps), taps, first_step,
+                          steps);
+}
+
 }  // namespace
 
 Statements PrefetchBand(KernelContext& context, const TiledNest& nest, const Expr& first_row, int rows) {
@@ -175,6 +202,10 @@ Statements PrefetchSteps(const KernelContext& context, const TiledNest& nest, co
   const Exprs shared = SharedByRows(nest);
   if (shared.size() != 1 || !nest.row.Is(Op::kAxis)) return {};
   Statements out;
+  for (const Expr& element : nest.window.size() == 1 ? nest.encoded_weights : Exprs()) {
+    if (context.IsPrefetched(element.operand(0)) && !element.operand(1).Contains(Op::kElement))
+      Append(out, PrefetchNextEncoded(nest, tile, element, first_step, steps));
+  }
   for (const Expr& element : PrefetchedElements(context, nest.term)) {
     if (element == shared[0]) {
       if (nest.window.size() == 1) Append(out, PrefetchNextWeights(nest, tile, element, first_step, steps));
@@ -200,11 +231,8 @@ Statements PrefetchNextPanel(const KernelContext& context, const TiledNest& nest
   const Expr next = byte_at(tile.first_column() + nest.tiling.width());
   const std::optional<int64_t> panel_bytes = (next - byte_at(tile.first_column())).AsInt();
   if (panel_bytes.value_or(0) < step_bytes) return {};
-  const Expr band = tile.first_row() / nest.tiling.rows;
-  const Expr bands = Max(CeilDiv(nest.row.operand(0), nest.tiling.rows), 1);
-  const Expr share = Min(CeilDiv(step_bytes, bands), kCacheLineBytes);
-  const Expr done = band * (*panel_bytes / step_bytes) + first_step;
-  return Hints(weight.operand(0), next + done * share, steps * share.range().max);
+  return ShareOfNextPanel(nest, tile, weight.operand(0), next, step_bytes, *panel_bytes / step_bytes,
+                          first_step, steps);
 }
 
 Statements PrefetchStreams(const TiledNest& nest, const Exprs& elements) {

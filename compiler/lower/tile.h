@@ -24,6 +24,8 @@ struct TiledNest : Nest {
   bool across_window = false;  // `column` belongs to the window.
   bool streams = false;        // It is the single row of Tiling::streaming_vectors.
   Expr initial;                // What an accumulator starts from: the bias, if that can be added first.
+  // Under Tiling::decodes_once, the elements from which the weights were decoded, at the first tap.
+  Exprs encoded_weights;
 };
 
 // The loads of the term that differ by column and serve all rows of a tile: the weights, mostly.

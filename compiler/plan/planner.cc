@@ -10,6 +10,7 @@
 
 #include "analysis/formula.h"
 #include "analysis/input_axes.h"
+#include "analysis/streamed_weights.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 #include "passes/preparation.h"

@@ -5,12 +5,12 @@
 #include "analysis/blocks.h"
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
-#include "ir/rewrite.h"
+#include "analysis/streamed_weights.h"
+#include "ir/shape.h"
 
 namespace onnxcc {
 namespace {
 
-constexpr int64_t kLeastStreamedCaches = 16;  // The weights, in sizes of the second cache.
 constexpr int kStreams = 4;
 constexpr int kVectorsInNarrowPanel = 2;
 
@@ -32,14 +32,6 @@ Expr RowsOf(const Node& reduction, const Tiling& tiling) {
 
 }  // namespace
 
-bool StreamsWeights(const Graph& graph, const Target& target) {
-  int64_t bytes = 0;
-  ForEachGraph(graph, [&](const Graph& region) {
-    for (const auto& node : region.nodes) bytes += node->As<ConstantOp>() ? CapacityBytes(node->value()) : 0;
-  });
-  return target.l2_bytes > 0 && bytes >= kLeastStreamedCaches * target.l2_bytes;
-}
-
 Tiling WithPanelsForStreaming(const Node& reduction, Tiling tiling) {
   if (RowsOf(reduction, tiling) != 1) return tiling;
   tiling.vectors = std::min(tiling.vectors, kVectorsInNarrowPanel);
@@ -49,8 +41,7 @@ Tiling WithPanelsForStreaming(const Node& reduction, Tiling tiling) {
 
 void AllowStreaming(const Node& reduction, Tiling& tiling, const Target& target) {
   const Expr rows = RowsOf(reduction, tiling);
-  // The pixels of an image, after its strides, may be one only in theory.
-  if (!rows.defined() || rows.range().min > 1 || rows.Contains(Op::kDiv)) return;
+  if (!rows.defined() || !MayBeSingleRow(rows)) return;
   // Beside its sum, a vector of narrow weights needs registers for their word and for the total of the
   // blocks.
   const bool in_blocks = AsBlockSum(reduction.As<ComputeOp>()->term, WindowAxes(reduction)).has_value();

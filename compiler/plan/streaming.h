@@ -9,9 +9,6 @@
 
 namespace onnxcc {
 
-// Whether the weights of a whole graph are far more than the caches hold from one run to the next.
-bool StreamsWeights(const Graph& graph, const Target& target);
-
 // For a reduction that has one row in every run: panels so narrow that a tile spans several.
 Tiling WithPanelsForStreaming(const Node& reduction, Tiling tiling);
 

@@ -169,9 +169,9 @@ class CostModel {
     const Factors factors = FactorsOf(*node_.As<ComputeOp>()).value();
     const Indices used = AxesUsed(factors.weight, axes_);
     if (!StaticDims(op_.window) || op_.term.dtype() != DType::kF32) return;
-    // 16-bit floats are chosen to save memory, and are cheap to widen.
+    // 16-bit floats are chosen to save memory, unless the model is so large that a scratch buffer is nothing.
     const auto is_code = [](const Expr& load) { return !IsFloat(load.dtype()) || Bits(load.dtype()) < 16; };
-    if (std::ranges::none_of(Collect(factors.weight, Op::kLoad), is_code)) return;
+    if (!limits_.streams_weights && std::ranges::none_of(Collect(factors.weight, Op::kLoad), is_code)) return;
     const GraphBuilder trial;
     ComputeOp plain = *node_.As<ComputeOp>();
     plain.term = factors.data * FixedParameter({DType::kF32, ExtentsOf(used)}, "decoded")(used);
@@ -338,7 +338,9 @@ class CostModel {
   // Whether it is the data that should stay in the cache while the weights go by once.
   bool WeightsOutweighData() const {
     const bool data_fits = data_bytes_ <= target_.l2_bytes / 2 && weight_bytes_ > 2 * target_.l1_bytes;
-    return target_.l2_bytes > 0 && (data_fits || weight_bytes_ > target_.l2_bytes / 2);
+    // Data that goes by only once needs little of the cache, so weights may take somewhat more than half.
+    const bool weights_fit = weight_bytes_ <= target_.l2_bytes * 5 / 8;
+    return target_.l2_bytes > 0 && (data_fits || !weights_fit);
   }
 
   double PanelCost(const Implementation& c) const {

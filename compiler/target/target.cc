@@ -303,6 +303,7 @@ Target X86Avx2() {
       .l2_bytes = 512 * kKiB,
       .alignment = 32,
       .slow_subnormals = true,
+      .converts_f16 = true,
       .activation_type = DType::kU8};
 }
 
@@ -326,6 +327,7 @@ Target X86Avx512() {
       .l2_bytes = 1024 * kKiB,
       .alignment = 64,
       .slow_subnormals = true,
+      .converts_f16 = true,
       .activation_type = DType::kU8};
 }
 
@@ -371,7 +373,8 @@ Target ArmNeon() {
           .style = kOutOfOrderStyle,
           .l1_bytes = 32 * kKiB,
           .l2_bytes = 256 * kKiB,
-          .slow_subnormals = true};
+          .slow_subnormals = true,
+          .converts_f16 = true};
 }
 
 // The engine maps it to the machine's own vectors, of which those of x86 are the fewest. It keeps some

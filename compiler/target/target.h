@@ -94,6 +94,7 @@ struct Target {
   bool separate_flash = false;         // Whether it takes other loads than RAM does.
   bool has_doubles = true;             // Otherwise `double` is a `float`.
   bool slow_subnormals = false;        // Whether arithmetic on subnormal floats takes many times as long.
+  bool converts_f16 = false;           // Whether one instruction widens a vector of f16.
   std::string_view loop = "for";       // Or a macro of its headers that starts a loop.
   DType activation_type = DType::kI8;  // The 8-bit type that `dots` prefer.
 
