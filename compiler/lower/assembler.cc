@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lower/kernel.h"
+#include "lower/statements.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -45,7 +46,7 @@ Exprs Assembler::ArgumentsOf(const LoweredKernel& lowered) const {
   return arguments;
 }
 
-// The caller's function takes the place of the copy.
+// An image that arrives by rows is not copied from an input: the caller's function writes them.
 Statement Assembler::ReadRows(const KernelStep& step) {
   const DType type = step.node->value().dtype();
   const Expr rows = Pointer("rows", type);
@@ -58,7 +59,7 @@ Statement Assembler::ReadRows(const KernelStep& step) {
                  {band.start, band.count, AddressOf(step.output, type, type)});
 }
 
-Statement Assembler::Run(const KernelStep& step) {
+Statement Assembler::CallKernel(const KernelStep& step) {
   if (RowsPerRead(*step.node) > 0) return ReadRows(step);
   std::vector<LoweredKernel> variants = {LowerKernel(step, ScheduledTarget(target_))};
   for (size_t k = 1; k < target_.variants.size(); ++k) {
@@ -106,11 +107,7 @@ Statement Assembler::CallOutside(const CallStep& step) {
 }
 
 int Assembler::AddKernel(Kernel kernel) {
-  Exprs key;
-  ForEachStatement(kernel.body, [&](const Statement& statement) {
-    key.insert(key.end(), statement.operands.begin(), statement.operands.end());
-  });
-  std::vector<int>& alike = kernels_[key];
+  std::vector<int>& alike = kernels_[OperandsOf(kernel.body)];
   auto same = std::ranges::find_if(alike, [&](int k) { return program_.kernels[k] == kernel; });
   if (same == alike.end()) {
     same = alike.insert(same, static_cast<int>(program_.kernels.size()));

@@ -20,8 +20,9 @@ class Assembler {
   // Adds a table of small numbers to the weights, in the narrowest type that holds them. Returns its pointer.
   Expr AddTable(const Ints& dims, const Ints& values, const std::string& name);
 
-  // Equal kernels share a function.
-  Statement Run(const KernelStep& step);
+  // Lowers a step, for each variant of the target, and returns the call of it. Equal kernels share a
+  // function.
+  Statement CallKernel(const KernelStep& step);
   Statement CallOutside(const CallStep& step);
 
   Program Finish(Statements body) &&;
@@ -34,7 +35,7 @@ class Assembler {
 
   const Target& target_;
   Program program_;
-  absl::flat_hash_map<Exprs, std::vector<int>> kernels_;  // By their expressions.
+  absl::flat_hash_map<Exprs, std::vector<int>> kernels_;  // Their numbers, by the operands in their bodies.
 };
 
 // The loop over a chain's table.

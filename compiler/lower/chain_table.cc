@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "lower/assembler.h"
+#include "lower/statements.h"
 
 namespace onnxcc {
 namespace {
@@ -19,6 +20,7 @@ struct TableCase {
   size_t lines_written = 0;
 };
 
+// A binary search for the case whose number is `choice`, among [first, end).
 Statements Dispatch(const Expr& choice, std::vector<TableCase>& cases, int64_t first, int64_t end) {
   if (end - first == 1) return std::move(cases[first].statements);
   const int64_t middle = (first + end) / 2;
@@ -34,11 +36,7 @@ void SubstituteIn(Statements& statements, const Exprs& from, const Exprs& to) {
 }
 
 bool Mentions(const Statements& statements, const Expr& symbol) {
-  bool found = false;
-  ForEachStatement(statements, [&](const Statement& statement) {
-    found |= std::ranges::any_of(statement.operands, [&](const Expr& e) { return Uses(e, symbol); });
-  });
-  return found;
+  return std::ranges::any_of(OperandsOf(statements), [&](const Expr& e) { return Uses(e, symbol); });
 }
 
 class ChainLowering {
@@ -85,7 +83,7 @@ class ChainLowering {
 
   void AddBand(int number) {
     const ChainStep::Band& band = chain_.bands[number];
-    TableCase& own = cases_.emplace_back(TableCase{When(band.guard, {assembler_.Run(band.kernel)})});
+    TableCase& own = cases_.emplace_back(TableCase{When(band.guard, {assembler_.CallKernel(band.kernel)})});
     Exprs cells;
     for (size_t k = 0; k < band.variables.size(); ++k) {
       Ints values;
@@ -114,7 +112,7 @@ class ChainLowering {
     const Exprs arguments = {address(column(&ChainStep::Move::to)), address(column(&ChainStep::Move::from)),
                              column(&ChainStep::Move::bytes)};
     const char* function = assembler_.target().style.has_fast_memcpy ? "move_bytes" : "move_blocks";
-    own.statements = {{Statement::kDo, {Runtime(function, DType::kBool, 1, arguments)}}};
+    own.statements = {RuntimeCall(function, arguments)};
   }
 
   void AppendLine(int64_t number, Ints& cells) {
@@ -148,8 +146,8 @@ class ChainLowering {
   const ChainStep& chain_;
   std::vector<TableCase> cases_;  // One for each band, and then one for the moves if there are any.
   Exprs cells_ = {Symbol("cell", {0, kIndexLimit})};
-  absl::flat_hash_map<int, Ints>
-      line_ends_;  // For each band, the lines up to and including each of its turns.
+  // For each band, the lines up to and including each of its turns.
+  absl::flat_hash_map<int, Ints> line_ends_;
 };
 
 }  // namespace

@@ -1,6 +1,8 @@
 // A small core has few registers and short displacements. Given `x[i + 0]` to `x[i + 448]` in a loop, C
-// compilers keep an address for each and spill them. So each run of statements reaches memory through a
-// pointer that it sets itself, and that a target's header may hide from the C compiler.
+// compilers keep an address for each and spill them. So each basic block reaches memory through a
+// pointer that it sets itself, and that a target's header may hide from the C compiler:
+//
+//   a = x[i + 400]; b = x[i + 448]    becomes    at = cursor(&x[i + 400]); a = at[0]; b = at[48]
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
@@ -9,12 +11,13 @@
 
 #include "ir/polynomial.h"
 #include "ir/tensor.h"
-#include "lower/loops.h"
+#include "lower/cleanups.h"
 
 namespace onnxcc {
 namespace {
 
-// Those that always happen, at positions that the data does not decide. Others may be out of bounds.
+// The accesses of a statement that always happen, at positions that the data does not decide. The address of
+// any other may be out of bounds, and so cannot become a cursor.
 Exprs Accesses(const Statement& statement) {
   Exprs found = Subexpressions(statement.operands);
   if (std::ranges::any_of(found, [](const Expr& e) { return e.Is(Op::kGuarded); })) return {};
@@ -31,21 +34,20 @@ class CursorPlacer {
  public:
   explicit CursorPlacer(KernelContext& context) : context_(context) {}
 
-  void Run(Statements run, Statements& out) {
+  void Run(Statements block, Statements& out) {
     streams_.clear();
-    for (const Statement& statement : run) {
+    for (const Statement& statement : block) {
       for (const Expr& access : Accesses(statement))
         StreamOf(access).displacements.push_back(Displacement(access));
     }
-    for (Statement& statement : run) {
+    for (Statement& statement : block) {
       if (statement.kind == Statement::kArray) arrays_.insert(statement.operands[0]);
       const Exprs from = Accesses(statement);
       Exprs to;
       for (const Expr& access : from) to.push_back(ThroughCursor(access, out));
       for (Expr& operand : statement.operands) operand = Substitute(operand, from, to);
-      if ((statement.kind == Statement::kDeclare || statement.kind == Statement::kAssign) &&
-          IsPointer(statement.operands[0])) {
-        own_.insert(statement.operands[0]);
+      if (SetsPointer(statement)) {
+        moving_pointers_.insert(statement.operands[0]);
         for (auto& [key, stream] : streams_) {
           if (key.first == statement.operands[0]) stream.cursors.clear();
         }
@@ -65,6 +67,7 @@ class CursorPlacer {
     return streams_[{access.operand(0), access.operand(1) - Displacement(access)}];
   }
 
+  // The same access through a cursor that reaches it. If there is none yet, one is declared in `out`.
   Expr ThroughCursor(const Expr& access, Statements& out) {
     const Expr& pointer = access.operand(0);
     const int64_t wanted = Displacement(access);
@@ -76,13 +79,14 @@ class CursorPlacer {
     };
     Stream& stream = StreamOf(access);
     const auto [least, most] = std::ranges::minmax(stream.displacements);
-    const bool direct = own_.contains(pointer) && access.operand(1) == wanted && reaches(0, wanted);
+    const bool direct =
+        moving_pointers_.contains(pointer) && access.operand(1) == wanted && reaches(0, wanted);
     if (least == most || direct || arrays_.contains(pointer)) return access;
 
     auto cursor =
         std::ranges::find_if(stream.cursors, [&](const auto& entry) { return reaches(entry.first, wanted); });
     if (cursor == stream.cursors.end()) {
-      // At the access from which most others can be reached too.
+      // The new cursor points at the access from which it reaches most of those that no cursor does yet.
       const auto served = [&](int64_t at) {
         return !reaches(at, wanted) ? 0 : std::ranges::count_if(stream.displacements, [&](int64_t other) {
           return reaches(at, other) && std::ranges::none_of(stream.cursors, [&](const auto& entry) {
@@ -102,7 +106,7 @@ class CursorPlacer {
   }
 
   KernelContext& context_;
-  absl::flat_hash_set<Expr> own_;  // The pointers that the kernel moves itself.
+  absl::flat_hash_set<Expr> moving_pointers_;  // The pointers that the kernel moves itself.
   // The stack pointer reaches these, and gcc -O0 takes a cursor on an unwritten one for a read.
   absl::flat_hash_set<Expr> arrays_;
   absl::flat_hash_map<std::pair<Expr, Expr>, Stream> streams_;
@@ -115,8 +119,8 @@ Expr Cursor(const Expr& address) { return Runtime("cursor", address.dtype(), 0, 
 Statements PlaceCursors(KernelContext& context, Statements statements) {
   if (context.target().displacements == Interval{}) return statements;
   CursorPlacer placer(context);
-  return ForEachRun(std::move(statements),
-                    [&](Statements run, Statements& out) { placer.Run(std::move(run), out); });
+  return RewriteBasicBlocks(std::move(statements),
+                            [&](Statements block, Statements& out) { placer.Run(std::move(block), out); });
 }
 
 }  // namespace onnxcc

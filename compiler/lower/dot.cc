@@ -1,7 +1,9 @@
 // Integer contractions through a dot instruction, which wants the taps of a row side by side. Where they
 // already are, the plan has no scratch and the data is read in place. Otherwise each band of rows is first
-// copied into a panel, which also takes care of padding, strides and the operand's type, and is then reused
-// by every column.
+// copied into an im2col buffer, which also takes care of padding, strides and the operand's type, and is then
+// reused by every column. With four taps in a group, a tile of one row and one vector is:
+//
+//   for each group: acc = dot(acc, splat(4 bytes of the row), load(4 bytes of each column))
 #include <algorithm>
 
 #include "analysis/arithmetic.h"
@@ -9,7 +11,10 @@
 #include "analysis/dual_mac.h"
 #include "analysis/formula.h"
 #include "ir/shape.h"
+#include "lower/cleanups.h"
 #include "lower/dot.h"
+#include "lower/prefetch.h"
+#include "lower/window.h"
 #include "support/error.h"
 #include "support/math.h"
 #include "support/text.h"
@@ -101,7 +106,15 @@ Statements VectorDots(const Dot& dot, const Tile& tile, const DotOperands& opera
   return steps;
 }
 
-// Each operand is read through a cursor that moves on, so that the loop needs no other register.
+Statements DotsOfGroup(const Tiling& tiling, const Tile& tile, const DotOperands& operands) {
+  if (tiling.dot->dual_mac) return DualMacs(tiling, tile, operands);
+  if (tiling.dot->lanes == 1) return DotsAcross(*tiling.dot, tile, operands);
+  return VectorDots(*tiling.dot, tile, operands);
+}
+
+// The loop over `groups` groups of taps, which begin at the elements `data` and `weight`. `panel_start` is
+// the first weight of the whole window. Each operand is read through a cursor that moves on, so that the loop
+// needs no other register.
 Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& tile, const Expr& data,
                    const Expr& weight, const Expr& panel_start, int64_t groups) {
   const Dot& dot = *nest.tiling.dot;
@@ -123,10 +136,10 @@ Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& ti
   const Expr rows = cursor_at(tile.AtRow(data, 0));
   const int64_t per_trip = GroupsPerTrip(groups, nest, tile, context);
   const auto trip = [&](const Expr& start, const Expr& count) {
-    const Expr earlier = (weight.operand(1) - panel_start.operand(1)) / group_weights;
+    const Expr earlier_groups = (weight.operand(1) - panel_start.operand(1)) / group_weights;
     Statements steps =
         PrefetchNextPanel(context, nest, tile, panel_start, ByteSize(weight.dtype(), group_weights),
-                          earlier + start, count.payload());
+                          {earlier_groups + start, count.payload()});
     for (int64_t k = 0; k < count.payload(); ++k) {
       DotOperands operands{.rows = rows,
                            .weights = weights,
@@ -141,9 +154,7 @@ Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& ti
       for (const Expr& offset : column_offsets)
         streamed.push_back(Element(weights, operands.weight_offset + offset));
       Append(steps, PrefetchStreams(nest, streamed));
-      Append(steps, dot.dual_mac     ? DualMacs(nest.tiling, tile, operands)
-                    : dot.lanes == 1 ? DotsAcross(dot, tile, operands)
-                                     : VectorDots(dot, tile, operands));
+      Append(steps, DotsOfGroup(nest.tiling, tile, operands));
     }
     if (start + count == groups) return steps;
     steps.push_back({Statement::kAssign, {weights, Cursor(Address(weights, count * group_weights))}});
@@ -158,7 +169,7 @@ Statements DotLoop(KernelContext& context, const TiledNest& nest, const Tile& ti
 }  // namespace
 
 Statements ReduceWithDot(KernelContext& context, const TiledNest& nest, const Expr& first_row, int rows,
-                         const ForColumns& for_columns) {
+                         const ForTilesOfBand& for_tiles) {
   const Dot& dot = *nest.tiling.dot;
   TiledNest product = nest;
   product.term = IntegerProductOf(nest.term, nest.window);
@@ -167,22 +178,21 @@ Statements ReduceWithDot(KernelContext& context, const TiledNest& nest, const Ex
   Expr source = Cast(dot.activation, product.term.operand(0));
   if (nest.tiling.panel_bytes > 0) {
     const int64_t length = RoundUp(Product(window).payload(), dot.depth);
-    const Expr panel = context.Scratch(dot.activation, nest.tiling.rows * length);
-    out = FillPanel(context, product, {panel, length, first_row, rows});
-    source = Element(panel, (nest.row - first_row) * length + Flatten(nest.window, window));
+    const Expr im2col = context.Scratch(dot.activation, nest.tiling.rows * length);
+    out = FillIm2col(context, product, {im2col, length, first_row, rows});
+    source = Element(im2col, (nest.row - first_row) * length + Flatten(nest.window, window));
   }
   ONNXCC_CHECK(source.Is(Op::kElement), source);
   const Expr weight = Collect(product.term.operand(1), Op::kElement).at(0);
   const ReduceTile sum_taps = [&](const TiledNest& within, const Tile& tile) {
     const auto at_start = [](const Expr& element, const Indices& axes) {
-      return Element(element.operand(0), Substitute(element.operand(1), axes, Exprs(axes.size(), 0)));
+      return Element(element.operand(0), AtOrigin(element.operand(1), axes));
     };
     const int64_t groups = CeilDiv(Product(ExtentsOf(within.window)).payload(), dot.depth);
     return DotLoop(context, within, tile, at_start(source, within.window), at_start(weight, within.window),
                    at_start(weight, nest.window), groups);
   };
-  Append(out,
-         for_columns([&](const Tile& tile) { return ReduceScaledBlocks(context, nest, tile, sum_taps); }));
+  Append(out, for_tiles([&](const Tile& tile) { return ReduceScaledBlocks(context, nest, tile, sum_taps); }));
   return out;
 }
 

@@ -5,23 +5,23 @@
 
 namespace onnxcc {
 
-// The im2col buffer, for one band of rows.
-struct Panel {
+// The im2col buffer: the windows of one band of rows, each as a run of adjacent elements.
+struct Im2col {
   Expr pointer;
-  int64_t length;  // Of a row: the taps, rounded up to whole groups.
+  int64_t length;  // The elements in a row: the taps, rounded up to whole groups.
   Expr first_row;
   int rows;
 };
-Statements FillPanel(KernelContext& context, const TiledNest& nest, const Panel& panel);
+Statements FillIm2col(KernelContext& context, const TiledNest& nest, const Im2col& buffer);
 
-// Where one group of taps lies, counted in elements from two cursors.
+// Where one group of taps lies. Offsets count elements.
 struct DotOperands {
-  Expr rows;
-  Exprs row_offsets;
-  Expr weights;
-  int64_t weight_offset;
-  Exprs column_offsets;  // From there.
-  int64_t taps = 0;      // Those that may have weights other than zero.
+  Expr rows;              // The cursor into the data.
+  Exprs row_offsets;      // From that cursor to each row's taps.
+  Expr weights;           // The cursor into the weights.
+  int64_t weight_offset;  // From that cursor to the group.
+  Exprs column_offsets;   // From the group to each column's weights.
+  int64_t taps = 0;       // How many are real. The last group is filled up with zero weights.
 };
 
 // Adds the products of one group to the tile.

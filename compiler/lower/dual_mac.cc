@@ -1,5 +1,5 @@
 // The code for one group of taps of a dual-MAC dot, which analysis/dual_mac.h explains. Only the order of the
-// multiplications is chosen here. lower/schedule.cc places the loads among them.
+// multiplications is chosen here. lower/load_order.cc places the loads among them.
 #include "analysis/dual_mac.h"
 
 #include "lower/dot.h"

@@ -5,6 +5,7 @@
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
 #include "ir/shape.h"
+#include "lower/cleanups.h"
 #include "lower/loops.h"
 #include "lower/walk.h"
 #include "support/text.h"
@@ -12,17 +13,46 @@
 namespace onnxcc {
 namespace {
 
-// Whether a table holds shift counts, so that its users need no test for larger ones.
+// The range of a table that could hold shift counts, so that its users need no test for larger ones. Other
+// tensors get no range, since kernels that differ only in their weights should stay equal.
 Interval ElementRange(Value tensor) {
-  constexpr Interval kCounts{0, 31};
+  constexpr Interval kShiftCounts{0, 31};
   const Tensor* table = ConstantOf(tensor);
   if (!table || table->dtype() != DType::kI8 || table->rank() != 1) return {};
-  return std::ranges::all_of(table->ToInts(),
-                             [&](int64_t x) {
-                               return kCounts.Contains({x, x});
-                             })
-             ? kCounts
-             : Interval{};
+  const auto is_count = [&](int64_t x) { return kShiftCounts.min <= x && x <= kShiftCounts.max; };
+  return std::ranges::all_of(table->ToInts(), is_count) ? kShiftCounts : Interval{};
+}
+
+// The writes of an Update are ordered, but along its innermost axes they often go to distinct elements and do
+// not see each other. Returns the first such axis. From there on the writes are a map, which vectorises.
+// `guard` is the whole condition of a write.
+int64_t FirstIndependentAxis(const UpdateOp& op, const Expr& guard) {
+  const Indices axes = Axes(op.domain);
+  int64_t first = std::ssize(axes);
+  const Exprs reads = Collect(op.value, Op::kState);
+  const auto reads_state = [](const Expr& e) { return e.Contains(Op::kState); };
+  const auto is_indirect = [&](const Expr& read) {
+    return std::ranges::any_of(read.operands(), reads_state);
+  };
+  if (reads_state(op.guard) || std::ranges::any_of(op.indices, reads_state) ||
+      std::ranges::any_of(reads, is_indirect)) {
+    return first;
+  }
+  const auto is_independent = [&](const Expr& axis) {
+    if (axis.Is(Op::kConst)) return true;
+    const auto moves = [&](const Expr& index) { return Uses(index, axis); };
+    if (Uses(guard, axis) || std::ranges::count_if(op.indices, moves) != 1) return false;
+    const auto index = std::ranges::find_if(op.indices, moves);
+    const bool steps_by_one = !Uses(*index - axis, axis) && AxesUsed(*index, Part(axes, first)).empty();
+    // What has been written may be read, but only at the same place along this axis.
+    const auto in_step = [&](const Expr& read) {
+      return read.operand(index - op.indices.begin()) == *index &&
+             std::ranges::count_if(read.operands(), moves) == 1;
+    };
+    return steps_by_one && std::ranges::all_of(reads, in_step);
+  };
+  while (first > 0 && is_independent(axes[first - 1])) --first;
+  return first;
 }
 
 class KernelLowering {
@@ -44,16 +74,18 @@ class KernelLowering {
   }
 
   LoweredKernel Lower() {
-    LoweredKernel lowered;
+    Statements body = RemoveDeadStores(LowerNode());
+    for (const auto pass : {PlaceCursors, OrderLoads, SplitMultiplyAdds, NameTemporaries})
+      body = pass(context_, std::move(body));
+    return WithParameters(std::move(body));
+  }
+
+ private:
+  // The kernel takes only the pointers and the sizes that its body uses.
+  LoweredKernel WithParameters(Statements body) const {
+    const Exprs used = Subexpressions(OperandsOf(body));
+    LoweredKernel lowered{.kernel = {.body = std::move(body)}};
     Kernel& kernel = lowered.kernel;
-    kernel.body = WithoutUnreadVariables(LowerNode());
-    kernel.body = PlaceCursors(context_, std::move(kernel.body));
-    kernel.body = NameTemporaries(context_, ScheduleInstructions(context_, std::move(kernel.body)));
-    Exprs roots;
-    ForEachStatement(kernel.body, [&](const Statement& statement) {
-      roots.insert(roots.end(), statement.operands.begin(), statement.operands.end());
-    });
-    const Exprs used = Subexpressions(roots);
     const auto take = [&](const Expr& pointer, const LoweredKernel::Operand& operand) {
       if (!std::ranges::count(used, pointer)) return;
       kernel.parameters.push_back(pointer);
@@ -75,7 +107,6 @@ class KernelLowering {
     return lowered;
   }
 
- private:
   Statements LowerNode() {
     if (const auto* compute = node_.As<ComputeOp>()) return LowerCompute(*compute);
     if (const auto* update = node_.As<UpdateOp>())
@@ -92,7 +123,7 @@ class KernelLowering {
                              Min(node_.value().dim(1), keys.dim(1)),
                              Address(pointers_[0], PositionIn(step_.inputs[0], {row, 0})), keys.dim(1)};
     const std::string function = Cat(keys.dtype(), vectors ? Cat("x", lanes) : "", "_sort_least");
-    return For(row, {{Statement::kDo, {Runtime(function, DType::kBool, 1, arguments)}}});
+    return For(row, {RuntimeCall(function, arguments)});
   }
 
   // Makes the kernel start by filling the staged copy of an input, which the rest of it reads.
@@ -104,12 +135,11 @@ class KernelLowering {
     kernel.written.push_back(copy);
     lowered.operands.push_back({step_.inputs[input], source.dtype()});
     const Exprs arguments = {Address(copy, 0), Address(source, 0), CapacityBytes(node_.inputs[input])};
-    kernel.body.insert(kernel.body.begin(),
-                       {Statement::kDo, {Runtime("copy_words", DType::kBool, 1, arguments)}});
+    kernel.body.insert(kernel.body.begin(), RuntimeCall("copy_words", arguments));
   }
 
   static Expr At(const Expr& pointer, const View& view, const Indices& indices) {
-    // A pointer cannot point into a byte.
+    // A pointer cannot point into a byte, so for narrower elements the caller has not added the offset.
     return Element(pointer, (Bits(pointer.dtype()) < 8 ? view.offset : 0) + PositionIn(view, indices));
   }
 
@@ -161,32 +191,9 @@ class KernelLowering {
     const Expr store = At(output_, step_.output, indices);
     const Expr writes = Flattened(op.guard && InBounds(op.indices, node_.value().shape()));
     const Indices axes = Axes(op.domain);
-    // The innermost axes along which the writes are a plain map of distinct elements.
-    int64_t first = std::ssize(axes);
-    const Exprs reads = Collect(op.value, Op::kState);
-    const auto independent = [&](const Expr& axis) {
-      if (axis.Is(Op::kConst)) return true;
-      const auto moves = [&](const Expr& index) { return Uses(index, axis); };
-      const auto found = std::ranges::find_if(op.indices, moves);
-      if (Uses(writes, axis) || std::ranges::count_if(op.indices, moves) != 1) return false;
-      // What has been written may be read, but only at the same place along this axis.
-      const auto in_step = [&](const Expr& read) {
-        return read.operand(found - op.indices.begin()) == *found &&
-               std::ranges::count_if(read.operands(), moves) == 1;
-      };
-      return !Uses(*found - axis, axis) && AxesUsed(*found, Part(axes, first)).empty() &&
-             std::ranges::all_of(reads, in_step);
-    };
-    const auto reads_state = [](const Expr& e) { return e.Contains(Op::kState); };
-    const auto is_indirect = [&](const Expr& read) {
-      return std::ranges::any_of(read.operands(), reads_state);
-    };
-    const bool ordered = reads_state(op.guard) || std::ranges::any_of(op.indices, reads_state) ||
-                         std::ranges::any_of(reads, is_indirect);
-    while (!ordered && first > 0 && independent(axes[first - 1])) --first;
-    Statements body = When(writes, LowerMap(context_, {Part(axes, first), store, Flattened(op.value)}));
-    while (first-- > 0) body = For(axes[first], std::move(body));
-    return body;
+    const int64_t first = FirstIndependentAxis(op, writes);
+    Statements map = LowerMap(context_, {Part(axes, first), store, Flattened(op.value)});
+    return ForAll(Part(axes, 0, first), When(writes, std::move(map)));
   }
 
   Statements LowerWalk(const UpdateOp& op) {

@@ -10,7 +10,7 @@
 #include <algorithm>
 
 #include "analysis/formula.h"
-#include "lower/tile.h"
+#include "lower/window.h"
 #include "support/math.h"
 
 namespace onnxcc {
@@ -49,7 +49,7 @@ TiledNest BlockOf(KernelContext& context, TiledNest nest, const Expr& start, con
 
 }  // namespace
 
-Statements ReduceInBlocks(KernelContext& context, const TiledNest& nest, const Tile& tile) {
+Statements ReduceLongSum(KernelContext& context, const TiledNest& nest, const Tile& tile) {
   const bool drifts = nest.reducer == Reducer::kSum && nest.term.dtype() == DType::kF32;
   if (!drifts || StepsAlong(nest, nest.window) <= kLongestPlainSum) return ReduceWindow(context, nest, tile);
 
@@ -61,7 +61,7 @@ Statements ReduceInBlocks(KernelContext& context, const TiledNest& nest, const T
     const TiledNest part = BlockOf(context, nest, start, count);
     const Tile partial(context, part, tile.first_row(), tile.rows(), tile.columns());
     Statements out = partial.Start();
-    Append(out, ReduceInBlocks(context, part, partial));
+    Append(out, ReduceLongSum(context, part, partial));
     Append(out, tile.Add(partial));
     return out;
   });

@@ -8,7 +8,7 @@
 namespace onnxcc {
 namespace {
 
-Statements Unless(const Expr& condition, RunError error) {
+Statements FailUnless(const Expr& condition, RunError error) {
   return When(!condition, {{.kind = Statement::kFail, .number = static_cast<int>(error)}});
 }
 
@@ -22,8 +22,8 @@ class StepLowering {
     std::set<int> checked;
     for (const PlanStep& step : steps) {
       const auto* check = std::get_if<CheckStep>(&step);
-      const bool is_alone = check && plan_.buffers[check->condition.buffer].bytes == 1;
-      if (is_alone && !checked.insert(check->condition.buffer).second) continue;
+      const bool has_own_buffer = check && plan_.buffers[check->condition.buffer].bytes == 1;
+      if (has_own_buffer && !checked.insert(check->condition.buffer).second) continue;
       if (const auto* kernel = std::get_if<KernelStep>(&step)) {
         checked.erase(kernel->output.buffer);
       } else if (!check && !std::holds_alternative<TileStep>(step)) {
@@ -34,25 +34,25 @@ class StepLowering {
     return out;
   }
 
-  Statements operator()(const KernelStep& step) { return {assembler_.Run(step)}; }
+  Statements operator()(const KernelStep& step) { return {assembler_.CallKernel(step)}; }
   Statements operator()(const CallStep& step) { return {assembler_.CallOutside(step)}; }
   Statements operator()(const ChainStep& step) { return LowerChain(assembler_, step); }
 
   Statements operator()(const SizeStep& step) {
     const Expr size = assembler_.ScalarAt(step.value);
     const Interval range = step.symbol.range();
-    Statements out = Unless(size >= range.min && size <= range.max, RunError::kSize);
+    Statements out = FailUnless(size >= range.min && size <= range.max, RunError::kSize);
     out.push_back({Statement::kDefine, {step.symbol, size}});
     return out;
   }
 
   Statements operator()(const CheckStep& step) {
-    return Unless(assembler_.ScalarAt(step.condition), step.error);
+    return FailUnless(assembler_.ScalarAt(step.condition), step.error);
   }
 
   Statements operator()(const TileStep& step) {
     Statements out;
-    for (const KernelStep& stage : step.stages) out.push_back(assembler_.Run(stage));
+    for (const KernelStep& stage : step.stages) out.push_back(assembler_.CallKernel(stage));
     for (size_t k = step.loops.size(); k-- > 0;)
       out = {{Statement::kFor, {step.loops[k].counter, step.loops[k].tiles}, std::move(out)}};
     return out;

@@ -1,6 +1,12 @@
 // Elementwise kernels: split axes until addresses are affine, merge those that run on, keep the edges of
 // padding out of the interior, and vectorise the innermost. Where the formula chooses among a few cases by
-// an outer axis, the cases are unrolled and jammed into the innermost loop, where they share their work.
+// an outer axis, the cases are unrolled and jammed into the innermost loop, where they share their work:
+//
+//   for c < 2, i < n: out[c][i] = c == 0 ? a[i] + b[i] : a[i] - b[i]
+//
+// becomes
+//
+//   for i < n, a vector at a time: out[0][i] = a[i] + b[i]; out[1][i] = a[i] - b[i]
 #include <algorithm>
 
 #include "analysis/arithmetic.h"
@@ -14,15 +20,20 @@ namespace {
 
 // An innermost scalar loop this short is written out.
 constexpr int64_t kUnrolledExtent = 4;
-
+// The most cases that are written out in one loop: a Winograd transform of 6 by 6 has them all.
 constexpr int64_t kMostJammed = 36;
+// A shorter axis gets vectors only if each element takes at least so many operations.
+constexpr int64_t kMinVectorExtent = 4;
+constexpr int kMinWorkForShortVector = 4;
+// With no more operations than this, a scalar loop costs as much as its body.
+constexpr int kMaxWorkOfLightBody = 2;
 
+// Splits each axis that appears as `i / n` or `i % n` in two, so that the addresses become affine.
 void SplitAxes(KernelContext& context, Nest& nest) {
   for (int64_t k = 0; k < std::ssize(nest.axes);) {
     const Expr axis = nest.axes[k];
-    const int64_t factor = CasesAlong(nest.result, axis) > 1 && k + 1 < std::ssize(nest.axes)
-                               ? 1
-                               : SplitFactor({nest.store, nest.result}, axis);
+    const bool will_be_jammed = CasesAlong(nest.result, axis) > 1 && k + 1 < std::ssize(nest.axes);
+    const int64_t factor = will_be_jammed ? 1 : SplitFactor({nest.store, nest.result}, axis);
     if (factor == 1) {
       ++k;
       continue;
@@ -47,9 +58,8 @@ int PositionWork(const Expr& e, const Expr& axis) {
 // The comparisons that bound the stretch of `axis` in which a position is not mirrored, wrapped or clamped.
 Exprs PlainStretch(const Expr& e, const Expr& axis) {
   const auto bounds_axis = [&](const Expr& comparison) {
-    if (Comparisons({comparison}) != Exprs{comparison} || Collect(comparison, Op::kAxis) != Exprs{axis})
-      return false;
-    return std::abs(Coefficient(SlackOf(comparison), axis).value_or(0).AsInt().value_or(0)) == 1;
+    if (!IsIndexComparison(comparison) || Collect(comparison, Op::kAxis) != Exprs{axis}) return false;
+    return std::abs(ConstantSlope(SlackOf(comparison), axis)) == 1;
   };
   for (const Expr& select : Collect(e, Op::kSelect)) {
     Exprs parts = Conjuncts(select.operand(0));
@@ -95,26 +105,26 @@ Statements LowerStretch(KernelContext& context, Nest nest, const Expr& axis,
   nest.Replace({axis}, {first + within});
   std::ranges::replace(nest.axes, axis, within);
   context.InheritMark(axis, within);
-  const bool alone = context.IsParallel(axis) && within.Is(Op::kConst);
-  return When(alone ? Eq(context.Part(), 0) : Bool(true), lower(nest));
+  // A stretch of one position has no loop that threads could divide.
+  return When(within.Is(Op::kConst) ? context.InFirstPart({axis}) : Bool(true), lower(nest));
 }
 
 class MapLowering {
  public:
   explicit MapLowering(KernelContext& context) : context_(context), target_(context.target()) {}
 
+  // Lowers the outermost axis, and the others inside it. `peeled` outer axes have had their edges peeled.
   Statements Lower(Nest nest, int peeled = 0) {
-    Expr none;
     // Merging would hide the cases.
     const bool has_cases =
         std::ranges::any_of(nest.axes, [&](const Expr& axis) { return CasesAlong(nest.result, axis) > 1; });
     std::erase(nest.axes, 0);
-    if (!has_cases) MergeAxes(context_, nest, nest.axes, none, none);
-    if (nest.axes.empty()) return Stores(Cases(nest), 0, 0, 1, 1);
+    if (!has_cases) MergeAxes(context_, nest, nest.axes);
+    if (nest.axes.empty()) return SingleStores(Cases(nest));
     const Expr axis = nest.axes.front();
     if (nest.axes.size() == 1)
       return Product(ExtentsOf(jammed_)) == 1 ? Innermost(nest, axis) : Loop(Cases(nest), axis);
-    if (Statements interleaved = Interleaved(nest); !interleaved.empty()) return interleaved;
+    if (std::optional<Statements> interleaved = Interleaved(nest)) return *std::move(interleaved);
     Exprs edges = Comparisons({nest.result});
     std::erase_if(edges, [&](const Expr& edge) {
       return !Uses(edge, axis) || peeled >= target_.style.peeled_map_axes;
@@ -134,25 +144,29 @@ class MapLowering {
   }
 
  private:
-  Statements Innermost(const Nest& nest, const Expr& axis, bool may_branch = true) {
-    // A condition that holds for the whole loop or not at all is tested once, outside.
-    if (may_branch && (nest.result.Is(Op::kSelect) || nest.result.Is(Op::kGuarded)) &&
-        !Uses(nest.result.operand(0), axis)) {
-      const Exprs parts = Conjuncts(nest.result.operand(0));
-      Nest inside = nest;
-      inside.result = Assuming(parts, nest.result.operand(1));
-      Nest outside = nest;
-      outside.result = nest.result.operand(2);
-      return When(nest.result.operand(0), Innermost(inside, axis, false), Innermost(outside, axis, false));
-    }
-    if (const Exprs inside = PlainStretch(nest.result, axis); !inside.empty() && !context_.compact())
-      return AroundPlainStretch(nest, axis, inside);
-    return Straight(nest, axis);
+  // Unswitches the innermost loop: a condition that holds for all of it or not at all is tested once,
+  // outside.
+  Statements Innermost(const Nest& nest, const Expr& axis) {
+    const bool chooses = nest.result.Is(Op::kSelect) || nest.result.Is(Op::kGuarded);
+    if (!chooses || Uses(nest.result.operand(0), axis)) return Unswitched(nest, axis);
+    const Expr& condition = nest.result.operand(0);
+    Nest inside = nest;
+    inside.result = Assuming(Conjuncts(condition), nest.result.operand(1));
+    Nest outside = nest;
+    outside.result = nest.result.operand(2);
+    Statements otherwise = Unswitched(outside, axis);
+    return When(condition, Unswitched(inside, axis), std::move(otherwise));
   }
 
-  Statements Straight(const Nest& nest, const Expr& axis) {
-    if (Statements copy = AsBlockCopy(nest, axis); !copy.empty()) return copy;
-    return Loop({nest}, axis);
+  Statements Unswitched(const Nest& nest, const Expr& axis) {
+    if (const Exprs inside = PlainStretch(nest.result, axis); !inside.empty() && !context_.compact())
+      return AroundPlainStretch(nest, axis, inside);
+    return CopyOrLoop(nest, axis);
+  }
+
+  Statements CopyOrLoop(const Nest& nest, const Expr& axis) {
+    std::optional<Statements> copy = LowerAsBlockCopy(context_, nest, axis);
+    return copy ? *std::move(copy) : Loop({nest}, axis);
   }
 
   // Three loops: before the positions at which `inside` holds, over them, and after them.
@@ -163,7 +177,11 @@ class MapLowering {
     for (const Expr& comparison : inside) {
       const Expr slack = SlackOf(comparison);
       const Expr rest = Substitute(slack, {axis}, {0});
-      Coefficient(slack, axis) == Expr(1) ? first = Max(first, -rest) : end = Min(end, rest + 1);
+      if (ConstantSlope(slack, axis) == 1) {
+        first = Max(first, -rest);
+      } else {
+        end = Min(end, rest + 1);
+      }
     }
     first = Min(first, extent);
     end = Max(end, first);
@@ -171,7 +189,7 @@ class MapLowering {
     plain.Assume(inside);
     plain.Assume(inside);  // The tests of the loads have only now become the same comparisons.
     const auto lower = [&](const Nest& part) {
-      return part.axes[0].Is(Op::kAxis) ? Straight(part, part.axes[0]) : Stores({part}, 0, 0, 1, 1);
+      return part.axes[0].Is(Op::kAxis) ? CopyOrLoop(part, part.axes[0]) : SingleStores({part});
     };
     Statements out = LowerStretch(context_, nest, axis, {0, first}, lower);
     Append(out, LowerStretch(context_, plain, axis, {first, end}, lower));
@@ -181,16 +199,16 @@ class MapLowering {
 
   // Where the innermost axis is 2 or 4 long, vectors run along the one outside it and are zipped. Nothing, if
   // they cannot.
-  Statements Interleaved(const Nest& nest) {
+  std::optional<Statements> Interleaved(const Nest& nest) {
     if (nest.axes.size() != 2 || target_.shuffles == Shuffles::kNone || Product(ExtentsOf(jammed_)) != 1)
-      return {};
+      return std::nullopt;
     const Expr& axis = nest.axes[0];
     const int64_t ways = nest.axes[1].operand(0).AsInt().value_or(0);
     const int lanes = target_.units.front().lanes;
     const Expr& position = nest.store.operand(1);
     if ((ways != 2 && ways != 4) || axis.range().max + 1 < lanes ||
         Coefficient(position, axis) != Expr(ways) || Coefficient(position, nest.axes[1]) != Expr(1)) {
-      return {};
+      return std::nullopt;
     }
     bool slow = false;
     Statements out =
@@ -208,9 +226,10 @@ class MapLowering {
           slow |= vectorize.failed() || vectorize.gathers() * target_.style.operations_per_gather > work;
           return stores;
         });
-    return slow ? Statements{} : out;
+    return slow ? std::nullopt : std::optional(std::move(out));
   }
 
+  // A copy of the nest for each position along the jammed axes.
   std::vector<Nest> Cases(const Nest& nest) const {
     const Shape extents = ExtentsOf(jammed_);
     std::vector<Nest> cases(Product(extents).payload(), nest);
@@ -218,6 +237,7 @@ class MapLowering {
     return cases;
   }
 
+  // The innermost loop, with the stores of all cases in its body.
   Statements Loop(std::vector<Nest> cases, const Expr& axis) {
     int lanes = target_.units.front().lanes;
     Exprs results;
@@ -228,6 +248,7 @@ class MapLowering {
     const int64_t unrolled = lanes == 1 && cases.size() == 1 ? ScalarUnrolling(cases[0], axis) : 1;
     const bool hoists = lanes > 1 && target_.shuffles != Shuffles::kNone && axis.range().max >= lanes;
     Statements out = hoists ? HoistInvariants(context_, cases, axis) : Statements{};
+    // A hoisted load may be out of bounds when the loop has no trips.
     const Expr runs = out.empty() ? Bool(true) : axis.operand(0) > 0;
     Append(out, ForPeeledTiles(context_, axis, lanes * unrolled, lanes, Comparisons(results),
                                [&](const PeeledTile& tile) {
@@ -238,6 +259,12 @@ class MapLowering {
     return When(runs, std::move(out));
   }
 
+  // The stores of nests that have no axis left.
+  Statements SingleStores(const std::vector<Nest>& cases) {
+    return Stores(cases, /*axis=*/0, /*start=*/0, /*count=*/1, /*lanes=*/1);
+  }
+
+  // The stores for `count` positions from `start` on: one vector, or with one lane, as many scalars.
   Statements Stores(const std::vector<Nest>& cases, const Expr& axis, const Expr& start, const Expr& count,
                     int lanes) {
     Statements stores;
@@ -251,7 +278,7 @@ class MapLowering {
       if (!vectorize.failed()) continue;
       // What vectorises along the whole axis may still need a division in this stretch of it.
       const Expr element = context_.NewAxis(count);
-      return For(element, Stores(cases, axis, start + element, 1, 1));
+      return For(element, Stores(cases, axis, start + element, /*count=*/1, /*lanes=*/1));
     }
     return stores;
   }
@@ -260,17 +287,17 @@ class MapLowering {
     const int64_t extent = axis.operand(0).AsInt().value_or(0);
     if (context_.compact() || extent == 0) return 1;
     if (extent <= kUnrolledExtent) return extent;
-    // Where the loop would cost as much as its body.
-    const bool light = ArithmeticCost(nest.result) <= 2 && Comparisons({nest.result}).empty();
+    const bool light =
+        ArithmeticCost(nest.result) <= kMaxWorkOfLightBody && Comparisons({nest.result}).empty();
     return light ? std::min<int64_t>(extent, target_.style.map_steps_per_trip) : 1;
   }
 
-  // The narrowest vector that covers the axis, or else the widest.
+  // The narrowest vector that covers the axis, or else the widest. It is 1 where vectors would not pay.
   int ChooseLanes(const Nest& nest, const Expr& axis) {
     int lanes = target_.units.front().lanes;
     for (const VectorUnit& unit : target_.units) lanes = unit.lanes > axis.range().max ? unit.lanes : lanes;
     const int work = ArithmeticCost(nest.result);
-    if (lanes == 1 || (axis.range().max < 3 && work < 4)) return 1;
+    if (lanes == 1 || (axis.range().max + 1 < kMinVectorExtent && work < kMinWorkForShortVector)) return 1;
     Vectorizer trial(context_, axis, lanes, lanes);
     trial.Store(nest.store, nest.result);
     if (trial.failed()) {
@@ -285,51 +312,26 @@ class MapLowering {
     return 1;
   }
 
-  // A run of adjacent elements copied, or of bytes filled. Where the C library is slow at that, the pieces
-  // are small enough for the C compiler to move them itself.
-  Statements AsBlockCopy(const Nest& nest, const Expr& axis) {
-    const auto adjacent = [&](const Expr& e) {
-      return e.Is(Op::kElement) && Coefficient(e.operand(1), axis) == Expr(1);
-    };
-    const int64_t size = Bits(nest.store.dtype()) / 8;
-    // memcpy forbids copying a block onto itself, which cannot happen on the way to the im2col buffer.
-    const bool to_scratch = adjacent(nest.store) && nest.store.operand(0) == context_.scratch();
-    const bool copies = adjacent(nest.result) && (to_scratch || !context_.overwrites());
-    const bool fills = size == 1 && IsInteger(nest.store.dtype()) && !Uses(nest.result, axis);
-    if (size == 0 || !adjacent(nest.store) || !(copies || fills)) return {};
-    const auto move = [&](const Expr& start, const Expr& count) -> Statements {
-      const auto at = [&](const Expr& e) {
-        return Address(e.operand(0), Substitute(e.operand(1), {axis}, {start}));
-      };
-      const Exprs arguments = {at(nest.store), copies ? at(nest.result) : nest.result, count * size};
-      return {{Statement::kDo, {Runtime(copies ? "copy_bytes" : "fill_bytes", DType::kBool, 1, arguments)}}};
-    };
-    if (target_.style.has_fast_memcpy) {
-      const auto [first, end] = ShareOf(context_, axis, axis.operand(0));
-      return move(first, end - first);
-    }
-    const int64_t piece = std::max<int64_t>(int64_t{4} * target_.units.front().lanes / size, 1);
-    return ForTiles(context_, axis, piece * 4, piece, [&](const Expr& start, const Expr& count) {
-      if (!count.AsInt()) return move(start, count);
-      Statements moves;
-      for (int64_t done = 0; done < count.payload(); done += piece)
-        Append(moves, move(start + done, Min(count - done, piece)));
-      return moves;
-    });
-  }
-
   KernelContext& context_;
   const Target& target_;
   Indices jammed_;  // Outer axes whose cases are written out inside the innermost loop.
 };
 
+// The condition `axis < constant` on which a concatenation of fixed sizes chooses its first part, or
+// undefined.
+Expr ConcatenationSeam(const Nest& nest) {
+  if (!nest.result.Is(Op::kSelect) || nest.result.operand(2).Is(Op::kConst)) return {};
+  const Expr& choice = nest.result.operand(0);
+  if (!choice.Is(Op::kLt) || !std::ranges::count(nest.axes, choice.operand(0))) return {};
+  const Expr& axis = choice.operand(0);
+  return choice.operand(1).AsInt() && axis.operand(0).AsInt() ? choice : Expr();
+}
+
 }  // namespace
 
 Statements LowerMap(KernelContext& context, Nest nest) {
   // The parts of a concatenation get a loop each.
-  const Expr choice = nest.result.Is(Op::kSelect) ? nest.result.operand(0) : Expr();
-  if (choice.Is(Op::kLt) && std::ranges::count(nest.axes, choice.operand(0)) && choice.operand(1).AsInt() &&
-      choice.operand(0).operand(0).AsInt() && !nest.result.operand(2).Is(Op::kConst)) {
+  if (const Expr choice = ConcatenationSeam(nest); choice.defined()) {
     const Expr& axis = choice.operand(0);
     const auto lower = [&](const Nest& part) { return LowerMap(context, part); };
     Statements out = LowerStretch(context, nest, axis, {0, choice.operand(1)}, lower);

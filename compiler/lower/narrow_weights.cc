@@ -5,12 +5,12 @@
 #include "analysis/formula.h"
 #include "ir/shape.h"
 #include "lower/loops.h"
-#include "lower/tile.h"
+#include "lower/window.h"
 
 namespace onnxcc {
 namespace {
 
-// Adds the sums of a block, with their scale, to the totals.
+// Adds the sums of a block, with their scale, to the totals. It is empty if the scale has no vector form.
 Statements AddScaled(const Tile& totals, const Tile& block, const BlockSum& sum) {
   const Expr total = Accumulator(DType::kF32);
   const Expr part = Local("part_sum", sum.term.dtype());
@@ -47,22 +47,25 @@ Statements ReduceScaledBlocks(KernelContext& context, const TiledNest& nest, con
   Statements out = block.Start();
   Append(out, sum_taps(within, block));
   Append(out, std::move(scaling));
-  for (size_t k = nest.window.size() - 1; k-- > 0;) out = For(nest.window[k], std::move(out));
-  return out;
+  return ForAll(Part(nest.window, 0, std::ssize(nest.window) - 1), std::move(out));
+}
+
+Expr WeightFactor(const TiledNest& nest) {
+  return nest.term.operand(Uses(nest.term.operand(1), nest.column) ? 1 : 0);
 }
 
 Statements DecodeWeights(KernelContext& context, TiledNest& nest, const std::vector<Column>& columns) {
   const Tiling& tiling = nest.tiling;
   const Shape window = ExtentsOf(nest.window);
   const Expr panel = context.Scratch(DType::kF32, Product(window).payload() * tiling.width());
-  const Expr weight = nest.term.operand(Uses(nest.term.operand(1), nest.column) ? 1 : 0);
+  const Expr weight = WeightFactor(nest);
   const Expr start = Flatten(nest.window, window) * tiling.width();
-  const Expr first_column = columns[0].position - columns[0].lane;
+  const Expr first_column = columns[0].first();
   Statements out;
   for (const Column& column : columns) {
     // Whole vectors are written, so that whole ones can be read.
     const Expr lane = context.NewAxis(tiling.lanes);
-    const Expr store = Element(panel, start + (column.position - column.lane - first_column) + lane);
+    const Expr store = Element(panel, start + (column.first() - first_column) + lane);
     const Expr value = Substitute(weight, {nest.column}, {column.position});
     Vectorizer decode(context, column.lane, tiling.lanes, column.count);
     const Expr vector = decode(value);
@@ -76,8 +79,8 @@ Statements DecodeWeights(KernelContext& context, TiledNest& nest, const std::vec
     write.Bind(Accumulator(DType::kF32), vector);
     out.push_back(write.Store(store, Accumulator(DType::kF32)));
   }
-  for (size_t k = nest.window.size(); k-- > 0;) out = For(nest.window[k], std::move(out));
-  nest.encoded_weights = Collect(Substitute(weight, nest.window, Exprs(nest.window.size(), 0)), Op::kElement);
+  out = ForAll(nest.window, std::move(out));
+  nest.encoded_weights = Collect(AtOrigin(weight, nest.window), Op::kElement);
   nest.term = Substitute(nest.term, {weight}, {Element(panel, start + nest.column - first_column)});
   return out;
 }

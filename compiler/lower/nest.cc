@@ -21,7 +21,8 @@ KernelContext::KernelContext(const Target& target, const KernelStep& step) : tar
                  }));
   for (size_t k = 0; k < step.inputs.size(); ++k) {
     const View whole{.strides = step.inputs[k].strides};
-    short_operands_ &= PositionIn(whole, Axes(step.node->inputs[k].shape())).range().max < kIndexLimit / 2;
+    positions_fit_lanes_ &=
+        PositionIn(whole, Axes(step.node->inputs[k].shape())).range().max < kIndexLimit / 2;
   }
 }
 
@@ -33,6 +34,11 @@ bool KernelContext::IsParallel(const Expr& axis) const {
   return std::ranges::count(parallel_axes_, axis) > 0;
 }
 
+Expr KernelContext::InFirstPart(const Indices& axes) const {
+  const bool divided = std::ranges::any_of(axes, [&](const Expr& axis) { return IsParallel(axis); });
+  return divided ? Eq(Part(), 0) : Bool(true);
+}
+
 bool KernelContext::IsPrefetched(const Expr& pointer) const {
   return Bits(pointer.dtype()) >= 8 && std::ranges::count(prefetched_, pointer) > 0;
 }
@@ -42,50 +48,36 @@ Expr KernelContext::Scratch(DType type, int64_t elements) {
   return scratch_;
 }
 
-void MergeAxes(KernelContext& context, Nest& nest, Indices& axes, const Expr& keep, Expr& follow) {
+void MergeAxes(KernelContext& context, Nest& nest, Indices& axes, const MergeOptions& options) {
   std::erase_if(axes, [](const Expr& axis) { return axis.Is(Op::kConst); });
   for (int64_t k = std::ssize(axes) - 1; k > 0; --k) {
     const Expr outer = axes[k - 1];
     const Expr inner = axes[k];
-    if (outer == keep || inner == keep || !CanMerge({nest.store, nest.result, nest.term}, outer, inner))
+    if (outer == options.keep || inner == options.keep ||
+        !CanMerge({nest.store, nest.result, nest.term}, outer, inner))
       continue;
     const Expr extent = inner.operand(0);
     const Expr both = context.NewAxis(outer.operand(0) * extent);
     nest.Replace({outer, inner}, {both / extent, both % extent});
     axes = With(Without(axes, k), k - 1, both);
     for (const Expr& merged : {outer, inner}) context.InheritMark(merged, both);
-    if (follow == outer || follow == inner) follow = both;
+    if (options.tracked && (*options.tracked == outer || *options.tracked == inner)) *options.tracked = both;
   }
+}
+
+bool IsIndexComparison(const Expr& e) {
+  return (e.Is(Op::kLt) || e.Is(Op::kLe)) && e.operand(0).dtype() == DType::kIndex &&
+         !e.Contains(Op::kElement);
 }
 
 Exprs Comparisons(const Exprs& roots) {
   Exprs found = Subexpressions(roots);
-  std::erase_if(found, [](const Expr& e) {
-    return !(e.Is(Op::kLt) || e.Is(Op::kLe)) || e.operand(0).dtype() != DType::kIndex ||
-           e.Contains(Op::kElement);
-  });
+  std::erase_if(found, std::not_fn(IsIndexComparison));
   return found;
 }
 
 Expr SlackOf(const Expr& comparison) {
   return comparison.operand(1) - comparison.operand(0) - (comparison.Is(Op::kLt) ? 1 : 0);
-}
-
-Statements ForEachRun(Statements statements, const RunRewriter& rewrite) {
-  Statements out;
-  Statements run;
-  for (Statement& statement : statements) {
-    const bool compound = HasBody(statement);
-    if (compound) {
-      rewrite(std::exchange(run, {}), out);
-      statement.body = ForEachRun(std::move(statement.body), rewrite);
-      statement.otherwise = ForEachRun(std::move(statement.otherwise), rewrite);
-    }
-    run.push_back(std::move(statement));
-    if (compound) rewrite(std::exchange(run, {}), out);
-  }
-  rewrite(std::move(run), out);
-  return out;
 }
 
 }  // namespace onnxcc

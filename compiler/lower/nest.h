@@ -5,6 +5,7 @@
 #include <string>
 
 #include "ir/plan.h"
+#include "lower/statements.h"
 #include "support/text.h"
 #include "target/target.h"
 
@@ -20,20 +21,25 @@ struct Nest {
   Expr term;
   Reducer reducer = Reducer::kSum;
 
+  // These change the formulas, and leave the lists of axes as they are.
   void Replace(const Exprs& from, const Exprs& to);
   void Assume(const Exprs& conditions) { Replace(conditions, Exprs(conditions.size(), Bool(true))); }
 };
 
-// What the pieces of one kernel share.
+// How many elements may be read through a pointer, or 0 if that is unknown. Those of weights always know.
+inline int64_t ReadableElements(const Expr& pointer) { return pointer.payload(); }
+
+// The state of lowering one kernel: the planner's decisions for it, and the source of fresh axes and names.
 class KernelContext {
  public:
   KernelContext(const Target& target, const KernelStep& step);
   const Target& target() const { return target_; }
+  // Whether small code matters more than fast code here.
   bool compact() const { return step_.compact; }
   // Whether the kernel writes over one of its inputs.
   bool overwrites() const { return overwrites_; }
   // Whether every position in its inputs fits a lane of 32 bits, with room to spare.
-  bool has_short_operands() const { return short_operands_; }
+  bool positions_fit_lanes() const { return positions_fit_lanes_; }
 
   Expr NewAxis(const Expr& extent) { return Axis(next_axis_++, extent); }
   std::string NewName(const std::string& stem) { return stem + std::to_string(next_name_++); }
@@ -48,6 +54,8 @@ class KernelContext {
   bool IsParallel(const Expr& axis) const;
   int parts() const { return step_.parallel ? step_.parallel->parts : 1; }
   Expr Part() const { return PartVariable(parts()); }
+  // The condition under which to do work along `axes` that cannot be divided: the first thread takes it.
+  Expr InFirstPart(const Indices& axes) const;
 
   // The pointers into the buffers that the plan wants prefetched.
   void MarkPrefetched(const Expr& pointer) { prefetched_.push_back(pointer); }
@@ -61,7 +69,7 @@ class KernelContext {
   const Target& target_;
   const KernelStep& step_;
   bool overwrites_;
-  bool short_operands_ = true;
+  bool positions_fit_lanes_ = true;
   int next_axis_ = 100;  // Above the axes of any formula.
   int next_name_ = 0;
   Expr scratch_;
@@ -70,18 +78,22 @@ class KernelContext {
   Strings remarks_;
 };
 
-// Joins neighbours in `axes`, which belong to `nest`, wherever all accesses run on from one to the next.
-// `keep` is left alone, and `follow` is updated to the axis that absorbed it.
-void MergeAxes(KernelContext& context, Nest& nest, Indices& axes, const Expr& keep, Expr& follow);
+// The axes that a merge treats specially.
+struct MergeOptions {
+  Expr keep;                // It is merged with no other.
+  Expr* tracked = nullptr;  // If it is merged, it is updated to the axis that absorbed it.
+};
 
-// The comparisons of indices in `roots`: the edges of padding, mostly.
+// Coalesces loops: joins neighbours in `axes`, which belong to `nest`, wherever every access runs on from one
+// to the next. `out[i * 8 + j]` over `i < 4` and `j < 8` becomes `out[k]` over `k < 32`.
+void MergeAxes(KernelContext& context, Nest& nest, Indices& axes, const MergeOptions& options = {});
+
+// Whether `e` is `a < b` or `a <= b` of indices that the data does not decide.
+bool IsIndexComparison(const Expr& e);
+// All such comparisons in `roots`. Most are the edges of padding.
 Exprs Comparisons(const Exprs& roots);
 
 // An index that is not negative exactly where such a comparison holds.
 Expr SlackOf(const Expr& comparison);
-
-// Rewrites each run of statements without control flow, nested ones too. A loop or a branch is a run alone.
-using RunRewriter = std::function<void(Statements run, Statements& out)>;
-Statements ForEachRun(Statements statements, const RunRewriter& rewrite);
 
 }  // namespace onnxcc

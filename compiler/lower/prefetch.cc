@@ -1,21 +1,16 @@
-// Hints for the second cache, where hardware prefetchers do not see what a reduction needs next. They follow
-// a few long runs of memory, and only while those are being read. So
-//
-// - each band of rows asks for what the next row of an image with separate planes needs: many short runs;
-// - each step of a tile asks for a little of the next band's data, and of the next block of weights;
-// - each tile begins by asking for the lines that its epilogue will read and write;
-// - a single row asks for its weights a little ahead, in each panel that it reads.
+#include "lower/prefetch.h"
+
 #include <algorithm>
 
 #include "analysis/formula.h"
 #include "ir/polynomial.h"
 #include "ir/shape.h"
-#include "lower/tile.h"
 #include "support/math.h"
 
 namespace onnxcc {
 namespace {
 
+// The hardware follows runs of this length, and this many shorter ones at once.
 constexpr int64_t kLongRunBytes = 512;
 constexpr int64_t kFewRuns = 4;
 // With more bands than this, the wait of the first does not show. A bounded size is often far below its
@@ -28,9 +23,7 @@ constexpr int64_t kLeastStepsBeforeEpilogue = 32;
 constexpr int64_t kStreamLeadBytes = 2048;
 constexpr int64_t kLeastEncodedBytesPerStep = 16;
 
-Statement Hint(const Expr& pointer, const Expr& byte) {
-  return {Statement::kDo, {Runtime("prefetch", DType::kBool, 1, {pointer, byte})}};
-}
+Statement Hint(const Expr& pointer, const Expr& byte) { return RuntimeCall("prefetch", {pointer, byte}); }
 
 Statements Hints(const Expr& pointer, const Expr& first_byte, int64_t bytes) {
   Statements out;
@@ -50,10 +43,10 @@ Exprs PrefetchedElements(const KernelContext& context, const Expr& e) {
 
 int64_t ElementBytes(const Expr& element) { return Bits(element.dtype()) / 8; }
 
-// Zero unless it is a constant.
+// The step of an element along `axis`, or 0 if that is no constant.
 int64_t StrideBytes(const Expr& element, const Expr& axis) {
   if (!axis.Is(Op::kAxis)) return 0;
-  return ElementBytes(element) * Coefficient(element.operand(1), axis).value_or(0).AsInt().value_or(0);
+  return ElementBytes(element) * ConstantSlope(element.operand(1), axis);
 }
 
 // The axes of the result that no tile lies along.
@@ -63,7 +56,7 @@ Indices UntiledAxes(const TiledNest& nest) {
   return axes;
 }
 
-// Which of the tiles that go by between two bands this is.
+// Which of the tiles of a band this is, and how many go by before the next band.
 struct PlaceInBand {
   PlaceInBand(const TiledNest& nest, const Tile& tile)
       : number(nest.tiling.columns_outer ? 0 : tile.first_column() / nest.tiling.width()),
@@ -72,6 +65,8 @@ struct PlaceInBand {
   int64_t count;
 };
 
+// Groups what one band reads of `element` into runs of adjacent bytes. If they are many and short, asks for
+// the same runs one step further along the next outer loop.
 Statements PrefetchPlanes(KernelContext& context, const TiledNest& nest, const Expr& element,
                           const Expr& first_row, int rows) {
   const int64_t size = ElementBytes(element);
@@ -114,7 +109,7 @@ Statements PrefetchPlanes(KernelContext& context, const TiledNest& nest, const E
 // The next band's rows are taken as one run, which the steps along the innermost axis of the window divide.
 // `element` is the data of this band's first row, in those steps.
 Statements PrefetchNextBand(const TiledNest& nest, const Tile& tile, const Expr& element, int64_t row_bytes,
-                            const Expr& first_step, int64_t steps) {
+                            const StepRange& steps) {
   const Expr& tap = nest.window.back();
   const int64_t run_bytes = (tap.range().max + 1) * ElementBytes(element);
   const bool rows_adjoin = row_bytes > 0 && row_bytes <= 2 * run_bytes;
@@ -124,13 +119,13 @@ Statements PrefetchNextBand(const TiledNest& nest, const Tile& tile, const Expr&
   const int64_t band_bytes = tile.rows() * row_bytes;
   const int64_t share = CeilDiv(band_bytes, place.count * (tap.range().max + 1));
   const Expr next = Substitute(element.operand(1), {tap}, {0}) * ElementBytes(element) + band_bytes;
-  return Hints(element.operand(0), next + (place.number * tap.operand(0) + first_step) * share,
-               steps * share);
+  return Hints(element.operand(0), next + (place.number * tap.operand(0) + steps.first) * share,
+               steps.count * share);
 }
 
 // The bands that read one block of weights each ask for their share of the next.
 Statements PrefetchNextWeights(const TiledNest& nest, const Tile& tile, const Expr& element,
-                               const Expr& first_step, int64_t steps) {
+                               const StepRange& steps) {
   const Expr& position = element.operand(1);
   const Expr& tap = nest.window[0];
   const int64_t step_bytes = StrideBytes(element, tap);
@@ -158,23 +153,24 @@ Statements PrefetchNextWeights(const TiledNest& nest, const Tile& tile, const Ex
   // However few bands a run has, a step asks for one line at most.
   const Expr share =
       bands.AsInt() ? CeilDiv(step_bytes, bands) : Min(CeilDiv(step_bytes, Max(bands, 1)), kCacheLineBytes);
-  const Expr done = (band * place.count + place.number) * tap.operand(0) + first_step;
-  return Hints(element.operand(0), block * ElementBytes(element) + done * share, steps * share.range().max);
+  const Expr done = (band * place.count + place.number) * tap.operand(0) + steps.first;
+  return Hints(element.operand(0), block * ElementBytes(element) + done * share,
+               steps.count * share.range().max);
 }
 
 // A panel of `taps` steps of `step_bytes` begins at the byte `start`. While the bands go through the panel
 // before it, they ask for it in order, with at most one line in a step.
 Statements ShareOfNextPanel(const TiledNest& nest, const Tile& tile, const Expr& pointer, const Expr& start,
-                            int64_t step_bytes, int64_t taps, const Expr& first_step, int64_t steps) {
+                            int64_t step_bytes, int64_t taps, const StepRange& steps) {
   const Expr band = tile.first_row() / nest.tiling.rows;
   const Expr bands = Max(CeilDiv(nest.row.operand(0), nest.tiling.rows), 1);
   const Expr share = Min(CeilDiv(step_bytes, bands), kCacheLineBytes);
-  return Hints(pointer, start + (band * taps + first_step) * share, steps * share.range().max);
+  return Hints(pointer, start + (band * taps + steps.first) * share, steps.count * share.range().max);
 }
 
 // The bands that read one panel of decoded weights each ask for their share of the next packed panel.
 Statements PrefetchNextEncoded(const TiledNest& nest, const Tile& tile, const Expr& element,
-                               const Expr& first_step, int64_t steps) {
+                               const StepRange& steps) {
   const int64_t packed = nest.tiling.packed_columns;
   const auto byte_of_panel = [&](const Expr& panel) {
     return Substitute(element.operand(1), {nest.column}, {panel * packed}) * ElementBytes(element);
@@ -184,8 +180,7 @@ Statements PrefetchNextEncoded(const TiledNest& nest, const Tile& tile, const Ex
   // Scales are few, and the hardware finds them.
   if (panel_bytes < taps * kLeastEncodedBytesPerStep) return {};
   const Expr next = byte_of_panel((tile.first_column() + nest.tiling.width() - 1) / packed + 1);
-  return ShareOfNextPanel(nest, tile, element.operand(0), next, CeilDiv(panel_bytes, taps), taps, first_step,
-                          steps);
+  return ShareOfNextPanel(nest, tile, element.operand(0), next, CeilDiv(panel_bytes, taps), taps, steps);
 }
 
 }  // namespace
@@ -198,29 +193,29 @@ Statements PrefetchBand(KernelContext& context, const TiledNest& nest, const Exp
 }
 
 Statements PrefetchSteps(const KernelContext& context, const TiledNest& nest, const Tile& tile,
-                         const Expr& term, const Expr& first_step, int64_t steps) {
+                         const Expr& term, const StepRange& steps) {
   const Exprs shared = SharedByRows(nest);
   if (shared.size() != 1 || !nest.row.Is(Op::kAxis)) return {};
   Statements out;
   for (const Expr& element : nest.window.size() == 1 ? nest.encoded_weights : Exprs()) {
     if (context.IsPrefetched(element.operand(0)) && !element.operand(1).Contains(Op::kElement))
-      Append(out, PrefetchNextEncoded(nest, tile, element, first_step, steps));
+      Append(out, PrefetchNextEncoded(nest, tile, element, steps));
   }
   for (const Expr& element : PrefetchedElements(context, nest.term)) {
     if (element == shared[0]) {
-      if (nest.window.size() == 1) Append(out, PrefetchNextWeights(nest, tile, element, first_step, steps));
+      if (nest.window.size() == 1) Append(out, PrefetchNextWeights(nest, tile, element, steps));
       continue;
     }
     for (const Expr& own : Collect(term, Op::kElement)) {
       if (own.operand(0) == element.operand(0) && !Uses(element, nest.column))
-        Append(out, PrefetchNextBand(nest, tile, own, StrideBytes(element, nest.row), first_step, steps));
+        Append(out, PrefetchNextBand(nest, tile, own, StrideBytes(element, nest.row), steps));
     }
   }
   return out;
 }
 
 Statements PrefetchNextPanel(const KernelContext& context, const TiledNest& nest, const Tile& tile,
-                             const Expr& weight, int64_t step_bytes, const Expr& first_step, int64_t steps) {
+                             const Expr& weight, int64_t step_bytes, const StepRange& steps) {
   if (nest.tiling.streaming_vectors == 0 || nest.streams || !nest.tiling.columns_outer ||
       !nest.row.Is(Op::kAxis) || !context.IsPrefetched(weight.operand(0))) {
     return {};
@@ -231,8 +226,7 @@ Statements PrefetchNextPanel(const KernelContext& context, const TiledNest& nest
   const Expr next = byte_at(tile.first_column() + nest.tiling.width());
   const std::optional<int64_t> panel_bytes = (next - byte_at(tile.first_column())).AsInt();
   if (panel_bytes.value_or(0) < step_bytes) return {};
-  return ShareOfNextPanel(nest, tile, weight.operand(0), next, step_bytes, *panel_bytes / step_bytes,
-                          first_step, steps);
+  return ShareOfNextPanel(nest, tile, weight.operand(0), next, step_bytes, *panel_bytes / step_bytes, steps);
 }
 
 Statements PrefetchStreams(const TiledNest& nest, const Exprs& elements) {
@@ -252,8 +246,7 @@ Statements PrefetchStreams(const TiledNest& nest, const Exprs& elements) {
     };
     if (std::ranges::any_of(asked, covers)) continue;
     asked.push_back({pointer, byte});
-    out.push_back(
-        {Statement::kDo, {Runtime("prefetch_near", DType::kBool, 1, {pointer, byte + kStreamLeadBytes})}});
+    out.push_back(RuntimeCall("prefetch_near", {pointer, byte + kStreamLeadBytes}));
   }
   return out;
 }

@@ -1,11 +1,18 @@
-// The loops around the tiles of a reduction.
+// The loops around the tiles of a reduction. Mostly the bands of rows go outside, so that their data stays in
+// the first cache. With Tiling::columns_outer it is a panel of weights that stays:
+//
+//   for each band of rows:              for each tile of columns:
+//     for each tile of columns: tile      for each band of rows: tile
+//
+// Tiles at the edges of padding are peeled, so that those in the interior test nothing.
 #include <algorithm>
 
 #include "analysis/arithmetic.h"
 #include "analysis/formula.h"
 #include "ir/polynomial.h"
 #include "ir/shape.h"
-#include "lower/tile.h"
+#include "lower/prefetch.h"
+#include "lower/window.h"
 
 namespace onnxcc {
 namespace {
@@ -38,6 +45,11 @@ void ChooseInitial(TiledNest& nest) {
   }
 }
 
+// The axis of the window along which the rows of a tile share loads, or undefined.
+Expr SlidingAxis(const Nest& nest, const Tiling& tiling) {
+  return tiling.slides ? nest.window.back() : Expr();
+}
+
 // One band of rows, of a nest in which all that is known about those rows has been assumed.
 struct Band {
   TiledNest nest;
@@ -56,7 +68,7 @@ class ReductionLowering {
     if (nest.tiling.decodes_once) return DecodingOnce(nest);
     if (nest.tiling.columns_outer) {
       return ForColumnTiles(nest, [&](const TiledNest& within, const std::vector<Column>& columns) {
-        return AllRows(within, columns);
+        return ForAllBands(within, columns);
       });
     }
     return ForBands(nest, [&](const Band& band) {
@@ -74,12 +86,13 @@ class ReductionLowering {
     return nest;
   }
 
+  // Branches on whether the run has one row, which then gets wide tiles of its own. See plan/streaming.h.
   Statements WithSingleRowApart(const TiledNest& nest) {
     Indices rows = nest.axes;
     std::erase(rows, nest.column);
     TiledNest single = nest;
     single.Replace(rows, Exprs(rows.size(), 0));
-    single.initial = Substitute(nest.initial, rows, Exprs(rows.size(), 0));
+    single.initial = AtOrigin(nest.initial, rows);
     single.axes = {nest.column};
     single.row = 0;
     single.streams = true;
@@ -87,10 +100,7 @@ class ReductionLowering {
     tiling.decodes_once = tiling.slides = tiling.columns_outer = false;
     tiling.rows = 1;
     tiling.vectors = tiling.streaming_vectors;
-    // Where threads divide the rows, the first has the only one.
-    const bool divides_rows =
-        std::ranges::any_of(rows, [&](const Expr& row) { return context_.IsParallel(row); });
-    const Statements one_row = When(divides_rows ? Eq(context_.Part(), 0) : Bool(true), Lower(single));
+    const Statements one_row = When(context_.InFirstPart(rows), Lower(single));
     const Expr is_single = Eq(Product(ExtentsOf(rows)), 1);
     if (Proven(is_single)) return one_row;
     TiledNest several = nest;
@@ -98,7 +108,7 @@ class ReductionLowering {
     return When(is_single, one_row, Lower(several));
   }
 
-  Statements AllRows(const TiledNest& nest, const std::vector<Column>& columns) {
+  Statements ForAllBands(const TiledNest& nest, const std::vector<Column>& columns) {
     return ForBands(nest, [&](const Band& band) {
       return Reduce(band, [&](const ColumnsBody& body) { return body(band.nest, columns); });
     });
@@ -107,20 +117,18 @@ class ReductionLowering {
   // The loops along the axes of the weights go outside the decoding, and the others inside. A run with only a
   // few rows takes them one at a time instead, and unpacks in registers.
   Statements DecodingOnce(const TiledNest& nest) {
-    const Expr weight = nest.term.operand(Uses(nest.term.operand(1), nest.column) ? 1 : 0);
+    const Expr weight = WeightFactor(nest);
     TiledNest inner = nest;
     std::erase_if(inner.axes, [&](const Expr& axis) { return Uses(weight, axis); });
     Statements out = ForColumnTiles(inner, [&](TiledNest within, const std::vector<Column>& columns) {
       Statements body = DecodeWeights(context_, within, columns);
-      Expr none;
-      MergeAxes(context_, within, within.window, within.tiling.slides ? within.window.back() : none, none);
-      Append(body, AllRows(within, columns));
+      MergeAxes(context_, within, within.window, {.keep = SlidingAxis(within, within.tiling)});
+      Append(body, ForAllBands(within, columns));
       return body;
     });
     for (size_t k = nest.axes.size(); k-- > 0;) {
       const Expr& axis = nest.axes[k];
-      const auto [first, end] = ShareOf(context_, axis, axis.operand(0));
-      if (axis != nest.column && Uses(weight, axis)) out = Span(axis, first, end, std::move(out));
+      if (axis != nest.column && Uses(weight, axis)) out = ForShare(context_, axis, std::move(out));
     }
     const Expr few = Product(ExtentsOf(inner.axes)) <= kMostRowsUnpackedDirectly;
     if (few.AsInt() || VectorObstacle(weight, nest.column, context_.target()).defined()) return out;
@@ -140,9 +148,7 @@ class ReductionLowering {
         });
     for (size_t k = nest.axes.size(); k-- > 0;) {
       const Expr& axis = nest.axes[k];
-      if (axis == nest.row || axis == nest.column) continue;
-      const auto [first, end] = ShareOf(context_, axis, axis.operand(0));
-      out = Span(axis, first, end, std::move(out));
+      if (axis != nest.row && axis != nest.column) out = ForShare(context_, axis, std::move(out));
     }
     return out;
   }
@@ -166,7 +172,7 @@ class ReductionLowering {
     };
     if (!band.nest.tiling.dot) {
       return for_tiles([&](const TiledNest& nest, const Tile& tile) {
-        return ReduceScaledBlocks(context_, nest, tile, std::bind_front(ReduceInBlocks, std::ref(context_)));
+        return ReduceScaledBlocks(context_, nest, tile, std::bind_front(ReduceLongSum, std::ref(context_)));
       });
     }
     return ReduceWithDot(context_, band.nest, band.first_row, band.rows, [&](const auto& reduce) {
@@ -175,18 +181,17 @@ class ReductionLowering {
   }
 
   KernelContext& context_;
-  Exprs edges_;
+  Exprs edges_;  // The tests for padding that peeling should remove.
 };
 
 }  // namespace
 
 Statements LowerReduction(KernelContext& context, Nest nest, Tiling tiling, Expr column, Expr row) {
   const bool across_window = column.Is(Op::kAxis) && std::ranges::count(nest.window, column);
-  MergeAxes(context, nest, nest.axes, column, row);
+  MergeAxes(context, nest, nest.axes, {.keep = column, .tracked = &row});
   if (!tiling.dot) {
-    Expr none;
-    const Expr sliding = tiling.slides ? nest.window.back() : none;
-    MergeAxes(context, nest, nest.window, sliding, across_window ? column : none);
+    MergeAxes(context, nest, nest.window,
+              {.keep = SlidingAxis(nest, tiling), .tracked = across_window ? &column : nullptr});
   }
   TiledNest tiled{std::move(nest), tiling, column, row, across_window};
   ChooseInitial(tiled);

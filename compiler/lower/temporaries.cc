@@ -1,22 +1,28 @@
-// Equal expressions are one object, so finding what a run of statements shares is counting references.
-// Each shared value is named just before its first use, which keeps few of them live.
+// Common subexpression elimination. Equal expressions are one object, so finding what a basic block shares is
+// counting references. Each shared value is named just before its first use, which keeps few of them live:
 //
-// A load may be shared across a store: within one run no kernel reads what it has written.
+//   acc0 += x[0] * w[k]                t0 = w[k]
+//   acc1 += x[1] * w[k]    becomes     acc0 += x[0] * t0
+//                                      acc1 += x[1] * t0
+//
+// A load may be shared across a store: within one block no kernel reads what it has written.
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 
 #include "ir/expr_node.h"
-#include "lower/loops.h"
+#include "lower/cleanups.h"
 
 namespace onnxcc {
 namespace {
 
+// A deeper one is named even if it is used once, so that the C stays readable.
 constexpr int kDeepestExpression = 5;
 
 bool IsAtom(const Expr& e) { return e.op() <= Op::kSymbol || e.Is(Op::kLocal); }
 
+// An addressing mode does a scale or a displacement for free, so those stay where they are used.
 bool MayBeNamed(const Expr& e) {
   const bool scaled_axis = e.dtype() == DType::kIndex && e.Is(Op::kMul) && IsAtom(e.operand(0));
   const bool displaced = e.dtype() == DType::kIndex && e.Is(Op::kAdd) && e.operand(1).Is(Op::kConst);
@@ -27,12 +33,12 @@ class Namer {
  public:
   Namer(KernelContext& context, Statements& out) : context_(context), out_(out) {}
 
-  void Run(Statements run) {
-    for (const Statement& statement : run) {
+  void Run(Statements block) {
+    for (const Statement& statement : block) {
       for (const Expr& operand : statement.operands) Count(operand);
       if (statement.kind == Statement::kAssign) assigned_.insert(statement.operands[0]);
     }
-    for (Statement& statement : run) {
+    for (Statement& statement : block) {
       const bool assigns = statement.kind == Statement::kAssign;
       const Expr target = assigns ? statement.operands[0] : Expr();
       for (Expr& operand : statement.operands) {
@@ -43,7 +49,7 @@ class Namer {
       }
       out_.push_back(std::move(statement));
       if (target.Is(Op::kLocal))
-        absl::erase_if(mutable_, [&](const auto& entry) { return Uses(entry.first, target); });
+        absl::erase_if(names_of_changing_, [&](const auto& entry) { return Uses(entry.first, target); });
     }
   }
 
@@ -58,6 +64,7 @@ class Namer {
     for (const Expr& operand : e.operands()) Count(operand);
   }
 
+  // `e` with names in place of its operands, where they deserve one. It is interned as it is, not simplified.
   Result Rebuilt(const Expr& e) {
     if (IsAtom(e)) return {e};
     ExprNode node = *e.node();
@@ -73,7 +80,7 @@ class Namer {
 
   Result Named(const Expr& e) {
     if (IsAtom(e)) return {e};
-    auto& names = ReadsVariable(e) ? mutable_ : names_;
+    auto& names = ReadsVariable(e) ? names_of_changing_ : names_;
     if (const auto found = names.find(e); found != names.end()) return {found->second};
     const Result rebuilt = Rebuilt(e);
     if (!MayBeNamed(e) || (uses_[e] < 2 && rebuilt.depth < kDeepestExpression)) return rebuilt;
@@ -93,14 +100,15 @@ class Namer {
   absl::flat_hash_map<Expr, int> uses_;
   absl::flat_hash_set<Expr> assigned_;
   absl::flat_hash_map<Expr, Expr> names_;
-  absl::flat_hash_map<Expr, Expr> mutable_;  // Valid until a variable inside changes.
+  absl::flat_hash_map<Expr, Expr> names_of_changing_;  // Each holds until a variable inside it is assigned.
 };
 
 }  // namespace
 
 Statements NameTemporaries(KernelContext& context, Statements statements) {
-  return ForEachRun(std::move(statements),
-                    [&](Statements run, Statements& out) { Namer(context, out).Run(std::move(run)); });
+  return RewriteBasicBlocks(std::move(statements), [&](Statements block, Statements& out) {
+    Namer(context, out).Run(std::move(block));
+  });
 }
 
 }  // namespace onnxcc

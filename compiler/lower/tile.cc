@@ -1,6 +1,7 @@
 #include "lower/tile.h"
 
 #include "analysis/arithmetic.h"
+#include "lower/prefetch.h"
 #include "support/math.h"
 
 namespace onnxcc {
@@ -80,13 +81,13 @@ Statements Tile::Around(Statements reduction) const {
   }
   const bool heavy = accumulators_.size() > 2 &&
                      ArithmeticCost(nest_.result) > context_.target().style.largest_unrolled_epilogue;
-  Statements finish = heavy ? Statements{} : FinishInRegisters();
-  Append(out, finish.empty() ? FinishThroughMemory() : std::move(finish));
+  std::optional<Statements> unrolled = heavy ? std::nullopt : FinishInRegisters();
+  Append(out, unrolled ? *std::move(unrolled) : FinishThroughMemory());
   return out;
 }
 
-// Nothing, if the epilogue has no vector form.
-Statements Tile::FinishInRegisters() const {
+// The epilogue, written out for each accumulator. Nothing, if it has no good vector form.
+std::optional<Statements> Tile::FinishInRegisters() const {
   Statements stores;
   // Column by column, so that few of the per-channel operands are live at once.
   for (size_t k = 0; k < columns_.size(); ++k) {
@@ -95,12 +96,13 @@ Statements Tile::FinishInRegisters() const {
       vectorize.Bind(Accumulator(nest_.term.dtype()), accumulator(row, k));
       stores.push_back(
           vectorize.Store(At(nest_.store, row, columns_[k]), At(nest_.result, row, columns_[k])));
-      if (vectorize.failed() || vectorize.gathers() > 0) return {};
+      if (vectorize.failed() || vectorize.gathers() > 0) return std::nullopt;
     }
   }
   return stores;
 }
 
+// Spills the accumulators to an array on the stack, and runs the epilogue as a map over that.
 Statements Tile::FinishThroughMemory() const {
   const int lanes = nest_.tiling.lanes;
   const int64_t width = lanes * std::ssize(columns_);
@@ -129,6 +131,7 @@ Statements Tile::FinishThroughMemory() const {
   return out;
 }
 
+// The lanes of each row hold parts of one result, so they are combined before a scalar epilogue.
 Statements Tile::FinishAcrossLanes() const {
   Statements stores;
   const DType type = nest_.term.dtype();

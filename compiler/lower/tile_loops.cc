@@ -25,7 +25,11 @@ constexpr int64_t kLongestOtherAxis = 64;
 int64_t FirstWhere(int64_t begin, int64_t end, const std::function<bool(int64_t)>& holds) {
   while (begin < end) {
     const int64_t middle = (begin + end) / 2;
-    holds(middle) ? end = middle : begin = middle + 1;
+    if (holds(middle)) {
+      end = middle;
+    } else {
+      begin = middle + 1;
+    }
   }
   return begin;
 }
@@ -94,7 +98,7 @@ Interior FindInterior(const Expr& axis, const Exprs& comparisons) {
   for (const Expr& comparison : comparisons) {
     // The comparison is `slope * axis + rest >= 0`.
     const Expr slack = SlackOf(comparison);
-    const int64_t slope = Coefficient(slack, axis).value_or(0).AsInt().value_or(0);
+    const int64_t slope = ConstantSlope(slack, axis);
     const Expr rest = slope == 0 ? Expr() : LeastOverAxes(slack - axis * slope);
     if (!rest.defined() || !Proven(AtBounds(rest) + slope * middle >= 0)) continue;
     if (slope > 0) {
@@ -109,52 +113,90 @@ Interior FindInterior(const Expr& axis, const Exprs& comparisons) {
   return interior;
 }
 
-// How the remainder of a bounded axis is covered before the steps of `fine` take over.
-enum class Tail : uint8_t { kFineSteps, kHalves };
+// How the remainder of a bounded interior is covered.
+enum class Tail : uint8_t {
+  kTailSteps,  // In steps of `tail_step`.
+  kHalves,     // With at most one tile of each smaller power of two, and then in such steps.
+};
 
-Statements ForBoundedTiles(KernelContext& context, const Expr& axis, int64_t size, int64_t fine, Tail tail,
-                           const Exprs& comparisons, const PeeledBody& body) {
-  const Expr extent = axis.operand(0);
-  const Interior interior = FindInterior(axis, comparisons);
-  const int64_t lead = RoundUp(interior.first, fine);
-  const Expr room = interior.known.empty() ? extent : Max(interior.end - lead, 0);
-  const Expr tiles = room / size;
+// The loops along an axis whose extent is known only at run time.
+class BoundedTiles {
+ public:
+  BoundedTiles(KernelContext& context, const Expr& axis, int64_t size, int64_t tail_step,
+               const Exprs& comparisons, const PeeledBody& body)
+      : context_(context),
+        axis_(axis),
+        extent_(axis.operand(0)),
+        size_(size),
+        tail_step_(tail_step),
+        body_(body),
+        interior_(FindInterior(axis, comparisons)),
+        lead_(RoundUp(interior_.first, tail_step)),
+        length_(interior_.known.empty() ? extent_ : Max(interior_.end - lead_, 0)),
+        tiles_(length_ / size),
+        covered_(tiles_ * size) {}
 
-  Statements out;
-  if (tiles.range().max > 0) {
-    const Expr tile = context.NewAxis(tiles);
-    const auto [first, end] = ShareOf(context, axis, tiles);
-    out = Span(tile, first, end, body({lead + tile * size, size, interior.known}));
+  Statements Lower(Tail tail) && {
+    Statements out = WholeTiles();
+    if (interior_.known.empty() && extent_ % size_ == 0) return out;
+    Statements rest = tail == Tail::kHalves ? HalvingTiles() : Statements{};
+    Append(rest, Edges());
+    // The first thread has the fewest whole tiles, so it takes the rest.
+    Append(out, When(context_.InFirstPart({axis_}), std::move(rest)));
+    return out;
   }
-  if (interior.known.empty() && extent % size == 0) return out;
 
-  Statements rest;
-  Expr covered = tiles * size;
-  const int64_t largest =
-      tail == Tail::kHalves ? static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size - 1))) : 0;
-  for (int64_t count = largest; count > 1; count /= 2) {
-    const Expr taken = room % size / count % 2;
-    if (taken == 0) continue;
-    // The start is a loop variable, so that the addresses inside stay simple. It keeps what alignment it has.
-    const int64_t unit = std::gcd(size, 2 * count);
-    const Expr at = context.NewAxis(room.range().max / unit + 1);
-    Append(rest,
-           Span(at, covered / unit, covered / unit + taken, body({lead + at * unit, count, interior.known})));
-    covered = tiles * size + room % size / count * count;
+ private:
+  Statements WholeTiles() {
+    if (tiles_.range().max <= 0) return {};
+    const Expr tile = context_.NewAxis(tiles_);
+    const auto [first, end] = ShareOf(context_, axis_, tiles_);
+    return Span(tile, first, end, body_({lead_ + tile * size_, size_, interior_.known}));
   }
 
-  // One copy of the body serves both edges, as a loop over the two sides.
-  const Expr steps = CeilDiv(extent, fine);
-  const Expr step = context.NewAxis(steps);
-  const Expr side = context.NewAxis(lead > 0 ? 2 : 1);
-  const Expr before = lead > 0 ? Eq(side, 0) : Bool(false);
-  const Expr count = fine == 1 ? 1 : Min(extent - step * fine, fine);
-  Append(rest, For(side, Span(step, Select(before, 0, (lead + covered) / fine),
-                              Select(before, Min(steps, lead / fine), steps), body({step * fine, count}))));
-  // The first thread has the fewest whole tiles.
-  Append(out, When(context.IsParallel(axis) ? Eq(context.Part(), 0) : Bool(true), std::move(rest)));
-  return out;
-}
+  // One tile for each bit that is set in the length of the remainder, but the lowest.
+  Statements HalvingTiles() {
+    Statements out;
+    const auto largest = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size_ - 1)));
+    for (int64_t count = largest; count > 1; count /= 2) {
+      const Expr taken = length_ % size_ / count % 2;
+      if (taken == 0) continue;
+      // The start is a loop variable, so that the addresses inside stay simple. It keeps what alignment it
+      // has.
+      const int64_t unit = std::gcd(size_, 2 * count);
+      const Expr at = context_.NewAxis(length_.range().max / unit + 1);
+      Append(out, Span(at, covered_ / unit, covered_ / unit + taken,
+                       body_({lead_ + at * unit, count, interior_.known})));
+      covered_ = tiles_ * size_ + length_ % size_ / count * count;
+    }
+    return out;
+  }
+
+  // What lies before the interior and after its tiles. One copy of the body serves both, in a loop over the
+  // two sides.
+  Statements Edges() {
+    const Expr steps = CeilDiv(extent_, tail_step_);
+    const Expr step = context_.NewAxis(steps);
+    const Expr side = context_.NewAxis(lead_ > 0 ? 2 : 1);
+    const Expr before = lead_ > 0 ? Eq(side, 0) : Bool(false);
+    const Expr count = tail_step_ == 1 ? 1 : Min(extent_ - step * tail_step_, tail_step_);
+    const Expr first = Select(before, 0, (lead_ + covered_) / tail_step_);
+    const Expr end = Select(before, Min(steps, lead_ / tail_step_), steps);
+    return For(side, Span(step, first, end, body_({step * tail_step_, count})));
+  }
+
+  KernelContext& context_;
+  const Expr axis_;
+  const Expr extent_;
+  const int64_t size_;
+  const int64_t tail_step_;
+  const PeeledBody& body_;
+  const Interior interior_;
+  const int64_t lead_;  // Where the first whole tile starts.
+  const Expr length_;   // Of the interior, from there on.
+  const Expr tiles_;
+  Expr covered_;  // How much of that length has tiles so far.
+};
 
 }  // namespace
 
@@ -163,21 +205,27 @@ std::pair<Expr, Expr> ShareOf(const KernelContext& context, const Expr& axis, co
   return {count * context.Part() / context.parts(), count * (context.Part() + 1) / context.parts()};
 }
 
-Statements ForTiles(KernelContext& context, const Expr& axis, int64_t size, int64_t fine,
+Statements ForShare(const KernelContext& context, const Expr& axis, Statements body) {
+  const auto [first, end] = ShareOf(context, axis, axis.operand(0));
+  return Span(axis, first, end, std::move(body));
+}
+
+Statements ForTiles(KernelContext& context, const Expr& axis, int64_t size, int64_t tail_step,
                     const TileBody& body) {
   if (axis.Is(Op::kConst)) return body(0, 1);
   const PeeledBody plain = [&](const PeeledTile& tile) { return body(tile.start, tile.count); };
   if (axis.operand(0).AsInt()) return ForFixedTiles(context, axis, size, {}, plain);
-  return ForBoundedTiles(context, axis, size, fine, Tail::kFineSteps, {}, plain);
+  return BoundedTiles(context, axis, size, tail_step, {}, plain).Lower(Tail::kTailSteps);
 }
 
-Statements ForPeeledTiles(KernelContext& context, const Expr& axis, int64_t size, int64_t fine,
+Statements ForPeeledTiles(KernelContext& context, const Expr& axis, int64_t size, int64_t tail_step,
                           const Exprs& comparisons, const PeeledBody& body) {
   if (axis.Is(Op::kConst)) return body({0, 1});
   if (axis.operand(0).AsInt()) return ForFixedTiles(context, axis, size, comparisons, body);
-  if (context.compact()) return ForBoundedTiles(context, axis, size, fine, Tail::kFineSteps, {}, body);
-  return ForBoundedTiles(context, axis, size, fine, fine == 1 ? Tail::kHalves : Tail::kFineSteps, comparisons,
-                         body);
+  if (context.compact())
+    return BoundedTiles(context, axis, size, tail_step, {}, body).Lower(Tail::kTailSteps);
+  const Tail tail = tail_step == 1 ? Tail::kHalves : Tail::kTailSteps;
+  return BoundedTiles(context, axis, size, tail_step, comparisons, body).Lower(tail);
 }
 
 }  // namespace onnxcc

@@ -27,7 +27,7 @@ constexpr size_t kMostStagedOperands = 3;
 struct Crossing {
   Expr element;
   Expr across;
-  Expr stride;
+  Expr stride;  // Its step along the innermost axis.
 };
 
 std::vector<Crossing> CrossingsOf(const Nest& nest, const Target& target) {
@@ -74,8 +74,7 @@ Statements LowerTile(KernelContext& context, Nest tile, const Crossing& crossing
                              crossing.stride,
                              sides[1],
                              sides[0]};
-    return Statement{Statement::kDo,
-                     {Runtime(Cat("i32x", lanes, "_transpose_", Bits(type)), DType::kBool, 1, arguments)}};
+    return RuntimeCall(Cat("i32x", lanes, "_transpose_", Bits(type)), arguments);
   };
   if (tile.result == crossing.element) return {transpose(tile.store)};
   const Shape room = ToShape(Capacities(sides));
@@ -97,8 +96,7 @@ std::optional<Statements> LowerTransposingMap(KernelContext& context, Nest nest)
   if (target.l2_bytes == 0 || context.compact() || Bits(nest.store.dtype()) < 8) return std::nullopt;
   const auto has_cases = [&](const Expr& axis) { return CasesAlong(nest.result, axis) > 1; };
   if (std::ranges::any_of(nest.axes, has_cases)) return std::nullopt;
-  Expr none;
-  MergeAxes(context, nest, nest.axes, none, none);
+  MergeAxes(context, nest, nest.axes);
   if (nest.axes.size() < 2 || Coefficient(nest.store.operand(1), nest.axes.back()) != Expr(1))
     return std::nullopt;
   const std::vector<Crossing> crossings = CrossingsOf(nest, target);
@@ -127,8 +125,7 @@ std::optional<Statements> LowerTransposingMap(KernelContext& context, Nest nest)
   });
   for (size_t k = nest.axes.size() - 1; k-- > 0;) {
     const Expr& axis = nest.axes[k];
-    const auto [first, end] = ShareOf(context, axis, axis.operand(0));
-    if (axis != plane[0]) out = Span(axis, first, end, std::move(out));
+    if (axis != plane[0]) out = ForShare(context, axis, std::move(out));
   }
   return out;
 }

@@ -68,8 +68,7 @@ Statements LowerWalks(KernelContext& context, const Indices& axes, const Expr& p
   };
   if (together > 1) loops.pop_back();
   Statements body = together > 1 ? ForTiles(context, inner, together, 1, walk) : walk(inner, 1);
-  for (size_t k = loops.size(); k-- > 0;) body = For(loops[k], std::move(body));
-  return body;
+  return ForAll(loops, std::move(body));
 }
 
 }  // namespace onnxcc

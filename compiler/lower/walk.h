@@ -7,7 +7,8 @@
 
 namespace onnxcc {
 
-// `place` is the element that holds the position, over `axes`.
+// For each point of `axes`, replaces the position in the element `place` by `next` of it, until it reaches
+// `limit`.
 Statements LowerWalks(KernelContext& context, const Indices& axes, const Expr& place, int64_t limit,
                       const std::function<Expr(const Expr& position)>& next);
 

@@ -1,11 +1,19 @@
 // The loops over a window. Where padding makes the term the identity of the reduction, the step is skipped:
 // a condition that all rows share goes around the loops inside it, and a short axis along which the rows
 // differ is unrolled, so that at the edges the skipped steps are never written.
+//
+//   for ky, kx: acc += (y + ky >= 1 ? x[y + ky - 1][kx] : 0) * w[ky][kx]
+//
+// becomes
+//
+//   for ky: if (y + ky >= 1) for kx: acc += x[y + ky - 1][kx] * w[ky][kx]
+#include "lower/window.h"
+
 #include <algorithm>
 
 #include "analysis/formula.h"
 #include "ir/polynomial.h"
-#include "lower/tile.h"
+#include "lower/prefetch.h"
 #include "support/text.h"
 
 namespace onnxcc {
@@ -13,23 +21,26 @@ namespace {
 
 bool ReadsOnlyWeights(const Expr& e) {
   return std::ranges::all_of(Collect(e, Op::kElement),
-                             [](const Expr& element) { return element.operand(0).payload() > 0; });
+                             [](const Expr& element) { return ReadableElements(element.operand(0)) > 0; });
 }
 
-// The conditions without which the term changes nothing. A zero that masks a float factor makes a NaN of an
-// infinity in the other, so `masks` count only beside weights. Padding always does.
-Exprs Preconditions(const Expr& term, Reducer reducer, bool masks = true) {
+// Which conditions may skip a step. Padding always may. A zero that masks a float factor makes a NaN of an
+// infinity in the other, so a mask may only beside weights.
+enum class Skips : uint8_t { kPadding, kPaddingAndMasks };
+
+// The conditions without which the term changes nothing.
+Exprs Preconditions(const Expr& term, Reducer reducer, Skips skips) {
   if (reducer == Reducer::kSum && term.Is(Op::kMul)) {
-    const auto of = [&](int k) {
-      return Preconditions(term.operand(k), reducer,
-                           masks && (!IsFloat(term.dtype()) || ReadsOnlyWeights(term.operand(1 - k))));
+    const auto of_factor = [&](int k) {
+      const bool other_is_finite = !IsFloat(term.dtype()) || ReadsOnlyWeights(term.operand(1 - k));
+      return Preconditions(term.operand(k), reducer, other_is_finite ? skips : Skips::kPadding);
     };
-    return Joined(of(0), of(1));
+    return Joined(of_factor(0), of_factor(1));
   }
-  if (reducer == Reducer::kSum && term.Is(Op::kCast)) return Preconditions(term.operand(0), reducer, masks);
-  const bool selects = (masks && term.Is(Op::kSelect)) || term.Is(Op::kGuarded);
+  if (reducer == Reducer::kSum && term.Is(Op::kCast)) return Preconditions(term.operand(0), reducer, skips);
+  const bool selects = term.Is(Op::kGuarded) || (term.Is(Op::kSelect) && skips == Skips::kPaddingAndMasks);
   if (!selects || term.operand(2) != Identity(reducer, term.dtype())) return {};
-  return Joined(Conjuncts(term.operand(0)), Preconditions(term.operand(1), reducer, masks));
+  return Joined(Conjuncts(term.operand(0)), Preconditions(term.operand(1), reducer, skips));
 }
 
 // How many steps along `axis` take their weights from one word. Unrolled, they shift by constants.
@@ -52,7 +63,7 @@ class WindowLowering {
       : context_(context), nest_(nest), tile_(tile), shared_(SharedByRows(nest)) {}
 
   Statements Lower() {
-    Exprs guards = Preconditions(nest_.term, nest_.reducer);
+    Exprs guards = Preconditions(nest_.term, nest_.reducer, Skips::kPaddingAndMasks);
     std::erase_if(
         guards, [&](const Expr& guard) { return Uses(guard, nest_.column) || guard.Contains(Op::kElement); });
     const Expr term = Assuming(guards, nest_.term);
@@ -63,6 +74,7 @@ class WindowLowering {
   }
 
  private:
+  // One row of the tile, which takes a step with `term` where `guard` holds.
   struct Row {
     int number;
     Expr guard;
@@ -70,6 +82,7 @@ class WindowLowering {
   };
   using Rows = std::vector<Row>;
 
+  // The rows at one position of `axis`, without those that surely skip it.
   static Rows At(const Rows& rows, const Expr& axis, const Expr& position) {
     Rows moved;
     for (const Row& row : rows) {
@@ -91,70 +104,88 @@ class WindowLowering {
     return AllOf(shared);
   }
 
+  // The loops over the axes of the window from `level` inwards.
   Statements Level(int64_t level, Rows rows) {
     if (rows.empty()) return {};
     const Expr shared = TakeSharedGuard(rows, level);
     return When(shared, level == std::ssize(nest_.window) ? Steps(rows, tile_.columns()) : Loop(level, rows));
   }
 
+  bool IsInnermost(int64_t level) const { return level + 1 == std::ssize(nest_.window); }
+
   Statements Loop(int64_t level, const Rows& rows) {
     const Expr& axis = nest_.window[level];
-    const bool innermost = level + 1 == std::ssize(nest_.window);
+    const bool innermost = IsInnermost(level);
     const int lanes = nest_.tiling.lanes;
     if (innermost && nest_.across_window) {
       return ForTiles(context_, axis, nest_.tiling.width(), lanes, [&](const Expr& start, const Expr& count) {
         return Steps(rows, Columns(context_, start, count, lanes));
       });
     }
-    const int64_t extent = axis.operand(0).AsInt().value_or(kIndexLimit);
-    const bool rows_differ = std::ranges::any_of(rows, [&](const Row& row) {
-      return std::ranges::any_of(Conjuncts(row.guard), [&](const Expr& part) {
-        return Uses(part, axis) && std::ranges::any_of(rows, [&](const Row& other) {
-                 return !std::ranges::count(Conjuncts(other.guard), part);
-               });
-      });
-    });
-    const CodeStyle& style = context_.target().style;
-    const int sums = nest_.tiling.rows * nest_.tiling.vectors;
-    const int term_length = IsFloat(nest_.term.dtype()) && style.splits_multiply_add ? 2 : 1;
-    const bool light = !context_.compact() &&
-                       Proven(Product(ExtentsOf(nest_.window)) * sums * term_length <= style.unrolled_terms);
-    const bool unrolled =
-        extent <= kLongestUnrolled && (rows_differ || light || (innermost && nest_.tiling.slides));
-    // The remainders of a large tile run seldom, so they stay rolled with it.
-    const bool small = sums < style.rolled_accumulators;
-    int64_t steps = unrolled ? extent : 1;
-    if (!unrolled && innermost && small && !rows_differ && !context_.compact())
-      steps = StepsPerTrip(extent, sums);
-    if (innermost && !unrolled && nest_.tiling.lanes > 1)
-      steps = std::max(steps, FieldsInWord(rows[0].term, axis));
-    return ForTiles(context_, axis, steps, 1, [&](const Expr& start, const Expr& count) {
-      Statements out;
-      if (innermost) out = PrefetchSteps(context_, nest_, tile_, rows[0].term, start, count.payload());
-      if (innermost && nest_.streams)
-        out = PrefetchStreams(nest_, WeightsOfSteps(rows[0].term, axis, start, count));
-      Rows together;
-      for (int64_t k = 0; k < count.payload(); ++k) {
+    return ForTiles(context_, axis, UnrollFactor(level, rows), 1, [&](const Expr& start, const Expr& count) {
+      const StepRange steps{start, count.payload()};
+      Statements out = innermost ? Prefetches(rows[0].term, steps) : Statements{};
+      // The taps of a sliding tile share loads, so they are lowered as one step.
+      Rows sliding;
+      for (int64_t k = 0; k < steps.count; ++k) {
         Rows tap = At(rows, axis, start + k);
         if (innermost && nest_.tiling.slides) {
-          together.insert(together.end(), tap.begin(), tap.end());
+          sliding.insert(sliding.end(), tap.begin(), tap.end());
         } else {
           Append(out, Level(level + 1, std::move(tap)));
         }
       }
-      Append(out, Level(level + 1, GroupedByData(std::move(together))));
+      Append(out, Level(level + 1, GroupedByData(std::move(sliding))));
       return out;
     });
   }
 
-  // The first element of each vector of weights that some steps along `axis` read.
-  Exprs WeightsOfSteps(const Expr& term, const Expr& axis, const Expr& start, const Expr& count) const {
+  // Whether some rows skip steps along `axis` that others take.
+  static bool GuardsDifferAlong(const Expr& axis, const Rows& rows) {
+    const auto is_shared = [&](const Expr& part) {
+      return std::ranges::all_of(
+          rows, [&](const Row& row) { return std::ranges::count(Conjuncts(row.guard), part) > 0; });
+    };
+    return std::ranges::any_of(rows, [&](const Row& row) {
+      return std::ranges::any_of(Conjuncts(row.guard),
+                                 [&](const Expr& part) { return Uses(part, axis) && !is_shared(part); });
+    });
+  }
+
+  // The steps that one trip of the loop at `level` takes.
+  int64_t UnrollFactor(int64_t level, const Rows& rows) const {
+    const Expr& axis = nest_.window[level];
+    const int64_t extent = axis.operand(0).AsInt().value_or(kIndexLimit);
+    const CodeStyle& style = context_.target().style;
+    const int sums = nest_.tiling.rows * nest_.tiling.vectors;
+    const int instructions_per_term = IsFloat(nest_.term.dtype()) && style.splits_multiply_add ? 2 : 1;
+    const Expr instructions = Product(ExtentsOf(nest_.window)) * sums * instructions_per_term;
+    const bool window_is_small = !context_.compact() && Proven(instructions <= style.unrolled_terms);
+    const bool guards_differ = GuardsDifferAlong(axis, rows);
+    const bool slides = IsInnermost(level) && nest_.tiling.slides;
+    if (extent <= kLongestUnrolled && (guards_differ || window_is_small || slides)) return extent;
+    if (!IsInnermost(level)) return 1;
+
+    // The remainders of a large tile run seldom, so they stay rolled with it.
+    const bool unrolls = sums < style.rolled_accumulators && !guards_differ && !context_.compact();
+    const int64_t steps = unrolls ? StepsPerTrip(extent, sums) : 1;
+    return nest_.tiling.lanes > 1 ? std::max(steps, FieldsInWord(rows[0].term, axis)) : steps;
+  }
+
+  Statements Prefetches(const Expr& term, const StepRange& steps) const {
+    return nest_.streams ? PrefetchStreams(nest_, WeightsOfSteps(term, steps))
+                         : PrefetchSteps(context_, nest_, tile_, term, steps);
+  }
+
+  // The first element of each vector of weights that some steps of the innermost loop read.
+  Exprs WeightsOfSteps(const Expr& term, const StepRange& steps) const {
     Exprs weights;
     for (const Expr& element : Collect(term, Op::kElement)) {
-      for (int64_t k = 0; k < count.payload() && Uses(element, nest_.column); ++k) {
+      if (!Uses(element, nest_.column)) continue;
+      for (int64_t k = 0; k < steps.count; ++k) {
         for (const Column& column : tile_.columns())
           weights.push_back(
-              Substitute(element, {axis, nest_.column}, {start + k, column.position - column.lane}));
+              Substitute(element, {nest_.window.back(), nest_.column}, {steps.first + k, column.first()}));
       }
     }
     return weights;
@@ -225,6 +256,7 @@ class WindowLowering {
     return out;
   }
 
+  // Updates each accumulator of `rows` with its term.
   Statements Steps(const Rows& rows, const std::vector<Column>& columns) {
     Statements out;
     for (const Row& row : rows) {

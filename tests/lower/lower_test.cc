@@ -4,30 +4,21 @@
 
 #include <string_view>
 
-#include "ir/text.h"
 #include "lower/print.h"
+#include "lower/statements.h"
 #include "lower/verify.h"
-#include "plan/planner.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "tests/lower/lower_testing.h"
 
 namespace onnxcc {
 namespace {
 
-Program Planned(std::string_view text, std::string_view target = "generic") {
-  Program program = Lower(PlanModel(Parse(text), FindTarget(target), {}).run, FindTarget(target));
-  VerifyProgram(program);
-  return program;
-}
-
 int CallsOf(const Program& program, std::string_view function) {
   int count = 0;
   for (const Kernel& kernel : program.kernels) {
-    Exprs roots;
-    ForEachStatement(kernel.body, [&](const Statement& s) {
-      roots.insert(roots.end(), s.operands.begin(), s.operands.end());
-    });
-    for (const Expr& e : Subexpressions(roots)) count += e.Is(Op::kRuntime) && e.name() == function;
+    for (const Expr& e : Subexpressions(OperandsOf(kernel.body)))
+      count += e.Is(Op::kRuntime) && e.name() == function;
   }
   return count;
 }
@@ -35,7 +26,7 @@ int CallsOf(const Program& program, std::string_view function) {
 constexpr std::string_view kExponentials = "graph (%x: f32[64]) { %y: f32[64] = exp(%x[i0])  return %y }";
 
 TEST(Lower, AMapIsALoopOverVectors) {
-  EXPECT_EQ(PrintProgram(Planned(kExponentials, "x86-avx2")), R"(kernel 0 (out, x0) {
+  EXPECT_EQ(PrintProgram(Lowered(kExponentials, "x86-avx2")), R"(kernel 0 (out, x0) {
   for i101 < 8 {
     f32x8_store(&out[i101 * 8], f32x8_exp(f32x8_load(&x0[i101 * 8])))
   }
@@ -56,21 +47,21 @@ TEST(Lower, TheVerifierFindsWhatWouldNotBuild) {
       },
   };
   for (const auto& damage : damages) {
-    Program program = Planned(kExponentials);
+    Program program = Lowered(kExponentials);
     damage(program);
     EXPECT_THROW(VerifyProgram(program), Error);
   }
 }
 
 TEST(Lower, EqualKernelsShareAFunction) {
-  const Program program = Planned(R"(
+  const Program program = Lowered(R"(
     graph (%x: f32[8], %z: f32[8]) { %a: f32[8] = exp(%x[i0])  %b: f32[8] = exp(%z[i0])  return %a, %b })");
   EXPECT_EQ(program.steps.size(), 2);
   EXPECT_EQ(program.kernels.size(), 1);
 }
 
 TEST(Lower, TheCasesOfAnOuterAxisShareTheirLoads) {
-  const Program program = Planned(R"(
+  const Program program = Lowered(R"(
     graph (%x: f32[2, 64]) {
       %y: f32[2, 64] = select(i0 == 0, %x[0, i1] + %x[1, i1], %x[0, i1] - %x[1, i1])
       return %y
@@ -100,7 +91,7 @@ std::pair<int, int> InnerLoopsWithoutAndWithTests(const Program& program) {
 
 TEST(Lower, TheInteriorOfABoundedAxisTestsNoPadding) {
   const Program program =
-      Planned("size N in [1, 500]  graph (%x: f32[N]) { %y: f32[N] = %x[i0 - 1] + %x[i0 + 1]  return %y }");
+      Lowered("size N in [1, 500]  graph (%x: f32[N]) { %y: f32[N] = %x[i0 - 1] + %x[i0 + 1]  return %y }");
   EXPECT_EQ(InnerLoopsWithoutAndWithTests(program), std::pair(1, 1));
 }
 
@@ -117,13 +108,13 @@ std::string OrderOf(const Program& program) {
 
 TEST(Lower, LoadsGoInRunsWhereThatMakesThemFaster) {
   constexpr std::string_view kWiden = "graph (%x: u8[4]) { %y: i16[4] = i16(%x[i0])  return %y }";
-  EXPECT_EQ(OrderOf(Planned(kWiden, "cortex-m4")), "LLLLSSSS");
-  EXPECT_EQ(OrderOf(Planned(kWiden, "cortex-m0")), "SSSS");
+  EXPECT_EQ(OrderOf(Lowered(kWiden, "cortex-m4")), "LLLLSSSS");
+  EXPECT_EQ(OrderOf(Lowered(kWiden, "cortex-m0")), "SSSS");
 }
 
 TEST(Lower, SaysWhyAMapIsScalar) {
   const Program program =
-      Planned("graph (%x: f32[64]) { %y: f32[64] = sinh(%x[i0])  return %y }", "x86-avx2");
+      Lowered("graph (%x: f32[64]) { %y: f32[64] = sinh(%x[i0])  return %y }", "x86-avx2");
   EXPECT_EQ(program.steps.at(0).remarks, Strings{"scalar: vectors lack sinh of f32"});
 }
 

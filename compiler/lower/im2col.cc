@@ -1,6 +1,6 @@
 // Filling the im2col buffer. A row whose window lies wholly inside the tensor is copied without tests. Bytes
 // that a dual MAC wants as 16-bit numbers are widened a word at a time, which leaves each four in the order
-// 0, 2, 1, 3. For a vector instruction that takes such numbers, the whole panel is put in that order
+// 0, 2, 1, 3. For a vector instruction that takes such numbers, the whole buffer is put in that order
 // afterwards.
 #include <algorithm>
 
@@ -48,8 +48,7 @@ Statements WidenFour(const Nest& nest, const Expr& axis, const Expr& first) {
     if (const auto fill = nest.result.AsInt())
       pair = ConstBits(DType::kI32, static_cast<int32_t>(static_cast<uint16_t>(*fill) * 0x10001U));
     if (pair.defined()) {
-      out.push_back(
-          {Statement::kDo, {Runtime("store_pair", DType::kBool, 1, {address(nest.store, 2 * half), pair})}});
+      out.push_back(RuntimeCall("store_pair", {address(nest.store, 2 * half), pair}));
     } else {
       for (int k = 0; k < 2; ++k)
         out.push_back({Statement::kAssign, {at(nest.store, 2 * half + k), at(nest.result, half + 2 * k)}});
@@ -60,8 +59,7 @@ Statements WidenFour(const Nest& nest, const Expr& axis, const Expr& first) {
 
 // Like LowerMap, but interleaved. The innermost axis is a multiple of four.
 Statements WidenInterleaved(KernelContext& context, Nest nest) {
-  Expr none;
-  MergeAxes(context, nest, nest.axes, none, none);
+  MergeAxes(context, nest, nest.axes);
   const Expr axis = nest.axes.back();
   const auto run = [&](const Expr& value) {
     Nest own = nest;
@@ -86,18 +84,17 @@ Statements WidenInterleaved(KernelContext& context, Nest nest) {
   });
   Statements out = uniform ? When(AllOf(edges), run(Assuming(edges, nest.result)), run(padding(edges[0])))
                            : run(nest.result);
-  for (size_t k = nest.axes.size() - 1; k-- > 0;) out = For(nest.axes[k], std::move(out));
-  return out;
+  return ForAll(Part(nest.axes, 0, std::ssize(nest.axes) - 1), std::move(out));
 }
 
 }  // namespace
 
-Statements FillPanel(KernelContext& context, const TiledNest& nest, const Panel& panel) {
-  const DType type = panel.pointer.dtype();
+Statements FillIm2col(KernelContext& context, const TiledNest& nest, const Im2col& buffer) {
+  const DType type = buffer.pointer.dtype();
   const Shape window = ExtentsOf(nest.window);
-  const Expr row = context.NewAxis(panel.rows);
-  const Expr store = Element(panel.pointer, row * panel.length + Flatten(nest.window, window));
-  const Expr data = Substitute(Cast(type, nest.term.operand(0)), {nest.row}, {panel.first_row + row});
+  const Expr row = context.NewAxis(buffer.rows);
+  const Expr store = Element(buffer.pointer, row * buffer.length + Flatten(nest.window, window));
+  const Expr data = Substitute(Cast(type, nest.term.operand(0)), {nest.row}, {buffer.first_row + row});
   const Exprs edges = Comparisons({data});
   const bool widens_words = nest.tiling.interleaved && type == DType::kI16;
   // Without padding, the rows may run on from one to the next.
@@ -112,17 +109,16 @@ Statements FillPanel(KernelContext& context, const TiledNest& nest, const Panel&
   for (const Expr& edge : edges) interior = interior && HoldsEverywhere(edge, nest.window);
   Statements fill = When(interior, copy(Assuming(edges, data)), copy(data));
   // The taps past the end meet zero weights, but should not be read uninitialised.
-  if (const int64_t taps = Product(window).payload(); panel.length > taps) {
-    const Expr past = context.NewAxis(panel.length - taps);
+  if (const int64_t taps = Product(window).payload(); buffer.length > taps) {
+    const Expr past = context.NewAxis(buffer.length - taps);
     Append(fill,
            LowerMap(context,
-                    {{past}, Element(panel.pointer, row * panel.length + taps + past), Const(type, 0)}));
+                    {{past}, Element(buffer.pointer, row * buffer.length + taps + past), Const(type, 0)}));
   }
   Statements out = For(row, std::move(fill));
   if (nest.tiling.dot->ReordersData()) {
-    const Exprs arguments = {Address(panel.pointer, 0), panel.rows * panel.length};
-    out.push_back({Statement::kDo,
-                   {Runtime(Cat("i32x", nest.tiling.lanes, "_interleave"), DType::kBool, 1, arguments)}});
+    const Exprs arguments = {Address(buffer.pointer, 0), buffer.rows * buffer.length};
+    out.push_back(RuntimeCall(Cat("i32x", nest.tiling.lanes, "_interleave"), arguments));
   }
   return out;
 }
