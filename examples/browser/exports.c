@@ -1,9 +1,10 @@
-/* What the page calls. JavaScript reads and writes the buffers in the module's memory, by their addresses. */
+/* The functions that the page calls. JavaScript reads and writes the buffers in the module's memory, by their
+ * addresses. */
 #include "digits.h"
 
 static digits_arena_t arena;
-static float pixels[DIGITS_INPUT0_BYTES / sizeof(float)];
-static float scores[DIGITS_OUTPUT0_BYTES / sizeof(float)];
+static float pixels[DIGITS_INPUT0_COUNT];
+static float scores[DIGITS_OUTPUT0_COUNT];
 
 __attribute__((export_name("image"))) float* image(void) { return pixels; }
 

@@ -7,7 +7,7 @@
 
 enum { kWidth = FINDER_INPUT0_DIM2, kRadius = 12 };
 
-typedef char arena_is_a_fraction_of_a_picture[FINDER_ARENA_BYTES < FINDER_INPUT0_BYTES / 8 ? 1 : -1];
+_Static_assert(FINDER_ARENA_BYTES < FINDER_INPUT0_BYTES / 8, "The arena is a fraction of a picture.");
 
 static finder_arena_t arena;
 
@@ -16,7 +16,8 @@ struct scene {
   int ball_y;
 };
 
-/* A real one would point the DMA at `rows` and wait for its interrupt. */
+/* Draws rows of RGB pixels: a red ball on grass. A real driver would point the DMA at `rows`, and wait for
+ * its interrupt. */
 static int read_camera(void* context, int32_t first_row, int32_t row_count, uint8_t* rows) {
   const struct scene* scene = context;
   for (int y = first_row; y < first_row + row_count; ++y) {

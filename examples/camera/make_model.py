@@ -1,6 +1,6 @@
 """Writes model.onnx, which says in which third of a picture something red lies.
 
-Like most exports from PyTorch, it takes normalised float planes.
+Like most exports from PyTorch, it takes normalised floats, with a plane for each colour.
 """
 
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Holds the same chat with the program and with ONNX Runtime: python check.py PROGRAM FOLDER"""
+"""Checks that the program and ONNX Runtime give the same answers: python check.py PROGRAM FOLDER"""
 
 import subprocess
 import sys

@@ -14,6 +14,7 @@ def main(folder: Path) -> None:
     main_export(MODEL, folder, task="text-generation-with-past", dtype="fp32", do_validation=False)
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
     byte_of = {letter: byte for byte, letter in bytes_to_unicode().items()}
+    # Each token is its length in one byte, and then its bytes.
     with (folder / "vocabulary.bin").open("wb") as file:
         for token in tokenizer.convert_ids_to_tokens(range(len(tokenizer))):
             file.write(bytes([len(token), *(byte_of[letter] for letter in token)]))

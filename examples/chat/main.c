@@ -1,5 +1,5 @@
-/* Answers each line of the input with SmolLM2's likeliest tokens. With --tokens, it also lists their numbers.
- */
+/* A chat with SmolLM2: answers each line of the input, always picking the likeliest next token. With
+ * --tokens, it also lists the number of every token on standard error, for check.py. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +10,9 @@
 #include "smollm.h"
 #include "tokenizer.h"
 
-enum { kStart = 1, kEnd = 2, kLongestLine = 4096, kLongestAnswer = 256 };
+/* These tokens stand around each message: <|im_start|> and <|im_end|>. */
+enum { kStart = 1, kEnd = 2 };
+enum { kLongestLine = 4096, kLongestAnswer = 256 };
 
 static smollm_arena_t arena;
 static smollm_state_t state;
@@ -33,7 +35,9 @@ static const void* map(const char* path, size_t* bytes) {
   return contents;
 }
 
-/* Appends tokens to the caches. Returns the likeliest next one, or -1 if they are full. */
+/* Feeds tokens to the model, which adds them to its caches. One call takes only as many as the bound on
+ * sequence_length, so a long prompt takes several. Returns the likeliest next token, or -1 if the caches are
+ * full. */
 static int64_t append(const int64_t* tokens, int count) {
   static int64_t mask[SMOLLM_INPUT1_COUNT];
   static int64_t positions[SMOLLM_INPUT2_COUNT];
@@ -55,7 +59,7 @@ static int64_t append(const int64_t* tokens, int count) {
   return best;
 }
 
-/* Returns 0 if the caches ran full. */
+/* Prints the model's answer to one line. Returns 0 if the caches ran full. */
 static int answer(const char* line) {
   static char text[kLongestLine + 8];
   static int64_t tokens[kLongestLine + 32];

@@ -19,7 +19,7 @@ int read_vocabulary(const unsigned char* file, size_t bytes, int count) {
 
 void print_token(int64_t token) { fwrite(entries[token] + 1, 1, entries[token][0], stdout); }
 
-/* Gives `entry_count` for bytes that are no token. */
+/* Returns the token that spells these bytes, or `entry_count` if there is none. */
 static int find(const char* text, int length) {
   int token = 0;
   while (token < entry_count &&
@@ -28,7 +28,8 @@ static int find(const char* text, int length) {
   return token;
 }
 
-/* Everything beyond ASCII counts as a letter, which is right for most text. */
+/* Returns 'a' for a letter, '0' for a digit, ' ' for white space, '.' for anything else, and 0 at the end of
+ * the text. Everything beyond ASCII counts as a letter, which is right for most text. */
 static int kind_of(char c) {
   const unsigned char byte = (unsigned char)c;
   return byte >= 128 || isalpha(byte) ? 'a' : isdigit(byte) ? '0' : isspace(byte) ? ' ' : byte ? '.' : 0;
@@ -47,7 +48,8 @@ static int word_length(const char* text) {
   return kind == ' ' && length > 1 && text[length] != 0 && kind_of(text[length]) != '0' ? length - 1 : length;
 }
 
-/* The tokens are numbered in the order of their merges, so the least one is the pair to merge next. */
+/* Starts with a piece for each byte, and merges neighbours until no two spell a token. Tokens are numbered in
+ * the order of their merges, so the pair with the lowest number merges first. */
 static int tokenize_word(const char* word, int length, int64_t* tokens) {
   int starts[kLongestWord + 1];
   int pieces = length;

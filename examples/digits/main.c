@@ -1,4 +1,7 @@
-/* Classifies a drawing with the pair that `onnxcc compile models/digits_f32/model.onnx -o digits` writes. */
+/* Classifies a drawing of a digit. It is built with the digits.c and digits.h that this command writes:
+ *
+ *   onnxcc compile models/digits_f32/model.onnx -o out/digits
+ */
 #include <stdio.h>
 #include <string.h>
 
@@ -6,6 +9,7 @@
 
 enum { kSide = 8, kClasses = 10 };
 
+/* The characters of the drawing, for the pixel values 0, 1/3, 2/3 and 1. */
 static const char kShades[] = " .+#";
 
 /* clang-format off */

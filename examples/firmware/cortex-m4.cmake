@@ -1,3 +1,4 @@
+# The toolchain file for a bare Cortex-M4 with a floating-point unit. Pass it to cmake with --toolchain.
 set(CMAKE_SYSTEM_NAME Generic)
 set(CMAKE_SYSTEM_PROCESSOR arm)
 set(CMAKE_C_COMPILER arm-none-eabi-gcc)

@@ -4,8 +4,10 @@
 #include <stdint.h>
 #include <string.h>
 
+/* Two requests of Arm's semihosting interface, and the reasons that the second one takes. */
 enum { kPrint = 0x04, kExit = 0x18, kExitSuccess = 0x20026, kExitFailure = 0x20023 };
 
+/* firmware.ld defines these addresses. */
 extern char data_image[], data_begin[], data_end[], bss_begin[], bss_end[], initial_stack[];
 int main(void);
 

@@ -6,7 +6,7 @@
 #include "full.h"
 #include "half.h"
 
-/* Between a 3 and a 9, with a bit for each pixel. */
+/* A drawing that could be a 3 or a 9, so that no probability is near 1. It has a bit for each pixel. */
 static const uint64_t kDrawing = 0x3C24041C04043C18;
 
 int main(void) {

@@ -1,8 +1,8 @@
-/* What the application adds to the generated code. */
+/* The outside code that the application itself supplies. */
 #include "digits.h"
 #include "npu0.h"
 
-/* The custom operator, as digits.h declares it. */
+/* The custom operator, as digits.h declares it. It sets the pixels below `floor` to zero. */
 int com_acme_Denoise(const float* image, const int64_t* shape, int rank, float* clean,
                      const int64_t* clean_shape, int clean_rank, float floor) {
   int64_t count = 1;

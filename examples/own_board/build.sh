@@ -1,5 +1,6 @@
 #!/bin/sh
-# Builds firmware.elf in the current folder: build.sh MODEL [OPTION...]
+# Builds firmware.elf in the current folder, for QEMU's RISC-V machine "virt": build.sh MODEL [OPTION...]
+# The options are onnxcc's. Give `onnxcc verify` the same ones.
 set -eu
 "${ONNXCC:-onnxcc}" harness "$@" --target riscv32 -o harness
 riscv64-unknown-elf-gcc -O2 -march=rv32imc -mabi=ilp32 --specs=picolibc.specs -Iharness harness/*.c \

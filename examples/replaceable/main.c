@@ -13,7 +13,7 @@ static const uint64_t kDrawing = 0x183C242424243C18;
 static digits_arena_t arena;
 static digits_prepared_t prepared;
 
-/* The class, or -1 after an error. */
+/* Returns the class of the drawing, or -1 after an error. */
 static int classify(void) {
   float image[64];
   float probabilities[kClasses];
@@ -32,7 +32,8 @@ int main(void) {
   if (digits_prepare(&arena, &prepared, first_weight, first_bias) != 0) return 1;
   printf("With the model's own layer, this is class %d.\n", classify());
 
-  /* The new layer counts down from 9. It has the layout of the ONNX initializers. */
+  /* The new layer has the classes in reverse order, so a zero becomes class 9. Its weights are laid out as in
+   * the ONNX file. */
   static float weight[kClasses * kFeatures];
   float bias[kClasses];
   for (int k = 0; k < kClasses; ++k) {

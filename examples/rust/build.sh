@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds the program digits in the current folder.
+# Builds the Rust program `digits` in the current folder. The generated C becomes a static library.
 set -eu
 here=$(dirname "$0")
 "${ONNXCC:-onnxcc}" compile "$here/../../models/digits_f32/model.onnx" --target generic --rust -o src/digits

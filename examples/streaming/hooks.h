@@ -1,4 +1,4 @@
-/* The build includes this ahead of tone.c. */
+/* The build includes this ahead of tone.c, so that the model feeds the watchdog after each kernel. */
 #ifndef HOOKS_H
 #define HOOKS_H
 

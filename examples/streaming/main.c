@@ -7,9 +7,9 @@
 
 enum { kFrame = TONE_INPUT0_COUNT, kFrames = 300, kRate = 8000 };
 
-static long meals;
+static long watchdog_feeds;
 
-void feed_watchdog(void) { ++meals; }
+void feed_watchdog(void) { ++watchdog_feeds; }
 
 /* A hum at 250 Hz, and the tone from frame 100 to frame 199. */
 static float microphone(int sample) {
@@ -35,6 +35,6 @@ int main(void) {
     sounding = !sounding;
     printf("The tone %s in frame %d.\n", sounding ? "starts" : "stops", frame);
   }
-  printf("The watchdog was fed %ld times.\n", meals);
+  printf("The watchdog was fed %ld times.\n", watchdog_feeds);
   return 0;
 }

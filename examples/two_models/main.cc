@@ -20,7 +20,7 @@ union Arena {
 constexpr uint64_t kZero = 0x183C242424243C18;
 constexpr uint64_t kOne = 0x1818181818181818;
 
-// The digit, or -1 after an error.
+// Returns the digit that the model sees, or -1 after an error.
 int Classify(decltype(exact_run) model, Arena& arena, uint64_t drawing) {
   std::array<float, 64> image{};
   for (size_t pixel = 0; pixel < image.size(); ++pixel)

@@ -20,7 +20,7 @@ def read_speech(path: str) -> NDArray[np.float32]:
 
 
 def greedy_tokens(folder: str, spectrogram: NDArray[np.float32]) -> list[int]:
-    """With the decoder that has no cache, and reads all tokens for each next one."""
+    """Uses the decoder without a cache, which reads all earlier tokens again for each new one."""
     encoder, decoder = (
         onnxruntime.InferenceSession(f"{folder}/{part}_model.onnx") for part in ("encoder", "decoder")
     )

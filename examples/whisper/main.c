@@ -9,7 +9,7 @@
 #include "decoder.h"
 #include "encoder.h"
 
-/* The tokens above the end are times and commands. */
+/* This token ends the text. Those above it are timestamps and commands, which this program never picks. */
 enum { kEnd = 50257 };
 
 /* The two models take turns, so they share their working memory. */
@@ -48,8 +48,8 @@ int main(void) {
   }
   if (encoder_run(&arena, encoder_weights, encoder_bytes, spectrogram, heard) != 0) return 1;
 
-  /* Start, in English, to transcribe, without times. The first call also fills the caches of what was heard.
-   */
+  /* The prompt's tokens mean: start, English, transcribe, no timestamps. The first call has `cached` false,
+   * and fills the caches of the cross attention from the encoder's output. */
   int64_t tokens[] = {50258, 50259, 50359, 50363};
   int32_t count = 4;
   decoder_reset(&state);
