@@ -31,13 +31,15 @@ INLINE uint32_t f16_from_f32(float x) {
   return f16_in_software(x);
 }
 
-/* `a < b ? then : otherwise`. Where one of them is a constant, gcc would load it from flash each time. */
+/* `a < b ? then : otherwise`. Where one of them is a constant, gcc would load it from flash each time. The
+   comparison changes the flags of the floating-point unit, which gcc may be holding for one of its own. clang
+   cannot be told that, so it gets plain C. */
 INLINE float f32_if_less(float a, float b, float then, float otherwise) {
-#if defined(__ARM_FP)
+#if defined(__ARM_FP) && !defined(__clang__)
   __asm__("vcmp.f32 %1, %2\n\tvmrs APSR_nzcv, fpscr\n\tit mi\n\tvmovmi.f32 %0, %3"
           : "+t"(otherwise)
           : "t"(a), "t"(b), "t"(then)
-          : "cc");
+          : "cc", "vfpcc");
   return otherwise;
 #endif
   return f32_lt(a, b) ? then : otherwise;
