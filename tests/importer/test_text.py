@@ -1,5 +1,6 @@
 """Operators on strings."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
-from tests.importer.graphs import agree, parse, strings
+from tests.importer.graphs import agree, compile_in, parse, strings
 from tests.operators.oracle import Draw
 
 WORDS = [
@@ -65,6 +66,20 @@ def test_regular_expressions() -> None:
     agree(with_nodes(nodes), {"x": strings(WORDS)})
 
 
+def test_regular_expressions_that_ignore_case() -> None:
+    letters = [*"kKsSſσςΣiIİıßẞµμΜǄǅǆếẾ日-", "\N{KELVIN SIGN}"]  # noqa: RUF001
+    patterns = [f"(?i){item}" for item in [*letters, r"\w", r"\W", "[^k]", "[a-z]"]]
+    nodes = [helper.make_node("RegexFullMatch", ["x"], [f"y{k}"], pattern=p) for k, p in enumerate(patterns)]
+    agree(with_nodes(nodes), {"x": strings(letters)})
+
+
+@pytest.mark.parametrize("pattern", [b"\xc3", b"\xc0\x80", b"\xed\xa0\x80", b"\xf4\x90\x80\x80"])
+def test_pattern_that_is_not_utf8(tmp_path: Path, pattern: bytes) -> None:
+    model = with_nodes([helper.make_node("RegexFullMatch", ["x"], ["y"], pattern=pattern)])
+    status, said = compile_in(tmp_path, model, "--shape", "x=1")
+    assert status == 3 and "UTF-8" in said
+
+
 @pytest.mark.parametrize(
     "attributes", [{}, {"maxsplit": 1}, {"delimiter": "aa"}, {"delimiter": " ", "maxsplit": 2}]
 )
@@ -83,6 +98,22 @@ def test_normalizer() -> None:
         locale="C.UTF-8",
     )
     agree(with_nodes([node]), {"x": strings(["the", "Été", "Привет", "naïve", "λόγος", "日本"])})
+
+
+@pytest.mark.parametrize("action", ["LOWER", "UPPER"])
+def test_normalizer_knows_the_letters_of_one_and_two_bytes(action: str) -> None:
+    def keeps_its_length(letter: str) -> bool:
+        other = letter.lower() if action == "LOWER" else letter.upper()
+        return len(other.encode()) == len(letter.encode())
+
+    letters = "".join(filter(keeps_its_length, map(chr, range(1, 0x800))))
+    node = helper.make_node("StringNormalizer", ["x"], ["y"], case_change_action=action, locale="C.UTF-8")
+    agree(with_nodes([node]), {"x": strings([letters[k : k + 30] for k in range(0, len(letters), 30)])})
+
+
+def test_stopword_with_a_capital_of_another_length() -> None:
+    node = helper.make_node("StringNormalizer", ["x"], ["y"], stopwords=["İz", "ẾT"], locale="C.UTF-8")
+    agree(with_nodes([node]), {"x": strings(["İZ", "Ết", "kept"])})
 
 
 def test_movement() -> None:

@@ -1,4 +1,8 @@
+// A recursive-descent parser for RE2's syntax. Flags such as (?i) are applied while parsing, so the tree
+// holds only plain sets of code points.
 #include "ops/text/regex_syntax.h"
+
+#include <absl/strings/ascii.h>
 
 #include <algorithm>
 #include <map>
@@ -27,16 +31,19 @@ Set Complement(Set set) {
   return rest;
 }
 
-Set WithBothCases(Set set) {
-  constexpr char32_t kLastWithCase = 0x7FF;
-  for (const auto& [first, last] : Set(set)) {
-    for (char32_t point = first; point <= std::min(last, kLastWithCase); ++point) {
-      for (const char32_t other : {ToLower(point), ToUpper(point)}) {
-        if (other < first || other > last) set.emplace_back(other, other);
-      }
+Set WithAllCases(const Set& set) {
+  const auto is_member = [&](char32_t point) {
+    return std::ranges::any_of(
+        set, [&](const auto& range) { return range.first <= point && point <= range.second; });
+  };
+  Set closed = set;
+  for (const std::u32string& letters : CaseClasses()) {
+    if (std::ranges::none_of(letters, is_member)) continue;
+    for (const char32_t letter : letters) {
+      if (!is_member(letter)) closed.emplace_back(letter, letter);
     }
   }
-  return set;
+  return closed;
 }
 
 Set NamedSet(const std::u32string& name) {
@@ -156,7 +163,7 @@ class Parser {
     return repeat;
   }
 
-  Set Folded(const Set& set) const { return flags_.ignores_case ? WithBothCases(set) : set; }
+  Set Folded(const Set& set) const { return flags_.ignores_case ? WithAllCases(set) : set; }
   Regex Literal(char32_t point) const { return {.kind = Regex::kSet, .set = Folded({{point, point}})}; }
 
   Regex Atom(int depth) {
@@ -200,8 +207,8 @@ class Parser {
 
   std::optional<Set> PerlSet() {
     for (const char32_t letter : {U'd', U's', U'w'}) {
-      if (Eat(std::u32string{'\\', letter})) return NamedSet({letter});
-      if (Eat(std::u32string{'\\', ToUpper(letter)})) return Complement(NamedSet({letter}));
+      if (Eat(std::u32string{'\\', letter})) return Folded(NamedSet({letter}));
+      if (Eat(std::u32string{'\\', ToUpper(letter)})) return Complement(Folded(NamedSet({letter})));
     }
     if (Sees(U"\\p") || Sees(U"\\P") || Sees(U"\\C"))
       Unsupported("\\p, \\P and \\C are not supported in a pattern");
@@ -243,7 +250,7 @@ class Parser {
     const char32_t escaped = Next();
     if (const size_t k = std::u32string_view(U"afnrtv").find(escaped); k != std::string::npos)
       return "\a\f\n\r\t\v"[k];
-    if (ToLower(escaped) != ToUpper(escaped) || escaped == '8' || escaped == '9') {
+    if (escaped > 0x7F || absl::ascii_isalnum(escaped)) {
       Invalid("the pattern has the unknown escape \\", EncodeUtf8(escaped));
     }
     return escaped;

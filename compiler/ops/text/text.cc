@@ -86,12 +86,22 @@ Outputs StringSplit(const OnnxNode& node) {
           Reshape(Cast(DType::kI64, last[0]), shape)};
 }
 
-// Only letters of one or two bytes have cases here, so one table of code points serves.
-Value WithCase(Value rows, char32_t (*change)(char32_t)) {
-  constexpr int64_t kPoints = 0x800;
-  Ints changed;
-  for (char32_t point = 0; point < kPoints; ++point) changed.push_back(change(point));
-  const Value table = Constant(Tensor::FromInts(DType::kI16, {kPoints}, changed));
+using CaseMapping = char32_t (*)(char32_t);
+
+constexpr int64_t kTwoBytePoints = 0x800;  // The code points below it take one or two bytes in UTF-8.
+
+// The generated code changes each byte in place, through a table of 4 KiB. So it changes only the letters of
+// one or two bytes whose other case is just as long.
+char32_t MapInPlace(CaseMapping mapping, char32_t point) {
+  const char32_t other = mapping(point);
+  return point < kTwoBytePoints && EncodeUtf8(other).size() == EncodeUtf8(point).size() ? other : point;
+}
+
+// `rows` is [strings, width].
+Value WithCase(Value rows, CaseMapping mapping) {
+  Ints mapped;
+  for (char32_t point = 0; point < kTwoBytePoints; ++point) mapped.push_back(MapInPlace(mapping, point));
+  const Value table = Constant(Tensor::FromInts(DType::kI16, {kTwoBytePoints}, mapped));
   return Compute(rows.shape(), [&](const Indices& i) {
     const auto byte = [&](int offset) { return Cast(DType::kI16, rows(i[0], i[1] + offset)); };
     const auto is_pair = [&](int k) {
@@ -106,7 +116,7 @@ Value WithCase(Value rows, char32_t (*change)(char32_t)) {
 
 std::string Lowered(const std::string& text) {
   std::string lowered;
-  for (const char32_t point : DecodeUtf8(text)) lowered += EncodeUtf8(ToLower(point));
+  for (const char32_t point : DecodeUtf8(text)) lowered += EncodeUtf8(MapInPlace(ToLower, point));
   return lowered;
 }
 
