@@ -17,11 +17,11 @@ Values OwnParts(const Datum& x) {
   const auto& [form, parts, items] = *x.composite;
   if (!items) return parts;
   std::vector<Values> columns(PartsOf(form.element()).size());
-  for (const Datum& item : *items) {
+  for (const Datum& item : items->ToVector()) {
     const Values row = Pack(item, form.element());
     for (size_t k = 0; k < row.size(); ++k) columns[k].push_back(Unsqueeze(row[k], {0}));
   }
-  Values stacked = {ScalarOf(std::ssize(*items))};
+  Values stacked = {ScalarOf(items->size())};
   for (const Values& column : columns) stacked.push_back(Concat(column, 0));
   return stacked;
 }
@@ -74,16 +74,16 @@ std::vector<Datum> Unpack(const Values& parts, const std::vector<Form>& forms) {
   return all;
 }
 
-Datum Listed(Form::Kind kind, std::vector<Datum> items) {
-  Form element;
-  for (const Datum& item : items) element = Union(element, FormOf(item));
-  const Form form = Container(kind, element, std::ssize(items));
+Datum Listed(Form::Kind kind, const std::vector<Datum>& items) { return ListedFrom(kind, ItemList(items)); }
+
+Datum ListedFrom(Form::Kind kind, ItemList items) {
+  const Form form = Container(kind, items.element(), items.size());
   return Datum(std::make_shared<const Composite>(Composite{.form = form, .items = std::move(items)}));
 }
 
 Expr LengthOf(const Datum& container) {
   const auto& [form, parts, items] = *container.composite;
-  if (items) return std::ssize(*items);
+  if (items) return items->size();
   const std::optional<Exprs> known = TryKnownElements(parts[0]);
   if (known && Interval{0, form.capacity}.Contains(known->at(0).range())) return known->at(0);
   return RunTimeSize(parts[0](), {0, form.capacity}, "length");
@@ -95,7 +95,7 @@ Datum ElementAt(const Datum& container, const Expr& position) {
   // A loop of no trips may ask for any element.
   if ((position.AsInt() && Proven(!exists)) || form.element().kind == Form::kNothing)
     Invalid("there is no element ", position);
-  if (items && position.AsInt()) return (*items)[*position.AsInt()];
+  if (items && position.AsInt()) return items->At(*position.AsInt());
   const Values all = OwnParts(container);
   Values element;
   for (size_t k = 1; k < all.size(); ++k) {
@@ -111,10 +111,10 @@ Datum ValueOfOptional(const Datum& optional) {
 
 Datum CheckedDatum(const Datum& x, const Expr& condition, RunError error) {
   if (Proven(condition)) return x;
-  if (x.composite && x.composite->items && !x.composite->items->empty()) {
-    std::vector<Datum> items;
-    for (const Datum& item : *x.composite->items) items.push_back(CheckedDatum(item, condition, error));
-    return Listed(x.composite->form.kind, std::move(items));
+  if (x.composite && x.composite->items && x.composite->items->size() > 0) {
+    std::vector<Datum> items = x.composite->items->ToVector();
+    for (Datum& item : items) item = CheckedDatum(item, condition, error);
+    return Listed(x.composite->form.kind, items);
   }
   Values parts = OwnParts(x);
   parts[0] = Checked(parts[0], condition, error);

@@ -5,15 +5,17 @@
 #include <vector>
 
 #include "ops/form.h"
+#include "ops/item_list.h"
 #include "ops/operator.h"
 
 namespace onnxcc {
 
+// A container is either packed, with its elements in the rows of `parts`, or listed, with them in `items`.
+// A listed one has a length that is known when compiling, and costs nothing in the generated code.
 struct Composite {
   Form form;
   Values parts;
-  // Instead of `parts`, where the length is known when compiling. Such a container costs nothing.
-  std::optional<std::vector<Datum>> items;
+  std::optional<ItemList> items;
 };
 
 Form FormOf(const Datum& x);
@@ -29,7 +31,9 @@ Datum Unpack(const Values& parts, const Form& form);
 Values Pack(const std::vector<Datum>& all, const std::vector<Form>& forms);
 std::vector<Datum> Unpack(const Values& parts, const std::vector<Form>& forms);
 
-Datum Listed(Form::Kind kind, std::vector<Datum> items);
+// A listed sequence or optional.
+Datum Listed(Form::Kind kind, const std::vector<Datum>& items);
+Datum ListedFrom(Form::Kind kind, ItemList items);
 // Of a sequence or an optional.
 Expr LengthOf(const Datum& container);
 // Unless `position` is within the length, the run stops with kIndex.

@@ -65,9 +65,7 @@ Outputs SequenceInsert(const OnnxNode& node) {
   const Expr at = node.Has(2) ? Position(node[2], length) : length;
   const Expr is_in_range = at >= 0 && at <= length;
   if (sequence.composite->items && at.AsInt() && Proven(is_in_range)) {
-    Items items = *sequence.composite->items;
-    items.insert(items.begin() + *at.AsInt(), item);
-    return {Listed(Form::kSequence, std::move(items))};
+    return {ListedFrom(Form::kSequence, sequence.composite->items->Inserted(*at.AsInt(), item))};
   }
   const Form own = FormOf(sequence);
   const Form form = Container(Form::kSequence, Union(own.element(), FormOf(item)), own.capacity + 1);
@@ -86,9 +84,7 @@ Outputs SequenceErase(const OnnxNode& node) {
   const Expr at = node.Has(1) ? Position(node[1], length) : length - 1;
   const Expr is_in_range = at >= 0 && at < length;
   if (sequence.composite->items && at.AsInt() && Proven(is_in_range)) {
-    Items items = *sequence.composite->items;
-    items.erase(items.begin() + *at.AsInt());
-    return {Listed(Form::kSequence, std::move(items))};
+    return {ListedFrom(Form::kSequence, sequence.composite->items->Erased(*at.AsInt()))};
   }
   const Form form = FormOf(sequence);
   const auto source = [&](const Expr& row) { return Select(row >= at, row + 1, row); };
@@ -118,7 +114,7 @@ Datum ListedPieces(Value x, const Form& form, int64_t axis, const Exprs& lengths
   Items pieces;
   for (size_t k = 0; k < lengths.size(); ++k)
     pieces.push_back(Stored(Slice(x, axis, starts[k], lengths[k]), form));
-  return Listed(Form::kSequence, std::move(pieces));
+  return Listed(Form::kSequence, pieces);
 }
 
 // The same where the run decides how many pieces there are. A loop cuts them.
@@ -230,7 +226,7 @@ Value ConcatUneven(const Datum& sequence, int64_t axis) {
 
 Values ListedStorage(const Datum& sequence, const Form& element) {
   Values all;
-  for (const Datum& item : *sequence.composite->items) {
+  for (const Datum& item : sequence.composite->items->ToVector()) {
     all.push_back(IsStrings(item) ? WithWidth(BytesOf(item), element.capacity) : item.tensor);
   }
   return all;
@@ -250,7 +246,7 @@ Outputs SequenceAt(const OnnxNode& node) {
 Outputs SequenceConstruct(const OnnxNode& node) {
   Items items;
   for (size_t k = 0; k < node.inputs.size(); ++k) items.push_back(ElementInput(node, k));
-  return {Listed(Form::kSequence, std::move(items))};
+  return {Listed(Form::kSequence, items)};
 }
 
 // The first element to be inserted tells the type, so that the attribute need not.
@@ -306,7 +302,11 @@ Datum Unstacked(const Datum& tensor, int64_t axis) {
 
 Datum Reversed(const Datum& sequence) {
   const auto& [form, parts, items] = *sequence.composite;
-  if (items) return Listed(form.kind, Items(items->rbegin(), items->rend()));
+  if (items) {
+    Items backwards = items->ToVector();
+    std::ranges::reverse(backwards);
+    return Listed(form.kind, backwards);
+  }
   const Expr length = LengthOf(sequence);
   return Unpack(WithRows(parts, length, [&](const Expr& row) { return length - 1 - row; }), form);
 }
