@@ -16,7 +16,7 @@ bool Includes(const Expr& dim, const Expr& part) {
   return dim.operand(1) == part || Includes(dim.operand(2), part);
 }
 
-// Of two dimensions that are equal unless one of them is 1, the other.
+// The dimension that `a` and `b` broadcast to. It is undefined if they are constants that do not broadcast.
 Expr BroadcastDim(const Expr& a, const Expr& b) {
   if (Includes(a, b) || b.AsInt() == 1) return a;
   if (Includes(b, a) || a.AsInt() == 1) return b;
@@ -48,8 +48,12 @@ Value ReduceAlong(Reducer reducer, const Shape& shape, const Ints& axes, KeepDim
   Shape kept;
   Shape window;
   for (int k = 0; k < shape.size(); ++k) {
-    if (Has(axes, k)) window.push_back(shape[k]);
-    if (!Has(axes, k) || keep == kKeepDims) kept.push_back(Has(axes, k) ? 1 : shape[k]);
+    if (Has(axes, k)) {
+      window.push_back(shape[k]);
+      if (keep == kKeepDims) kept.push_back(1);
+    } else {
+      kept.push_back(shape[k]);
+    }
   }
   if (window.empty()) return Compute(shape, term);
   return Reduce(reducer, kept, window, [&](const Indices& i, const Indices& r) {
@@ -77,10 +81,6 @@ Ints NormalAxes(Ints axes, int64_t rank) {
     if (std::ranges::count(axes, axis) > 1) Invalid("the axis ", axis, " is repeated");
   }
   return axes;
-}
-
-void ExpectRank(Value x, int rank, std::string_view what) {
-  if (x.rank() != rank) Invalid(what, " must have ", rank, " axes, not ", ShapeText(x.shape()));
 }
 
 Value Full(const Shape& shape, const Expr& value) {
@@ -149,6 +149,8 @@ Value Map(Value a, Value b, const std::function<Expr(const Expr&, const Expr&)>&
 Value Cast(DType type, Value x) {
   return x.dtype() == type ? x : Map(x, [&](const Expr& e) { return Cast(type, e); });
 }
+
+Value Widened(Value x) { return Cast(ArithmeticType(ExpectFloat(x).dtype()), x); }
 
 Value operator+(Value a, Value b) { return Arithmetic(Op::kAdd, a, b); }
 Value operator-(Value a, Value b) { return Arithmetic(Op::kSub, a, b); }
@@ -228,7 +230,9 @@ Value Mean(Value x, const Ints& axes, KeepDims keep) {
   });
 }
 
-Value ArgExtreme(Reducer reducer, Value x, int64_t axis, KeepDims keep, bool last) {
+// Finds the extreme, and then the least or greatest position that holds it. Both are plain reductions.
+Value ArgExtreme(Reducer reducer, Value x, int64_t axis, KeepDims keep, Tie tie) {
+  const bool last = tie == Tie::kLast;
   axis = NormalAxis(axis, x.rank());
   const Value extreme = Reduce(reducer, x, {axis}, kKeepDims);
   const auto candidate = [&](const Indices& i) {
@@ -272,6 +276,11 @@ Value Softmax(Value x, const Ints& axes) {
   const Value inverse =
       Map(Reduce(Reducer::kSum, e, axes, kKeepDims), [](const Expr& sum) { return 1 / sum; });
   return e * inverse;
+}
+
+Value LogSoftmax(Value x, const Ints& axes) {
+  const Value shifted = ExpectFloat(x) - Reduce(Reducer::kMax, x, axes, kKeepDims);
+  return shifted - Map(Reduce(Reducer::kSum, Map(shifted, Exp), axes, kKeepDims), Log);
 }
 
 Expr Sigmoid(const Expr& x) { return 1 / (1 + Exp(-x)); }

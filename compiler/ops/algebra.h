@@ -8,10 +8,15 @@
 
 namespace onnxcc {
 
-// Axes, counted from the end where negative.
+template <typename T>
+std::vector<T> Joined(std::vector<T> front, const std::vector<T>& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+// Takes an axis that counts from the end where it is negative into [0, rank).
 int64_t NormalAxis(int64_t axis, int64_t rank);
 Ints NormalAxes(Ints axes, int64_t rank);  // Refuses repeats.
-void ExpectRank(Value x, int rank, std::string_view what);
 
 Value Full(const Shape& shape, const Expr& value);
 inline Value ScalarOf(const Expr& value) { return Full({}, value); }
@@ -22,10 +27,12 @@ Shape BroadcastShapes(const std::vector<Shape>& shapes);
 // The element of `x` that broadcasts to position `i` of a shape of the same or higher rank.
 Expr BroadcastAt(Value x, const Indices& i);
 Value BroadcastTo(Value x, const Shape& shape);
+// Applies `f` element by element, with broadcasting.
 Value Map(const Values& operands, const std::function<Expr(const Exprs&)>& f);
 Value Map(Value a, const std::function<Expr(const Expr&)>& f);
 Value Map(Value a, Value b, const std::function<Expr(const Expr&, const Expr&)>& f);
 Value Cast(DType type, Value x);
+Value Widened(Value x);  // Takes floats, and casts those of fewer than 32 bits to f32.
 Value operator+(Value a, Value b);
 Value operator-(Value a, Value b);
 Value operator*(Value a, Value b);
@@ -48,13 +55,15 @@ Value Pick(Value x, int64_t axis, const Expr& position);
 enum KeepDims : uint8_t { kDropDims, kKeepDims };
 Value Reduce(Reducer reducer, Value x, const Ints& axes, KeepDims keep);
 Value Mean(Value x, const Ints& axes, KeepDims keep);
-// The i64 position of the first, or last, greatest (kMax) or least (kMin) element.
-Value ArgExtreme(Reducer reducer, Value x, int64_t axis, KeepDims keep, bool last = false);
+// The i64 position of the greatest (kMax) or least (kMin) element.
+enum class Tie : uint8_t { kFirst, kLast };
+Value ArgExtreme(Reducer reducer, Value x, int64_t axis, KeepDims keep, Tie tie = Tie::kFirst);
 // Whether `condition` holds everywhere in `shape`.
 Expr Everywhere(const Shape& shape, const Formula& condition);
 
 Value MatMul(Value a, Value b);  // As NumPy's.
 Value Softmax(Value x, const Ints& axes);
+Value LogSoftmax(Value x, const Ints& axes);
 Expr Sigmoid(const Expr& x);
 
 }  // namespace onnxcc

@@ -4,9 +4,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
-#include <string>
 #include "ir/tensor.h"
 
 namespace onnxcc {
@@ -17,7 +17,7 @@ struct Annotation {
   std::vector<double> scales;  // One, or one for each position along `axis`. None unless it is quantised.
   Ints zero_points;            // As many as the scales.
   int64_t axis = 0;
-  std::string obstacle;  // What we lack for such a tensor, which matters only once it is used.
+  std::string obstacle;  // Why the tensor is unsupported, if it is. That is reported only once it is used.
 
   bool IsQuantized() const { return !scales.empty(); }
 };

@@ -30,6 +30,10 @@ Expr OnlyElement(Value x, std::string_view what) {
   return x(Indices(x.rank(), 0));
 }
 
+void ExpectRank(Value x, int rank, std::string_view what) {
+  if (x.rank() != rank) Invalid(what, " must have ", rank, " axes, not ", ShapeText(x.shape()));
+}
+
 void ExpectMinRank(Value x, int rank, std::string_view what) {
   if (x.rank() < rank) Invalid(what, " must have at least ", rank, " axes, not ", ShapeText(x.shape()));
 }

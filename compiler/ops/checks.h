@@ -1,4 +1,6 @@
-// What formulas demand of their operands. A failure that only the run can see is reported by the run.
+// What formulas demand of their operands. An Expect function tests types and ranks, which are always known
+// when compiling. A Require function tests dimensions, which only the run may know, so it returns its operand
+// behind a check. The formula must go on with that result, or the check is dropped as dead code.
 #pragma once
 
 #include <string_view>
@@ -7,8 +9,8 @@
 
 namespace onnxcc {
 
-// `x`, given a condition on dimensions. Where it cannot hold the model is refused with `complaint`; where it
-// might not, the run stops with kShape.
+// Refuses the model with `complaint` if `condition` cannot hold. If it merely might not, the run stops with
+// kShape.
 template <typename... Parts>
 Value Require(Value x, const Expr& condition, const Parts&... complaint) {
   if (Proven(condition)) return x;
@@ -16,13 +18,14 @@ Value Require(Value x, const Expr& condition, const Parts&... complaint) {
   return Checked(x, condition, RunError::kShape);
 }
 
-// `x`, which must have this shape. `what` names it in the message: "the bias".
+// `what` names the operand in the message: "the bias".
 Value RequireShape(Value x, const Shape& shape, std::string_view what);
-// `x`, given that `from` stretches to `to`.
+// Requires that `from` broadcasts to `to`.
 Value RequireBroadcast(Value x, const Shape& from, const Shape& to);
 // The only element of `x`.
 Expr OnlyElement(Value x, std::string_view what);
 
+void ExpectRank(Value x, int rank, std::string_view what);
 void ExpectMinRank(Value x, int rank, std::string_view what);
 void ExpectSameType(Value a, Value b);
 // These return `x`.

@@ -56,7 +56,7 @@ Datum Unpack(const Values& parts, const Form& form) {
   return form.kind == Form::kStrings ? StringsOf(data) : data;
 }
 
-Values Pack(const std::vector<Datum>& all, const std::vector<Form>& forms) {
+Values Pack(const Datums& all, const std::vector<Form>& forms) {
   Values parts;
   for (size_t k = 0; k < all.size(); ++k) {
     for (const Value part : Pack(all[k], forms[k])) parts.push_back(part);
@@ -64,8 +64,8 @@ Values Pack(const std::vector<Datum>& all, const std::vector<Form>& forms) {
   return parts;
 }
 
-std::vector<Datum> Unpack(const Values& parts, const std::vector<Form>& forms) {
-  std::vector<Datum> all;
+Datums Unpack(const Values& parts, const std::vector<Form>& forms) {
+  Datums all;
   auto next = parts.begin();
   for (const Form& form : forms) {
     const auto first = std::exchange(next, next + std::ssize(PartsOf(form)));
@@ -74,7 +74,7 @@ std::vector<Datum> Unpack(const Values& parts, const std::vector<Form>& forms) {
   return all;
 }
 
-Datum Listed(Form::Kind kind, const std::vector<Datum>& items) { return ListedFrom(kind, ItemList(items)); }
+Datum Listed(Form::Kind kind, const Datums& items) { return ListedFrom(kind, ItemList(items)); }
 
 Datum ListedFrom(Form::Kind kind, ItemList items) {
   const Form form = Container(kind, items.element(), items.size());
@@ -112,7 +112,7 @@ Datum ValueOfOptional(const Datum& optional) {
 Datum CheckedDatum(const Datum& x, const Expr& condition, RunError error) {
   if (Proven(condition)) return x;
   if (x.composite && x.composite->items && x.composite->items->size() > 0) {
-    std::vector<Datum> items = x.composite->items->ToVector();
+    Datums items = x.composite->items->ToVector();
     for (Datum& item : items) item = CheckedDatum(item, condition, error);
     return Listed(x.composite->form.kind, items);
   }

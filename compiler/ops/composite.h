@@ -24,17 +24,17 @@ bool IsOptional(const Datum& x);
 
 // The parts of `x` in `form`, which must be at least as general as its own.
 Values Pack(const Datum& x, const Form& form);
-// Dimensions that vary become run-time sizes.
+// The inverse of Pack(). Dimensions that vary become run-time sizes.
 Datum Unpack(const Values& parts, const Form& form);
 
 // The same for several values, whose parts follow one another.
-Values Pack(const std::vector<Datum>& all, const std::vector<Form>& forms);
-std::vector<Datum> Unpack(const Values& parts, const std::vector<Form>& forms);
+Values Pack(const Datums& all, const std::vector<Form>& forms);
+Datums Unpack(const Values& parts, const std::vector<Form>& forms);
 
 // A listed sequence or optional.
-Datum Listed(Form::Kind kind, const std::vector<Datum>& items);
+Datum Listed(Form::Kind kind, const Datums& items);
 Datum ListedFrom(Form::Kind kind, ItemList items);
-// Of a sequence or an optional.
+// The number of elements in a sequence or an optional.
 Expr LengthOf(const Datum& container);
 // Unless `position` is within the length, the run stops with kIndex.
 Datum ElementAt(const Datum& container, const Expr& position);

@@ -8,54 +8,76 @@ namespace {
 
 Operators JoinFamilies() {
   const std::vector<Operators> families = {
-      // Arithmetic and movement.
+      // tensor/
       CastOperators(),
       CreationOperators(),
-      ElementwiseOperators(),
       IndexingOperators(),
-      ReductionOperators(),
+      PackingOperators(),
+      PaddingOperators(),
       ReshapingOperators(),
+      SelectionOperators(),
       SlicingOperators(),
+      SuppressionOperators(),
 
-      // Layers of neural networks.
+      // math/
+      EinsumOperators(),
+      ElementwiseOperators(),
+      LinearAlgebraOperators(),
+      RandomOperators(),
+      ReductionOperators(),
+
+      // nn/
       ActivationOperators(),
       AttentionOperators(),
-      LinearOperators(),
+      ConvolutionOperators(),
       LinearAttentionOperators(),
+      LinearOperators(),
       NormalizationOperators(),
       PoolingOperators(),
       RecurrentOperators(),
       ResizeOperators(),
-
-      // Sorting, sampling and signals.
-      LinearAlgebraOperators(),
-      RandomOperators(),
       SamplingOperators(),
-      SelectionOperators(),
+
+      // signal/
       SignalOperators(),
 
-      // Control flow, and values that are not numeric tensors.
-      ControlFlowOperators(),
-      DecodingOperators(),
-      SequenceOperators(),
-      TextOperators(),
-
-      // Quantisation and other domains.
-      QuantizedOperators(),
-      QLinearOperators(),
-      QuantizedWeightOperators(),
+      // quantized/
       GgufOperators(),
-      PackingOperators(),
       QonnxOperators(),
-      FusedOperators(),
-      FusedAttentionOperators(),
-      TrainingOperators(),
-      MlOperators(),
+      QuantizedOperators(),
+
+      // control/
+      BranchOperators(),
+      DecodingOperators(),
+      LoopOperators(),
+      SequenceOperators(),
+
+      // text/
+      TextOperators(),
+      TfIdfOperators(),
+
+      // ml/
       EncoderOperators(),
+      MlOperators(),
       SvmOperators(),
       TreeOperators(),
 
-      // TFLite.
+      // training/
+      LossOperators(),
+      TrainingOperators(),
+
+      // contrib/
+      BlockQuantizedOperators(),
+      DynamicQuantizationOperators(),
+      FusedAttentionOperators(),
+      FusedOperators(),
+      GroupQueryAttentionOperators(),
+      LegacyOperators(),
+      QLinearOperators(),
+      RotaryEmbeddingOperators(),
+      TokenizerOperators(),
+
+      // tflite/
       tflite::ControlOperators(),
       tflite::DetectionOperators(),
       tflite::IndexingOperators(),
@@ -64,8 +86,6 @@ Operators JoinFamilies() {
       tflite::MovementOperators(),
       tflite::RecurrentOperators(),
 
-      // What ONNX has dropped or replaced.
-      LegacyOperators(),
   };
   Operators all;
   for (const Operators& family : families) all.insert(all.end(), family.begin(), family.end());

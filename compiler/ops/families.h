@@ -1,56 +1,78 @@
-// The operator families, one to a file. AllOperators() joins them.
+// The operator families, one to a file, by folder. AllOperators() joins them.
 #pragma once
 
 #include "ops/operator.h"
 
 namespace onnxcc {
 
-// Arithmetic and movement.
+// tensor/
 Operators CastOperators();
 Operators CreationOperators();
-Operators ElementwiseOperators();
 Operators IndexingOperators();
-Operators ReductionOperators();
+Operators PackingOperators();
+Operators PaddingOperators();
 Operators ReshapingOperators();
+Operators SelectionOperators();
 Operators SlicingOperators();
+Operators SuppressionOperators();
 
-// Layers of neural networks.
+// math/
+Operators EinsumOperators();
+Operators ElementwiseOperators();
+Operators LinearAlgebraOperators();
+Operators RandomOperators();
+Operators ReductionOperators();
+
+// nn/
 Operators ActivationOperators();
 Operators AttentionOperators();
-Operators LinearOperators();
+Operators ConvolutionOperators();
 Operators LinearAttentionOperators();
+Operators LinearOperators();
 Operators NormalizationOperators();
 Operators PoolingOperators();
 Operators RecurrentOperators();
 Operators ResizeOperators();
-
-// Sorting, sampling and signals.
-Operators LinearAlgebraOperators();
-Operators RandomOperators();
 Operators SamplingOperators();
-Operators SelectionOperators();
+
+// signal/
 Operators SignalOperators();
 
-// Control flow, and values that are not numeric tensors.
-Operators ControlFlowOperators();
-Operators DecodingOperators();
-Operators SequenceOperators();
-Operators TextOperators();
-
-// Quantisation and other domains.
-Operators QuantizedOperators();
-Operators QLinearOperators();
-Operators QuantizedWeightOperators();
+// quantized/
 Operators GgufOperators();
-Operators PackingOperators();
 Operators QonnxOperators();
-Operators FusedOperators();
-Operators FusedAttentionOperators();
-Operators TrainingOperators();
-Operators MlOperators();
+Operators QuantizedOperators();
+
+// control/
+Operators BranchOperators();
+Operators DecodingOperators();
+Operators LoopOperators();
+Operators SequenceOperators();
+
+// text/
+Operators TextOperators();
+Operators TfIdfOperators();
+
+// ml/
 Operators EncoderOperators();
+Operators MlOperators();
 Operators SvmOperators();
 Operators TreeOperators();
+
+// training/
+Operators LossOperators();
+Operators TrainingOperators();
+
+// contrib/
+Operators BlockQuantizedOperators();
+Operators DynamicQuantizationOperators();
+Operators FusedAttentionOperators();
+Operators FusedOperators();
+Operators GroupQueryAttentionOperators();
+Operators LegacyOperators();
+Operators QLinearOperators();
+Operators RotaryEmbeddingOperators();
+Operators TokenizerOperators();
 
 // The builtin operators of TFLite, and its one custom operator that everybody has.
 namespace tflite {
@@ -62,8 +84,5 @@ Operators MathOperators();
 Operators MovementOperators();
 Operators RecurrentOperators();
 }  // namespace tflite
-
-// What ONNX has dropped or replaced.
-Operators LegacyOperators();
 
 }  // namespace onnxcc

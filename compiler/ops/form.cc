@@ -8,6 +8,8 @@ namespace onnxcc {
 namespace {
 
 // In the functions below, `rows` are the leading axes that the containers around a value give its parts.
+
+// The part that holds the shape of a tensor in the form `to`.
 Value ShapesAs(const Values& parts, const Form& from, const Form& to, const Shape& rows) {
   const int64_t rank = std::ssize(from.dims);
   const Value own = from.Varies() ? parts[1] : VectorOf(rank == 0 ? Exprs{-1} : from.FixedShape());
@@ -82,9 +84,8 @@ Form TensorUnion(const Form& a, const Form& b) {
     const auto extent = [&](const Form& form) {
       return axis < form.dims.size() ? form.dims[axis] : Fixed(1);
     };
-    both.dims[axis] = extent(a) == extent(b) && !both.mixed_ranks
-                          ? extent(a)
-                          : Extent{.bound = std::max(extent(a).bound, extent(b).bound)};
+    const bool agrees = extent(a) == extent(b) && !both.mixed_ranks;
+    both.dims[axis] = agrees ? extent(a) : Extent{.bound = std::max(extent(a).bound, extent(b).bound)};
   }
   return both;
 }

@@ -1,11 +1,14 @@
 // How any ONNX value is laid out as tensors of fixed shape, its parts. A value needs that to leave a branch,
 // to go round a loop, to sit in a sequence and to cross the C signature.
 //
-//   tensor of fixed shape   the tensor
-//   tensor whose shape varies   its elements, at the start of a vector that fits the largest; then its shape
-//   strings                 like a u8 tensor, with a last axis along which each string is padded with zeros
-//   sequence                its length; then the parts of an element, each with one more leading axis
-//   optional                like a sequence of at most one element
+//   Value                  Parts
+//   tensor of fixed shape  the tensor
+//   tensor that varies     its elements, at the start of a vector that fits the largest; then its shape
+//   strings                like a u8 tensor, with a last axis along which each string is padded with zeros
+//   sequence               its length; then the parts of an element, each with one more leading axis
+//   optional               like a sequence of at most one element
+//
+// So a sequence of up to 4 tensors f32[2, <=8] has the parts i64[], f32[4, 16] and i64[4, 2].
 #pragma once
 
 #include <functional>
@@ -16,6 +19,7 @@
 
 namespace onnxcc {
 
+// One dimension of a Form.
 struct Extent {
   Expr size;  // Undefined where it varies.
   int64_t bound = 0;
@@ -23,6 +27,7 @@ struct Extent {
 };
 inline Extent Fixed(const Expr& size) { return {size, size.range().max}; }
 
+// The type of an ONNX value, with the capacities that its parts need.
 struct Form {
   // kNothing is the element of a container that is always empty.
   enum Kind : uint8_t { kNothing, kTensor, kStrings, kSequence, kOptional };
@@ -31,13 +36,13 @@ struct Form {
   DType dtype = DType::kU8;
   std::vector<Extent> dims;
   int64_t capacity = 0;      // The elements of a container, or the bytes of a string.
-  bool mixed_ranks = false;  // The shape of a tensor of lower rank ends in -1.
+  bool mixed_ranks = false;  // Whether the rank varies. A shorter shape is then padded with -1.
   std::vector<Form> inside;  // A container's element.
 
   bool IsContainer() const { return kind == kSequence || kind == kOptional; }
   const Form& element() const { return inside[0]; }
-  bool Varies() const;
-  Shape FixedShape() const;
+  bool Varies() const;       // Whether any dimension does.
+  Shape FixedShape() const;  // A dimension that varies is undefined.
   Ints Bounds() const;
   std::string Text() const;  // "sequence of f32[2, <=8]"
   bool operator==(const Form& other) const = default;
@@ -48,8 +53,8 @@ Form TensorForm(Value x);
 
 struct FormPart {
   TensorType type;
-  std::string suffix;  // With the note, describes it in the C signature.
-  std::string note;
+  std::string suffix;  // Follows the value's name in the C signature.
+  std::string note;    // Describes the part in the generated header.
   bool is_text = false;
 };
 std::vector<FormPart> PartsOf(const Form& form);
@@ -57,17 +62,19 @@ std::vector<FormPart> PartsOf(const Form& form);
 // The least form that holds the values of both. Refuses different kinds and element types.
 Form Union(const Form& a, const Form& b);
 
-// `form` for those who know only the run-time sizes that existed at `moment`: other dimensions vary.
+// A run-time size that is defined inside a branch or a loop body cannot be named outside it. Take a Moment()
+// before building the region. SeenFrom() then makes each dimension vary that uses a size defined since.
 Expr Moment();
 Form SeenFrom(Form form, const Expr& moment);
 
-// `after`, a Union() with `before`, with each capacity that grew replaced by what `choose` makes of it.
-// `kind` says what it counts: a dimension (kTensor), bytes (kStrings) or elements (kSequence).
+// Given `after`, a Union() of `before` and another form, lets `choose` replace each capacity that has grown.
+// `kind` says what the capacity counts: a dimension (kTensor), bytes (kStrings) or elements (kSequence).
 using Growth = std::function<int64_t(Form::Kind kind, int64_t before, int64_t after)>;
 Form Regrown(const Form& before, Form after, const Growth& choose);
 
-// Editing parts.
-Value Resized(Value x, int64_t axis, const Expr& size);  // Cut, or padded with zeros.
+// `x` cut to `size` along an axis, or padded with zeros.
+Value Resized(Value x, int64_t axis, const Expr& size);
+// `rows` with `row` written at `position` of its first axis.
 Value WithRow(Value rows, const Expr& position, Value row);
 
 // The parts of the same value in a form that is more general, or has other capacities. A value that does not

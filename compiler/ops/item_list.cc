@@ -80,7 +80,7 @@ Datum ItemIn(const Tree& tree, int64_t position) {
 
 }  // namespace
 
-ItemList::ItemList(const std::vector<Datum>& items) {
+ItemList::ItemList(const Datums& items) {
   std::vector<TreePtr> leaves;
   for (const Datum& item : items) leaves.push_back(NewLeaf(item));
   if (!leaves.empty()) root_ = BalancedTree(leaves);
@@ -90,10 +90,10 @@ int64_t ItemList::size() const { return root_ ? root_->size : 0; }
 
 Form ItemList::element() const { return root_ ? *root_->element : Form(); }
 
-std::vector<Datum> ItemList::ToVector() const {
+Datums ItemList::ToVector() const {
   std::vector<TreePtr> leaves;
   if (root_) AppendLeaves(root_, leaves);
-  std::vector<Datum> items;
+  Datums items;
   for (const TreePtr& leaf : leaves) items.push_back(leaf->item);
   return items;
 }

@@ -18,11 +18,11 @@ namespace onnxcc {
 // Building a list refuses items that have no Union() of their forms.
 class ItemList {
  public:
-  explicit ItemList(const std::vector<Datum>& items);
+  explicit ItemList(const Datums& items);
 
   int64_t size() const;
   Form element() const;  // The Union() of the items' forms.
-  std::vector<Datum> ToVector() const;
+  Datums ToVector() const;
 
   // These take amortised logarithmic time. The position must be in range.
   Datum At(int64_t position) const;

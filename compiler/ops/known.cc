@@ -1,5 +1,7 @@
 // Exporters compute shapes with tensors: Shape, Gather, Concat, Mul, Where. Asking for one element of such
-// a tensor at constant indices and inlining its producers leaves an expression over the run-time sizes.
+// a tensor at constant indices and inlining its producers leaves an expression over the run-time sizes:
+//
+//   s = Shape(x)   t = Concat(Gather(s, [0]) * 2, [8])   with x: f32[N, 4]   =>   t[0] = 2 * N, t[1] = 8
 #include "ops/known.h"
 
 #include <algorithm>
@@ -10,8 +12,6 @@
 #include "ir/evaluate.h"
 #include "ir/rewrite.h"
 #include "ops/checks.h"
-#include "ops/scope.h"
-#include "ops/size_samples.h"
 #include "ops/to_index.h"
 
 namespace onnxcc {
@@ -22,8 +22,6 @@ constexpr int64_t kMostElements = 64;
 constexpr int64_t kMostTerms = 64;
 constexpr int kMostDepth = 256;
 constexpr size_t kMostVisits = 1 << 16;
-// A greater bound on a size from the data says more about its type than about the model.
-constexpr int64_t kMostCredibleBound = 1 << 12;
 
 class Inliner {
  public:
@@ -47,6 +45,7 @@ class Inliner {
  private:
   static bool IsLong(const Expr& e) { return std::ssize(Subexpressions({e})) > kMostTerms; }
 
+  // The formula of an element in terms of its producer's inputs, or undefined if there is no short one.
   Expr Define(Value x, const Indices& at) {
     const Node& node = *x.node;
     if (const auto* compute = node.As<ComputeOp>()) {
@@ -64,7 +63,7 @@ class Inliner {
     return Evaluated(x, at);
   }
 
-  // A choice between elements that both branches know from constants and outer sizes.
+  // The element of an If is a select, provided that both branches compute it from constants and outer sizes.
   Expr FromBranches(Value x, const IfOp& branches, const Indices& at) {
     Exprs choices;
     for (const Graph* branch : {&branches.then_branch, &branches.else_branch}) {
@@ -76,6 +75,7 @@ class Inliner {
     return Select(Resolve(x.node->inputs[0](Indices{})), choices[0], choices[1]);
   }
 
+  // Inlines each load at constant indices.
   Expr Resolve(const Expr& formula) {
     return Transform(formula, [&](const Expr& e) {
       const std::optional<Ints> at = e.Is(Op::kLoad) ? StaticDims(e.operands()) : std::nullopt;
@@ -119,8 +119,6 @@ class Inliner {
   int depth_ = 0;
 };
 
-bool Loads(const Expr& e) { return e.Contains(Op::kLoad); }
-
 // The elements of a small tensor in its own type. Those that are not known are loads.
 std::optional<Exprs> InlinedElements(Value x) {
   const std::optional<Ints> dims = StaticDims(x.shape());
@@ -132,6 +130,8 @@ std::optional<Exprs> InlinedElements(Value x) {
   }
   return elements;
 }
+
+}  // namespace
 
 Values ParametersBehind(Value value) {
   Values parameters;
@@ -146,61 +146,6 @@ Values ParametersBehind(Value value) {
   std::ranges::sort(parameters, {}, [](Value parameter) { return parameter.node->serial; });
   return parameters;
 }
-
-// Whether `size` reads a tensor that the node itself has built, such as a widened input. Each build of the
-// node then gives another expression, so the importer could never match an answer to its question.
-bool LoadsOwnTensor(const Expr& size, const Scope& scope) {
-  return std::ranges::any_of(Collect(size, Op::kLoad), [&](const Expr& load) {
-    return load.tensor().node->serial > scope.newest_input;
-  });
-}
-
-// Whether constants for a few small inputs would settle the value. Others carry the data, and so does the
-// generator of random numbers.
-bool FollowsFromSettings(Value x, const Scope& scope) {
-  constexpr int64_t kMostInSetting = 16;
-  const Values parameters = ParametersBehind(x);
-  if (std::ranges::count(parameters, scope.site.generator) > 0) return false;
-  return !parameters.empty() && std::ranges::all_of(parameters, [](Value parameter) {
-    return Product(parameter.shape()).AsInt().value_or(INT64_MAX) <= kMostInSetting;
-  });
-}
-
-// A run-time size that was read from the same data. Sharing it shows that the two dimensions are equal.
-std::optional<Expr> EarlierSize(const Expr& size) {
-  const Expr wanted = Max(size, 0);
-  for (const auto& node : GraphBuilder::Current().everything().nodes) {
-    const auto* defined = node->As<SizeOp>();
-    if (!defined || defined->symbol.range().max >= kIndexLimit) continue;
-    const std::optional<Expr> definition = DefinitionOf(defined->symbol);
-    if (definition && Max(Cast(DType::kIndex, *definition), 0) == wanted) return defined->symbol;
-  }
-  return std::nullopt;
-}
-
-// A dimension that follows from other sizes. It stays a formula, which later ones can cancel against, unless
-// its range is far wider than its values.
-Expr DerivedDimension(Scope& scope, const Expr& size, std::string_view what) {
-  const int64_t loose = size.range().max;
-  const Interval range = IsMonotonic(size) ? size.range() : SizeSamples({size}).RangeOf(size);
-  if (range.max < 0) Invalid(what, " must not be negative");
-  if (range.max >= kIndexLimit) Unsupported(what, " is too large");
-  if (range.min == range.max) {
-    scope.precondition = scope.precondition && Eq(size, range.max);
-    return range.max;
-  }
-  if (loose >= kIndexLimit || loose / 2 > range.max + 1) {
-    // A formula with floats in it is computed once, so that no two kernels can round it differently.
-    if (loose >= kIndexLimit || HasFloats(size))
-      return RunTimeSize(size, {std::max<int64_t>(range.min, 0), range.max});
-    scope.precondition = scope.precondition && size >= 0 && size <= range.max;
-    return Clamp(size, 0, range.max);
-  }
-  scope.precondition = scope.precondition && size >= 0;
-  return Max(size, 0);
-}
-
-}  // namespace
 
 NeedsConstant::NeedsConstant(Value value, std::string_view what)
     : Error(Fault::kUnsupported, Cat(what, " must be known when compiling")),
@@ -228,7 +173,7 @@ Ints KnownInts(Value x, std::string_view what) { return KnownTensor(x, what).ToI
 std::optional<Exprs> TryKnownElements(Value x) {
   if (!StaticDims(x.shape())) return std::nullopt;
   std::optional<Exprs> elements = InlinedElements(x);
-  if (!elements || std::ranges::any_of(*elements, Loads)) {
+  if (!elements || std::ranges::any_of(*elements, [](const Expr& e) { return e.Contains(Op::kLoad); })) {
     const std::optional<Tensor> tensor = TryEvaluate(x);
     if (!tensor) return std::nullopt;
     elements.emplace();
@@ -260,58 +205,7 @@ Expr ScalarElement(Value x, std::string_view what) {
   return known ? ConstBits(x.dtype(), known->At(0)) : InlinedElements(x).value().front();
 }
 
-Expr InTermsOfInputs(const OnnxNode& node, const Expr& size) {
-  if (!Loads(size)) return size;
-  Exprs dims;
-  for (const Datum& input : node.inputs) {
-    if (input.tensor.defined()) dims = Joined(dims, input.tensor.shape());
-  }
-  Expr rewritten = size;
-  for (const Expr& symbol : Subexpressions(dims)) {
-    const std::optional<Expr> definition = symbol.Is(Op::kSymbol) ? DefinitionOf(symbol) : std::nullopt;
-    if (!definition) continue;
-    for (const Expr& part : Subexpressions({rewritten})) {
-      if (!Loads(part) || !IsInteger(part.dtype())) continue;
-      // The symbol stands for the part if its definition leaves every value in its range as it is.
-      const Expr guess = Cast(part.dtype(), symbol);
-      const Expr redefined = Cast(DType::kIndex, Substitute(*definition, {part}, {guess}));
-      if (AtEnd(redefined, &Interval::max, symbol) == symbol)
-        rewritten = Substitute(rewritten, {part}, {guess});
-    }
-  }
-  if (Loads(rewritten)) return size;
-  node.scope->precondition = node.scope->precondition && Eq(size, rewritten);
-  return rewritten;
-}
-
-Expr AsDimension(const OnnxNode& node, const Expr& size, std::string_view what) {
-  Scope& scope = *node.scope;
-  const auto [least, most] = size.range();
-  if (Proven(size < 0)) Invalid(what, " must not be negative");
-  if (least >= kIndexLimit) Unsupported(what, " is too large");
-  if (!Loads(size)) return DerivedDimension(scope, size, what);
-  if (most <= kMostCredibleBound) return RunTimeSize(size, {std::max<int64_t>(least, 0), most});
-  if (const std::optional<Expr> earlier = EarlierSize(size)) {
-    scope.precondition = scope.precondition && size >= 0;
-    return *earlier;
-  }
-  if (!scope.limits.dimension) {
-    const std::optional<int64_t> bound =
-        LoadsOwnTensor(size, scope) ? std::nullopt : scope.assumptions.Bound(size);
-    if (bound) return RunTimeSize(size, {0, *bound});
-    if (const Value value = ScalarOf(size); FollowsFromSettings(value, scope))
-      throw NeedsConstant(value, Cat("without --capacity dimension=N, ", what));
-  }
-  const int64_t capacity = scope.limits.dimension.value_or(Limits::kDefaultDimension);
-  scope.Note("the data decides ", what, "; it may reach ", capacity, " (--capacity dimension=N)");
-  return RunTimeSize(size, {0, capacity});
-}
-
-Shape ShapeOperand(const OnnxNode& node, size_t input, std::string_view what) {
-  Shape shape = IndexElements(node[input], what);
-  for (Expr& dim : shape) dim = AsDimension(node, dim, what);
-  return shape;
-}
+Expr IndexElement(Value x, std::string_view what) { return ToIndex(ScalarElement(ExpectInteger(x), what)); }
 
 Ints AxesOperand(const OnnxNode& node, size_t input, Ints fallback) {
   return node.Has(input) ? KnownInts(ExpectInteger(node[input]), "the axes")

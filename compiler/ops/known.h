@@ -1,4 +1,4 @@
-// Inputs whose values decide shapes: what is known of them while compiling.
+// What is known of a tensor's elements while compiling. Formulas ask that of inputs such as axes and shapes.
 #pragma once
 
 #include <optional>
@@ -11,18 +11,22 @@
 
 namespace onnxcc {
 
+// The parameters whose elements `value` depends on, oldest first.
+Values ParametersBehind(Value value);
+
 // A formula needed a value that depends on the data. The importer adds the `--const` options that fix it.
 class NeedsConstant : public Error {
  public:
   NeedsConstant(Value value, std::string_view what);
-  // The parameters whose elements the value depends on.
+  // See ParametersBehind().
   const Values& parameters() const { return parameters_; }
 
  private:
   Values parameters_;
 };
 
-// The elements of `x`, or NeedsConstant. `what` names it in the message: "the axes".
+// The elements of `x` as constants. Where they are not known, each function here throws NeedsConstant, unless
+// its name starts with Try. `what` names it in the message: "the axes".
 Tensor KnownTensor(Value x, std::string_view what);
 Ints KnownInts(Value x, std::string_view what);
 std::optional<Tensor> TryKnownTensor(Value x);
@@ -32,22 +36,12 @@ std::optional<Tensor> TryKnownTensor(Value x);
 std::optional<Exprs> TryKnownElements(Value x);
 Exprs KnownElements(Value x, std::string_view what);
 
-// Likewise, but those that depend on the data hold loads.
+// Like KnownElements(), but an element that depends on the data is an expression that loads it.
 Exprs Elements(Value x, std::string_view what);
-Exprs IndexElements(Value x, std::string_view what);  // Of integers.
+Exprs IndexElements(Value x, std::string_view what);  // Takes only integers.
 // The only element of `x`, in its own type. It is a load if it depends on the data.
 Expr ScalarElement(Value x, std::string_view what);
-
-// `size` in terms of the dimensions of the node's inputs, where those were read from the same data: after
-// x[:n], the value n is taken to be that length. The run checks it.
-Expr InTermsOfInputs(const OnnxNode& node, const Expr& size);
-
-// An index as a dimension with a tight bound. If the data decides it and its formula gives no bound, it takes
-// that of `--capacity dimension`, or else that of a dimension that later nodes require it to match. Failing
-// both, it is NeedsConstant if it follows from small inputs, and otherwise has the default capacity.
-Expr AsDimension(const OnnxNode& node, const Expr& size, std::string_view what);
-// Each element of an input, likewise.
-Shape ShapeOperand(const OnnxNode& node, size_t input, std::string_view what);
+Expr IndexElement(Value x, std::string_view what);  // The same for an integer, as kIndex.
 
 // The attribute `axes`, or the input that replaced it in later opsets.
 Ints AxesOperand(const OnnxNode& node, size_t input, Ints fallback = {});

@@ -12,8 +12,8 @@ struct Limits {
   int64_t sequence = 16;  // --capacity sequence=N: the elements of a sequence.
   int64_t string = 64;    // --capacity string=N: the bytes of an input string.
   int64_t trips = 256;    // --capacity trips=N: the trips of a Loop that stacks a result from each.
-  // --capacity dimension=N: one that the data decides, or that grows in a loop. Only where it is given does
-  // it also bound a dimension that a small input decides.
+  // --capacity dimension=N: the size of a dimension that the data decides, or that grows in a loop. Without
+  // the option, a dimension that follows from a few small inputs gets no default: they must be constants.
   std::optional<int64_t> dimension;
   int64_t loop = 0;         // --capacity loop=N: the trips of any Loop without a bound; 0 lets it run.
   bool spares_ram = false;  // There is a budget of RAM, or the goal is to use the least.

@@ -1,5 +1,7 @@
 #include "ops/operand.h"
 
+#include <algorithm>
+
 namespace onnxcc {
 
 Value Operand(const OnnxNode& node, size_t k, int rank, std::string_view what) {
@@ -21,6 +23,12 @@ int64_t CountAttribute(const OnnxNode& node, std::string_view name, std::optiona
   const int64_t count = node.Int(name, fallback);
   if (count < least || count > kIndexLimit) Invalid("the attribute '", name, "' cannot be ", count);
   return count;
+}
+
+Exprs AttributeIndices(const OnnxNode& node, std::string_view name) {
+  Exprs indices;
+  for (const int64_t k : node.IntList(name)) indices.push_back(std::clamp(k, -kIndexLimit, kIndexLimit));
+  return indices;
 }
 
 Value IndicesBelow(Value indices, const Expr& end) {

@@ -32,9 +32,13 @@ bool OnnxNode::Has(size_t k) const {
   return k < inputs.size() && inputs[k].defined();
 }
 
-Value OnnxNode::operator[](size_t k) const {
+Datum OnnxNode::Required(size_t k) const {
   if (!Has(k)) Invalid("input ", k, " is missing");
-  if (!inputs[k].tensor.defined()) Unsupported("input ", k, " must be a numeric tensor");
+  return inputs[k];
+}
+
+Value OnnxNode::operator[](size_t k) const {
+  if (!Required(k).tensor.defined()) Unsupported("input ", k, " must be a numeric tensor");
   return inputs[k].tensor;
 }
 
@@ -46,7 +50,7 @@ Values OnnxNode::All() const {
   return all;
 }
 
-std::vector<Datum> OnnxNode::From(size_t first) const {
+Datums OnnxNode::From(size_t first) const {
   understood_inputs_ = std::max(understood_inputs_, inputs.size());
   return Part(inputs, first);
 }
@@ -58,8 +62,10 @@ std::optional<size_t> OnnxNode::Surplus() const {
   return std::nullopt;
 }
 
+void OnnxNode::MarkRead(std::string_view name) const { read_.emplace(name); }
+
 bool OnnxNode::HasAttribute(std::string_view name) const {
-  read_.emplace(name);
+  MarkRead(name);
   return attributes.contains(name);
 }
 

@@ -1,4 +1,11 @@
 // What an operator's formula sees of its ONNX node, and the table that finds the formula.
+//
+// A formula is a function from a node to its outputs, which appends what it computes to the current graph:
+//
+//   Outputs Scale(const OnnxNode& node) { return node[0] * node.Float("scale", 1); }
+//
+// The node records which inputs and attributes the formula has asked for, and ApplyOperator() refuses a node
+// that has any other. So an attribute of a newer opset is never ignored in silence.
 #pragma once
 
 #include <functional>
@@ -30,6 +37,8 @@ struct Datum {
   std::shared_ptr<const Composite> composite;
 };
 
+using Datums = std::vector<Datum>;
+
 // What a formula returns: `return y;`, `return {y, mean};` or a list. Unwanted outputs cost nothing.
 struct Outputs : std::vector<Datum> {
   using std::vector<Datum>::vector;
@@ -47,7 +56,7 @@ class OnnxNode {
  public:
   std::string type;
   int version = 0;  // Of the operator's domain in this model.
-  std::vector<Datum> inputs;
+  Datums inputs;
   std::vector<bool> wanted;  // For each output, whether it has a name.
   std::map<std::string, Attribute, std::less<>> attributes;
   Scope* scope = nullptr;
@@ -55,10 +64,11 @@ class OnnxNode {
   // Asking for an input marks it, and those before it, as understood.
   bool Has(size_t k) const;
   Value operator[](size_t k) const;  // Input k, which must be a numeric tensor.
-  Value Optional(size_t k) const;    // Undefined where it was left out.
+  Value Optional(size_t k) const;    // The same, but undefined where it was left out.
+  Datum Required(size_t k) const;    // Input k, which may be of any kind.
   Values All() const;
-  std::vector<Datum> From(size_t first) const;  // Of any kind, and perhaps left out.
-  // An input past the last that a formula asked for. The importer refuses it.
+  Datums From(size_t first) const;  // The inputs from `first` on, as they are.
+  // The first input past the last that the formula asked for, if there is one.
   std::optional<size_t> Surplus() const;
   bool Wants(size_t k) const { return k < wanted.size() && wanted[k]; }
 
@@ -75,7 +85,9 @@ class OnnxNode {
   Ints IntList(std::string_view name, Ints fallback = {}) const;
   Floats FloatList(std::string_view name, Floats fallback = {}) const;
   Strings StringList(std::string_view name, Strings fallback = {}) const;
-  // The attributes that no formula asked for. The importer refuses them.
+  // Accepts an attribute whose value the formula has no use for.
+  void MarkRead(std::string_view name) const;
+  // The attributes that the formula did not ask for.
   Strings Unread() const;
 
  private:
@@ -102,6 +114,7 @@ inline constexpr std::string_view kOwnDomain = "onnxcc";
 
 // Every family's operators, by name and then version.
 const Operators& AllOperators();
+// The entry that serves this opset, or null.
 const Operator* FindOperator(std::string_view name, int version);
 
 }  // namespace onnxcc

@@ -39,7 +39,7 @@ int64_t DrawSize(std::mt19937_64& random, Interval range, int64_t previous) {
   return std::clamp(choices[below(std::ssize(choices))], range.min, range.max);
 }
 
-// The numerator and denominator of the constant ratio of `values` to `units`, if there is one.
+// The numerator and denominator of the constant ratio of values[k] to unit(k), if there is one.
 std::optional<std::pair<int64_t, int64_t>> RatioOf(const Ints& values,
                                                    const std::function<Wide(size_t)>& unit) {
   const size_t first = std::ranges::find_if(values, [](int64_t v) { return v != 0; }) - values.begin();
@@ -80,8 +80,8 @@ bool IsMonotonic(const Expr& e) {
   return std::ranges::all_of(Subexpressions({e}), [](const Expr& part) {
     if (part.Is(Op::kMul)) return part.operand(0).range().min >= 0 && part.operand(1).range().min >= 0;
     if (part.Is(Op::kDiv)) return part.operand(1).AsInt() > 0;
-    return std::ranges::count(std::array{Op::kConst, Op::kSymbol, Op::kAdd, Op::kMin, Op::kMax}, part.op()) >
-           0;
+    constexpr std::array kMonotonic = {Op::kConst, Op::kSymbol, Op::kAdd, Op::kMin, Op::kMax};
+    return std::ranges::count(kMonotonic, part.op()) > 0;
   });
 }
 

@@ -1,3 +1,10 @@
+// Each float subexpression of a size is evaluated exactly, as a fraction with an index for its numerator and
+// a constant denominator. Truncating the fraction is then an integer division:
+//
+//   i64(floor(f32(N) * 0.5))   =>   N / 2
+//
+// The model computes in floats, so the result must be what floats give. Where their rounding may have crossed
+// a whole number, the float expression stays and the fraction only bounds it.
 #include "ops/to_index.h"
 
 #include <bit>
@@ -10,8 +17,8 @@ namespace {
 struct Fraction {
   Expr numerator;
   int64_t denominator = 1;
-  bool rounded = false;   // As a float, though not across a whole number.
-  bool doubtful = false;  // A product or a sum of such values may have crossed one.
+  bool rounded = false;   // The float may differ from the fraction, but has the same whole part.
+  bool doubtful = false;  // Rounding errors have compounded, so even the whole part may differ.
 };
 
 // Small enough that f32 arithmetic on sizes is exact, or rounds within the same whole number.

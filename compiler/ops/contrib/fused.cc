@@ -29,7 +29,7 @@ Outputs FusedConv(const OnnxNode& node) {
 }
 
 Outputs FusedGemm(const OnnxNode& node) {
-  for (const char* name : {"alpha", "beta", "gamma"}) node.HasAttribute(Cat("activation_", name));
+  for (const char* name : {"alpha", "beta", "gamma"}) node.MarkRead(Cat("activation_", name));
   return Activated(
       node, Gemm(node, ExpectFloat(node[0]), node[1], node.Optional(2)),
       [&](std::string_view name, double fallback) { return node.Float(Cat("activation_", name), fallback); });
@@ -61,8 +61,6 @@ Outputs QuickGelu(const OnnxNode& node) {
 constexpr double kBertEpsilon = 1e-12;
 
 // The norms are not marked as widened, because their statistics stay f32 whatever the type of the input.
-Value Widened(Value x) { return Cast(ArithmeticType(ExpectFloat(x).dtype()), x); }
-
 Value SkipSum(const OnnxNode& node, size_t bias) {
   const Value sum = Widened(node[0]) + Widened(node[1]);
   return node.Has(bias) ? sum + Widened(node[bias]) : sum;
@@ -95,8 +93,14 @@ Outputs SimplifiedLayerNormalization(const OnnxNode& node) {
 }
 
 Outputs EmbedLayerNormalization(const OnnxNode& node) {
-  return EmbedLayerNorm(node, {node[0], node[2], node[3], node[5], node[6], node.Optional(4),
-                               node.Optional(1), node.Optional(8)});
+  return EmbedLayerNorm(node, {.ids = node[0],
+                               .words = node[2],
+                               .positions = node[3],
+                               .scale = node[5],
+                               .bias = node[6],
+                               .segments = node.Optional(4),
+                               .segment_ids = node.Optional(1),
+                               .position_ids = node.Optional(8)});
 }
 
 }  // namespace

@@ -93,10 +93,12 @@ Outputs MultiHeadAttention(const OnnxNode& node) {
   if (node.Has(kBeams))
     Unsupported("cache_indirection is not supported; export the model without beam search");
   const int64_t heads = CountAttribute(node, "num_heads");
-  Expr bias_start = 0;
+  Expr bias_start =
+      0;  // The bias is those of the query, the key and the value in a row, so they are read in that order.
   const auto headed = [&](Input k) {
     // A missing input is packed into the last one given, as [batch, tokens, heads, part, size].
-    const Input holder = node.Has(k) ? k : node.Has(kKey) ? kKey : kQuery;
+    const Input last_given = node.Has(kKey) ? kKey : kQuery;
+    const Input holder = node.Has(k) ? k : last_given;
     Value x = ExpectFloat(node[holder]);
     const bool ready = x.rank() == 4;  // Keys and values that come with heads have their bias already.
     if (!node.Has(kValue) && (k != kQuery || !node.Has(kKey))) {
@@ -118,7 +120,7 @@ Outputs MultiHeadAttention(const OnnxNode& node) {
   Expr past = node.Has(kPastKey) ? node[kPastKey].dim(2) : 0;
   const bool shares_buffer = node.Has(kPastKey) && node.Has(kPastLength);
   if (shares_buffer) {
-    const Expr length = ToIndex(ScalarElement(ExpectInteger(node[kPastLength]), "past_sequence_length"));
+    const Expr length = IndexElement(node[kPastLength], "past_sequence_length");
     past = RunTimeSize(length, {0, past.range().max}, "past");
   }
   const auto cached = [&](Input k, Value fresh) {
@@ -133,80 +135,11 @@ Outputs MultiHeadAttention(const OnnxNode& node) {
   return {MergeHeads(Weighted(Softmax(scores, {3}), values.used)), keys.present, values.present, scores};
 }
 
-Outputs RotaryEmbedding(const OnnxNode& node) {
-  // Neither changes the result in ONNX Runtime.
-  node.Flag("is_packed_batching");
-  node.Float("scale", 1);
-  const Shape table = Operand(node, 2, 2, "cos_cache").shape();
-  const int64_t stated = CountAttribute(node, "rotary_embedding_dim", 0, 0);
-  const int64_t heads = CountAttribute(node, "num_heads", 0, 0);
-  const Expr pairs = stated == 0 ? table[1] : stated / 2;
-  Value x = Require(node[0], pairs > 0 && pairs <= table[1] && Bool(stated % 2 == 0),
-                    "the caches do not fit rotary_embedding_dim");
-  ExpectMinRank(x, 3, "the input");
-  if (x.rank() != 4) x = SplitHeads(x, heads > 0 ? heads : Max(x.dim(2) / (2 * table[1]), 1));
-  Value positions = ExpectInteger(node[1]);
-  if (positions.rank() < 2) {
-    const Expr first = OnlyElement(positions, "the first position");
-    positions = Compute({x.dim(2)}, [&](const Indices& i) { return ToIndex(first) + i[0]; });
-  }
-  // Where a cache is wider than the rotation, ONNX Runtime reads it as if its rows were that much shorter.
-  const auto angles = [&](size_t k) {
-    const Value flat = Reshape(ShapedOperand(node, k, table, "the cache"), {Product(table)});
-    return Reshape(Slice(flat, 0, 0, table[0] * pairs), {table[0], pairs});
-  };
-  const Value cos = angles(2);
-  const Value y = RotateAt(x, cos, angles(3), positions, node.Flag("interleaved"));
-  return node[0].rank() == 3 ? MergeHeads(y) : y;
-}
-
-// Each token has three positions: its time, and its row and column in an image. Each pair of a head turns by
-// one of them. They take the pairs in three runs, or else in turns for as long as the last two have any left.
-Outputs MultimodalRotaryEmbedding(const OnnxNode& node) {
-  if (node.Flag("is_packed_batching")) Unsupported("is_packed_batching is not supported");
-  const Value cos = Operand(node, 2, 2, "cos_cache");
-  const Value sin = ShapedOperand(node, 3, cos.shape(), "sin_cache");
-  const int64_t heads = CountAttribute(node, "num_heads", 0, 0);
-  const int64_t turned = CountAttribute(node, "rotary_embedding_dim", 0, 0);
-  const Expr pairs = cos.dim(1);
-  Value x = ExpectFloat(node[0]);
-  ExpectMinRank(x, 3, "the input");
-  if (x.rank() != 4) x = SplitHeads(x, heads > 0 ? heads : Max(x.dim(2) / Max(2 * pairs, 1), 1));
-  const Ints sections = node.IntList("mrope_section");
-  if (sections.size() != 3 || std::ranges::min(sections) < 0 || std::ranges::max(sections) > kIndexLimit)
-    Invalid("mrope_section must be three counts");
-  x = Require(
-      x, Eq(sections[0] + sections[1] + sections[2], pairs) && Eq(turned > 0 ? turned : x.dim(3), 2 * pairs),
-      "mrope_section and the caches do not fit the rotated part of a head");
-  const Value positions =
-      IndicesBelow(RequireShape(node[1], {3, x.dim(0), x.dim(2)}, "position_ids"), cos.dim(0));
-  const bool in_turns = node.Flag("mrope_layout");
-  const auto which = [&](const Expr& pair) {
-    if (!in_turns) return Select(pair < sections[0], 0, Select(pair < sections[0] + sections[1], 1, 2));
-    const auto is_turn_of = [&](int k) { return Eq(pair % 3, k) && pair < 3 * sections[k]; };
-    return Select(is_turn_of(1), 1, Select(is_turn_of(2), 2, 0));
-  };
-  const double scale = node.Float("scale", 1);
-  const auto angles = [&](Value table) {
-    return Compute({x.dim(0), x.dim(2), pairs},
-                   [&](const Indices& i) { return table(positions(which(i[2]), i[0], i[1]), i[2]) * scale; });
-  };
-  const Value cosines = angles(cos);
-  const Value y = Rotate(x, cosines, angles(sin), node.Flag("interleaved"));
-  return node[0].rank() == 3 ? MergeHeads(y) : y;
-}
-
 }  // namespace
 
 std::optional<double> ScaleUnlessZero(const OnnxNode& node) {
   const double scale = node.Float("scale", 0);
   return scale == 0 ? std::nullopt : std::optional(scale);
-}
-
-Value RotateAt(Value x, Value cos, Value sin, Value positions, bool interleaved) {
-  positions = BroadcastTo(positions, {x.dim(0), x.dim(2)});
-  const Value cosines = AtPositions(cos, positions);
-  return Rotate(x, cosines, AtPositions(sin, positions), interleaved);
 }
 
 Outputs PackedAttention(const OnnxNode& node, Value packed, Value mask, Value past, Value bias) {
@@ -244,10 +177,7 @@ Outputs PackedAttention(const OnnxNode& node, Value packed, Value mask, Value pa
 Operators FusedAttentionOperators() {
   return {
       {"com.microsoft.Attention", 1, Attention, Operator::kWidened},
-      {"com.microsoft.GroupQueryAttention", 1, GroupQueryAttention, Operator::kWidened},
-      {"com.microsoft.MRotaryEmbedding", 1, MultimodalRotaryEmbedding, Operator::kWidened},
       {"com.microsoft.MultiHeadAttention", 1, MultiHeadAttention, Operator::kWidened},
-      {"com.microsoft.RotaryEmbedding", 1, RotaryEmbedding, Operator::kWidened},
   };
 }
 

@@ -12,7 +12,9 @@
 // Where --state keeps the cache of a single sequence, all its rows are in use. The present is then plainly
 // the past followed by the new tokens, which the planner appends in place.
 #include <cmath>
+
 #include "ops/contrib/fused_attention.h"
+#include "ops/families.h"
 #include "ops/known.h"
 #include "ops/nn/attention.h"
 #include "ops/nn/layers.h"
@@ -85,24 +87,30 @@ class CacheFormat {
   Value scale_;  // Undefined for floats.
 };
 
-// Where the tokens of each sequence `b` stand.
+// How many tokens a query sees, unless it looks all the way back.
+std::optional<int64_t> LocalWindow(const OnnxNode& node) {
+  const int64_t size = node.Int("local_window_size", -1);
+  if (size > kIndexLimit) Invalid("local_window_size cannot be ", size);
+  return size < 0 ? std::nullopt : std::optional(size);
+}
+
+// Maps between the positions of the tokens and the rows of the cache, for each sequence `b` of the batch.
 class Timeline {
  public:
   Timeline(const OnnxNode& node, Value query, const Expr& appended)
       : tokens_(query.dim(2)),
         appended_(appended),
         room_(node.Has(kPastKey) ? node[kPastKey].dim(2) : 0),
-        total_(ToIndex(ScalarElement(ExpectInteger(node[kTotal]), "total_sequence_length"))),
-        window_(node.Int("local_window_size", -1)),
+        total_(IndexElement(node[kTotal], "total_sequence_length")),
+        window_(LocalWindow(node)),
         slides_(node.Flag("sliding_window_cache")),
         is_full_(!slides_ && !room_.AsInt() && query.dim(0) == 1 && appended == tokens_ &&
                  !node.Has(kNewCounts) && node.scope->whole_model->states.contains(node[kPastKey])),
         whole_model_(*node.scope->whole_model) {
-    if (window_ > kIndexLimit) Invalid("local_window_size cannot be ", window_);
     capacity_ = slides_ ? room_ : Max(total_, room_);
     if (is_full_) {
       capacity_ = room_ + tokens_;
-      node.scope->precondition = node.scope->precondition && Eq(total_, capacity_);
+      node.scope->Demand(Eq(total_, capacity_));
     }
     if (capacity_.Contains(Op::kLoad)) {
       capacity_ = RunTimeSize(capacity_, {room_.range().min, (room_ + tokens_).range().max}, "cache");
@@ -111,7 +119,8 @@ class Timeline {
     last_ = IndicesBelow(Reshape(node[kLastPositions], batch), slides_ ? Expr(kIndexLimit) : capacity_);
     if (node.Has(kNewCounts)) new_counts_ = IndicesBelow(Reshape(node[kNewCounts], batch), tokens_ + 1);
     if (slides_) {
-      last_ = Require(last_, Bool(window_ > 0) && window_ <= room_,
+      const int64_t window = window_.value_or(0);
+      last_ = Require(last_, Bool(window > 0) && window <= room_,
                       "a sliding cache needs a local_window_size that fits in it");
     } else if (is_full_) {
       last_ = Checked(last_, IsPrompt() || Eq(Length(0), capacity_), RunError::kIndex);
@@ -143,8 +152,8 @@ class Timeline {
     const Expr last = Length(i[0]) - 1;
     const Expr age = (is_causal ? Min(Past(i[0]) + i[2], last) : last) - (Origin(i[0]) + i[3]);
     // Without a window this is the same, in a form that shows the planner which keys it can skip.
-    if (is_full_ && is_causal && window_ < 0) return i[3] <= room_ + i[2] && i[3] <= last;
-    return age >= 0 && (Bool(window_ < 0) || age < window_);
+    if (is_full_ && is_causal && !window_) return i[3] <= room_ + i[2] && i[3] <= last;
+    return window_ ? age >= 0 && age < *window_ : age >= 0;
   }
 
   // The rows of `past` that are in use, followed by `fresh`. Layers that share the cache of another layer
@@ -178,7 +187,7 @@ class Timeline {
   }
 
   const Expr& room() const { return room_; }
-  int64_t window() const { return window_; }
+  std::optional<int64_t> window() const { return window_; }
 
  private:
   Expr Length(const Expr& b) const { return ToIndex(last_(b)) + 1; }
@@ -187,19 +196,19 @@ class Timeline {
   // large as the window allows.
   Expr Dropped(const Expr& length) const {
     if (!slides_) return 0;
-    const Expr block = Max(room_ - window_ + 1, 1);
+    const Expr block = Max(room_ - *window_ + 1, 1);
     return block * CeilDiv(Max(length - room_, 0), block);
   }
 
-  Expr tokens_;    // Queries, with their padding.
-  Expr appended_;  // New keys: as many, or none.
-  Expr room_;      // Rows of the past.
-  Expr total_;
-  int64_t window_;  // Negative if a query looks all the way back.
+  Expr tokens_;    // The number of queries, with their padding.
+  Expr appended_;  // The number of new keys, which is the same or zero.
+  Expr room_;      // The number of rows in the past.
+  Expr total_;     // The length of the longest sequence.
+  std::optional<int64_t> window_;
   bool slides_;
   bool is_full_;  // All rows of the past are in use.
   WholeModel& whole_model_;
-  Expr capacity_;     // Rows of the present.
+  Expr capacity_;     // The number of rows in the present.
   Value last_;        // The position of each sequence's last real token.
   Value new_counts_;  // How many of its queries are real, if the node says.
 };
@@ -236,7 +245,7 @@ Value Normalised(const OnnxNode& node, Value x, Input weights, std::string_view 
 
 // Of the positions that come with a prompt only the very first counts: every sequence goes on from it.
 Value Rotated(const OnnxNode& node, Value x, const Timeline& timeline) {
-  const bool interleaved = node.Flag("rotary_interleaved");
+  const Pairing pairing = ReadPairing(node, "rotary_interleaved");
   if (!node.Flag("do_rotary")) return x;
   const Value given = node.Optional(kPositions);
   if (given.defined()) {
@@ -249,7 +258,7 @@ Value Rotated(const OnnxNode& node, Value x, const Timeline& timeline) {
     return Select(timeline.IsPrompt(), given(0, 0) + Cast(given.dtype(), i[1]), given(i));
   });
   const Value cos = Operand(node, kCos, 2, "cos_cache");
-  return RotateAt(x, cos, ShapedOperand(node, kSin, cos.shape(), "sin_cache"), positions, interleaved);
+  return RotateAt(x, cos, ShapedOperand(node, kSin, cos.shape(), "sin_cache"), positions, pairing);
 }
 
 Value WithPast(const OnnxNode& node, Input k, Value fresh, const Timeline& timeline) {
@@ -278,8 +287,6 @@ Value SoftmaxWithSinks(const OnnxNode& node, Value scores) {
   return Slice(Softmax(Concat({scores, column}, 3), {3}), 3, 0, scores.dim(3));
 }
 
-}  // namespace
-
 Outputs GroupQueryAttention(const OnnxNode& node) {
   const Projections fresh = ReadProjections(node);
   if (node.Has(kPastKey)) ExpectRank(node[kPastKey], 4, "past_key");
@@ -293,7 +300,7 @@ Outputs GroupQueryAttention(const OnnxNode& node) {
   const Value values = WithPast(node, kPastValue, value_format.Encode(fresh.value), timeline);
 
   const bool is_causal = node.Flag("causal", true);
-  if (!is_causal && timeline.window() >= 0) Invalid("local_window_size needs causal attention");
+  if (!is_causal && timeline.window()) Invalid("local_window_size needs causal attention");
   const Formula sees = [&](const Indices& i) { return timeline.Sees(i, is_causal); };
   const Value products = Scores(query, key_format.Decode(keys), ScaleUnlessZero(node));
   const Value scores = Biased(node, SoftCap(products, node.Float("softcap", 0)), timeline);
@@ -310,6 +317,12 @@ Outputs GroupQueryAttention(const OnnxNode& node) {
                                  [&](const Indices& i) { return Select(sees(i), stage(i), 0); }));
   }
   return outputs;
+}
+
+}  // namespace
+
+Operators GroupQueryAttentionOperators() {
+  return {{"com.microsoft.GroupQueryAttention", 1, GroupQueryAttention, Operator::kWidened}};
 }
 
 }  // namespace onnxcc

@@ -50,7 +50,7 @@ auto Upgraded(std::string_view name, int opset, void (*edit)(OnnxNode&) = nullpt
     if (edit != nullptr) edit(upgraded);
     // It is the later operator that refuses the inputs and attributes that nothing understands.
     node.From(0);
-    for (const auto& [attribute, value] : node.attributes) node.HasAttribute(attribute);
+    for (const auto& [attribute, value] : node.attributes) node.MarkRead(attribute);
     return ApplyOperator(*FindOperator(name, opset), std::move(upgraded));
   };
 }

@@ -1,17 +1,17 @@
-// The operators that ONNX Runtime's static quantiser writes beside those of ai.onnx.
+// The operators that ONNX Runtime's static quantiser writes beside those of ai.onnx. Each dequantises its
+// inputs, applies the float formula and quantises the result.
 #include <algorithm>
 
 #include "ops/checks.h"
 #include "ops/families.h"
 #include "ops/nn/activation.h"
 #include "ops/nn/layers.h"
-#include "ops/nn/window.h"
 #include "ops/quantized/quantized.h"
 
 namespace onnxcc {
 namespace {
 
-// Input `k`, which its scale and its zero point follow.
+// The real values of input `k`. Its scale and its zero point are the next two inputs.
 Value Real(const OnnxNode& node, size_t k) { return Dequantize(node[k], PerTensor(node, k + 1)); }
 
 // `y` in the type of input `like`, with the scale and the zero point from input `first` on.
@@ -29,30 +29,21 @@ Outputs Binary(const OnnxNode& node, Op op) {
                 6);
 }
 
-// Applies a layer for images with their channels first to one that may have them last.
-Value InLayout(bool channels_last, Value x, const std::function<Value(Value)>& layer) {
-  if (!channels_last) return layer(x);
+// Applies a layer for images with their channels first to one that has them last.
+Value OnChannelsLast(Value x, const std::function<Value(Value)>& layer) {
   ExpectMinRank(x, 3, "the input");
   Ints order = Iota(0, x.rank());
   std::rotate(order.begin() + 1, order.end() - 1, order.end());
   return Transpose(layer(Transpose(x, order)), Inverse(order));
 }
 
-Value Pooled(const OnnxNode& node, const std::function<Value(Value)>& pool) {
-  return InLayout(node.Flag("channels_last"), node[0],
-                  [&](Value q) { return Result(node, pool(Dequantize(q, PerTensor(node, 1))), 3); });
+// Applies it to input 0, in the layout that the node names.
+Value InLayout(const OnnxNode& node, const std::function<Value(Value)>& layer) {
+  return node.Flag("channels_last") ? OnChannelsLast(node[0], layer) : layer(node[0]);
 }
 
-// The mean over whole windows. AveragePool does not count the part of a window that hangs over the padding.
-Value WholeWindowMeans(const OnnxNode& node, Value x) {
-  ExpectMinRank(x, 3, "the input");
-  const Shape kernel = ToShape(SpatialList(node, "kernel_shape", x.rank() - 2, 1));
-  const Window window = ReadWindow(node, Spatial(x.shape()), kernel, node.Flag("ceil_mode"));
-  const Value sums =
-      Sum(Joined(Part(x.shape(), 0, 2), window.output), kernel, [&](const Indices& i, const Indices& r) {
-        return x(Joined(Part(i, 0, 2), window.Source(Spatial(i), r)));
-      });
-  return sums / Product(kernel);
+Value Pooled(const OnnxNode& node, const std::function<Value(Value)>& pool) {
+  return InLayout(node, [&](Value q) { return Result(node, pool(Dequantize(q, PerTensor(node, 1))), 3); });
 }
 
 Outputs QLinearAveragePool(const OnnxNode& node) {
@@ -62,11 +53,11 @@ Outputs QLinearAveragePool(const OnnxNode& node) {
 }
 
 Outputs NhwcMaxPool(const OnnxNode& node) {
-  return InLayout(true, node[0], [&](Value x) { return MaxPool(node, x); });
+  return OnChannelsLast(node[0], [&](Value x) { return MaxPool(node, x); });
 }
 
 Outputs QLinearConvInLayout(const OnnxNode& node) {
-  return InLayout(node.Flag("channels_last"), node[0], [&](Value x) { return QLinearConv(node, x); });
+  return InLayout(node, [&](Value x) { return QLinearConv(node, x); });
 }
 
 Outputs QLinearLeakyRelu(const OnnxNode& node) {

@@ -5,10 +5,9 @@
 // tokens are then the runs of bytes that are left:
 //
 //   "to be, or"  -- ", " -->  "to be..or"  -- " " -->  "to.be..or"  -->  "to", "be", "or"
-#include "ops/contrib/tokenizer.h"
-
 #include <algorithm>
 
+#include "ops/families.h"
 #include "ops/operand.h"
 #include "ops/tensor/indexing.h"
 #include "ops/text/regex.h"
@@ -126,12 +125,10 @@ Value Arranged(const OnnxNode& node, Value text, const Tokens& tokens, int64_t t
   });
 }
 
-}  // namespace
-
+// The result has one more axis than the input, whose length depends on the data.
 Outputs Tokenizer(const OnnxNode& node) {
-  if (!node.Has(0)) Invalid("input 0 is missing");
-  const Value bytes = BytesOf(node.inputs[0]);
-  const Shape shape = Part(bytes.shape(), 0, bytes.rank() - 1);
+  const Value bytes = BytesOf(node.Required(0));
+  const Shape shape = ShapeOfStrings(bytes);
   if (shape.size() != 1 && shape.size() != 2) Invalid("the input must have the shape [C] or [N, C]");
   const Strings separators = node.StringList("separators");
   const std::string expression = node.String("tokenexp", "");
@@ -154,5 +151,9 @@ Outputs Tokenizer(const OnnxNode& node) {
   const Value table = Arranged(node, text, tokens, by_character ? kMostBytesInCharacter : width);
   return {StringsOf(Reshape(table, Joined(shape, Part(table.shape(), 1))))};
 }
+
+}  // namespace
+
+Operators TokenizerOperators() { return {{"com.microsoft.Tokenizer", 1, Tokenizer}}; }
 
 }  // namespace onnxcc

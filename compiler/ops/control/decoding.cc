@@ -6,9 +6,10 @@
 namespace onnxcc {
 namespace {
 
-// The new value of a state, from what a branch gives for it and from its value before. Exporters leave two
-// things to the caller. A branch that does not change the state gives an empty tensor. And the branch for the
-// first step gives only its own rows of a cache, which must then be empty.
+// The new value of a state. Input 0 is what a branch of the model gives for it, and input 1 is its old value.
+// Exporters leave two cases to the caller. A branch that does not change the state gives an empty tensor, so
+// the old value stays. The branch for the first step gives only the new rows of a cache, which must have been
+// empty.
 Outputs WholeState(const OnnxNode& node) {
   const Value given = node[0];
   const Value before = node[1];

@@ -1,3 +1,11 @@
+// The parameters of a loop body must have the forms of its results, which are known only once it is built. So
+// the body is built repeatedly, in ever more general forms, until they reach a fixed point. For a body that
+// appends a row to f32[1, 2] on each of 300 trips:
+//
+//   parameter f32[1, 2]       result f32[2, 2]      the first dimension varies
+//   parameter f32[<=2, 2]     result f32[<=3, 2]    it keeps growing, so it is given a capacity
+//
+// A short loop is unrolled instead of being given capacities, since that keeps every shape exact.
 #include "ops/control/iteration.h"
 
 #include <algorithm>
@@ -9,7 +17,7 @@ namespace onnxcc {
 namespace {
 
 constexpr int64_t kMostUnrolled = 256;
-constexpr int64_t kMostUnrolledNodes = 4096;  // Where a loop would do as well.
+constexpr int64_t kMostUnrolledNodes = 4096;  // Holds unless the body cannot be built as a loop at all.
 constexpr int kMostRounds = 32;
 // Above this a bound on the trips is only an exporter's way of saying "until the condition fails".
 constexpr int64_t kMostCredibleTrips = 1 << 16;
@@ -35,11 +43,17 @@ struct Carried {
   }
 };
 
-// Building a body decides the forms of its results, which may then have to be those of its parameters. So
-// the body is built again, in ever more general forms, until they agree.
-class Iterator {
+// The word after --capacity that limits something of this kind, and its value.
+std::pair<std::string_view, int64_t> CapacityOption(Form::Kind kind, const Limits& limits) {
+  if (kind == Form::kSequence) return {"sequence", limits.sequence};
+  if (kind == Form::kStrings) return {"string", limits.string};
+  return {"dimension", limits.dimension.value_or(Limits::kDefaultDimension)};
+}
+
+// "Rolled" means built as a LoopOp, and not unrolled.
+class LoopBuilder {
  public:
-  Iterator(const Iteration& iteration, Scope& scope)
+  LoopBuilder(const Iteration& iteration, Scope& scope)
       : iteration_(iteration), scope_(scope), earlier_notes_(scope.notes.size()) {
     for (const Datum& value : iteration.initial) forms_.push_back(FormOf(value));
   }
@@ -61,7 +75,7 @@ class Iterator {
 
   Trip RolledWithCapacities() {
     if (std::optional<Trip> rolled = TryRolled(Exactly)) return *rolled;
-    std::optional<Trip> rolled = TryRolled(std::bind_front(&Iterator::Extrapolated, this));
+    std::optional<Trip> rolled = TryRolled(std::bind_front(&LoopBuilder::Extrapolated, this));
     // From here on only kinds and ranks can change, and a value past its capacity stops the run.
     for (int round = 0; !rolled; ++round) {
       if (round == kMostRounds) Unsupported("the types of the values that it carries never settle");
@@ -79,19 +93,14 @@ class Iterator {
     const int64_t even =
         is_bounded ? before + (after - before) * std::max<int64_t>(MostTrips() - 1, 0) : after;
     if (is_bounded && kind == Form::kSequence) return even;
-    const Limits& limits = scope_.limits;
-    const auto [name, limit] =
-        kind == Form::kSequence ? std::pair("sequence", limits.sequence)
-        : kind == Form::kStrings
-            ? std::pair("string", limits.string)
-            : std::pair("dimension", limits.dimension.value_or(Limits::kDefaultDimension));
+    const auto [name, limit] = CapacityOption(kind, scope_.limits);
     const int64_t capacity = std::max(even, before + limit);
     capacity_notes_.insert(
         Cat("a ", name, " that grows has room for ", capacity, "; change that with --capacity ", name, "=N"));
     return capacity;
   }
 
-  Trip BuildTrip(const Expr& counter, const std::vector<Datum>& carried) {
+  Trip BuildTrip(const Expr& counter, const Datums& carried) {
     const TripScope trip(scope_.site, counter);  // Random operators draw other numbers in each trip.
     return iteration_.body(counter, carried);
   }
@@ -100,7 +109,7 @@ class Iterator {
     if (!iteration_.trips.AsInt()) return std::nullopt;
     scope_.notes.resize(earlier_notes_);
     Trip last{iteration_.proceed, iteration_.initial};
-    std::vector<std::vector<Datum>> columns;
+    std::vector<Datums> columns;
     const int64_t earlier_nodes = scope_.NodesBuilt();
     int64_t count = 0;
     for (; count < MostTrips() && Known(last.proceed) != false; ++count) {
@@ -115,7 +124,7 @@ class Iterator {
     return last;
   }
 
-  // Returns whether the forms already held what the trip carries on.
+  // Widens the forms until they hold what the trip carries on. Returns whether they did so already.
   bool Generalise(const Trip& trip, const Expr& moment, const Growth& growth) {
     const std::vector<Form> before = forms_;
     for (size_t k = 0; k < forms_.size(); ++k) {
@@ -128,9 +137,8 @@ class Iterator {
     return MostTrips() <= kMostCredibleTrips || (!loop.conditional && MostTrips() < kIndexLimit);
   }
 
-  // Makes a loop that needs more trips than its limit stop the run, where it would seem to have ended.
-  // Returns whether another trip may start. The limit is checked on that value, which no pass drops as
-  // unused.
+  // Returns whether another trip may start. A loop that needs more trips than its limit must stop the run,
+  // and not seem to have ended. That check is put on the returned value, which no pass can drop as unused.
   Value LimitTrips(const Trip& trip, LoopOp& loop) {
     const Value proceed = OrTrue(trip.proceed);
     if (IsBounded(loop)) return proceed;
@@ -222,13 +230,13 @@ class Iterator {
 
   const Iteration& iteration_;
   Scope& scope_;
-  size_t earlier_notes_;  // Those of a body that is built again are dropped.
+  size_t earlier_notes_;  // The number of notes before the loop. Each attempt drops those of the one before.
   std::vector<Form> forms_;
   std::set<std::string> capacity_notes_;
 };
 
 }  // namespace
 
-Trip Iterate(const Iteration& iteration, Scope& scope) { return Iterator(iteration, scope).Run(); }
+Trip Iterate(const Iteration& iteration, Scope& scope) { return LoopBuilder(iteration, scope).Run(); }
 
 }  // namespace onnxcc

@@ -1,4 +1,4 @@
-// The one loop under Loop, Scan and SequenceMap.
+// The loop that Loop, Scan, SequenceMap and TFLite's WHILE are built on.
 #pragma once
 
 #include <functional>
@@ -9,20 +9,22 @@
 
 namespace onnxcc {
 
+// What one trip of a loop gives.
 struct Trip {
-  Value proceed;  // A bool scalar: whether another trip may start. Undefined means that it may.
-  std::vector<Datum> carried;
-  std::vector<Datum> collected;
+  Value proceed;     // A bool scalar: whether another trip may start. Undefined means that it may.
+  Datums carried;    // The next trip starts from these.
+  Datums collected;  // These are kept from every trip.
 };
 
 struct Iteration {
-  Expr trips;     // At most.
+  Expr trips;     // The greatest number of trips.
   Value proceed;  // Whether the first trip may start.
-  std::vector<Datum> initial;
-  std::function<Trip(const Expr& counter, const std::vector<Datum>& carried)> body;
+  Datums initial;
+  std::function<Trip(const Expr& counter, const Datums& carried)> body;
 };
 
-// The values that the last trip carried, and for each collected value the sequence of all trips' values.
+// Returns the values that the last trip carried, and for each collected value the sequence of all trips'
+// values.
 //
 // A loop whose carried values keep their forms stays a loop. One whose values change is unrolled if it is
 // short and its course is known, which keeps all shapes exact. Otherwise what changes gets a capacity.

@@ -39,7 +39,7 @@ auto OfTwo(Op op, Expectation expect = ExpectNumber) {
   };
 }
 
-auto Mirrored(Op op) {
+auto OfTwoSwapped(Op op) {
   return [=](const OnnxNode& node) {
     return Pair(node, ExpectNumber, [&](const Expr& a, const Expr& b) { return Binary(op, b, a); });
   };
@@ -68,6 +68,7 @@ auto Extreme(Op op) {
   };
 }
 
+// `known` is the value of `y`, if that is one constant. Common powers need no call of pow().
 Expr Power(const Expr& x, const Expr& y, std::optional<double> known) {
   if (known == 1) return x;
   if (known == 2) return x * x;
@@ -92,9 +93,9 @@ Outputs PowOperator(const OnnxNode& node) {
   });
 }
 
-// The remainders of run-time sizes, as indices. Those round down by themselves, so that padding to a
-// multiple, n + -n % 4, simplifies to a product. The general formula hides that behind its correction of the
-// sign.
+// The remainders of run-time sizes, computed as indices. The remainder of an index has the sign of the
+// divisor already, so padding to a multiple, n + -n % 4, simplifies to a product. The general formula has to
+// correct the sign, which would hide that.
 std::optional<Value> RemaindersOfSizes(Value a, Value b) {
   if (!IsInteger(a.dtype()) || a.dtype() != b.dtype()) return std::nullopt;
   const Shape shape = BroadcastShapes({a.shape(), b.shape()});
@@ -158,7 +159,7 @@ Outputs Where(const OnnxNode& node) {
              [](const Exprs& e) { return Select(e[0], e[1], e[2]); });
 }
 
-// Undefined where there is none.
+// A bound of Clip, which is undefined where the node has none.
 Expr ClipBound(const OnnxNode& node, std::string_view name, size_t input) {
   if (node.version < 11) return node.HasAttribute(name) ? Const(node[0].dtype(), node.Float(name)) : Expr();
   if (!node.Has(input)) return {};
@@ -203,8 +204,8 @@ Operators ElementwiseOperators() {
       {"Exp", 1, OfOne(Op::kExp)},
       {"Expm1", 29, OfOne(Op::kExpm1)},
       {"Floor", 1, OfOne(Op::kFloor)},
-      {"Greater", 1, Mirrored(Op::kLt)},
-      {"GreaterOrEqual", 12, Mirrored(Op::kLe)},
+      {"Greater", 1, OfTwoSwapped(Op::kLt)},
+      {"GreaterOrEqual", 12, OfTwoSwapped(Op::kLe)},
       {"IsInf", 10, IsInf},
       {"IsNaN", 9, [](const OnnxNode& node) { return Map(ExpectFloat(node[0]), IsNan); }},
       {"Less", 1, OfTwo(Op::kLt)},

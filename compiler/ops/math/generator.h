@@ -12,13 +12,14 @@
 
 namespace onnxcc {
 
-// One execution of one ONNX node within a call. No two have the same site, so no two draw the same numbers.
+// Identifies one execution of one ONNX node within a call. No two have the same site, so no two draw the same
+// numbers.
 struct DrawSite {
   Value generator;    // The state at the start of the call: a u64 scalar.
   uint64_t path = 0;  // A hash of the names that lead from the main graph to the node.
   Exprs trips;        // The counters of the loops around it, outermost first.
 
-  // The site of what has this name here: a node by one of its outputs, or a subgraph by its attribute.
+  // The site one level further in. A node is named by its outputs, and a subgraph by its attribute.
   DrawSite Inside(std::string_view name) const;
 };
 

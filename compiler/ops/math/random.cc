@@ -91,7 +91,7 @@ Outputs Dropout(const OnnxNode& node) {
   const Expr given = Setting(node, 1, Const(type, has_inputs ? 0.5 : node.Float("ratio", 0.5)));
   const Expr ratio = Select(training, given, 0);
   if (Proven(ratio < 0 || ratio >= 1)) Invalid("the ratio must be in [0, 1)");
-  node.HasAttribute("seed");  // Understood, even where nothing is drawn.
+  node.MarkRead("seed");  // Understood, even where nothing is drawn.
   const DType mask_type = node.version < 10 ? x.dtype() : DType::kBool;
   if (Proven(Eq(ratio, 0))) return {x, Full(x.shape(), Const(mask_type, 1))};
   const Value kept = Map(Uniform(node, type, x.shape()), [&](const Expr& u) { return u >= ratio; });

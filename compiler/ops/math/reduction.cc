@@ -20,6 +20,7 @@ Operator Reducing(std::string_view name, const Reduction& reduce) {
   return {name, 1, formula, Operator::kWidened};
 }
 
+// A maximum or minimum passes over a NaN, as Combine() does. ONNX does not say what a NaN should give.
 Reduction Plain(Reducer reducer) {
   return [=](Value x, const Ints& axes, KeepDims keep) {
     const bool orders = reducer == Reducer::kMax || reducer == Reducer::kMin;
@@ -54,7 +55,8 @@ auto Arg(Reducer reducer) {
   return [=](const OnnxNode& node) {
     const int64_t axis = NormalAxis(node.Int("axis", 0), node[0].rank());
     const Value x = Require(ExpectNumber(node[0]), node[0].dim(axis) > 0, "an empty axis has no extreme");
-    return ArgExtreme(reducer, x, axis, ReadKeepDims(node), node.Flag("select_last_index"));
+    const Tie tie = node.Flag("select_last_index") ? Tie::kLast : Tie::kFirst;
+    return ArgExtreme(reducer, x, axis, ReadKeepDims(node), tie);
   };
 }
 

@@ -59,7 +59,8 @@ Outputs Encode(const OnnxNode& node, const List& keys, const List& values) {
   const List real = FloatVector({node.Float("default_float", -0.0)});
   const List string = Strings{node.String("default_string", "_Unused")};
   const auto* numbers = std::get_if<Tensor>(&values);
-  const List plain = numbers == nullptr ? string : IsFloat(numbers->dtype()) ? real : integer;
+  List plain = string;
+  if (numbers != nullptr) plain = IsFloat(numbers->dtype()) ? real : integer;
   const List fallback = node.HasAttribute("default_tensor") ? TensorList(node, "default_tensor") : plain;
   if (fallback.index() != values.index() || SizeOf(fallback) != 1)
     Invalid("the default does not fit the values");
@@ -107,7 +108,8 @@ Outputs OneHotEncoder(const OnnxNode& node) {
   });
 }
 
-// The importer has declared the map as the row that it gives.
+// The importer has already turned the map into a row with a column for each key, so only its shape is
+// checked.
 Outputs DictVectorizer(const OnnxNode& node) {
   const auto keys = static_cast<int64_t>(node.StringList("string_vocabulary").size() +
                                          node.IntList("int64_vocabulary").size());

@@ -27,22 +27,23 @@ using Members = std::set<Subtree, std::greater<>>;  // In this order, a split co
 
 struct Blocks {
   std::vector<Members> members;
-  Ints of_tree;
-  int64_t splits = 0;  // The most of any block.
-  int64_t leaves = 0;
+  Ints of_tree;        // The block of each tree.
+  int64_t splits = 0;  // The most splits that any block has.
+  int64_t leaves = 0;  // The most leaves that any block has.
 
   int64_t numbers() const { return splits + leaves; }
 };
 
 DType PositionType(int64_t count) {
-  return count <= 1 << 8 ? DType::kU8 : count <= 1 << 16 ? DType::kU16 : DType::kU32;
+  if (count <= 1 << 8) return DType::kU8;
+  return count <= 1 << 16 ? DType::kU16 : DType::kU32;
 }
 
 Value PositionTable(const Ints& dims, const Ints& positions) {
   return Constant(Tensor::FromInts(PositionType(std::ranges::max(positions) + 1), dims, positions));
 }
 
-// Returns how many it added.
+// Adds the splits and leaves of a tree to `members`, and returns how many were new.
 int64_t AddMembers(const Splits& forest, Subtree root, Members& members) {
   const size_t before = members.size();
   for (std::vector<Subtree> open = {root}; !open.empty();) {
@@ -70,8 +71,8 @@ Blocks OneBlock(const Splits& forest) {
   return Measured(std::move(blocks));
 }
 
-// Blocks of at most `room` splits and as many leaves. The largest tree goes first, into the fullest that has
-// room.
+// Packs the trees into blocks of at most `room` splits and as many leaves, by best fit in decreasing order of
+// size. Gives up if a tree is too large, or if the trees have more than `most_members` in all.
 std::optional<Blocks> BlocksOf(const Splits& forest, int64_t room, int64_t most_members) {
   std::vector<Members> trees(forest.roots.size());
   Ints sizes;
@@ -144,7 +145,7 @@ std::vector<SplitKey> KeysOf(const Splits& forest, const Blocks& blocks) {
   return {keys.begin(), keys.end()};
 }
 
-// [rows, keys]
+// The value of each key for each row of `x`, as [rows, keys].
 Value KeyValues(const Splits& forest, const std::vector<SplitKey>& keys, Value x) {
   const DType type = BitsType(x.dtype());
   Ints columns;
@@ -269,7 +270,9 @@ class Tables {
       Expr tested = values(i[0], key(place));
       Expr most = word(place);
       if (first_set < values.dim(1).payload()) {
-        // Both kinds of test in one, without a branch that a processor could not predict.
+        // Both kinds of test are done as one, since a processor could not predict a branch between them.
+        // `ordered` is all ones for `key <= word`, which stays as it is, and zero for a set, which becomes
+        // `key & word <= 0`.
         const Expr ordered = ShiftRight(Cast(type, key(place)) - first_set, ConstBits(type, Bits(type) - 1));
         tested = tested & (most | ordered);
         most = most & ordered;

@@ -110,7 +110,7 @@ Outputs FeatureVectorizer(const OnnxNode& node) {
   return Concat(parts, 1);
 }
 
-// The keys become the order of the columns.
+// C has no maps, so the scores stay a matrix, with a column for each key.
 Outputs ZipMap(const OnnxNode& node) {
   const Value scores = FeatureRows(node[0]);
   return RequireShape(scores, {scores.dim(0), ClassLabels(node, "classlabels_int64s").size()}, "the scores");

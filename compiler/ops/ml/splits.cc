@@ -1,3 +1,8 @@
+// The nodes are rebuilt from the leaves up, and equal ones are shared. Every comparison becomes `<=`: a
+// strict one moves its threshold to the next float, and `>` or `>=` tests the negated column. A test that a
+// NaN passes is replaced by its opposite with the children swapped, so that a NaN always fails:
+//
+//   x > 2 ? a : b   =>   -x <= nextafter(-2, -inf) ? a : b
 #include "ops/ml/splits.h"
 
 #include <algorithm>
@@ -33,6 +38,18 @@ double GreatestUpTo(double limit, bool strict) {
   const double largest = std::numeric_limits<T>::max();
   const T near = static_cast<T>(std::isinf(limit) ? limit : std::clamp(limit, -largest, largest));
   return near > limit || (strict && near == limit) ? std::nextafter(near, static_cast<T>(-kInfinity)) : near;
+}
+
+double WithVote(Reducer reducer, double total, double weight) {
+  if (reducer == Reducer::kSum) return total + weight;
+  return reducer == Reducer::kMax ? std::max(total, weight) : std::min(total, weight);
+}
+
+// The ordering that holds just where this one fails, NaN aside.
+Test Opposite(Test test) {
+  if (test == Test::kLessEqual) return Test::kGreater;
+  if (test == Test::kLess) return Test::kGreaterEqual;
+  return test == Test::kGreater ? Test::kLessEqual : Test::kLess;
 }
 
 bool TestsCategories(const Forest::Node& node) {
@@ -72,6 +89,7 @@ class SplitMaker {
   }
 
  private:
+  // The nodes that the roots reach, in postorder. A tree may be too deep for recursion.
   Ints ChildrenFirst() const {
     const int64_t count = std::ssize(forest_.nodes);
     std::vector<bool> listed(count);
@@ -113,7 +131,7 @@ class SplitMaker {
   Expr BitsOf(double value) const { return Bitcast(BitsType(type_), Const(type_, value)); }
   int64_t DepthOf(Subtree subtree) const { return IsLeaf(subtree) ? 0 : depths_[subtree]; }
 
-  // Those that the column can hold. A NaN is unequal to everything.
+  // The categories of a node that the column can hold. A NaN is unequal to everything.
   std::set<int64_t> CategoriesOf(const Forest::Node& node) const {
     std::set<int64_t> categories;
     for (const double value : node.values) {
@@ -129,9 +147,7 @@ class SplitMaker {
     Floats weights(result_.grouped ? 1 : forest_.targets, NoVote(reducer));
     for (const auto& [target, weight] : node.votes) {
       double& total = weights[result_.grouped ? 0 : target];
-      total = reducer == Reducer::kSum   ? total + weight
-              : reducer == Reducer::kMax ? std::max(total, weight)
-                                         : std::min(total, weight);
+      total = WithVote(reducer, total, weight);
     }
     const auto [found, is_new] = leaves_.try_emplace(
         Tensor::FromDoubles(type_, {std::ssize(weights)}, weights).Raw(), result_.leaves.size());
@@ -192,8 +208,7 @@ class SplitMaker {
     if (std::isnan(value))
       return node.nan_is_true ? Compare(node.feature, Test::kLessEqual, kInfinity, no, yes) : no;
     if (!node.nan_is_true) return Compare(node.feature, node.test, value, yes, no);
-    const auto opposite = static_cast<Test>(static_cast<int>(Test::kGreater) - static_cast<int>(node.test));
-    return Compare(node.feature, opposite, value, no, yes);
+    return Compare(node.feature, Opposite(node.test), value, no, yes);
   }
 
   const Forest& forest_;

@@ -23,7 +23,7 @@ struct SplitKey {
   auto operator<=>(const SplitKey&) const = default;
 };
 
-// The position of a split, or the complement of that of a leaf.
+// Split k is the number k, and leaf k is the negative number ~k.
 using Subtree = int64_t;
 inline bool IsLeaf(Subtree subtree) { return subtree < 0; }
 

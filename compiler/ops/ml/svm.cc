@@ -8,11 +8,16 @@
 namespace onnxcc {
 namespace {
 
-// The kernel function of each row of the input and each of `count` support vectors. A machine without support
-// vectors is linear whatever its kernel_type, and its coefficients take their place.
-Value Kernel(const OnnxNode& node, std::string_view name, int64_t count) {
+// A machine without support vectors is linear whatever its kernel_type, and its coefficients take their
+// place.
+enum class Vectors : uint8_t { kSupportVectors, kCoefficients };
+
+// The kernel function of each row of the input and each of `count` vectors.
+Value Kernel(const OnnxNode& node, Vectors source, int64_t count) {
+  const bool has_support = source == Vectors::kSupportVectors;
   const std::string stated = node.Choice("kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"});
-  const std::string kind = name == "support_vectors" ? stated : "LINEAR";
+  const std::string kind = has_support ? stated : "LINEAR";
+  const std::string_view name = has_support ? "support_vectors" : "coefficients";
   node.FloatList("support_vectors");  // A linear machine may list none.
   const Floats parameters = ListOr(node, "kernel_params", {0, 0, 0});
   if (parameters.size() != 3) Invalid("kernel_params must hold gamma, coef0 and degree");
@@ -40,7 +45,8 @@ Value FirstOffset(const OnnxNode& node) { return Pick(MatrixAttribute(node, "rho
 
 Outputs SvmRegressor(const OnnxNode& node) {
   const int64_t count = node.Int("n_supports", 0);
-  Value y = count == 0 ? Kernel(node, "coefficients", 1) : Kernel(node, "support_vectors", count);
+  Value y =
+      count == 0 ? Kernel(node, Vectors::kCoefficients, 1) : Kernel(node, Vectors::kSupportVectors, count);
   if (count != 0) y = MatMul(y, MatrixAttribute(node, "coefficients", count));
   y = RequireShape(y, {y.dim(0), 1}, "the result") + FirstOffset(node);
   if (node.Flag("one_class")) {
@@ -77,7 +83,7 @@ Value PairwiseMargins(const OnnxNode& node, const Ints& vectors_per_class) {
       }
     }
   }
-  return MatMul(Kernel(node, "support_vectors", count), Constant(weights)) + offsets;
+  return MatMul(Kernel(node, Vectors::kSupportVectors, count), Constant(weights)) + offsets;
 }
 
 // [rows, a, b]: how far class a beats class b, given that share for the first class of each pair.
@@ -138,7 +144,7 @@ Outputs SvmClassifier(const OnnxNode& node) {
   const Ints vectors_per_class = node.IntList("vectors_per_class");
   const bool calibrated = node.FloatList("prob_a").size() + node.FloatList("prob_b").size() > 0;
   if (std::ranges::count(vectors_per_class, 0) == std::ssize(vectors_per_class)) {
-    const Value scores = Kernel(node, "coefficients", classes) + FirstOffset(node);
+    const Value scores = Kernel(node, Vectors::kCoefficients, classes) + FirstOffset(node);
     const Value ranking = classes == 2 && !calibrated ? FavouringSecond(node, scores) : scores;
     return {labels.Best(ranking), Transformed(transform, scores)};
   }

@@ -92,14 +92,16 @@ Forest ReadNumberedNodes(const OnnxNode& node, const std::string& prefix) {
   for (size_t k = 0; k < size; ++k) {
     const auto test = static_cast<Test>(PositionOf(test_names, tests[k]));
     if (test == Test::kMember) Unsupported("BRANCH_MEMBER is only known in TreeEnsemble");
-    forest.nodes.push_back(test == Test::kLeaf ? Forest::Node()
-                                               : Forest::Node{test,
-                                                              features[k],
-                                                              {values[k]},
-                                                              find(trees[k], if_true[k]),
-                                                              find(trees[k], if_false[k]),
-                                                              nan_is_true[k] != 0,
-                                                              {}});
+    if (test == Test::kLeaf) {
+      forest.nodes.emplace_back();
+      continue;
+    }
+    forest.nodes.push_back({.test = test,
+                            .feature = features[k],
+                            .values = {values[k]},
+                            .if_true = find(trees[k], if_true[k]),
+                            .if_false = find(trees[k], if_false[k]),
+                            .nan_is_true = nan_is_true[k] != 0});
   }
 
   const Floats weights = Numbers(node, prefix + "_weights");
@@ -168,7 +170,7 @@ Outputs TreeEnsembleClassifier(const OnnxNode& node) {
 
 // The form in which branches and leaves are listed apart. Here the leaves follow the branches.
 Forest ReadListedNodes(const OnnxNode& node) {
-  node.HasAttribute("nodes_hitrates");  // Only a hint.
+  node.MarkRead("nodes_hitrates");  // Only a hint.
   const Ints tests = node.TensorAttribute("nodes_modes").ToInts();
   const size_t size = tests.size();
   const Floats splits = Sized(node.TensorAttribute("nodes_splits").ToDoubles(), size, "nodes_splits");

@@ -19,11 +19,6 @@ Expr TanhGelu(const Expr& x) {
   return 0.5 * x * (1 + Tanh(x * (kSlope + kSlope * 0.044715 * (x * x))));
 }
 
-Value LogSoftmax(Value x, const Ints& axes) {
-  const Value shifted = ExpectFloat(x) - Reduce(Reducer::kMax, x, axes, kKeepDims);
-  return shifted - Map(Reduce(Reducer::kSum, Map(shifted, Exp), axes, kKeepDims), Log);
-}
-
 namespace {
 
 using Attributes = const OnnxNode&;
@@ -36,7 +31,8 @@ Expr Softplus(const Expr& x) { return Max(0, x) + Unary(Op::kLog1p, Exp(-Abs(x))
 
 struct Activation {
   std::string_view name;
-  int since;  // The opset from which it is an operator, or 0.
+  std::optional<int>
+      since;  // Its first opset. Empty where the operator of this name has a formula of its own.
   std::vector<std::pair<std::string_view, double>> coefficients;
   Expr (*formula)(Element x, const Floats& c);
 };
@@ -50,7 +46,7 @@ const std::vector<Activation>& Activations() {
        {{"alpha", 1}},
        [](Element x, C c) { return Max(0, x) + Min(0, c[0] * Unary(Op::kExpm1, x / c[0])); }},
       {"Clip",
-       0,
+       std::nullopt,
        {{"alpha", -INFINITY}, {"beta", INFINITY}},
        [](Element x, C c) { return Clamp(x, c[0], c[1]); }},
       {"Elu", 1, {{"alpha", 1}}, [](Element x, C c) { return Elu(x, c[0]); }},
@@ -65,7 +61,7 @@ const std::vector<Activation>& Activations() {
        1,
        {{"alpha", 1}, {"beta", 1}},
        [](Element x, C c) { return Softplus(x * c[1]) * c[0]; }},
-      {"Relu", 0, {}, [](Element x, C) { return Max(0, x); }},
+      {"Relu", std::nullopt, {}, [](Element x, C) { return Max(0, x); }},
       {"ScaledTanh", 1, {{"alpha", 1}, {"beta", 1}}, [](Element x, C c) { return Tanh(x * c[1]) * c[0]; }},
       {"Selu",
        6,
@@ -75,7 +71,7 @@ const std::vector<Activation>& Activations() {
       {"Softplus", 1, {}, [](Element x, C) { return Softplus(x); }},
       {"Softsign", 1, {}, [](Element x, C) { return x / (1 + Abs(x)); }},
       {"Swish", 24, {{"alpha", 1}}, [](Element x, C c) { return x * Sigmoid(x * c[0]); }},
-      {"Tanh", 0, {}, [](Element x, C) { return Tanh(x); }},
+      {"Tanh", std::nullopt, {}, [](Element x, C) { return Tanh(x); }},
       {"ThresholdedRelu", 1, {{"alpha", 1}}, [](Element x, C c) { return Select(x > c[0], x, 0); }},
   };
   return all;
@@ -168,8 +164,8 @@ Operators ActivationOperators() {
       {"SwiGLU", 28, [](Attributes n) { return Gated(n, Activated(n, "Swish")); }, Operator::kWidened},
   };
   for (const Activation& activation : Activations()) {
-    if (activation.since > 0)
-      operators.push_back({activation.name, activation.since, Activate, Operator::kWidened});
+    if (activation.since)
+      operators.push_back({activation.name, *activation.since, Activate, Operator::kWidened});
   }
   return operators;
 }

@@ -9,10 +9,11 @@
 namespace onnxcc {
 
 using ElementFunction = std::function<Expr(const Expr&)>;
-// Is asked once for each coefficient, in order: "alpha", and then "beta" or "gamma".
+// Gives the value of a coefficient. It is called once for each, in order: "alpha", and then "beta" or
+// "gamma".
 using CoefficientReader = std::function<double(std::string_view name, double fallback)>;
 
-// Whatever the case of `name`. Refuses an unknown one.
+// The activation of this name, in upper or lower case. Refuses an unknown one.
 ElementFunction NamedActivation(std::string_view name, const CoefficientReader& read);
 
 Expr Gelu(const Expr& x);

@@ -1,4 +1,9 @@
-// Attention and its relatives in the standard domains.
+// Attention and its relatives in the standard domains. Each step of the definition is a formula of its own:
+//
+//   y = Weighted(Softmax(Masked(Scores(query, key))), value)
+//
+// That is also how an exporter's own nodes arrive, so the same passes fuse both, and the planner runs both
+// tile by tile.
 #include "ops/nn/attention.h"
 
 #include "ops/families.h"
@@ -9,9 +14,12 @@
 namespace onnxcc {
 namespace {
 
-// A sum over [batch, heads, ...] whose term also sees which of `shared` heads its own head uses. Where
-// the queries are too few to fill a register tile, the groups get an axis of their own, whose heads fill it.
-// Otherwise the heads stay one axis, as in the softmax between the sums, so that all can run head by head.
+// A sum into [batch, heads, queries, ...] for grouped-query attention, in which consecutive heads use the
+// same one of `shared` key or value heads. The term is told which.
+//
+// Where the queries are too few to fill a register tile, the heads of a group get an axis of their own, and
+// fill it instead. Otherwise the heads stay one axis, as in the softmax between the sums, so that all can run
+// head by head.
 Value SumByGroup(const Shape& shape, const Expr& shared, const Expr& length,
                  const std::function<Expr(const Indices& i, const Expr& shared_head, const Expr& r)>& term) {
   constexpr int64_t kEnoughQueries = 12;
@@ -37,7 +45,7 @@ std::optional<double> ScaleAttribute(const OnnxNode& node) {
   return node.HasAttribute("scale") ? std::optional(node.Float("scale")) : std::nullopt;
 }
 
-// Never narrower than f32.
+// The type that the softmax computes in, which is never narrower than f32.
 DType SoftmaxType(const OnnxNode& node, DType fallback) {
   const DType type = node.Type("softmax_precision", fallback);
   if (!IsFloat(type)) Invalid("softmax_precision must be a floating-point type");
@@ -72,9 +80,11 @@ Value SoftmaxOfVisible(Value scores) {
       [](const Expr& weight, const Expr& top) { return Select(Eq(top, Lowest(top.dtype())), 0, weight); });
 }
 
-// How many keys a query may look back or ahead; negative for all.
-int64_t Reach(const OnnxNode& node, std::string_view name) {
-  return node.version < 25 ? -1 : CountAttribute(node, name, -1, -1);
+// How many keys a query may look back or ahead, unless it may see all.
+std::optional<int64_t> Reach(const OnnxNode& node, std::string_view name) {
+  if (node.version < 25) return std::nullopt;
+  const int64_t reach = CountAttribute(node, name, /*fallback=*/-1, /*least=*/-1);
+  return reach < 0 ? std::nullopt : std::optional(reach);
 }
 
 Outputs Attention(const OnnxNode& node) {
@@ -97,13 +107,13 @@ Outputs Attention(const OnnxNode& node) {
     if (node.Has(kPastKey)) return node[kPastKey].dim(2) + i[2];
     return counts.defined() ? ToIndex(counts(i[0])) - query.dim(2) + i[2] : i[2];
   };
-  const int64_t back = Reach(node, "left_window_size");
-  const int64_t window_ahead = Reach(node, "right_window_size");
-  const int64_t ahead = node.Flag("is_causal") ? 0 : window_ahead;
-  if (back >= 0) masked = Masked(masked, [&](const Indices& i) { return position(i) - i[3] <= back; });
-  if (ahead >= 0) masked = Masked(masked, [&](const Indices& i) { return i[3] - position(i) <= ahead; });
+  const std::optional<int64_t> back = Reach(node, "left_window_size");
+  std::optional<int64_t> ahead = Reach(node, "right_window_size");
+  if (node.Flag("is_causal")) ahead = 0;
+  if (back) masked = Masked(masked, [&](const Indices& i) { return position(i) - i[3] <= *back; });
+  if (ahead) masked = Masked(masked, [&](const Indices& i) { return i[3] - position(i) <= *ahead; });
 
-  const bool may_hide_all = node.Has(kMask) || counts.defined() || back >= 0;
+  const bool may_hide_all = node.Has(kMask) || counts.defined() || back.has_value();
   const Value precise = Cast(SoftmaxType(node, raw.dtype()), masked);
   const Value weights = Cast(raw.dtype(), may_hide_all ? SoftmaxOfVisible(precise) : Softmax(precise, {3}));
   const Value y = Weighted(weights, Cast(raw.dtype(), value));
@@ -142,7 +152,7 @@ Outputs RotaryEmbedding(const OnnxNode& node) {
     return BroadcastTo(node.Has(3) ? AtPositions(table, node[3]) : table, {x.dim(0), x.dim(2), pairs});
   };
   const Value cos = angles(1);
-  const Value y = Rotate(x, cos, angles(2), node.Flag("interleaved"));
+  const Value y = Rotate(x, cos, angles(2), ReadPairing(node));
   return node[0].rank() == 3 ? MergeHeads(y) : y;
 }
 
@@ -192,7 +202,12 @@ Value Weighted(Value weights, Value value) {
                     });
 }
 
-Value Rotate(Value x, Value cos, Value sin, bool interleaved) {
+Pairing ReadPairing(const OnnxNode& node, std::string_view flag) {
+  return node.Flag(flag) ? Pairing::kInterleaved : Pairing::kHalves;
+}
+
+Value Rotate(Value x, Value cos, Value sin, Pairing pairing) {
+  const bool interleaved = pairing == Pairing::kInterleaved;
   const Expr pairs = cos.dim(2);
   x = Require(x, 2 * pairs <= x.dim(3), "a head of ", x.dim(3), " cannot turn ", pairs, " pairs");
   // The last two axes are the pair and the side of it, in the order in which they lie.

@@ -23,14 +23,14 @@ Value Masked(Value scores, const std::function<Expr(const Indices&)>& visible);
 // The sum of the values for each query. Consecutive heads of `weights` may share one of `value`.
 Value Weighted(Value weights, Value value);
 
-// Turns pairs of the first elements of each head by the angles that `cos` and `sin`, [batch, tokens, pairs],
-// stand for. The elements of a pair are neighbours if `interleaved`, else `pairs` apart.
-Value Rotate(Value x, Value cos, Value sin, bool interleaved);
+// Which elements of a head make pair k: k and k + pairs, or 2 * k and 2 * k + 1.
+enum class Pairing : uint8_t { kHalves, kInterleaved };
+Pairing ReadPairing(const OnnxNode& node, std::string_view flag = "interleaved");
+
+// The rotary embedding. Turns pairs of the first elements of each head by the angles that `cos` and `sin`,
+// [batch, tokens, pairs], stand for.
+Value Rotate(Value x, Value cos, Value sin, Pairing pairing);
 // Rows of `table`, for `positions` of [batch, tokens].
 Value AtPositions(Value table, Value positions);
-
-// The attention of com.microsoft.Attention with its attributes, given `packed`, the biased projection of the
-// input: [batch, tokens, query + key + value]. The other tensors may be undefined.
-Outputs PackedAttention(const OnnxNode& node, Value packed, Value mask, Value past, Value bias);
 
 }  // namespace onnxcc

@@ -5,11 +5,13 @@
 
 namespace onnxcc {
 
-// With the attributes of ONNX's operator of the same name. The operands have one type, any arithmetic one.
+// Each reads the attributes of ONNX's operator of the same name. The operands may have any one numeric type.
 Value Conv(const OnnxNode& node, Value x, Value w);
 Value MaxPool(const OnnxNode& node, Value x);
 Value AveragePool(const OnnxNode& node, Value x);
 Value GlobalAveragePool(Value x);
+// Like AveragePool, but divides by the whole window even where that hangs over the padding.
+Value WholeWindowMeans(const OnnxNode& node, Value x);
 // Reads `transA`, `transB`, `alpha` and `beta`. `c` may be undefined.
 Value Gemm(const OnnxNode& node, Value a, Value b, Value c);
 
@@ -20,14 +22,13 @@ Value AddBias(Value image, Value bias);
 
 struct Normalized {
   Value y;
-  Value mean;  // These two keep the reduced axes.
+  // The statistics keep the reduced axes, with a size of 1.
+  Value mean;
   Value inverse_deviation;
 };
-// Over the axes from `axis` on. `bias` may be undefined.
+// Normalises over the axes from `axis` on. `bias` may be undefined.
 Normalized LayerNorm(Value x, Value scale, Value bias, int64_t axis, double epsilon);
 // Likewise, but nothing is subtracted, and `mean` is undefined.
 Normalized RmsNorm(Value x, Value scale, int64_t axis, double epsilon);
-
-Value LogSoftmax(Value x, const Ints& axes);
 
 }  // namespace onnxcc

@@ -12,15 +12,15 @@ namespace {
 // `value`. `decay` and `rate` may be undefined.
 Value Remember(Value state, const Expr& t, Value key, Value value, Value decay, Value rate) {
   if (decay.defined()) state = state * Unsqueeze(Pick(decay, 2, t), {3});
-  Value news = Pick(value, 2, t);
+  Value correction = Pick(value, 2, t);
   if (rate.defined()) {
-    const Value known = Sum(news.shape(), {state.dim(2)}, [&](const Indices& i, const Indices& r) {
+    const Value known = Sum(correction.shape(), {state.dim(2)}, [&](const Indices& i, const Indices& r) {
       return key(i[0], i[1], t, r[0]) * state(i[0], i[1], r[0], i[2]);
     });
-    news = Pick(rate, 2, t) * (news - known);
+    correction = Pick(rate, 2, t) * (correction - known);
   }
   return Compute(state.shape(), [&](const Indices& i) {
-    return state(i) + key(i[0], i[1], t, i[2]) * news(i[0], i[1], i[3]);
+    return state(i) + key(i[0], i[1], t, i[2]) * correction(i[0], i[1], i[3]);
   });
 }
 
@@ -38,16 +38,39 @@ Value Recorded(Value history, int64_t axis, const Expr& t, Value slice) {
   return Update(history, slice.shape(), [&](const Indices& i) { return Write{With(i, axis, t), slice(i)}; });
 }
 
+// The standard's operators start at opset 27, so version 1 is that of com.microsoft.
+bool IsContrib(const OnnxNode& node) { return node.version == 1; }
+
 // The operators of com.microsoft can also keep the states of the last few tokens, for speculative decoding.
-bool IsContrib(const OnnxNode& node) {
-  const bool is_contrib = node.version == 1;
-  if (is_contrib && node.Int("state_window", 0) != 0) Unsupported("a state_window is not supported");
-  return is_contrib;
+void RefuseStateWindow(const OnnxNode& node) {
+  if (IsContrib(node) && node.Int("state_window", 0) != 0) Unsupported("a state_window is not supported");
+}
+
+struct HeadCounts {
+  int64_t query;
+  int64_t key;
+  int64_t value;  // Each of these has a state.
+};
+
+HeadCounts ReadHeadCounts(const OnnxNode& node) {
+  const int64_t query = CountAttribute(node, "q_num_heads");
+  const int64_t shared = CountAttribute(node, "kv_num_heads");
+  if (IsContrib(node)) {
+    // There the attribute counts the heads of the values, and the keys have as many as their width allows.
+    const Expr size = Max(node[0].dim(2) / query, 1);
+    const int64_t key = (Operand(node, 1, 3, "the key").dim(2) / size).AsInt().value_or(shared);
+    return {query, std::max<int64_t>(key, 1), shared};
+  }
+  const int64_t value = node.version < 29 ? 0 : CountAttribute(node, "v_num_heads", 0, 0);
+  if (value == 0) return {query, shared, shared};
+  if (query != shared) Invalid("with v_num_heads, q_num_heads must equal kv_num_heads");
+  return {query, shared, value};
 }
 
 // The state may be wider than the other tensors, so this operator widens and narrows each of them itself.
 Outputs LinearAttention(const OnnxNode& node) {
   enum Input : uint8_t { kQuery, kKey, kValue, kState, kDecay, kRate };
+  RefuseStateWindow(node);
   const std::string rule = node.Choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
   if (node.Has(kDecay) != rule.starts_with("gated") || node.Has(kRate) != rule.ends_with("delta")) {
     Invalid("the inputs decay and beta do not fit the update rule '", rule, "'");
@@ -58,18 +81,7 @@ Outputs LinearAttention(const OnnxNode& node) {
     const Value x = Cast(type, Operand(node, k, 3, "each input"));
     return SplitHeads(RequireShape(x, With(node[kQuery].shape(), 2, x.dim(2)), "an input"), count);
   };
-  const int64_t query_heads = CountAttribute(node, "q_num_heads");
-  int64_t key_heads = CountAttribute(node, "kv_num_heads");
-  const int64_t value_heads = node.version < 29 ? 0 : CountAttribute(node, "v_num_heads", 0, 0);
-  if (value_heads > 0 && query_heads != key_heads)
-    Invalid("with v_num_heads, q_num_heads must equal kv_num_heads");
-  const int64_t heads = value_heads > 0 ? value_heads : key_heads;  // Each has a state.
-  if (IsContrib(node)) {
-    // There the attribute counts the heads of the values, and the keys have as many as their width allows.
-    const Expr size = Max(node[kQuery].dim(2) / query_heads, 1);
-    key_heads =
-        std::max<int64_t>((Operand(node, kKey, 3, "the key").dim(2) / size).AsInt().value_or(heads), 1);
-  }
+  const auto [query_heads, key_heads, heads] = ReadHeadCounts(node);
   const Value query = RepeatedHeads(headed(kQuery, query_heads), std::max(query_heads, heads));
   const Value key =
       RequireShape(RepeatedHeads(headed(kKey, key_heads), heads), With(query.shape(), 1, heads), "the key");
@@ -99,6 +111,7 @@ Outputs LinearAttention(const OnnxNode& node) {
 }
 
 Outputs CausalConvWithState(const OnnxNode& node) {
+  RefuseStateWindow(node);
   const bool is_contrib = IsContrib(node);
   if (is_contrib && node.Int("ndim", 1) != 1) Unsupported("only one spatial dimension is supported");
   const bool channels_last = is_contrib && node.Flag("channels_last");

@@ -10,8 +10,7 @@ namespace {
 constexpr double kEpsilon = 1e-5F;
 constexpr double kDeviationEpsilon = 1e-9;  // MeanVarianceNormalization adds it after the square root.
 
-Value Widened(Value x) { return Cast(ArithmeticType(ExpectFloat(x).dtype()), x); }
-Value Like(Value model, Value x) { return Cast(model.dtype(), ExpectFloat(x)); }
+Value InTypeOf(Value example, Value x) { return Cast(example.dtype(), ExpectFloat(x)); }
 Ints AxesFrom(int64_t axis, Value x) { return Iota(NormalAxis(axis, x.rank()), x.rank()); }
 
 struct Moments {
@@ -19,7 +18,7 @@ struct Moments {
   Value variance;
 };
 
-// In two passes: the mean of the squares less the square of the mean would cancel.
+// This takes two passes, because the mean of the squares less the square of the mean would lose its digits.
 Moments MomentsOf(Value x, const Ints& axes, KeepDims keep = kKeepDims) {
   const Value mean = Mean(x, axes, kKeepDims);
   const Value squares = Map(x, mean, [](const Expr& e, const Expr& m) { return (e - m) * (e - m); });
@@ -38,21 +37,28 @@ Normalized Standardize(Value x, const Ints& axes, double epsilon) {
 
 // `bias` may be undefined.
 Value Affine(Value x, Value scale, Value bias) {
-  const auto fitted = [&](Value v) { return Like(x, RequireBroadcast(v, v.shape(), x.shape())); };
+  const auto fitted = [&](Value v) { return InTypeOf(x, RequireBroadcast(v, v.shape(), x.shape())); };
   return bias.defined() ? x * fitted(scale) + fitted(bias) : x * fitted(scale);
 }
 
+// Before opset 14, only the outputs that are wanted tell training from inference.
+bool IsTraining(const OnnxNode& node) {
+  if (node.version >= 14) return node.Flag("training_mode");
+  const bool wants_statistics = node.Wants(1) || node.Wants(2) || node.Wants(3) || node.Wants(4);
+  return !node.Flag("is_test") && wants_statistics;
+}
+
+// It is written as x * scale + shift, which a pass can fold into the weights of the layer before it.
 Outputs BatchNormalization(const OnnxNode& node) {
   ExpectMinRank(node[0], 1, "the input");
   const Value x = Widened(node[0].rank() == 1 ? Unsqueeze(node[0], {1}) : node[0]);
   const double momentum = node.Float("momentum", 0.9F);
   const bool spatial = node.version >= 9 || node.Flag("spatial", true) || node[1].rank() == 1;
-  // Before opset 14 it is the outputs that tell training from inference.
-  const bool training = node.version >= 14 ? node.Flag("training_mode")
-                                           : !node.Flag("is_test") && (node.Wants(1) || node.Wants(2) ||
-                                                                       node.Wants(3) || node.Wants(4));
+  const bool training = IsTraining(node);
   const Shape features = Part(x.shape(), 1, spatial ? 2 : x.rank());
-  const auto parameter = [&](size_t k) { return Like(x, RequireShape(node[k], features, Cat("input ", k))); };
+  const auto parameter = [&](size_t k) {
+    return InTypeOf(x, RequireShape(node[k], features, Cat("input ", k)));
+  };
   const Moments given = {parameter(3), parameter(4)};
   Ints axes = Iota(1 + std::ssize(features), x.rank());
   axes.push_back(0);
@@ -66,16 +72,16 @@ Outputs BatchNormalization(const OnnxNode& node) {
   if (node[0].rank() == 1) y = Squeeze(y, {1});
   if (!training) return y;
   const auto running = [&](Value old, Value now) {
-    return Like(node[3], old * momentum + now * (1 - momentum));
+    return InTypeOf(node[3], old * momentum + now * (1 - momentum));
   };
-  return {y, running(given.mean, used.mean), running(given.variance, used.variance), Like(node[3], used.mean),
-          Like(node[3], used.variance)};
+  return {y, running(given.mean, used.mean), running(given.variance, used.variance),
+          InTypeOf(node[3], used.mean), InTypeOf(node[3], used.variance)};
 }
 
 Outputs InstanceNormalization(const OnnxNode& node) {
   ExpectMinRank(node[0], 2, "the input");
   const Value y = Standardize(Widened(node[0]), Iota(2, node[0].rank()), node.Float("epsilon", kEpsilon)).y;
-  return Like(node[0], Affine(y, PerChannel(node[1], y), PerChannel(node[2], y)));
+  return InTypeOf(node[0], Affine(y, PerChannel(node[1], y), PerChannel(node[2], y)));
 }
 
 // The precision that the statistics must at least have.
@@ -97,18 +103,18 @@ Outputs GroupNormalization(const OnnxNode& node) {
   Value y = Standardize(grouped, AxesFrom(2, grouped), node.Float("epsilon", kEpsilon)).y;
   // Before opset 21 the scale and the bias belong to the groups.
   if (node.version >= 21) y = Reshape(y, x.shape());
-  return Like(node[0], Reshape(Affine(y, PerChannel(node[1], y), PerChannel(node[2], y)), x.shape()));
+  return InTypeOf(node[0], Reshape(Affine(y, PerChannel(node[1], y), PerChannel(node[2], y)), x.shape()));
 }
 
 Outputs LayerNormalization(const OnnxNode& node) {
   const auto [y, mean, inverse] = LayerNorm(Stashed(node), node[1], node.Optional(2), node.Int("axis", -1),
                                             node.Float("epsilon", kEpsilon));
-  return {Like(node[0], y), Cast(StashType(node), mean), Cast(StashType(node), inverse)};
+  return {InTypeOf(node[0], y), Cast(StashType(node), mean), Cast(StashType(node), inverse)};
 }
 
 Outputs RmsNormalization(const OnnxNode& node) {
-  return Like(node[1],
-              RmsNorm(Stashed(node), node[1], node.Int("axis", -1), node.Float("epsilon", kEpsilon)).y);
+  return InTypeOf(node[1],
+                  RmsNorm(Stashed(node), node[1], node.Int("axis", -1), node.Float("epsilon", kEpsilon)).y);
 }
 
 Value DividedByDeviation(Value x, const Ints& axes, double epsilon) {
@@ -159,14 +165,14 @@ Outputs LocalResponseNormalization(const OnnxNode& node) {
 
 Normalized LayerNorm(Value x, Value scale, Value bias, int64_t axis, double epsilon) {
   Normalized result = Standardize(Widened(x), AxesFrom(axis, x), epsilon);
-  result.y = Like(x, Affine(result.y, scale, bias));
+  result.y = InTypeOf(x, Affine(result.y, scale, bias));
   return result;
 }
 
 Normalized RmsNorm(Value x, Value scale, int64_t axis, double epsilon) {
   const Value wide = Widened(x);
   const Value inverse = InverseRoot(Mean(wide * wide, AxesFrom(axis, x), kKeepDims), epsilon);
-  return {Like(x, Affine(wide * inverse, scale, {})), {}, inverse};
+  return {InTypeOf(x, Affine(wide * inverse, scale, {})), {}, inverse};
 }
 
 Operators NormalizationOperators() {

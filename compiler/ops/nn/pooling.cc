@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "ops/checks.h"
+#include "ops/dimensions.h"
 #include "ops/families.h"
-#include "ops/known.h"
 #include "ops/nn/layers.h"
 #include "ops/nn/window.h"
 #include "ops/tensor/indexing.h"
@@ -23,7 +23,8 @@ Shape ReadKernel(const OnnxNode& node, Value x) {
 
 Window ReadPoolWindow(const OnnxNode& node, Value x) {
   const Shape kernel = ReadKernel(node, x);
-  return ReadWindow(node, Spatial(x.shape()), kernel, node.Flag("ceil_mode"));
+  return ReadWindow(node, Spatial(x.shape()), kernel,
+                    node.Flag("ceil_mode") ? Overhang::kKept : Overhang::kDropped);
 }
 
 // Reduces term(position in the output, position in `x`) over each window.
@@ -131,6 +132,12 @@ Value AveragePool(const OnnxNode& node, Value x) {
     return sums / Product(window.kernel);
   return sums / Sum(window.output, window.kernel,
                     [&](const Indices& i, const Indices& r) { return Cast(x.dtype(), counts(i, r)); });
+}
+
+Value WholeWindowMeans(const OnnxNode& node, Value x) {
+  ExpectMinRank(x, 3, "the input");
+  const Window window = ReadPoolWindow(node, x);
+  return WindowSums(x, window) / Product(window.kernel);
 }
 
 Value GlobalAveragePool(Value x) { return Mean(x, SpatialAxes(x), kKeepDims); }

@@ -1,5 +1,8 @@
 // RNN, GRU and LSTM. What the inputs and biases add to the gates is one product over the whole sequence, so a
-// step of the time loop is left with the product of the state and an elementwise cell.
+// step of the time loop is left with the product of the state and an elementwise cell:
+//
+//   from_input = X * W + bias
+//   for each t:  from_state = h * R;  h = cell(from_input[t] + from_state)
 #include "ops/nn/recurrent.h"
 
 #include "ops/families.h"
@@ -74,6 +77,7 @@ class Recurrence {
            });
   }
 
+  // Applies activation number `which` of a direction. Gate() first applies the attribute `clip`.
   Expr Activate(int64_t direction, int which, const Expr& x) const {
     return activations_[activations_.size() / directions_ * direction + which](x);
   }
@@ -106,6 +110,7 @@ class Recurrence {
   Expr steps() const { return x_.dim(0); }
   Expr batch() const { return x_.dim(1); }
 
+  // These order a shape or a position as the attribute `layout` asks.
   Exprs InState(const Expr& direction, const Expr& b, const Expr& j) const {
     return batch_first_ ? Exprs{b, direction, j} : Exprs{direction, b, j};
   }
@@ -179,7 +184,7 @@ class Recurrence {
   bool batch_first_;
   Value x_;
   Expr hidden_;
-  Expr width_;  // Of all gates together.
+  Expr width_;  // The number of rows in the weights of all gates together.
   Value bias_;
   Value lengths_;
   std::vector<ElementFunction> activations_;
@@ -194,11 +199,12 @@ Outputs Rnn(const OnnxNode& node) {
   const Value w = net.InputWeights();
   const Value r = net.StateWeights();
   return net.Run(1, [&](int64_t d) {
-    const Value fed = net.Biased(Project(net.x(), w, d, 0, hidden), d, hidden);
-    return [&, d, fed](const Expr& t, const Values& states) -> Values {
-      const Value recalled = Project(states[0], r, d, 0, hidden);
-      return {net.NewState(
-          [&](const Expr& b, const Expr& j) { return net.Gate(d, 0, recalled(b, j) + fed(t, b, j)); })};
+    const Value from_input = net.Biased(Project(net.x(), w, d, 0, hidden), d, hidden);
+    return [&, d, from_input](const Expr& t, const Values& states) -> Values {
+      const Value from_state = Project(states[0], r, d, 0, hidden);
+      return {net.NewState([&](const Expr& b, const Expr& j) {
+        return net.Gate(d, 0, from_state(b, j) + from_input(t, b, j));
+      })};
     };
   });
 }
@@ -212,20 +218,21 @@ Outputs Gru(const OnnxNode& node) {
   const bool product_first = node.Flag("linear_before_reset");
   const auto row = [&](int gate, const Expr& j) { return hidden * gate + j; };
   return net.Run(1, [&](int64_t d) {
-    const Value fed = net.Biased(Project(net.x(), w, d, 0, 3 * hidden), d, hidden * (product_first ? 2 : 3));
-    return [&, d, fed](const Expr& t, const Values& states) -> Values {
+    const Value from_input =
+        net.Biased(Project(net.x(), w, d, 0, 3 * hidden), d, hidden * (product_first ? 2 : 3));
+    return [&, d, from_input](const Expr& t, const Values& states) -> Values {
       const Value h = states[0];
-      const Value recalled = Project(h, r, d, 0, hidden * (product_first ? 3 : 2));
+      const Value from_state = Project(h, r, d, 0, hidden * (product_first ? 3 : 2));
       const auto gate = [&](Gate which, const Expr& b, const Expr& j) {
-        return net.Gate(d, 0, recalled(b, row(which, j)) + fed(t, b, row(which, j)));
+        return net.Gate(d, 0, from_state(b, row(which, j)) + from_input(t, b, row(which, j)));
       };
       Value kept = net.NewState([&](const Expr& b, const Expr& j) {
         const Expr at = row(kCandidate, j);
-        return gate(kReset, b, j) * (product_first ? recalled(b, at) + net.StateBias(d, at) : h(b, j));
+        return gate(kReset, b, j) * (product_first ? from_state(b, at) + net.StateBias(d, at) : h(b, j));
       });
       if (!product_first) kept = Project(kept, r, d, row(kCandidate, 0), hidden);
       return {net.NewState([&](const Expr& b, const Expr& j) {
-        const Expr candidate = net.Gate(d, 1, kept(b, j) + fed(t, b, row(kCandidate, j)));
+        const Expr candidate = net.Gate(d, 1, kept(b, j) + from_input(t, b, row(kCandidate, j)));
         const Expr update = gate(kUpdate, b, j);
         return (1 - update) * candidate + update * h(b, j);
       })};
@@ -258,12 +265,12 @@ Outputs Lstm(const OnnxNode& node, const Expr& hidden, const GateProduct& input_
   const Value peepholes =
       node.Has(kPeepholes) ? ShapedOperand(node, kPeepholes, {Directions(node), 3 * hidden}, "P") : Value();
   return net.Run(2, [&](int64_t d) {
-    const Value fed = net.Biased(input_product(net.x(), d), d, 4 * hidden);
-    return [&, d, fed](const Expr& t, const Values& states) -> Values {
-      const Value recalled = state_product(states[0], d);
+    const Value from_input = net.Biased(input_product(net.x(), d), d, 4 * hidden);
+    return [&, d, from_input](const Expr& t, const Values& states) -> Values {
+      const Value from_state = state_product(states[0], d);
       const auto gate = [&](Gate which, Value cell, const Expr& b, const Expr& j) {
         const Expr row = hidden * static_cast<int>(which) + j;
-        const Expr sum = recalled(b, row) + fed(t, b, row);
+        const Expr sum = from_state(b, row) + from_input(t, b, row);
         if (which == kCandidate) return net.Gate(d, 1, sum);
         return net.Gate(d, 0, peepholes.defined() ? sum + peepholes(d, row) * cell(b, j) : sum);
       };

@@ -1,9 +1,12 @@
-// Resize and Upsample, one axis after another. Where an output reads and with which weights are small tables
-// for each axis: they fold when the sizes are constant, and are computed by the run when they are not.
+// Resize and Upsample, one axis after another. Each axis has two small tables, which say where an output
+// reads and with which weights. They fold when the sizes are constant, and otherwise the run computes them:
+//
+//   y[p] = sum over the taps k of x[sources[k, p]] * weights[k, p]
 #include <algorithm>
 #include <cmath>
 
 #include "ops/checks.h"
+#include "ops/dimensions.h"
 #include "ops/families.h"
 #include "ops/known.h"
 #include "ops/scope.h"
@@ -15,10 +18,22 @@ namespace {
 // Coordinates are f32, like the scales, so that ties fall as they do in the runtimes.
 Expr Real(const Expr& e) { return Cast(DType::kF32, e); }
 
+// How the mode "nearest" picks a position. Before opset 11 it rounds up where the axis shrinks, and else
+// down.
+enum class Rounding : uint8_t { kByScale, kHalfDown, kHalfUp, kFloor, kCeil };
+
+Rounding ReadNearestMode(const OnnxNode& node) {
+  const std::string mode =
+      node.Choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+  if (mode == "round_prefer_floor") return Rounding::kHalfDown;
+  if (mode == "round_prefer_ceil") return Rounding::kHalfUp;
+  return mode == "floor" ? Rounding::kFloor : Rounding::kCeil;
+}
+
 struct Method {
   std::string mode;
   std::string coordinates = "asymmetric";
-  std::string rounding;  // Empty before opset 11.
+  Rounding rounding = Rounding::kByScale;
   double cubic_a = 0;
   double extrapolation = 0;
   bool exclude_outside = false;
@@ -36,24 +51,26 @@ struct ResizedAxis {
   Expr crop_start = Real(0);
   Expr crop_end = Real(1);
 
-  // The whole number by which the axis grows, or 0.
-  int64_t Factor() const {
+  // The whole number by which the axis grows, if there is one.
+  std::optional<int64_t> Factor() const {
     const int64_t factor = output.range().max / std::max<int64_t>(input.range().max, 1);
-    return output == input * factor && scale == Real(factor) ? factor : 0;
+    if (factor == 0 || output != input * factor || scale != Real(factor)) return std::nullopt;
+    return factor;
   }
 };
 
 Method ReadMethod(const OnnxNode& node) {
-  if (node.version < 11) return {node.Choice("mode", {"nearest", "linear", "bilinear"})};
-  return {node.Choice("mode", {"nearest", "linear", "cubic"}),
-          node.Choice("coordinate_transformation_mode",
-                      {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                       "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
-          node.Choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
-          node.Float("cubic_coeff_a", -0.75),
-          node.Float("extrapolation_value", 0),
-          node.Flag("exclude_outside"),
-          node.Flag("antialias")};
+  if (node.version < 11) return {.mode = node.Choice("mode", {"nearest", "linear", "bilinear"})};
+  return {
+      .mode = node.Choice("mode", {"nearest", "linear", "cubic"}),
+      .coordinates = node.Choice("coordinate_transformation_mode",
+                                 {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                                  "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
+      .rounding = ReadNearestMode(node),
+      .cubic_a = node.Float("cubic_coeff_a", -0.75),
+      .extrapolation = node.Float("extrapolation_value", 0),
+      .exclude_outside = node.Flag("exclude_outside"),
+      .antialias = node.Flag("antialias")};
 }
 
 // Where in the input an output position lies.
@@ -77,27 +94,34 @@ Expr Inside(const ResizedAxis& a, const Expr& whole) {
   return Cast(DType::kI32, Clamp(Cast(DType::kIndex, whole), 0, a.input - 1));
 }
 
-Value Nearest(Value x, const Method& method, const ResizedAxis& a) {
+// Whether growing by a whole factor plainly repeats each element, which needs no table.
+bool RepeatsElements(const Method& method) {
+  const std::string& mode = method.coordinates;
+  if (method.rounding == Rounding::kHalfDown || method.rounding == Rounding::kHalfUp)
+    return mode == "half_pixel" || mode == "half_pixel_symmetric" || mode == "pytorch_half_pixel";
+  return method.rounding != Rounding::kCeil && mode == "asymmetric";
+}
+
+Expr RoundedSource(Rounding rounding, const Expr& source, const Expr& scale) {
   constexpr double kHalf = 0.5 + 1e-6;  // A tie stays one though the scale was rounded.
+  if (rounding == Rounding::kByScale) return Select(scale < 1, Ceil(source), Floor(source));
+  if (rounding == Rounding::kHalfDown) return Ceil(source - kHalf);
+  if (rounding == Rounding::kHalfUp) return Floor(source + kHalf);
+  return rounding == Rounding::kFloor ? Floor(source) : Ceil(source);
+}
+
+Value Nearest(Value x, const Method& method, const ResizedAxis& a) {
   const Shape shape = With(x.shape(), a.axis, a.output);
-  const bool floors = method.rounding == "floor" || method.rounding.empty();
-  const bool centers =
-      method.coordinates.find("half_pixel") != std::string::npos && !method.coordinates.starts_with("tf");
-  const bool repeats =
-      centers ? method.rounding.starts_with("round") : floors && method.coordinates == "asymmetric";
-  if (repeats && a.Factor() > 0) {
-    return Compute(shape, [&](const Indices& i) { return x(With(i, a.axis, i[a.axis] / a.Factor())); });
+  if (const std::optional<int64_t> factor = a.Factor(); factor && RepeatsElements(method)) {
+    return Compute(shape, [&](const Indices& i) { return x(With(i, a.axis, i[a.axis] / *factor)); });
   }
   const Value sources = Compute({a.output}, [&](const Indices& i) {
-    const Expr source = Source(method, a, i[0]);
-    if (method.rounding.empty()) return Inside(a, Select(a.scale < 1, Ceil(source), Floor(source)));
-    if (method.rounding == "round_prefer_floor") return Inside(a, Ceil(source - kHalf));
-    if (method.rounding == "round_prefer_ceil") return Inside(a, Floor(source + kHalf));
-    return Inside(a, floors ? Floor(source) : Ceil(source));
+    return Inside(a, RoundedSource(method.rounding, Source(method, a, i[0]), a.scale));
   });
   return Compute(shape, [&](const Indices& i) { return x(With(i, a.axis, sources(i[a.axis]))); });
 }
 
+// The weight of an input at the distance `d` from the source.
 Expr Filter(const Method& method, const Expr& d) {
   if (method.mode != "cubic") return Max(0, 1 - d);
   const double a = method.cubic_a;
@@ -154,7 +178,7 @@ Expr SizeFromData(const OnnxNode& node, int64_t axis, const Expr& size) {
     return AsDimension(node, size, "the scaled size");
   scope.Note(
       "scales that do not give its declared shape return an error; --capacity dimension=N allows others");
-  scope.precondition = scope.precondition && Eq(size, *declared);
+  scope.Demand(Eq(size, *declared));
   return *declared;
 }
 
@@ -178,7 +202,7 @@ Exprs KeepingLeadingAxes(const OnnxNode& node, Exprs given, const Exprs& unchang
   }
   node.scope->Note("the data decides how it resizes; a run that changes axis 0 or 1 returns an error");
   for (const int k : {0, 1}) {
-    node.scope->precondition = node.scope->precondition && Eq(given[k], unchanged[k]);
+    node.scope->Demand(Eq(given[k], unchanged[k]));
     given[k] = unchanged[k];
   }
   return given;
@@ -190,7 +214,7 @@ std::vector<ResizedAxis> AxesByScales(const OnnxNode& node, const Ints& axes, co
   for (size_t k = 0; k < axes.size(); ++k) {
     const Expr scale = Real(scales[k]);
     if (Proven(!(scale > 0))) Invalid("the scales must be positive");
-    node.scope->precondition = node.scope->precondition && scale > 0;
+    node.scope->Demand(scale > 0);
     const Expr input = node[0].dim(axes[k]);
     resized.push_back({axes[k], input, ScaledSize(node, axes[k], scale), scale, Real(input) * scale});
   }
@@ -215,9 +239,8 @@ std::vector<ResizedAxis> AxesBySizes(Value x, const Ints& axes, const Shape& siz
     const Expr size = ToIndex(Floor(a.length + 0.5));
     if (size.range().max >= kIndexLimit && policy != "not_larger")
       Unsupported("nothing bounds the resized shape");
-    a.output = size.AsInt()
-                   ? size
-                   : RunTimeSize(size, {0, policy == "not_larger" ? a.output.range().max : size.range().max});
+    const int64_t bound = policy == "not_larger" ? a.output.range().max : size.range().max;
+    a.output = size.AsInt() ? size : RunTimeSize(size, {0, bound});
   }
   return resized;
 }

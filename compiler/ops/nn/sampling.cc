@@ -1,8 +1,10 @@
-// Operators that read an image at positions which come from the data.
+// Operators that read an image at positions which come from the data. Along each axis a position becomes a
+// few taps, and a sample blends the pixels at all their combinations. The linear taps of 2.25 are pixel 2
+// with a weight of 0.75 and pixel 3 with 0.25. A pixel outside the image loads as zero.
 #include <span>
 
+#include "ops/dimensions.h"
 #include "ops/families.h"
-#include "ops/known.h"
 #include "ops/nn/layers.h"
 #include "ops/nn/window.h"
 #include "ops/operand.h"
@@ -41,6 +43,11 @@ Taps CubicTaps(const Expr& x) {
   return {{low - 1, outer(1 + f)}, {low, inner(f)}, {low + 1, inner(1 - f)}, {low + 2, outer(2 - f)}};
 }
 
+Taps TapsAt(std::string_view mode, const Expr& x) {
+  if (mode == "nearest") return NearestTaps(x);
+  return mode.ends_with("linear") ? LinearTaps(x) : CubicTaps(x);
+}
+
 // Combines the weighted pixels of image[outer..., :]. `taps` has an entry for each axis that is left.
 Expr Blend(Value image, const Indices& outer, std::span<const Taps> taps, Reducer reducer = Reducer::kSum) {
   if (taps.empty()) return image(outer);
@@ -67,7 +74,6 @@ Outputs GridSample(const OnnxNode& node) {
   const std::string mode = node.Choice("mode", {"linear", "nearest", "cubic", "bilinear", "bicubic"});
   const std::string padding = node.Choice("padding_mode", {"zeros", "border", "reflection"});
   const bool aligned = node.Flag("align_corners");
-  const auto taps_at = mode == "nearest" ? NearestTaps : mode.ends_with("linear") ? LinearTaps : CubicTaps;
   if (rank > 5) Unsupported("an image may have 5 spatial axes at most");
 
   const DType type = IsFloat(node[0].dtype()) ? ArithmeticType(node[0].dtype()) : DType::kF64;
@@ -78,7 +84,8 @@ Outputs GridSample(const OnnxNode& node) {
     for (int k = 0; k < rank; ++k) {
       const Expr size = x.dim(k + 2);
       const Expr unit = Cast(type, grid(Joined(Without(i, 1), {rank - 1 - k}))) + 1;
-      taps.push_back(taps_at(aligned ? unit / 2 * Cast(type, size - 1) : (unit * Cast(type, size) - 1) / 2));
+      taps.push_back(
+          TapsAt(mode, aligned ? unit / 2 * Cast(type, size - 1) : (unit * Cast(type, size) - 1) / 2));
       for (Tap& tap : taps.back()) {
         if (padding == "border") tap.index = Clamp(tap.index, 0, size - 1);
         if (padding == "reflection") tap.index = Reflected(tap.index, size, aligned);
@@ -126,6 +133,7 @@ class AlignedSide {
     const auto edge = [&](int column) {
       return Pick(regions, 1, column) * node.Float("spatial_scale", 1) + Expr(centred ? -0.5 : 0.0);
     };
+    // A region is [x1, y1, x2, y2], and y runs along axis 2 of the image.
     start_ = edge(3 - axis);
     bin_ = Map(edge(5 - axis) - start_, [&](const Expr& e) { return (centred ? e : Max(e, 1)) / bins_; });
     const int64_t fixed = CountAttribute(node, "sampling_ratio", 0, 0);
@@ -150,10 +158,11 @@ class AlignedSide {
  private:
   int64_t bins_;
   Expr size_;
+  // These three have an element for each region.
   Value start_;
-  Value bin_;  // Its length.
-  Value samples_;
-  Expr window_;
+  Value bin_;      // The length of a bin.
+  Value samples_;  // The number of samples in a bin.
+  Expr window_;    // The greatest such number.
 };
 
 Outputs RoiAlign(const OnnxNode& node) {
@@ -184,6 +193,7 @@ struct PooledSide {
   Value count;
 };
 
+// A row of `corners` is [image, x1, y1, x2, y2].
 PooledSide PoolSide(Value corners, int axis, int64_t bins, const Expr& size) {
   const auto edges = [&](int end) {
     return Compute({corners.dim(0), bins}, [&](const Indices& i) {

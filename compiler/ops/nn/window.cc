@@ -21,7 +21,7 @@ void NoteOverriddenPads(const OnnxNode& node) {
     node.scope->Note("auto_pad is ", mode, ", so pads has no effect");
 }
 
-Window ReadWindow(const OnnxNode& node, const Shape& input, const Shape& kernel, bool ceil_mode) {
+Window ReadWindow(const OnnxNode& node, const Shape& input, const Shape& kernel, Overhang overhang) {
   const int rank = static_cast<int>(input.size());
   if (kernel.size() != rank) Invalid("the kernel ", ShapeText(kernel), " does not fit ", ShapeText(input));
   Window window{input, kernel, SpatialList(node, "strides", rank, 1),
@@ -42,8 +42,8 @@ Window ReadWindow(const OnnxNode& node, const Shape& input, const Shape& kernel,
     } else {
       const Expr slack = before + input[k] + after - window.Span(k);
       // Rounding up must not add a window that starts in the padding.
-      size = ceil_mode ? Min(CeilDiv(slack, stride) + 1, CeilDiv(before + input[k], stride))
-                       : slack / stride + 1;
+      size = overhang == Overhang::kKept ? Min(CeilDiv(slack, stride) + 1, CeilDiv(before + input[k], stride))
+                                         : slack / stride + 1;
     }
     if (Proven(kernel[k] < 1) || (Proven(size < 1) && input[k].AsInt() != 0)) {
       Invalid("the kernel ", ShapeText(kernel), " does not fit in ", ShapeText(input));

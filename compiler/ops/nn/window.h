@@ -23,8 +23,12 @@ struct Window {
   Indices Source(const Indices& position, const Indices& tap) const;
 };
 
-// From `strides`, `dilations`, `pads` and `auto_pad`. `input` holds the spatial dimensions only.
-Window ReadWindow(const OnnxNode& node, const Shape& input, const Shape& kernel, bool ceil_mode = false);
+// What becomes of a last window that reaches past the padded input. ONNX's `ceil_mode` keeps it.
+enum class Overhang : uint8_t { kDropped, kKept };
+
+// Reads `strides`, `dilations`, `pads` and `auto_pad`. `input` holds the spatial dimensions only.
+Window ReadWindow(const OnnxNode& node, const Shape& input, const Shape& kernel,
+                  Overhang overhang = Overhang::kDropped);
 
 // An attribute of `count` integers, none below `least`, which is also their default.
 Ints SpatialList(const OnnxNode& node, std::string_view name, size_t count, int64_t least);
@@ -32,6 +36,7 @@ Ints SpatialList(const OnnxNode& node, std::string_view name, size_t count, int6
 // The dimensions, or indices, after those of the batch and the channel.
 Exprs Spatial(const Exprs& list);
 
+// Tells the user if the node has both `pads` and an `auto_pad` that overrides them.
 void NoteOverriddenPads(const OnnxNode& node);
 
 }  // namespace onnxcc

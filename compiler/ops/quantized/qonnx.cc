@@ -131,7 +131,7 @@ Expr Overflowed(const OnnxNode& node, const Expr& x, const Expr& limit) {
 Outputs FloatQuant(const OnnxNode& node) {
   enum Input : uint8_t { kData, kScale, kExponentBits, kMantissaBits, kExponentBias, kLimit };
   const auto input = [&](Input k) { return Cast(DType::kF32, node[k]); };
-  for (const char* hint : {"has_subnormal", "signed"}) node.HasAttribute(hint);  // They only inform hardware.
+  for (const char* hint : {"has_subnormal", "signed"}) node.MarkRead(hint);  // They only inform hardware.
   const Rounding rounding = ReadRounding(node, "ROUND");
   const Value relative_step = PowerOfTwo(input(kMantissaBits) * -1);
   const Value least_normal = PowerOfTwo(input(kExponentBias) * -1 + 1);
@@ -152,7 +152,7 @@ Outputs MultiThreshold(const OnnxNode& node) {
   const Value x = node[0];
   ExpectMinRank(x, 2, "the input");
   ExpectRank(node[1], 2, "the table of thresholds");
-  node.HasAttribute("out_dtype");  // It names the range of the result, which is a float all the same.
+  node.MarkRead("out_dtype");  // It names the range of the result, which is a float all the same.
   std::string layout = node.String("data_layout", "");
   if (layout.empty() && x.rank() == 3) layout = "NWC";
   const size_t letter = layout.find('C');

@@ -16,7 +16,7 @@ struct Scaling {
 Scaling PerTensor(const OnnxNode& node, size_t first);
 // Likewise, but they may instead have an element for each position along `axis` of `x`.
 Scaling PerAxis(const OnnxNode& node, size_t first, Value x, int64_t axis);
-// One such input. It stays undefined if it is.
+// Shapes one such scale or zero point so that it broadcasts against `x`. An undefined one stays undefined.
 Value AlongAxis(Value parameter, Value x, int64_t axis);
 
 // These take integers only. The real values are f32.
@@ -31,7 +31,7 @@ struct DynamicallyQuantized {
   Value q;
   Scaling scaling;
 };
-// Into u8, over the range of `x` and zero.
+// Quantises to u8, with a scale that just covers zero and all of `x`.
 DynamicallyQuantized QuantizeDynamically(Value x);
 
 // ONNX's QLinearConv, with `x` for input 0.

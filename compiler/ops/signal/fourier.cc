@@ -1,7 +1,14 @@
-// Stockham's algorithm, which needs no reordering. Between stages the state is [signals, part, m, l]:
-// frequency l of the transform of every m-th sample. A stage of radix r multiplies by twiddle factors and
-// then by the matrix of the r-point transform, so it runs on the kernels for matrix products, and radices are
-// large.
+// The length of the transform decides its algorithm:
+//
+//   constant, with small prime factors     Stockham's, in stages of mixed radix
+//   constant, with a large prime factor    Bluestein's, on Stockham's for a power of two
+//   known only to the run                  Bluestein's, on Pease's for a power of two
+//   the same, but short or to save RAM     the quadratic definition
+//
+// Stockham's algorithm needs no reordering. Between its stages the state is [signals, part, m, l]: frequency
+// l of the transform of every m-th sample, where part 0 is real and part 1 imaginary. A stage of radix r
+// multiplies by twiddle factors and then by the matrix of the r-point transform. It runs on the kernels for
+// matrix products, so large radices pay.
 #include "ops/signal/fourier.h"
 
 #include <algorithm>
@@ -52,6 +59,7 @@ Value Roots(DType type, Turn turn, int64_t period, int64_t rows, int64_t columns
 
 using Complex = std::function<Expr(const Expr& part)>;
 
+// The real (0) or imaginary (1) part of a * b.
 Expr ProductPart(const Expr& part, const Complex& a, const Complex& b) {
   const Expr across = a(1 - part) * b(1);
   return a(part) * b(0) + Select(Eq(part, 0), -across, across);
@@ -202,10 +210,10 @@ Value Direct(Value x, Turn turn) {
 
 }  // namespace
 
-Value Fourier(Value x, Turn turn, bool spares_ram) {
+Value Fourier(Value x, Turn turn, Saving saving) {
   const std::optional<int64_t> n = x.dim(2).AsInt();
   const int64_t most = x.dim(2).range().max;
-  if (!n && (most <= kMostDirectPoints || spares_ram)) return Direct(x, turn);
+  if (!n && (most <= kMostDirectPoints || saving == Saving::kRam)) return Direct(x, turn);
   if (most > kMostPoints) Unsupported("a transform of ", most, " points is too long");
   if (!n) return RunTimeBluestein(x, turn);
   if (*n < 2) return Direct(x, turn);

@@ -33,8 +33,8 @@ Value TransformAxis(const OnnxNode& node, Value x, int64_t axis, Turn turn, cons
   const Ints order = MovingAxis(x.rank(), axis, x.rank() - 1);
   const Value rows = Transpose(x, order);
   const Shape outer = Part(rows.shape(), 0, x.rank() - 2);
-  const Value spectra =
-      Fourier(Reshape(rows, {Product(outer), x.dim(-1), x.dim(axis)}), turn, node.scope->limits.spares_ram);
+  const Saving saving = node.scope->limits.spares_ram ? Saving::kRam : Saving::kTime;
+  const Value spectra = Fourier(Reshape(rows, {Product(outer), x.dim(-1), x.dim(axis)}), turn, saving);
   const Value whole = Transpose(Reshape(spectra, Joined(outer, {2, x.dim(axis)})), Inverse(order));
   return Slice(Slice(whole, axis, 0, bins), -1, 0, parts);
 }
@@ -66,9 +66,8 @@ Value Mirrored(Value half, int64_t axis, const Expr& n) {
 }
 
 int64_t DftAxis(const OnnxNode& node) {
-  const Ints given = node.version < 20 ? Ints{node.Int("axis", 1)}
-                     : node.Has(2)     ? KnownInts(node[2], "the axis")
-                                       : Ints{-2};
+  Ints given = {node.version < 20 ? node.Int("axis", 1) : -2};
+  if (node.version >= 20 && node.Has(2)) given = KnownInts(node[2], "the axis");
   if (given.size() != 1) Invalid("the axis must be a scalar");
   const int64_t axis = NormalAxis(given[0], node[0].rank());
   if (axis == node[0].rank() - 1) Invalid("the last axis holds real and imaginary parts, not a signal");
@@ -81,22 +80,24 @@ Outputs Dft(const OnnxNode& node) {
   const bool inverse = node.Flag("inverse");
   const bool onesided = node.Flag("onesided");
   const bool real_output = inverse && onesided;
-  const Expr n = node.Has(1)   ? KnownSize(node[1], "dft_length", 1)
-                 : real_output ? Max(2 * (x.dim(axis) - 1), 0)
-                               : x.dim(axis);
+  const Expr implied_length = real_output ? Max(2 * (x.dim(axis) - 1), 0) : x.dim(axis);
+  const Expr n = node.Has(1) ? KnownSize(node[1], "dft_length", 1) : implied_length;
   const Value signal = real_output ? Mirrored(x, axis, n) : Slice(x, axis, 0, n);
   if (inverse) return TransformAxis(node, signal, axis, Turn::kBackward, n, real_output ? 1 : 2) / n;
   const Value spectrum = TransformAxis(node, signal, axis, Turn::kForward, onesided ? n / 2 + 1 : n, 2);
   return IsPowerOfTwo(n) ? spectrum : WithNoiseFloor(spectrum, signal, axis);
 }
 
+Expr FrameLength(const OnnxNode& node, Value signal) {
+  if (node.Has(2)) return Operand(node, 2, 1, "the window").dim(0);
+  return node.Has(3) ? KnownSize(node[3], "frame_length", 1) : signal.dim(1);
+}
+
 Outputs Stft(const OnnxNode& node) {
   Value x = ExpectSignal(node[0].rank() == 2 ? Unsqueeze(node[0], {2}) : node[0]);
   ExpectRank(x, 3, "the signal");
   const Expr step = KnownSize(node[1], "frame_step", 1);
-  const Expr length = node.Has(2)   ? Operand(node, 2, 1, "the window").dim(0)
-                      : node.Has(3) ? KnownSize(node[3], "frame_length", 1)
-                                    : x.dim(1);
+  const Expr length = FrameLength(node, x);
   if (node.Has(2) && node.Has(3)) {
     const Expr stated = ScalarElement(ExpectInteger(node[3]), "frame_length");
     x = Require(x, Eq(Cast(DType::kIndex, stated), length), "frame_length does not fit the window");

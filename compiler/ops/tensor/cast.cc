@@ -13,7 +13,9 @@ Expr ToPowerOfTwo(const Expr& x, std::string_view rounding, bool saturate) {
   constexpr int kNan = 255;
   const Expr value = Cast(DType::kF32, x);
   const Expr bits = Bitcast(DType::kU32, Abs(value));
-  const int carry = rounding == "up" ? 2 * kLeast - 1 : rounding == "nearest" ? kLeast : 0;
+  int carry = 0;
+  if (rounding == "nearest") carry = kLeast;
+  if (rounding == "up") carry = 2 * kLeast - 1;
   const Expr code = Select(bits <= kLeast, 0, ShiftRight(bits + carry, kFractionBits));
   const Expr fitted = saturate ? Min(code, kNan - 1) : Select(bits < kLeast, kNan, code);
   return Bitcast(DType::kF8E8M0, Cast(DType::kU8, Select(IsNan(value), kNan, fitted)));

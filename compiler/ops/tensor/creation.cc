@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/checks.h"
+#include "ops/dimensions.h"
 #include "ops/families.h"
 #include "ops/known.h"
 #include "ops/to_index.h"
@@ -40,7 +41,7 @@ Outputs ShapeOf(const OnnxNode& node) {
 
 Outputs Range(const OnnxNode& node) {
   const DType type = ExpectNumber(node[0]).dtype();
-  node.HasAttribute("stash_type");  // Nothing accumulates: each element is computed from its position.
+  node.MarkRead("stash_type");  // Nothing accumulates: each element is computed from its position.
   Exprs known;
   for (size_t k = 0; k < 3; ++k) {
     ExpectSameType(node[0], node[k]);

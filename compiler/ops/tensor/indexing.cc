@@ -12,9 +12,8 @@ namespace onnxcc {
 namespace {
 
 Expr InRange(const Expr& index, const Expr& extent) { return index >= -extent && index < extent; }
-Expr FromStart(const Expr& index, const Expr& extent) { return Select(index < 0, index + extent, index); }
 
-// `x`, given that an index is in range.
+// Like Require() for an index that must be in range, but the run stops with kIndex.
 Value RequireIndex(Value x, const Expr& index, const Expr& extent) {
   if (Proven(!InRange(index, extent))) Invalid("the index ", index, " is outside a dimension of ", extent);
   return Proven(InRange(index, extent)) ? x : Checked(x, InRange(index, extent), RunError::kIndex);
@@ -44,17 +43,13 @@ std::optional<Formula> AffinePositions(Value indices, const Expr& extent) {
   };
 }
 
-// Only a negative index is added to, so that no sum leaves the range of a position.
-Expr Wrapped(const Expr& index, const Expr& extent) {
-  return Select(index < 0, Min(index, -1) + extent, index);
-}
-
 Expr AllInRange(Value indices, const Expr& extent) {
   return Everywhere(indices.shape(),
                     [&](const Indices& i) { return InRange(Cast(DType::kIndex, indices(i)), extent); });
 }
 
-// Whether a few maps compute a tensor from positions and sizes, as they do a Range.
+// Whether a tensor follows from constants, positions and sizes through a few steps, as the result of Range
+// does.
 bool FollowsFromPositions(Value x, int most_depth = 6) {
   const auto* compute = x.node->As<ComputeOp>();
   if (x.node->As<ConstantOp>()) return true;
@@ -73,7 +68,7 @@ Formula Positions(Value indices, const Expr& extent) {
   };
 }
 
-// Those of GatherElements and ScatterElements.
+// The positions along `axis` that GatherElements reads and ScatterElements writes.
 Formula ElementPositions(Value data, Value indices, int64_t axis) {
   ExpectRank(indices, data.rank(), "the indices");
   for (int k = 0; k < data.rank(); ++k) {
@@ -100,7 +95,7 @@ class Coordinates {
     shape_ = Joined(Part(indices.shape(), 0, list_rank_), Part(data.shape(), first + *depth));
   }
 
-  // Of all the addressed slices together.
+  // The shape of all the addressed slices together.
   const Shape& shape() const { return shape_; }
 
   // Where position `i` of shape() lies in the data.
@@ -233,6 +228,11 @@ Outputs Compress(const OnnxNode& node) {
 
 }  // namespace
 
+// The Min changes no result. It shows the range analysis that the sum stays below `extent`.
+Expr FromStart(const Expr& index, const Expr& extent) {
+  return Select(index < 0, Min(index, -1) + extent, index);
+}
+
 Value CheckedIndices(Value indices, const Expr& extent) {
   ExpectInteger(indices);
   const auto index = [&](const Indices& i) { return Cast(DType::kIndex, indices(i)); };
@@ -245,7 +245,7 @@ Value CheckedIndices(Value indices, const Expr& extent) {
   } else {
     indices = Checked(indices, AllInRange(indices, extent), RunError::kIndex);
   }
-  return Compute(indices.shape(), [&](const Indices& i) { return Wrapped(index(i), extent); });
+  return Compute(indices.shape(), [&](const Indices& i) { return FromStart(index(i), extent); });
 }
 
 Value Gather(Value data, Value indices, int64_t axis) {
@@ -255,9 +255,9 @@ Value Gather(Value data, Value indices, int64_t axis) {
   if (const auto known = ExpectInteger(indices).rank() == 0 ? TryKnownElements(indices) : std::nullopt) {
     return Pick(RequireIndex(data, known->front(), extent), axis, FromStart(known->front(), extent));
   }
-  Formula position = [&](const Indices& i) { return Wrapped(Cast(DType::kIndex, indices(i)), extent); };
+  Formula position = [&](const Indices& i) { return FromStart(Cast(DType::kIndex, indices(i)), extent); };
   if (!StaticDims(indices.shape()) && FollowsFromPositions(indices) && !FollowsFromPositions(data)) {
-    // No pass looks through a check. On the data, it leaves them the formula of the indices to simplify.
+    // No pass looks through a check. It goes on the data, so that the passes can still inline the indices.
     data = Checked(data, AllInRange(indices, extent), RunError::kIndex);
   } else {
     position = Positions(indices, extent);
@@ -284,6 +284,7 @@ Value TruePositions(Value mask) {
     }
     return Constant(Tensor::FromInts(DType::kI64, {std::ssize(positions)}, positions));
   }
+  // The running count of true elements gives each one its place in the result.
   const Value counts = Cumulative(Reducer::kSum, Cast(DType::kI32, mask), 0);
   const Expr total = RunTimeSize(Cast(DType::kIndex, counts(mask.dim(0) - 1)), {0, mask.dim(0).range().max});
   return Update(Full({total}, 0), mask.shape(), [&](const Indices& i) -> Write {

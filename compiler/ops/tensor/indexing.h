@@ -5,6 +5,9 @@
 
 namespace onnxcc {
 
+// A position in an axis of `extent`, given an index that counts from the end where it is negative.
+Expr FromStart(const Expr& index, const Expr& extent);
+
 // `indices` into an axis of `extent`, with negative ones counted from its end. One that is out of range
 // stops the run with kIndex.
 Value CheckedIndices(Value indices, const Expr& extent);

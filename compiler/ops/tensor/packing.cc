@@ -7,7 +7,6 @@
 #include "ops/families.h"
 #include "ops/known.h"
 #include "ops/operand.h"
-#include "ops/to_index.h"
 
 namespace onnxcc {
 namespace {
@@ -90,7 +89,7 @@ Outputs Unpack(const OnnxNode& node) {
   const int64_t axis = NormalAxis(node.Int("axis", -1), node[0].rank());
   const Grouping grouping = ReadGrouping(node);
   const Expr stored = node[0].dim(axis);
-  Expr count = ToIndex(ScalarElement(ExpectInteger(node[1]), "the count"));
+  Expr count = IndexElement(node[1], "the count");
   if (count.Contains(Op::kLoad)) {
     const int64_t most_fields = stored.range().max * Bits(word) / grouping.field_bits;
     count = RunTimeSize(count, {0, most_fields * grouping.size()});

@@ -8,6 +8,7 @@
 
 #include "ir/builder.h"
 #include "ir/polynomial.h"
+#include "ops/dimensions.h"
 #include "ops/known.h"
 #include "ops/scope.h"
 #include "ops/size_samples.h"
@@ -17,10 +18,6 @@ namespace {
 
 // How many times the intended room a tensor may take for the sake of sizes that fit by accident.
 constexpr int64_t kMostRoomForAccidents = 2;
-
-void Demand(const OnnxNode& node, const Expr& condition) {
-  node.scope->precondition = node.scope->precondition && condition;
-}
 
 // The dimension that makes `others` as large as `whole`. Equal factors cancel first, so that run-time sizes
 // leave no division behind.
@@ -44,8 +41,8 @@ bool IsPickedByRun(const Expr& dim) {
   return dim.Contains(Op::kLoad) || (dim.Is(Op::kSelect) && std::ranges::any_of(dim.operands(), is_special));
 }
 
-// Gives 0 its meaning. A computed size that comes to 0 is not meant to copy another, so such a run is
-// stopped.
+// Replaces each 0 by the input's dimension at that place. A size that is computed from other sizes is not
+// meant to copy one, so a run in which it comes to 0 is stopped.
 Shape WithZerosCopied(const OnnxNode& node, Shape shape) {
   const Value x = node[0];
   for (int k = 0; k < shape.size(); ++k) {
@@ -54,7 +51,7 @@ Shape WithZerosCopied(const OnnxNode& node, Shape shape) {
     } else if (shape[k] == 0 || IsPickedByRun(shape[k])) {
       shape[k] = Select(Eq(shape[k], 0), x.dim(k), shape[k]);
     } else if (shape[k] != x.dim(k)) {
-      Demand(node, Ne(shape[k], 0) || Eq(x.dim(k), 0));
+      node.scope->Demand(Ne(shape[k], 0) || Eq(x.dim(k), 0));
     }
   }
   return shape;
@@ -169,7 +166,7 @@ Shape ReshapeTarget(const OnnxNode& node) {
   for (Expr& dim : shape) {
     if (std::ranges::count(x.shape(), dim) > 0) continue;
     const Expr product = simplifier.Factored(dim);
-    Demand(node, Eq(dim, product));
+    node.scope->Demand(Eq(dim, product));
     dim = AsDimension(node, product, "the shape");
   }
   if (!infers) return shape;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/checks.h"
+#include "ops/dimensions.h"
 #include "ops/families.h"
 #include "ops/known.h"
 #include "ops/operand.h"
@@ -20,6 +21,7 @@ Outputs FlattenOperator(const OnnxNode& node) {
   return Reshape(x, {Product(Part(x.shape(), 0, axis)), Product(Part(x.shape(), axis))});
 }
 
+// Without axes it drops every dimension of 1, so a run-time size leaves the rank open; see Assumptions.
 Outputs SqueezeOperator(const OnnxNode& node) {
   const Value x = node[0];
   Ints axes = AxesOperand(node, 1);
@@ -100,10 +102,7 @@ Outputs SpaceToDepth(const OnnxNode& node) {
   return Reshape(Transpose(split, order), {x.dim(0), x.dim(1) * block * block, height, width});
 }
 
-Outputs IdentityOperator(const OnnxNode& node) {
-  if (!node.Has(0)) Invalid("input 0 is missing");
-  return {node.inputs[0]};
-}
+Outputs IdentityOperator(const OnnxNode& node) { return {node.Required(0)}; }
 
 }  // namespace
 

@@ -12,7 +12,7 @@ Expr Lower(const Expr& letter) { return letter | 0x20; }
 
 // The i32 position of each string's first byte that passes `test`, or else its width.
 Value FirstWhere(Value bytes, const std::function<Expr(const Expr& byte, const Expr& position)>& test) {
-  const Shape shape = Part(bytes.shape(), 0, bytes.rank() - 1);
+  const Shape shape = ShapeOfStrings(bytes);
   return Reduce(Reducer::kMin, shape, {bytes.dim(-1)}, [&](const Indices& i, const Indices& r) {
     return Cast(DType::kI32, Select(test(bytes(Joined(i, r)), r[0]), r[0], bytes.dim(-1)));
   });
@@ -67,7 +67,8 @@ Value ParseIntegers(Value bytes, DType type) {
                  [&](const Indices& i) { return Cast(type, WithSign(magnitude(i), ByteAt(bytes, i, 0))); });
 }
 
-// Works in f64, so that only an f64 result can be off in its last places.
+// Reads all digits before the exponent as one whole number, and scales that: "-3.25e4" is -(325 * 10^(4 -
+// 2)). It works in f64, so that only an f64 result can be off in its last places.
 Value ParseFloats(Value bytes, DType type) {
   const Value points = FirstWhere(bytes, [](const Expr& byte, const Expr&) { return Eq(byte, '.'); });
   const Value ends =

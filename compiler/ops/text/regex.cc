@@ -1,13 +1,14 @@
-// Thompson's construction over bytes, then the subset construction. A condition such as \b depends on the
-// bytes on both sides, so a state remembers what kind of byte came last, and follows its free edges only
-// once it sees the next.
+// Thompson's construction turns the pattern into an NFA over bytes, and the subset construction turns that
+// into a DFA. A condition such as \b depends on the bytes on both sides. So a state of the DFA also remembers
+// what kind of byte came last, and the NFA's epsilon edges are followed only once the next byte is seen.
 #include "ops/text/regex.h"
+
+#include <absl/strings/ascii.h>
 
 #include <algorithm>
 #include <map>
 #include <set>
 
-#include <absl/strings/ascii.h>
 #include "ops/text/regex_syntax.h"
 #include "ops/text/unicode.h"
 #include "support/error.h"
@@ -20,7 +21,8 @@ constexpr size_t kMostStates = 1 << 12;
 
 // One byte for each kind that the conditions tell apart. Zero stands for either end of the text.
 int KindOf(int byte) {
-  return byte == 0 || byte == '\n' ? byte : absl::ascii_isalnum(byte) || byte == '_' ? 'a' : ' ';
+  if (byte == 0 || byte == '\n') return byte;
+  return absl::ascii_isalnum(byte) || byte == '_' ? 'a' : ' ';
 }
 
 bool Holds(Regex::Kind condition, int before, int after) {
@@ -42,11 +44,12 @@ bool Holds(Regex::Kind condition, int before, int after) {
   }
 }
 
-class Network {
+// Its states are called places here, to tell them from the states of the DFA.
+class Nfa {
  public:
   static constexpr int kEnd = 0;
 
-  explicit Network(const Regex& regex) : places_(1), start_(Add(regex, kEnd)) {}
+  explicit Nfa(const Regex& regex) : places_(1), start_(Add(regex, kEnd)) {}
   int start() const { return start_; }
 
   // The bytes at which some place starts or stops accepting.
@@ -126,12 +129,12 @@ class Network {
 
   int AddRepeat(const Regex& repeat, int next) {
     int entry = next;
-    if (repeat.most == Regex::kUnbounded) {
+    if (!repeat.most) {
       entry = New({});
       const int again = Add(repeat.parts[0], entry);
       places_[entry].next = {again, next};
     }
-    for (int k = repeat.least; k < repeat.most; ++k)
+    for (int k = repeat.least; k < repeat.most.value_or(0); ++k)
       entry = New({.next = {Add(repeat.parts[0], entry), next}});
     for (int k = 0; k < repeat.least; ++k) entry = New({.next = {Add(repeat.parts[0], entry)}});
     return entry;
@@ -164,8 +167,8 @@ class Network {
 }  // namespace
 
 Automaton CompileRegex(const std::string& pattern) {
-  const Network network(ParseRegex(pattern));
-  const std::set<int> cuts = network.Cuts();
+  const Nfa nfa(ParseRegex(pattern));
+  const std::set<int> cuts = nfa.Cuts();
   Ints classes;
   for (int byte = 0; byte < 256; ++byte)
     classes.push_back(std::distance(cuts.begin(), cuts.upper_bound(byte)) - 1);
@@ -180,7 +183,7 @@ Automaton CompileRegex(const std::string& pattern) {
     return entry->second;
   };
   Ints starts;
-  for (const int byte : cuts) starts.push_back(number_after(byte, {network.start()}));
+  for (const int byte : cuts) starts.push_back(number_after(byte, {nfa.start()}));
 
   Ints next(cuts.size(), Automaton::kFailed);
   next.resize(2 * cuts.size(), Automaton::kMatched);
@@ -188,7 +191,7 @@ Automaton CompileRegex(const std::string& pattern) {
   for (size_t from = Automaton::kStart; from < states.size(); ++from) {
     if (states.size() > kMostStates) Unsupported("the pattern needs more than ", kMostStates, " states");
     for (const int byte : cuts) {
-      const Network::Move move = network.Step(states[from].first, states[from].second, byte);
+      const Nfa::Move move = nfa.Step(states[from].first, states[from].second, byte);
       const int64_t last = byte == 0 && move.accepts ? Automaton::kMatched : Automaton::kFailed;
       next.push_back(move.reached.empty() ? last : number_after(byte, move.reached));
       accepts.push_back(move.accepts ? 1 : 0);

@@ -138,14 +138,20 @@ class Parser {
     return choice;
   }
 
-  std::optional<std::pair<int, int>> Counts() {
-    if (Eat(U"*")) return {{0, Regex::kUnbounded}};
-    if (Eat(U"+")) return {{1, Regex::kUnbounded}};
-    if (Eat(U"?")) return {{0, 1}};
+  struct Repeats {
+    int least;
+    std::optional<int> most;
+  };
+
+  std::optional<Repeats> Counts() {
+    if (Eat(U"*")) return Repeats{0, std::nullopt};
+    if (Eat(U"+")) return Repeats{1, std::nullopt};
+    if (Eat(U"?")) return Repeats{0, 1};
     const size_t start = at_;
-    const std::optional<int> least = Eat(U"{") ? Number(10, 8) : std::nullopt;
-    const int most = least && Eat(U",") ? Number(10, 8).value_or(Regex::kUnbounded) : least.value_or(0);
-    if (least && Eat(U"}")) return {{*least, most}};
+    if (const std::optional<int> least = Eat(U"{") ? Number(10, 8) : std::nullopt) {
+      const std::optional<int> most = Eat(U",") ? Number(10, 8) : least;
+      if (Eat(U"}")) return Repeats{*least, most};
+    }
     at_ = start;  // Any other brace stands for itself.
     return std::nullopt;
   }
@@ -154,7 +160,7 @@ class Parser {
     const auto counts = Counts();
     if (!counts) return atom;
     const auto [least, most] = *counts;
-    if (std::max(least, most) > kMostRepeats || (most != Regex::kUnbounded && most < least)) {
+    if (const int greatest = most.value_or(least); greatest > kMostRepeats || greatest < least) {
       Invalid("the pattern has a bad count of repeats");
     }
     Eat(U"?");  // Whether it is greedy does not change what matches.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,13 +24,12 @@ struct Regex {
     kNoWordEdge,
   };
   using Set = std::vector<std::pair<char32_t, char32_t>>;  // Closed ranges of code points.
-  static constexpr int kUnbounded = -1;
 
   Kind kind = kSequence;
   std::vector<Regex> parts;
-  Set set;
-  int least = 0;
-  int most = 0;
+  Set set;                  // What a kSet matches.
+  int least = 0;            // How often a kRepeat takes its one part.
+  std::optional<int> most;  // Empty if there is no limit.
 };
 
 Regex ParseRegex(const std::string& pattern);

@@ -1,3 +1,7 @@
+// An operator that only moves elements needs no formula for strings. Each string is replaced by its row in a
+// table, the formula moves those numbers, and the result is looked up:
+//
+//   Gather(["a", "b", "c"], [2, 0])   =>   Gather([1, 2, 3], [2, 0]) = [3, 1]   =>   ["c", "a"]
 #include "ops/text/string_forms.h"
 
 #include <algorithm>
@@ -32,7 +36,7 @@ Value Enumerate(OnnxNode& node) {
   for (Datum& input : node.inputs) {
     if (!IsStrings(input)) continue;
     const Value bytes = BytesOf(input);
-    const Shape shape = Part(bytes.shape(), 0, bytes.rank() - 1);
+    const Shape shape = ShapeOfStrings(bytes);
     tables.push_back(Reshape(WithWidth(bytes, width), {Product(shape), width}));
     input = Compute(shape, [&](const Indices& i) { return Cast(DType::kI32, first + Flatten(i, shape)); });
     first = first + Product(shape);
@@ -47,8 +51,14 @@ Datum LookUp(Value table, Value numbers, int first) {
   }));
 }
 
+// The input whose elements an operator moves.
+size_t MovedInput(const OnnxNode& node) {
+  if (node.type == "Where") return 1;
+  return node.type == "OneHot" ? 2 : 0;
+}
+
 Outputs Moved(const Operator& op, OnnxNode& node) {
-  const size_t data = node.type == "Where" ? 1 : node.type == "OneHot" ? 2 : 0;
+  const size_t data = MovedInput(node);
   if (!node.Has(data) || !IsStrings(node.inputs[data]))
     Invalid("it takes strings only if input ", data, " holds strings");
   const Value table = Enumerate(node);
@@ -77,28 +87,38 @@ Value EqualStrings(Value a, Value b) {
              [](const Expr& x) { return Eq(x, 0); });
 }
 
-// An empty `to` stands for strings.
-Datum CastStrings(const OnnxNode& node, std::optional<DType> to) {
-  for (const char* for_narrow_floats : {"saturate", "round_mode"}) node.HasAttribute(for_narrow_floats);
-  if (!to && IsStrings(node.inputs[0])) return node.inputs[0];
-  const DType numbers = to ? *to : node[0].dtype();
-  if (to && IsFloat(*to)) return ParseFloats(BytesOf(node.inputs[0]), *to);
-  if (!IsInteger(numbers))
-    Unsupported("a cast ", to ? "from strings to " : "to strings from ", numbers, " is not supported");
-  return to ? Datum(ParseIntegers(BytesOf(node.inputs[0]), *to)) : FormatIntegers(node[0]);
+// Only casts to narrow floats have a use for these attributes.
+void IgnoreCastAttributes(const OnnxNode& node) {
+  node.MarkRead("saturate");
+  node.MarkRead("round_mode");
+}
+
+Datum CastToStrings(const OnnxNode& node) {
+  IgnoreCastAttributes(node);
+  if (IsStrings(node.inputs[0])) return node.inputs[0];
+  if (!IsInteger(node[0].dtype()))
+    Unsupported("a cast to strings from ", node[0].dtype(), " is not supported");
+  return FormatIntegers(node[0]);
+}
+
+Value CastFromStrings(const OnnxNode& node, DType to) {
+  IgnoreCastAttributes(node);
+  if (IsFloat(to)) return ParseFloats(BytesOf(node.inputs[0]), to);
+  if (!IsInteger(to)) Unsupported("a cast from strings to ", to, " is not supported");
+  return ParseIntegers(BytesOf(node.inputs[0]), to);
 }
 
 }  // namespace
 
 std::optional<Outputs> TryStringForm(const Operator& op, OnnxNode& node) {
   if (op.name == "Cast" && node.Has(0) && node.version >= 9 && node.Int("to") == kOnnxString) {
-    return Outputs{CastStrings(node, {})};
+    return Outputs{CastToStrings(node)};
   }
   if (std::ranges::none_of(node.inputs, IsStrings) || !node.Has(0)) return std::nullopt;
-  if (op.name == "Cast") return Outputs{CastStrings(node, node.Type("to"))};
+  if (op.name == "Cast") return CastFromStrings(node, node.Type("to"));
   if (op.name == "CastLike" && node.Has(1)) {
-    return Outputs{
-        CastStrings(node, IsStrings(node.inputs[1]) ? std::nullopt : std::optional(node[1].dtype()))};
+    if (IsStrings(node.inputs[1])) return Outputs{CastToStrings(node)};
+    return CastFromStrings(node, node[1].dtype());
   }
   if (op.name == "Equal" && node.Has(1))
     return EqualStrings(BytesOf(node.inputs[0]), BytesOf(node.inputs[1]));

@@ -23,7 +23,7 @@ Tensor Padded(const Strings& strings) {
   return Tensor::FromRaw(DType::kU8, dims, std::move(bytes));
 }
 
-// The distinct rows in rising order, each by its first position.
+// The position of the first copy of each distinct row, in the rising order of the rows.
 Ints SortedRows(const Tensor& table) {
   const int64_t width = table.dims()[1];
   std::map<Ints, int64_t> first;
@@ -61,12 +61,14 @@ Datum ConstantStrings(const Strings& strings, const Ints& dims) {
   return StringsOf(Constant(bytes.Reshaped(shape)));
 }
 
+Shape ShapeOfStrings(Value bytes) { return Part(bytes.shape(), 0, bytes.rank() - 1); }
+
 int64_t WidthOf(Value bytes) { return bytes.dim(-1).range().max; }
 
 Value WithWidth(Value bytes, int64_t width) { return Resized(bytes, bytes.rank() - 1, width); }
 
 Value LengthsOf(Value bytes) {
-  const Shape shape = Part(bytes.shape(), 0, bytes.rank() - 1);
+  const Shape shape = ShapeOfStrings(bytes);
   return Reduce(Reducer::kMin, shape, {bytes.dim(-1)}, [&](const Indices& i, const Indices& r) {
     return Cast(DType::kI32, Select(Eq(bytes(Joined(i, r)), 0), r[0], bytes.dim(-1)));
   });

@@ -10,11 +10,12 @@ Datum StringsOf(Value bytes);
 Value BytesOf(const Datum& strings);  // Refuses anything else.
 Datum ConstantStrings(const Strings& strings, const Ints& dims);
 
-// These take and give the bytes.
-Value LengthsOf(Value bytes);   // i32, without the last axis.
-Value Terminated(Value bytes);  // With zeros in place of whatever follows a string's end.
+// These take the bytes of strings.
+Shape ShapeOfStrings(Value bytes);  // Without the last axis.
+Value LengthsOf(Value bytes);       // i32, without the last axis.
+Value Terminated(Value bytes);      // With zeros in place of whatever follows a string's end.
+int64_t WidthOf(Value bytes);       // The room for each string.
 Value WithWidth(Value bytes, int64_t width);
-int64_t WidthOf(Value bytes);
 
 // The strings at `positions`, an integer tensor of any shape. Outside the table they are empty.
 Datum StringsAt(const Strings& table, Value positions);

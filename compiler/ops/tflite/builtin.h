@@ -21,7 +21,7 @@ class Builtin {
 
   explicit Builtin(const OnnxNode& node) : node(node) {}
 
-  Value operator[](size_t k) const;  // As it is stored.
+  Value operator[](size_t k) const;  // Input k as it is stored, which may be quantised.
   const Annotation& Input(size_t k) const;
   const Annotation& Output(size_t k = 0) const;
 
@@ -31,8 +31,9 @@ class Builtin {
   // products.
   Annotation BiasFormat(size_t k, size_t data, size_t weights) const;
   Value Bias(size_t k, size_t data, size_t weights) const;  // Undefined where it was left out.
-  // The data of a product. TFLite quantises floats that meet integer weights on the fly, each sample over its
-  // last `sample_rank` axes: a "hybrid" layer.
+  // `x` as the factor that multiplies input `weights`. In a "hybrid" layer floats meet integer weights, and
+  // TFLite quantises each sample on the fly, over its last `sample_rank` axes. In any other layer `x` stays
+  // as it is.
   enum class Range : uint8_t { kSymmetric, kAsymmetric };
   Value Factor(Value x, size_t weights, int sample_rank, Range range) const;
   Range HybridRange() const { return node.Flag("asymmetric") ? Range::kAsymmetric : Range::kSymmetric; }
@@ -64,7 +65,7 @@ Operator Entry(std::string_view name, const std::function<Outputs(const Builtin&
 // Each is the identity where the annotation has no scale.
 Value Dequantized(Value q, const Annotation& annotation);
 Value Quantized(Value x, const Annotation& annotation);
-// What padding holds.
+// The stored value that stands for zero, which is what padding holds.
 Expr ZeroOf(const Annotation& annotation);
 
 }  // namespace onnxcc::tflite

@@ -1,7 +1,9 @@
 // TFLite's control flow and variables. The reader has turned the variables into plain values, and has put
 // each subgraph into an attribute.
 #include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
+
 #include "ops/control/iteration.h"
 #include "ops/families.h"
 #include "ops/known.h"
@@ -11,7 +13,7 @@ namespace onnxcc::tflite {
 namespace {
 
 Values RunSubgraph(const OnnxNode& node, std::string_view name, const Values& arguments) {
-  node.HasAttribute(name);
+  node.MarkRead(name);
   Values results;
   for (const Datum& result : node.scope->Run(name, Outputs(arguments))) results.push_back(result.tensor);
   if (results.empty() || !std::ranges::all_of(results, &Value::defined))
@@ -21,7 +23,7 @@ Values RunSubgraph(const OnnxNode& node, std::string_view name, const Values& ar
 
 // A WHILE says only when to stop. Where that follows from counters, as in a recurrent layer, the trips are
 // counted here and the counters become formulas of the trip, so that the slices which they cut have known
-// sizes.
+// sizes. So `i = 0; while (i < 20) { y = x[i]; i += 2; }` becomes 10 trips of `y = x[2 * trip]`.
 class WhileLoop {
  public:
   explicit WhileLoop(const Builtin& op) : op_(op), initial_(op.node.All()) {}
@@ -29,12 +31,14 @@ class WhileLoop {
   Outputs Run() {
     const std::optional<int64_t> trips = TryCounting();
     if (!trips) counters_.clear();
-    const auto body = [&](const Expr& trip, const std::vector<Datum>& carried) {
+    const auto body = [&](const Expr& trip, const Datums& carried) {
       const Values next = Next(AtTrip(trip, Tensors(carried)));
       return Trip{trips ? Value() : Proceeds(next), Outputs(next)};
     };
-    const Iteration loop{trips.value_or(kIndexLimit), trips ? Value() : Proceeds(initial_), Outputs(initial_),
-                         body};
+    const Iteration loop{.trips = trips.value_or(kIndexLimit),
+                         .proceed = trips ? Value() : Proceeds(initial_),
+                         .initial = Outputs(initial_),
+                         .body = body};
     return AtTrip(trips.value_or(0), Tensors(Iterate(loop, *op_.node.scope).carried));
   }
 
@@ -48,7 +52,7 @@ class WhileLoop {
     int64_t step;
   };
 
-  static Values Tensors(const std::vector<Datum>& all) {
+  static Values Tensors(const Datums& all) {
     Values tensors;
     for (const Datum& datum : all) tensors.push_back(datum.tensor);
     return tensors;
@@ -60,7 +64,7 @@ class WhileLoop {
     return elements ? std::optional(elements->front()) : std::nullopt;
   }
 
-  // Small enough that no trip takes it out of 32 bits.
+  // The value of a constant integer, if it is so small that no number of trips takes it out of 32 bits.
   static std::optional<int64_t> ConstantInteger(Value x) {
     constexpr int64_t kLargest = kIndexLimit / (4 * kMostCountedTrips);
     const std::optional<Expr> element =
@@ -156,7 +160,7 @@ Outputs AssignVariable(const Builtin& op) {
                   ShapeText(x.shape()));
     return Reshape(x, before.shape());
   };
-  if (op.node.Has(2)) fitted(op.node[2]);
+  if (op.node.Has(2)) fitted(op.node[2]);  // The initial value is only checked here.
   return fitted(op.node[0]);
 }
 

@@ -1,6 +1,7 @@
 // What follows the layers of an object detector. TFLite's outputs have fixed sizes, and end in zeros.
 #include <cmath>
 
+#include "ops/dimensions.h"
 #include "ops/families.h"
 #include "ops/known.h"
 #include "ops/operand.h"
@@ -118,7 +119,7 @@ class DetectionPostprocess {
 
 Outputs Postprocess(const Builtin& op) {
   // The converter copies every attribute of the TensorFlow node, and the kernel looks only for its own.
-  for (const auto& [name, value] : op.node.attributes) op.node.HasAttribute(name);
+  for (const auto& [name, value] : op.node.attributes) op.node.MarkRead(name);
   return DetectionPostprocess(op).Run();
 }
 

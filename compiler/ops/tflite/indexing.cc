@@ -2,6 +2,8 @@
 #include "ops/tensor/indexing.h"
 
 #include <algorithm>
+
+#include "ops/dimensions.h"
 #include "ops/families.h"
 #include "ops/known.h"
 #include "ops/operand.h"

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "ops/dimensions.h"
 #include "ops/families.h"
 #include "ops/known.h"
 #include "ops/tflite/builtin.h"
@@ -57,8 +58,27 @@ Outputs Conv2d(const Builtin& op) {
 Outputs DepthwiseConv2d(const Builtin& op) { return Convolve(op, {3, 0, 1, 2}, Builtin::Range::kAsymmetric); }
 Outputs Conv3d(const Builtin& op) { return Convolve(op, {4, 3, 0, 1, 2}, Builtin::Range::kAsymmetric); }
 
-// The inputs are the shape of the output, the weights, the data and the bias. The padding is that of the
-// convolution that would lead back from the output.
+// Replaces `auto_pad` by the `pads` and `output_padding` that give a transposed convolution these `output`
+// sizes. TFLite's padding is that of the convolution that would lead back from the output.
+void SetTransposedPads(const Builtin& op, const Ints& input, const Ints& kernel, const Ints& output,
+                       Builtin::Attributes& attributes) {
+  const size_t rank = output.size();
+  Ints pads(2 * rank);
+  Ints extra;
+  for (size_t k = 0; k < rank; ++k) {
+    const int64_t stride = std::max<int64_t>(std::get<Ints>(attributes["strides"])[k], 1);
+    const int64_t span = (kernel[k] - 1) * std::get<Ints>(attributes["dilations"])[k] + 1;
+    const int64_t back = (output[k] - (PadsSame(op) ? 1 : span) + stride) / stride;
+    pads[k] = std::max<int64_t>((back - 1) * stride + span - output[k], 0) / 2;
+    const int64_t excess = (input[k] - 1) * stride + span - pads[k] - output[k];
+    pads[rank + k] = std::max<int64_t>(excess, 0);
+    extra.push_back(std::max<int64_t>(-excess, 0));
+  }
+  attributes.erase("auto_pad");
+  attributes.insert({{"pads", pads}, {"output_padding", extra}});
+}
+
+// The inputs are the shape of the output, the weights, the data and the bias.
 Outputs ConvolveTransposed(const Builtin& op, const Ints& order) {
   const int rank = static_cast<int>(order.size());
   const Value w = Transpose(Image(op.Real(1), rank), order);
@@ -68,22 +88,7 @@ Outputs ConvolveTransposed(const Builtin& op, const Ints& order) {
   const std::optional<Ints> sizes = StaticDims(Part(shape, 1, rank - 1));
   const std::optional<Ints> given = StaticDims(Part(x.shape(), 2));
   const std::optional<Ints> kernel = StaticDims(Part(w.shape(), 2));
-  if (sizes && given && kernel) {
-    Ints pads(2 * sizes->size());
-    Ints extra;
-    for (size_t k = 0; k < sizes->size(); ++k) {
-      const int64_t size = (*sizes)[k];
-      const int64_t stride = std::max<int64_t>(std::get<Ints>(attributes["strides"])[k], 1);
-      const int64_t span = ((*kernel)[k] - 1) * std::get<Ints>(attributes["dilations"])[k] + 1;
-      const int64_t back = (size - (PadsSame(op) ? 1 : span) + stride) / stride;
-      pads[k] = std::max<int64_t>((back - 1) * stride + span - size, 0) / 2;
-      const int64_t excess = ((*given)[k] - 1) * stride + span - pads[k] - size;
-      pads[sizes->size() + k] = std::max<int64_t>(excess, 0);
-      extra.push_back(std::max<int64_t>(-excess, 0));
-    }
-    attributes.erase("auto_pad");
-    attributes.insert({{"pads", pads}, {"output_padding", extra}});
-  }
+  if (sizes && given && kernel) SetTransposedPads(op, *given, *kernel, *sizes, attributes);
   const Value y = ChannelsLast(op.Result(op.Onnx("ConvTranspose", {x, w, op.Bias(3, 2, 1)}, attributes)));
   Expr as_asked = Bool(true);
   for (int axis = 1; axis < rank - 1; ++axis) as_asked = as_asked && Eq(y.dim(axis), shape[axis]);

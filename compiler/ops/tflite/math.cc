@@ -1,12 +1,11 @@
 // TFLite's arithmetic, activations and reductions.
 #include <algorithm>
 #include <numbers>
-
 #include <set>
+
 #include "ops/families.h"
 #include "ops/known.h"
 #include "ops/nn/activation.h"
-#include "ops/nn/layers.h"
 #include "ops/tflite/builtin.h"
 
 namespace onnxcc::tflite {

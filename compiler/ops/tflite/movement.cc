@@ -2,6 +2,7 @@
 // for.
 #include <algorithm>
 
+#include "ops/dimensions.h"
 #include "ops/families.h"
 #include "ops/known.h"
 #include "ops/operand.h"
@@ -128,7 +129,8 @@ Outputs StridedSlice(const Builtin& op) {
   return x;
 }
 
-// TFLite lists the two margins of each axis together, and ONNX all that go before first.
+// TFLite lists the two margins of each axis together. ONNX lists all leading margins, and then all trailing
+// ones.
 Value PadWith(const Builtin& op, Value x, Value margins, Value fill) {
   margins = Transpose(RequireShape(margins, {x.rank(), 2}, "the table of margins"), {1, 0});
   return op.Onnx("Pad", {x, Reshape(margins, {2 * x.rank()}), fill});

@@ -34,7 +34,7 @@ class LstmLayer {
         cells_(CellCount(op)) {
     if (op.node.Int("kernel_type", 0) != 0)
       Unsupported("the basic kernel of the first converter is not supported");
-    op.node.Has(kNorms + kOutputGate);  // It has no more inputs than this.
+    op.node.Has(kNorms + kOutputGate);  // This is its last input. Asking for it accepts all those before it.
   }
 
   // `x` is [steps, batch, inputs], or [batch, steps, inputs] if `time_axis` is 1.
@@ -46,9 +46,9 @@ class LstmLayer {
     Value sums = Project(op_, Factor(x, kInputWeights), Weights(kInputWeights).Real());
     if (!normalizes_) sums = sums + Biases().Real();
     const Annotation format = normalizes_ ? Annotation() : FixedPoint(kSumFraction);
-    const Value fed = Quantized(sums, format);
+    const Value from_input = Quantized(sums, format);
     const auto step = [&](const Expr& time, const Values& states) {
-      return Step(Dequantized(Pick(fed, time_axis, time), format), recurrent_weights.Real(), states[0],
+      return Step(Dequantized(Pick(from_input, time_axis, time), format), recurrent_weights.Real(), states[0],
                   states[1]);
     };
     const Shape shape = With(x.shape(), 2, initial[0].dim(1));
@@ -117,7 +117,7 @@ class LstmLayer {
     return op_.Factor(x, first_weights + kForgetGate, 1, op_.HybridRange());
   }
 
-  // 16 bits, or in a float layer no quantisation.
+  // A 16-bit format with so many fraction bits. In a float layer it is no quantisation at all.
   Annotation FixedPoint(int fraction_bits) const {
     return is_integer_ ? Annotation{DType::kI16, {}, {std::ldexp(1, -fraction_bits)}, {0}} : Annotation();
   }
@@ -152,14 +152,14 @@ class LstmLayer {
   }
 
   // From the stored states before a step to those after it.
-  Values Step(Value fed, Value recurrent_weights, Value stored_output, Value stored_cell) const {
+  Values Step(Value from_input, Value recurrent_weights, Value stored_output, Value stored_cell) const {
     const Annotation& output_format = op_.Input(kOutputState);
     const Annotation& cell_format = op_.Input(kCellState);
     const auto like_cell = [&](Value x) { return Rounded(x, cell_format); };
     const Value before = ExpectFloat(Dequantized(stored_cell, cell_format));
-    const Value recalled =
+    const Value from_state =
         Project(op_, Factor(Dequantized(stored_output, output_format), kRecurrentWeights), recurrent_weights);
-    const Value sums = Preactivation(fed + Preactivation(recalled));
+    const Value sums = Preactivation(from_input + Preactivation(from_state));
 
     const Value forget = Activation(GateInput(sums, kForgetGate, before), Sigmoid);
     const Value input = first_gate_ == kInputGate ? Activation(GateInput(sums, kInputGate, before), Sigmoid)
@@ -173,7 +173,7 @@ class LstmLayer {
   }
 
   Value Projected(Value hidden) const {
-    op_.node.HasAttribute("projection_clip");  // Without a projection it has no effect.
+    op_.node.MarkRead("projection_clip");  // Without a projection it has no effect.
     if (!op_.node.Has(kProjection)) return hidden;
     Value y = Project(op_, op_.Factor(hidden, kProjection, 1, op_.HybridRange()), op_.Real(kProjection));
     if (op_.node.Has(kProjectionBias)) y = y + op_.Real(kProjectionBias);

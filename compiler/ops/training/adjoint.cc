@@ -57,7 +57,7 @@ bool VanishesOutside(const Expr& term, const Variable& v) {
   return false;
 }
 
-// rest + the sum of coefficient * unknown.
+// An index that is linear in the unknowns: `rest` plus the sum of coefficient * unknown.
 struct Linear {
   struct Term {
     Variable unknown;
@@ -66,7 +66,7 @@ struct Linear {
   std::vector<Term> terms;
   Expr rest;
 
-  // The greatest common divisor of the coefficients other than 1, or 0 if there are none.
+  // The greatest common divisor of the coefficients other than 1. That of no numbers is 0.
   int64_t Stride() const {
     int64_t stride = 0;
     for (const Term& term : terms)
@@ -185,6 +185,7 @@ class Solver {
       guard_ = guard_ && Eq(NewDigit(target, place), indices_[k]);
       return true;
     }
+    // An unknown with a negative coefficient is counted backwards, which makes the coefficient positive.
     for (const auto& [unknown, coefficient] : linear->terms) {
       if (coefficient > 0) continue;
       Replace(unknown.value, unknown.extent - 1 - NewUnknown(unknown.extent));
@@ -214,8 +215,8 @@ class Solver {
   Expr guard_ = Bool(true);
   Variables unknowns_;  // What is left of the domain.
   Variables solved_;    // Former unknowns, whose values must stay within their extents.
-  Variables digits_;    // The axes of the sum,
-  Indices readers_;     // and where the result reads them.
+  Variables digits_;    // The axes of the sum.
+  Indices readers_;     // For each of those, the position at which the result reads it.
 };
 
 }  // namespace

@@ -1,10 +1,12 @@
-// The seed travels from `part` up to the root, not down from it. A select then drops the side that it did not
-// choose, and with it any infinity there, which a product with zero would turn into NaN.
+// Forward-mode differentiation of one expression: the seed travels from `part` up to the root, not down from
+// it. A select then drops the side that it did not choose, and with it any infinity there, which a product
+// with zero would turn into NaN. With the seed t, select(x > 0, log(x), 0) gives select(x > 0, t / x, 0).
 #include "ops/training/derivative.h"
+
+#include <absl/container/flat_hash_map.h>
 
 #include <numbers>
 
-#include <absl/container/flat_hash_map.h>
 #include "support/error.h"
 
 namespace onnxcc {

@@ -1,12 +1,15 @@
 // The nodes between the variables and the result are visited from last to first. Each passes its adjoint, the
 // gradient of the result by its value, on to its inputs: a formula through the derivative by each of its
-// loads, scattered back to where the load read.
+// loads, scattered back to where the load read. For example:
+//
+//   y[i] = sum over k of a[i, k] * x[k]   =>   dx[k] = sum over i of a[i, k] * dy[i]
 #include "ops/training/gradient.h"
-
-#include <algorithm>
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+
 #include "ir/rewrite.h"
 #include "ops/checks.h"
 #include "ops/training/adjoint.h"
@@ -19,11 +22,6 @@ namespace {
 bool Has(const Values& values, Value value) { return std::ranges::find(values, value) != values.end(); }
 
 Value ZerosLike(Value x) { return Full(x.shape(), Const(x.dtype(), 0)); }
-
-Values Chained(Values front, const Values& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
 
 // The nodes that `results` need and that are younger than one of `sources`, oldest first.
 std::vector<const Node*> NodesBetween(const Values& sources, Values results) {
@@ -94,7 +92,7 @@ class Backward {
 
   Value AdjointOf(Value x) const { return adjoints_.contains(x) ? adjoints_.at(x) : ZerosLike(x); }
 
-  // Each value once, as a variable must be.
+  // Those of `values` that depend on a variable, each listed once.
   Values Varying(const Values& values) const {
     Values varying;
     for (const Value x : values) {
@@ -216,7 +214,8 @@ class Backward {
     if (std::ranges::any_of(places, [](const Expr& e) { return e.Contains(Op::kState); })) {
       Unsupported("its indices depend on what it has written");
     }
-    // The record is dead where no derivative needs it.
+    // What the update read is recorded in any case. Where no derivative uses the record, it is dropped as
+    // dead code.
     const Indices i = Axes(op.domain);
     Exprs recorded;
     for (const Value tape : RecordReads(op, node.inputs[0], reads)) recorded.push_back(tape(i));
@@ -273,11 +272,11 @@ class Backward {
       const Expr trip = trips.count - 1 - step;
       Values before;
       for (const Value tape : trips.tapes) before.push_back(Pick(tape, 0, trip));
-      const Values after = RunTrip(op, trip, Chained(before, fixed));
+      const Values after = RunTrip(op, trip, Joined(before, fixed));
       // As results, the fixed tensors start from what the later trips gave them.
-      return Backward(Chained(after, varying), carried, Chained(before, varying)).Gradients();
+      return Backward(Joined(after, varying), carried, Joined(before, varying)).Gradients();
     });
-    AddAll(Chained(Part(node.inputs, 0, count), varying), last);
+    AddAll(Joined(Part(node.inputs, 0, count), varying), last);
   }
 
   // Parameters, constants, sizes and sorts are never visited, which leaves calls.
@@ -307,7 +306,7 @@ Graph WithoutVariables(const Graph& graph) {
 }
 
 Values Gradients(Value y, const Values& variables) {
-  for (const Value x : Chained({y}, variables)) {
+  for (const Value x : Joined({y}, variables)) {
     if (!IsFloat(x.dtype())) Unsupported("gradients need floating-point tensors, not ", x.dtype());
   }
   return Backward({y}, {Full(y.shape(), Const(y.dtype(), 1))}, variables).Gradients();

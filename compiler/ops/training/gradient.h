@@ -6,10 +6,10 @@
 
 namespace onnxcc {
 
-// `x`, opaque to the formulas that use it: they neither take in its elements nor reach past it.
+// Marks `x` as something to differentiate by. Formulas that use the result neither inline nor fold it.
 Value Variable(Value x);
 bool IsVariable(Value x);
-// Once the gradients are built.
+// Removes those marks, once all gradients are built.
 Graph WithoutVariables(const Graph& graph);
 
 // For each of `variables`, the gradient of the sum of the elements of `y`; zeros if `y` does not depend on

@@ -1,5 +1,8 @@
-// An Update writes one tensor, so the record lies behind its elements in one vector, and each of its writes
-// becomes several steps along a further axis.
+// An Update can write only one tensor. So that tensor is flattened, the record is put behind its elements,
+// and each write becomes several steps along a further axis of the domain. For x[j] = x[j] * v[i], at point
+// i:
+//
+//   step 0:  record[i] = x[j]      step 1:  x[j] = x[j] * v[i]
 #include "ops/training/tape.h"
 
 #include <algorithm>
@@ -11,6 +14,8 @@
 namespace onnxcc {
 namespace {
 
+// The flat position of `at`. An index outside the shape must not reach the record, so it maps outside the
+// vector.
 Indices Slot(const Indices& at, const Shape& shape) {
   return {Select(InBounds(at, shape), Flatten(at, shape), -1)};
 }

@@ -1,65 +1,15 @@
-// The operators of com.microsoft with quantised weights and float results, which ONNX Runtime's dynamic and
-// weight-only quantisers write.
-#include "ops/checks.h"
+// The operators that ONNX Runtime's weight-only quantiser writes. A weight has 2, 4 or 8 bits, and each block
+// of weights has its own scale and zero point:
+//
+//   w[column, k] = (code[column, k] - zero[column, k / block]) * scale[column, k / block]
 #include "ops/contrib/fused.h"
 #include "ops/families.h"
-#include "ops/nn/attention.h"
-#include "ops/nn/recurrent.h"
 #include "ops/operand.h"
 #include "ops/quantized/quantized.h"
 #include "ops/tensor/indexing.h"
 
 namespace onnxcc {
 namespace {
-
-Value ScaledProduct(Value a, const Scaling& of_a, Value b, const Scaling& of_b) {
-  const Value sums = MatMulInteger(a, of_a.zero, b, of_b.zero);
-  return Cast(DType::kF32, sums) * (of_a.scale * of_b.scale);
-}
-
-Value DynamicProduct(Value a, Value b, const Scaling& of_b) {
-  const auto [q, of_a] = QuantizeDynamically(a);
-  return ScaledProduct(q, of_a, b, of_b);
-}
-
-Outputs DynamicQuantizeMatMul(const OnnxNode& node) {
-  return PlusOptional(DynamicProduct(node[0], node[1], {node[2], node.Optional(3)}), node, 4);
-}
-
-Outputs MatMulIntegerToFloat(const OnnxNode& node) {
-  const Value y = ScaledProduct(node[0], {node[2], node.Optional(4)}, node[1], {node[3], node.Optional(5)});
-  return PlusOptional(y, node, 6);
-}
-
-Outputs QAttention(const OnnxNode& node) {
-  const Value y = ScaledProduct(node[0], {node[3], node.Optional(6)}, node[1], {node[4], node.Optional(7)});
-  return PackedAttention(node, y + node[2], node.Optional(5), node.Optional(8), {});
-}
-
-// The weights are [directions, features, 4 * hidden].
-Outputs DynamicQuantizeLstm(const OnnxNode& node) {
-  const auto product = [&](size_t weights, size_t scale) -> GateProduct {
-    ExpectRank(node[weights], 3, "the weights");
-    for (const size_t k : {weights, scale, scale + 1}) {
-      ExpectMinRank(node[k], 1, "a scale or zero point");
-      if (node[k].dim(0).AsInt() != Directions(node)) Invalid("input ", k, " must have a part per direction");
-    }
-    return [&node, weights, scale](Value x, int64_t direction) {
-      const auto part = [&](size_t k) { return Pick(node[k], 0, direction); };
-      return DynamicProduct(x, part(weights), {part(scale), part(scale + 1)});
-    };
-  };
-  const GateProduct input_product = product(1, 8);
-  const GateProduct state_product = product(2, 10);
-  return Lstm(node, node[2].dim(1), input_product, state_product);
-}
-
-Outputs QEmbedLayerNormalization(const OnnxNode& node) {
-  const auto real = [&](size_t k) {
-    return node.Has(k) ? Dequantize(node[k], {PerTensor(node, k + 6).scale, node.Optional(k + 11)}) : Value();
-  };
-  return EmbedLayerNorm(node, {node[0], real(2), real(3), real(5), real(6), real(4), node.Optional(1), {}});
-}
 
 int64_t FieldBits(const OnnxNode& node) {
   const int64_t bits = node.Int("bits", 4);
@@ -88,6 +38,33 @@ Value RoundedInBlocks(Value x, int64_t block) {
   return Cast(x.dtype(), Dequantize(Quantize(blocks, scaling, DType::kI8), scaling));
 }
 
+// The weights of MatMulNBits.
+struct BlockWeights {
+  Value codes;   // [columns, blocks * block], perhaps with padding at the end of a row.
+  Value scales;  // [columns, blocks]
+  Value zeros;   // One for each scale, as codes or as floats.
+
+  // The real value of weight `k` of a column, which belongs to this block.
+  Expr At(const Expr& column, const Expr& k, const Expr& block) const {
+    const Indices group = {column, block};
+    const DType type = scales.dtype();
+    if (IsFloat(zeros.dtype()))
+      return (Cast(type, codes(column, k)) - Cast(type, zeros(group))) * scales(group);
+    return Cast(type, Dequantize(codes(column, k), scales(group), zeros(group)));
+  }
+};
+
+BlockWeights ReadBlockWeights(const OnnxNode& node, int64_t columns, const Expr& blocks, int64_t block) {
+  const int64_t bits = FieldBits(node);
+  const auto unpacked = [&](size_t k, const Expr& fields) {
+    return UnpackedFields(Reshape(node[k], {columns, CeilDiv(fields * bits, Expr(8))}), bits);
+  };
+  const Value codes = unpacked(1, blocks * block);
+  const Value scales = Reshape(ExpectFloat(node[2]), {columns, blocks});
+  if (!node.Has(3)) return {codes, scales, Full(scales.shape(), Const(DType::kU8, 1 << (bits - 1)))};
+  return {codes, scales, IsFloat(node[3].dtype()) ? Reshape(node[3], scales.shape()) : unpacked(3, blocks)};
+}
+
 Outputs MatMulNBits(const OnnxNode& node) {
   const int64_t accuracy_level = node.Int("accuracy_level", 0);
   if (node.Flag("weight_prepacked")) Unsupported("the weights are packed for a GPU");
@@ -102,39 +79,27 @@ Outputs MatMulNBits(const OnnxNode& node) {
     return PlusOptional(Full(shape, Const(node[0].dtype(), 0)), node, 5);
   }
   const Expr blocks = CeilDiv(Expr(depth), Expr(block));
-  const auto unpacked = [&](size_t k, const Expr& fields) {
-    return UnpackedFields(Reshape(node[k], {columns, CeilDiv(fields * bits, Expr(8))}), bits);
-  };
-  const Value weights = unpacked(1, blocks * block);
-  const Value scales = Reshape(ExpectFloat(node[2]), {columns, blocks});
-  Value zeros = Full(scales.shape(), Const(DType::kU8, 1 << (bits - 1)));
-  if (node.Has(3)) zeros = IsFloat(node[3].dtype()) ? Reshape(node[3], scales.shape()) : unpacked(3, blocks);
+  const BlockWeights weights = ReadBlockWeights(node, columns, blocks, block);
+  // This input names the block of each row, where the blocks are not runs of rows.
   const Value groups =
       node.Has(4) ? CheckedIndices(RequireShape(node[4], {depth}, "g_idx"), blocks) : Value();
-  const auto weight = [&](const Expr& column, const Expr& k, const Expr& number) {
-    const Indices group = {column, number};
-    const DType type = scales.dtype();
-    if (IsFloat(zeros.dtype()))
-      return (Cast(type, weights(column, k)) - Cast(type, zeros(group))) * scales(group);
-    return Cast(type, Dequantize(weights(column, k), scales(group), zeros(group)));
-  };
-  // The levels between allow 16-bit floats, which no target here multiplies faster than f32.
+  // Lower accuracy levels allow 16-bit floats at most, which no target here multiplies faster than f32.
   const bool in_bytes =
-      accuracy_level == kInt8Accuracy && !groups.defined() && !IsFloat(zeros.dtype()) && bits > 2;
+      accuracy_level == kInt8Accuracy && !groups.defined() && !IsFloat(weights.zeros.dtype()) && bits > 2;
   if (!in_bytes) {
     const Value real = Compute({depth, columns}, [&](const Indices& i) {
-      return weight(i[1], i[0], groups.defined() ? groups(i[0]) : i[0] / block);
+      return weights.At(i[1], i[0], groups.defined() ? groups(i[0]) : i[0] / block);
     });
     return PlusOptional(MatMul(node[0], real), node, 5);
   }
   ExpectMinRank(node[0], 1, "the input");
-  ExpectSameType(node[0], scales);
+  ExpectSameType(node[0], weights.scales);
   const Value x = Require(node[0], Eq(node[0].dim(-1), depth), "the input must have ", depth, " columns");
   const Value rounded = RoundedInBlocks(x, block);
   const int64_t last = x.rank() - 1;
   const Value y =
       Sum(With(x.shape(), last, columns), {blocks, block}, [&](const Indices& i, const Indices& r) {
-        return rounded(Joined(Part(i, 0, last), r)) * weight(i[last], r[0] * block + r[1], r[0]);
+        return rounded(Joined(Part(i, 0, last), r)) * weights.At(i[last], r[0] * block + r[1], r[0]);
       });
   return PlusOptional(y, node, 5);
 }
@@ -183,16 +148,10 @@ Outputs GatherBlockQuantized(const OnnxNode& node) {
 
 }  // namespace
 
-Operators QuantizedWeightOperators() {
-  constexpr auto kWidened = Operator::kWidened;
+Operators BlockQuantizedOperators() {
   return {
-      {"com.microsoft.DynamicQuantizeLSTM", 1, DynamicQuantizeLstm},
-      {"com.microsoft.DynamicQuantizeMatMul", 1, DynamicQuantizeMatMul, kWidened},
       {"com.microsoft.GatherBlockQuantized", 1, GatherBlockQuantized},
-      {"com.microsoft.MatMulIntegerToFloat", 1, MatMulIntegerToFloat, kWidened},
-      {"com.microsoft.MatMulNBits", 1, MatMulNBits, kWidened},
-      {"com.microsoft.QAttention", 1, QAttention, kWidened},
-      {"com.microsoft.QEmbedLayerNormalization", 1, QEmbedLayerNormalization},
+      {"com.microsoft.MatMulNBits", 1, MatMulNBits, Operator::kWidened},
   };
 }
 
