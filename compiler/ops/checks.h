@@ -9,8 +9,7 @@
 
 namespace onnxcc {
 
-// Refuses the model with `complaint` if `condition` cannot hold. If it merely might not, the run stops with
-// kShape.
+// Refuses the model with `complaint` if `condition` cannot hold. If it might not, the run stops with kShape.
 template <typename... Parts>
 Value Require(Value x, const Expr& condition, const Parts&... complaint) {
   if (Proven(condition)) return x;

@@ -110,6 +110,18 @@ def test_sequence_edited_at_run_time_positions() -> None:
     agree(model, *({"s": items, "x": floats(4, 2), "at": at} for at in (0, 2, -1, -3)))
 
 
+def test_sequence_edited_at_known_positions() -> None:
+    """Each edit leaves the sequence before it as it was."""
+    positions = ", ".join(f"int64 at{k} = {{{k // 3 - k * (k % 2)}}}" for k in range(24))
+    edits = " ".join(
+        f"x{k + 1} = Add(x{k}, x0) s{k + 1} = SequenceInsert(s{k}, x{k}, at{k})" for k in range(24)
+    )
+    model = parse(f"""g (float[2] x0) => (float[48] all, float[22] early, float[46] rest) <{positions}> {{
+        s0 = SequenceEmpty() {edits} fewer = SequenceErase(s24, at7) all = ConcatFromSequence<axis=0>(s24)
+        early = ConcatFromSequence<axis=0>(s11) rest = ConcatFromSequence<axis=0>(fewer) }}""")
+    agree(model, {"x0": floats(2)})
+
+
 def test_split_by_run_time_lengths_then_map() -> None:
     model = parse("""g (float[2,6] x, int64[3] lengths) => (seq(float[2,?]) s, float[2,?] y) {
         pieces = SplitToSequence<axis=1>(x, lengths)

@@ -1,3 +1,5 @@
+"""The attention operators and rotary embeddings with random attributes."""
+
 from typing import Any
 
 import numpy as np

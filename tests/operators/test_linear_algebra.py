@@ -1,3 +1,5 @@
+"""Einsum, determinants, inverses and distances with random operands."""
+
 import numpy as np
 
 from tests.operators.oracle import Case, Draw, check, check_models

@@ -1,3 +1,5 @@
+"""RNN, GRU and LSTM with random attributes."""
+
 from typing import Any
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""The operators that read an image at positions which come from the data."""
+
 import numpy as np
 
 from tests.operators.oracle import Array, Case, Const, Draw, check

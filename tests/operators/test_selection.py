@@ -1,3 +1,5 @@
+"""TopK, Unique and NonMaxSuppression with random operands."""
+
 import numpy as np
 
 from tests.operators.oracle import Array, Case, Const, Draw, check, ints

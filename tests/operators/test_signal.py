@@ -1,3 +1,5 @@
+"""Fourier transforms and the mel scale with random operands."""
+
 import numpy as np
 
 from tests.operators.oracle import Array, Case, Const, Draw, check, ints

@@ -8,8 +8,7 @@ namespace {
 
 // The new value of a state. Input 0 is what a branch of the model gives for it, and input 1 is its old value.
 // Exporters leave two cases to the caller. A branch that does not change the state gives an empty tensor, so
-// the old value stays. The branch for the first step gives only the new rows of a cache, which must have been
-// empty.
+// the old value stays. The branch for the first step gives only the new rows of an empty cache.
 Outputs WholeState(const OnnxNode& node) {
   const Value given = node[0];
   const Value before = node[1];

@@ -23,8 +23,7 @@ struct Iteration {
   std::function<Trip(const Expr& counter, const Datums& carried)> body;
 };
 
-// Returns the values that the last trip carried, and for each collected value the sequence of all trips'
-// values.
+// Returns what the last trip carried, and for each collected value the sequence of all trips' values.
 //
 // A loop whose carried values keep their forms stays a loop. One whose values change is unrolled if it is
 // short and its course is known, which keeps all shapes exact. Otherwise what changes gets a capacity.

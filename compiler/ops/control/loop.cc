@@ -144,8 +144,7 @@ Outputs SequenceMap(const OnnxNode& node) {
   if (!inputs[0].composite->items)
     return AsOutputs(Iterate({.trips = length, .body = body}, *node.scope).collected);
 
-  // A listed sequence is mapped element by element. That keeps the exact shape of each, which a loop would
-  // not.
+  // A listed sequence is mapped element by element, which unlike a loop keeps the exact shape of each.
   node.MarkRead("body");
   std::vector<Datums> columns(node.wanted.size());
   for (int64_t position = 0; position < length.AsInt(); ++position) {

@@ -1,6 +1,5 @@
 // The operators on sequences and optionals. While its length and the positions in it are known when
-// compiling, a sequence is listed, and its operators only edit that list. Otherwise they move the rows of its
-// parts.
+// compiling, a sequence is listed, and its operators only edit that list. Otherwise they move its rows.
 #include <algorithm>
 
 #include "ops/checks.h"

@@ -12,8 +12,7 @@
 
 namespace onnxcc {
 
-// Identifies one execution of one ONNX node within a call. No two have the same site, so no two draw the same
-// numbers.
+// Identifies one execution of one ONNX node within a call, so that no two draw the same numbers.
 struct DrawSite {
   Value generator;    // The state at the start of the call: a u64 scalar.
   uint64_t path = 0;  // A hash of the names that lead from the main graph to the node.

@@ -108,8 +108,7 @@ Outputs OneHotEncoder(const OnnxNode& node) {
   });
 }
 
-// The importer has already turned the map into a row with a column for each key, so only its shape is
-// checked.
+// The importer has turned the map into a row with a column for each key, so only its shape is checked.
 Outputs DictVectorizer(const OnnxNode& node) {
   const auto keys = static_cast<int64_t>(node.StringList("string_vocabulary").size() +
                                          node.IntList("int64_vocabulary").size());

@@ -8,8 +8,7 @@
 namespace onnxcc {
 namespace {
 
-// A machine without support vectors is linear whatever its kernel_type, and its coefficients take their
-// place.
+// A machine without support vectors is linear whatever its kernel_type, and has coefficients in their place.
 enum class Vectors : uint8_t { kSupportVectors, kCoefficients };
 
 // The kernel function of each row of the input and each of `count` vectors.

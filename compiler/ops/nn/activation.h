@@ -9,8 +9,7 @@
 namespace onnxcc {
 
 using ElementFunction = std::function<Expr(const Expr&)>;
-// Gives the value of a coefficient. It is called once for each, in order: "alpha", and then "beta" or
-// "gamma".
+// Gives a coefficient. It is called once for each, in order: "alpha", and then "beta" or "gamma".
 using CoefficientReader = std::function<double(std::string_view name, double fallback)>;
 
 // The activation of this name, in upper or lower case. Refuses an unknown one.

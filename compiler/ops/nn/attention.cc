@@ -2,8 +2,7 @@
 //
 //   y = Weighted(Softmax(Masked(Scores(query, key))), value)
 //
-// That is also how an exporter's own nodes arrive, so the same passes fuse both, and the planner runs both
-// tile by tile.
+// An exporter's own nodes arrive in that form too, so the same passes and the same tiling serve both.
 #include "ops/nn/attention.h"
 
 #include "ops/families.h"

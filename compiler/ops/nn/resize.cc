@@ -18,8 +18,7 @@ namespace {
 // Coordinates are f32, like the scales, so that ties fall as they do in the runtimes.
 Expr Real(const Expr& e) { return Cast(DType::kF32, e); }
 
-// How the mode "nearest" picks a position. Before opset 11 it rounds up where the axis shrinks, and else
-// down.
+// How "nearest" picks a position. Before opset 11 it rounds up where the axis shrinks, and else down.
 enum class Rounding : uint8_t { kByScale, kHalfDown, kHalfUp, kFloor, kCeil };
 
 Rounding ReadNearestMode(const OnnxNode& node) {

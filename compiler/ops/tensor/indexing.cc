@@ -48,8 +48,7 @@ Expr AllInRange(Value indices, const Expr& extent) {
                     [&](const Indices& i) { return InRange(Cast(DType::kIndex, indices(i)), extent); });
 }
 
-// Whether a tensor follows from constants, positions and sizes through a few steps, as the result of Range
-// does.
+// Whether a tensor follows from constants, positions and sizes in a few steps, as a Range does.
 bool FollowsFromPositions(Value x, int most_depth = 6) {
   const auto* compute = x.node->As<ComputeOp>();
   if (x.node->As<ConstantOp>()) return true;

@@ -1,6 +1,5 @@
 // Pad and CenterCropPad, one axis after another. A load outside a tensor gives zero, so padding with zeros is
-// only a shifted load. The other modes fold the position back into the tensor. With two elements before "a b
-// c":
+// only a shifted load. The other modes fold the position back into the tensor. For a margin of two:
 //
 //   edge  a a | a b c      reflect  c b | a b c      wrap  b c | a b c
 #include "ops/dimensions.h"

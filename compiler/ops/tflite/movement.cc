@@ -129,8 +129,7 @@ Outputs StridedSlice(const Builtin& op) {
   return x;
 }
 
-// TFLite lists the two margins of each axis together. ONNX lists all leading margins, and then all trailing
-// ones.
+// TFLite lists the two margins of each axis together. ONNX lists all the leading margins first.
 Value PadWith(const Builtin& op, Value x, Value margins, Value fill) {
   margins = Transpose(RequireShape(margins, {x.rank(), 2}, "the table of margins"), {1, 0});
   return op.Onnx("Pad", {x, Reshape(margins, {2 * x.rank()}), fill});

@@ -214,8 +214,7 @@ class Backward {
     if (std::ranges::any_of(places, [](const Expr& e) { return e.Contains(Op::kState); })) {
       Unsupported("its indices depend on what it has written");
     }
-    // What the update read is recorded in any case. Where no derivative uses the record, it is dropped as
-    // dead code.
+    // What the update read is always recorded. A record that no derivative uses is dropped as dead code.
     const Indices i = Axes(op.domain);
     Exprs recorded;
     for (const Value tape : RecordReads(op, node.inputs[0], reads)) recorded.push_back(tape(i));

@@ -1,6 +1,5 @@
 // An Update can write only one tensor. So that tensor is flattened, the record is put behind its elements,
-// and each write becomes several steps along a further axis of the domain. For x[j] = x[j] * v[i], at point
-// i:
+// and each write becomes several steps along a further axis of the domain. For x[j] *= v[i], they are:
 //
 //   step 0:  record[i] = x[j]      step 1:  x[j] = x[j] * v[i]
 #include "ops/training/tape.h"
@@ -14,8 +13,7 @@
 namespace onnxcc {
 namespace {
 
-// The flat position of `at`. An index outside the shape must not reach the record, so it maps outside the
-// vector.
+// The flat position of `at`. An index outside the shape maps to -1, so that it cannot reach the record.
 Indices Slot(const Indices& at, const Shape& shape) {
   return {Select(InBounds(at, shape), Flatten(at, shape), -1)};
 }
