@@ -5,15 +5,17 @@
 #include <vector>
 
 #include "ops/form.h"
+#include "ops/item_list.h"
 #include "ops/operator.h"
 
 namespace onnxcc {
 
+// A container is either packed, with its elements in the rows of `parts`, or listed, with them in `items`.
+// A listed one has a length that is known when compiling, and costs nothing in the generated code.
 struct Composite {
   Form form;
   Values parts;
-  // Instead of `parts`, where the length is known when compiling. Such a container costs nothing.
-  std::optional<std::vector<Datum>> items;
+  std::optional<ItemList> items;
 };
 
 Form FormOf(const Datum& x);
@@ -22,15 +24,17 @@ bool IsOptional(const Datum& x);
 
 // The parts of `x` in `form`, which must be at least as general as its own.
 Values Pack(const Datum& x, const Form& form);
-// Dimensions that vary become run-time sizes.
+// The inverse of Pack(). Dimensions that vary become run-time sizes.
 Datum Unpack(const Values& parts, const Form& form);
 
 // The same for several values, whose parts follow one another.
-Values Pack(const std::vector<Datum>& all, const std::vector<Form>& forms);
-std::vector<Datum> Unpack(const Values& parts, const std::vector<Form>& forms);
+Values Pack(const Datums& all, const std::vector<Form>& forms);
+Datums Unpack(const Values& parts, const std::vector<Form>& forms);
 
-Datum Listed(Form::Kind kind, std::vector<Datum> items);
-// Of a sequence or an optional.
+// A listed sequence or optional.
+Datum Listed(Form::Kind kind, const Datums& items);
+Datum ListedFrom(Form::Kind kind, ItemList items);
+// The number of elements in a sequence or an optional.
 Expr LengthOf(const Datum& container);
 // Unless `position` is within the length, the run stops with kIndex.
 Datum ElementAt(const Datum& container, const Expr& position);
