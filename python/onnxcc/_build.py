@@ -8,10 +8,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from onnxcc._command import Error, call
+from onnxcc._command import TOOL_FAILED, Error, call
 from onnxcc._files import LIBRARY_MARK
-
-TOOL_FAILED = 6
 
 # The extensions that the flags of our x86 targets turn on, as __builtin_cpu_supports names them.
 X86_FEATURES = [
@@ -28,8 +26,9 @@ X86_FEATURES = [
 ]
 
 
-# Built into every library, and asked from inside this process, since under an emulator the C compiler sees
-# another processor. The text marks the library as ours.
+# This C is built into every library. onnxcc_lacking() names an extension that the flags turned on and the
+# processor lacks. It must run in this process, since under an emulator the C compiler sees another processor.
+# onnxcc_mark shows that the library is ours, so that `save` may replace it.
 PROBE = (
     'const char onnxcc_mark[] = "' + LIBRARY_MARK.decode() + '";\n'
     "const char *onnxcc_lacking(void);\nconst char *onnxcc_lacking(void) {\n"
@@ -53,7 +52,7 @@ def _build(command: Sequence[str], *sources: Path) -> bytes:
 
 
 def open_library(contents: bytes, origin: str = "the library was built") -> ctypes.CDLL:
-    """Raises an Error if it has instructions that would kill this process."""
+    """Loads a shared library. Raises an Error if it has instructions that would kill this process."""
     # Under a path that it has seen, the loader would hand back the earlier library.
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "library.so")
@@ -73,7 +72,7 @@ def _check_processor(command: Sequence[str]) -> None:
 
 
 def _choose_command(cc: str | None, target_flags: str) -> list[str]:
-    """Code for another machine has a fallback in plain C, which needs none of the target's flags."""
+    """Uses the target's flags if this processor can run the result, and else builds the plain C fallback."""
     plain = shlex.split(cc or f"{os.environ.get('CC', 'cc')} -O2")
     if not cc and "-mthumb" not in target_flags:
         tuned = plain + shlex.split(target_flags)

@@ -7,6 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+# These are among the exit statuses of the command. The package gives them to its own failures too.
+INVALID = 3
+UNSUPPORTED = 4
+TOOL_FAILED = 6
+
 
 class Error(Exception):
     """A failure of the compiler or of the generated code. `status` is the command's exit status."""
@@ -22,6 +27,7 @@ def executable() -> Path:
 
 
 def call(words: Sequence[object]) -> str:
+    """Runs a program and returns what it printed. Its failure becomes an Error."""
     done = subprocess.run([str(word) for word in words], capture_output=True, text=True, errors="replace")
     if done.returncode:
         raise Error(done.stderr.strip().removeprefix("error: "), done.returncode)
@@ -29,4 +35,5 @@ def call(words: Sequence[object]) -> str:
 
 
 def ask(command: str, model: Path, options: Sequence[object]) -> Any:
+    """Runs a command of the compiler and returns its JSON report."""
     return json.loads(call([executable(), command, "--json", *options, "--", model]))

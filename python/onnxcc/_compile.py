@@ -1,4 +1,4 @@
-"""From a model to its C. NumPy and ONNX are imported only on use, so that the command starts quickly."""
+"""Compiling a model to C, and what can be done with the result."""
 
 from __future__ import annotations
 
@@ -9,25 +9,22 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
+from onnxcc._arguments import Model, as_file, as_words
 from onnxcc._build import build_library, open_library
 from onnxcc._command import Error, ask
 from onnxcc._files import replace_files
-from onnxcc._ports import Port
+from onnxcc._ports import Port, ports_of
 from onnxcc._saved import LIBRARY, MANIFEST, manifest, map_file
 
 if TYPE_CHECKING:
-    from onnx import ModelProto
-
     from onnxcc._library import Library
-
-    Model: TypeAlias = str | os.PathLike[str] | bytes | ModelProto
 
 
 @dataclass(frozen=True)
 class Compiled:
-    """The generated pair. `report` is what `onnxcc compile --json` prints."""
+    """The generated source and header. `report` is what `onnxcc compile --json` prints."""
 
     name: str
     source: str = field(repr=False)
@@ -47,6 +44,7 @@ class Compiled:
         return None if self._weights is None else self._weights[:]
 
     def __getstate__(self) -> dict[str, Any]:
+        """A mapped file cannot be pickled, so the weights are copied."""
         return {**vars(self), "_weights": self.weights}
 
     def save(self, folder: str | os.PathLike[str], *, library: bool | None = None) -> None:
@@ -83,6 +81,7 @@ class Compiled:
         return {f"{self.name}.c": self.source.encode(), f"{self.name}.h": self.header.encode(), **self.files}
 
     def _library(self, cc: str | None) -> bytes:
+        """The bytes of the shared library, which is built once for each `cc`."""
         if cc not in self._libraries:
             with tempfile.TemporaryDirectory() as folder:
                 replace_files(Path(folder), self._sources())
@@ -90,20 +89,6 @@ class Compiled:
                     Path(folder, f"{self.name}.c"), self.report["c_flags"], cc
                 )
         return self._libraries[cc]
-
-
-def _as_file(model: Model, folder: str) -> Path:
-    if isinstance(model, str | os.PathLike):
-        return Path(model)
-    path = Path(folder, "model.onnx")
-    path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
-    return path
-
-
-def _words(value: Sequence[str], what: str) -> Sequence[str]:
-    if isinstance(value, str):
-        raise TypeError(f"{what} takes a list of strings, not one string")
-    return value
 
 
 def compile(
@@ -121,42 +106,32 @@ def compile(
     options: Sequence[str] = (),
 ) -> Compiled:
     """Compiles a file, its bytes or a ModelProto. `options` takes any further words of `onnxcc compile`."""
-    words = [f"--target={target}", f"--optimize={optimize}", *_words(options, "options")]
+    words = [f"--target={target}", f"--optimize={optimize}", *as_words(options, "options")]
     words += [f"--dim={symbol}={size}" for symbol, size in (dims or {}).items()]
     words += [f"--dim={symbol}<={size}" for symbol, size in (bounds or {}).items()]
     words += [f"--shape={tensor}={'x'.join(map(str, shape))}" for tensor, shape in (shapes or {}).items()]
-    words += [f"--outputs={tensor}" for tensor in _words(outputs, "outputs")]
+    words += [f"--outputs={tensor}" for tensor in as_words(outputs, "outputs")]
     words += [f"--state={before}={after}" for before, after in (states or {}).items()]
-    words += [f"--replaceable={weight}" for weight in _words(replaceable, "replaceable")]
+    words += [f"--replaceable={weight}" for weight in as_words(replaceable, "replaceable")]
     if "--package" in words:
         raise ValueError("--package writes a folder, so it is an option of the command alone")
     with tempfile.TemporaryDirectory() as folder:
-        path = _as_file(model, folder)
+        path = as_file(model, folder)
         name = name or path.stem
         report = ask("compile", path, [*words, "-o", Path(folder, "out", f"{name}.c")])
         mapped = Path(folder, "out", f"{name}.weights")
         weights = map_file(mapped) if mapped.exists() else None
         files = {file.name: file.read_bytes() for file in sorted(mapped.parent.iterdir()) if file != mapped}
     source, header = (files.pop(f"{name}.{ending}").decode() for ending in "ch")
-    ports = [[Port(**port) for port in report[role]] for role in ("inputs", "outputs", "replaceable")]
     return Compiled(
-        name, source, header, ports[0], ports[1], report["arena_bytes"], report, ports[2], weights, files
+        name=name,
+        source=source,
+        header=header,
+        inputs=ports_of(report, "inputs"),
+        outputs=ports_of(report, "outputs"),
+        arena_bytes=report["arena_bytes"],
+        report=report,
+        replaceable=ports_of(report, "replaceable"),
+        _weights=weights,
+        files=files,
     )
-
-
-def run(
-    model: Model, inputs: Sequence[Any] | Mapping[str, Any], options: Sequence[str] = ()
-) -> dict[str, Any]:
-    """Compiles for these inputs, builds, runs once, and returns the outputs by name.
-
-    Takes any signature: a sequence is a list, and an empty optional is None. To run a model many times, use
-    `compile(model).load()`.
-    """
-    from onnxcc._values import as_list, from_json, write_inputs
-
-    inputs, options = as_list(inputs), _words(options, "options")
-    with tempfile.TemporaryDirectory() as folder:
-        path = _as_file(model, folder)
-        data = write_inputs(path, inputs, Path(folder, "test_data_set_0"))
-        (result,) = ask("run", path, [*options, "--data", data] if len(inputs) else options)["sets"]
-    return {output["name"]: from_json(output["value"]) for output in result["outputs"]}

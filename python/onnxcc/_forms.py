@@ -44,7 +44,7 @@ _ROUNDED: dict[str, Callable[[Any], Any]] = {"f32": np.float32, "f64": float, "b
 
 
 def evaluate(formula: Any, sizes: Mapping[str, int]) -> Any:
-    """A dimension, as the report of a compilation spells it."""
+    """Computes a dimension, which the report gives as a number, a run-time size or a tree of operations."""
     if not isinstance(formula, dict):
         return formula
     if "size" in formula:
@@ -60,6 +60,8 @@ def evaluate(formula: Any, sizes: Mapping[str, int]) -> Any:
 
 
 class Form:
+    """How one value lies in its ports. A dimension of None depends on the data, and only has a bound."""
+
     def __init__(self, report: Mapping[str, Any]) -> None:
         self.kind: str = report["kind"]
         self.capacity: int = report["capacity"]
@@ -80,14 +82,16 @@ class Form:
         for size, dim, bound in zip(shape, self.dims, self.bounds, strict=True):
             if isinstance(dim, dict) and "size" in dim:
                 sizes.setdefault(dim["size"], size)
-            if size > bound if dim is None else size != evaluate(dim, sizes):
+            fits = size <= bound if dim is None else size == evaluate(dim, sizes)
+            if not fits:
                 return False
         return True
 
     def checked(self, value: Any, name: str, sizes: Sizes) -> Any:
         """`value` as arrays and lists of them. An optional becomes a list too."""
         if self.element:
-            items = list(value) if self.kind == "sequence" else [] if value is None else [value]
+            optional = [] if value is None else [value]
+            items = list(value) if self.kind == "sequence" else optional
             if len(items) > self.capacity:
                 raise ValueError(f"input '{name}' has room for {self.capacity} elements, not {len(items)}")
             return [self.element.checked(item, name, sizes) for item in items]
@@ -109,6 +113,7 @@ class Form:
         return f"[{', '.join(words)}]"
 
     def blank(self, sizes: Sizes) -> Parts:
+        """An array of zeros for each port."""
         if self.element:
             rows = [np.zeros((self.capacity, *part.shape), part.dtype) for part in self.element.blank(sizes)]
             return [np.zeros((), np.int64), *rows]
@@ -121,7 +126,7 @@ class Form:
         return [elements, np.zeros(len(self.dims), np.int64)] if self.varies else [elements]
 
     def store(self, value: Any, parts: Parts, name: str) -> None:
-        """`value` is what `checked` gave, and `parts` are blank."""
+        """Writes a result of `checked` into the arrays that `blank` gave."""
         if self.element:
             parts[0][...] = len(value)
             for k, item in enumerate(value):
@@ -143,11 +148,14 @@ class Form:
             row[: len(encoded)] = np.frombuffer(encoded, np.uint8)
 
     def load(self, parts: Parts, sizes: Sizes) -> Any:
+        """The value that the generated code left in `parts`."""
         if self.element:
             items = [
                 self.element.load([part[k, ...] for part in parts[1:]], sizes) for k in range(int(parts[0]))
             ]
-            return items if self.kind == "sequence" else items[0] if items else None
+            if self.kind == "sequence":
+                return items
+            return items[0] if items else None
         # A tensor of a lower rank than its form ends its shape with -1.
         shape = tuple(int(dim) for dim in parts[1] if dim >= 0) if self.varies else self.shape(sizes)
         count = math.prod(shape)

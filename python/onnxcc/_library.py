@@ -1,38 +1,29 @@
-"""The generated code as a shared library in this process. Its calls follow the report's `signature`."""
+"""The generated code as a shared library in this process. Its calls follow the report's `signature`.
+
+A call takes one of two paths. If every input is a contiguous array of the right type and every output a plain
+tensor, their memory goes straight to the C, and all that follows from their shapes is cached. Any other call
+converts each value to the bytes of its ports and back, through `_forms`.
+"""
 
 import ctypes
 import math
 import mmap
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from onnxcc._command import Error
+from onnxcc._command import UNSUPPORTED, Error
 from onnxcc._elements import as_array, dtype_of, from_raw, is_packed, raw_size, to_raw
 from onnxcc._forms import Form, Sizes
-from onnxcc._ports import Port
+from onnxcc._memory import Bytes, address, aligned, allocator, buffer, view_of
+from onnxcc._ports import Port, ports_of
 from onnxcc._values import in_order
 
-ALIGNMENT = 64
-UNSUPPORTED = 4
-# Below this an output is not worth aligning to a cache line.
-LEAST_ALIGNED_BYTES = 1 << 14
-MOST_REMEMBERED_SHAPES = 4096
+MAX_CACHED_SHAPES = 4096
 
-Bytes = NDArray[np.uint8]
 RowReader = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int32, ctypes.c_int32, ctypes.c_void_p)
-_view_of: Callable[[Any], Any] = (ctypes.c_char * 0).from_buffer
-
-
-def _buffer(size: int) -> Bytes:
-    memory = np.empty(size + ALIGNMENT, np.uint8)
-    return memory[-memory.ctypes.data % ALIGNMENT :][:size]
-
-
-def _address(array: NDArray[Any]) -> ctypes.c_void_p:
-    return ctypes.c_void_p(array.ctypes.data)
 
 
 def _row_reader(image: Bytes, port: Port, axis: int) -> Any:
@@ -45,20 +36,6 @@ def _row_reader(image: Bytes, port: Port, axis: int) -> Any:
         return 0
 
     return RowReader(read)
-
-
-def _allocator(
-    shape: tuple[int, ...], dtype: np.dtype[Any]
-) -> Callable[[tuple[int, ...], Any], NDArray[Any]]:
-    size = math.prod(shape) * dtype.itemsize
-    if size < LEAST_ALIGNED_BYTES:
-        return np.empty
-
-    def allocate(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
-        memory = np.empty(size + ALIGNMENT, np.uint8)
-        return np.ndarray(shape, dtype, memory, -ctypes.addressof(_view_of(memory)) % ALIGNMENT)
-
-    return allocate
 
 
 class Value:
@@ -78,6 +55,17 @@ class Value:
         return self.form.checked(item, self.name, sizes)
 
 
+def _without_states(values: Sequence[Mapping[str, Any]], ports: Sequence[Port]) -> list[Value]:
+    return [Value(value) for value in values if not ports[value["port"]].state]
+
+
+class _Workspace(NamedTuple):
+    """The memory that one run needs for itself, so that threads can run side by side."""
+
+    arenas: list[Bytes]
+    leading_arguments: list[Any]  # Those of the run function that come before the sizes.
+
+
 class Library:
     """Call it with the inputs, in order or by name, for the list of outputs.
 
@@ -89,35 +77,25 @@ class Library:
     ) -> None:
         self._report, self._library = report, library
         signature = self._signature = report["signature"]
-        self._ports = {
-            role: [Port(**port) for port in report[role]] for role in ("inputs", "outputs", "replaceable")
-        }
-        self._inputs, self._outputs = (
-            [
-                Value(value)
-                for value in signature[f"{side}_values"]
-                if not self._ports[f"{side}s"][value["port"]].state
-            ]
-            for side in ("input", "output")
-        )
+        self._ports = {role: ports_of(report, role) for role in ("inputs", "outputs", "replaceable")}
+        self._inputs = _without_states(signature["input_values"], self._ports["inputs"])
+        self._outputs = _without_states(signature["output_values"], self._ports["outputs"])
         self._names = [value.name for value in self._inputs]
 
-        self._weights = np.frombuffer(weights or b"", np.uint8)
-        if self._weights.ctypes.data % ALIGNMENT:
-            self._weights = _buffer(self._weights.size)
-            self._weights[:] = np.frombuffer(weights or b"", np.uint8)
-        self._prepared = _buffer(report["prepared_bytes"])
-        self._state = _buffer(report["state_bytes"])
+        self._weights = aligned(weights or b"")
+        self._prepared = buffer(report["prepared_bytes"])
+        self._state = buffer(report["state_bytes"])
         self._length_names = [report["sizes"][k] for k in signature["lengths"]]
+        # The state starts with the length of each cache.
         self._lengths = self._state[: 4 * len(self._length_names)].view(np.int32)
         self._fixed_arguments = {
-            "weights": [_address(self._weights)],
+            "weights": [address(self._weights)],
             "weights_bytes": [ctypes.c_size_t(self._weights.size)],
-            "prepared": [_address(self._prepared)],
-            "state": [_address(self._state)],
+            "prepared": [address(self._prepared)],
+            "state": [address(self._state)],
         }
-        # Those that no thread is using, with the first arguments of a run. Fresh pages cost a fault each.
-        self._idle_arenas: list[tuple[list[Bytes], list[Any]]] = []
+        # Workspaces are used again, because each fresh page would cost a fault.
+        self._idle_workspaces: list[_Workspace] = []
         self._run = library[signature["run"]["name"]]
         self._plans: dict[Any, Any] = {}
         self._plain_types = self._find_plain_types()
@@ -152,10 +130,10 @@ class Library:
         pointers = []
         for port, getter in zip(ports, self._signature["initial"], strict=True):
             initial = ctypes.CFUNCTYPE(ctypes.c_void_p)((getter["name"], self._library))
-            pointers.append(_address(given[port.name]) if port.name in given else ctypes.c_void_p(initial()))
-        taken = self._take_arenas()
-        code = self._call("prepare", taken[0], replaceable=pointers)
-        self._idle_arenas.append(taken)
+            pointers.append(address(given[port.name]) if port.name in given else ctypes.c_void_p(initial()))
+        workspace = self._take_workspace()
+        code = self._call("prepare", workspace.arenas, replaceable=pointers)
+        self._idle_workspaces.append(workspace)
         self._check(code)
 
     def __call__(self, /, *values: Any, **named: Any) -> list[Any]:
@@ -174,26 +152,25 @@ class Library:
             flags = array.flags
             if not (flags.c_contiguous and flags.aligned):
                 return self._call_with_any_values(given)
-            pointers.append(_view_of(array) if flags.writeable else _address(array))
+            pointers.append(view_of(array) if flags.writeable else address(array))
             shapes.append(array.shape)
         key = (self._lengths.tobytes(), *shapes) if self._length_names else tuple(shapes)
         sizes, results = self._plans.get(key) or self._plan(key, given)
         outputs = [allocate(shape, dtype) for allocate, shape, dtype in results]
-        taken = self._take_arenas()
-        code = self._run(*taken[1], *sizes, *pointers, *map(_view_of, outputs))
-        self._idle_arenas.append(taken)
+        workspace = self._take_workspace()
+        code = self._run(*workspace.leading_arguments, *sizes, *pointers, *map(view_of, outputs))
+        self._idle_workspaces.append(workspace)
         if code:
             self._check(code)
         return outputs
 
     def _find_plain_types(self) -> list[np.dtype[Any]] | None:
-        """Those of the inputs, if every value is one array that the run takes as a parameter."""
+        """The types of the inputs if the model can take the direct path, and else None."""
         for side, values in (("inputs", self._inputs), ("outputs", self._outputs)):
             for value in values:
                 is_parameter = self._signature[side][value.port]["place"] == "parameter"
-                if not (
-                    is_parameter and value.form.is_plain and dtype_of(value.form.elem_type).isbuiltin == 1
-                ):
+                is_array = value.form.is_plain and dtype_of(value.form.elem_type).isbuiltin == 1
+                if not (is_parameter and is_array):
                     return None
         return [dtype_of(value.form.elem_type) for value in self._inputs]
 
@@ -203,26 +180,26 @@ class Library:
         parameters = self._signature["run"]["parameters"]
         passed = [sizes[self._report["sizes"][p["index"]]] for p in parameters if p["role"] == "size"]
         results = [(value.form.shape(sizes), dtype_of(value.form.elem_type)) for value in self._outputs]
-        if len(self._plans) >= MOST_REMEMBERED_SHAPES:
+        if len(self._plans) >= MAX_CACHED_SHAPES:
             self._plans.clear()
         plan = self._plans[key] = (
             passed,
-            [(_allocator(shape, dtype), shape, dtype) for shape, dtype in results],
+            [(allocator(shape, dtype), shape, dtype) for shape, dtype in results],
         )
         return plan
 
     def _checked(self, given: Sequence[Any]) -> tuple[list[Any], Sizes]:
+        """Converts and checks the inputs, and returns them with the run-time sizes that they imply."""
         sizes = self.lengths
         values = [
             value.checked(item, sizes)
             for value, item in zip(self._inputs, in_order(self._names, given), strict=True)
         ]
         for name, (least, most) in zip(self._report["sizes"], self._signature["size_ranges"], strict=True):
-            # One that no input shows is that of an absent optional, or of a state alone.
+            # A size that no input shows is that of an absent optional, or of a state alone.
             if not least <= sizes.setdefault(name, least) <= most:
-                self._check(
-                    next(code for macro, code in self._signature["errors"].items() if macro.endswith("_SIZE"))
-                )
+                errors = self._signature["errors"]
+                self._check(next(code for macro, code in errors.items() if macro.endswith("_SIZE")))
         return values, sizes
 
     def _call_with_any_values(self, given: Sequence[Any]) -> list[Any]:
@@ -240,7 +217,7 @@ class Library:
             for k, part in enumerate(parts, value.port):
                 elem_type = self._ports["outputs"][k].elem_type
                 outputs[k] = (
-                    _buffer(raw_size(elem_type, part.shape))
+                    buffer(raw_size(elem_type, part.shape))
                     if is_packed(elem_type)
                     else to_raw(elem_type, part)
                 )
@@ -263,22 +240,22 @@ class Library:
             for k, where in enumerate(self._signature["inputs"])
             if where["place"] == "rows"
         }
-        taken = self._take_arenas()
-        arenas = taken[0]
+        workspace = self._take_workspace()
+        arenas = workspace.arenas
         for raw, place in self._in_arenas("inputs", inputs, arenas):
             place[:] = raw
         code = self._call(
             "run",
             arenas,
             size=[ctypes.c_int32(size) for size in sizes],
-            input={k: _address(raw) for k, raw in inputs.items()},
+            input={k: address(raw) for k, raw in inputs.items()},
             row_reader=readers,
             context=dict.fromkeys(readers),
-            output={k: _address(raw) for k, raw in outputs.items()},
+            output={k: address(raw) for k, raw in outputs.items()},
         )
         for raw, place in self._in_arenas("outputs", outputs, arenas):
             raw[:] = place
-        self._idle_arenas.append(taken)
+        self._idle_workspaces.append(workspace)
         self._check(code)
 
     def _in_arenas(
@@ -292,19 +269,21 @@ class Library:
             if at["place"] == "arena"
         ]
 
-    def _take_arenas(self) -> tuple[list[Bytes], list[Any]]:
+    def _take_workspace(self) -> _Workspace:
         try:
-            return self._idle_arenas.pop()
+            return self._idle_workspaces.pop()
         except IndexError:
-            arenas = [_buffer(pool["arena_bytes"]) for pool in self._report["pools"] or [self._report]]
-        by_role: dict[str, Any] = {**self._fixed_arguments, "arena": [_address(arena) for arena in arenas]}
+            arenas = [buffer(pool["arena_bytes"]) for pool in self._report["pools"] or [self._report]]
+        by_role: dict[str, Any] = {**self._fixed_arguments, "arena": [address(arena) for arena in arenas]}
         parameters = self._signature["run"]["parameters"]
-        return arenas, [by_role[p["role"]][p["index"]] for p in parameters if p["role"] in by_role]
+        return _Workspace(
+            arenas, [by_role[p["role"]][p["index"]] for p in parameters if p["role"] in by_role]
+        )
 
     def _call(self, name: str, arenas: Sequence[Bytes] = (), **by_role: Any) -> int:
         """Calls a function of the signature. Each keyword is a role, and gives its arguments by index."""
         by_role |= self._fixed_arguments
-        by_role["arena"] = [_address(arena) for arena in arenas]
+        by_role["arena"] = [address(arena) for arena in arenas]
         function = self._signature[name]
         arguments = [by_role[parameter["role"]][parameter["index"]] for parameter in function["parameters"]]
         return int(self._library[function["name"]](*arguments))

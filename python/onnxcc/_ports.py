@@ -1,6 +1,8 @@
 """What a compilation says about its signature."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -14,3 +16,8 @@ class Port:
     scale: float | None = None
     zero_point: int | None = None
     state: bool = False
+
+
+def ports_of(report: Mapping[str, Any], role: str) -> list[Port]:
+    """`role` is "inputs", "outputs" or "replaceable"."""
+    return [Port(**port) for port in report[role]]

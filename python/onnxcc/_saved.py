@@ -15,26 +15,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnxcc._build import build_library, open_library
-from onnxcc._command import Error
+from onnxcc._command import INVALID, Error
 
 if TYPE_CHECKING:
     from onnxcc._library import Library
 
 MANIFEST_VERSION = 1
-INVALID = 3
-# They follow NAME. The plain endings would clash with files that users keep beside a model, or build from it.
+# These endings follow NAME. Plain .json and .so would clash with files that users keep beside a model.
 MANIFEST, LIBRARY = ".onnxcc.json", ".onnxcc.so"
 
 
 def manifest(report: Mapping[str, Any], library: bytes | None) -> bytes:
-    # Neither is needed to run, and the first is a path of the machine that compiled.
+    # None of these is needed to run, and "model" is a path on the machine that compiled.
     kept = {key: value for key, value in report.items() if key not in ("model", "kernels", "buffers")}
     digest = library and hashlib.sha256(library).hexdigest()
     return json.dumps({"onnxcc": MANIFEST_VERSION, "library_sha256": digest, "report": kept}).encode()
 
 
 def map_file(path: Path) -> mmap.mmap:
-    """The mapping outlives the file's name."""
+    """Maps a file into memory. The mapping stays valid after the file is deleted."""
     with path.open("rb") as file:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 

@@ -18,6 +18,7 @@ def as_list(inputs: Any) -> Sequence[Any] | Mapping[str, Any]:
 
 
 def in_order(names: Sequence[str], values: Sequence[Any] | Mapping[str, Any]) -> list[Any]:
+    """Takes one value for each of `names`, by position or by name."""
     if len(values) != len(names) or (isinstance(values, Mapping) and set(values) != set(names)):
         raise TypeError(f"the model takes the inputs {list(names)}")
     return [values[name] for name in names] if isinstance(values, Mapping) else list(values)
@@ -49,9 +50,8 @@ def _declared_inputs(model: Path) -> dict[str, onnx.TypeProto]:
     try:
         graph = onnx.load(model, load_external_data=False).graph
     except Exception:
-        ports = ask("inspect", model, [])[
-            "inputs"
-        ]  # Unless it is TFLite, this raises an Error that names it.
+        # Unless the file is TFLite, this raises an Error that says what it is.
+        ports = ask("inspect", model, [])["inputs"]
         return {
             port["name"]: onnx.helper.make_tensor_type_proto(port["elem_type"], None)
             for port in ports
@@ -62,6 +62,7 @@ def _declared_inputs(model: Path) -> dict[str, onnx.TypeProto]:
 
 
 def write_inputs(model: Path, inputs: Sequence[Any] | Mapping[str, Any], folder: Path) -> Path:
+    """Writes `inputs` as the .pb files of a new data set `folder`, and returns that."""
     declared = _declared_inputs(model)
     folder.mkdir()
     for k, (name, value) in enumerate(zip(declared, in_order(list(declared), inputs), strict=True)):
@@ -70,6 +71,7 @@ def write_inputs(model: Path, inputs: Sequence[Any] | Mapping[str, Any], folder:
 
 
 def from_json(value: dict[str, Any]) -> Any:
+    """Decodes an output of `onnxcc run --json`."""
     if "sequence" in value:
         return [from_json(item) for item in value["sequence"]]
     if "optional" in value:

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-import onnxcc
 from onnxcc._elements import elem_type_of
+from onnxcc._run import run
 from onnxcc._values import as_list, in_order
 
 
@@ -25,7 +25,7 @@ class Prepared(base.BackendRep):
         self._seeds = itertools.count()
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        outputs = onnxcc.run(self._model, inputs, [f"--seed={next(self._seeds)}", *self._options])
+        outputs = run(self._model, inputs, [f"--seed={next(self._seeds)}", *self._options])
         return tuple(outputs[value.name] for value in self._model.graph.output)
 
 

@@ -1,5 +1,7 @@
 """The Python package, from the sources."""
 
+import ast
+import graphlib
 import platform
 import shutil
 import sys
@@ -19,12 +21,40 @@ from tests.cli.commands import DIGITS, parse_model
 from tests.product import ROOT, run, tensors
 
 
+def digits_sample() -> list[Any]:
+    """The input and the expected output of the digits model."""
+    return [onnx.numpy_helper.to_array(tensors(DIGITS.parent, side)[0]) for side in ("input", "output")]
+
+
+def imported_modules(source: Path) -> set[str]:
+    """The package's own modules that a file imports anywhere, also inside a function or only for types."""
+    names = set()
+    for node in ast.walk(ast.parse(source.read_text())):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{source} has a relative import"
+            names.add(node.module)
+    return {name.partition(".")[2] or "__init__" for name in names if name.partition(".")[0] == "onnxcc"}
+
+
+def test_the_modules_import_one_another_without_a_cycle() -> None:
+    imports = {source.stem: imported_modules(source) for source in (ROOT / "python/onnxcc").glob("*.py")}
+    assert "_library" in imports["_compile"], "an import inside a function counts too"
+    # Python runs __init__ before any module of the package, so a module that imports it closes a cycle.
+    assert [module for module, used in imports.items() if "__init__" in used] == []
+    graphlib.TopologicalSorter(imports).prepare()  # This raises a CycleError that names the cycle.
+
+
+def test_the_command_starts_without_numpy_and_onnx() -> None:
+    script = "import sys, onnxcc.__main__; print(sorted({'numpy', 'onnx'} & set(sys.modules)))"
+    assert run(sys.executable, "-c", script, cwd=ROOT / "python").strip() == "[]"
+
+
 def test_compile_and_load_a_file() -> None:
     compiled = onnxcc.compile(DIGITS, name="digits")
     assert "digits_run" in compiled.header and compiled.inputs[0].shape == [1, 1, 8, 8]
-    (image,), (golden,) = (
-        map(onnx.numpy_helper.to_array, tensors(DIGITS.parent, k)) for k in ("input", "output")
-    )
+    image, golden = digits_sample()
     model = compiled.load()
     np.testing.assert_allclose(model(image=image.astype(np.float64))[0], golden, atol=1e-5)
     with pytest.raises(ValueError, match="not of shape"):
@@ -87,9 +117,7 @@ def save_digits(tmp_path: Path) -> Path:
 
 
 def is_digits(model: Any) -> bool:
-    (image,), (golden,) = (
-        map(onnx.numpy_helper.to_array, tensors(DIGITS.parent, k)) for k in ("input", "output")
-    )
+    image, golden = digits_sample()
     return np.allclose(model(image)[0], golden, atol=1e-5)
 
 
