@@ -2,7 +2,8 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-# The layers up to the interface, in one archive.
+# The C++ library is one archive of every layer but cli/. It links what they link, except each other and
+# CLI11, which is only headers.
 get_property(layers GLOBAL PROPERTY ONNXCC_LAYERS)
 list(REMOVE_ITEM layers onnxcc_cli)
 add_library(onnxcc_library STATIC)
@@ -22,7 +23,7 @@ install(DIRECTORY include/ TYPE INCLUDE)
 install(DIRECTORY docs/ TYPE DOC)
 install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 
-# Under share/, and for any architecture, so that a cross build finds it too.
+# The CMake package lies under share/ and accepts any architecture, so that a cross build finds it too.
 set(package "${CMAKE_INSTALL_DATADIR}/cmake/onnxcc")
 configure_package_config_file(cmake/onnxccConfig.cmake.in package/onnxccConfig.cmake
                               INSTALL_DESTINATION "${package}" PATH_VARS CMAKE_INSTALL_BINDIR)

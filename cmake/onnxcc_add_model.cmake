@@ -21,8 +21,9 @@ function(onnxcc_add_model name)
       list(APPEND arg_DEPENDS "${weights}")
     endif()
   endforeach()
-  # A later --target wins. `host` would mean the machine that builds, and would need flags that a project can
-  # forget. Only gcc and clang can build the choice that `x86` makes when it runs.
+  # Choose a default target; a --target among OPTIONS comes later and wins. The command's own default, `host`,
+  # would mean the machine that builds, and needs C flags that a project can forget. `x86` needs none, because
+  # it picks its kernels when it runs, but only gcc and clang can compile it.
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8
      AND CMAKE_C_COMPILER_ID MATCHES "GNU|Clang" AND NOT CMAKE_C_SIMULATE_ID STREQUAL MSVC)
     list(PREPEND arg_OPTIONS --target x86)

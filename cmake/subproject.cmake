@@ -1,5 +1,6 @@
-# onnxcc inside another project, by add_subdirectory or FetchContent. The compiler is a build of its own for
-# this machine, so the parent may cross-compile, and neither side's flags, dependencies or tests reach the other.
+# Used when another project adds onnxcc by add_subdirectory or FetchContent. The compiler is then a separate
+# build for this machine, so the parent may cross-compile, and neither side's flags, dependencies or tests
+# reach the other.
 set(ONNXCC_EXECUTABLE "" CACHE FILEPATH "An onnxcc to use in place of building one")
 set(ONNXCC_HOST_BINARY_DIR "${CMAKE_CURRENT_BINARY_DIR}/host" CACHE PATH "Where to build onnxcc; several builds may share it")
 set(ONNXCC_HOST_CMAKE_ARGS "" CACHE STRING "Further arguments that configure the build of onnxcc")

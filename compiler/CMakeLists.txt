@@ -1,4 +1,6 @@
-# One library per folder. Each names the layers that it may include, which tests/test_includes.py checks.
+# onnxcc_layer(FOLDER DEPENDENCY...) builds a folder as the library onnxcc_FOLDER, with one unity unit for
+# each of its subfolders. A layer may include only those that it depends on, which tests/test_includes.py
+# checks.
 function(onnxcc_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
   foreach(source IN LISTS sources)
@@ -27,16 +29,7 @@ onnxcc_layer(quantizer onnxcc_passes)
 onnxcc_layer(plan onnxcc_passes onnxcc_memory)
 onnxcc_layer(lower onnxcc_analysis)
 onnxcc_layer(import onnxcc_ops)
-target_link_libraries(onnxcc_import PRIVATE ONNX::onnx_proto protobuf::libprotobuf PkgConfig::libzip
-                      flatbuffers::flatbuffers)
-set(schema "${CMAKE_CURRENT_SOURCE_DIR}/import/tflite/schema.fbs")
-set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
-add_custom_command(OUTPUT "${generated}/schema_generated.h"
-                   COMMAND flatbuffers::flatc --cpp --scoped-enums --reflect-names -o "${generated}" "${schema}"
-                   DEPENDS "${schema}" VERBATIM)
-add_custom_target(onnxcc_schema DEPENDS "${generated}/schema_generated.h")
-add_dependencies(onnxcc_import onnxcc_schema)
-target_include_directories(onnxcc_import SYSTEM PRIVATE "${generated}")
+target_link_libraries(onnxcc_import PRIVATE protobuf::libprotobuf flatbuffers::flatbuffers PkgConfig::libzip)
 onnxcc_layer(data onnxcc_import)
 target_link_libraries(onnxcc_data PRIVATE PkgConfig::libutf8proc libcsv::libcsv)
 onnxcc_layer(export onnxcc_import onnxcc_analysis)
@@ -52,8 +45,32 @@ endforeach()
 onnxcc_layer(cli onnxcc_api)
 target_link_libraries(onnxcc_cli PRIVATE nlohmann_json::nlohmann_json)
 
-# Optimising takes most of the build, so each layer gets what its loops are worth. The evaluator, the simplifier, the
-# arena planner and the quantiser keep -O2.
+# The code that parses model files is generated from our own schemas. The target onnxcc_schema writes it
+# without compiling anything, which is all that clang-tidy needs.
+set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
+set(onnx_schema "${CMAKE_CURRENT_SOURCE_DIR}/import/onnx/schema.proto")
+set(onnx_parser "${generated}/import/onnx/schema.pb")
+set(tflite_schema "${CMAKE_CURRENT_SOURCE_DIR}/import/tflite/schema.fbs")
+set(tflite_parser "${generated}/import/tflite/schema_generated.h")
+file(MAKE_DIRECTORY "${generated}")
+add_custom_command(
+  OUTPUT "${onnx_parser}.h" "${onnx_parser}.cc"
+  COMMAND protobuf::protoc "--proto_path=${CMAKE_CURRENT_SOURCE_DIR}" "--cpp_out=${generated}" "${onnx_schema}"
+  DEPENDS "${onnx_schema}" protobuf::protoc VERBATIM)
+add_custom_command(
+  OUTPUT "${tflite_parser}"
+  COMMAND flatbuffers::flatc --cpp --scoped-enums --reflect-names -o "${generated}/import/tflite"
+          "${tflite_schema}"
+  DEPENDS "${tflite_schema}" flatbuffers::flatc VERBATIM)
+add_custom_target(onnxcc_schema DEPENDS "${onnx_parser}.h" "${tflite_parser}")
+add_dependencies(onnxcc_import onnxcc_schema)
+target_sources(onnxcc_import PRIVATE "${onnx_parser}.cc")
+# The warnings of generated code are not ours to mend.
+set_source_files_properties("${onnx_parser}.cc" PROPERTIES COMPILE_OPTIONS -w)
+target_include_directories(onnxcc_import SYSTEM PRIVATE "${generated}")
+
+# Optimising takes most of the build, so each layer gets what its loops are worth. The evaluator, the
+# simplifier, the arena planner and the quantiser keep -O2.
 foreach(layer analysis passes plan lower emit import)
   target_compile_options(onnxcc_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
@@ -63,7 +80,8 @@ endforeach()
 
 add_executable(onnxcc main.cc)
 target_link_libraries(onnxcc PRIVATE onnxcc_cli)
-# The wheel carries its shared libraries there. The old kind of run path serves their dependencies too.
+# The wheel carries its shared libraries in that folder. The linker must write DT_RPATH and not DT_RUNPATH,
+# since only the former also applies when those libraries look for each other.
 set_target_properties(onnxcc PROPERTIES BUILD_RPATH "$ORIGIN/../lib/onnxcc")
 target_link_options(onnxcc PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--disable-new-dtags>)
 # The generator expression keeps a multi-configuration generator from adding a folder such as Release/.

@@ -16,13 +16,14 @@
 namespace onnxcc {
 namespace {
 
-constexpr uintmax_t kMostCsvBytes = 256 << 20;
+constexpr uintmax_t kMaxCsvBytes = 256 << 20;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
+// The result of parsing a text with one separator. libcsv's callbacks fill it.
 struct Parsed {
-  std::vector<CsvRow> rows = {{1}};  // The last is still open.
-  bool is_whole = false;
-  int last_ending = 0;
+  std::vector<CsvRow> rows = {{1}};  // The last row is still being filled.
+  bool is_whole = false;             // The parser reached the end without an error.
+  int last_ending = 0;               // The character that ended the row before, so that CR LF counts once.
   char separator = ',';
 };
 
@@ -54,17 +55,16 @@ Parsed Parse(std::string_view text, char separator) {
   return parsed;
 }
 
-// A comma also stands in numbers, so it is the separator only if no other parts most rows.
+// A comma also stands in numbers, so it is the separator only if no other one splits most rows.
 Parsed ParseWithItsSeparator(std::string_view text) {
   for (const char separator : {'\t', ';'}) {
     if (text.find(separator) == std::string_view::npos) continue;
     Parsed parsed = Parse(text, separator);
-    const auto is_parted = [](const CsvRow& row) { return row.cells.size() > 1; };
+    const auto is_split = [](const CsvRow& row) { return row.cells.size() > 1; };
     const std::span rows = std::span(parsed.rows).first(parsed.rows.size() - 1);
     if (rows.empty()) continue;
-    // A title is not parted, and may be all that comes before one sample.
-    if (is_parted(rows.back()) && 2 * std::ranges::count_if(rows, is_parted) >= std::ssize(rows))
-      return parsed;
+    // A title row is not split, and may be half of a file that has one sample.
+    if (is_split(rows.back()) && 2 * std::ranges::count_if(rows, is_split) >= std::ssize(rows)) return parsed;
   }
   Parsed parsed = Parse(text, ',');
   // One name above pairs of digits is one column with decimal commas.
@@ -72,12 +72,13 @@ Parsed ParseWithItsSeparator(std::string_view text) {
     return row.cells.size() < 2 ||
            (row.cells.size() == 2 && std::ranges::all_of(row.cells[1], absl::ascii_isdigit));
   };
-  return parsed.rows[0].cells.size() == 1 && std::ranges::all_of(parsed.rows, is_number) ? Parse(text, ';')
-                                                                                         : parsed;
+  const bool is_one_column = parsed.rows[0].cells.size() == 1 && std::ranges::all_of(parsed.rows, is_number);
+  return is_one_column ? Parse(text, ';') : parsed;
 }
 
-// Where commas part the cells, a comma in a number is more likely one of thousands, and so is a point among
-// semicolons.
+// Is "1,234" a fraction or 1234? Where commas separate the cells, a comma in a number more likely marks
+// thousands, and so does a point where semicolons do. This refuses a file in which every number with that
+// mark could be read either way. One that cannot, such as "1,5", shows that the mark is a decimal one.
 void RefuseThousands(const Parsed& parsed) {
   const char mark = parsed.separator == ';' ? '.' : ',';
   const std::regex fraction(Cat(" *-?[0-9]*[", mark, "][0-9]+ *"));
@@ -106,8 +107,8 @@ bool IsCsv(const std::filesystem::path& file) {
 }
 
 std::vector<CsvRow> ReadCsv(const std::filesystem::path& file) {
-  if (std::error_code missing; is_regular_file(file, missing) && file_size(file) > kMostCsvBytes)
-    Unsupported("a CSV file may have ", kMostCsvBytes >> 20, " MiB at most");
+  if (std::error_code missing; is_regular_file(file, missing) && file_size(file) > kMaxCsvBytes)
+    Unsupported("a CSV file may have ", kMaxCsvBytes >> 20, " MiB at most");
   ProtectInput(file);
   std::string text = ReadFile(file);
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());

@@ -10,13 +10,15 @@
 namespace onnxcc {
 
 struct CsvRow {
-  int64_t number;  // From 1, as a spreadsheet counts.
+  int64_t number;  // Rows count from 1, as in a spreadsheet.
   Strings cells;
 };
 
+// Goes by the extension of the name.
 bool IsCsv(const std::filesystem::path& file);
 
-// The rows that hold anything. The file is UTF-8, and commas, semicolons or tabs part its cells.
+// Returns the rows that hold anything. The file must be UTF-8. Commas, semicolons or tabs may separate its
+// cells.
 std::vector<CsvRow> ReadCsv(const std::filesystem::path& file);
 
 }  // namespace onnxcc

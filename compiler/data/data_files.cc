@@ -1,5 +1,3 @@
-// An array is matched in three rounds: by the name that a .pb file stores, then by its key or file name, and
-// at last with whichever input or output is still free.
 #include "data/data_files.h"
 
 #include <absl/strings/ascii.h>
@@ -7,9 +5,11 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 
-#include "import/caches.h"
 #include "import/numpy.h"
+#include "import/onnx/value_files.h"
+#include "import/state.h"
 #include "support/error.h"
 
 namespace onnxcc {
@@ -37,22 +37,23 @@ std::string Ordinal(Role role, size_t number) {
 struct Slot {
   const Declaration* declared;
   Role role;
-  std::string ordinal;
+  std::string ordinal;    // Its name by position, such as "input_0".
   std::string filled_by;  // The description of its array, once it has one.
 };
 
+// Where the name of an array comes from, which says how much it means.
 enum class Naming : uint8_t {
-  kKey,       // Its writer chose the name, in an archive.
-  kPosition,  // NumPy's arr_0, arr_1 and so on.
-  kFile,
+  kKey,       // It is a key in an archive, which the writer chose.
+  kPosition,  // NumPy made it up: arr_0, arr_1 and so on.
+  kFile,      // It is the name of the file, without its extension.
 };
 
 struct Array {
   std::string name;
   Naming naming;
-  std::string description;
+  std::string description;  // How messages name it.
   std::function<Data(Data::Kind)> read;
-  std::string stored_name;  // Inside a .pb file.
+  std::string stored_name;  // The name inside a .pb file, if any.
 };
 
 std::vector<Array> ArraysOf(const fs::path& file, const SourceGraph& signature) {
@@ -69,10 +70,10 @@ std::vector<Array> ArraysOf(const fs::path& file, const SourceGraph& signature) 
                                            [file](Data::Kind kind) { return ReadData(file, kind); }});
   if (file.extension() != ".pb") return arrays;
   const auto is_container = [](const Declaration& declared) { return !declared.containers.empty(); };
-  array.stored_name = StoredName(file, Data::kTensor);
+  array.stored_name = onnx::StoredName(file, Data::kTensor);
   if (array.stored_name.empty() && (std::ranges::any_of(signature.inputs, is_container) ||
                                     std::ranges::any_of(signature.outputs, is_container))) {
-    array.stored_name = StoredName(file, Data::kSequence);
+    array.stored_name = onnx::StoredName(file, Data::kSequence);
   }
   return arrays;
 }
@@ -93,12 +94,10 @@ class Matcher {
       slots_.push_back({&signature.inputs[k], Role::kInput, Ordinal(Role::kInput, k)});
     for (size_t k = 0; k < signature.outputs.size(); ++k)
       slots_.push_back({&signature.outputs[k], Role::kOutput, Ordinal(Role::kOutput, k)});
-    const NamePairs states = StatePairs(signature, options);
-    const auto is_state = [&](const Slot& slot) {
-      return std::ranges::any_of(states, [&](const auto& state) {
-        return slot.declared->name == (slot.role == Role::kInput ? state.first : state.second);
-      });
-    };
+    std::set<std::pair<Role, std::string>> states;
+    for (const auto& [input, output] : StatePairs(signature, options))
+      states.insert({{Role::kInput, input}, {Role::kOutput, output}});
+    const auto is_state = [&](const Slot& slot) { return states.contains({slot.role, slot.declared->name}); };
     std::ranges::stable_sort(slots_, {}, is_state);
   }
 
@@ -123,6 +122,7 @@ class Matcher {
     slot.filled_by = array.description;
   }
 
+  // Puts the array into the first free slot that `suits`, and returns whether there was one.
   bool FillFirst(const Array& array, const std::function<bool(const Slot&)>& suits) {
     const auto slot =
         std::ranges::find_if(slots_, [&](const Slot& s) { return s.filled_by.empty() && suits(s); });
@@ -151,6 +151,7 @@ class Matcher {
         role && array.naming == Naming::kFile && std::ranges::count(all, Ordinal(*role, 0), &Array::name) > 0;
     if ((!is_numbered && FillFirst(array, by_name)) || FillFirst(array, by_ordinal)) return true;
 
+    // A second array for the same tensor is accepted if it is a copy.
     const auto taken = std::ranges::find_if(
         slots_, [&](const Slot& slot) { return by_ordinal(slot) || (!is_numbered && by_name(slot)); });
     if (taken == slots_.end()) return false;
@@ -162,6 +163,8 @@ class Matcher {
     return true;
   }
 
+  // An array without a telling name must find a slot if the user asked for it. Otherwise a note says what
+  // became of it.
   void PlaceAnywhere(const Array& array) {
     const std::optional<Role> role = RoleOfOrdinal(array.name);
     const bool is_surplus_file = role && array.naming == Naming::kFile && listing_ == Listing::kFoundInFolder;
@@ -194,7 +197,7 @@ class Matcher {
 };
 
 // The input that an array is named after, directly or by its position; or else the array's own name.
-std::string Subject(const Array& array, const SourceGraph& signature) {
+std::string TargetName(const Array& array, const SourceGraph& signature) {
   if (std::ranges::count(signature.inputs, array.name, &Declaration::name) > 0) return array.name;
   for (size_t k = 0; k < signature.inputs.size(); ++k) {
     if (array.name == Ordinal(Role::kInput, k)) return signature.inputs[k].name;
@@ -202,6 +205,7 @@ std::string Subject(const Array& array, const SourceGraph& signature) {
   return array.name;
 }
 
+// Gathers the arrays of `files` into one set, until an archive repeats a tensor and so starts the next.
 std::vector<DataSet> ReadSets(const SourceGraph& signature, const Paths& files, const ImportOptions& options,
                               const Strings& others, Listing listing) {
   std::vector<DataSet> sets;
@@ -211,13 +215,13 @@ std::vector<DataSet> ReadSets(const SourceGraph& signature, const Paths& files, 
     sets.push_back(Matcher(signature, options, listing)
                        .Match(Join(std::exchange(names, {})), std::exchange(arrays, {})));
   };
-  const auto subject = [&](const Array& array) { return Subject(array, signature); };
+  const auto target = [&](const Array& array) { return TargetName(array, signature); };
   const auto repeats = [&](const Array& array) {
     // Two archives of unnamed arrays may hold the inputs and the outputs of one set. More are samples.
     const bool holds_samples = files.size() > 2 || arrays.size() > signature.inputs.size();
     const bool is_key = array.naming == Naming::kKey || (array.naming == Naming::kPosition &&
                                                          listing == Listing::kFoundInFolder && holds_samples);
-    return is_key && std::ranges::count(arrays, subject(array), subject) > 0;
+    return is_key && std::ranges::count(arrays, target(array), target) > 0;
   };
   for (const fs::path& file : files) {
     std::vector<Array> more = ArraysOf(file, signature);

@@ -1,5 +1,10 @@
-// Which array of which file belongs to which input or output. No array is passed over in silence: it is
-// placed, noted or refused.
+// Matches the arrays of .npy, .npz and .pb files with the inputs and outputs of a model, in three rounds:
+//
+//   1. by the name that a .pb file stores;
+//   2. by the array's key or file name, which is that of a tensor or a position such as input_0 or output_1;
+//   3. in order, with whichever input or output is still free. States are the last to be taken.
+//
+// No array is passed over in silence: it is placed, noted or refused.
 #pragma once
 
 #include <filesystem>

@@ -1,4 +1,6 @@
-// Test data to and from the ports of a model. The layout is that of ops/form.h.
+// Carries test data to and from the ports of a model, in the layouts of ops/form.h. Encode() goes over the
+// inputs twice: first to check their shapes and learn the run-time sizes, which the shapes of the ports
+// depend on, and then to store their elements.
 #include <algorithm>
 #include <span>
 
@@ -27,8 +29,6 @@ struct Sizes {
   }
 };
 
-const Ints& DimsOf(const Data& data) { return data.kind == Data::kStrings ? data.dims : data.tensor.dims(); }
-
 Data::Kind KindOf(const Form& form) {
   if (form.IsContainer()) return form.kind == Form::kSequence ? Data::kSequence : Data::kOptional;
   return form.kind == Form::kStrings ? Data::kStrings : Data::kTensor;
@@ -46,7 +46,7 @@ void Match(const Data& data, const Form& form, Sizes& sizes) {
     if (text.size() > form.capacity) Invalid("it has a string of more than ", form.capacity, " bytes");
     if (text.find('\0') != std::string::npos) Unsupported("strings that hold a zero byte are not supported");
   }
-  const Ints& dims = DimsOf(data);
+  const Ints& dims = data.shape();
   bool fits = dims.size() == form.dims.size();
   for (size_t axis = 0; fits && axis < dims.size(); ++axis) {
     const auto& [size, bound] = form.dims[axis];
@@ -59,7 +59,8 @@ void Match(const Data& data, const Form& form, Sizes& sizes) {
   if (!fits) Invalid("the data has the shape [", Join(dims), "], but the model takes ", form.Text());
 }
 
-// `row` counts through the containers around the value.
+// Writes `data` into its ports `parts`. Inside containers the ports hold many values, of which this is number
+// `row`.
 void Store(const Data& data, const Form& form, const Sizes& sizes, std::span<Tensor> parts, int64_t row) {
   if (form.IsContainer()) {
     parts[0].Set(row, std::ssize(data.items));
@@ -77,7 +78,7 @@ void Store(const Data& data, const Form& form, const Sizes& sizes, std::span<Ten
   for (int64_t k = 0; k < numbers.size(); ++k) parts[0].Set(start + k, numbers.At(k));
   if (!form.Varies()) return;
   int64_t at = row * std::ssize(form.dims);
-  for (const int64_t dim : DimsOf(data)) parts[1].Set(at++, dim);
+  for (const int64_t dim : data.shape()) parts[1].Set(at++, dim);
 }
 
 Scalar Element(const Tensor& part, int64_t position) {
@@ -91,11 +92,12 @@ Ints LoadDims(const Form& form, const Sizes& sizes, std::span<const Tensor> part
   for (int64_t axis = 0; axis < form.dims.size(); ++axis) {
     const int64_t dim = Element(parts[1], row * std::ssize(form.dims) + axis);
     ONNXCC_CHECK(dim <= form.dims[axis].bound, "an output is larger than its capacity");
-    if (dim >= 0) dims.push_back(dim);
+    if (dim >= 0) dims.push_back(dim);  // A tensor of a lower rank than its form ends its shape with -1.
   }
   return dims;
 }
 
+// The inverse of Store().
 Data Load(const Form& form, const Sizes& sizes, std::span<const Tensor> parts, int64_t row) {
   Data data{.kind = KindOf(form)};
   if (form.IsContainer()) {
@@ -133,7 +135,7 @@ Arguments Encode(const Imported& imported, const DataSet& set, const Ints& earli
   const Model& model = imported.model;
   const auto for_each_input = [&](const auto& visit) {
     for (const Terminal& input : imported.inputs) {
-      if (imported.model.StateOf(true, input.first_port) && !set.inputs.contains(input.name)) continue;
+      if (model.StateOf(true, input.first_port) && !set.inputs.contains(input.name)) continue;
       InContext(Cat(set.name, ": input '", input.name, "'"), [&] {
         if (!set.inputs.contains(input.name)) Invalid("there is no data for it");
         visit(set.inputs.at(input.name), input);
@@ -151,8 +153,8 @@ Arguments Encode(const Imported& imported, const DataSet& set, const Ints& earli
     sizes.values.emplace_back(cache ? DimsAt(model, {model.LengthAfter(*cache)}, earlier)[0]
                                     : symbol.range().min);
   }
-  Arguments arguments{.sizes = sizes.Of(imported.model.sizes)};
-  arguments.tensors.resize(imported.model.inputs.size());
+  Arguments arguments{.sizes = sizes.Of(model.sizes)};
+  arguments.tensors.resize(model.inputs.size());
   for_each_input([&](const Data& data, const Terminal& input) {
     const auto ports = std::span(arguments.tensors).subspan(input.first_port);
     for (size_t k = 0; const FormPart& part : PartsOf(*input.form))

@@ -1,8 +1,8 @@
 #include "data/samples.h"
 
 #include "import/blockers.h"
-#include "import/caches.h"
 #include "import/inputs.h"
+#include "import/state.h"
 
 namespace onnxcc {
 namespace {
@@ -46,7 +46,7 @@ std::optional<Stacking> FindStacking(const SourceGraph& signature, const DataSet
   return std::nullopt;
 }
 
-// A value without the axis of samples is the same for all of them.
+// Returns sample `k` of `data`, or all of it if it has no axis of samples.
 Data Sample(const Declaration& declared, const Data& data, Stacking stacking, int64_t k) {
   const Tensor& all = data.tensor;
   if (data.kind != Data::kTensor || all.rank() == 0) return data;
@@ -55,9 +55,12 @@ Data Sample(const Declaration& declared, const Data& data, Stacking stacking, in
     Invalid("it has ", stacking.count, " samples, but ", all.dims()[0], " of '", declared.name, "'");
   }
   Ints dims = all.dims();
-  if (declared.dims ? HasExtraAxis(declared, all) : stacking.own_axis) {
+  const bool has_own_axis = declared.dims ? HasExtraAxis(declared, all) : stacking.own_axis;
+  const bool may_be_batch_of_one =
+      !declared.dims || (!declared.dims->empty() && declared.dims->front().size.value_or(1) == 1);
+  if (has_own_axis) {
     dims.erase(dims.begin());
-  } else if (!declared.dims || (!declared.dims->empty() && declared.dims->front().size.value_or(1) == 1)) {
+  } else if (may_be_batch_of_one) {
     dims[0] = 1;
   } else {
     return data;
@@ -67,9 +70,8 @@ Data Sample(const Declaration& declared, const Data& data, Stacking stacking, in
   return {.tensor = one};
 }
 
-}  // namespace
-
-std::vector<DataSet> SplitSamples(const SourceGraph& signature, DataSet set, const ImportOptions& options) {
+// NumPy users save float64 and int64 without meaning to.
+void ConvertOutputs(const SourceGraph& signature, DataSet& set) {
   for (const Declaration& output : signature.outputs) {
     const auto data = set.outputs.find(output.name);
     const std::optional<DType> type = DTypeFromOnnx(output.element_type);
@@ -78,6 +80,12 @@ std::vector<DataSet> SplitSamples(const SourceGraph& signature, DataSet set, con
     tensor =
         InContext(Cat(set.name, ": output '", output.name, "'"), [&] { return Converted(tensor, *type); });
   }
+}
+
+}  // namespace
+
+std::vector<DataSet> SplitSamples(const SourceGraph& signature, DataSet set, const ImportOptions& options) {
+  ConvertOutputs(signature, set);
   const std::optional<Stacking> stacking = FindStacking(signature, set, options);
   if (!stacking) return {set};
 

@@ -1,26 +1,27 @@
+#include "import/arrange.h"
+
 #include <algorithm>
 #include <queue>
 #include <set>
 
 #include <absl/container/flat_hash_map.h>
 #include "import/gradients.h"
-#include "import/source.h"
 #include "support/error.h"
 
 namespace onnxcc {
 namespace {
 
-constexpr int kGiven = -1;  // Stands for the producer of an input or an initializer.
-using Producers = absl::flat_hash_map<std::string, int>;
+// The position of the node that defines each name. An input or an initializer has none.
+using Producers = absl::flat_hash_map<std::string, std::optional<int>>;
 using Dependencies = std::map<int, std::vector<int>>;  // The producers that each live node waits for.
 
 Producers FindProducers(const SourceGraph& graph) {
   Producers producers;
-  const auto define = [&](const std::string& name, int producer) {
+  const auto define = [&](const std::string& name, std::optional<int> producer) {
     if (!name.empty() && !producers.emplace(name, producer).second) Invalid("'", name, "' is defined twice");
   };
-  for (const Declaration& input : graph.inputs) define(input.name, kGiven);
-  for (const auto& [name, literal] : graph.initializers) producers.emplace(name, kGiven);
+  for (const Declaration& input : graph.inputs) define(input.name, std::nullopt);
+  for (const auto& [name, literal] : graph.initializers) producers.emplace(name, std::nullopt);
   for (int k = 0; k < graph.nodes.size(); ++k) {
     for (const std::string& output : graph.nodes[k].outputs) define(output, k);
   }
@@ -35,22 +36,23 @@ Dependencies FindLive(SourceGraph& graph) {
   std::set<std::string> captures;
   std::vector<int> pending;
   std::set<std::string> used;
-  const auto use = [&](const std::string& name) {
+  const auto use = [&](const std::string& name) -> std::optional<int> {
     used.insert(name);
     const auto found = producers.find(name);
     if (found == producers.end()) {
       captures.insert(name);
-      return kGiven;
+      return std::nullopt;
     }
-    if (found->second != kGiven && live.try_emplace(found->second).second) pending.push_back(found->second);
-    return found->second;
+    const std::optional<int> producer = found->second;
+    if (producer && live.try_emplace(*producer).second) pending.push_back(*producer);
+    return producer;
   };
   for (const Declaration& output : graph.outputs) use(output.name);
   while (!pending.empty()) {
     const int node = pending.back();
     pending.pop_back();
     for (const std::string& name : graph.nodes[node].Uses()) {
-      if (const int producer = use(name); producer != kGiven) live[node].push_back(producer);
+      if (const std::optional<int> producer = use(name)) live[node].push_back(*producer);
     }
   }
   std::erase_if(graph.initializers, [&](const auto& entry) {
@@ -62,7 +64,7 @@ Dependencies FindLive(SourceGraph& graph) {
   return live;
 }
 
-// Every node that still waits, waits for another such node: following them must come round.
+// Each node that still waits does so for another such node, so following them must lead into a cycle.
 [[noreturn]] void RefuseCycle(const SourceGraph& graph, const Dependencies& live, const Ints& waiting) {
   const auto stuck = [&](int node) { return waiting[node] > 0; };
   int node = std::ranges::find_if(live, stuck, &Dependencies::value_type::first)->first;
@@ -70,7 +72,7 @@ Dependencies FindLive(SourceGraph& graph) {
   Invalid("the graph has a cycle through node '", graph.nodes[node].name, "' (", graph.nodes[node].type, ")");
 }
 
-// Keeps the order of the file wherever that is possible.
+// Subgraphs come first, since a node also uses what they capture.
 void Sort(SourceGraph& graph) {
   for (SourceNode& node : graph.nodes) {
     for (auto& [name, attribute] : node.attributes) {
@@ -100,25 +102,27 @@ void Sort(SourceGraph& graph) {
   graph.nodes = std::move(sorted);
 }
 
+// Sorts a graph that has no graph around it, and so may capture nothing.
 void SortClosed(SourceGraph& graph, std::string_view where) {
   Sort(graph);
   if (!graph.captures.empty()) Invalid("nothing", where, " defines '", Join(graph.captures, "', '"), "'");
 }
 
 // Counts the nodes that a graph has once its functions are expanded, without expanding them.
-class Census {
+class NodeCounter {
  public:
-  explicit Census(const Source& source) : source_(source) {}
+  explicit NodeCounter(const Source& source) : source_(source) {}
 
   int64_t Count(const SourceGraph& graph, int depth) {
-    if (depth > kMostNesting) Unsupported("subgraphs and functions nest more than ", kMostNesting, " deep");
+    if (depth > kMaxGraphNesting)
+      Unsupported("subgraphs and functions nest more than ", kMaxGraphNesting, " deep");
     int64_t count = 0;
     for (const SourceNode& node : graph.nodes) {
       count += 1 + CountCall(node, depth + 1);
       for (const auto& [name, attribute] : node.attributes) {
         if (attribute.graph) count += Count(*attribute.graph, depth + 1);
       }
-      if (count > kMostNodes) Unsupported("the model expands to more than ", kMostNodes, " nodes");
+      if (count > kMaxModelNodes) Unsupported("the model expands to more than ", kMaxModelNodes, " nodes");
     }
     return count;
   }
@@ -134,28 +138,10 @@ class Census {
   }
 
   const Source& source_;
-  std::map<std::string, std::optional<int64_t>> counts_;  // Empty while a function is being counted.
+  std::map<std::string, std::optional<int64_t>> counts_;  // A count is empty while it is being made.
 };
 
 }  // namespace
-
-Strings SourceNode::Uses() const {
-  Strings names = inputs;
-  std::erase(names, "");
-  for (const auto& [key, attribute] : attributes) {
-    if (attribute.graph) std::ranges::copy(attribute.graph->captures, std::back_inserter(names));
-  }
-  return names;
-}
-
-std::set<std::string> SourceGraph::Names() const {
-  std::set<std::string> names;
-  for (const Declaration& input : inputs) names.insert(input.name);
-  for (const auto& [name, literal] : initializers) names.insert(name);
-  for (const SourceNode& node : nodes) names.insert(node.outputs.begin(), node.outputs.end());
-  names.erase("");
-  return names;
-}
 
 void Arrange(Source& source) {
   SortClosed(source.graph, "");
@@ -165,7 +151,7 @@ void Arrange(Source& source) {
       if (attribute.graph) SortClosed(*attribute.graph, " in the default of " + name);
     }
   }
-  Census(source).Count(source.graph, 0);
+  NodeCounter(source).Count(source.graph, 0);
 }
 
 }  // namespace onnxcc

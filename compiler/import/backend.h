@@ -1,17 +1,21 @@
-// How code that is not ours says what it can do for a model. compiler/backends/ has the users of this.
+// The interface by which outside code, such as a BLAS or an accelerator, takes over nodes of a model. The
+// implementations are in compiler/backends/.
 #pragma once
 
 #include <functional>
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "import/import.h"
 #include "import/source.h"
 #include "ir/outside.h"
 
 namespace onnxcc {
 
-// An ONNX node with its tensors. Those that it leaves out are undefined.
+// An ONNX node with its tensors. An optional one that it leaves out is undefined.
 struct TypedNode {
   const SourceNode* node;
   Values inputs;
@@ -24,43 +28,46 @@ struct Pattern {
   std::function<bool(std::span<const TypedNode>)> accepts;
 };
 
-// A tensor that crosses to or from outside code. It is dense.
+// A tensor that is passed to or from outside code. It is dense.
 struct Edge {
-  std::string name;     // In the model.
-  std::string pointer;  // In the glue.
-  TensorType type;      // As it crosses,
-  Ints order;           // and the axis of the model that each of its axes is.
+  std::string name;     // Its name in the model.
+  std::string pointer;  // The C variable that points to it in the glue.
+  TensorType type;      // Its type as the outside code sees it.
+  Ints order;           // Axis k of `type` is axis order[k] in the model.
 };
 
-// One call, for which a back end writes the glue.
+// One call of outside code. A back end reads this to write the glue: the C that makes the call.
 struct Site {
-  Source region;   // The nodes that it stands for, and the constants that go with them.
-  int number = 0;  // Counts the regions of its back end.
+  Source region;   // The nodes that the call replaces, and the constants that go with them.
+  int number = 0;  // The position of this region among those of its back end.
   std::vector<Edge> inputs;
   std::vector<Edge> outputs;
-  int64_t scratch_bytes = 0;                 // The back end sets these
-  std::map<std::string, std::string> files;  // two.
-  Exprs sizes;                               // Those that Size() has met, which a further input holds.
+  int64_t scratch_bytes = 0;                 // The back end sets this if it needs working memory.
+  std::map<std::string, std::string> files;  // The back end may add files to write beside the C, by name.
+  Exprs sizes;  // The run-time sizes that Size() was asked for. They reach the glue as one more input.
 
+  // `name` must be among the inputs or the outputs.
   const Edge& EdgeOf(const std::string& name) const;
-  // A dimension, or an expression of dimensions, as C.
+  // The C expression that gives the glue a dimension, or an expression of dimensions.
   std::string Size(const Expr& size);
 };
 
 struct Backend {
   std::string name;
   std::vector<Pattern> patterns;  // The first that matches is taken.
-  bool merges = false;            // Whether adjacent matches become one region.
-  bool takes_constants = false;   // Whether they go with the region, or stay ours and are passed.
-  bool channels_last = false;     // Whether tensors of rank 4 cross as NHWC.
+  bool merges = false;            // Adjacent matches become one region.
+  bool takes_constants = false;   // Constants go into the region. Otherwise they are passed like any input.
+  bool channels_last = false;     // Tensors of rank 4 are passed as NHWC.
   std::function<Glue(Site&)> bind;
   std::string spelling;  // The value of its option, which the generated files record.
 };
 
-// An operator, or a single node, that the user implements. We need not know it.
+// An operator, or a single node, that the user implements. We need no formula for it.
 struct CustomOperator {
-  std::string name;            // Of the operator with its domain, or of the node.
-  std::optional<size_t> like;  // The input whose type and shape its outputs have, where nothing says.
+  std::string name;  // This names either an operator, with or without its domain, or a node.
+  // If we have no formula, the outputs take the type and shape of this input, or else those that the file
+  // declares.
+  std::optional<size_t> like;
   std::function<Glue(Site&)> bind;
   std::string spelling;  // The value of its option, which the generated files record.
 };

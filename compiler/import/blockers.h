@@ -8,15 +8,17 @@
 
 namespace onnxcc {
 
+// One reason why a model cannot be imported.
 struct Blocker {
   Fault fault;
-  std::string subject;                 // "node 'conv1' (Conv)"
-  std::string reason;                  // Further lines are indented advice.
-  std::vector<std::string> constants;  // The inputs that must become constants to remove it.
+  std::string subject;                 // What it is about, such as "node 'conv1' (Conv)".
+  std::string reason;                  // Lines after the first are indented advice.
+  std::vector<std::string> constants;  // Making these inputs constants would remove the blocker.
 };
 using Blockers = std::vector<Blocker>;
 
-// Has the gravest of the faults, and a line for each reason that starts with `prefix`.
+// An Error for several blockers. Its fault is the gravest of theirs, and its message has a paragraph for each
+// distinct reason, which starts with `prefix`.
 class Blocked : public Error {
  public:
   explicit Blocked(Blockers blockers, const std::string& prefix = "");
@@ -26,10 +28,10 @@ class Blocked : public Error {
   Blockers blockers_;
 };
 
-// `text` as one word for a shell.
+// Quotes `text`, if a shell would not take it as one word.
 std::string ShellWord(const std::string& text);
 
-// Runs `work`, and turns its failure into blockers.
+// Runs `work`, and returns whether it succeeded. If it throws an Error, that is added to `blockers`.
 template <typename Work>
 bool Attempt(const std::string& subject, Blockers& blockers, const Work& work) {
   try {
@@ -43,7 +45,7 @@ bool Attempt(const std::string& subject, Blockers& blockers, const Work& work) {
   return false;
 }
 
-// Calls `work`, and says in its errors what they are about.
+// Returns the result of `work`. If it throws an Error, "SUBJECT: " is put in front of the message.
 template <typename Work>
 auto InContext(const std::string& subject, const Work& work) {
   try {

@@ -1,6 +1,7 @@
 #include "import/calls.h"
 
 #include <algorithm>
+#include <set>
 
 #include "ir/builder.h"
 #include "ops/algebra.h"
@@ -10,16 +11,16 @@ namespace onnxcc {
 namespace {
 
 // The planner gives a block of this size all the alignment that the arena has.
-constexpr int64_t kLeastScratchBytes = 256;
+constexpr int64_t kMinScratchBytes = 256;
 
-Value Crossing(const Datum& datum, const std::string& name) {
+Value PassedTensor(const Datum& datum, const std::string& name) {
   if (!datum.tensor.defined() || Bits(datum.tensor.dtype()) < 8)
     Unsupported("'", name,
                 "' cannot be passed to outside code, which takes numeric tensors of 8 bits or more");
   return datum.tensor;
 }
 
-// A named dimension is as large as in any tensor before that is declared with it.
+// The size of a named dimension, from any tensor that is already built and is declared with it.
 std::optional<Expr> DimensionNamed(const std::string& name, const Frame* frame) {
   for (; frame != nullptr && frame->graph != nullptr && !name.empty(); frame = frame->outer) {
     for (const Declaration& declared : frame->graph->declared) {
@@ -35,7 +36,7 @@ std::optional<Expr> DimensionNamed(const std::string& name, const Frame* frame) 
 
 std::optional<TensorType> DeclaredType(const std::string& name, const Frame& frame) {
   for (const Declaration& declared : frame.graph->declared) {
-    if (declared.name != name || declared.kind() != Data::kTensor || declared.element_type == 0 ||
+    if (declared.name != name || declared.kind() != Data::kTensor || !declared.HasElementType() ||
         !declared.dims)
       continue;
     TensorType type{ElementType(declared.element_type)};
@@ -48,12 +49,13 @@ std::optional<TensorType> DeclaredType(const std::string& name, const Frame& fra
   return std::nullopt;
 }
 
+// The type of an output of a custom operator for which we have no formula.
 TensorType OutputType(const SourceNode& node, const std::string& name, const CustomOperator& custom,
                       const Frame& frame) {
   if (custom.like) {
     if (*custom.like >= node.inputs.size() || node.inputs[*custom.like].empty())
       Fail(Fault::kUsage, "--custom-op: like=", *custom.like, " names no input of it; they count from 0");
-    return TypeOf(Crossing(frame.Find(node.inputs[*custom.like]).value(), node.inputs[*custom.like]));
+    return TypeOf(PassedTensor(frame.Find(node.inputs[*custom.like]).value(), node.inputs[*custom.like]));
   }
   const std::optional<TensorType> type = DeclaredType(name, frame);
   if (!type) {
@@ -65,7 +67,7 @@ TensorType OutputType(const SourceNode& node, const std::string& name, const Cus
   return *type;
 }
 
-// The node alone, with the attributes that a function's caller gave it.
+// A graph of this one node, in which references to a function's attributes are resolved.
 SourceGraph GraphOf(SourceNode node, const Frame::Attributes& attributes) {
   node.attributes.clear();
   for (const auto& [name, bound] : attributes) node.attributes.emplace(name, *bound.attribute);
@@ -101,19 +103,20 @@ std::string Site::Size(const Expr& size) {
   return Cat("input", inputs.size(), "[", std::ranges::find(sizes, size) - sizes.begin(), "]");
 }
 
-// What names the node goes before what names its operator, and otherwise the later holds.
+// An option that names the node wins over one that names its operator. Among equals the last one wins.
 const CustomOperator* CallBuilder::CustomFor(const SourceNode& node) const {
   const CustomOperator* found = nullptr;
   for (const std::string& name : {node.type, node.QualifiedType(), node.name}) {
-    for (const auto& custom : options_.custom_operators) found = custom->name == name ? custom.get() : found;
+    for (const auto& custom : options_.custom_operators) {
+      if (custom->name == name) found = custom.get();
+    }
   }
   return found;
 }
 
 Outputs CallBuilder::Build(const SourceNode& node, const Frame::Attributes& attributes, const Frame& frame,
                            const std::function<Outputs()>& own) {
-  const std::optional<size_t> number = RegionNumber(node);
-  const Region* region = number ? &regions_[*number] : nullptr;
+  const Region* region = node.region ? &regions_[*node.region] : nullptr;
   const CustomOperator* custom = region ? nullptr : CustomFor(node);
   Outputs ours;
   try {
@@ -121,39 +124,41 @@ Outputs CallBuilder::Build(const SourceNode& node, const Frame::Attributes& attr
   } catch (const Error& error) {
     if (region || error.fault() != Fault::kUnsupported) throw;
   }
-  if (prefer_own_ && !ours.empty()) return ours;
+  if (prefers_formulas_ && !ours.empty()) return ours;
 
-  Site site{
-      .region = {region ? region->body : GraphOf(node, attributes), *frame.opsets, {}, source_.ir_version},
-      .number = region ? region->number : 0};
+  Site site{.region = {.graph = region ? region->body : GraphOf(node, attributes),
+                       .opsets = *frame.opsets,
+                       .ir_version = source_.ir_version},
+            .number = region ? region->number : 0};
   for (size_t k = 0; k < node.outputs.size(); ++k) {
     const std::string& name = node.outputs[k];
     if (name.empty()) continue;
-    site.outputs.push_back(
-        {.name = name,
-         .type = k < ours.size() ? TypeOf(Crossing(ours[k], name)) : OutputType(node, name, *custom, frame)});
+    site.outputs.push_back({.name = name,
+                            .type = k < ours.size() ? TypeOf(PassedTensor(ours[k], name))
+                                                    : OutputType(node, name, *custom, frame)});
   }
-  const Values results =
-      region ? Call(std::move(site), region->backend->bind, region->backend->channels_last, frame)
-             : Call(std::move(site), custom->bind, false, frame);
+  const Layout layout = region && region->backend->channels_last ? Layout::kChannelsLast : Layout::kAsInModel;
+  const Values results = Call(std::move(site), region ? region->backend->bind : custom->bind, layout, frame);
   Outputs outputs;
   for (size_t next = 0; const std::string& name : node.outputs)
     outputs.push_back(name.empty() ? Datum() : results[next++]);
   return outputs;
 }
 
-Values CallBuilder::Call(Site site, const std::function<Glue(Site&)>& bind, bool channels_last,
+// Adds the CallOp, between the transposes that `layout` needs. `site` has its region and the types of its
+// outputs.
+Values CallBuilder::Call(Site site, const std::function<Glue(Site&)>& bind, Layout layout,
                          const Frame& frame) {
   const auto complete = [&](Edge& edge, std::string pointer) {
     edge.pointer = std::move(pointer);
-    edge.order = channels_last && edge.type.shape.size() == 4 ? Ints{0, 2, 3, 1}
-                                                              : Iota(0, std::ssize(edge.type.shape));
+    const int64_t rank = std::ssize(edge.type.shape);
+    edge.order = layout == Layout::kChannelsLast && rank == 4 ? Ints{0, 2, 3, 1} : Iota(0, rank);
     edge.type.shape = Permuted(edge.type.shape, edge.order);
   };
   const OriginScope unnamed({});  // The transposes vanish into their neighbours, whose names should stand.
   Values inputs;
   for (const Declaration& input : site.region.graph.inputs) {
-    const Value tensor = Crossing(frame.Find(input.name).value(), input.name);
+    const Value tensor = PassedTensor(frame.Find(input.name).value(), input.name);
     complete(site.inputs.emplace_back(Edge{.name = input.name, .type = TypeOf(tensor)}),
              Cat("input", inputs.size()));
     inputs.push_back(Transpose(tensor, site.inputs.back().order));
@@ -172,7 +177,7 @@ Values CallBuilder::Call(Site site, const std::function<Glue(Site&)>& bind, bool
   Values results;
   {
     const OriginScope named(origins);
-    const int64_t scratch = site.scratch_bytes > 0 ? std::max(site.scratch_bytes, kLeastScratchBytes) : 0;
+    const int64_t scratch = site.scratch_bytes > 0 ? std::max(site.scratch_bytes, kMinScratchBytes) : 0;
     results = AddNode(CallOp{function, scratch}, inputs, types).values();
   }
   for (size_t k = 0; k < results.size(); ++k)
@@ -180,7 +185,7 @@ Values CallBuilder::Call(Site site, const std::function<Glue(Site&)>& bind, bool
   return results;
 }
 
-// Calls with the same glue share it.
+// Returns the name under which a CallOp finds `glue`. Calls with the same glue share it.
 std::string CallBuilder::Register(Glue glue) {
   for (const auto& [name, other] : outside_.glue) {
     if (other.function != glue.function) continue;

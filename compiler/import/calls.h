@@ -1,38 +1,47 @@
-// Building calls to outside code, for custom operators and for the regions of back ends.
+// Builds the calls of outside code, for custom operators and for the regions of back ends.
 #pragma once
 
-#include <set>
+#include <functional>
 #include <string>
 #include <vector>
 
+#include "import/frame.h"
 #include "import/partition.h"
 
 namespace onnxcc {
 
 class CallBuilder {
  public:
-  // With `prefer_own`, only what we cannot compute ourselves becomes a call.
-  CallBuilder(const Source& source, const ImportOptions& options, std::vector<Region> regions,
-              bool prefer_own)
-      : source_(source), options_(options), regions_(std::move(regions)), prefer_own_(prefer_own) {}
+  // A builder for the reference graph: only a custom operator for which we have no formula becomes a call.
+  CallBuilder(const Source& source, const ImportOptions& options) : source_(source), options_(options) {}
 
-  bool Claims(const SourceNode& node) const { return RegionNumber(node) || CustomFor(node); }
+  // A builder for the graph that is compiled: every custom operator and every region becomes a call.
+  // FoldRegions() must have put `regions` into `source`.
+  CallBuilder(const Source& source, const ImportOptions& options, std::vector<Region> regions)
+      : source_(source), options_(options), regions_(std::move(regions)), prefers_formulas_(false) {}
 
-  // For a node that it claims. `own` builds the node as if there were no outside code.
+  // Whether the node is a region or a custom operator.
+  bool Claims(const SourceNode& node) const { return node.region || CustomFor(node); }
+
+  // Builds a node that it claims. `own` builds the node from our formulas, which tells the types of its
+  // outputs.
   Outputs Build(const SourceNode& node, const Frame::Attributes& attributes, const Frame& frame,
                 const std::function<Outputs()>& own);
 
+  // The glue and the files for the calls so far.
   Outside& outside() { return outside_; }
 
  private:
+  enum class Layout : uint8_t { kAsInModel, kChannelsLast };
+
   const CustomOperator* CustomFor(const SourceNode& node) const;
-  Values Call(Site site, const std::function<Glue(Site&)>& bind, bool channels_last, const Frame& frame);
+  Values Call(Site site, const std::function<Glue(Site&)>& bind, Layout layout, const Frame& frame);
   std::string Register(Glue glue);
 
   const Source& source_;
   const ImportOptions& options_;
   std::vector<Region> regions_;
-  bool prefer_own_;
+  bool prefers_formulas_ = true;
   Outside outside_;
 };
 

@@ -11,6 +11,7 @@ namespace onnxcc {
 
 class CommandLine {
  public:
+  // Adds a flag with one value, which is `parts` joined and quoted for a shell.
   template <typename... Parts>
   void Add(std::string_view flag, const Parts&... parts) {
     words_.push_back(Cat(flag, " ", ShellWord(Cat(parts...))));
@@ -28,8 +29,9 @@ class CommandLine {
   Strings words_;
 };
 
+// Adds --dim, --shape and --capacity.
 void AddShapeOptions(const ImportOptions& options, CommandLine& line);
-// Those that choose and pair the outputs, and those for outside code.
+// Adds the options that choose and pair the outputs, and those for replaceable weights and outside code.
 void AddSignatureOptions(const ImportOptions& options, CommandLine& line);
 
 }  // namespace onnxcc

@@ -9,21 +9,22 @@
 
 namespace onnxcc {
 
-// Any ONNX value whose elements are known.
+// Any ONNX value whose elements are known. `kind` says which of the fields are in use.
 struct Data {
   enum Kind : uint8_t { kTensor, kStrings, kSequence, kOptional };
 
   Kind kind = kTensor;
-  Tensor tensor;                     // Of kTensor.
-  Ints dims;                         // Of kStrings.
-  std::vector<std::string> strings;  // Of kStrings, row-major.
-  std::vector<Data> items;           // The elements of a sequence; none or one for an optional.
+  Tensor tensor;                     // The numbers of a kTensor.
+  Ints dims;                         // The shape of kStrings.
+  std::vector<std::string> strings;  // The elements of kStrings, in row-major order.
+  std::vector<Data> items;           // The elements of a kSequence. A kOptional has none or one.
+
+  // The shape of a kTensor or of kStrings.
+  const Ints& shape() const { return kind == kStrings ? dims : tensor.dims(); }
 };
 
-// A .npy file, or a .pb file that holds a value of this kind. Either kind of tensor reads the other too.
+// Reads a .npy or a .pb file. A .pb file does not say whether it holds a tensor, a sequence or an optional,
+// so `kind` must. It need not tell numbers from strings.
 Data ReadData(const std::filesystem::path& file, Data::Kind kind = Data::kTensor);
-
-// The name inside a .pb file that holds a value of this kind. Empty if it has none, or holds something else.
-std::string StoredName(const std::filesystem::path& file, Data::Kind kind);
 
 }  // namespace onnxcc

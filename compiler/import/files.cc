@@ -15,6 +15,7 @@ using namespace std::string_view_literals;
 
 constexpr auto kLfsPointer = "version https://git-lfs"sv;
 
+// The leading bytes of files that users mistake for a model, and what to tell them.
 struct Magic {
   size_t offset;
   std::string_view bytes;
@@ -46,6 +47,7 @@ bool IsInside(const fs::path& file, const fs::path& folder) {
   return !relative.empty() && *relative.begin() != "..";
 }
 
+// A model must not make us read files elsewhere on the machine, by a path or by a link.
 fs::path Locate(const fs::path& model, const std::string& location) {
   const fs::path folder = fs::canonical(fs::absolute(model).parent_path());
   if (fs::path(location).has_root_path() || location.find('\0') != std::string::npos ||
@@ -85,7 +87,7 @@ std::string Diagnose(const fs::path& file) {
     if (head.size() > offset && head.compare(offset, bytes.size(), bytes) == 0)
       return Cat("this is ", verdict);
   }
-  // A model opens with field 1, its IR version.
+  // An ONNX model opens with the tag of field 1, its IR version.
   if (head[0] == '\x08') return "the model is truncated or damaged\n  download or export it again";
   const size_t start = head.find_first_not_of(" \t\r\n\xef\xbb\xbf");
   const std::string text = start == std::string::npos ? "" : head.substr(start);

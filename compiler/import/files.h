@@ -12,16 +12,17 @@ namespace onnxcc {
 // Refuses what is missing, unreadable or a folder, in a message that leaves the name to the caller.
 std::ifstream OpenInput(const std::filesystem::path& file);
 
-bool IsTflite(const std::filesystem::path& file);  // By its content.
+// Goes by the content of the file, not by its name.
+bool IsTflite(const std::filesystem::path& file);
 
-// Why a file that did not parse as a model is none: "this is a Git LFS pointer…".
+// Explains a file that did not parse as a model, from its first bytes: "this is a Git LFS pointer…".
 std::string Diagnose(const std::filesystem::path& file);
 
-// Says so, if a file of data is a Git LFS pointer.
+// Refuses a file of data that is only a Git LFS pointer.
 void RefuseLfsPointer(const std::filesystem::path& file);
 
-// Weights stored beside `model`. They must lie in its folder, or in the one that it is a link into, as in a
-// Hugging Face cache.
+// Reads weights that are stored beside `model`. They must lie in its folder. If the model is a symbolic link,
+// as in a Hugging Face cache, they may also be a link into the same folder as it.
 std::string ReadExternalData(const std::filesystem::path& model, const std::string& location, int64_t offset,
                              int64_t length);
 

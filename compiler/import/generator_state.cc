@@ -18,7 +18,8 @@ using ValueSet = absl::flat_hash_set<Value>;
 
 ValueSet NeededFor(const Graph& graph, const Values& results);
 
-// The inputs of an If or a Loop that one of its regions needs, for those results that are in `outside`.
+// The inputs of an If or a Loop that `region` needs in order to compute those of the node's results that are
+// in `outside`.
 Values NeededInputs(const Node& node, const Graph& region, const ValueSet& outside) {
   const auto* loop = node.As<LoopOp>();
   const size_t first = loop ? 0 : 1;  // The condition of an If is no parameter of its branches.
@@ -33,7 +34,7 @@ Values NeededInputs(const Node& node, const Graph& region, const ValueSet& outsi
           loop && (inside.contains(region.parameters[k]) || (k == 0 && loop->conditional));
       if (!is_carried_on && !outside.contains(node.value(k))) continue;
       results.push_back(region.results[k]);
-      if (loop) inside.insert(region.parameters[k]);  // It is the result where there is no trip.
+      if (loop) inside.insert(region.parameters[k]);  // A loop of no trips returns it.
     }
     inside.merge(NeededFor(region, results));
     grew = loop && results.size() > known;
@@ -67,6 +68,7 @@ bool ReadsGenerator(const Graph& graph) {
   });
 }
 
+// Whether an output or a size depends on the generator.
 bool Draws(const Graph& graph) {
   return ReadsGenerator(graph) && NeededFor(graph, graph.results).contains(graph.parameters.back());
 }
@@ -80,8 +82,8 @@ void AppendNextGenerator(Graph& graph) {
 
 void RemoveGenerator(Graph& graph) {
   const Value generator = graph.parameters.back();
-  // It may still feed an unread result of a region, or the reference for a random node that outside code
-  // runs.
+  // Nodes may still read it: for a result of a region that nothing uses, or in the reference graph, for a
+  // random node that outside code runs. They get a constant.
   if (ReadsGenerator(graph)) {
     graph = Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
       if (&node != generator.node) return std::nullopt;

@@ -1,4 +1,4 @@
-// The random operators' generator as a state of the model, which only a model that draws has.
+// Makes the generator of the random operators a state of the model, if the model draws random numbers.
 #pragma once
 
 #include "import/import.h"

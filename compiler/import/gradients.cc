@@ -7,11 +7,11 @@
 namespace onnxcc {
 namespace {
 
-constexpr const char* kDomain = "ai.onnx.preview.training";
+constexpr const char* kTrainingDomain = "ai.onnx.preview.training";
 
-// Empty if the attribute is missing or of another type, which the formula then refuses.
+// An attribute that is missing or of another type is left for the formula to refuse.
 template <typename T>
-T Read(const SourceNode& node, std::string_view name) {
+T AttributeOrEmpty(const SourceNode& node, std::string_view name) {
   const auto found = node.attributes.find(name);
   const T* value = found == node.attributes.end() ? nullptr : std::get_if<T>(&found->second.value);
   return value == nullptr ? T() : *value;
@@ -24,7 +24,7 @@ void AppendGradients(Source& source, const std::string& result, const Strings& v
   SourceGraph& graph = source.graph;
   std::set<std::string> names = graph.Names();
   if (!names.contains(result)) Fail(Fault::kUsage, "--grad: there is no tensor '", result, "'");
-  SourceNode node{.name = "--grad", .domain = kDomain, .type = "Gradient", .inputs = variables};
+  SourceNode node{.name = "--grad", .domain = kTrainingDomain, .type = "Gradient", .inputs = variables};
   node.attributes["xs"].value = variables;
   node.attributes["y"].value = result;
   for (const std::string& variable : variables) {
@@ -37,21 +37,21 @@ void AppendGradients(Source& source, const std::string& result, const Strings& v
     graph.outputs.push_back({.name = name});
   }
   graph.nodes.push_back(std::move(node));
-  source.opsets.emplace(kDomain, 1);
+  source.opsets.emplace(kTrainingDomain, 1);
 }
 
 void LinkGradients(SourceGraph& graph) {
   for (SourceNode& node : graph.nodes) {
-    if (node.domain != kDomain || node.type != "Gradient") continue;
-    Strings named = Read<Strings>(node, "xs");
+    if (node.domain != kTrainingDomain || node.type != "Gradient") continue;
+    Strings named = AttributeOrEmpty<Strings>(node, "xs");
     graph.variables.insert(named.begin(), named.end());
-    for (const std::string& name : Read<Strings>(node, "zs")) {
-      // Only one that gets another value must stay apart from what is computed from it.
+    for (const std::string& name : AttributeOrEmpty<Strings>(node, "zs")) {
+      // If the node substitutes another value for this tensor, it must not be folded into its users.
       if (named.size() < node.inputs.size() && node.inputs[named.size()] != name)
         graph.variables.insert(name);
       named.push_back(name);
     }
-    named.push_back(Read<std::string>(node, "y"));
+    named.push_back(AttributeOrEmpty<std::string>(node, "y"));
     node.inputs.insert(node.inputs.end(), named.begin(), named.end());
   }
 }

@@ -1,4 +1,4 @@
-// What the Gradient operator needs of the importer, and `--grad` in terms of it.
+// Prepares the nodes of ONNX's Gradient operator, and expresses --grad as one such node.
 #pragma once
 
 #include "import/source.h"
@@ -11,8 +11,9 @@ inline std::string GradientName(const std::string& variable) { return variable +
 // Adds an output NAME_grad for each of `variables`: the gradient of the tensor `result`.
 void AppendGradients(Source& source, const std::string& result, const Strings& variables);
 
-// A Gradient node names tensors in its attributes. This appends them to its inputs, as xs, zs and y, and
-// notes the variables of the graph.
+// A Gradient node names tensors in its attributes. This appends them to its inputs, in the order xs, zs, y,
+// so that Arrange() sees the dependencies. It also adds the tensors that are varied to
+// SourceGraph::variables.
 void LinkGradients(SourceGraph& graph);
 
 }  // namespace onnxcc

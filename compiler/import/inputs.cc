@@ -5,7 +5,6 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
-#include "import/walker.h"
 #include "ir/shape.h"
 #include "support/spelling.h"
 
@@ -14,6 +13,12 @@ namespace {
 
 bool IsInSequence(const Declaration& input) {
   return std::ranges::count(input.containers, Data::kSequence) > 0;
+}
+
+// The name by which messages tell the user to settle an axis.
+std::string DimName(const Declaration& input, size_t axis) {
+  const std::string& own = (*input.dims)[axis].name;
+  return own.empty() ? AxisName(input, axis) : own;
 }
 
 template <typename Map>
@@ -47,12 +52,15 @@ void CheckOptions(const SourceGraph& graph, const ImportOptions& options) {
   }
 }
 
-// Numbers separated by commas, as a vector.
+// Parses numbers separated by commas into a vector. Returns nothing for any other text, which is then a file
+// name.
 std::optional<Tensor> ParseNumbers(const std::string& text) {
   Ints integers;
   Floats numbers;
   for (const absl::string_view word : absl::StrSplit(text, absl::ByAnyChar(", []"), absl::SkipEmpty())) {
-    const absl::string_view digits = word == "true" ? "1" : word == "false" ? "0" : word;
+    absl::string_view digits = word;
+    if (word == "true") digits = "1";
+    if (word == "false") digits = "0";
     if (!absl::SimpleAtod(digits, &numbers.emplace_back())) return std::nullopt;
     if (int64_t integer = 0; absl::SimpleAtoi(digits, &integer)) integers.push_back(integer);
   }
@@ -61,8 +69,9 @@ std::optional<Tensor> ParseNumbers(const std::string& text) {
                                            : Tensor::FromDoubles(DType::kF64, dims, numbers);
 }
 
-// Loose numbers take the declared shape, whose first open axis takes up the slack. One number fills it.
-Tensor Arranged(const Tensor& numbers, const Declaration& input, const ImportOptions& options) {
+// Gives the numbers of a --const the shape of their input. The first open axis takes what the other axes
+// leave, and a single number is repeated to fill the shape.
+Tensor InShapeOfInput(const Tensor& numbers, const Declaration& input, const ImportOptions& options) {
   Ints dims;
   if (const auto given = options.shapes.find(input.name); given != options.shapes.end()) {
     dims = given->second;
@@ -85,7 +94,7 @@ Tensor Arranged(const Tensor& numbers, const Declaration& input, const ImportOpt
 
 std::string UnboundReason(const Declaration& input, size_t axis) {
   const std::string& own = (*input.dims)[axis].name;
-  const std::string name = own.empty() ? AxisName(input, axis) : own;
+  const std::string name = DimName(input, axis);
   const auto show = [](const DeclaredDim& dim) { return dim.size ? Cat(*dim.size) : "N"; };
   const std::string fix = own.empty()
                               ? "--shape " + ShellWord(input.name + "=" + Join(*input.dims, "x", show))
@@ -110,6 +119,20 @@ Tensor Converted(const Tensor& tensor, DType type) {
   return converted;
 }
 
+Strings OpenDimensions(const SourceGraph& graph, const ImportOptions& options) {
+  Imported scratch{.options = options};
+  // A signature lacks the inputs that are weights too, which --const may still name.
+  std::erase_if(scratch.options.constants, [&](const auto& constant) {
+    return std::ranges::count(graph.inputs, constant.first, &Declaration::name) == 0;
+  });
+  InputBinder binder(graph, scratch);
+  Strings names;
+  for (const Declaration& input : graph.inputs) {
+    if (!graph.initializers.contains(input.name)) AddNew(names, binder.OpenAxes(input));
+  }
+  return names;
+}
+
 InputBinder::InputBinder(const SourceGraph& graph, Imported& imported)
     : imported_(imported), options_(imported.options) {
   CheckOptions(graph, options_);
@@ -117,35 +140,45 @@ InputBinder::InputBinder(const SourceGraph& graph, Imported& imported)
     InContext(Cat("input '", input.name, "'"), [&] {
       ReadConstant(input);
       if (const Data* data = ConstantFor(input)) {
-        AdoptShape(input, data->kind == Data::kStrings ? data->dims : data->tensor.dims());
+        AdoptShape(input, data->shape());
       } else if (options_.shapes.contains(input.name)) {
         AdoptShape(input, options_.shapes.at(input.name));
       }
     });
   }
-  // What an option says of the rows of one column holds for the others.
   for (const Declaration& input : graph.inputs) {
-    const auto is_given = [&](const std::string& name) {
-      return options_.dims.contains(name) || options_.dim_bounds.contains(name);
-    };
-    if (input.is_column && is_given(AxisName(input, 0)) && !is_given(input.dims.value()[0].name))
-      imported_.options.dim_aliases.emplace(input.dims.value()[0].name, AxisName(input, 0));
-  }
-  // A name that leads one input is the batch wherever else it stands.
-  for (const Declaration& input : graph.inputs) {
-    if (!input.dims || input.dims->empty() || IsInSequence(input)) continue;
-    if (graph.initializers.contains(input.name) || ConstantFor(input) != nullptr) continue;
-    if (options_.shapes.contains(input.name) || ExtentOf(input, 0)) continue;
-    const std::string& own = input.dims->front().name;
-    const std::string name = own.empty() ? AxisName(input, 0) : own;
-    Assume(input, "leading dimension", name, input.dims->front().usual_size.value_or(1));
+    if (input.is_column) ShareRowCount(input);
   }
   for (const Declaration& input : graph.inputs) {
-    if (!input.dims || ConstantFor(input) != nullptr || options_.shapes.contains(input.name)) continue;
-    for (size_t axis = 1; axis < input.dims->size(); ++axis) {
-      const std::optional<int64_t> usual = (*input.dims)[axis].usual_size;
-      if (usual && !ExtentOf(input, axis)) Assume(input, "dimension", AxisName(input, axis), *usual);
-    }
+    if (!graph.initializers.contains(input.name)) AssumeBatchSize(input);
+  }
+  for (const Declaration& input : graph.inputs) AssumeUsualSizes(input);
+}
+
+bool InputBinder::HasGivenShape(const Declaration& input) const {
+  return ConstantFor(input) != nullptr || options_.shapes.contains(input.name);
+}
+
+// What an option says of the rows of one column holds for the other columns too.
+void InputBinder::ShareRowCount(const Declaration& column) {
+  const std::string& shared = column.dims.value()[0].name;
+  if (options_.FixesOrBounds(AxisName(column, 0)) && !options_.FixesOrBounds(shared))
+    imported_.options.dim_aliases.emplace(shared, AxisName(column, 0));
+}
+
+// An open leading dimension is taken for the batch. If it has a name, it gets that size wherever else it
+// stands.
+void InputBinder::AssumeBatchSize(const Declaration& input) {
+  if (!input.dims || input.dims->empty() || IsInSequence(input) || HasGivenShape(input) || ExtentOf(input, 0))
+    return;
+  Assume(input, "leading dimension", DimName(input, 0), input.dims->front().usual_size.value_or(1));
+}
+
+void InputBinder::AssumeUsualSizes(const Declaration& input) {
+  if (!input.dims || HasGivenShape(input)) return;
+  for (size_t axis = 1; axis < input.dims->size(); ++axis) {
+    const std::optional<int64_t> usual = (*input.dims)[axis].usual_size;
+    if (usual && !ExtentOf(input, axis)) Assume(input, "dimension", AxisName(input, axis), *usual);
   }
 }
 
@@ -162,19 +195,21 @@ void InputBinder::ReadConstant(const Declaration& input) {
     data.tensor = value->second;
   } else if (const auto text = options_.constants.find(input.name); text != options_.constants.end()) {
     const std::optional<Tensor> numbers = ParseNumbers(text->second);
-    data = numbers ? Data{.tensor = Arranged(*numbers, input, options_)} : ReadData(text->second);
+    data = numbers ? Data{.tensor = InShapeOfInput(*numbers, input, options_)} : ReadData(text->second);
   } else {
     return;
   }
   if (!input.containers.empty() || input.is_map) Unsupported("only a tensor can be made a constant");
   if (data.kind != input.kind()) Fail(Fault::kUsage, "--const gives strings for numbers, or the reverse");
-  if (data.kind == Data::kTensor && input.element_type != 0) {
+  if (data.kind == Data::kTensor && input.HasElementType()) {
     data.tensor = Converted(data.tensor, ElementType(input.element_type));
   }
   if (data.kind == Data::kTensor) imported_.constants[input.name] = data.tensor;
   constants_[input.name] = std::move(data);
 }
 
+// Checks a given shape against the declaration and against --dim, and learns the sizes of its named
+// dimensions.
 void InputBinder::AdoptShape(const Declaration& input, const Ints& shape) {
   if (!input.dims) return;
   if (shape.size() != input.dims->size()) {
@@ -199,12 +234,13 @@ const Data* InputBinder::ConstantFor(const Declaration& input) const {
   return found == constants_.end() ? nullptr : &found->second;
 }
 
-std::optional<Extent> InputBinder::ExtentFromOptions(const std::string& name, bool varies) {
-  if (options_.dim_aliases.contains(name)) return ExtentFromOptions(options_.dim_aliases.at(name), varies);
+std::optional<Extent> InputBinder::ExtentFromOptions(const Declaration& input, const std::string& name) {
+  if (options_.dim_aliases.contains(name)) return ExtentFromOptions(input, options_.dim_aliases.at(name));
   if (const auto fixed = options_.dims.find(name); fixed != options_.dims.end()) return Fixed(fixed->second);
   const auto bound = options_.dim_bounds.find(name);
   if (bound == options_.dim_bounds.end()) return std::nullopt;
-  if (varies) return Extent{.bound = bound->second};
+  // The elements of a sequence may differ in size, so they share no symbol.
+  if (IsInSequence(input)) return Extent{.bound = bound->second};
   const Interval range{options_.dim_floors.contains(name) ? options_.dim_floors.at(name) : 1, bound->second};
   if (range.min > range.max)
     Fail(Fault::kUsage, "--dim: the bound of '", name, "' must be at least ", range.min);
@@ -216,10 +252,9 @@ std::optional<Extent> InputBinder::ExtentFromOptions(const std::string& name, bo
 std::optional<Extent> InputBinder::ExtentOf(const Declaration& input, size_t axis) {
   const DeclaredDim& dim = (*input.dims)[axis];
   if (dim.size) return Fixed(*dim.size);
-  const bool varies = IsInSequence(input);
   for (const std::string& name : {AxisName(input, axis), dim.name}) {
-    if (std::optional<Extent> extent = ExtentFromOptions(name, varies)) return extent;
-    if (inferred_.contains(name) && !varies) return Fixed(inferred_.at(name));
+    if (std::optional<Extent> extent = ExtentFromOptions(input, name)) return extent;
+    if (inferred_.contains(name) && !IsInSequence(input)) return Fixed(inferred_.at(name));
   }
   return std::nullopt;
 }
@@ -249,31 +284,16 @@ std::vector<Extent> InputBinder::ExtentsOf(const Declaration& input) {
 
 Strings InputBinder::OpenAxes(const Declaration& input) {
   Strings names;
-  if (!input.dims || ConstantFor(input) != nullptr || options_.shapes.contains(input.name)) return names;
+  if (!input.dims || HasGivenShape(input)) return names;
   for (size_t axis = 0; axis < input.dims->size(); ++axis) {
-    const std::string& own = (*input.dims)[axis].name;
-    if (!ExtentOf(input, axis)) names.push_back(own.empty() ? AxisName(input, axis) : own);
-  }
-  return names;
-}
-
-Strings OpenDimensions(const SourceGraph& graph, const ImportOptions& options) {
-  Imported scratch{.options = options};
-  // A signature lacks the inputs that are weights too, which --const may still name.
-  std::erase_if(scratch.options.constants, [&](const auto& constant) {
-    return std::ranges::count(graph.inputs, constant.first, &Declaration::name) == 0;
-  });
-  InputBinder binder(graph, scratch);
-  Strings names;
-  for (const Declaration& input : graph.inputs) {
-    if (!graph.initializers.contains(input.name)) AddNew(names, binder.OpenAxes(input));
+    if (!ExtentOf(input, axis)) names.push_back(DimName(input, axis));
   }
   return names;
 }
 
 Form InputBinder::FormFor(const Declaration& input) {
   if (input.is_map) Unsupported("a map is supported as an input only for one DictVectorizer");
-  if (input.element_type == 0) Invalid("it has no element type");
+  if (!input.HasElementType()) Invalid("it has no element type");
   const Limits& limits = options_.limits;
   Form form = input.HoldsStrings() ? Form{Form::kStrings, DType::kU8, ExtentsOf(input), limits.string}
                                    : Form{Form::kTensor, ElementType(input.element_type), ExtentsOf(input)};

@@ -1,3 +1,6 @@
+// A .npy file is the magic "\x93NUMPY", two bytes of version, the length of a header, the header, and the
+// elements. The header is a Python dictionary, such as {'descr': '<f4', 'fortran_order': False, 'shape': (2,
+// 3)}. A .npz file is a zip archive of .npy files.
 #include "import/numpy.h"
 
 #include <zip.h>
@@ -28,7 +31,7 @@ uint64_t LittleEndian(std::string_view bytes, uint64_t offset, int size) {
   return value;
 }
 
-// The value of `key` in the header, a Python dictionary: what stands before the first of `ends`.
+// The value of `key` in the header, without its opening quote or bracket, and up to the first of `ends`.
 std::string Entry(std::string_view header, std::string_view key, std::string_view ends) {
   const size_t colon = header.find(':', header.find(key));
   const size_t begin = colon == std::string_view::npos ? colon : header.find_first_not_of(" '\"(", colon + 1);
@@ -42,7 +45,7 @@ Ints ParseShape(const std::string& text) {
   for (const absl::string_view word : absl::StrSplit(text, absl::ByAnyChar(", L"), absl::SkipEmpty())) {
     if (!absl::SimpleAtoi(word, &dims.emplace_back())) Invalid("its shape (", text, ") cannot be read");
   }
-  if (dims.size() > kMostRank) Unsupported("its rank is above ", kMostRank);
+  if (dims.size() > kMaxTensorRank) Unsupported("its rank is above ", kMaxTensorRank);
   return dims;
 }
 
@@ -75,20 +78,29 @@ Data ParseStrings(std::string_view bytes, const Ints& dims, int64_t width, int u
   return data;
 }
 
+// The "descr" of an array. In "<f4" these are the byte order, the kind and the size.
+struct ElementFormat {
+  std::string text;
+  char kind;
+  int64_t width;  // The bytes of one element.
+  int unit;       // The bytes of one number or character, within which the byte order applies.
+};
+
+ElementFormat ParseFormat(const std::string& text) {
+  int32_t size = 0;
+  if (text.size() < 3 || !absl::SimpleAtoi(text.substr(2), &size) || size <= 0)
+    Unsupported("only arrays of plain numbers and strings can be read, not '", text, "'");
+  const char kind = text[1];
+  if (kind == 'U') return {text, kind, int64_t{4} * size, 4};
+  return {text, kind, size, kind == 'S' ? 1 : size};
+}
+
 Data ParseNpy(std::string_view file) {
   if (!file.starts_with("\x93NUMPY")) Invalid("this is not a NumPy array");
   const int length_size = LittleEndian(file, 6, 1) == 1 ? 2 : 4;
   const std::string_view header = Span(file, 8 + length_size, LittleEndian(file, 8, length_size));
   const Ints dims = ParseShape(Entry(header, "shape", ")"));
-
-  const std::string format = Entry(header, "descr", "'\"");  // "<f4": byte order, kind and size.
-  int32_t size = 0;
-  if (format.size() < 3 || !absl::SimpleAtoi(format.substr(2), &size) || size <= 0) {
-    Unsupported("only arrays of plain numbers and strings can be read, not '", format, "'");
-  }
-  const char kind = format[1];
-  const int unit = kind == 'U' ? 4 : kind == 'S' ? 1 : size;
-  const int64_t width = kind == 'U' ? int64_t{4} * size : size;
+  const auto [format, kind, width, unit] = ParseFormat(Entry(header, "descr", "'\""));
 
   const std::string_view payload = file.substr(8 + length_size + header.size());
   if (ElementCount(dims) > std::ssize(payload) / width) Invalid("it is truncated");
@@ -99,7 +111,7 @@ Data ParseNpy(std::string_view file) {
   }
   if (kind == 'U' || kind == 'S') return ParseStrings(bytes, dims, width, unit);
   const std::optional<DType> type =
-      kind == 'b' && size == 1 ? DType::kBool : DTypeFromName(Cat(kind, 8 * width));
+      kind == 'b' && width == 1 ? DType::kBool : DTypeFromName(Cat(kind, 8 * width));
   if (!type || Bits(*type) != 8 * width) Unsupported("the NumPy type '", format, "' is not supported");
   return {.tensor = Tensor::FromRaw(*type, dims, std::move(bytes))};
 }

@@ -10,14 +10,15 @@
 
 namespace onnxcc {
 
-// In any version, byte order and axis order; of numbers, bytes or Unicode.
+// Reads an array of numbers, bytes or Unicode, in any version of the format, byte order and axis order.
 Data ReadNpy(const std::filesystem::path& file);
 
 struct ArchivedArray {
   std::string name;
   std::function<Data()> read;
 };
-// The arrays in the order of the archive, without hidden files. One that is never read may hold anything.
+
+// Lists the arrays in the order of the archive, without hidden files. Each is parsed only when it is read.
 std::vector<ArchivedArray> OpenNpz(const std::filesystem::path& file);
 
 }  // namespace onnxcc

@@ -3,19 +3,27 @@
 #include <algorithm>
 #include <set>
 
-#include "import/blockers.h"
-#include "import/source.h"
+#include "import/arrange.h"
+#include "import/read.h"
 
 namespace onnxcc {
 namespace {
 
-std::string TypeText(const Declaration& declared) {
+std::string ElementText(const Declaration& declared) {
+  if (declared.is_map) return "map";
+  if (declared.HoldsStrings()) return "string";
   const std::optional<DType> type = DTypeFromOnnx(declared.element_type);
-  std::string text(declared.is_map ? "map" : declared.HoldsStrings() ? "string" : type ? Name(*type) : "?");
-  const auto dim_text = [](const DeclaredDim& dim) {
-    return dim.size ? Cat(*dim.size) : dim.name.empty() ? "?" : dim.name;
-  };
-  if (declared.dims) text += Cat("[", Join(*declared.dims, ", ", dim_text), "]");
+  return type ? Cat(*type) : "?";
+}
+
+std::string DimText(const DeclaredDim& dim) {
+  if (dim.size) return Cat(*dim.size);
+  return dim.name.empty() ? "?" : dim.name;
+}
+
+std::string TypeText(const Declaration& declared) {
+  std::string text = ElementText(declared);
+  if (declared.dims) text += Cat("[", Join(*declared.dims, ", ", DimText), "]");
   const auto container = [](Data::Kind kind) {
     return kind == Data::kSequence ? "sequence of " : "optional ";
   };

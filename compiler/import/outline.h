@@ -12,15 +12,16 @@ struct OutlineTensor {
   std::string description;
 };
 
+// Each description is a declared type, such as "f32[batch, 3, ?]".
 struct Outline {
-  std::vector<OutlineTensor> inputs;  // Described by their types: "f32[batch, 3, ?]".
+  std::vector<OutlineTensor> inputs;
   std::vector<OutlineTensor> outputs;
 };
 
 Outline ReadOutline(const std::filesystem::path& file);
 
-// The tensors of the main graph that depend on an input and lead to `outputs`, or without those to the
-// model's, in the order of their computation. Described by their nodes: "Conv 'stem'".
+// Lists the tensors of the main graph that depend on an input and lead to `outputs`, in the order of their
+// computation. Empty `outputs` mean those of the model. Each description names a node, as in "Conv 'stem'".
 std::vector<OutlineTensor> ComputedTensors(const std::filesystem::path& file,
                                            const std::vector<std::string>& outputs);
 

@@ -1,6 +1,3 @@
-// Every node starts as a group of its own. A match joins the groups of its nodes. Then neighbouring groups of
-// one back end join, unless a path leads from one to the other through a third: each would wait for the
-// other.
 #include "import/partition.h"
 
 #include <absl/container/flat_hash_map.h>
@@ -8,15 +5,16 @@
 
 #include <algorithm>
 
+#include "import/arrange.h"
 #include "ir/shape.h"
 #include "ops/known.h"
 
 namespace onnxcc {
 namespace {
 
-// No file can name it, since the reader calls that domain "".
+// The domain of the functions that regions become. It clashes with none in a file, since the reader renames
+// it "".
 constexpr std::string_view kRegionDomain = "ai.onnx";
-constexpr int kGraphOutput = -1;  // Stands for a reader.
 
 class Partitioner {
  public:
@@ -28,7 +26,7 @@ class Partitioner {
       for (const std::string& name : nodes_[k].Uses()) readers_[name].insert(k);
       for (const std::string& name : nodes_[k].outputs) producers_[name] = k;
     }
-    for (const Declaration& output : source.graph.outputs) readers_[output.name].insert(kGraphOutput);
+    for (const Declaration& output : source.graph.outputs) graph_outputs_.insert(output.name);
   }
 
   void Match(const Backend& backend) {
@@ -70,13 +68,10 @@ class Partitioner {
   }
 
  private:
-  Value TensorOf(const std::string& name) const {
-    return name.empty() ? Value() : frame_.Find(name).value_or(Datum()).tensor;
-  }
-
+  // The value of a tensor, if it is known when compiling.
   const std::optional<Tensor>& Known(const std::string& name) {
     const auto [entry, added] = known_.try_emplace(name);
-    if (added && TensorOf(name).defined()) entry->second = TryKnownTensor(TensorOf(name));
+    if (added && frame_.TensorNamed(name).defined()) entry->second = TryKnownTensor(frame_.TensorNamed(name));
     return entry->second;
   }
 
@@ -84,47 +79,50 @@ class Partitioner {
     std::vector<int> all;
     for (const std::string& name : nodes_[node].outputs)
       std::ranges::copy(readers_[name], std::back_inserter(all));
-    std::erase(all, kGraphOutput);
     return all;
   }
 
-  // What we compute while compiling stays ours, since it may decide shapes.
-  bool CanLeave(const SourceNode& node) {
-    const auto crosses = [&](const std::string& name) {
-      const Value tensor = TensorOf(name);
+  // Whether outside code could run the node. What we compute while compiling stays ours, since it may decide
+  // shapes.
+  bool CanOffload(const SourceNode& node) {
+    const auto can_pass = [&](const std::string& name) {
+      const Value tensor = frame_.TensorNamed(name);
       return name.empty() || (tensor.defined() && (Bits(tensor.dtype()) >= 8 || Known(name)));
     };
     const auto is_plain = [](const auto& entry) {
       return !std::holds_alternative<ScopedAttribute>(entry.second.value);
     };
     const auto is_known = [&](const std::string& name) {
-      return !name.empty() && (Known(name) || TryKnownElements(TensorOf(name)));
+      return !name.empty() && (Known(name) || TryKnownElements(frame_.TensorNamed(name)));
     };
     return !taken_(node) && !source_.functions.contains(node.FunctionKey()) &&
-           std::ranges::all_of(node.attributes, is_plain) && std::ranges::all_of(node.inputs, crosses) &&
-           std::ranges::all_of(node.outputs, crosses) && std::ranges::none_of(node.outputs, is_known);
+           std::ranges::all_of(node.attributes, is_plain) && std::ranges::all_of(node.inputs, can_pass) &&
+           std::ranges::all_of(node.outputs, can_pass) && std::ranges::none_of(node.outputs, is_known);
   }
 
   // The one node that reads what this one computes, if nothing else does.
   std::optional<int> OnlyReader(int node) {
     std::set<int> all;
-    for (const std::string& name : nodes_[node].outputs)
+    for (const std::string& name : nodes_[node].outputs) {
+      if (graph_outputs_.contains(name)) return std::nullopt;
       all.insert(readers_[name].begin(), readers_[name].end());
-    return all.size() == 1 && !all.contains(kGraphOutput) ? std::optional(*all.begin()) : std::nullopt;
+    }
+    return all.size() == 1 ? std::optional(*all.begin()) : std::nullopt;
   }
 
-  // Empty, unless the pattern matches there. Only its last node has other readers, so it makes no cycle.
+  // The nodes that match `pattern` from `first` on, or none. Only the last has readers outside the chain, so
+  // joining them makes no cycle.
   std::vector<int> ChainFrom(int first, const Pattern& pattern) {
     std::vector<int> chain;
     std::vector<TypedNode> typed;
     for (const std::string& type : pattern.operators) {
       const std::optional<int> next = chain.empty() ? first : OnlyReader(chain.back());
-      if (!next || backends_[*next] || nodes_[*next].QualifiedType() != type || !CanLeave(nodes_[*next]))
+      if (!next || backends_[*next] || nodes_[*next].QualifiedType() != type || !CanOffload(nodes_[*next]))
         return {};
       chain.push_back(*next);
       TypedNode& node = typed.emplace_back(TypedNode{&nodes_[*next]});
-      for (const std::string& name : node.node->inputs) node.inputs.push_back(TensorOf(name));
-      for (const std::string& name : node.node->outputs) node.outputs.push_back(TensorOf(name));
+      for (const std::string& name : node.node->inputs) node.inputs.push_back(frame_.TensorNamed(name));
+      for (const std::string& name : node.node->outputs) node.outputs.push_back(frame_.TensorNamed(name));
     }
     return pattern.accepts(typed) ? chain : std::vector<int>{};
   }
@@ -135,6 +133,7 @@ class Partitioner {
     members_[group].merge(members_[other]);
   }
 
+  // Whether a path leads from one group to the other through a third.
   bool HasDetour(int from, int to) {
     absl::flat_hash_set<int> seen = {from, to};
     for (std::vector<int> pending = {from}; !pending.empty();) {
@@ -168,7 +167,7 @@ class Partitioner {
   SourceGraph BodyOf(int group) {
     SourceGraph body;
     std::set<std::string> defined;
-    const auto is_outside = [&](int reader) { return reader == kGraphOutput || groups_[reader] != group; };
+    const auto is_outside = [&](int reader) { return groups_[reader] != group; };
     for (const int node : members_[group]) {
       for (const std::string& name : nodes_[node].Uses()) {
         if (!defined.insert(name).second) continue;
@@ -181,7 +180,8 @@ class Partitioner {
       body.nodes.push_back(nodes_[node]);
       for (const std::string& name : nodes_[node].outputs) {
         defined.insert(name);
-        if (std::ranges::any_of(readers_[name], is_outside)) body.outputs.push_back({.name = name});
+        if (graph_outputs_.contains(name) || std::ranges::any_of(readers_[name], is_outside))
+          body.outputs.push_back({.name = name});
       }
     }
     return body;
@@ -193,10 +193,11 @@ class Partitioner {
   const std::function<bool(const SourceNode&)>& taken_;
   std::map<std::string, std::set<int>> readers_;
   absl::flat_hash_map<std::string, int> producers_;
+  absl::flat_hash_set<std::string> graph_outputs_;
   std::map<std::string, std::optional<Tensor>> known_;
-  std::vector<const Backend*> backends_;  // Of each node; null where it stays ours.
-  std::vector<int> groups_;               // Of each node.
-  std::vector<std::set<int>> members_;    // Of each group.
+  std::vector<const Backend*> backends_;  // The back end of each node, or null if it stays ours.
+  std::vector<int> groups_;               // The group of each node.
+  std::vector<std::set<int>> members_;    // The nodes of each group.
 };
 
 }  // namespace
@@ -218,7 +219,8 @@ void FoldRegions(Source& source, const std::vector<Region>& regions) {
     const Region& region = regions[k];
     SourceNode call{.name = Cat(region.backend->name, region.number),
                     .domain = std::string(kRegionDomain),
-                    .type = Cat(k)};
+                    .type = Cat(k),
+                    .region = k};
     for (const Declaration& input : region.body.inputs) call.inputs.push_back(input.name);
     for (const Declaration& output : region.body.outputs) call.outputs.push_back(output.name);
     source.functions[call.FunctionKey()] = {.body = region.body, .opsets = source.opsets};
@@ -227,10 +229,6 @@ void FoldRegions(Source& source, const std::vector<Region>& regions) {
     nodes[region.nodes.back()] = std::move(call);
   }
   Arrange(source);
-}
-
-std::optional<size_t> RegionNumber(const SourceNode& node) {
-  return node.domain == kRegionDomain ? std::optional<size_t>(std::stoul(node.type)) : std::nullopt;
 }
 
 }  // namespace onnxcc

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <array>
 
+#include "ops/form.h"
 #include "support/text.h"
 
 namespace onnxcc {
 namespace {
 
-// They leave the elements of their first input in their order, and the meaning of each.
+// Element k of the output of these operators stands for the same thing as element k of their first input.
 constexpr auto kPassing = std::to_array<std::string_view>(
     {"Cast", "Flatten", "Identity", "Reshape", "Softmax", "Squeeze", "Unsqueeze", "ai.onnx.ml.Normalizer"});
 
@@ -18,7 +19,7 @@ PortList ListOf(const Ints& numbers) {
   return list;
 }
 
-// The first list of integers or strings among the attributes whose names start so.
+// The first list of integers or strings among the attributes whose names have one of these `starts`.
 std::optional<PortList> AttributeList(const SourceNode& node,
                                       std::initializer_list<std::string_view> starts) {
   for (const auto& entry : node.attributes) {
@@ -46,7 +47,7 @@ class ListFinder {
     }
   }
 
-  // What `name` is a copy of.
+  // Follows `name` back through the passing operators.
   std::string Origin(std::string name) const {
     for (const SourceNode* node = ProducerOf(name);
          node && std::ranges::count(kPassing, node->QualifiedType()); node = ProducerOf(name)) {
@@ -58,7 +59,7 @@ class ListFinder {
   std::optional<PortList> LabelsOf(const std::string& output) const {
     const SourceNode* node = ProducerOf(Origin(output));
     if (node == nullptr) return std::nullopt;
-    // A network has its labels in a constant, from which its best class picks one.
+    // A neural network keeps its labels in a constant, which it indexes with its best class.
     const Data* table = node->type == "ArrayFeatureExtractor" ? ConstantNamed(node->inputs[0]) : nullptr;
     if (table && table->kind == Data::kStrings) return PortList{.items = table->strings, .is_text = true};
     if (table && IsInteger(table->tensor.dtype())) return ListOf(table->tensor.ToInts());
@@ -92,11 +93,41 @@ class ListFinder {
   std::map<std::string, const SourceNode*> producers_;
 };
 
-void Add(Port& port, std::string name, std::string meaning, PortList list) {
+void AddList(Port& port, std::string name, std::string meaning, PortList list) {
   if (list.items.empty() || std::ranges::count(port.lists, name, &PortList::name)) return;
   list.name = std::move(name);
   list.meaning = std::move(meaning);
   port.lists.push_back(std::move(list));
+}
+
+// The values that an encoder knows, or the keys of a DictVectorizer.
+std::optional<PortList> VocabularyOf(const SourceNode& node) {
+  if (node.type == "DictVectorizer") return AttributeList(node, {"string_vocabulary", "int64_vocabulary"});
+  std::optional<PortList> list = AttributeList(node, {"cats_strings", "keys_"});
+  if (!list) list = AttributeList(node, {"cats_int64s"});
+  // A LabelEncoder of one key is how an imputer finds what is missing.
+  if (list && node.type == "LabelEncoder" && list->items.size() == 1) return std::nullopt;
+  return list;
+}
+
+// Lists the vocabulary of `node` with the input that it reads, if it has one and reads one.
+void AddVocabulary(const SourceNode& node, const ListFinder& finder, Imported& imported) {
+  std::optional<PortList> list = VocabularyOf(node);
+  if (!list || node.inputs.empty()) return;
+  auto [tensor, column] = finder.ColumnRead(node);
+  const auto input = std::ranges::find(imported.inputs, tensor, &Terminal::name);
+  if (input == imported.inputs.end()) return;
+  const bool has_one_column = !input->form->dims.empty() && input->form->dims.back().bound == 1;
+  if (!has_one_column) list->column = column;
+  Port& port = imported.model.inputs[input->first_port];
+  if (node.type == "DictVectorizer") {
+    input->keys = list->items;
+    AddList(port, "KEYS", "The key of each element. That of a key which a sample lacks is 0.", *list);
+    return;
+  }
+  list->is_categories = true;
+  const std::string name = list->column ? Cat("COLUMN", *list->column, "_CATEGORIES") : "CATEGORIES";
+  AddList(port, name, "The values that the model knows.", *list);
 }
 
 }  // namespace
@@ -105,33 +136,11 @@ void AddPortLists(const SourceGraph& graph, Imported& imported) {
   if (!std::ranges::count(graph.nodes, "ai.onnx.ml", &SourceNode::domain)) return;
   const ListFinder finder(graph);
   for (const Terminal& output : imported.outputs) {
+    Port& port = imported.model.outputs[output.first_port];
     if (const std::optional<PortList> labels = finder.LabelsOf(output.name))
-      Add(imported.model.outputs[output.first_port], "LABELS", "The classes, in the order of their scores.",
-          *labels);
+      AddList(port, "LABELS", "The classes, in the order of their scores.", *labels);
   }
-  for (const SourceNode& node : graph.nodes) {
-    const bool is_map = node.type == "DictVectorizer";
-    const auto list = is_map ? AttributeList(node, {"string_vocabulary", "int64_vocabulary"})
-                             : AttributeList(node, {"cats_strings", "keys_"});
-    auto categories = list ? list : AttributeList(node, {"cats_int64s"});
-    // A LabelEncoder of one key is how an imputer finds what is missing.
-    if (!categories || node.inputs.empty() || (node.type == "LabelEncoder" && categories->items.size() == 1))
-      continue;
-    auto [tensor, column] = finder.ColumnRead(node);
-    const auto input = std::ranges::find(imported.inputs, tensor, &Terminal::name);
-    if (input == imported.inputs.end()) continue;
-    if (!input->form->dims.empty() && input->form->dims.back().bound == 1) column.reset();
-    categories->is_categories = !is_map;
-    categories->column = column;
-    if (is_map) input->keys = categories->items;
-    Add(imported.model.inputs[input->first_port],
-        is_map   ? "KEYS"
-        : column ? Cat("COLUMN", *column, "_CATEGORIES")
-                 : "CATEGORIES",
-        is_map ? "The key of each element. That of a key which a sample lacks is 0."
-               : "The values that the model knows.",
-        *categories);
-  }
+  for (const SourceNode& node : graph.nodes) AddVocabulary(node, finder, imported);
 }
 
 }  // namespace onnxcc

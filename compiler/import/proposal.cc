@@ -1,15 +1,14 @@
-// The state is guessed from the names that exporters use. A trial import then tells which dimensions the
-// graph fixes and which grow, and the others get bounds that suit most uses.
 #include "import/proposal.h"
 
 #include <algorithm>
+#include <set>
 
-#include "import/caches.h"
 #include "import/command_line.h"
 #include "import/inputs.h"
+#include "import/merged_decoder.h"
+#include "import/pipeline.h"
 #include "import/state.h"
 #include "import/ties.h"
-#include "import/translate.h"
 #include "ir/rewrite.h"
 
 namespace onnxcc {
@@ -19,28 +18,26 @@ constexpr int64_t kUsualLength = 128;
 constexpr int64_t kUsualImageSide = 640;
 constexpr int64_t kUsualContext = 2048;
 constexpr int64_t kUsualDataCapacity = 1024;
-// A C compiler is slow on more.
-constexpr int64_t kMostInlineWeightBytes = 32 << 20;
+// A C compiler is slow on a source with more weights than this.
+constexpr int64_t kMaxInlineWeightBytes = 32 << 20;
 
 constexpr std::pair<const char*, const char*> kUsualStates[] = {{"past_key_values.*", "present.*"},
                                                                 {"past_key_values*", "present*"},
                                                                 {"past.*", "present.*"},
                                                                 {"past_*", "present_*"}};
 
-bool HasOutput(const SourceGraph& graph, const std::string& name) {
-  return std::ranges::count(graph.outputs, name, &Declaration::name) > 0;
-}
-
+// Adds each usual pattern whose inputs all have an output and are not paired yet. A decoder also gets --last.
 void GuessStates(const SourceGraph& graph, ImportOptions& options) {
   if (!options.states.empty()) return;
+  std::set<std::string> outputs;
+  for (const Declaration& output : graph.outputs) outputs.insert(output.name);
   for (const auto& [before, after] : kUsualStates) {
     const std::string_view prefix = std::string_view(before).substr(0, std::string_view(before).size() - 1);
     const auto matches = [&](const Declaration& input) { return input.name.starts_with(prefix); };
     if (std::ranges::none_of(graph.inputs, matches)) continue;
-    const NamePairs earlier = StatePairs(graph, options);
+    const std::set<std::string> paired = StateInputs(graph, options);
     const auto is_new_pair = [&](const auto& pair) {
-      return HasOutput(graph, pair.second) &&
-             !std::ranges::count(earlier, pair.first, &NamePairs::value_type::first);
+      return outputs.contains(pair.second) && !paired.contains(pair.first);
     };
     if (std::ranges::all_of(StatePairs(graph, {.states = {{before, after}}}), is_new_pair))
       options.states.emplace_back(before, after);
@@ -52,11 +49,11 @@ void GuessStates(const SourceGraph& graph, ImportOptions& options) {
 
 // How the inputs of a trial import use one run-time size.
 struct SizeUse {
-  std::optional<int64_t> required;  // By the nodes.
-  bool grows = false;
-  bool in_state = false;
-  bool passed = false;  // By the caller.
-  bool in_image = false;
+  std::optional<int64_t> required;  // The only value that the nodes accept.
+  bool grows = false;               // It is the length of a cache.
+  bool in_state = false;            // It is a dimension of a state.
+  bool passed = false;              // It is a dimension of an input that the caller passes.
+  bool in_image = false;            // That input has rank 4.
 };
 
 SizeUse UseOf(const Imported& trial, const std::string& name) {
@@ -81,7 +78,7 @@ SizeUse UseOf(const Imported& trial, const std::string& name) {
   return use;
 }
 
-std::optional<Imported> TryImport(Source source, const ImportOptions& options) {
+std::optional<Imported> TryImport(const Source& source, const ImportOptions& options) {
   try {
     return ImportArranged(source, options);
   } catch (const Error& error) {
@@ -90,8 +87,8 @@ std::optional<Imported> TryImport(Source source, const ImportOptions& options) {
   }
 }
 
-// The dimensions that the nodes fix come first, since the others show how they grow only then. `context` is
-// the size of a state.
+// Fixes or bounds every open dimension. Those that the nodes fix come first, since only then do the others
+// show how they grow. The open dimensions of states get the size `context`.
 ImportOptions WithAllSettled(const Source& source, ImportOptions options, int64_t context) {
   const auto unsettled = [&] {
     return OpenDimensions(source.graph,
@@ -124,15 +121,16 @@ std::string CommandFor(const std::filesystem::path& file, const Source& source,
   int64_t weight_bytes = 0;
   for (const auto& [name, literal] : source.graph.initializers)
     weight_bytes += std::ssize(literal.data.tensor.bytes());
-  if (weight_bytes > kMostInlineWeightBytes) line.Add("--weights", "file");
+  if (weight_bytes > kMaxInlineWeightBytes) line.Add("--weights", "file");
   AddShapeOptions(options, line);
   for (const auto& [name, value] : options.constants) line.Add("--const", name, "=", value);
   AddSignatureOptions(options, line);
   return line.Text();
 }
 
-std::optional<ImportOptions> Working(const Source& plain, const ImportOptions& options) {
-  const Source source = WithChoicesInBranches(plain, options);
+// Adds to `options` until the import succeeds, if it can.
+std::optional<ImportOptions> FindWorkingOptions(const Source& plain, const ImportOptions& options) {
+  const Source source = WithOutputsFinishedInBranches(plain, options);
   // A sliding cache must hold its window, which may be longer than the usual context.
   for (const int64_t context : {kUsualContext, 4 * kUsualContext}) {
     ImportOptions settled = WithAllSettled(source, options, context);
@@ -155,7 +153,7 @@ std::optional<std::string> ProposeCommand(const std::filesystem::path& file, con
   GuessStates(source.graph, guessed);
   for (const ImportOptions& options : {guessed, given}) {
     try {
-      if (const std::optional<ImportOptions> working = Working(source, options))
+      if (const std::optional<ImportOptions> working = FindWorkingOptions(source, options))
         return CommandFor(file, source, *working);
     } catch (const Error& error) {
       if (error.fault() == Fault::kInternal) throw;

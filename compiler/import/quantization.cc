@@ -1,10 +1,12 @@
 #include "import/quantization.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <span>
 
 #include "ir/shape.h"
+#include "ops/form.h"
 #include "ops/known.h"
 
 namespace onnxcc {
@@ -38,10 +40,11 @@ bool IsQuantizedInput(const SourceNode& node, size_t k) {
 }
 
 std::optional<Tensor> KnownScalar(const Frame& frame, const std::string& name) {
-  const Value value = frame.Find(name).value_or(Datum()).tensor;
+  const Value value = frame.TensorNamed(name);
   return value.defined() && Product(value.shape()) == 1 ? TryKnownTensor(value) : std::nullopt;
 }
 
+// Reads the scale at input `position`, and the zero point after it.
 std::optional<Quantization> ReadAt(const SourceNode& node, size_t position, const Frame& frame) {
   const auto has = [&](size_t k) { return k < node.inputs.size() && !node.inputs[k].empty(); };
   if (!has(position)) return std::nullopt;
@@ -57,33 +60,71 @@ std::optional<Quantization> Annotated(const Annotation& annotation) {
   return Quantization{annotation.scales[0], annotation.zero_points[0]};
 }
 
-}  // namespace
-
-std::optional<Quantization> InputQuantization(const SourceGraph& graph, const Frame& frame,
-                                              std::string name) {
-  if (graph.annotations.contains(name)) return Annotated(graph.annotations.at(name));
-  std::set<std::string> copies = {std::move(name)};
-  for (const SourceNode& node : graph.nodes) {
-    for (size_t k = 0; k < node.inputs.size(); ++k) {
-      if (!copies.contains(node.inputs[k])) continue;
-      if (IsQuantizedInput(node, k)) return ReadAt(node, k + 1, frame);
-      if (k < MovedInputs(node).size()) copies.insert(node.outputs[0]);
+class QuantizationFinder {
+ public:
+  QuantizationFinder(const SourceGraph& graph, const Frame& frame) : graph_(graph), frame_(frame) {
+    for (size_t position = 0; position < graph.nodes.size(); ++position) {
+      const SourceNode& node = graph.nodes[position];
+      for (size_t k = 0; k < node.inputs.size(); ++k) uses_[node.inputs[k]].push_back({position, k});
+      if (!node.outputs.empty()) producers_[node.outputs[0]] = position;
     }
   }
-  return std::nullopt;
-}
 
-std::optional<Quantization> OutputQuantization(const SourceGraph& graph, const Frame& frame,
-                                               std::string name) {
-  if (graph.annotations.contains(name)) return Annotated(graph.annotations.at(name));
-  std::set<std::string> sources = {std::move(name)};
-  for (size_t k = graph.nodes.size(); k-- > 0;) {
-    const SourceNode& node = graph.nodes[k];
-    if (node.outputs.empty() || !sources.contains(node.outputs[0])) continue;
-    if (const std::optional<size_t> scale = OutputScale(node)) return ReadAt(node, *scale, frame);
-    for (const std::string& input : MovedInputs(node)) sources.insert(input);
+  // Visits the uses of the input and of its copies in the order of the graph.
+  std::optional<Quantization> OfInput(const std::string& name) {
+    if (graph_.annotations.contains(name)) return Annotated(graph_.annotations.at(name));
+    std::set<Use> pending(uses_[name].begin(), uses_[name].end());
+    while (!pending.empty()) {
+      const auto [position, k] = pending.extract(pending.begin()).value();
+      const SourceNode& node = graph_.nodes[position];
+      if (IsQuantizedInput(node, k)) return ReadAt(node, k + 1, frame_);
+      if (k < MovedInputs(node).size())
+        pending.insert(uses_[node.outputs[0]].begin(), uses_[node.outputs[0]].end());
+    }
+    return std::nullopt;
   }
-  return std::nullopt;
+
+  // Visits the nodes whose elements reach the output, from the last one backwards.
+  std::optional<Quantization> OfOutput(const std::string& name) const {
+    if (graph_.annotations.contains(name)) return Annotated(graph_.annotations.at(name));
+    std::set<size_t, std::greater<>> pending;
+    const auto follow = [&](const std::string& tensor) {
+      if (!tensor.empty() && producers_.contains(tensor)) pending.insert(producers_.at(tensor));
+    };
+    follow(name);
+    while (!pending.empty()) {
+      const SourceNode& node = graph_.nodes[pending.extract(pending.begin()).value()];
+      if (const std::optional<size_t> scale = OutputScale(node)) return ReadAt(node, *scale, frame_);
+      std::ranges::for_each(MovedInputs(node), follow);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  using Use = std::pair<size_t, size_t>;  // The position of a node, and which of its inputs.
+
+  const SourceGraph& graph_;
+  const Frame& frame_;
+  std::map<std::string, std::vector<Use>> uses_;
+  std::map<std::string, size_t> producers_;  // Only the first output of each node is listed.
+};
+
+}  // namespace
+
+void AddPortQuantizations(const SourceGraph& graph, const Frame& frame, Imported& imported) {
+  const auto is_integer = [](const Terminal& terminal) {
+    return terminal.form->kind == Form::kTensor && IsInteger(terminal.form->dtype);
+  };
+  if (std::ranges::none_of(imported.inputs, is_integer) && std::ranges::none_of(imported.outputs, is_integer))
+    return;
+  QuantizationFinder finder(graph, frame);
+  for (const Terminal& input : imported.inputs) {
+    if (is_integer(input)) imported.model.inputs[input.first_port].quantization = finder.OfInput(input.name);
+  }
+  for (const Terminal& output : imported.outputs) {
+    if (is_integer(output))
+      imported.model.outputs[output.first_port].quantization = finder.OfOutput(output.name);
+  }
 }
 
 }  // namespace onnxcc

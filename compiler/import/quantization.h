@@ -1,16 +1,17 @@
-// The scale and zero point with which a model's integer inputs and outputs stand for real numbers.
+// Finds the scale and zero point with which a model's integer inputs and outputs stand for real numbers, so
+// that the header can state them.
+//
+// A TFLite file gives them with each tensor. In an ONNX file they are operands of the first quantised node
+// that reads an input, or of the last that writes an output. The search passes through nodes that only move
+// elements: in `y = DequantizeLinear(Reshape(x), s, z)`, the input x has the scale s and the zero point z.
 #pragma once
 
-#include <optional>
-#include <string>
-
-#include "import/walker.h"
+#include "import/frame.h"
+#include "import/import.h"
 
 namespace onnxcc {
 
-// Of the tensor `name` in a graph that has been walked, where one pair serves all its elements.
-std::optional<Quantization> InputQuantization(const SourceGraph& graph, const Frame& frame, std::string name);
-std::optional<Quantization> OutputQuantization(const SourceGraph& graph, const Frame& frame,
-                                               std::string name);
+// Sets Port::quantization wherever one constant pair serves all elements. `frame` has the tensors of `graph`.
+void AddPortQuantizations(const SourceGraph& graph, const Frame& frame, Imported& imported);
 
 }  // namespace onnxcc

@@ -2,24 +2,20 @@
 
 #include <algorithm>
 
-#include "import/blockers.h"
-#include "import/files.h"
-#include "import/onnx/reader.h"
-#include "import/tflite/reader.h"
+#include "ir/shape.h"
+#include "support/error.h"
 
 namespace onnxcc {
-namespace {
 
-SourceGraph ReadTfliteSignature(const std::filesystem::path& file) {
-  const Source source = tflite::Read(file);
-  SourceGraph signature{source.graph.inputs, source.graph.outputs};
-  std::erase_if(signature.inputs, [&](const Declaration& input) {
-    return std::ranges::count(source.states, input.name, &SourceState::before) > 0;
-  });
-  return signature;
+void CheckSize(const Shape& shape) {
+  if (shape.size() > kMaxTensorRank)
+    Unsupported("a rank of ", shape.size(), " is above the limit of ", kMaxTensorRank);
+  double elements = 1;
+  for (const int64_t bound : Capacities(shape)) elements *= static_cast<double>(std::max<int64_t>(bound, 1));
+  if (elements > kIndexLimit) {
+    Unsupported("the shape ", ShapeText(shape), " can exceed the limit of ", kIndexLimit, " elements");
+  }
 }
-
-}  // namespace
 
 DType ElementType(int code) {
   if (code == kComplex64Code || code == kComplex128Code) Unsupported("complex numbers are not supported");
@@ -28,20 +24,29 @@ DType ElementType(int code) {
   return *type;
 }
 
-bool Declaration::HoldsStrings() const { return element_type == kStringCode; }
-
 Data::Kind Declaration::kind() const {
   if (!containers.empty() && !is_map) return containers[0];
   return HoldsStrings() ? Data::kStrings : Data::kTensor;
 }
 
-Source ReadSource(const std::filesystem::path& file) {
-  return IsTflite(file) ? tflite::Read(file) : ReadOnnx(file);
+std::string SourceNode::Subject() const { return Cat("node '", name, "' (", QualifiedType(), ")"); }
+
+Strings SourceNode::Uses() const {
+  Strings names = inputs;
+  std::erase(names, "");
+  for (const auto& [key, attribute] : attributes) {
+    if (attribute.graph) std::ranges::copy(attribute.graph->captures, std::back_inserter(names));
+  }
+  return names;
 }
 
-SourceGraph ReadSignature(const std::filesystem::path& file) {
-  return InContext(file.string(),
-                   [&] { return IsTflite(file) ? ReadTfliteSignature(file) : ReadOnnxSignature(file); });
+std::set<std::string> SourceGraph::Names() const {
+  std::set<std::string> names;
+  for (const Declaration& input : inputs) names.insert(input.name);
+  for (const auto& [name, literal] : initializers) names.insert(name);
+  for (const SourceNode& node : nodes) names.insert(node.outputs.begin(), node.outputs.end());
+  names.erase("");
+  return names;
 }
 
 }  // namespace onnxcc

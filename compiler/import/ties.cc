@@ -4,9 +4,10 @@
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
+#include <map>
 
-#include "import/caches.h"
 #include "import/inputs.h"
+#include "import/state.h"
 #include "import/translate.h"
 #include "ir/polynomial.h"
 #include "ir/rewrite.h"
@@ -17,6 +18,7 @@ namespace {
 // Large enough for the windows of most layers, and small enough that no tensor of a few such axes is refused.
 constexpr int64_t kTrialBound = 512;
 
+// The greatest value of one term of a name such as "past + 1".
 std::optional<int64_t> BoundOf(const std::string& term, const ImportOptions& options) {
   if (int64_t number = 0; absl::SimpleAtoi(term, &number) && number >= 0 && number <= kIndexLimit)
     return number;
@@ -25,7 +27,8 @@ std::optional<int64_t> BoundOf(const std::string& term, const ImportOptions& opt
   return std::nullopt;
 }
 
-// Of a sum of numbers and dimensions, at least one of which is bounded rather than fixed.
+// The bound of a name that is a sum of numbers and dimensions. At least one must be bounded rather than
+// fixed.
 std::optional<int64_t> BoundOfSum(const std::string& name, const ImportOptions& options) {
   int64_t sum = 0;
   bool varies = false;
@@ -39,23 +42,33 @@ std::optional<int64_t> BoundOfSum(const std::string& name, const ImportOptions& 
   return varies && sum <= kIndexLimit ? std::optional(sum) : std::nullopt;
 }
 
-// Of the name that a state's output has where its input has a bounded one.
-std::optional<int64_t> BoundOfCache(const std::string& name, const SourceGraph& graph,
-                                    const ImportOptions& options) {
-  for (const auto& [before, after] : StatePairs(graph, options)) {
-    const auto input = std::ranges::find(graph.inputs, before, &Declaration::name);
-    const auto output = std::ranges::find(graph.outputs, after, &Declaration::name);
-    if (input == graph.inputs.end() || output == graph.outputs.end() || !input->dims || !output->dims)
-      continue;
-    const size_t axis = std::ranges::find(*output->dims, name, &DeclaredDim::name) - output->dims->begin();
-    if (axis >= std::min(input->dims->size(), output->dims->size())) continue;
-    const auto bound = options.dim_bounds.find((*input->dims)[axis].name);
-    if (bound != options.dim_bounds.end() && bound->second < kIndexLimit) return bound->second + 1;
+// The output of a cache may have a name for its length that other inputs use too, such as a mask. That length
+// is the input's and at least one more. Returns the bound that follows for each such name.
+std::map<std::string, int64_t> BoundsOfGrownLengths(const SourceGraph& graph, const ImportOptions& options) {
+  const auto dims_by_name = [](const std::vector<Declaration>& declarations) {
+    std::map<std::string, std::vector<DeclaredDim>> dims;
+    for (const Declaration& declared : declarations) {
+      if (declared.dims) dims.emplace(declared.name, *declared.dims);
+    }
+    return dims;
+  };
+  auto inputs = dims_by_name(graph.inputs);
+  auto outputs = dims_by_name(graph.outputs);
+  std::map<std::string, int64_t> bounds;
+  for (const auto& [input, output] : StatePairs(graph, options)) {
+    const std::vector<DeclaredDim>& before = inputs[input];
+    const std::vector<DeclaredDim>& after = outputs[output];
+    for (size_t axis = 0; axis < std::min(before.size(), after.size()); ++axis) {
+      const auto bound = options.dim_bounds.find(before[axis].name);
+      if (bound != options.dim_bounds.end() && bound->second < kIndexLimit)
+        bounds.emplace(after[axis].name, bound->second + 1);
+    }
   }
-  return std::nullopt;
+  return bounds;
 }
 
-// A difference of two sizes, such as the new tokens among all, is far below the bound that it would get.
+// A difference of two sizes, such as all tokens less the past ones, is usually far below its greatest value,
+// which would therefore be a wasteful bound.
 bool IsDifference(const Expr& value) {
   return std::ranges::any_of(Collect(value, Op::kSymbol), [&](const Expr& size) {
     return Coefficient(value, size).value_or(0).AsInt().value_or(0) < 0;
@@ -89,10 +102,13 @@ std::optional<Expr> Solved(const Expr& equation, const Expr& size) {
 
 ImportOptions WithBoundsFromNames(const SourceGraph& graph, ImportOptions options) {
   if (options.dim_bounds.empty()) return options;
+  const std::map<std::string, int64_t> grown = BoundsOfGrownLengths(graph, options);
   for (const std::string& name : OpenDimensions(graph, options)) {
-    std::optional<int64_t> bound = BoundOfSum(name, options);
-    if (!bound) bound = BoundOfCache(name, graph, options);
-    if (bound) options.dim_bounds[name] = *bound;
+    if (const std::optional<int64_t> sum = BoundOfSum(name, options)) {
+      options.dim_bounds[name] = *sum;
+    } else if (grown.contains(name)) {
+      options.dim_bounds[name] = grown.at(name);
+    }
   }
   return options;
 }
@@ -101,7 +117,8 @@ std::optional<Imported> TryWithAllBounded(const Source& source, ImportOptions op
   for (const std::string& name : OpenDimensions(source.graph, options))
     options.dim_bounds[name] = kTrialBound;
   try {
-    return TranslateAlone(source, options);
+    CallBuilder calls(source, options);
+    return Translate(source, options, calls);
   } catch (const Error& error) {
     if (error.fault() == Fault::kInternal) throw;
     return std::nullopt;
@@ -109,10 +126,13 @@ std::optional<Imported> TryWithAllBounded(const Source& source, ImportOptions op
 }
 
 ImportOptions WithBoundsFromGraph(const Source& source, ImportOptions options) {
-  Strings open = options.dim_bounds.empty() ? Strings() : OpenDimensions(source.graph, options);
-  const std::optional<Imported> trial = open.empty() ? std::nullopt : TryWithAllBounded(source, options);
+  if (options.dim_bounds.empty()) return options;
+  Strings open = OpenDimensions(source.graph, options);
+  if (open.empty()) return options;
+  const std::optional<Imported> trial = TryWithAllBounded(source, options);
   if (!trial) return options;
   const Exprs& sizes = trial->model.sizes;
+  // A symbol that is no size of the signature comes from the data, and so can settle nothing.
   const auto is_open = [&](const Expr& size) {
     return !std::ranges::count(sizes, size) || std::ranges::count(open, size.name()) > 0;
   };
@@ -120,7 +140,7 @@ ImportOptions WithBoundsFromGraph(const Source& source, ImportOptions options) {
   ForEachGraph(trial->model.graph,
                [&](const Graph& region) { equations = Joined(equations, SizeEquations(region)); });
   // Each size that is settled takes its place in the equations, where it may settle another.
-  for (size_t before = 0; std::exchange(before, open.size()) != open.size();) {
+  for (bool changed = true; std::exchange(changed, false);) {
     for (const Expr& size : sizes) {
       for (size_t k = 0; k < equations.size() && is_open(size); ++k) {
         const std::optional<Expr> value = Solved(equations[k], size);
@@ -132,6 +152,7 @@ ImportOptions WithBoundsFromGraph(const Source& source, ImportOptions options) {
           options.dim_bounds[size.name()] = value->range().max;
         }
         std::erase(open, size.name());
+        changed = true;
         for (Expr& equation : equations) equation = Substitute(equation, {size}, {*value});
       }
     }

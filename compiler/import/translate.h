@@ -1,14 +1,19 @@
-// From an arranged Source to a Model with its ports.
+// One translation of an arranged Source into a Model: the inputs become parameters, the walker builds the
+// nodes, and the outputs become ports.
 #pragma once
 
+#include <functional>
+
+#include "import/calls.h"
+#include "import/frame.h"
+#include "import/import.h"
 #include "import/source.h"
 
 namespace onnxcc {
 
-// With the options as they are, and without back ends or the states that they name.
-Imported TranslateAlone(const Source& source, const ImportOptions& options);
-
-// All that Import() does once it has arranged the file. Back ends take their nodes out of `source`.
-Imported ImportArranged(Source& source, const ImportOptions& given);
+// Takes the options as they are, and leaves --state and the random generator for the caller to finish, as
+// pipeline.cc does. `on_walked` sees the tensors of the main graph before dead nodes are dropped.
+Imported Translate(const Source& source, const ImportOptions& options, CallBuilder& calls,
+                   const std::function<void(const Frame&)>& on_walked = nullptr);
 
 }  // namespace onnxcc

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
-#include "import/calls.h"
-#include "import/onnx/domains.h"
+#include "import/lookahead.h"
+#include "import/opsets.h"
 #include "ir/builder.h"
 #include "ops/apply.h"
+#include "ops/checks.h"
 #include "ops/composite.h"
 #include "ops/known.h"
 #include "ops/scope.h"
@@ -15,12 +16,13 @@
 namespace onnxcc {
 namespace {
 
-// A reference to an attribute that the function's caller left out leaves this one out too.
+// Resolves the references of a node inside a function. An attribute whose referent the call left out is left
+// out too.
 Frame::Attributes BindAttributes(const SourceNode& node, const Frame& frame) {
   Frame::Attributes bound;
   for (const auto& [name, attribute] : node.attributes) {
     if (attribute.reference.empty()) {
-      bound.emplace(name, Frame::Bound{&attribute, &frame});
+      bound.emplace(name, Frame::BoundAttribute{&attribute, &frame});
     } else if (frame.arguments == nullptr) {
       Invalid("the attribute '", name, "' refers to '", attribute.reference, "' outside a function");
     } else if (const auto given = frame.arguments->find(attribute.reference);
@@ -36,26 +38,28 @@ const Data& DataOf(const Literal& literal) {
   return literal.data;
 }
 
-OnnxNode Present(const SourceNode& source, const Frame::Attributes& attributes) {
+// The node as a formula sees it, still without its inputs.
+OnnxNode ForFormula(const SourceNode& source, const Frame::Attributes& attributes) {
   OnnxNode node;
   node.type = source.type;
   for (const std::string& output : source.outputs) node.wanted.push_back(!output.empty());
   for (const auto& [name, bound] : attributes) {
-    // Neither a hint of the first opsets nor a tool's private note has a meaning.
+    // consumed_inputs is an optimisation hint of the first opsets, and "__" marks a tool's private note.
     if (name == "consumed_inputs" || name.starts_with("__")) continue;
-    if (bound.attribute->literal) DataOf(*bound.attribute->literal);
+    if (bound.attribute->literal) DataOf(*bound.attribute->literal);  // This reports an obstacle.
     node.attributes.emplace(name, bound.attribute->value);
   }
   return node;
 }
 
-// The value of a Constant node that holds strings. A formula would not learn their shape.
+// The value of a Constant node that holds strings, or else null. The walker builds that node itself, because
+// a formula sees strings only as a flat list.
 const Data* ConstantText(const SourceNode& node, const Frame::Attributes& attributes) {
   if (node.QualifiedType() != "Constant" || attributes.size() != 1) return nullptr;
   const auto& [name, bound] = *attributes.begin();
   const std::optional<Literal>& literal = bound.attribute->literal;
-  return name.starts_with("value") && literal && literal->data.kind == Data::kStrings ? &literal->data
-                                                                                      : nullptr;
+  const bool is_text = name.starts_with("value") && literal && literal->data.kind == Data::kStrings;
+  return is_text ? &literal->data : nullptr;
 }
 
 void CheckResults(const SourceNode& node, const Outputs& results) {
@@ -73,43 +77,33 @@ void CheckSizes(const SourceNode& node, const Outputs& results) {
   }
 }
 
-// Does nothing unless the frame has a tensor of that name by now.
+// Hides a tensor from constant folding. Does nothing unless the frame has a tensor of that name by now.
 void MakeVariable(Frame& frame, const std::string& name) {
   const auto found = frame.values.find(name);
   if (found == frame.values.end() || !found->second || !found->second->tensor.defined()) return;
   found->second = Variable(found->second->tensor);
 }
 
-}  // namespace
-
-std::string Subject(const SourceNode& node) {
-  return Cat("node '", node.name, "' (", node.QualifiedType(), ")");
-}
-
-void CheckSize(const Shape& shape) {
-  if (shape.size() > kMostRank) Unsupported("a rank of ", shape.size(), " is above the limit of ", kMostRank);
-  double elements = 1;
-  for (const int64_t bound : Capacities(shape)) elements *= static_cast<double>(std::max<int64_t>(bound, 1));
-  if (elements > kIndexLimit) {
-    Unsupported("the shape ", ShapeText(shape), " can exceed the limit of ", kIndexLimit, " elements");
+// A node checks its own assumption about a rank, but it is never run if only the shape of its result is read.
+// So the outputs of the main graph check all that was `assumed`.
+void CheckAtOutputs(const Expr& assumed, Frame& frame) {
+  for (const Declaration& output : frame.graph->outputs) {
+    if (const std::optional<Datum> result = frame.Find(output.name); result && result->defined())
+      frame.values[output.name] = CheckedDatum(*result, assumed, RunError::kShape);
   }
 }
+
+}  // namespace
 
 Datum ConstantDatum(const Data& data) {
   return data.kind == Data::kStrings ? ConstantStrings(data.strings, data.dims) : Constant(data.tensor);
 }
 
-const std::optional<Datum>& Frame::Find(const std::string& name) const {
-  const auto found = values.find(name);
-  if (found != values.end()) return found->second;
-  ONNXCC_CHECK(outer != nullptr, name);
-  return outer->Find(name);
-}
-
+// What a formula may ask about the place of its node in the model.
 class Walker::NodeScope : public Scope {
  public:
   NodeScope(Walker& walker, const SourceNode& node, const Frame::Attributes& attributes, const Frame& frame)
-      : Scope(walker.limits_, walker.notes_, Subject(node)),
+      : Scope(walker.limits_, walker.notes_, node.Subject()),
         walker_(walker),
         node_(node),
         attributes_(attributes),
@@ -121,7 +115,11 @@ class Walker::NodeScope : public Scope {
       Invalid("it has no graph '", name, "'");
     const auto& [attribute, outer] = found->second;
     return walker_.Call(*attribute->graph,
-                        {outer->opsets, outer->arguments, outer, frame_.depth + 1, site.Inside(name)},
+                        {.opsets = outer->opsets,
+                         .arguments = outer->arguments,
+                         .outer = outer,
+                         .depth = frame_.depth + 1,
+                         .site = site.Inside(name)},
                         arguments);
   }
 
@@ -151,12 +149,6 @@ class Walker::NodeScope : public Scope {
   const Frame& frame_;
 };
 
-void Walker::Count(int64_t nodes) {
-  visited_ += nodes;
-  if (visited_ <= kMostNodes) return;
-  throw Blocked({{Fault::kUnsupported, "graph", Cat("it expands to more than ", kMostNodes, " nodes")}});
-}
-
 Outputs Walker::Walk(const SourceGraph& graph, Frame& frame, Blockers blockers) {
   frame.graph = &graph;
   for (const auto& entry : graph.initializers) {
@@ -165,31 +157,53 @@ Outputs Walker::Walk(const SourceGraph& graph, Frame& frame, Blockers blockers) 
     Attempt("graph", blockers, [&] { frame.values[entry.first] = ConstantDatum(DataOf(entry.second)); });
   }
   for (const std::string& name : graph.variables) MakeVariable(frame, name);
-  VisitAll(graph, frame, blockers);
+
+  std::vector<const SourceNode*> nodes;
+  for (const SourceNode& node : graph.nodes) nodes.push_back(&node);
+  NameSet results;
+  for (const Declaration& output : graph.outputs) results.insert(output.name);
+  const Assumptions outside = assumptions_;
+  const Expr assumed = VisitAll(nodes, results, frame, blockers);
+  assumptions_ = outside;  // What a subgraph assumes need not hold outside it.
   if (!blockers.empty()) throw Blocked(std::move(blockers));
+
+  if (frame.depth == 0) CheckAtOutputs(assumed, frame);
   Outputs outputs;
   for (const Declaration& output : graph.outputs)
     outputs.push_back(frame.Find(output.name).value_or(Datum()));
   return outputs;
 }
 
-Outputs Walker::Call(const SourceGraph& graph, Frame frame, const std::vector<Datum>& arguments) {
-  if (arguments.size() > graph.inputs.size()) {
-    Invalid("its body takes ", graph.inputs.size(), " inputs, not ", arguments.size());
+Expr Walker::VisitAll(SourceNodes nodes, const NameSet& results, Frame& frame, Blockers& blockers) {
+  Expr assumed = Bool(true);
+  while (!nodes.empty()) {
+    try {
+      VisitFirst(nodes, frame, blockers);
+      nodes = nodes.subspan(1);
+    } catch (const OpenRank& open) {
+      const size_t built = Lookahead(*this).SettleRank(open.condition, nodes, results, frame, blockers);
+      nodes = nodes.subspan(built);
+      const auto settled = assumptions_.cases.find(open.condition);
+      if (settled != assumptions_.cases.end() && settled->second)
+        assumed = assumed && (*settled->second ? open.condition : !open.condition);
+    }
   }
-  Count(1 + std::ssize(graph.initializers));
-  if (frame.depth > kMostNesting)
-    Unsupported("subgraphs and functions nest more than ", kMostNesting, " deep");
-  for (size_t k = 0; k < graph.inputs.size(); ++k) {
-    const std::string& name = graph.inputs[k].name;
-    if (k < arguments.size()) frame.values[name] = arguments[k];
-    if (!graph.initializers.contains(name)) frame.values.try_emplace(name, Datum());
+  return assumed;
+}
+
+void Walker::VisitFirst(SourceNodes nodes, Frame& frame, Blockers& blockers) {
+  while (true) {
+    try {
+      return Visit(*nodes[0], frame, blockers);
+    } catch (const OpenBound& open) {
+      const std::optional<int64_t> bound = Lookahead(*this).FindBound(open.size, nodes, frame);
+      assumptions_.bounds[open.size] = bound;
+    }
   }
-  return Walk(graph, frame);
 }
 
 void Walker::Visit(const SourceNode& node, Frame& frame, Blockers& blockers) {
-  Count(1);
+  CountNodes(1);
   const bool ready =
       std::ranges::all_of(node.Uses(), [&](const auto& name) { return frame.Find(name).has_value(); });
   Outputs results;
@@ -198,14 +212,14 @@ void Walker::Visit(const SourceNode& node, Frame& frame, Blockers& blockers) {
       const auto own = [&] { return Build(node, frame); };
       results = calls_.Claims(node) ? calls_.Build(node, BindAttributes(node, frame), frame, own) : own();
     } catch (const NeedsConstant& need) {
-      throw Blocked({{need.fault(), Subject(node), need.what(), InputsAmong(need.parameters())}});
+      throw Blocked({{need.fault(), node.Subject(), need.what(), InputsAmong(need.parameters())}});
     }
     CheckResults(node, results);
-    // A trial bound is far above the real one.
+    // A trial bound is far above the real one, so it may exceed the limits harmlessly.
     if (!assumptions_.trial_bound) CheckSizes(node, results);
   };
-  const bool built = ready && Attempt(Subject(node), blockers, build);
-  if (!built) Survey(node, *frame.opsets, blockers);
+  const bool built = ready && Attempt(node.Subject(), blockers, build);
+  if (!built) FindUnsupported(node, *frame.opsets, blockers);
   for (size_t k = 0; k < node.outputs.size(); ++k) {
     if (!node.outputs[k].empty())
       frame.values[node.outputs[k]] = built ? std::optional(results[k]) : std::nullopt;
@@ -224,16 +238,19 @@ Outputs Walker::Build(const SourceNode& node, const Frame& frame) {
 
   if (const auto found = source_.functions.find(node.FunctionKey()); found != source_.functions.end()) {
     const SourceFunction& function = found->second;
-    const Frame closed{.opsets = &function.opsets};
+    const Frame closed{.opsets = &function.opsets};  // A graph among the defaults captures nothing.
     for (const auto& [name, fallback] : function.defaults)
-      attributes.emplace(name, Frame::Bound{&fallback, &closed});
-    return Call(function.body, {&function.opsets, &attributes, nullptr, frame.depth + 1, site}, inputs);
+      attributes.emplace(name, Frame::BoundAttribute{&fallback, &closed});
+    return Call(
+        function.body,
+        {.opsets = &function.opsets, .arguments = &attributes, .depth = frame.depth + 1, .site = site},
+        inputs);
   }
 
   const Operator& op = Resolve(node, *frame.opsets);
   if (const Data* text = ConstantText(node, attributes)) return {ConstantDatum(*text)};
   NodeScope scope(*this, node, attributes, frame);
-  OnnxNode presented = Present(node, attributes);
+  OnnxNode presented = ForFormula(node, attributes);
   presented.version = static_cast<int>(frame.opsets->at(node.domain));
   presented.inputs = std::move(inputs);
   scope.whole_model = &whole_model;
@@ -248,24 +265,45 @@ Outputs Walker::Build(const SourceNode& node, const Frame& frame) {
   return ApplyOperator(op, std::move(presented));
 }
 
-void Walker::Survey(const SourceNode& node, const Opsets& opsets, Blockers& blockers) {
+Outputs Walker::Call(const SourceGraph& graph, Frame frame, const std::vector<Datum>& arguments) {
+  if (arguments.size() > graph.inputs.size()) {
+    Invalid("its body takes ", graph.inputs.size(), " inputs, not ", arguments.size());
+  }
+  CountNodes(1 + std::ssize(graph.initializers));
+  if (frame.depth > kMaxGraphNesting)
+    Unsupported("subgraphs and functions nest more than ", kMaxGraphNesting, " deep");
+  for (size_t k = 0; k < graph.inputs.size(); ++k) {
+    const std::string& name = graph.inputs[k].name;
+    if (k < arguments.size()) frame.values[name] = arguments[k];
+    if (!graph.initializers.contains(name)) frame.values.try_emplace(name, Datum());
+  }
+  return Walk(graph, frame);
+}
+
+void Walker::FindUnsupported(const SourceNode& node, const Opsets& opsets, Blockers& blockers) {
   if (calls_.Claims(node)) return;
   for (const auto& [name, attribute] : node.attributes) {
     if (!attribute.graph) continue;
-    for (const SourceNode& inner : attribute.graph->nodes) Survey(inner, opsets, blockers);
+    for (const SourceNode& inner : attribute.graph->nodes) FindUnsupported(inner, opsets, blockers);
   }
   const auto function = source_.functions.find(node.FunctionKey());
   if (function == source_.functions.end()) {
-    Attempt(Subject(node), blockers, [&] { Resolve(node, opsets); });
-  } else if (surveyed_.insert(function->first).second) {
+    Attempt(node.Subject(), blockers, [&] { Resolve(node, opsets); });
+  } else if (searched_functions_.insert(function->first).second) {
     for (const SourceNode& inner : function->second.body.nodes)
-      Survey(inner, function->second.opsets, blockers);
+      FindUnsupported(inner, function->second.opsets, blockers);
   }
+}
+
+void Walker::CountNodes(int64_t nodes) {
+  visited_ += nodes;
+  if (visited_ <= kMaxModelNodes) return;
+  throw Blocked({{Fault::kUnsupported, "graph", Cat("it expands to more than ", kMaxModelNodes, " nodes")}});
 }
 
 Strings Walker::InputsAmong(const Values& parameters) const {
   Strings names;
-  for (const auto& [parameter, name] : offered_) {
+  for (const auto& [parameter, name] : inputs_) {
     if (std::ranges::count(parameters, parameter) > 0) names.push_back(name);
   }
   return names;

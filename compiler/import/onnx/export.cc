@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <onnx/onnx_pb.h>
+#include <import/onnx/schema.pb.h>
 #include "support/error.h"
 
 namespace onnxcc {

@@ -1,4 +1,4 @@
-// Back from plain structures to an ONNX file.
+// Writes the plain structs of import/source.h as an ONNX file.
 #pragma once
 
 #include <string>
@@ -7,10 +7,11 @@
 
 namespace onnxcc {
 
-// `type` has no run-time dimension.
+// `type` must have no run-time dimension.
 Declaration Declare(const std::string& name, const TensorType& type);
 
-// Of a model of numeric tensors, without subgraphs or functions.
+// Returns the bytes of a file whose graph is called `name`. `source` must have only numeric tensors of fixed
+// shapes, and no subgraphs or functions.
 std::string Serialize(const Source& source, const std::string& name);
 
 }  // namespace onnxcc

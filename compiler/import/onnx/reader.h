@@ -1,13 +1,16 @@
-// ReadSource() and ReadSignature() for ONNX files.
+// Reads an ONNX file into the plain structs of import/source.h. schema.proto lists the fields that are read.
 #pragma once
 
 #include <filesystem>
 
 #include "import/source.h"
 
-namespace onnxcc {
+namespace onnxcc::onnx {
 
-Source ReadOnnx(const std::filesystem::path& file);
-SourceGraph ReadOnnxSignature(const std::filesystem::path& file);
+Source Read(const std::filesystem::path& file);
 
-}  // namespace onnxcc
+// Reads the inputs that are no initializers, and the outputs. It decodes no weights, and opens no external
+// data.
+SourceGraph ReadSignature(const std::filesystem::path& file);
+
+}  // namespace onnxcc::onnx

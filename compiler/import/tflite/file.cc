@@ -10,7 +10,7 @@ namespace onnxcc::tflite {
 namespace {
 
 constexpr uint32_t kFormatVersion = 3;
-constexpr flatbuffers::uoffset_t kMostTables = 20 * kMostNodes;
+constexpr flatbuffers::uoffset_t kMaxTables = 20 * kMaxModelNodes;
 
 // The custom operators in which the compilers of accelerators wrap their machine code.
 constexpr std::pair<std::string_view, std::string_view> kAccelerators[] = {
@@ -37,13 +37,14 @@ DType TypeOf(const Tensor& tensor) {
 }
 
 Ints DimsOf(const Tensor& tensor) {
-  if (flatbuffers::VectorLength(tensor.dims()) > kMostRank)
-    Unsupported("a rank of ", tensor.dims()->size(), " is above the limit of ", kMostRank);
+  if (flatbuffers::VectorLength(tensor.dims()) > kMaxTensorRank)
+    Unsupported("a rank of ", tensor.dims()->size(), " is above the limit of ", kMaxTensorRank);
   const std::vector<int32_t> dims = Numbers(tensor.dims());
   if (std::ranges::any_of(dims, [](int32_t dim) { return dim < 0; })) Invalid("it has a negative dimension");
   return {dims.begin(), dims.end()};
 }
 
+// An open dimension is -1 in `open_dims`, and has a suggested size in `dims`.
 bool IsOpen(const Tensor& tensor, size_t axis) {
   return axis < flatbuffers::VectorLength(tensor.open_dims()) && tensor.open_dims()->Get(axis) < 0;
 }
@@ -76,8 +77,8 @@ File::File(const std::filesystem::path& path) {
   in.read(bytes_.data(), std::ssize(bytes_));
   // A FlatBuffer ends within 2 GB. Only weights lie beyond.
   const size_t size = std::min<size_t>(bytes_.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes_.data()), size, kMostNesting,
-                                 kMostTables);
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes_.data()), size, kMaxGraphNesting,
+                                 kMaxTables);
   if (!in || !VerifyModelBuffer(verifier) || model().subgraphs() == nullptr)
     Invalid("the TFLite model is truncated or damaged\n  download or convert it again");
   if (model().version() != kFormatVersion)
@@ -103,6 +104,7 @@ void File::RefuseForeignModels() const {
 
 SourceNode File::KindOf(const Operator& op) const {
   const OperatorCode& code = TableAt(model().codes(), op.code(), "operator code");
+  // Old files have only the field of one byte, and new ones fill it with at most 127.
   const auto builtin = static_cast<Builtin>(std::max<int32_t>(code.short_builtin(), code.builtin()));
   if (builtin == Builtin::CUSTOM)
     return {.domain = "custom", .type = flatbuffers::GetString(code.custom_name())};

@@ -2,7 +2,7 @@
 // numbers by which one table refers to another.
 #pragma once
 
-#include <schema_generated.h>
+#include <import/tflite/schema_generated.h>
 
 #include <cstring>
 #include <filesystem>
@@ -45,18 +45,20 @@ class File {
   const Model& model() const { return *GetModel(bytes_.data()); }
   std::string_view bytes() const { return bytes_; }
 
-  // The domain and the type of the node for an operator, and nothing else yet.
+  // Returns a node that has only the domain and the type of the operator.
   SourceNode KindOf(const Operator& op) const;
   std::string_view CustomOptionsOf(const Operator& op) const;
-  // Nothing if the run computes the tensor.
+  // The stored elements of a tensor. One that the run computes has none.
   std::optional<onnxcc::Tensor> DataOf(const Tensor& tensor);
 
  private:
+  // Bytes lie either `inside` the FlatBuffer, or behind it at `offset` in the file.
   std::string_view Stored(const flatbuffers::Vector<uint8_t>* inside, uint64_t offset, uint64_t size) const;
   void RefuseForeignModels() const;
 
   std::string bytes_;
-  std::map<std::pair<uint32_t, DType>, onnxcc::Tensor> decoded_;  // By buffer, since tensors may share one.
+  // Tensors may share a buffer, which is then decoded once.
+  std::map<std::pair<uint32_t, DType>, onnxcc::Tensor> decoded_;
 };
 
 // These throw Fault::kUnsupported for a type or a scheme of quantisation that we lack.

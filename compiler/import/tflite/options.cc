@@ -8,6 +8,7 @@
 namespace onnxcc::tflite {
 namespace {
 
+// Makes an attribute of each field of an option table, through the reflection that flatc generates.
 class AttributeCollector : public flatbuffers::IterationVisitor {
  public:
   explicit AttributeCollector(SourceAttributes& attributes) : attributes_(attributes) {}
@@ -18,9 +19,15 @@ class AttributeCollector : public flatbuffers::IterationVisitor {
   }
   void Bool(bool value) override { Add(int64_t{value}); }
   void Char(int8_t value, const char* name) override {
-    name != nullptr ? Add(std::string(name)) : Add(int64_t{value});
+    Add(name != nullptr ? Attribute(std::string(name)) : Attribute(int64_t{value}));
   }
-  void Int(int32_t value, const char*) override { list_ ? list_->push_back(value) : Add(int64_t{value}); }
+  void Int(int32_t value, const char*) override {
+    if (list_) {
+      list_->push_back(value);
+    } else {
+      Add(int64_t{value});
+    }
+  }
   void Float(float value) override { Add(double{value}); }
   void String(const flatbuffers::String* value) override { Add(value->str()); }
   void StartVector() override { list_.emplace(); }
@@ -36,7 +43,8 @@ class AttributeCollector : public flatbuffers::IterationVisitor {
   std::optional<Ints> list_;
 };
 
-// A member that the schema lacks has nothing that we need.
+// Collects the table that a union holds. A member of the union that our schema lacks has nothing that we
+// need.
 template <typename Kind>
 void Collect(const flatbuffers::TypeTable& members, Kind kind, const void* table,
              SourceAttributes& attributes) {

@@ -1,8 +1,9 @@
-#include "import/onnx/domains.h"
+#include "import/opsets.h"
 
 #include <algorithm>
 
 #include "import/blockers.h"
+#include "import/import.h"
 
 namespace onnxcc {
 namespace {
