@@ -7,6 +7,7 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
+from tests.cli.commands import report
 from tests.importer.graphs import agree, compile_in, floats, parse
 from tests.product import BOUND_INPUT, Failed, verify
 
@@ -100,3 +101,16 @@ def test_a_size_that_floats_round_down() -> None:
         n = Shape(x) real = Cast<to=1>(n) part = Div(real, k) whole = Mul(part, k) end = Cast<to=7>(whole)
         y = Slice(x, zero, end) }""")
     agree(model, {"x": floats(1)}, {"x": floats(3)}, options="--dim N<=8")
+
+
+def test_col2im_on_booleans(tmp_path: Path) -> None:
+    """Blocks that overlap are joined by `or`. ONNX Runtime has no such kernel."""
+    model = parse("""g (bool[1,2,3] x) => (bool[] y) <int64[2] image = {1, 4}, int64[2] block = {1, 2}>
+        { y = Col2Im(x, image, block) }""")
+    onnx.save(model, tmp_path / "m.onnx")
+    np.savez(
+        tmp_path / "data.npz",
+        x=np.array([[[0, 1, 0], [1, 1, 0]]], bool),
+        y=np.array([[[[0, 1, 1, 0]]]], bool),
+    )
+    assert report("verify", tmp_path / "m.onnx", "--data", tmp_path / "data.npz")["ok"]

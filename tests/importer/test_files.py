@@ -1,4 +1,4 @@
-"""What is read from disk: models that are wrong or bent, external data, options and NumPy files."""
+"""What is read from disk: invalid or damaged models, external data, options and NumPy files."""
 
 from pathlib import Path
 from typing import Any

@@ -20,16 +20,3 @@ def test_a_size_that_turns_negative_stops_the_run(node: str, tmp_path: Path) -> 
         options = ["--dim=T<=8", "--target=generic", "--data", str(tmp_path / "x.npy")]
         (verdict,) = report("verify", tmp_path / "m.onnx", *options, status=int(bool(failure)))["sets"]
         assert failure in (verdict["failure"] or "")
-
-
-def test_col2im_on_booleans(tmp_path: Path) -> None:
-    """Blocks that overlap are joined by `or`. ONNX Runtime has no such kernel."""
-    model = parse("""g (bool[1,2,3] x) => (bool[] y) <int64[2] image = {1, 4}, int64[2] block = {1, 2}>
-        { y = Col2Im(x, image, block) }""")
-    onnx.save(model, tmp_path / "m.onnx")
-    np.savez(
-        tmp_path / "data.npz",
-        x=np.array([[[0, 1, 0], [1, 1, 0]]], bool),
-        y=np.array([[[[0, 1, 1, 0]]]], bool),
-    )
-    assert report("verify", tmp_path / "m.onnx", "--data", tmp_path / "data.npz")["ok"]

@@ -7,17 +7,11 @@ import pytest
 
 import onnxcc
 from tests.importer.graphs import compile_in, parse
-from tests.product import ONNXCC
 
 COUNTING = """g (int64 n, int64 goal) => (int64 y)
         <int64 zero = {0}, int64 one = {1}, int64 huge = {4294967301}, bool go = {1}> {
     y = Loop(TRIPS, go, zero) <body = b (int64 i, bool c, int64 v) => (bool d, int64 w) {
         w = Add(v, one) d = CONDITION }> }"""
-
-
-@pytest.fixture(autouse=True)
-def built_compiler(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setenv("ONNXCC", str(ONNXCC))
 
 
 def counting(trips: str, condition: str) -> str:
