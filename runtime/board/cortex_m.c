@@ -9,7 +9,6 @@
 #define SCB_CPACR (*(volatile uint32_t*)0xE000ED88)
 #define FPGAIO_HUNDREDTHS (*(volatile uint32_t*)(FPGAIO_BASE + 0x14))
 #define FPGAIO_COUNTER (*(volatile uint32_t*)(FPGAIO_BASE + 0x18))
-#define UNTOUCHED 0xC5ACCE55u
 
 enum { kOpen = 0x01, kPrint = 0x04, kWrite = 0x05, kRead = 0x06, kExit = 0x18 };
 enum { kReadBinary = 1, kWriteBinary = 5 };
@@ -19,7 +18,6 @@ extern uint32_t stack_begin[], stack_end[];
 extern char heap_begin[], heap_end[];
 
 static uintptr_t request, reply;
-static uint32_t* stack_mark;
 
 static uintptr_t ask_host(uintptr_t operation, uintptr_t argument) {
   register uintptr_t result __asm__("r0") = operation;
@@ -64,28 +62,11 @@ uint64_t board_clock(void) {
   return coarse + (uint64_t)(int64_t)(int32_t)(fine - (uint32_t)coarse);
 }
 
-static __attribute__((noinline)) uint64_t time_loop(uint32_t trips) {
-  const uint64_t start = board_clock();
-  __asm__ volatile(".syntax unified\n1: subs %0, %0, #1\n bne 1b" : "+l"(trips) : : "cc");
-  return board_clock() - start;
-}
-
-/* A trip is two instructions. The difference of two loops leaves out what surrounds them. */
-uint64_t board_calibrate(uint32_t instructions) { return time_loop(1 + instructions / 2) - time_loop(1); }
-
-void board_stack_mark(void) {
-  volatile uint32_t* word;
-  __asm__ volatile("mov %0, sp" : "=r"(word));
-  stack_mark = __builtin_dwarf_cfa(); /* The caller's stack pointer. */
-  while (word > stack_begin) *--word = UNTOUCHED;
-}
-
-uint32_t board_stack_depth(void) {
-  const volatile uint32_t* word = stack_begin;
-  if (*word != UNTOUCHED) stop("the stack overflowed\n");
-  while (*word == UNTOUCHED) ++word;
-  return (uint32_t)((uintptr_t)stack_mark - (uintptr_t)word);
-}
+#define STACK_LIMIT stack_begin
+#define READ_STACK_POINTER(word) __asm__ volatile("mov %0, sp" : "=r"(word))
+#define COUNT_DOWN(trips) \
+  __asm__ volatile(".syntax unified\n1: subs %0, %0, #1\n bne 1b" : "+l"(trips) : : "cc")
+#include "emulated.h"
 
 #if !defined(__ARM_FEATURE_UNALIGNED) && defined(__thumb2__)
 /* newlib's memcpy for these cores makes unaligned accesses. The pointers are volatile so that the loops do
