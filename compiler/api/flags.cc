@@ -1,11 +1,10 @@
 #include "api/flags.h"
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
-#include <array>
 
-#include <absl/strings/numbers.h>
 #include "api/job.h"
 #include "api/values.h"
 #include "support/error.h"
@@ -22,7 +21,8 @@ Take AppendList(Strings& list) {
 
 Take SetFloatType(api::FloatType& type) {
   return [&type](Text text) {
-    type = static_cast<api::FloatType>(ParseChoice(text, {"f32", "f16", "bf16"}));
+    using enum api::FloatType;
+    type = ParseNamed<api::FloatType>(text, {{"f32", kF32}, {"f16", kF16}, {"bf16", kBF16}});
   };
 }
 
@@ -60,18 +60,19 @@ void TakeShape(Text text, api::Options& options) {
 
 void TakeCapacity(Text text, api::Capacities& capacities) {
   const auto [kind, value] = ParseAssignment(text);
-  const std::array fields{&capacities.sequence, &capacities.string, &capacities.trips, &capacities.loop,
-                          &capacities.dimension};
-  *fields[ParseChoice(kind, {"sequence", "string", "trips", "loop", "dimension"})] = ParseInteger(value);
+  auto* const field = ParseNamed<std::optional<int64_t>*>(kind, {{"sequence", &capacities.sequence},
+                                                                 {"string", &capacities.string},
+                                                                 {"trips", &capacities.trips},
+                                                                 {"loop", &capacities.loop},
+                                                                 {"dimension", &capacities.dimension}});
+  *field = ParseInteger(value);
 }
 
 // Reads the KEY=VALUE words that follow the first.
 void ReadSettings(const Strings& words, const std::vector<std::pair<std::string, Take>>& readers) {
-  Strings keys;
-  for (const auto& reader : readers) keys.push_back(reader.first);
   for (size_t k = 1; k < words.size(); ++k) {
     const auto [key, value] = ParseAssignment(words[k]);
-    readers[ParseChoice(key, keys)].second(value);
+    ParseNamed(key, readers)(value);
   }
 }
 
@@ -83,15 +84,18 @@ api::CustomOperator ParseCustomOperator(const Strings& words) {
   return custom;
 }
 
-api::Backend ParseBackend(const Strings& words) {
-  if (ParseChoice(words[0], {"cblas", "onnx"}) == 0) {
-    api::CblasBackend cblas;
-    ReadSettings(words, {{"header", [&](Text text) { cblas.header = text; }},
-                         {"min-macs", [&](Text text) { cblas.min_macs = ParseCount(text); }}});
-    return cblas;
-  }
+api::Backend ParseCblasBackend(const Strings& words) {
+  api::CblasBackend cblas;
+  ReadSettings(words, {{"header", [&](Text text) { cblas.header = text; }},
+                       {"min-macs", [&](Text text) { cblas.min_macs = ParseCount(text); }}});
+  return cblas;
+}
+
+api::Backend ParseOnnxBackend(const Strings& words) {
   api::OnnxBackend onnx;
-  const auto take_layout = [&](Text text) { onnx.channels_last = ParseChoice(text, {"nchw", "nhwc"}) == 1; };
+  const auto take_layout = [&](Text text) {
+    onnx.channels_last = ParseNamed<bool>(text, {{"nchw", false}, {"nhwc", true}});
+  };
   ReadSettings(words, {{"match", [&](Text text) { onnx.matches.push_back(absl::StrSplit(text, '+')); }},
                        {"name", [&](Text text) { onnx.name = text; }},
                        {"layout", take_layout},
@@ -99,6 +103,12 @@ api::Backend ParseBackend(const Strings& words) {
   return onnx;
 }
 
+api::Backend ParseBackend(const Strings& words) {
+  using Parser = api::Backend (*)(const Strings&);
+  return ParseNamed<Parser>(words[0], {{"cblas", ParseCblasBackend}, {"onnx", ParseOnnxBackend}})(words);
+}
+
+// Numbers between slashes, since commas separate the settings.
 std::vector<double> ParseNumbers(Text text) {
   std::vector<double> numbers;
   for (Text word : Strings(absl::StrSplit(text, '/'))) {
@@ -110,10 +120,13 @@ std::vector<double> ParseNumbers(Text text) {
 api::Input ParseInput(const Strings& words) {
   api::Input input{.name = words[0]};
   const auto take_type = [&](Text text) {
-    input.type = static_cast<api::Input::Type>(ParseChoice(text, {"u8", "i8", "u16", "i16", "f32"}));
+    using enum api::Input::Type;
+    input.type = ParseNamed<api::Input::Type>(
+        text, {{"u8", kU8}, {"i8", kI8}, {"u16", kU16}, {"i16", kI16}, {"f32", kF32}});
   };
   const auto take_layout = [&](Text text) {
-    input.layout = static_cast<api::Input::Layout>(ParseChoice(text, {"nchw", "nhwc"}));
+    using enum api::Input::Layout;
+    input.layout = ParseNamed<api::Input::Layout>(text, {{"nchw", kNchw}, {"nhwc", kNhwc}});
   };
   ReadSettings(words, {{"type", take_type},
                        {"layout", take_layout},
@@ -136,7 +149,9 @@ Flags FirmwareFlags(api::Options& options) {
       {"--quantize", "int8|int16|int4",
        "Quantise a float model: 8 bits throughout, 16-bit activations, or 4-bit weights",
        [&](Text text) {
-         options.quantize = static_cast<api::Quantization>(ParseChoice(text, {"int8", "int16", "int4"}));
+         using enum api::Quantization;
+         options.quantize =
+             ParseNamed<api::Quantization>(text, {{"int8", kInt8}, {"int16", kInt16}, {"int4", kInt4}});
        }},
       {"--calibration", "DATA", "Sample inputs for --quantize, as for --data",
        [&](Text text) { options.calibration.emplace_back(text); }},
@@ -189,7 +204,8 @@ Flags CodeFlags(api::Options& options) {
        [&](Text text) { options.target = text; }},
       {"--optimize", "speed|size|ram", "What to favour (default speed)",
        [&](Text text) {
-         options.optimize = static_cast<api::Goal>(ParseChoice(text, {"speed", "size", "ram"}));
+         using enum api::Goal;
+         options.optimize = ParseNamed<api::Goal>(text, {{"speed", kSpeed}, {"size", kSize}, {"ram", kRam}});
        }},
       {"--max-ram", "64K", "Take the fastest plan whose arena fits, or fail; the stack is not counted",
        [&](Text text) { options.max_ram = ParseBytes(text); }},
@@ -205,11 +221,11 @@ Flags CodeFlags(api::Options& options) {
        [&](Text text) { options.tuning = text; }},
       {"--io", "pointers|arena", "Where inputs and outputs lie (default pointers)",
        [&](Text text) {
-         options.io_in_arena = ParseChoice(text, {"pointers", "arena"}) == 1;
+         options.io_in_arena = ParseNamed<bool>(text, {{"pointers", false}, {"arena", true}});
        }},
       {"--weights", "inline|file", "In NAME.c (default), or in NAME.weights, whose address the caller passes",
        [&](Text text) {
-         options.weights_in_file = ParseChoice(text, {"inline", "file"}) == 1;
+         options.weights_in_file = ParseNamed<bool>(text, {{"inline", false}, {"file", true}});
        }},
       {"--weight-type", "f16|bf16", "Store float weights in 16 bits; sums stay in 32",
        SetFloatType(options.weight_type)},

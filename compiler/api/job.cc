@@ -93,12 +93,12 @@ PassRunner RunnerOf(const api::Passes& passes) {
     InContext("--disable-pass", [&] { ParseChoice(pass, PassNames()); });
   for (const std::string& step : passes.print_after)
     InContext("--print-after", [&] { ParseChoice(step, PrintableSteps()); });
-  return {static_cast<int>(passes.level),
-          passes.disabled,
-          passes.print_after,
-          passes.time,
-          passes.verify,
-          &std::cerr};
+  return {.level = static_cast<int>(passes.level),
+          .disabled = passes.disabled,
+          .print_after = passes.print_after,
+          .time = passes.time,
+          .verify = passes.verify,
+          .log = &std::cerr};
 }
 
 DType DTypeOf(api::FloatType type) {
@@ -136,10 +136,10 @@ Derivation DerivationOf(const api::Options& options) {
     if (form == derivation.inputs.end()) form = derivation.inputs.insert(form, {input.name});
     InContext("--input", [&] { AddToForm(input, *form); });
   }
-  if (options.quantize.has_value() == options.calibration.empty()) {
-    Fail(Fault::kUsage, options.quantize ? "--quantize needs sample inputs; give them with --calibration"
-                                         : "--calibration goes with --quantize");
-  }
+  if (options.quantize && options.calibration.empty())
+    Fail(Fault::kUsage, "--quantize needs sample inputs; give them with --calibration");
+  if (!options.quantize && !options.calibration.empty())
+    Fail(Fault::kUsage, "--calibration goes with --quantize");
   if (options.quantize) derivation.quantizer = {static_cast<Scheme>(*options.quantize), options.keep_f32};
   for (const api::Stream& stream : options.streams) {
     const int64_t hop = InContext("--stream", [&] { return InRange(stream.hop, 1, kIndexLimit); });

@@ -13,6 +13,7 @@ namespace onnxcc {
 // Options::flags must have been applied.
 Job MakeJob(const std::filesystem::path& model, const api::Options& options);
 
+// What --target takes: "host", and then every target.
 Strings TargetNames();
 
 }  // namespace onnxcc

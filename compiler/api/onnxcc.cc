@@ -20,7 +20,7 @@ Options WithFlagsApplied(Options options) {
 
 Result Compile(const std::filesystem::path& model, const Options& options) {
   Result result;
-  const Ending ending = Guarded([&] {
+  const ExitStatus status = CatchFailures([&] {
     auto [imported, compiled, onnx] = CompileJob(MakeJob(model, WithFlagsApplied(options)));
     const Report& report = compiled.report;
     AddNew(imported.notes, report.notes);
@@ -35,8 +35,8 @@ Result Compile(const std::filesystem::path& model, const Options& options) {
     for (const std::string_view piece : compiled.weights.Pieces()) result.weights += piece;
     return 0;
   });
-  result.status = static_cast<Status>(ending.code);
-  result.error = ending.message;
+  result.status = static_cast<Status>(status.code);
+  result.error = status.message;
   return result;
 }
 

@@ -51,8 +51,25 @@ void RefuseExtras(const CLI::App& app, const std::string& help_command) {
   Strings known;
   for (const CLI::Option* candidate : app.get_options()) known.push_back(candidate->get_name());
   for (const CLI::App* subcommand : app.get_subcommands({})) known.push_back(subcommand->get_name());
-  const char* kind = option != extras.end() ? "option" : app.get_parent() != nullptr ? "argument" : "command";
+  const char* kind = app.get_parent() != nullptr ? "argument" : "command";
+  if (option != extras.end()) kind = "option";
   Fail(Fault::kUsage, "unknown ", kind, " '", word, "'", DidYouMean(word, known), "\n  see ", help_command);
+}
+
+// Hands each value to its flag, in the order in which the flags were declared.
+void TakeValues(const CLI::App& chosen, const std::map<const CLI::Option*, const Flag*>& flags) {
+  const std::string help_command = Cat("onnxcc ", chosen.get_name(), " --help");
+  RefuseExtras(chosen, help_command);
+  for (const CLI::Option* option : chosen.get_options()) {
+    if (option->get_positional() && option->empty()) {
+      const bool swallowed = std::ranges::any_of(
+          flags, [](const auto& entry) { return entry.second->list && entry.first->count() > 1; });
+      Fail(Fault::kUsage, option->get_name(), " is missing\n  ",
+           swallowed ? "put it before the options that take a list" : "see " + help_command);
+    }
+    for (const std::string& value : option->results())
+      InContext(option->get_name(), [&] { flags.at(option)->take(value); });
+  }
 }
 
 }  // namespace
@@ -97,18 +114,7 @@ const Subcommand* Parse(const std::vector<Subcommand>& subcommands, const String
   }
 
   const CLI::App& chosen = *app.get_subcommands()[0];
-  const std::string help_command = Cat("onnxcc ", chosen.get_name(), " --help");
-  RefuseExtras(chosen, help_command);
-  for (const CLI::Option* option : chosen.get_options()) {
-    if (option->get_positional() && option->empty()) {
-      const bool swallowed = std::ranges::any_of(
-          flags, [](const auto& entry) { return entry.second->list && entry.first->count() > 1; });
-      Fail(Fault::kUsage, option->get_name(), " is missing\n  ",
-           swallowed ? "put it before the options that take a list" : "see " + help_command);
-    }
-    for (const std::string& value : option->results())
-      InContext(option->get_name(), [&] { flags.at(option)->take(value); });
-  }
+  TakeValues(chosen, flags);
   return &*std::ranges::find(subcommands, chosen.get_name(), &Subcommand::name);
 }
 

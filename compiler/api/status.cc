@@ -8,9 +8,9 @@
 
 namespace onnxcc {
 
-Ending Guarded(const std::function<int()>& work) {
+ExitStatus CatchFailures(const std::function<int()>& work) {
   const auto failure = [](Fault fault, std::string message) {
-    return Ending{static_cast<int>(fault), std::move(message)};
+    return ExitStatus{static_cast<int>(fault), std::move(message)};
   };
   const char* const too_large =
       "out of memory: the model, or a tensor that it computes, is too large for this machine";

@@ -1,4 +1,4 @@
-// Where exceptions end.
+// The boundary at which exceptions become statuses, for the command line and the installed interface alike.
 #pragma once
 
 #include <functional>
@@ -6,12 +6,12 @@
 
 namespace onnxcc {
 
-struct Ending {
-  int code = 0;  // As an exit status.
-  std::string message;
+struct ExitStatus {
+  int code = 0;
+  std::string message;  // Empty unless something was thrown.
 };
 
-// Turns whatever `work` throws into a status.
-Ending Guarded(const std::function<int()>& work);
+// The code that `work` returns, or that of the Fault for whatever it throws.
+ExitStatus CatchFailures(const std::function<int()>& work);
 
 }  // namespace onnxcc

@@ -26,15 +26,17 @@ int64_t ParseInteger(const std::string& text) {
   return number;
 }
 
-// "1500", "64K", "1.5MB": the units are powers of 1024.
 int64_t ParseBytes(const std::string& text) {
   std::string number = absl::AsciiStrToUpper(text);
   if (number.ends_with('B')) number.resize(number.size() - (number.ends_with("IB") ? 2 : 1));
-  const size_t unit = number.empty() ? std::string::npos : std::string_view("KMG").find(number.back());
-  if (unit != std::string::npos) number.pop_back();
+  int shift = 0;
+  for (const auto& [letter, bits] : {std::pair('K', 10), std::pair('M', 20), std::pair('G', 30)}) {
+    if (number.ends_with(letter)) shift = bits;
+  }
+  if (shift > 0) number.pop_back();
   double amount = 0;
   const bool parsed = absl::SimpleAtod(number, &amount);
-  amount = std::ldexp(amount, unit == std::string::npos ? 0 : 10 * (static_cast<int>(unit) + 1));
+  amount = std::ldexp(amount, shift);
   if (!parsed || !(amount >= 0) || amount > static_cast<double>(kMostBytes))
     Fail(Fault::kUsage, "'", text, "' is not a size such as 20000, 64K or 1.5M");
   return static_cast<int64_t>(amount);

@@ -1,3 +1,11 @@
+// --backend cblas: a Gemm or a MatMul becomes a call of BLAS inside loops over its batch. The output is first
+// filled with the bias, or with zeros, and BLAS adds the product to it. f32[2, 3] times f32[3, 4] gives:
+//
+//   memset(y, 0, sizeof *y * (size_t)8);
+//   cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, 2, 4, 3, 1.0f, a, 3, b, 4, 1.0f, y, 4);
+#include <absl/strings/str_replace.h>
+#include <absl/strings/substitute.h>
+
 #include <algorithm>
 
 #include "backends/backends.h"
@@ -7,6 +15,12 @@
 
 namespace onnxcc {
 namespace {
+
+constexpr const char* kGemmArguments =
+    "${op_a}, ${op_b}, ${m}, ${n}, ${k}, ${alpha}, ${a}, ${lda}, ${b}, ${ldb}, ${beta}, ${y}, ${n}";
+// A single row times B is the transpose of B times a vector.
+constexpr const char* kGemvArguments =
+    "${op_b_transposed}, ${b_rows}, ${ldb}, ${alpha}, ${b}, ${ldb}, ${a}, 1, ${beta}, ${y}, 1";
 
 template <typename T>
 T AttributeOr(const SourceNode& node, std::string_view name, T fallback) {
@@ -51,7 +65,7 @@ bool Broadcasts(const Shape& part, const Shape& whole) {
                     [](const Expr& a, const Expr& b) { return a == 1 || a == b; });
 }
 
-bool Accepts(const TypedNode& typed, int64_t min_macs) {
+bool BlasAccepts(const TypedNode& typed, int64_t min_macs) {
   if (typed.node->type == "Gemm" && typed.inputs[0].rank() != 2) return false;
   const DType type = typed.outputs[0].dtype();
   const Multiplication p(*typed.node, typed.inputs[0].shape(), typed.inputs[1].shape());
@@ -68,8 +82,8 @@ std::string Loops(Site& site, const Shape& shape, const std::string& body) {
   std::string indent = "  ";
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;
-    out += Cat(indent, "for (index_t i", axis, " = 0; i", axis, " < ", site.Size(shape[axis]), "; ++i", axis,
-               ")\n");
+    out +=
+        indent + absl::Substitute("for (index_t i$0 = 0; i$0 < $1; ++i$0)\n", axis, site.Size(shape[axis]));
     indent += "  ";
   }
   return Cat(out, indent, body, ";\n");
@@ -82,6 +96,22 @@ std::string Position(Site& site, const Shape& shape, const Expr& size) {
     if (shape[axis] != 1) terms.push_back(Cat("i", axis, " * ", site.Size(Strides(shape)[axis] * size)));
   }
   return terms.empty() ? "0" : Join(terms, " + ");
+}
+
+bool HasBias(const SourceNode& node) { return node.inputs.size() > 2 && !node.inputs[2].empty(); }
+
+// Without a bias the output is still cleared: some libraries multiply it by a zero beta, which keeps a NaN.
+std::string InitializeOutput(Site& site, const SourceNode& node, const Multiplication& p) {
+  const Edge& y = site.outputs[0];
+  if (!HasBias(node))
+    return absl::Substitute("  memset($0, 0, sizeof *$0 * (size_t)$1);\n", y.pointer,
+                            site.Size(Product(y.type.shape)));
+  const Edge& bias = site.EdgeOf(node.inputs[2]);
+  Shape shape = bias.type.shape;
+  while (shape.size() < 2) shape = Inserted(shape, 0, 1);
+  const std::string from = Position(site, shape, 1);
+  const std::string to = Position(site, {p.m, p.n}, 1);
+  return Loops(site, {p.m, p.n}, absl::Substitute("$0[$1] = $2[$3]", y.pointer, to, bias.pointer, from));
 }
 
 Glue BindProduct(Site& site, const std::string& header) {
@@ -97,52 +127,29 @@ Glue BindProduct(Site& site, const std::string& header) {
     const std::string position = Position(site, batch, elements);
     return position == "0" ? edge.pointer : Cat(edge.pointer, " + ", position);
   };
-  const auto flag = [](bool transposed) { return transposed ? "CblasTrans" : "CblasNoTrans"; };
+  const auto op = [](bool transposed) { return transposed ? "CblasTrans" : "CblasNoTrans"; };
 
-  // BLAS adds to what the output holds, so that starts as the bias.
-  std::string body;
-  const bool has_bias = node.inputs.size() > 2 && !node.inputs[2].empty();
-  if (has_bias) {
-    const Edge& bias = site.EdgeOf(node.inputs[2]);
-    Shape shape = bias.type.shape;
-    while (shape.size() < 2) shape = Inserted(shape, 0, 1);
-    body = Loops(site, {p.m, p.n},
-                 Cat(y.pointer, "[", Position(site, {p.m, p.n}, 1), "] = ", bias.pointer, "[",
-                     Position(site, shape, 1), "]"));
-  } else {
-    // Some libraries multiply it by a zero beta, which would keep a NaN.
-    body = Cat("  memset(", y.pointer, ", 0, sizeof *", y.pointer, " * (size_t)",
-               site.Size(Product(y.type.shape)), ");\n");
-  }
-  const std::string alpha = number(AttributeOr(node, "alpha", 1.0));
-  const std::string beta = number(has_bias ? AttributeOr(node, "beta", 1.0) : 1.0);
-  const std::string left = matrix(a, p.a_batch, p.m * p.k);
-  const std::string right = Cat(matrix(b, p.b_batch, p.k * p.n), ", ", size(p.transposed_b ? p.k : p.n));
-  const std::string out = matrix(y, p.batch, p.m * p.n);
-  const std::string function = Cat("cblas_", type == DType::kF32 ? "s" : "d", p.m == 1 ? "gemv" : "gemm");
-  const Strings arguments = p.m == 1 ? Strings{flag(!p.transposed_b),
-                                               size(p.transposed_b ? p.n : p.k),
-                                               size(p.transposed_b ? p.k : p.n),
-                                               alpha,
-                                               right,
-                                               left,
-                                               "1",
-                                               beta,
-                                               out,
-                                               "1"}
-                                     : Strings{flag(p.transposed_a),
-                                               flag(p.transposed_b),
-                                               size(p.m),
-                                               size(p.n),
-                                               size(p.k),
-                                               alpha,
-                                               left,
-                                               size(p.transposed_a ? p.m : p.k),
-                                               right,
-                                               beta,
-                                               out,
-                                               size(p.n)};
-  body += Loops(site, p.batch, Cat(function, "(CblasRowMajor, ", Join(arguments), ")"));
+  std::string body = InitializeOutput(site, node, p);
+  const bool is_single_row = p.m == 1;
+  const std::vector<std::pair<std::string, std::string>> values = {
+      {"${alpha}", number(AttributeOr(node, "alpha", 1.0))},
+      {"${beta}", number(HasBias(node) ? AttributeOr(node, "beta", 1.0) : 1.0)},
+      {"${op_a}", op(p.transposed_a)},
+      {"${op_b}", op(p.transposed_b)},
+      {"${op_b_transposed}", op(!p.transposed_b)},
+      {"${a}", matrix(a, p.a_batch, p.m * p.k)},
+      {"${ldb}", size(p.transposed_b ? p.k : p.n)},
+      {"${b}", matrix(b, p.b_batch, p.k * p.n)},
+      {"${y}", matrix(y, p.batch, p.m * p.n)},
+      {"${m}", size(p.m)},
+      {"${n}", size(p.n)},
+      {"${k}", size(p.k)},
+      {"${lda}", size(p.transposed_a ? p.m : p.k)},
+      {"${b_rows}", size(p.transposed_b ? p.n : p.k)}};
+  const std::string arguments = absl::StrReplaceAll(is_single_row ? kGemvArguments : kGemmArguments, values);
+  const std::string_view precision = type == DType::kF32 ? "s" : "d";
+  const std::string function = Cat("cblas_", precision, is_single_row ? "gemv" : "gemm");
+  body += Loops(site, p.batch, absl::Substitute("$0(CblasRowMajor, $1)", function, arguments));
   return {.function = function, .header = header, .body = body + "  return 0;\n"};
 }
 
@@ -150,7 +157,7 @@ Glue BindProduct(Site& site, const std::string& header) {
 
 Backend CblasBackend(const api::CblasBackend& settings) {
   const auto accepts = [settings](std::span<const TypedNode> match) {
-    return Accepts(match[0], settings.min_macs);
+    return BlasAccepts(match[0], settings.min_macs);
   };
   return {.name = "cblas",
           .patterns = {{{"Gemm"}, accepts}, {{"MatMul"}, accepts}},

@@ -14,6 +14,7 @@
 #include "support/files.h"
 #include "support/ownership.h"
 #include "tools/selftest.h"
+#include "tools/test_program.h"
 
 namespace onnxcc {
 namespace {
@@ -32,7 +33,7 @@ struct Settings {
   fs::path output;
   fs::path html;
   fs::path quantized;
-  uint64_t seed = 0;  // Of `run`.
+  uint64_t run_seed = 0;
   bool json = false;
   bool quiet = false;
   bool markdown = false;
@@ -62,6 +63,12 @@ fs::path OutputStem(fs::path output, const fs::path& model) {
   const fs::path name = output.filename();
   if (name.empty() || name == "." || name == "..") return output / model.stem();
   return name.extension() == ".c" || name.extension() == ".h" ? output.replace_extension() : output;
+}
+
+// "a, b and c"
+std::string ListOfPaths(std::span<const NewFile> files) {
+  const auto path = [](const NewFile& file) { return file.path.string(); };
+  return Cat(Join(files.first(files.size() - 1), ", ", path), " and ", path(files.back()));
 }
 
 int RunCompile(const Settings& s) {
@@ -96,10 +103,8 @@ int RunCompile(const Settings& s) {
   if (s.json) {
     PrintJson(std::cout, inspection);
   } else if (!s.quiet) {
-    const auto name = [](const NewFile& file) { return file.path.string(); };
-    const std::string list =
-        Cat(Join(std::span(files).first(files.size() - 1), ", ", name), " and ", name(files.back()));
-    std::cout << Printable("wrote " + (s.package ? "the library " + named.string() : list)) << "\n";
+    std::cout << Printable("wrote " + (s.package ? "the library " + named.string() : ListOfPaths(files)))
+              << "\n";
     PrintSummary(std::cout, inspection);
   }
   return 0;
@@ -129,7 +134,8 @@ Subcommand CompileCommand(Settings& s) {
 Subcommand VerifyCommand(Settings& s) {
   VerifyOptions& v = s.verify;
   const auto take_reference = [&](Text text) {
-    v.reference = static_cast<Reference>(ParseChoice(text, {"golden", "evaluator", "onnxruntime"}));
+    v.reference =
+        static_cast<Reference>(ParseChoice(text, Strings(kReferenceNames.begin(), kReferenceNames.end())));
   };
   Flags flags{
       {"--reference", "R", "golden (default), evaluator or onnxruntime", take_reference},
@@ -234,10 +240,10 @@ Subcommand RunCommand(Settings& s) {
           "Compile, build, run, and print the outputs",
           {"onnxcc run kws.onnx --data mfcc.npy"},
           RunningFlags(s.common, {{"--seed", "N", "Seeds the generator of random operators (default 0)",
-                                   [&](Text text) { s.seed = ParseCount(text); }},
+                                   [&](Text text) { s.run_seed = ParseCount(text); }},
                                   JsonFlag(s)}),
           [&] {
-            Present(s, RunOnData(JobOf(s.common), s.seed));
+            Present(s, RunOnData(JobOf(s.common), s.run_seed));
             return 0;
           }};
 }
@@ -245,8 +251,9 @@ Subcommand RunCommand(Settings& s) {
 int RunHarness(const Settings& s) {
   const Job job = JobOf(s.common);
   if (s.output.empty()) Fail(Fault::kUsage, "name the folder to write with -o");
-  Imported imported = ReadWorkload(job).imported;
-  const auto sources = FirmwareFiles(imported.model, WithSelfTests(job, imported).compile);
+  const ModelLoader loader(job);
+  Imported imported = ReadWorkload(loader).imported;
+  const auto sources = FirmwareFiles(imported.model, WithSelfTests(loader, imported).compile);
   std::vector<NewFile> files;
   for (const auto& [name, text] : sources) files.push_back({s.output / name, text});
   ReplaceFiles(files);
@@ -284,7 +291,7 @@ Subcommand OpsCommand(Settings& s) {
 }  // namespace
 
 int RunCommandLine(const Strings& arguments) {
-  const Ending status = Guarded([&] {
+  const ExitStatus status = CatchFailures([&] {
     Settings s;
     const std::vector subcommands{CompileCommand(s), VerifyCommand(s), InspectCommand(s), BenchCommand(s),
                                   TuneCommand(s),    RunCommand(s),    HarnessCommand(s), OpsCommand(s)};

@@ -1,3 +1,4 @@
+// The commands of the program `onnxcc`.
 #pragma once
 
 #include "support/text.h"

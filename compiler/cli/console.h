@@ -26,7 +26,8 @@ void PrintNotes(const std::vector<std::string>& notes);
 
 class Table {
  public:
-  // `alignment` has an 'l' or an 'r' for each column.
+  // `alignment` has an 'l' or an 'r' for each column. A column whose cells and heading are all empty is left
+  // out.
   explicit Table(std::string alignment, std::vector<std::string> heading = {});
   void Add(std::vector<std::string> row);
   void Print(std::ostream& out) const;

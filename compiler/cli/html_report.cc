@@ -1,4 +1,7 @@
+// The page of `inspect --html`. Every text from the model passes through Escaped() on its way into a
+// template.
 #include <absl/strings/str_replace.h>
+#include <absl/strings/substitute.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -9,7 +12,11 @@
 namespace onnxcc {
 namespace {
 
-constexpr std::string_view kStyle = R"(
+// support/ownership.cc recognises the page by how it begins.
+constexpr const char* kPage = R"(<!DOCTYPE html>
+<html lang='en'><meta charset='utf-8'><meta name='viewport' content='width=device-width'>
+<title>${title}</title>
+<style>
 :root { color-scheme: light dark; --ink: #1c2430; --soft: #667085; --line: #d9dee6; --card: #f4f6f9; --peak: #d6336c }
 @media (prefers-color-scheme: dark) { :root { --ink: #e6eaf0; --soft: #98a2b3; --line: #39414e; --card: #20252d } }
 body { font: 14px/1.45 system-ui, sans-serif; color: var(--ink); max-width: 1040px; margin: 24px auto; padding: 0 16px }
@@ -31,7 +38,24 @@ svg rect:hover { fill-opacity: 1 }
 svg rect { fill-opacity: .75 }
 svg rect.peak { fill: none; stroke: var(--peak); stroke-width: 2; stroke-dasharray: 5 3 }
 svg text.peak { fill: var(--peak); font-weight: 600 }
+</style>
+<h1>${title}</h1>
+${cards}<table>${ports}</table>
+${sections}</html>
 )";
+
+constexpr const char* kArenaHeading =
+    "<h2>Arena</h2><p>Each box is a buffer: its addresses, over the kernels during which it lives.</p>\n";
+
+constexpr const char* kKernelTable =
+    "<h2>Kernels</h2><p>The ONNX nodes of a row were fused into one kernel. Point at one for its name.</p>\n"
+    "<table><tr><th class='number'>#<th>ONNX nodes<th>shapes and schedule"
+    "<th class='number'>MACs<th class='number'>weights<th class='number'>live RAM\n"
+    "$0</table>\n";
+
+constexpr const char* kKernelRow =
+    "<tr><td class='number'>${number}<td>${nodes}<td>${shapes}<br><small>${schedule}</small>"
+    "<td class='number'>${macs}<td class='number'>${weights}<td class='number'>${live}\n";
 
 std::string Escaped(std::string_view text) {
   return absl::StrReplaceAll(Printable(text),
@@ -44,7 +68,7 @@ class Chart {
   Chart(size_t kernels, int64_t most, double height)
       : kernels_(std::max<size_t>(kernels, 1)), most_(std::max<int64_t>(most, 1)), height_(height) {
     for (const int64_t amount : {int64_t{0}, most_ / 2, most_}) {
-      body_ += Cat("<line x1='", kLeft, "' x2='", kWidth, "' y1='", Y(amount), "' y2='", Y(amount), "'/>\n");
+      body_ += absl::Substitute("<line x1='$0' x2='$1' y1='$2' y2='$2'/>\n", kLeft, kWidth, Y(amount));
       Label(kLeft - 6, Y(amount) + 4, "end", Grouped(amount));
     }
     for (size_t k = 0; k < kernels; k += 1 + kernels / kMostLabels) {
@@ -53,22 +77,26 @@ class Chart {
   }
 
   // Covers the kernels from `first` to `last` and the amounts from `low` to `high`.
-  void Box(size_t first, size_t last, int64_t low, int64_t high, std::string_view style,
+  void Box(size_t first, size_t last, int64_t low, int64_t high, const std::string& style,
            std::string_view tip) {
     const double width = X(last + 1) - X(first);
     const double gap = std::min(1.0, width / 8);
-    body_ += Cat("<rect x='", X(first) + gap, "' width='", width - 2 * gap, "' y='", Y(high), "' height='",
-                 std::max(Y(low) - Y(high), 0.5), "' ", style, "><title>", Escaped(tip), "</title></rect>\n");
+    const double height = std::max(Y(low) - Y(high), 0.5);
+    body_ += absl::Substitute("<rect x='$0' width='$1' y='$2' height='$3' $4><title>$5</title></rect>\n",
+                              X(first) + gap, width - 2 * gap, Y(high), height, style, Escaped(tip));
   }
 
   void MarkPeak(size_t kernel, const std::string& text) {
     Box(kernel, kernel, 0, most_, "class='peak'", text);
-    const bool on_left = 2 * kernel < kernels_;
-    Label(X(on_left ? kernel : kernel + 1), kTop - 6, on_left ? "start" : "end", text, "peak");
+    if (2 * kernel < kernels_) {
+      Label(X(kernel), kTop - 6, "start", text, "peak");
+    } else {
+      Label(X(kernel + 1), kTop - 6, "end", text, "peak");
+    }
   }
 
   std::string Svg() const {
-    return Cat("<svg role='img' viewBox='0 0 ", kWidth, " ", Y(0) + kTop, "'>\n", body_, "</svg>\n");
+    return absl::Substitute("<svg role='img' viewBox='0 0 $0 $1'>\n$2</svg>\n", kWidth, Y(0) + kTop, body_);
   }
 
  private:
@@ -83,9 +111,9 @@ class Chart {
   double Y(int64_t amount) const {
     return kTop + height_ * (1 - static_cast<double>(amount) / static_cast<double>(most_));
   }
-  void Label(double x, double y, std::string_view anchor, std::string_view text, std::string_view kind = "") {
-    body_ += Cat("<text class='", kind, "' x='", x, "' y='", y, "' text-anchor='", anchor, "'>",
-                 Escaped(text), "</text>\n");
+  void Label(double x, double y, const char* anchor, std::string_view text, const char* css_class = "") {
+    body_ += absl::Substitute("<text class='$0' x='$1' y='$2' text-anchor='$3'>$4</text>\n", css_class, x, y,
+                              anchor, Escaped(text));
   }
 
   size_t kernels_;
@@ -94,6 +122,7 @@ class Chart {
   std::string body_;
 };
 
+// Consecutive shades get hues between green and violet that are far enough apart to tell.
 std::string Fill(size_t shade) { return Cat("fill='hsl(", 165 + shade * 37 % 110, " 55% 52%)'"); }
 
 std::string ArenaMap(const Report& report) {
@@ -112,9 +141,7 @@ std::string ArenaMap(const Report& report) {
   const auto peak = std::ranges::max_element(report.kernels, {}, &KernelReport::live_bytes);
   chart.MarkPeak(peak - report.kernels.begin(),
                  Cat("peak: ", Grouped(peak->live_bytes), " bytes live in ", OperatorsText(peak->origins)));
-  return "<h2>Arena</h2><p>Each box is a buffer: its addresses, over the kernels during which it "
-         "lives.</p>\n" +
-         chart.Svg();
+  return kArenaHeading + chart.Svg();
 }
 
 std::string Bars(const Report& report, std::string_view title, int64_t KernelReport::*amount, size_t shade) {
@@ -131,10 +158,10 @@ std::string Bars(const Report& report, std::string_view title, int64_t KernelRep
 }
 
 std::string Cards(const Report& report) {
-  const auto card = [](std::string_view label, const std::string& value) {
-    return Cat("<div><small>", label, "</small><b>", Escaped(value), "</b></div>");
+  const auto card = [](const char* label, const std::string& value) {
+    return absl::Substitute("<div><small>$0</small><b>$1</b></div>", label, Escaped(value));
   };
-  const auto optional = [&](std::string_view label, std::optional<int64_t> figure) {
+  const auto optional = [&](const char* label, std::optional<int64_t> figure) {
     return figure ? card(label, Grouped(*figure)) : "";
   };
   return Cat("<div class='cards'>", card("target", report.target), card("MACs", Grouped(report.macs)),
@@ -147,63 +174,68 @@ std::string Cards(const Report& report) {
              "</div>\n");
 }
 
-std::string PortRows(std::string_view role, const std::vector<PortSummary>& ports) {
+std::string PortRows(const char* role, const std::vector<PortSummary>& ports) {
   return Join(ports, "", [&](const PortSummary& port) {
-    const auto& q = port.quantization;
-    return Cat("<tr><th>", role, "<td>", Escaped(port.name), "<td>", Escaped(port.type),
-               port.is_state ? ", in the state" : "", "<td>",
-               q ? Cat("scale ", q->scale, ", zero point ", q->zero_point) : "", "\n");
+    const std::string type = port.is_state ? port.type + ", in the state" : port.type;
+    const std::string quantization = port.quantization ? QuantizationText(*port.quantization) : "";
+    return absl::Substitute("<tr><th>$0<td>$1<td>$2<td>$3\n", role, Escaped(port.name), Escaped(type),
+                            quantization);
   });
 }
 
-std::string KernelTable(const Report& report) {
-  std::string html =
-      "<h2>Kernels</h2><p>The ONNX nodes of a row were fused into one kernel. Point at one for its "
-      "name.</p>\n"
-      "<table><tr><th class='number'>#<th>ONNX nodes<th>shapes and schedule<th class='number'>MACs"
-      "<th class='number'>weights<th class='number'>live RAM\n";
-  for (size_t k = 0; const KernelReport& kernel : report.kernels) {
-    html += Cat("<tr><td class='number'>", k++, "<td>");
-    for (const Origin& origin : kernel.origins) {
-      if (origin.type.empty()) continue;
-      html +=
-          Cat("<span class='node' title=\"", Escaped(origin.name), "\">", Escaped(origin.type), "</span>");
-    }
-    html += Cat("<td>", Escaped(kernel.shapes), "<br><small>", Escaped(kernel.schedule),
-                Join(kernel.remarks, "", [](const std::string& remark) { return "<br>" + Escaped(remark); }),
-                "</small>");
-    for (const int64_t amount : {kernel.macs, kernel.weight_bytes, kernel.live_bytes}) {
-      html += Cat("<td class='number'>", Grouped(amount));
-    }
-    html += "\n";
+std::string KernelRow(size_t number, const KernelReport& kernel) {
+  std::string nodes;
+  for (const Origin& origin : kernel.origins) {
+    if (origin.type.empty()) continue;
+    nodes += absl::Substitute(R"(<span class='node' title="$0">$1</span>)", Escaped(origin.name),
+                              Escaped(origin.type));
   }
-  return html + "</table>\n";
+  std::string schedule = Escaped(kernel.schedule);
+  for (const std::string& remark : kernel.remarks) schedule += "<br>" + Escaped(remark);
+  return absl::StrReplaceAll(kKernelRow, {{"${number}", Cat(number)},
+                                          {"${nodes}", nodes},
+                                          {"${shapes}", Escaped(kernel.shapes)},
+                                          {"${schedule}", schedule},
+                                          {"${macs}", Grouped(kernel.macs)},
+                                          {"${weights}", Grouped(kernel.weight_bytes)},
+                                          {"${live}", Grouped(kernel.live_bytes)}});
+}
+
+std::string KernelTable(const Report& report) {
+  std::string rows;
+  for (size_t k = 0; k < report.kernels.size(); ++k) rows += KernelRow(k, report.kernels[k]);
+  return absl::Substitute(kKernelTable, rows);
+}
+
+std::string BlockerList(const std::vector<Obstacle>& blockers) {
+  if (blockers.empty()) return "";
+  const auto item = [](const Obstacle& blocker) {
+    return absl::Substitute("<li>$0<p>$1</p>\n", Escaped(blocker.problem),
+                            Join(blocker.advice, "<br>", Escaped));
+  };
+  return absl::Substitute("<h2>Blockers</h2><ul>\n$0</ul>\n", Join(blockers, "", item));
 }
 
 }  // namespace
 
 std::string HtmlPage(const Inspection& inspection) {
   const std::string title = Escaped(std::filesystem::path(inspection.model).filename().string());
-  const auto& report = inspection.report;
-  std::string html =
-      Cat("<!DOCTYPE html>\n<html lang='en'><meta charset='utf-8'>",
-          "<meta name='viewport' content='width=device-width'>\n<title>", title, "</title>\n<style>", kStyle,
-          "</style>\n<h1>", title, "</h1>\n", report ? Cards(*report) : "", "<table>",
-          PortRows("input", inspection.inputs), PortRows("output", inspection.outputs),
-          PortRows("replaceable", inspection.replaceable), "</table>\n");
-  for (const std::string& note : inspection.notes) html += Cat("<p>Note: ", Escaped(note), "</p>\n");
-  if (!inspection.blockers.empty()) {
-    html += "<h2>Blockers</h2><ul>\n";
-    for (const Obstacle& blocker : inspection.blockers) {
-      html += Cat("<li>", Escaped(blocker.problem), "<p>", Join(blocker.advice, "<br>", Escaped), "</p>\n");
-    }
-    html += "</ul>\n";
-  }
+  const std::string ports = PortRows("input", inspection.inputs) + PortRows("output", inspection.outputs) +
+                            PortRows("replaceable", inspection.replaceable);
+  std::string sections;
+  for (const std::string& note : inspection.notes)
+    sections += absl::Substitute("<p>Note: $0</p>\n", Escaped(note));
+  sections += BlockerList(inspection.blockers);
+  const std::optional<Report>& report = inspection.report;
   if (report) {
-    html += ArenaMap(*report) + Bars(*report, "MACs per kernel", &KernelReport::macs, 1) +
-            Bars(*report, "Weight bytes per kernel", &KernelReport::weight_bytes, 0) + KernelTable(*report);
+    sections += ArenaMap(*report) + Bars(*report, "MACs per kernel", &KernelReport::macs, 1) +
+                Bars(*report, "Weight bytes per kernel", &KernelReport::weight_bytes, 0) +
+                KernelTable(*report);
   }
-  return html + "</html>\n";
+  return absl::StrReplaceAll(kPage, {{"${title}", title},
+                                     {"${cards}", report ? Cards(*report) : ""},
+                                     {"${ports}", ports},
+                                     {"${sections}", sections}});
 }
 
 }  // namespace onnxcc

@@ -1,3 +1,4 @@
+// The output of --json. Scripts and the Python package read these keys, so they must stay as they are.
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 
@@ -184,9 +185,7 @@ Json BenchmarkJson(const Benchmark& benchmark) {
   return json;
 }
 
-const char* ReferenceName(Reference reference) {
-  return std::array{"golden", "evaluator", "onnxruntime"}[static_cast<size_t>(reference)];
-}
+const char* ReferenceName(Reference reference) { return kReferenceNames[static_cast<size_t>(reference)]; }
 
 Json ComparisonJson(const Comparison& c) {
   return {{"name", c.name},           {"type", c.type},

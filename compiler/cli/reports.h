@@ -25,6 +25,9 @@ void PrintJson(std::ostream& out, const Verdict& verdict);
 void PrintJson(std::ostream& out, const RunResults& results);
 void PrintJson(std::ostream& out, const Tuned& tuned);
 
+// What follows the type of a quantised port in a report, such as "scale 0.5, zero point 3".
+std::string QuantizationText(const Quantization& quantization);
+
 // One self-contained page, without scripts.
 std::string HtmlPage(const Inspection& inspection);
 

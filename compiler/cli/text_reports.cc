@@ -1,3 +1,4 @@
+// What each command prints for people.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -17,7 +18,19 @@ constexpr size_t kMostSetsShown = 5;
 constexpr size_t kMostLossesShown = 5;
 
 std::string Bytes(int64_t count) { return Grouped(count) + " bytes"; }
-std::string Unless0(int64_t count) { return count == 0 ? "" : Grouped(count); }
+std::string BlankIfZero(int64_t count) { return count == 0 ? "" : Grouped(count); }
+
+// Time is shown in microseconds, and anything else as a count.
+std::string CostText(double cost, CostUnit unit) {
+  return unit == CostUnit::kNanoseconds ? Fixed(cost / 1e3, 2) : Grouped(static_cast<int64_t>(cost));
+}
+
+// GMAC/s for time, and for a count how much each MAC takes. It is empty where there is nothing to divide.
+std::string RateText(double cost, int64_t macs, CostUnit unit) {
+  if (macs == 0 || cost == 0) return "";
+  const auto work = static_cast<double>(macs);
+  return unit == CostUnit::kNanoseconds ? Fixed(work / cost, 1) : Fixed(cost / work, 2);
+}
 
 // The first node's name finds the kernel in a viewer. Exporters put what tells names apart at their ends.
 std::string BriefNodes(const Origins& origins) {
@@ -33,9 +46,10 @@ std::string BriefNodes(const Origins& origins) {
 
 void AddPorts(Table& table, const std::string& role, const std::vector<PortSummary>& ports) {
   for (const PortSummary& port : ports) {
-    const auto& q = port.quantization;
-    table.Add({role, Cat(port.name, ": ", port.type, port.is_state ? ", in the state" : "",
-                         q ? Cat(", scale ", q->scale, ", zero point ", q->zero_point) : "")});
+    std::string text = Cat(port.name, ": ", port.type);
+    if (port.is_state) text += ", in the state";
+    if (port.quantization) text += ", " + QuantizationText(*port.quantization);
+    table.Add({role, text});
   }
 }
 
@@ -52,7 +66,8 @@ void PrintComparisons(std::ostream& out, const std::vector<Comparison>& comparis
   Table table("llrrrr", {"output", "type", "max error", "RMS error", "cosine", "top-1"});
   for (const Comparison& c : comparisons) {
     const auto error = [&](double value) {
-      return std::isnan(value) ? "-" : Cat(std::setprecision(3), value, c.in_steps ? " steps" : "");
+      const std::string_view unit = c.in_steps ? " steps" : "";
+      return std::isnan(value) ? "-" : Cat(std::setprecision(3), value, unit);
     };
     table.Add({c.name, c.type, error(c.max_error), error(c.rms_error), c.cosine ? Fixed(*c.cosine, 6) : "-",
                c.top1 ? Percent(*c.top1, 1) : "-"});
@@ -73,13 +88,11 @@ void PrintTrace(std::ostream& out, const Trace& trace, bool outputs_agree) {
     PrintComparisons(out, {*trace.first});
   } else {
     out << "all " << trace.tensors << " tensors agree when each is kept as an output\n";
-    if (!outputs_agree) {
-      out << "  so suspect "
-          << (trace.reference == Reference::kOnnxRuntime
-                  ? ""
-                  : "the golden data (try --reference onnxruntime) or ")
-          << "an optimisation (try -O0)\n";
-    }
+    if (outputs_agree) return;
+    out << "  so suspect ";
+    if (trace.reference != Reference::kOnnxRuntime)
+      out << "the golden data (try --reference onnxruntime) or ";
+    out << "an optimisation (try -O0)\n";
   }
 }
 
@@ -131,7 +144,74 @@ void PrintRemarks(std::ostream& out, const std::vector<KernelReport>& kernels) {
     out << "  " << remark << " (#" << Join(numbers, ", #") << ")\n";
 }
 
+Strings KernelCostHeadings(const Benchmark& benchmark) {
+  const bool is_time = benchmark.unit == CostUnit::kNanoseconds;
+  const std::string cost = is_time ? "us" : std::string(Name(benchmark.unit));
+  const std::string cycles = benchmark.cycles ? "est. cycles" : "";
+  const std::string milliseconds = benchmark.mhz ? "est. ms" : "";
+  std::string rate = is_time ? "GMAC/s" : "per MAC";
+  if (benchmark.cycles) rate = "cycles per MAC";
+  return {"#", cost, cycles, milliseconds, "share", rate, "kernel", "shapes", "schedule", "ONNX nodes"};
+}
+
+void PrintKernelCosts(std::ostream& out, const Benchmark& benchmark) {
+  // Shares and rates go by cycles where there are any, since those are what a chip spends.
+  const std::optional<RunCycles>& cycles = benchmark.cycles;
+  const auto spent = [&](size_t k) { return cycles ? cycles->kernels[k].board : benchmark.kernels[k].cost; };
+  double total = 0;
+  for (size_t k = 0; k < benchmark.kernels.size(); ++k) total += spent(k);
+
+  Table table("rrrrrrllll", KernelCostHeadings(benchmark));
+  for (size_t k = 0; k < benchmark.kernels.size(); ++k) {
+    const KernelReport& kernel = benchmark.report.kernels[k];
+    const auto [cost, calls] = benchmark.kernels[k];
+    const std::string estimate = cycles ? Grouped(std::llround(spent(k))) : "";
+    const std::string milliseconds =
+        benchmark.mhz ? Fixed(benchmark.Milliseconds(cycles->kernels[k]), 3) : "";
+    const std::string rate = RateText(spent(k), kernel.macs * calls / kernel.bands, benchmark.unit);
+    const std::string function = calls == 1 ? kernel.function : Cat(kernel.function, " x", calls);
+    table.Add({Cat(k), CostText(cost, benchmark.unit), estimate, milliseconds, Percent(spent(k), total), rate,
+               function, kernel.shapes, kernel.schedule, BriefNodes(kernel.origins)});
+  }
+  table.Print(out);
+}
+
+std::string TotalCostText(const Benchmark& benchmark) {
+  const bool is_time = benchmark.unit == CostUnit::kNanoseconds;
+  std::string text = is_time ? Duration(benchmark.cost)
+                             : Cat(CostText(benchmark.cost, benchmark.unit), " ", Name(benchmark.unit));
+  const std::string rate = RateText(benchmark.cost, benchmark.report.macs, benchmark.unit);
+  if (!rate.empty()) text += Cat(", ", rate, is_time ? " GMAC/s" : " per MAC");
+  return text;
+}
+
+void PrintTotalCosts(std::ostream& out, const Benchmark& benchmark) {
+  Table totals("ll");
+  totals.Add({"target", Cat(benchmark.report.target, " (", benchmark.tools, ")")});
+  totals.Add({"total", TotalCostText(benchmark)});
+  if (benchmark.cycles) {
+    const Cycles& cycles = benchmark.cycles->total;
+    std::string text = Grouped(std::llround(cycles.board)) + " estimated";
+    if (cycles.board > cycles.core)
+      text += Cat(", and ", Grouped(std::llround(cycles.core)), " without wait states");
+    totals.Add({"cycles", text});
+    if (benchmark.mhz)
+      totals.Add({"time", Cat(Fixed(benchmark.Milliseconds(cycles), 3), " ms estimated, at ", *benchmark.mhz,
+                              " MHz")});
+  }
+  if (const auto& board = benchmark.board) {
+    totals.Add({"flash", Bytes(board->flash_bytes)});
+    totals.Add({"RAM", Cat(Bytes(board->ram_bytes), " with inputs, outputs and stack")});
+    totals.Add({"stack", Bytes(board->stack_bytes)});
+  }
+  totals.Print(out);
+}
+
 }  // namespace
+
+std::string QuantizationText(const Quantization& quantization) {
+  return Cat("scale ", quantization.scale, ", zero point ", quantization.zero_point);
+}
 
 void PrintSummary(std::ostream& out, const Inspection& inspection) {
   Table table("ll");
@@ -173,82 +253,21 @@ void PrintText(std::ostream& out, const Inspection& inspection) {
     for (const std::string& line : blocker.advice) out << "  " << Printable(line) << "\n";
   }
   if (!inspection.report) return;
-  const bool has_cycles = inspection.report->estimated_cycles.has_value();
-  const auto row = [&](Strings cells, const std::string& cycles) {
-    if (has_cycles) cells.insert(cells.begin() + 2, cycles);
-    return cells;
-  };
-  Table table(has_cycles ? "rrrrrll" : "rrrrll",
-              row({"#", "MACs", "weights", "live RAM", "shapes", "ONNX nodes"}, "est. cycles"));
+  const std::string cycles_heading = inspection.report->estimated_cycles ? "est. cycles" : "";
+  Table table("rrrrrll", {"#", "MACs", cycles_heading, "weights", "live RAM", "shapes", "ONNX nodes"});
   for (size_t k = 0; const KernelReport& kernel : inspection.report->kernels) {
-    table.Add(row({Cat(k++), Unless0(kernel.macs), Unless0(kernel.weight_bytes), Grouped(kernel.live_bytes),
-                   kernel.shapes, BriefNodes(kernel.origins)},
-                  Grouped(kernel.estimated_cycles.value_or(0))));
+    const std::string cycles = kernel.estimated_cycles ? Grouped(*kernel.estimated_cycles) : "";
+    table.Add({Cat(k++), BlankIfZero(kernel.macs), cycles, BlankIfZero(kernel.weight_bytes),
+               Grouped(kernel.live_bytes), kernel.shapes, BriefNodes(kernel.origins)});
   }
   table.Print(out);
   PrintRemarks(out, inspection.report->kernels);
 }
 
 void PrintText(std::ostream& out, const Benchmark& benchmark) {
-  const bool counted = benchmark.unit != CostUnit::kNanoseconds;
-  const std::string unit(Name(benchmark.unit));
-  const auto cost = [&](double value) {
-    return counted ? Grouped(static_cast<int64_t>(value)) : Fixed(value / 1e3, 2);
-  };
-  const auto rate = [&](double value, int64_t macs) {
-    if (macs == 0 || value == 0) return std::string();
-    return counted ? Fixed(value / static_cast<double>(macs), 2)
-                   : Fixed(static_cast<double>(macs) / value, 1);
-  };
-  // Shares and rates go by cycles where there are any, since those are what a chip spends.
-  const std::optional<RunCycles>& cycles = benchmark.cycles;
-  const auto spent = [&](size_t k) { return cycles ? cycles->kernels[k].board : benchmark.kernels[k].cost; };
-  const auto row = [&](Strings cells, const std::string& own_cycles, const std::string& time) {
-    if (cycles) cells.insert(cells.begin() + 2, own_cycles);
-    if (benchmark.mhz) cells.insert(cells.begin() + 3, time);
-    return cells;
-  };
-  const auto time = [&](const Cycles& part) {
-    return benchmark.mhz ? Fixed(benchmark.Milliseconds(part), 3) : "";
-  };
-  double sum = 0;
-  for (size_t k = 0; k < benchmark.kernels.size(); ++k) sum += spent(k);
-
-  const Strings heads =
-      row({"#", counted ? unit : "us", "share", counted ? Cat(cycles ? "cycles " : "", "per MAC") : "GMAC/s",
-           "kernel", "shapes", "schedule", "ONNX nodes"},
-          "est. cycles", "est. ms");
-  Table table(std::string(heads.size() - 4, 'r') + "llll", heads);
-  for (size_t k = 0; k < benchmark.kernels.size(); ++k) {
-    const KernelReport& kernel = benchmark.report.kernels[k];
-    const int64_t calls = benchmark.kernels[k].calls;
-    table.Add(row({Cat(k), cost(benchmark.kernels[k].cost), Percent(spent(k), sum),
-                   rate(spent(k), kernel.macs * calls / kernel.bands),
-                   calls == 1 ? kernel.function : Cat(kernel.function, " x", calls), kernel.shapes,
-                   kernel.schedule, BriefNodes(kernel.origins)},
-                  Grouped(std::llround(spent(k))), cycles ? time(cycles->kernels[k]) : ""));
-  }
-  table.Print(out);
-
+  PrintKernelCosts(out, benchmark);
   out << "\n";
-  Table totals("ll");
-  const std::string overall = rate(benchmark.cost, benchmark.report.macs);
-  totals.Add({"target", Cat(benchmark.report.target, " (", benchmark.tools, ")")});
-  totals.Add({"total", Cat(counted ? cost(benchmark.cost) + " " + unit : Duration(benchmark.cost),
-                           overall.empty() ? "" : Cat(", ", overall, counted ? " per MAC" : " GMAC/s"))});
-  if (cycles) {
-    const std::string core = Cat(", and ", Grouped(std::llround(cycles->total.core)), " without wait states");
-    totals.Add({"cycles", Cat(Grouped(std::llround(cycles->total.board)), " estimated",
-                              cycles->total.board > cycles->total.core ? core : "")});
-    if (benchmark.mhz)
-      totals.Add({"time", Cat(time(cycles->total), " ms estimated, at ", *benchmark.mhz, " MHz")});
-  }
-  if (const auto& board = benchmark.board) {
-    totals.Add({"flash", Bytes(board->flash_bytes)});
-    totals.Add({"RAM", Cat(Bytes(board->ram_bytes), " with inputs, outputs and stack")});
-    totals.Add({"stack", Bytes(board->stack_bytes)});
-  }
-  totals.Print(out);
+  PrintTotalCosts(out, benchmark);
 }
 
 void PrintText(std::ostream& out, const Verdict& verdict) {
@@ -261,6 +280,7 @@ void PrintText(std::ostream& out, const Verdict& verdict) {
     return verdict.quantization ? "onnxcc's evaluator on the integer graph" : ReferenceText(set.reference);
   };
   for (size_t shown = 0; const SetVerdict& set : verdict.sets) {
+    // Of many sets, only the first few that differ are shown one by one.
     if (many && (set.agrees() || ++shown > kMostSetsShown)) continue;
     out << Printable(set.name) << ", against " << reference_of(set) << ": " << Mark(out, set.agrees())
         << "\n";
@@ -287,9 +307,7 @@ void PrintText(std::ostream& out, const Tuned& tuned) {
   const bool counted = tuned.unit != CostUnit::kNanoseconds;
   const std::string unit =
       std::array{"us", "instructions", "estimated cycles", "cycles"}[static_cast<size_t>(tuned.unit)];
-  const auto cost = [&](double value) {
-    return counted ? Grouped(static_cast<int64_t>(value)) : Fixed(value / 1e3, 2);
-  };
+  const auto cost = [&](double value) { return CostText(value, tuned.unit); };
   Table table("rrlll", {unit, "tuned", "schedule", "in its place", "ONNX nodes"});
   for (const TunedKernel& kernel : tuned.kernels) {
     table.Add({cost(kernel.untuned_cost), cost(kernel.cost), kernel.untuned_schedule,

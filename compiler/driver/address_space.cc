@@ -7,7 +7,7 @@
 namespace onnxcc {
 namespace {
 
-// C compilers allow no more than PTRDIFF_MAX.
+// C compilers allow no object of more than PTRDIFF_MAX bytes.
 int64_t MostObjectBytes(const Target& target) { return (int64_t{1} << (target.address_bits - 1)) - 1; }
 int64_t MostTotalBytes(const Target& target) { return (int64_t{1} << target.address_bits) - 1; }
 
@@ -54,10 +54,6 @@ void CheckAddressSpace(const Model& model, const Precision& precision, const Tar
 
 void CheckAddressSpace(const Program& program, const Target& target) {
   if (target.address_bits > 32) return;
-  if (!target.has_doubles && UsesDoubles(program))
-    Unsupported(
-        "the model computes with doubles, or needs them to round to a narrow float, and the doubles of ",
-        target.name, " have 32 bits");
   int64_t total = program.arena_bytes;
   for (const Buffer& buffer : program.buffers) {
     CheckFits(Cat("tensor '", buffer.name, "'"), buffer.bytes, MostObjectBytes(target), target);

@@ -1,4 +1,4 @@
-// Refuses what a microcontroller's 32-bit addresses cannot reach. Other targets pass.
+// Refuses a model that the 16-bit or 32-bit addresses of a small target cannot reach. 64-bit targets pass.
 #pragma once
 
 #include "ir/model.h"

@@ -1,3 +1,4 @@
+// Estimates of what only the C compiler knows exactly: the size of the code and of its stack.
 #pragma once
 
 #include "ir/program.h"
@@ -5,9 +6,10 @@
 
 namespace onnxcc {
 
+// Without the functions of the C library.
 int64_t EstimateCodeBytes(const Program& program, const Target& target);
 
-// Of the deepest call, with optimisation. It errs on the high side.
+// The stack of the deepest call in an optimised build. The estimate errs on the high side.
 int64_t EstimateStackBytes(const Program& program, const Target& target);
 
 }  // namespace onnxcc

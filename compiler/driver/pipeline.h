@@ -1,4 +1,4 @@
-// The passes in order.
+// The order of the Graph passes, and the names by which options refer to them. docs/passes.md describes each.
 #pragma once
 
 #include <string>

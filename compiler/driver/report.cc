@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "analysis/formula.h"
+#include "emit/kernels.h"
 #include "emit/state.h"
 #include "support/math.h"
 #include "support/text.h"
@@ -60,7 +61,7 @@ void ReportCallerMemory(const Unit& unit, Report& report) {
   }
 }
 
-void ReportCalls(const Unit& unit, Work& work, Report& report) {
+void ReportOutsideCalls(const Unit& unit, Work& work, Report& report) {
   for (size_t k = 0; k < report.kernels.size(); ++k) {
     const std::string& glue = unit.program.kernels[unit.program.steps[k].kernel].outside;
     if (glue.empty()) continue;
@@ -72,9 +73,10 @@ void ReportCalls(const Unit& unit, Work& work, Report& report) {
   }
 }
 
-// The costs of larger processors only rank the planner's choices. Nested loops can ask for any number.
+// Only a microcontroller's costs are good enough to report. Those of larger processors just rank choices.
 void ReportCycles(const Unit& unit, double cycles, Report& report) {
   if (unit.target.board_compiler.empty()) return;
+  // Nested loops can multiply to more than an integer holds.
   const auto rounded = [](double figure) { return std::llround(std::min(figure, Real(kMostMacs))); };
   report.estimated_cycles = rounded(cycles);
   for (size_t k = 0; k < report.kernels.size(); ++k)
@@ -101,18 +103,28 @@ Work WorkOf(const Model& model) {
 
 Report MakeReport(const Unit& unit, Work work, double cycles) {
   const Program& program = unit.program;
-  Report report{unit.prefix,         std::string(unit.target.name), std::string(unit.target.c_flags),
-                work.macs,           program.arena_bytes,           program.arena_lower_bound,
-                WeightBytes(program)};
-  report.signature = unit.signature;
-  const std::vector<std::string> names = KernelNames(program, unit.target);
-  for (const Step& step : program.steps)
-    report.kernels.push_back(
-        {names[step.kernel], step.origins, step.shapes, step.schedule, step.macs, step.calls, step.remarks});
+  Report report{.prefix = unit.prefix,
+                .target = std::string(unit.target.name),
+                .c_flags = std::string(unit.target.c_flags),
+                .macs = work.macs,
+                .arena_bytes = program.arena_bytes,
+                .arena_lower_bound = program.arena_lower_bound,
+                .weight_bytes = WeightBytes(program),
+                .signature = unit.signature};
+  const Strings names = KernelNames(unit, program);
+  for (const Step& step : program.steps) {
+    report.kernels.push_back({.function = names[step.kernel],
+                              .origins = step.origins,
+                              .shapes = step.shapes,
+                              .schedule = step.schedule,
+                              .macs = step.macs,
+                              .bands = step.calls,
+                              .remarks = step.remarks});
+  }
   ReportCycles(unit, cycles, report);
   ReportMemory(program, report);
   ReportCallerMemory(unit, report);
-  ReportCalls(unit, work, report);
+  ReportOutsideCalls(unit, work, report);
   ReportThreads(unit, report);
   return report;
 }

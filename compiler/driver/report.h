@@ -18,10 +18,10 @@ struct KernelReport {
   std::string shapes;  // "f32[1, 8, 8, 4] -> f32[1, 8, 8, 16]"
   std::string schedule;
   int64_t macs = 0;
-  int64_t bands = 1;                 // The calls that share these MACs, in a group.
+  int64_t bands = 1;                 // In a group, the number of calls among which the MACs are divided.
   std::vector<std::string> remarks;  // Why it stayed scalar, or outside a group.
   int64_t weight_bytes = 0;
-  int64_t live_bytes = 0;  // In the arena while it runs.
+  int64_t live_bytes = 0;  // The bytes of the arena that are live while it runs.
   std::optional<int64_t> estimated_cycles;
 };
 
@@ -38,7 +38,7 @@ struct Report {
   std::string prefix;  // NAME as a C identifier; macros use it in capitals.
   std::string target;
   std::string c_flags;
-  int64_t macs = 0;  // Of the model as imported.
+  int64_t macs = 0;  // Counted on the model as imported, before any pass.
   int64_t arena_bytes = 0;
   int64_t arena_lower_bound = 0;
   int64_t weight_bytes = 0;
@@ -48,14 +48,14 @@ struct Report {
   std::vector<Pool> pools;
   int64_t estimated_code_bytes = 0;
   int64_t estimated_stack_bytes = 0;
-  // By the cost model, for a microcontroller. Outside code is left out.
+  // The cost model's figure, given only for a microcontroller. It leaves out outside code.
   std::optional<int64_t> estimated_cycles;
   // What the caller holds beside the arena. Each is absent unless an option asks for it.
   std::optional<int64_t> weights_file_bytes;
   std::optional<int64_t> prepared_bytes;
   std::optional<int64_t> state_bytes;
-  std::vector<std::string> outside_functions;  // That the application or a library must define.
-  int threads = 1;                             // The most parts of any kernel.
+  std::vector<std::string> outside_functions;  // The application or a library must define these.
+  int threads = 1;                             // The most parts into which any kernel is split.
   std::vector<std::string> notes;
   Signature signature;
 };
@@ -63,7 +63,7 @@ struct Report {
 // The multiply-accumulates of a model as imported.
 struct Work {
   int64_t macs = 0;
-  std::map<std::string, int64_t> by_node;  // Only where outside code takes some.
+  std::map<std::string, int64_t> by_node;  // Filled only if outside code computes some nodes.
 };
 Work WorkOf(const Model& model);
 

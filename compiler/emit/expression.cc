@@ -17,14 +17,16 @@ constexpr Interval kNarrowIndex{-kIndexLimit, kIndexLimit};
 
 bool IsWide(const Expr& index) { return !kNarrowIndex.Contains(index.range()); }
 
+// Whether `e` is an integer literal, or a choice among such.
 bool IsLiteralChoice(const Expr& e) {
   if (e.Is(Op::kSelect) || e.Is(Op::kGuarded))
     return IsLiteralChoice(e.operand(1)) && IsLiteralChoice(e.operand(2));
   return e.Is(Op::kConst) && !IsFloat(e.dtype());
 }
 
+// The fewest digits that read back as `value`.
 template <typename T>
-std::string Shortest(T value) {
+std::string ShortestDecimal(T value) {
   std::array<char, 32> digits{};
   std::string text(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr);
   return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
@@ -43,6 +45,43 @@ Expr Saturation(DType byte, const Expr& value) {
   return Runtime(Cat("shift_and_saturate_", byte), DType::kI32, 1, value.operands());
 }
 
+// Matches min(127, max(-128, x)) and its unsigned twin, for which the runtime has a function.
+std::optional<Expr> AsSaturation(const Expr& e) {
+  if (e.dtype() != DType::kI32 || !e.Is(Op::kMin) || !e.operand(1).Is(Op::kMax)) return std::nullopt;
+  const Expr& floored = e.operand(1);
+  for (const DType byte : {DType::kI8, DType::kU8}) {
+    if (e.operand(0).AsInt() == RangeOf(byte).max && floored.operand(0).AsInt() == RangeOf(byte).min)
+      return Saturation(byte, floored.operand(1));
+  }
+  return std::nullopt;
+}
+
+// round(x / scale) + zero_point, converted with saturation.
+Expr ExpandQuantize(const Expr& e) {
+  const DType wide = Bits(e.dtype()) < 32 ? DType::kF32 : DType::kF64;
+  const Expr steps = e.operand(0) / e.operand(1);
+  // Large values saturate anyway, so a cheaper rounding that is right only for small ones will do.
+  const bool saturates_early = IsInteger(e.dtype()) && wide == DType::kF32 && steps.dtype() == DType::kF32;
+  const Expr rounded = saturates_early ? Runtime("f32_round_small", DType::kF32, 1, {steps}) : Round(steps);
+  return Cast(e.dtype(), Cast(wide, rounded) + Cast(wide, e.operand(2)));
+}
+
+// (x - zero_point) * scale, where the subtraction is wide enough not to overflow.
+Expr ExpandDequantize(const Expr& e) {
+  const bool fits_32_bits = Bits(e.operand(0).dtype()) < 32 || e.operand(2).AsInt() == 0;
+  const DType wide = fits_32_bits ? DType::kI32 : DType::kI64;
+  return Cast(DType::kF32, Cast(wide, e.operand(0)) - Cast(wide, e.operand(2))) * e.operand(1);
+}
+
+// The operator of a comparison. Between booleans, exclusive or is inequality.
+std::string_view ComparisonOperator(Op op) {
+  if (op == Op::kEq) return "==";
+  if (op == Op::kLt) return "<";
+  return op == Op::kLe ? "<=" : "!=";
+}
+
+Interval ConversionRange(DType to) { return to == DType::kIndex ? kNarrowIndex : RangeOf(to); }
+
 }  // namespace
 
 std::string StorageType(DType type) {
@@ -57,38 +96,39 @@ std::string VariableType(const Expr& e) {
   return Bits(e.dtype()) < 8 || e.dtype() == DType::kBool ? "int" : StorageType(e.dtype());
 }
 
-std::string ArrayMember(DType type, const std::string& name, int64_t bytes) {
-  return Cat("  ", StorageType(type), " ", name, "[", std::max<int64_t>(bytes / ByteSize(type, 1), 1),
-             "];\n");
+std::string DeclareArray(DType type, const std::string& name, int64_t bytes) {
+  const int64_t count = std::max<int64_t>(bytes / ByteSize(type, 1), 1);
+  return absl::StrFormat("%s %s[%d];\n", StorageType(type), name, count);
+}
+
+bool HasDecimalLiteral(DType type, Scalar value) {
+  const double x = ToDouble(value, type);
+  return x == 0 || (type == DType::kF32 ? std::isnormal(static_cast<float>(x)) : std::isnormal(x));
 }
 
 std::string Literal(DType type, Scalar value) {
   if (type == DType::kF32) {
-    const auto x = static_cast<float>(ToDouble(value, type));
-    return std::isnormal(x) || x == 0 ? Shortest(x) + "f" : absl::StrFormat("f32_from_bits(0x%08Xu)", value);
+    if (!HasDecimalLiteral(type, value)) return absl::StrFormat("f32_from_bits(0x%08Xu)", value);
+    return ShortestDecimal(static_cast<float>(ToDouble(value, type))) + "f";
   }
   if (type == DType::kF64) {
-    const double x = ToDouble(value, type);
-    return std::isnormal(x) || x == 0
-               ? Shortest(x)
-               : absl::StrFormat("f64_from_bits(UINT64_C(0x%X))", static_cast<uint64_t>(value));
+    if (HasDecimalLiteral(type, value)) return ShortestDecimal(ToDouble(value, type));
+    return absl::StrFormat("f64_from_bits(UINT64_C(0x%X))", static_cast<uint64_t>(value));
   }
   if (type == DType::kU64) return Cat("UINT64_C(", static_cast<uint64_t>(value), ")");
   if (value == INT64_MIN) return "INT64_MIN";
   if (type == DType::kI64 || (type == DType::kIndex && !kNarrowIndex.Contains({value, value}))) {
     return Cat(value < 0 ? "-" : "", "INT64_C(", std::abs(value), ")");
   }
-  return value == INT32_MIN ? "INT32_MIN" : Cat(value, type == DType::kU32 ? "u" : "");
+  if (value == INT32_MIN) return "INT32_MIN";
+  return Cat(value, type == DType::kU32 ? "u" : "");
 }
 
-void ExpressionWriter::SetInFlash(const Expr& pointer, bool in_flash) {
-  in_flash_.erase(pointer);
-  if (in_flash) in_flash_.insert(pointer);
-}
-
-bool ExpressionWriter::PointsIntoFlash(const Expr& e) const {
-  const bool is_derived = e.Is(Op::kAddress) || (e.Is(Op::kRuntime) && e.lanes() == 0);
-  return is_derived ? PointsIntoFlash(e.operand(0)) : in_flash_.contains(e);
+AddressSpace ExpressionWriter::AddressSpaceOf(const Expr& e) const {
+  const bool is_derived_pointer = e.Is(Op::kAddress) || (e.Is(Op::kRuntime) && e.lanes() == 0);
+  if (is_derived_pointer) return AddressSpaceOf(e.operand(0));
+  const auto found = spaces_.find(e);
+  return found == spaces_.end() ? AddressSpace::kRam : found->second;
 }
 
 std::string ExpressionWriter::Operand(const Expr& e, Level least) const {
@@ -98,7 +138,8 @@ std::string ExpressionWriter::Operand(const Expr& e, Level least) const {
 
 ExpressionWriter::Text ExpressionWriter::Call(const std::string& function, const Exprs& arguments) const {
   CheckRuntimeCall(function, arguments.size());
-  if (std::ranges::any_of(arguments, [&](const Expr& e) { return PointsIntoFlash(e); })) {
+  if (std::ranges::any_of(arguments,
+                          [&](const Expr& e) { return AddressSpaceOf(e) == AddressSpace::kFlash; })) {
     if (function == "copy_bytes") return Call("copy_from_flash", arguments);
     if (function == "load_bits") return Call("load_bits_from_flash", arguments);
     if (!function.ends_with("_from_flash") && function != "bytes_at" && function != "cursor")
@@ -107,17 +148,21 @@ ExpressionWriter::Text ExpressionWriter::Call(const std::string& function, const
   return {Cat(function, "(", Join(arguments, ", ", std::cref(*this)), ")"), kPrimary};
 }
 
-// Compilers warn of mixed bitwise, logical or comparison operators, so only arithmetic chains go bare.
+// How tightly an operand must bind to stand bare beside an operator of that level. It is stricter than C,
+// because compilers warn of mixed bitwise, logical and comparison operators.
+ExpressionWriter::Level ExpressionWriter::OperandLevel(Level level) {
+  if (level == kBitwise) return kPrefix;
+  return level == kComparison ? kSum : static_cast<Level>(level + 1);
+}
+
 ExpressionWriter::Text ExpressionWriter::Infix(const Expr& a, std::string_view op, const Expr& b,
                                                Level level) const {
-  const auto tighter = static_cast<Level>(level == kBitwise      ? kPrefix
-                                          : level == kComparison ? kSum
-                                                                 : level + 1);
+  const Level tighter = OperandLevel(level);
   const bool chains = level >= kSum || (op == "&&" && a.Is(Op::kAnd));
   // Literals alone would be computed as `int`, which may have 16 bits.
   const bool needs_type = level >= kBitwise && IsLiteralChoice(a) && (IsLiteralChoice(b) || op == ">>");
-  const std::string left =
-      needs_type ? Converted(VariableType(a), Write(a)).text : Operand(a, chains ? level : tighter);
+  const Level left_level = chains ? level : tighter;
+  const std::string left = needs_type ? Converted(VariableType(a), Write(a)).text : Operand(a, left_level);
   return {Cat(left, " ", op, " ", Operand(b, tighter)), level};
 }
 
@@ -150,20 +195,10 @@ ExpressionWriter::Text ExpressionWriter::Write(const Expr& e) const {
       return Conversion(e);
     case Op::kBitcast:
       return Reinterpretation(e);
-    case Op::kQuantize: {
-      const DType wide = Bits(e.dtype()) < 32 ? DType::kF32 : DType::kF64;
-      const Expr steps = e.operand(0) / e.operand(1);
-      const bool saturates_early =
-          IsInteger(e.dtype()) && wide == DType::kF32 && steps.dtype() == DType::kF32;
-      const Expr rounded =
-          saturates_early ? Runtime("f32_round_small", DType::kF32, 1, {steps}) : Round(steps);
-      return Write(Cast(e.dtype(), Cast(wide, rounded) + Cast(wide, e.operand(2))));
-    }
-    case Op::kDequantize: {
-      const DType wide =
-          Bits(e.operand(0).dtype()) < 32 || e.operand(2).AsInt() == 0 ? DType::kI32 : DType::kI64;
-      return Write(Cast(DType::kF32, Cast(wide, e.operand(0)) - Cast(wide, e.operand(2))) * e.operand(1));
-    }
+    case Op::kQuantize:
+      return Write(ExpandQuantize(e));
+    case Op::kDequantize:
+      return Write(ExpandDequantize(e));
     default:
       break;
   }
@@ -184,7 +219,8 @@ ExpressionWriter::Text ExpressionWriter::Memory(const Expr& e) const {
     return IsSigned(e.dtype()) ? Text{Cat("sign_extend(", code.text, ", ", bits, ")"), kPrimary} : code;
   }
   std::string element = Cat(pointer, "[", (*this)(offset), "]");
-  if (PointsIntoFlash(e.operand(0))) element = Cat("FROM_FLASH(", StorageType(e.dtype()), ", ", element, ")");
+  if (AddressSpaceOf(e.operand(0)) == AddressSpace::kFlash)
+    element = Cat("FROM_FLASH(", StorageType(e.dtype()), ", ", element, ")");
   return e.dtype() == DType::kBool ? Text{element + " != 0", kComparison} : Text{element, kPrimary};
 }
 
@@ -202,6 +238,7 @@ ExpressionWriter::Text ExpressionWriter::Index(const Expr& e) const {
   const Expr& a = e.operand(0);
   const Expr& b = e.operands().back();
   const bool wide = IsWide(e) || IsWide(a) || IsWide(b);
+  // Operations other than + * / % min and max have no form for indices, and borrow that of i64.
   if (e.op() > Op::kMax)
     return Converted(VariableType(e), Write(WithOperands(e, {Cast(DType::kI64, a), Cast(DType::kI64, b)})));
   if (e.Is(Op::kMin) || e.Is(Op::kMax)) return Call(Cat(wide ? "i64_" : "index_", Name(e.op())), {a, b});
@@ -209,38 +246,40 @@ ExpressionWriter::Text ExpressionWriter::Index(const Expr& e) const {
     if (a.range().min >= 0 && b.range().min > 0) return Infix(a, e.Is(Op::kDiv) ? "/" : "%", b, kProduct);
     return Call(Cat(wide ? "wide_index_" : "index_", Name(e.op())), {a, b});
   }
-  if (e.range() == Interval{}) return Call(Cat("i64_", Name(e.op())), {a, b});
+  const bool may_overflow = e.range() == Interval{};
+  if (may_overflow) return Call(Cat("i64_", Name(e.op())), {a, b});
   const Level level = e.Is(Op::kAdd) ? kSum : kProduct;
   if (wide)
     return {Cat(Converted("int64_t", Write(a)).text, level == kSum ? " + " : " * ", Operand(b, kPrefix)),
             level};
-  const bool negative = (b.Is(Op::kMul) ? b.operand(1) : b).AsInt().value_or(0) < 0;
-  if (e.Is(Op::kAdd) && negative) return Infix(a, "-", -b, kSum);
+  const Expr& coefficient = b.Is(Op::kMul) ? b.operand(1) : b;
+  if (e.Is(Op::kAdd) && coefficient.AsInt().value_or(0) < 0) return Infix(a, "-", -b, kSum);
   if (e.Is(Op::kMul) && b == -1) return {"-" + Operand(a, kPrimary), kPrefix};
   return Infix(a, level == kSum ? "+" : "*", b, level);
 }
 
 ExpressionWriter::Text ExpressionWriter::Integer(const Expr& e) const {
+  if (const std::optional<Expr> saturation = AsSaturation(e)) return Write(*saturation);
   const DType type = e.dtype();
   const Expr& a = e.operand(0);
   const Expr& b = e.operands().back();
-  const auto fitted = [&](const Text& value) {
+  const auto narrowed = [&](const Text& value) {
     return Bits(type) < 32 || type == DType::kU32 ? Converted(StorageType(type), value) : value;
   };
   const auto helper = [&](Op op, const Exprs& arguments) {
-    return fitted(Call(Cat(HelperType(type), "_", Name(op)), arguments));
+    return narrowed(Call(Cat(HelperType(type), "_", Name(op)), arguments));
   };
-  // Unsigned arithmetic wraps by itself.
-  const bool safe = e.range() != RangeOf(type) || HelperType(type) == "u64";
-  const bool counts = Interval{0, Bits(type) - 1}.Contains(b.range());
+  // A range narrower than the type's proves that nothing overflows, and unsigned arithmetic wraps by itself.
+  const bool is_defined_in_c = e.range() != RangeOf(type) || HelperType(type) == "u64";
+  const bool is_valid_shift = Interval{0, Bits(type) - 1}.Contains(b.range());
   switch (e.op()) {
     case Op::kAdd:
       if (a.Is(Op::kMulHigh)) return Call("i32_mul_high_add", {a.operand(0), a.operand(1), b});
-      return safe ? Infix(a, "+", b, kSum) : helper(e.op(), {a, b});
+      return is_defined_in_c ? Infix(a, "+", b, kSum) : helper(e.op(), {a, b});
     case Op::kSub:
-      return safe ? Infix(a, "-", b, kSum) : helper(e.op(), {a, b});
+      return is_defined_in_c ? Infix(a, "-", b, kSum) : helper(e.op(), {a, b});
     case Op::kMul:
-      return safe ? Infix(a, "*", b, kProduct) : helper(e.op(), {a, b});
+      return is_defined_in_c ? Infix(a, "*", b, kProduct) : helper(e.op(), {a, b});
     case Op::kDiv:
     case Op::kMod:
       return b.range().min > 0 ? Infix(a, e.Is(Op::kDiv) ? "/" : "%", b, kProduct) : helper(e.op(), {a, b});
@@ -257,20 +296,13 @@ ExpressionWriter::Text ExpressionWriter::Integer(const Expr& e) const {
     case Op::kXor:
       return Infix(a, "^", b, kBitwise);
     case Op::kShiftRight:
-      return counts ? Infix(a, ">>", b, kBitwise) : helper(e.op(), {a, b});
-    case Op::kShiftLeft:
-      if (!counts) return Converted(StorageType(type), Call("u64_shift_left", {a, b}));
-      return Converted(StorageType(type),
-                       {Cat(Converted(Bits(type) == 64 ? "uint64_t" : "uint32_t", Write(a)).text, " << ",
-                            Operand(b, kPrefix)),
-                        kBitwise});
-    case Op::kMin:
-      for (DType byte : {DType::kI8, DType::kU8}) {
-        const bool clamps = type == DType::kI32 && b.Is(Op::kMax) && a.AsInt() == RangeOf(byte).max &&
-                            b.operand(0).AsInt() == RangeOf(byte).min;
-        if (clamps) return Write(Saturation(byte, b.operand(1)));
-      }
-      [[fallthrough]];
+      return is_valid_shift ? Infix(a, ">>", b, kBitwise) : helper(e.op(), {a, b});
+    case Op::kShiftLeft: {
+      if (!is_valid_shift) return Converted(StorageType(type), Call("u64_shift_left", {a, b}));
+      // Shifting a signed number into or past its sign bit is undefined.
+      const Text as_unsigned = Converted(Bits(type) == 64 ? "uint64_t" : "uint32_t", Write(a));
+      return Converted(StorageType(type), {Cat(as_unsigned.text, " << ", Operand(b, kPrefix)), kBitwise});
+    }
     default:
       return helper(e.op(), {a, b});
   }
@@ -279,10 +311,8 @@ ExpressionWriter::Text ExpressionWriter::Integer(const Expr& e) const {
 ExpressionWriter::Text ExpressionWriter::Float(const Expr& e) const {
   const bool single = e.dtype() == DType::kF32;
   const Expr& a = e.operand(0);
-  const auto library = [&](std::string_view name) {
-    return Call(Cat(name, single ? "f" : ""), e.operands());
-  };
-  const auto own = [&] { return Call(Cat(e.dtype(), "_", Name(e.op())), e.operands()); };
+  const auto libm = [&](std::string_view name) { return Call(Cat(name, single ? "f" : ""), e.operands()); };
+  const auto runtime = [&] { return Call(Cat(e.dtype(), "_", Name(e.op())), e.operands()); };
   switch (e.op()) {
     case Op::kAdd:
       return Infix(a, "+", e.operand(1), kSum);
@@ -296,20 +326,20 @@ ExpressionWriter::Text ExpressionWriter::Float(const Expr& e) const {
     case Op::kPow:
     case Op::kMin:
     case Op::kMax:
-      return own();
+      return runtime();
     case Op::kMod:
-      return library("fmod");
+      return libm("fmod");
     case Op::kAbs:
-      return library("fabs");
+      return libm("fabs");
     case Op::kRound:
-      return single ? own() : library("nearbyint");
+      return single ? runtime() : libm("nearbyint");
     case Op::kSqrt:
     case Op::kExp:
     case Op::kTanh:
     case Op::kErf:
-      return single ? own() : library(Name(e.op()));
+      return single ? runtime() : libm(Name(e.op()));
     default:
-      return library(Name(e.op()));
+      return libm(Name(e.op()));
   }
 }
 
@@ -321,11 +351,13 @@ ExpressionWriter::Text ExpressionWriter::Boolean(const Expr& e) const {
   // C's own operators may ignore NaNs under -ffast-math.
   if (a.dtype() == DType::kF32 || a.dtype() == DType::kF64)
     return Call(Cat(a.dtype(), "_", Name(e.op())), {a, b});
-  const std::string_view op = e.Is(Op::kEq) ? "==" : e.Is(Op::kLt) ? "<" : e.Is(Op::kLe) ? "<=" : "!=";
+  const std::string_view op = ComparisonOperator(e.op());
   // Compilers warn of a negation that is compared, and of a test that the type alone decides.
   if (a.dtype() == DType::kBool)
     return {Cat(Converted("int", Write(a)).text, " ", op, " ", Converted("int", Write(b)).text), kComparison};
-  if (a.dtype() == DType::kU64 && (e.Is(Op::kLt) ? b : a).AsInt() == 0 && !e.Is(Op::kEq)) {
+  const bool is_decided_by_type =
+      a.dtype() == DType::kU64 && !e.Is(Op::kEq) && (e.Is(Op::kLt) ? b : a).AsInt() == 0;
+  if (is_decided_by_type) {
     return {Cat("u64_min(", (*this)(a), ", ", (*this)(b), ") ", e.Is(Op::kLt) ? "!=" : "==", " 0"),
             kComparison};
   }
@@ -342,31 +374,48 @@ ExpressionWriter::Text ExpressionWriter::Conversion(const Expr& e) const {
   }
   if (to == DType::kBool && IsFloat(from)) return Write(Ne(a, 0));
   if (to == DType::kBool) return {Cat(Operand(a, kSum), " != 0"), kComparison};
-  if (from == DType::kF32 && IsFloat(to) && Bits(to) == 16)
+  if (IsFloat(to)) return ToFloat(e);
+  return IsFloat(from) ? FloatToInteger(e) : IntegerToInteger(e);
+}
+
+ExpressionWriter::Text ExpressionWriter::ToFloat(const Expr& e) const {
+  const Expr& a = e.operand(0);
+  const DType to = e.dtype();
+  if (Bits(to) >= 32) return Converted(StorageType(to), Write(a));
+  if (a.dtype() == DType::kF32 && Bits(to) == 16)
     return Converted(StorageType(to), Call(Cat(to, "_from_f32"), {a}));
-  if (IsFloat(to))
-    return Converted(StorageType(to),
-                     Bits(to) < 32 ? Call(Cat(to, "_encode"), {Cast(DType::kF64, a)}) : Write(a));
-  const Interval range = to == DType::kIndex ? kNarrowIndex : RangeOf(to);
+  return Converted(StorageType(to), Call(Cat(to, "_encode"), {Cast(DType::kF64, a)}));
+}
+
+// C's own conversion is undefined for a float out of range, so the runtime clamps it first.
+ExpressionWriter::Text ExpressionWriter::FloatToInteger(const Expr& e) const {
+  const Expr& a = e.operand(0);
+  if (e.dtype() == DType::kU64) return Call("u64_from_f64", {a});
+  const Interval range = ConversionRange(e.dtype());
+  const bool fits_32_bits = a.dtype() == DType::kF32 && RangeOf(DType::kI32).Contains(range);
+  const DType bound = fits_32_bits ? DType::kI32 : DType::kI64;
+  const Exprs arguments = {a, ConstBits(bound, range.min), ConstBits(bound, range.max)};
+  return Converted(VariableType(e), Call(fits_32_bits ? "i32_from_f32" : "i64_from_f64", arguments));
+}
+
+// A value out of range saturates if it becomes an index, and otherwise keeps its low bits.
+ExpressionWriter::Text ExpressionWriter::IntegerToInteger(const Expr& e) const {
+  const Expr& a = e.operand(0);
+  const DType to = e.dtype();
   const std::string type = VariableType(e);
-  if (IsFloat(from)) {
-    if (to == DType::kU64) return Call("u64_from_f64", {a});
-    const DType bound =
-        from == DType::kF32 && RangeOf(DType::kI32).Contains(range) ? DType::kI32 : DType::kI64;
-    return Converted(type, Call(bound == DType::kI32 ? "i32_from_f32" : "i64_from_f64",
-                                {a, ConstBits(bound, range.min), ConstBits(bound, range.max)}));
-  }
-  if (range.Contains(a.range()) || (to != DType::kIndex && Bits(to) >= 8)) return Converted(type, Write(a));
+  const bool is_c_type = to != DType::kIndex && Bits(to) >= 8;
+  if (is_c_type || ConversionRange(to).Contains(a.range())) return Converted(type, Write(a));
   if (to == DType::kIndex) {
-    if (from == DType::kU64) return Converted(type, Call("u64_min", {a, kIndexLimit}));
-    return Converted(
-        type, {Cat("i64_min(", kIndexLimit, ", i64_max(", -kIndexLimit, ", ", (*this)(a), "))"), kPrimary});
+    if (a.dtype() == DType::kU64) return Converted(type, Call("u64_min", {a, kIndexLimit}));
+    const std::string clamped =
+        absl::StrFormat("i64_min(%d, i64_max(%d, %s))", kIndexLimit, -kIndexLimit, (*this)(a));
+    return Converted(type, {clamped, kPrimary});
   }
   const std::string low = Cat("(int)(", Operand(a, kPrefix), " & ", (1 << Bits(to)) - 1, ")");
   return {IsSigned(to) ? Cat("sign_extend(", low, ", ", Bits(to), ")") : low, kPrefix};
 }
 
-// Narrow floats are held as their encoding already.
+// Only f32 and f64 need a function, since narrower floats are held as their encoding.
 ExpressionWriter::Text ExpressionWriter::Reinterpretation(const Expr& e) const {
   const auto native = [](DType type) { return type == DType::kF32 || type == DType::kF64; };
   const Expr& a = e.operand(0);

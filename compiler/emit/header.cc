@@ -1,7 +1,12 @@
+// NAME.h: the arenas, the ports, the error codes, what each optional feature declares, and NAME_run.
+#include <absl/strings/str_replace.h>
+#include <absl/strings/substitute.h>
+
 #include "emit/emit.h"
 #include "emit/expression.h"
 #include "emit/names.h"
 #include "emit/outside.h"
+#include "emit/ports.h"
 #include "emit/replaceable.h"
 #include "emit/rows.h"
 #include "emit/stamp.h"
@@ -14,98 +19,169 @@
 namespace onnxcc {
 namespace {
 
-std::string PortSection(const Unit& unit, bool input, size_t k) {
-  const PortPlace& place = (input ? unit.signature.inputs : unit.signature.outputs)[k];
-  const Port& port = (input ? unit.model.inputs : unit.model.outputs)[k];
-  const Value value = (input ? unit.model.graph.parameters : unit.model.graph.results)[k];
-  const std::string macro = Cat("#define ", Capitals(unit.prefix), input ? "_INPUT" : "_OUTPUT", k);
-  const Feedback* state = unit.model.StateOf(input, k);
-  const Ints bounds = state ? state->Room(value) : Capacities(value.shape());
-  std::string_view layout =
-      StaticDims(value.shape()) ? "" : "It is dense at its actual shape; the macros give the bounds. ";
-  if (state && state->cache)
-    layout = "It is a cache, whose elements lie as in the full shape that the macros give. ";
-  std::string out =
-      "\n" + Comment(Cat(input ? "Input '" : "Output '", port.name, "': ", TypeOf(value), ". ", layout,
-                         place.kind == PortPlace::kInState ? "It is a part of the state. " : "", port.note));
-  out += Cat(macro, "_RANK ", bounds.size(), "\n");
-  for (size_t axis = 0; axis < bounds.size(); ++axis)
-    out += Cat(macro, "_DIM", axis, " ", bounds[axis], "\n");
-  out += Cat(macro, "_COUNT ", ElementCount(bounds), "\n", macro, "_BYTES ",
-             ByteSize(value.dtype(), ElementCount(bounds)), "\n");
-  if (port.quantization) {
-    const std::string scale = Literal(DType::kF32, FromDouble(port.quantization->scale, DType::kF32));
-    out +=
-        Cat(macro, "_SCALE ", scale[0] == 'f' ? Cat("((float)", port.quantization->scale, ")") : scale, "\n");
-    out += Cat(macro, "_ZERO_POINT (", port.quantization->zero_point, ")\n");
-  }
-  for (const PortList& list : port.lists) {
-    const auto literal = [&](const std::string& item) { return list.is_text ? StringLiteral(item) : item; };
-    out += Cat(Comment(list.meaning + " It initialises an array."), macro, "_", list.name, "_COUNT ",
-               list.items.size(), "\n", macro, "_", list.name, " { \\\n  ",
-               Join(list.items, ", \\\n  ", literal), "}\n");
-  }
-  if (place.kind == PortPlace::kByRows) return out + DeclareRowReader(unit, k);
-  if (place.kind != PortPlace::kInArena) return out;
-  const std::string& arena = unit.program.arenas[place.arena].name;
-  const std::string type = StorageType(value.dtype());
-  if (arena != Arena().name) out += Cat(macro, "_POOL ", place.arena, " /* ", arena, " */\n");
-  return Cat(out, macro, "_OFFSET ", place.offset, "\nstatic inline ", type, " *", place.access, "(void *",
-             arena, ") {\n  return (", type, " *)(void *)((unsigned char *)", arena, " + ", place.offset,
-             ");\n}\n");
-}
+constexpr const char* kHeaderTemplate = R"(${opening}#ifndef ${NAME}_ONNXCC_H
+#define ${NAME}_ONNXCC_H
 
-std::string ArenaSection(const Unit& unit) {
-  const std::string caps = Capitals(unit.prefix);
+#include <stddef.h>
+#include <stdint.h>
+${stamp}
+#ifdef __cplusplus
+extern "C" {
+#endif
+${declarations}
+#ifdef __cplusplus
+}
+#endif
+
+#endif
+)";
+
+constexpr const char* kArenaComment = R"(
+/* Working memory. It needs no initialising and keeps nothing between calls, so models can share it. */
+)";
+
+constexpr const char* kArenaType = R"(typedef union
+#if defined(__GNUC__)
+    __attribute__((aligned(${alignment})))
+#elif defined(_MSC_VER)
+    __declspec(align(${alignment}))
+#endif
+{
+  unsigned char bytes[${bytes}];
+  int64_t for_alignment;
+} ${name}_${arena}_t;
+)";
+
+constexpr const char* kPortAccessor = R"(static inline ${type} *${function}(void *${arena}) {
+  return (${type} *)(void *)((unsigned char *)${arena} + ${offset});
+}
+)";
+
+std::string DeclareArenas(const Unit& unit) {
   const int alignment = unit.target.alignment;
-  std::string out =
-      "\n/* Working memory. It needs no initialising and keeps nothing between calls, so models can share "
-      "it. */\n";
+  std::string out = kArenaComment;
   for (const Arena& arena : unit.program.arenas)
-    out += Cat("#define ", caps, "_", Capitals(arena.name), "_BYTES ", arena.bytes, "\n");
-  out += Cat("#define ", caps, "_ARENA_ALIGN ", alignment, "\n");
+    out += DefineMacro(unit.MacroPrefix(), Capitals(arena.name) + "_BYTES", arena.bytes);
+  out += DefineMacro(unit.MacroPrefix(), "ARENA_ALIGN", alignment);
   for (const Arena& arena : unit.program.arenas) {
-    out += Cat("typedef union\n#if defined(__GNUC__)\n    __attribute__((aligned(", alignment, ")))\n",
-               "#elif defined(_MSC_VER)\n    __declspec(align(", alignment, "))\n#endif\n{\n",
-               "  unsigned char bytes[", std::max<int64_t>(arena.bytes, 1),
-               "];\n  int64_t for_alignment;\n} ", unit.prefix, "_", arena.name, "_t;\n");
+    // C has no empty arrays.
+    const int64_t bytes = std::max<int64_t>(arena.bytes, 1);
+    out += absl::StrReplaceAll(kArenaType, {{"${alignment}", Cat(alignment)},
+                                            {"${bytes}", Cat(bytes)},
+                                            {"${name}", unit.prefix},
+                                            {"${arena}", arena.name}});
   }
   return out;
+}
+
+std::string DeclareSizes(const Unit& unit) {
+  std::string out;
+  for (size_t k = 0; k < unit.model.sizes.size(); ++k) {
+    const Expr& size = unit.model.sizes[k];
+    const std::string stem = Cat(unit.MacroPrefix(), "_SIZE", k);
+    out += "\n" + Comment(Cat("The run-time size '", size.name(), "'."));
+    out += DefineMacro(stem, "MIN", size.range().min) + DefineMacro(stem, "MAX", size.range().max);
+  }
+  return out;
+}
+
+std::string DescribePort(const ModelPort& port) {
+  std::string text =
+      Cat(port.is_input ? "Input '" : "Output '", port.info->name, "': ", TypeOf(port.value), ". ");
+  if (port.IsCache()) {
+    text += "It is a cache, whose elements lie as in the full shape that the macros give. ";
+  } else if (!StaticDims(port.value.shape())) {
+    text += "It is dense at its actual shape; the macros give the bounds. ";
+  }
+  if (port.state) text += "It is a part of the state. ";
+  return text + port.info->note;
+}
+
+std::string ShapeMacros(const std::string& stem, const ModelPort& port) {
+  const Ints dims = port.Room();
+  std::string out = DefineMacro(stem, "RANK", dims.size());
+  for (size_t axis = 0; axis < dims.size(); ++axis) out += DefineMacro(stem, Cat("DIM", axis), dims[axis]);
+  return out + DefineMacro(stem, "COUNT", ElementCount(dims)) + DefineMacro(stem, "BYTES", port.RoomBytes());
+}
+
+std::string QuantizationMacros(const std::string& stem, const Quantization& quantization) {
+  const Scalar bits = FromDouble(quantization.scale, DType::kF32);
+  // The header cannot call the runtime function that spells a subnormal float by its bits.
+  const std::string scale = HasDecimalLiteral(DType::kF32, bits) ? Literal(DType::kF32, bits)
+                                                                 : Cat("((float)", quantization.scale, ")");
+  return DefineMacro(stem, "SCALE", scale) +
+         DefineMacro(stem, "ZERO_POINT", Cat("(", quantization.zero_point, ")"));
+}
+
+std::string ListMacros(const std::string& stem, const PortList& list) {
+  const auto literal = [&](const std::string& item) {
+    return list.is_text ? ShortStringLiteral(item) : item;
+  };
+  const std::string initializer = Cat("{ \\\n  ", Join(list.items, ", \\\n  ", literal), "}");
+  return Comment(list.meaning + " It initialises an array.") +
+         DefineMacro(stem, list.name + "_COUNT", list.items.size()) +
+         DefineMacro(stem, list.name, initializer);
+}
+
+// Where a port lies under `--io arena`, and the function that points to it.
+std::string DeclareArenaPort(const Unit& unit, const ModelPort& port) {
+  const PortPlace& place = unit.signature.PlaceOf(port);
+  const std::string stem = port.MacroStem(unit.prefix);
+  const std::string& arena = unit.program.arenas[place.arena].name;
+  const bool is_in_pool = arena != Arena().name;
+  std::string out = is_in_pool ? DefineMacro(stem, "POOL", Cat(place.arena, " /* ", arena, " */")) : "";
+  out += DefineMacro(stem, "OFFSET", place.offset);
+  return out + absl::StrReplaceAll(kPortAccessor, {{"${type}", StorageType(port.value.dtype())},
+                                                   {"${function}", place.access},
+                                                   {"${arena}", arena},
+                                                   {"${offset}", Cat(place.offset)}});
+}
+
+std::string DeclarePort(const Unit& unit, const ModelPort& port) {
+  const std::string stem = port.MacroStem(unit.prefix);
+  std::string out = "\n" + Comment(DescribePort(port)) + ShapeMacros(stem, port);
+  if (port.info->quantization) out += QuantizationMacros(stem, *port.info->quantization);
+  for (const PortList& list : port.info->lists) out += ListMacros(stem, list);
+  const PortPlace& place = unit.signature.PlaceOf(port);
+  if (place.kind == PortPlace::kByRows) out += DeclareRowReader(unit, port);
+  if (place.kind == PortPlace::kInArena) out += DeclareArenaPort(unit, port);
+  return out;
+}
+
+std::string DeclareErrors(const Signature& signature) {
+  std::string out = "\n";
+  for (const auto& [macro, code, meaning] : signature.errors)
+    out += absl::Substitute("#define $0 $1 /* $2 */\n", macro, code, meaning);
+  return out;
+}
+
+std::string DeclareRun(const Unit& unit) {
+  const std::string_view ports =
+      unit.io_in_arena ? "The inputs and outputs are in the arena, and a run may overwrite the inputs."
+                       : "Inputs, then outputs, in graph order; they must not overlap.";
+  return unit.signature.run.Declaration(Cat(ports, " Returns 0, or a ", unit.MacroPrefix(), "_ERR_ code."));
 }
 
 }  // namespace
 
 std::string EmitDeclarations(const Unit& unit) {
-  const Signature& signature = unit.signature;
-  const std::string caps = Capitals(unit.prefix);
-  std::string out = ArenaSection(unit);
-  for (size_t k = 0; k < signature.sizes.size(); ++k) {
-    const Interval range = unit.model.sizes[k].range();
-    out += Cat("\n", Comment(Cat("The run-time size '", unit.model.sizes[k].name(), "'.")), "#define ", caps,
-               "_SIZE", k, "_MIN ", range.min, "\n#define ", caps, "_SIZE", k, "_MAX ", range.max, "\n");
+  std::string out = DeclareArenas(unit) + DeclareSizes(unit);
+  for (const ModelPort& port : AllPorts(unit.model)) out += DeclarePort(unit, port);
+  out += DeclareErrors(unit.signature);
+  for (const auto declare : {DeclareOutsideFunctions, DeclareParallelFor, DeclareWeightsCheck,
+                             DeclareReplaceable, DeclareState, DeclareSelfTest, DeclareRun}) {
+    out += declare(unit);
   }
-  for (size_t k = 0; k < signature.inputs.size(); ++k) out += PortSection(unit, true, k);
-  for (size_t k = 0; k < signature.outputs.size(); ++k) out += PortSection(unit, false, k);
-  out += "\n";
-  for (const auto& [macro, code, meaning] : signature.errors)
-    out += Cat("#define ", macro, " ", code, " /* ", meaning, " */\n");
-  out += DeclareOutsideFunctions(unit) + DeclareParallelFor(unit);
-  out += DeclareWeightsCheck(unit) + DeclareReplaceable(unit) + DeclareState(unit) + DeclareSelfTest(unit);
-  out +=
-      "\n" + Comment(Cat(unit.io_in_arena
-                             ? "The inputs and outputs are in the arena, and a run may overwrite the inputs."
-                             : "Inputs, then outputs, in graph order; they must not overlap.",
-                         " Returns 0, or a ", caps, "_ERR_ code."));
-  return Cat(out, signature.run.HeaderPrototype(), ";\n");
+  return out;
 }
 
 std::string EmitHeader(const Unit& unit) {
-  const std::string guard = Capitals(unit.prefix) + "_ONNXCC_H";
   const Stamp stamp(unit);
-  return Cat(stamp.Opening(""), "#ifndef ", guard, "\n#define ", guard,
-             "\n\n#include <stddef.h>\n#include <stdint.h>\n", stamp.DefineMacros(),
-             "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n", EmitDeclarations(unit), stamp.RenameRun(),
-             "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n");
+  return absl::StrReplaceAll(kHeaderTemplate,
+                             {{"${opening}", stamp.Opening()},
+                              {"${NAME}", unit.MacroPrefix()},
+                              {"${stamp}", stamp.DefineMacros()},
+                              {"${declarations}", EmitDeclarations(unit) + stamp.RenameRun()}});
 }
 
 }  // namespace onnxcc

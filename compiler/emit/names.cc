@@ -6,8 +6,6 @@
 
 #include <algorithm>
 
-#include "support/text.h"
-
 namespace onnxcc {
 namespace {
 
@@ -17,22 +15,33 @@ constexpr size_t kLineWidth = 108;
 // C99 promises no more than 4,095 characters in a line or a string.
 constexpr size_t kLongestLiteral = 3900;
 
-constexpr std::string_view kReserved =
-    " alignas alignof and and_eq arena asm assert auto bitand bitor bool break case catch char class co_await"
-    " co_return co_yield compl complex concept const const_cast consteval constexpr constinit continue "
-    "decltype"
-    " default delete do double dynamic_cast else enum environ errno explicit export extern false far float "
-    "for"
-    " friend goto i386 if imaginary inline int interface linux long math_errhandling mips mutable namespace "
-    "near"
-    " new noexcept noreturn not not_eq nullptr operator or or_eq pascal pixel powerpc private protected "
-    "public"
-    " register reinterpret_cast requires restrict return short signed sizeof small sparc state static"
-    " static_assert static_cast stderr stdin stdout struct sun switch template this thread_local throw true "
-    "try"
-    " typedef typeid typename typeof typeof_unqual union unix unsigned using vector virtual void volatile "
-    "weights"
-    " while xor xor_eq prepared weights_bytes ";
+// The keywords of C and C++, the lower-case macros of common compilers and libraries, and in the last line
+// the parameters that the generated functions have beside the model's own.
+constexpr const char* kReservedWords = R"(
+    alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class co_await
+    co_return co_yield compl complex concept const const_cast consteval constexpr constinit continue
+    decltype default delete do double dynamic_cast else enum environ errno explicit export extern false
+    far float for friend goto i386 if imaginary inline int interface linux long math_errhandling mips
+    mutable namespace near new noexcept noreturn not not_eq nullptr operator or or_eq pascal pixel powerpc
+    private protected public register reinterpret_cast requires restrict return short signed sizeof small
+    sparc static static_assert static_cast stderr stdin stdout struct sun switch template this
+    thread_local throw true try typedef typeid typename typeof typeof_unqual union unix unsigned using
+    vector virtual void volatile while xor xor_eq
+    arena prepared state weights weights_bytes
+)";
+
+bool IsReserved(const std::string& name) {
+  static const std::set<std::string> kReserved =
+      absl::StrSplit(kReservedWords, absl::ByAnyChar(" \n"), absl::SkipEmpty());
+  return kReserved.contains(name) || name.ends_with("_t");
+}
+
+// Stars are escaped too, so that not even a script that strips comments from the header can be misled.
+std::string EscapedCharacter(char c) {
+  const bool is_plain =
+      absl::ascii_isprint(c) && std::string_view("\"\\?*").find(c) == std::string_view::npos;
+  return is_plain ? std::string(1, c) : absl::StrFormat("\\%03o", static_cast<unsigned char>(c));
+}
 
 // Printable ASCII that cannot end the comment, start a trigraph or continue a line.
 std::string CommentText(std::string_view text) {
@@ -63,18 +72,18 @@ std::string Identifier(std::string_view text) {
 
 std::string_view LastWords(std::string_view text) {
   if (text.size() <= kLongestName) return text;
-  const auto* const start = std::find_if_not(text.end() - kLongestName - 1, text.end(), absl::ascii_isalnum);
-  return std::any_of(start, text.end(), absl::ascii_isalnum) ? text.substr(start + 1 - text.begin()) : text;
+  const auto* const gap = std::find_if_not(text.end() - kLongestName - 1, text.end(), absl::ascii_isalnum);
+  const bool word_follows = std::any_of(gap, text.end(), absl::ascii_isalnum);
+  return word_follows ? text.substr(gap + 1 - text.begin()) : text;
 }
 
-std::string StringLiteral(std::string_view text) {
+std::string StringLiteral(std::string_view text) { return Cat('"', Join(text, "", EscapedCharacter), '"'); }
+
+std::string ShortStringLiteral(std::string_view text) {
   std::string escaped;
   for (const char c : text) {
     if (escaped.size() >= kLongestLiteral) return Cat('"', escaped, "...\"");
-    // Without stars, not even a script that strips comments from the header can be misled.
-    const bool is_plain =
-        absl::ascii_isprint(c) && std::string_view("\"\\?*").find(c) == std::string_view::npos;
-    escaped += is_plain ? std::string(1, c) : absl::StrFormat("\\%03o", static_cast<unsigned char>(c));
+    escaped += EscapedCharacter(c);
   }
   return Cat('"', escaped, '"');
 }
@@ -99,7 +108,7 @@ std::string Comment(std::string_view text, int indent) {
 
 std::string NameTable::Add(std::string_view text) {
   std::string stem = absl::AsciiStrToLower(Identifier(text));
-  if (kReserved.find(" " + stem + " ") != std::string_view::npos || stem.ends_with("_t")) stem += "_";
+  if (IsReserved(stem)) stem += "_";
   std::string name = stem;
   // Starting from the table's size keeps many equal names from costing quadratic time.
   for (size_t k = taken_.size(); !taken_.insert(name).second; ++k)

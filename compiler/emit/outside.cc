@@ -7,28 +7,32 @@
 namespace onnxcc {
 namespace {
 
-// Each distinct text once, between `before` and `after`.
-std::string Gather(const Unit& unit, std::string Glue::*member, std::string_view before,
-                   std::string_view after) {
+// The distinct values that `member` has in the glue of the program's kernels, without the empty one.
+Strings DistinctGlue(const Unit& unit, std::string Glue::*member) {
   std::set<std::string> seen = {""};
-  std::string out;
+  Strings texts;
   for (const Kernel& kernel : unit.program.kernels) {
     if (kernel.outside.empty()) continue;
-    const Glue& glue = unit.model.outside.glue.at(kernel.outside);
-    if (glue.function == unit.prefix + "_run")
-      Fail(Fault::kUsage, "the model and its outside code would both define ", glue.function,
-           "; choose another name with -o");
-    if (seen.insert(glue.*member).second) out += Cat(before, glue.*member, after);
+    const std::string& text = unit.model.outside.glue.at(kernel.outside).*member;
+    if (seen.insert(text).second) texts.push_back(text);
   }
-  return out;
+  return texts;
 }
 
 }  // namespace
 
-std::string DeclareOutsideFunctions(const Unit& unit) { return Gather(unit, &Glue::declaration, "\n", ""); }
+std::string DeclareOutsideFunctions(const Unit& unit) {
+  const std::string& run = unit.signature.run.name;
+  if (std::ranges::count(DistinctGlue(unit, &Glue::function), run) > 0)
+    Fail(Fault::kUsage, "the model and its outside code would both define ", run,
+         "; choose another name with -o");
+  return Join(DistinctGlue(unit, &Glue::declaration), "",
+              [](const std::string& text) { return "\n" + text; });
+}
 
 std::string IncludeOutsideHeaders(const Unit& unit) {
-  return Gather(unit, &Glue::header, "#include <", ">\n");
+  return Join(DistinctGlue(unit, &Glue::header), "",
+              [](const std::string& name) { return "#include <" + name + ">\n"; });
 }
 
 }  // namespace onnxcc

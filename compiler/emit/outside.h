@@ -1,4 +1,4 @@
-// The C that reaches code which is not ours.
+// What the pair needs for kernels that call outside code: a function of the application, or a library.
 #pragma once
 
 #include <string>

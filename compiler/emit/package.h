@@ -8,7 +8,7 @@
 
 namespace onnxcc {
 
-// By path inside the folder. The pair belongs in src/.
+// The files by their paths inside the folder, except for the pair, which the caller writes to src/.
 std::map<std::string, std::string> EmitPackage(const Unit& unit);
 
 }  // namespace onnxcc

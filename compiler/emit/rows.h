@@ -3,16 +3,16 @@
 
 #include <string>
 
-#include "ir/model.h"
+#include "emit/ports.h"
 
 namespace onnxcc {
 
 struct Unit;
 
-// For the header: the macros of input `k`'s rows, and the type of the function that gives them.
-std::string DeclareRowReader(const Unit& unit, size_t k);
+// For the header: the macros of the input's rows, and the type of the function that gives them.
+std::string DeclareRowReader(const Unit& unit, const ModelPort& input);
 
 // A function of that type, for tests: it takes the rows from a whole image, which is its context.
-std::string DefineRowReader(const std::string& name, const Model& model, size_t k);
+std::string DefineRowReader(const std::string& name, const ModelPort& input);
 
 }  // namespace onnxcc

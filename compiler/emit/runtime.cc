@@ -1,9 +1,14 @@
 // A linker for C text. The entries of the runtime's table that the code names are the roots. Each is looked
 // up in the target's headers, most specific first, and pasted after the definitions that it uses itself. That
 // is done once for the instruction set and once for plain C, and what differs goes behind the feature test.
+//
+// A header is a list of paragraphs between blank lines. The first holds its #include lines, and each of the
+// others is one definition. So code that calls f32x8_abs on AVX2 gets, among others, the paragraphs of the
+// type f32x8, of i32x8_and, and then of f32xN_abs with 8 for N.
 #include "emit/runtime.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
@@ -18,10 +23,20 @@
 namespace onnxcc {
 namespace {
 
+constexpr const char* kAlternatives = R"(#if ${feature_test}
+${includes}
+${tuned}
+
+#else /* The same ${fallback}. */
+
+${lesser}
+
+#endif)";
+
 bool IsWordCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 
 // The distinct words outside comments, in order. The members of structs are left out.
-Strings Words(std::string_view code) {
+Strings WordsOf(std::string_view code) {
   Strings words;
   std::set<std::string_view> seen;
   for (size_t at = 0; at < code.size();) {
@@ -40,8 +55,9 @@ std::string WithLanes(const std::string& text, const std::string& lanes) {
   const auto is_word = [&](size_t k) { return k < text.size() && IsWordCharacter(text[k]); };
   std::string out;
   for (size_t at = 0; at < text.size(); ++at) {
-    const bool is_lanes =
-        text[at] == 'N' && at > 0 && (text[at - 1] == 'x' || (!is_word(at - 1) && !is_word(at + 1)));
+    const bool ends_vector_type = at > 0 && text[at - 1] == 'x';
+    const bool stands_alone = at > 0 && !is_word(at - 1) && !is_word(at + 1);
+    const bool is_lanes = text[at] == 'N' && (ends_vector_type || stands_alone);
     out += is_lanes ? lanes : text.substr(at, 1);
   }
   return out;
@@ -51,27 +67,27 @@ std::string WithLanes(const std::string& text, const std::string& lanes) {
 Strings DefinedNames(std::string_view paragraph) {
   if (paragraph.starts_with("/*")) paragraph.remove_prefix(paragraph.find("*/") + 3);
   if (const size_t at = paragraph.find("#define "); at != std::string_view::npos)
-    return {Words(paragraph.substr(at))[1]};
+    return {WordsOf(paragraph.substr(at))[1]};
   if (paragraph.starts_with("enum")) {
-    Strings names = Words(paragraph);
+    Strings names = WordsOf(paragraph);
     std::erase_if(names, [](const std::string& name) { return !absl::ascii_isupper(name[0]); });
     return names;
   }
-  const bool type = paragraph.find("typedef") != std::string_view::npos;
-  const std::string_view head = paragraph.substr(0, type ? paragraph.rfind(';') : paragraph.find('('));
+  const bool is_type = paragraph.find("typedef") != std::string_view::npos;
+  const std::string_view head = paragraph.substr(0, is_type ? paragraph.rfind(';') : paragraph.find('('));
   return {std::string(head.substr(head.find_last_of(" *") + 1))};
 }
 
-// A target's header may still define it, where the C library lacks it.
+// Whether <math.h> declares the word. A target whose C library lacks it defines it in its own header.
 bool IsFromMathLibrary(const std::string& word) {
   const RuntimeEntry* entry = FindInRuntime(word);
   return entry && entry->kind == RuntimeEntry::kMathLibrary;
 }
 
 // Definitions by name, from several headers of which the first to define a name wins.
-class Library {
+class RuntimeLibrary {
  public:
-  explicit Library(std::vector<std::string_view> headers) {
+  explicit RuntimeLibrary(std::vector<std::string_view> headers) {
     headers.insert(headers.end(), {"portable.h", "vector.h", "functions.h", "wide.h", "transpose.h", "sort.h",
                                    "scalar.h", "minifloat.h", "float_bits.h"});
     for (std::string_view header : headers) {
@@ -99,12 +115,12 @@ class Library {
     std::string_view header;
   };
 
-  // Words that no header defines are C's own, or a definition's variables.
+  // WordsOf that no header defines are C's own, or a definition's variables.
   void Add(const std::string& word) {
     if (!visited_.insert(word).second) return;
     const std::string text = Find(word);
     if (text.empty() || !included_.insert(text).second) return;
-    for (const std::string& used : Words(text)) Add(used);
+    for (const std::string& used : WordsOf(text)) Add(used);
     order_.push_back(text);
   }
 
@@ -141,15 +157,15 @@ std::string Includes(const Subset& level, const Subset& next) {
 }
 
 std::string IncludeMath(std::string_view code, std::string_view runtime) {
-  const bool needed = std::ranges::any_of(Words(code), IsFromMathLibrary) ||
-                      std::ranges::any_of(Words(runtime), IsFromMathLibrary);
+  const bool needed = std::ranges::any_of(WordsOf(code), IsFromMathLibrary) ||
+                      std::ranges::any_of(WordsOf(runtime), IsFromMathLibrary);
   return needed ? "#include <math.h>\n" : "";
 }
 
 Strings RootsOf(std::string_view code) {
   // The paragraph of FINITE_MATH holds pragmas that must precede all arithmetic, so it is always the first.
   Strings roots = {"FINITE_MATH"};
-  std::ranges::copy_if(Words(code), std::back_inserter(roots),
+  std::ranges::copy_if(WordsOf(code), std::back_inserter(roots),
                        [](const std::string& word) { return FindInRuntime(word) != nullptr; });
   return roots;
 }
@@ -161,7 +177,7 @@ Strings Alternatives(Strings tuned, Strings lesser, const Subset& level, const S
   std::set<std::string> differing;
   for (const std::string& text : tuned) {
     const auto differs = [&](const std::string& word) { return differing.contains(word); };
-    if (std::ranges::count(lesser, text) && std::ranges::none_of(Words(text), differs)) {
+    if (std::ranges::count(lesser, text) && std::ranges::none_of(WordsOf(text), differs)) {
       shared.push_back(text);
     } else {
       for (const std::string& name : DefinedNames(text)) differing.insert(name);
@@ -170,10 +186,13 @@ Strings Alternatives(Strings tuned, Strings lesser, const Subset& level, const S
   for (Strings* side : {&tuned, &lesser})
     std::erase_if(*side, [&](const std::string& text) { return std::ranges::count(shared, text); });
   if (tuned.empty()) return shared;
-  const std::string_view others =
+  const char* fallback =
       next.headers.empty() ? "for any C compiler" : "with fewer instructions to choose from";
-  shared.push_back(Cat("#if ", level.feature_test, "\n", Includes(level, next), "\n", Join(tuned, "\n\n"),
-                       "\n\n#else /* The same ", others, ". */\n\n", Join(lesser, "\n\n"), "\n\n#endif"));
+  shared.push_back(absl::StrReplaceAll(kAlternatives, {{"${feature_test}", std::string(level.feature_test)},
+                                                       {"${includes}", Includes(level, next)},
+                                                       {"${tuned}", Join(tuned, "\n\n")},
+                                                       {"${fallback}", fallback},
+                                                       {"${lesser}", Join(lesser, "\n\n")}}));
   return shared;
 }
 
@@ -185,25 +204,26 @@ std::string RuntimeFor(std::string_view code, const Target& target) {
   levels.insert(levels.end(), target.subsets.begin(), target.subsets.end());
   levels.emplace_back();
   const Strings roots = RootsOf(code);
-  Strings paragraphs = Library(target.headers).Link(roots);
+  Strings paragraphs = RuntimeLibrary(target.headers).Link(roots);
   for (size_t k = 1; k < levels.size(); ++k)
-    paragraphs =
-        Alternatives(std::move(paragraphs), Library(levels[k].headers).Link(roots), levels[k - 1], levels[k]);
+    paragraphs = Alternatives(std::move(paragraphs), RuntimeLibrary(levels[k].headers).Link(roots),
+                              levels[k - 1], levels[k]);
 
   const std::string out = Cat(Join(paragraphs, "\n\n"), "\n");
   return Cat(IncludeMath(code, out), "#include <stddef.h>\n#include <string.h>\n\n", out);
 }
 
 VariantRuntimes RuntimesOfVariants(std::string_view code, const Strings& variant_code, const Target& target) {
-  Strings defined = Library(target.headers).Link(RootsOf(code));
+  Strings defined = RuntimeLibrary(target.headers).Link(RootsOf(code));
   VariantRuntimes runtimes{Strings(variant_code.size())};
   for (size_t k = variant_code.size(); k-- > 0;) {
     std::set<std::string> taken;
     for (const std::string& text : defined) taken.insert(DefinedNames(text)[0]);
-    for (const std::string& text : Library(target.variants[k].headers).Link(RootsOf(variant_code[k]))) {
+    for (const std::string& text :
+         RuntimeLibrary(target.variants[k].headers).Link(RootsOf(variant_code[k]))) {
       if (std::ranges::count(defined, text) > 0) continue;
       defined.push_back(text);
-      // Scalar functions have the same name in every instruction set.
+      // Scalar functions have the same name in every instruction set, so a macro renames this variant's.
       if (const std::string name = DefinedNames(text)[0]; taken.contains(name)) {
         runtimes.definitions[k] += Cat("#define ", name, " ", name, "_", k, "\n");
         runtimes.ending += Cat("#undef ", name, "\n");

@@ -15,8 +15,8 @@ std::string RuntimeFor(std::string_view code, const Target& target);
 
 // What the code of each variant but the last needs beyond RuntimeFor(code).
 struct VariantRuntimes {
-  Strings definitions;  // Each builds on those after it.
-  std::string ending;   // It follows the code of all those variants.
+  Strings definitions;  // One for each variant. Each may use those of the slower variants after it.
+  std::string ending;   // It undoes their renaming macros, and must follow the code of all those variants.
 };
 VariantRuntimes RuntimesOfVariants(std::string_view code, const Strings& variant_code, const Target& target);
 // The includes for `code`, which is that of a variant with its runtime.

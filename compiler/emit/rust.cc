@@ -1,20 +1,20 @@
 #include "emit/rust.h"
 
+#include <absl/strings/str_replace.h>
 #include <absl/strings/substitute.h>
 
+#include "emit/ports.h"
 #include "emit/stamp.h"
 #include "support/error.h"
 
 namespace onnxcc {
 namespace {
 
-// $0 is the opening comment, $1 declares the C functions, $2 names the errors, $3 is the alignment, $4 and $5
-// declare and zero the memory, $6 starts the model, and $7 holds the methods.
-constexpr const char* kModule = R"($0
+constexpr const char* kModule = R"(${opening}
 use core::ffi::{c_int, c_void};
 
 extern "C" {
-$1}
+${foreign_functions}}
 
 /// The error code of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,13 +22,13 @@ pub struct Error(pub i32);
 
 #[allow(dead_code)]
 impl Error {
-$2}
+${errors}}
 
 fn checked(code: c_int) -> Result<(), Error> {
     if code == 0 { Ok(()) } else { Err(Error(code as i32)) }
 }
 
-#[repr(C, align($3))]
+#[repr(C, align(${alignment}))]
 struct Memory<const BYTES: usize>([u8; BYTES]);
 
 impl<const BYTES: usize> Memory<BYTES> {
@@ -39,14 +39,14 @@ impl<const BYTES: usize> Memory<BYTES> {
 
 /// All the memory of the model. It starts as zeros, so a static one takes no flash.
 pub struct Model {
-$4    is_started: bool,
+${members}    is_started: bool,
 }
 
 #[allow(dead_code, clippy::new_without_default, clippy::too_many_arguments)]
 impl Model {
     pub const fn new() -> Self {
         Self {
-$5            is_started: false,
+${zeroed_members}            is_started: false,
         }
     }
 
@@ -57,13 +57,28 @@ $5            is_started: false,
 
     fn start(&mut self, _weights: &[u8]) -> Result<(), Error> {
         if !self.is_started {
-$6            self.is_started = true;
+${start}            self.is_started = true;
         }
         Ok(())
     }
-$7}
+${methods}}
 )";
 
+constexpr const char* kRustMethod = R"(
+    /// ${purpose}
+    pub fn ${name}(${parameters}) -> Result<(), Error> {
+        self.start(${weights})?;
+        ${call}
+    }
+)";
+
+constexpr const char* kRustAccessor = R"(
+    pub fn ${name}(&mut self) -> &mut ${array} {
+        unsafe { &mut *self.the_${arena}.0.as_mut_ptr().add(${offset}).cast() }
+    }
+)";
+
+// Narrow floats and packed integers are held as unsigned integers.
 std::string RustType(DType type) {
   if (type == DType::kF32 || type == DType::kF64) return std::string(Name(type));
   return Cat(IsSigned(type) && Bits(type) >= 8 && !IsFloat(type) ? "i" : "u", std::max(Bits(type), 8));
@@ -73,11 +88,13 @@ std::string RustArray(DType type, int64_t bytes) {
   return Cat("[", RustType(type), "; ", bytes / ByteSize(type, 1), "]");
 }
 
-// A parameter in the C function's declaration, in the method that calls it, and in that call.
+std::string RustArray(const ModelPort& port) { return RustArray(port.value.dtype(), port.RoomBytes()); }
+
+// How one parameter of a C function appears in Rust.
 struct RustParameter {
-  std::string foreign_type;
-  std::string own;  // Empty if the method does not take it.
-  std::string argument;
+  std::string foreign_type;      // In the `extern "C"` block.
+  std::string method_parameter;  // Empty if the method supplies the argument itself.
+  std::string argument;          // In the call of the C function.
 };
 
 class RustWriter {
@@ -85,46 +102,53 @@ class RustWriter {
   explicit RustWriter(const Unit& unit) : unit_(unit), signature_(unit.signature) {}
 
   std::string Write(int64_t state_bytes, int64_t prepared_bytes) {
-    std::string errors;
-    for (const ErrorCode& error : signature_.errors) {
-      errors += Cat("    /// ", error.meaning, "\n    pub const ",
-                    error.macro.substr(error.macro.rfind('_') + 1), ": Self = Self(", error.code, ");\n");
-    }
     for (const Arena& arena : unit_.program.arenas) AddMemory(arena.name, arena.bytes);
-    std::string start;
-    if (signature_.prepare) {
-      AddMemory("prepared", prepared_bytes);
-      const auto initial = [&](const CParameter& parameter) {
-        if (parameter.role == CParameter::kWeights) return std::string("_weights.as_ptr().cast()");
-        if (parameter.role == CParameter::kWeightsBytes) return std::string("_weights.len()");
-        return parameter.role == CParameter::kReplaceable ? signature_.initial[parameter.index].name + "()"
-                                                          : Of(parameter).argument;
-      };
-      for (const CFunction& getter : signature_.initial) Declare(getter, " -> *const c_void");
-      start += Cat("            checked(unsafe { ", signature_.prepare->Call(initial), " })?;\n");
-      AddMethod("prepare", "Replaces the weights.", *signature_.prepare);
-    }
-    if (signature_.reset) {
-      AddMemory("state", state_bytes);
-      Declare(*signature_.reset, "");
-      start += Cat("            unsafe { ", Call(*signature_.reset), " };\n");
-    }
+    if (signature_.prepare) AddPreparation(*signature_.prepare, prepared_bytes);
+    if (signature_.reset) AddState(*signature_.reset, state_bytes);
     if (signature_.seed && !signature_.check_weights)
       AddMethod("seed", "Restarts the random operators.", *signature_.seed);
     const Stamp stamp(unit_);
     AddMethod("run", "Takes the sizes, the inputs and the outputs in the order of the header.",
               stamp.renamed_run());
     AddAccessors();
-    return absl::Substitute(kModule, stamp.Opening(""), foreign_, errors, std::max(unit_.target.alignment, 8),
-                            members_, zeros_, start, methods_);
+    return absl::StrReplaceAll(kModule, {{"${opening}", stamp.Opening()},
+                                         {"${foreign_functions}", foreign_},
+                                         {"${errors}", Join(signature_.errors, "", ErrorConstant)},
+                                         {"${alignment}", Cat(std::max(unit_.target.alignment, 8))},
+                                         {"${members}", members_},
+                                         {"${zeroed_members}", zeros_},
+                                         {"${start}", start_},
+                                         {"${methods}", methods_}});
   }
 
  private:
-  Value PortOf(bool input, size_t k) const {
-    return (input ? unit_.model.graph.parameters : unit_.model.graph.results)[k];
+  static std::string ErrorConstant(const ErrorCode& error) {
+    const std::string name = error.macro.substr(error.macro.rfind('_') + 1);
+    return absl::Substitute("    /// $0\n    pub const $1: Self = Self($2);\n", error.meaning, name,
+                            error.code);
   }
 
-  RustParameter Of(const CParameter& parameter) const {
+  // Before the first run, the model prepares the weights that it came with.
+  void AddPreparation(const CFunction& prepare, int64_t bytes) {
+    AddMemory("prepared", bytes);
+    const auto first_argument = [&](const CParameter& parameter) -> std::string {
+      if (parameter.role == CParameter::kWeights) return "_weights.as_ptr().cast()";
+      if (parameter.role == CParameter::kWeightsBytes) return "_weights.len()";
+      if (parameter.role == CParameter::kReplaceable) return signature_.initial[parameter.index].name + "()";
+      return InRust(parameter).argument;
+    };
+    for (const CFunction& getter : signature_.initial) Declare(getter, " -> *const c_void");
+    start_ += absl::Substitute("            checked(unsafe { $0 })?;\n", prepare.Call(first_argument));
+    AddMethod("prepare", "Replaces the weights.", prepare);
+  }
+
+  void AddState(const CFunction& reset, int64_t bytes) {
+    AddMemory("state", bytes);
+    Declare(reset, "");
+    start_ += absl::Substitute("            unsafe { $0 };\n", Call(reset));
+  }
+
+  RustParameter InRust(const CParameter& parameter) const {
     const std::string name = parameter.SourceName();
     switch (parameter.role) {
       case CParameter::kArena:
@@ -146,62 +170,59 @@ class RustWriter {
                 name + ".as_ptr().cast()"};
       }
       case CParameter::kInput:
-      case CParameter::kOutput: {
-        const bool input = parameter.role == CParameter::kInput;
-        const Value port = PortOf(input, parameter.index);
-        return {input ? "*const c_void" : "*mut c_void",
-                Cat(name, input ? ": &" : ": &mut ", RustArray(port.dtype(), CapacityBytes(port))),
-                name + (input ? ".as_ptr().cast()" : ".as_mut_ptr().cast()")};
-      }
+        return {"*const c_void", Cat(name, ": &", RustArray(InputPort(unit_.model, parameter.index))),
+                name + ".as_ptr().cast()"};
+      case CParameter::kOutput:
+        return {"*mut c_void", Cat(name, ": &mut ", RustArray(OutputPort(unit_.model, parameter.index))),
+                name + ".as_mut_ptr().cast()"};
       default:
         Fail(Fault::kUsage, "--rust does not go with an input that arrives by rows");
     }
   }
 
   std::string Call(const CFunction& function) const {
-    return function.Call([&](const CParameter& parameter) { return Of(parameter).argument; });
+    return function.Call([&](const CParameter& parameter) { return InRust(parameter).argument; });
   }
 
   void AddMemory(const std::string& name, int64_t bytes) {
-    members_ += Cat("    the_", name, ": Memory<", bytes, ">,\n");
-    zeros_ += Cat("            the_", name, ": Memory([0; ", bytes, "]),\n");
+    members_ += absl::Substitute("    the_$0: Memory<$1>,\n", name, bytes);
+    zeros_ += absl::Substitute("            the_$0: Memory([0; $1]),\n", name, bytes);
   }
 
-  void Declare(const CFunction& function, std::string_view result) {
-    const auto declared = [&](const CParameter& parameter) { return "_: " + Of(parameter).foreign_type; };
-    foreign_ +=
-        Cat("    fn ", function.name, "(", Join(function.parameters, ", ", declared), ")", result, ";\n");
+  void Declare(const CFunction& function, const char* result) {
+    const auto declared = [&](const CParameter& parameter) { return "_: " + InRust(parameter).foreign_type; };
+    foreign_ += absl::Substitute("    fn $0($1)$2;\n", function.name,
+                                 Join(function.parameters, ", ", declared), result);
   }
 
-  void AddMethod(std::string_view name, std::string_view purpose, const CFunction& function) {
-    const bool can_fail = function.result != "void ";
-    Declare(function, can_fail ? " -> c_int" : "");
+  void AddMethod(const char* name, const char* purpose, const CFunction& function) {
+    Declare(function, function.ReturnsStatus() ? " -> c_int" : "");
     Strings parameters = {"&mut self"};
     for (const CParameter& parameter : function.parameters) {
-      if (!Of(parameter).own.empty()) parameters.push_back(Of(parameter).own);
+      const std::string declaration = InRust(parameter).method_parameter;
+      if (!declaration.empty()) parameters.push_back(declaration);
     }
-    methods_ += Cat("\n    /// ", purpose, "\n    pub fn ", name, "(", Join(parameters),
-                    ") -> Result<(), Error> {\n        self.start(",
-                    signature_.check_weights ? "weights" : "&[]", ")?;\n        ",
-                    can_fail ? Cat("checked(unsafe { ", Call(function), " })")
-                             : Cat("unsafe { ", Call(function), " };\n        Ok(())"),
-                    "\n    }\n");
+    const char* call = function.ReturnsStatus() ? "checked(unsafe { $0 })" : "unsafe { $0 };\n        Ok(())";
+    methods_ +=
+        absl::StrReplaceAll(kRustMethod, {{"${purpose}", purpose},
+                                          {"${name}", name},
+                                          {"${parameters}", Join(parameters)},
+                                          {"${weights}", signature_.check_weights ? "weights" : "&[]"},
+                                          {"${call}", absl::Substitute(call, Call(function))}});
   }
 
-  // Preparing works in the arena, and would overwrite inputs that were put there before the first run.
   void AddAccessors() {
+    // Preparing works in the arena, and would overwrite inputs that were put there before the first run.
     if (unit_.io_in_arena && signature_.prepare)
       Fail(Fault::kUsage, "--rust does not go with both --io arena and --replaceable");
-    for (const bool input : {true, false}) {
-      const std::vector<PortPlace>& places = input ? signature_.inputs : signature_.outputs;
-      for (size_t k = 0; k < places.size(); ++k) {
-        if (places[k].kind != PortPlace::kInArena) continue;
-        const Value port = PortOf(input, k);
-        methods_ += Cat("\n    pub fn ", input ? "input_" : "output_", places[k].name, "(&mut self) -> &mut ",
-                        RustArray(port.dtype(), CapacityBytes(port)), " {\n        unsafe { &mut *self.the_",
-                        unit_.program.arenas[places[k].arena].name, ".0.as_mut_ptr().add(", places[k].offset,
-                        ").cast() }\n    }\n");
-      }
+    for (const ModelPort& port : AllPorts(unit_.model)) {
+      const PortPlace& place = signature_.PlaceOf(port);
+      if (place.kind != PortPlace::kInArena) continue;
+      methods_ += absl::StrReplaceAll(kRustAccessor,
+                                      {{"${name}", (port.is_input ? "input_" : "output_") + place.name},
+                                       {"${array}", RustArray(port)},
+                                       {"${arena}", unit_.program.arenas[place.arena].name},
+                                       {"${offset}", Cat(place.offset)}});
     }
   }
 
@@ -210,6 +231,7 @@ class RustWriter {
   std::string foreign_;
   std::string members_;
   std::string zeros_;
+  std::string start_;
   std::string methods_;
 };
 

@@ -7,7 +7,7 @@
 
 namespace onnxcc {
 
-// The last two are the sizes of NAME_state_t and NAME_prepared_t.
+// Rust holds NAME_state_t and NAME_prepared_t as plain bytes, so it needs their sizes.
 std::string EmitRust(const Unit& unit, int64_t state_bytes, int64_t prepared_bytes);
 
 }  // namespace onnxcc

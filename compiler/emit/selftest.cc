@@ -1,10 +1,12 @@
 #include "emit/selftest.h"
 
+#include <absl/strings/str_replace.h>
+#include <absl/strings/substitute.h>
+
 #include <set>
 
 #include "emit/emit.h"
 #include "emit/expression.h"
-#include "emit/names.h"
 #include "emit/rows.h"
 #include "emit/weights.h"
 #include "support/text.h"
@@ -12,76 +14,120 @@
 namespace onnxcc {
 namespace {
 
-// Floats and quantised integers have a tolerance, which is a number of this type. The others are exact.
+constexpr const char* kSelfTestType = R"(
+/* Room for the outputs of the self-test. It needs no initialising. */
+typedef struct {
+$1} $0_selftest_t;
+)";
+
+constexpr const char* kSelfTestFunction = R"(
+$0 {
+  int status;
+  (void)room;
+$1  return 0;
+}
+)";
+
+constexpr const char* kCheckedCall = R"(  status = $0;
+  if (status != 0) return status;
+)";
+
+constexpr const char* kComparisonFunction = R"(
+static int ${name}(const ${element} *actual, const ${element} *expected, index_t count,
+    ${number} absolute, ${number} relative${slack_parameter}) {
+${loop}  return 1;
+}
+)";
+
+// $0 is the condition that two elements differ.
+constexpr const char* kExactLoop = R"(  (void)absolute;
+  (void)relative;
+  for (index_t k = 0; k < count; ++k) {
+    if ($0) return 0;
+  }
+)";
+
+constexpr const char* kTolerantLoop = R"(  for (index_t k = 0; k < count; ++k) {
+    const ${number} a = ${actual}, b = ${expected};
+    if (${same}) continue;
+    if (!(${near})) return 0;
+  }
+)";
+
+// Floats and quantised integers have a tolerance. Wider integers and booleans must be equal, except at a tie.
+bool HasTolerance(DType type) { return IsFloat(type) || (IsInteger(type) && Bits(type) <= 16); }
+
+// The type in which elements of `type` are subtracted and their tolerance is given.
 DType ToleranceType(DType type) {
   if (IsFloat(type)) return ArithmeticType(type);
-  return IsInteger(type) && Bits(type) <= 16 ? DType::kF32 : DType::kF64;
+  return HasTolerance(type) ? DType::kF32 : DType::kF64;
 }
 
-// What one C function compares.
-struct Comparand {
+// The source gets one comparison function for each of these that its outputs need.
+struct Comparator {
   DType type;
   bool has_slack;
 
   std::string FunctionName() const { return Cat("selftest_near_", type, has_slack ? "_with_slack" : ""); }
-  auto operator<=>(const Comparand&) const = default;
+  auto operator<=>(const Comparator&) const = default;
 };
 
-std::string ComparisonFunction(const Comparand& comparand) {
-  const auto [type, has_slack] = comparand;
+// The conditions are built as expressions, so that they decode narrow types and survive -ffast-math.
+std::string ComparisonLoop(const Comparator& comparator) {
+  const auto [type, has_slack] = comparator;
   const DType wide = ToleranceType(type);
   const Expr k = Local("k", DType::kIndex, 1, {0, kIndexLimit});
   const Expr actual = Element(Pointer("actual", type), k);
   const Expr expected = Element(Pointer("expected", type), k);
-  const Expr a = Local("a", wide);
-  const Expr b = Local("b", wide);
   const Expr slack = has_slack ? Element(Pointer("slack", wide), k) : Const(wide, 0);
   const ExpressionWriter write;
-  const std::string number = StorageType(wide);
-  const std::string head =
-      Cat("\nstatic int ", comparand.FunctionName(), "(const ", StorageType(type), " *actual, const ",
-          StorageType(type), " *expected, index_t count,\n    ", number, " absolute, ", number, " relative",
-          has_slack ? Cat(", const ", number, " *slack") : "", ") {\n");
-  constexpr std::string_view kLoop = "  for (index_t k = 0; k < count; ++k) {\n";
-  if (!IsFloat(type) && wide == DType::kF64) {
+  if (!HasTolerance(type)) {
     const Expr at_a_tie = slack > 0 && Abs(Cast(wide, actual) - Cast(wide, expected)) <= slack;
-    return Cat(head, "  (void)absolute;\n  (void)relative;\n", kLoop, "    if (",
-               write(Ne(actual, expected) && !at_a_tie), ") return 0;\n  }\n  return 1;\n}\n");
+    return absl::Substitute(kExactLoop, write(Ne(actual, expected) && !at_a_tie));
   }
+  const Expr a = Local("a", wide);
+  const Expr b = Local("b", wide);
   const Expr absolute = has_slack ? Max(Local("absolute", wide), slack) : Local("absolute", wide);
   const Expr same = Eq(a, b) || (Ne(a, a) && Ne(b, b));
   // An infinite expectation makes the left side NaN, so only itself is near it.
   const Expr near = Abs(a - b) - Local("relative", wide) * Abs(b) <= absolute;
-  return Cat(head, kLoop, "    const ", number, " a = ", write(Cast(wide, actual)),
-             ", b = ", write(Cast(wide, expected)), ";\n    if (", write(same), ") continue;\n    if (!(",
-             write(near), ")) return 0;\n  }\n  return 1;\n}\n");
+  return absl::StrReplaceAll(kTolerantLoop, {{"${number}", StorageType(wide)},
+                                             {"${actual}", write(Cast(wide, actual))},
+                                             {"${expected}", write(Cast(wide, expected))},
+                                             {"${same}", write(same)},
+                                             {"${near}", write(near)}});
+}
+
+std::string DefineComparator(const Comparator& comparator) {
+  const std::string number = StorageType(ToleranceType(comparator.type));
+  const std::string slack_parameter = comparator.has_slack ? Cat(", const ", number, " *slack") : "";
+  return absl::StrReplaceAll(kComparisonFunction, {{"${name}", comparator.FunctionName()},
+                                                   {"${element}", StorageType(comparator.type)},
+                                                   {"${number}", number},
+                                                   {"${slack_parameter}", slack_parameter},
+                                                   {"${loop}", ComparisonLoop(comparator)}});
 }
 
 class SelfTestWriter {
  public:
   SelfTestWriter(const Unit& unit, std::string& data)
-      : signature_(unit.signature), unit_(unit), caps_(Capitals(unit.prefix)), data_(data) {}
+      : signature_(unit.signature), unit_(unit), data_(data) {}
 
   std::string Write(const CFunction& function) {
-    std::string body = "  int status;\n  (void)room;\n";
-    if (signature_.prepare) body += Checked(Call(*signature_.prepare));
+    std::string body;
+    if (signature_.prepare) body += absl::Substitute(kCheckedCall, Call(*signature_.prepare));
     if (signature_.reset) body += Cat("  ", Call(*signature_.reset), ";\n");
-    for (const SelfTest& test : unit_.self_tests) body += Run(test);
-    std::string code;
-    for (size_t k = 0; k < signature_.inputs.size(); ++k) {
-      if (signature_.inputs[k].kind == PortPlace::kByRows)
-        code += DefineRowReader(RowReaderName(k), unit_.model, k);
+    for (const SelfTest& test : unit_.self_tests) body += RunAndCompare(test);
+    std::string helpers;
+    for (const ModelPort& input : InputPorts(unit_.model)) {
+      if (input.info->rows) helpers += DefineRowReader(RowReaderName(input.index), input);
     }
-    for (const Comparand& comparand : comparands_) code += ComparisonFunction(comparand);
-    return Cat(code, "\n", function.SourcePrototype(), " {\n", body, "  return 0;\n}\n");
+    for (const Comparator& comparator : comparators_) helpers += DefineComparator(comparator);
+    return helpers + absl::Substitute(kSelfTestFunction, function.SourcePrototype(), body);
   }
 
  private:
   static std::string RowReaderName(size_t input) { return Cat("selftest_rows", input); }
-
-  static std::string Checked(const std::string& call) {
-    return Cat("  status = ", call, ";\n  if (status != 0) return status;\n");
-  }
 
   // The arenas and the weights file are parameters of the self-test too, and pass through.
   std::string Call(const CFunction& function, const SelfTest& test = {}) {
@@ -101,56 +147,58 @@ class SelfTestWriter {
         case CParameter::kContext:
           return "(void *)" + Stored(test.inputs[parameter.index]);
         case CParameter::kOutput:
-          return Home(signature_.outputs[parameter.index]);
+          return AddressOf(signature_.outputs[parameter.index]);
         default:
           return parameter.name;
       }
     });
   }
 
+  // Defines a table for the tensor, and returns the C expression for its elements.
   std::string Stored(const Tensor& tensor) {
     const std::string name = Cat("selftest_data", tensors_++);
-    data_ += "\n";
-    WriteWeights(data_, name, caps_ + "_WEIGHTS_SECTION", tensor, unit_.target);
+    WriteTable(data_, name, tensor, unit_);
     return name + ".values";
   }
 
   // Where a port lies during the test. An input that is a parameter is read from its golden data instead.
-  std::string Home(const PortPlace& place) const {
+  std::string AddressOf(const PortPlace& place) const {
     if (place.kind == PortPlace::kInArena)
       return Cat(place.access, "(", unit_.program.arenas[place.arena].name, ")");
     return place.kind == PortPlace::kInState ? "room->state." + place.access : "room->" + place.name;
   }
 
-  std::string Run(const SelfTest& test) {
+  std::string RunAndCompare(const SelfTest& test) {
     std::string out = "\n" + Comment(test.name, 2);
     for (size_t k = 0; k < test.inputs.size(); ++k) {
       const Tensor& input = test.inputs[k];
       const PortPlace::Kind kind = signature_.inputs[k].kind;
       if (kind == PortPlace::kParameter || kind == PortPlace::kByRows || input.size() == 0) continue;
-      out += Cat("  memcpy(", Home(signature_.inputs[k]), ", ", Stored(input), ", ",
-                 ByteSize(input.dtype(), input.size()), ");\n");
+      out += absl::Substitute("  memcpy($0, $1, $2);\n", AddressOf(signature_.inputs[k]), Stored(input),
+                              ByteSize(input.dtype(), input.size()));
     }
-    out += Checked(Call(signature_.run, test));
-    for (const auto& [port, values, absolute, relative, slack] : test.outputs) {
-      const DType wide = ToleranceType(values.dtype());
-      const Comparand comparand{values.dtype(), !slack.empty()};
-      comparands_.insert(comparand);
-      Strings words{Home(signature_.outputs[port]), Stored(values), Cat(values.size()),
-                    Literal(wide, FromDouble(absolute, wide)), Literal(wide, FromDouble(relative, wide))};
-      if (comparand.has_slack) words.push_back(Stored(Tensor::FromDoubles(wide, values.dims(), slack)));
-      out += Cat("  if (!", comparand.FunctionName(), "(", Join(words), "))\n    return ",
-                 signature_.errors.back().macro, ";\n");
-    }
+    out += absl::Substitute(kCheckedCall, Call(signature_.run, test));
+    for (const SelfTest::Expectation& expectation : test.outputs) out += CompareOutput(expectation);
     return out;
+  }
+
+  std::string CompareOutput(const SelfTest::Expectation& expectation) {
+    const auto& [port, values, absolute, relative, slack] = expectation;
+    const Comparator comparator{values.dtype(), !slack.empty()};
+    comparators_.insert(comparator);
+    const DType wide = ToleranceType(values.dtype());
+    Strings arguments{AddressOf(signature_.outputs[port]), Stored(values), Cat(values.size()),
+                      Literal(wide, FromDouble(absolute, wide)), Literal(wide, FromDouble(relative, wide))};
+    if (comparator.has_slack) arguments.push_back(Stored(Tensor::FromDoubles(wide, values.dims(), slack)));
+    return absl::Substitute("  if (!$0($1))\n    return $2_ERR_SELFTEST;\n", comparator.FunctionName(),
+                            Join(arguments), unit_.MacroPrefix());
   }
 
   const Signature& signature_;
   const Unit& unit_;
-  std::string caps_;
   std::string& data_;
   int tensors_ = 0;
-  std::set<Comparand> comparands_;
+  std::set<Comparator> comparators_;
 };
 
 }  // namespace
@@ -164,13 +212,14 @@ std::string DeclareSelfTest(const Unit& unit) {
   for (const CParameter& parameter : signature.run.parameters) {
     if (parameter.role != CParameter::kOutput) continue;
     const Value result = unit.model.graph.results[parameter.index];
-    members += ArrayMember(result.dtype(), parameter.name, CapacityBytes(result));
+    members += "  " + DeclareArray(result.dtype(), parameter.name, CapacityBytes(result));
   }
-  return Cat("\n/* Room for the outputs of the self-test. It needs no initialising. */\ntypedef struct {\n",
-             members.empty() ? "  char unused;\n" : members, "} ", unit.prefix, "_selftest_t;\n\n",
-             Comment(Cat("Runs the model on the golden data that was compiled in. Returns 0, ",
-                         signature.errors.back().macro, ", or the error code of a run.")),
-             signature.selftest->HeaderPrototype(), ";\n");
+  if (members.empty()) members = "  char unused;\n";  // C has no empty structs.
+  const std::string comment = absl::Substitute(
+      "Runs the model on the golden data that was compiled in. Returns 0, $0_ERR_SELFTEST, or the error code "
+      "of a run.",
+      unit.MacroPrefix());
+  return absl::Substitute(kSelfTestType, unit.prefix, members) + signature.selftest->Declaration(comment);
 }
 
 void DefineSelfTest(const Unit& unit, std::string& data, std::string& code) {

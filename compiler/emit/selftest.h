@@ -10,22 +10,23 @@ namespace onnxcc {
 
 struct Unit;
 
-// One run.
+// One run of the self-test.
 struct SelfTest {
-  static constexpr int kFailure = 100;  // NAME_ERR_SELFTEST, apart from the codes of a run.
+  static constexpr int kFailure = 100;  // The value of NAME_ERR_SELFTEST, which no run returns.
 
+  // The leading elements of an output. Each may differ from its value by absolute + relative * |value|.
   struct Expectation {
     size_t port;
-    Tensor values;        // Its leading elements,
-    double absolute = 0;  // from which each may differ by absolute + relative * |value|.
+    Tensor values;
+    double absolute = 0;
     double relative = 0;
-    std::vector<double>
-        slack;  // For each element, what stands in for `absolute` if it is larger. May be empty.
+    // Empty, or for each element a tolerance that replaces `absolute` where it is larger.
+    std::vector<double> slack;
   };
 
   std::string name;
   Ints sizes;
-  std::vector<Tensor> inputs;  // A state that is empty carries on from the run before.
+  std::vector<Tensor> inputs;  // A state whose tensor is empty carries on from the run before.
   std::vector<Expectation> outputs;
 };
 

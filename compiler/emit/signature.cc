@@ -12,23 +12,30 @@ namespace {
 
 using CParameters = std::vector<CParameter>;
 
-// With more, each gets a line of its own.
+// A prototype with more parameters gives each a line of its own.
 constexpr size_t kMostParametersInLine = 4;
 
 std::string Prototype(const CFunction& function, const std::function<std::string(const CParameter&)>& name) {
   const CParameters& parameters = function.parameters;
-  const std::string list =
-      Join(parameters, parameters.size() > kMostParametersInLine ? ",\n    " : ", ",
-           [&](const CParameter& parameter) { return parameter.type + name(parameter); });
+  const std::string_view separator = parameters.size() > kMostParametersInLine ? ",\n    " : ", ";
+  const std::string list = Join(
+      parameters, separator, [&](const CParameter& parameter) { return parameter.type + name(parameter); });
   return Cat(function.result, function.name, "(", list.empty() ? "void" : list, ")");
 }
 
 std::string PointerTo(DType type) { return StorageType(type) + " *"; }
 
+CParameter PointerParameter(const ModelPort& port, const std::string& name) {
+  // The caller may hold strings as arrays of char or of uint8_t.
+  const std::string pointer = port.info->is_text ? "void *" : PointerTo(port.value.dtype());
+  if (port.is_input) return {CParameter::kInput, "const " + pointer, name, port.index};
+  return {CParameter::kOutput, pointer, name, port.index};
+}
+
 std::vector<ErrorCode> ErrorCodes(const Unit& unit) {
   std::vector<ErrorCode> errors;
   const auto add = [&](auto code, std::string_view name, std::string meaning) {
-    errors.push_back({Cat(Capitals(unit.prefix), "_ERR_", name), static_cast<int>(code), std::move(meaning)});
+    errors.push_back({Cat(unit.MacroPrefix(), "_ERR_", name), static_cast<int>(code), std::move(meaning)});
   };
   add(RunError::kSize, "SIZE", "A size is outside its bound or capacity.");
   add(RunError::kIndex, "INDEX", "An index in the data is out of range.");
@@ -51,29 +58,15 @@ class SignatureBuilder {
   }
 
   Signature Build() && {
-    CParameters run = Leading();
-    if (unit_.preparation) run.push_back({CParameter::kPrepared, "const " + OwnType("prepared"), "prepared"});
-    const CParameter state{CParameter::kState, OwnType("state"), "state"};
-    if (!model_.states.empty()) run.push_back(state);
-    for (size_t k = 0; k < signature_.sizes.size(); ++k) {
-      if (model_.CacheOfLength(k)) {
-        signature_.lengths.push_back(k);
-      } else {
-        run.push_back({CParameter::kSize, "int32_t ", signature_.sizes[k], k});
-      }
-    }
-    for (size_t k = 0; k < model_.inputs.size(); ++k) PlacePort(CParameter::kInput, k, run);
-    for (size_t k = 0; k < model_.outputs.size(); ++k) PlacePort(CParameter::kOutput, k, run);
-    signature_.run = Function("int ", "run", std::move(run));
-
+    AddRun();
     if (unit_.weights_file)
       signature_.check_weights = Function("int ", "check_weights", WeightsFileParameters());
     if (unit_.preparation) AddPreparation();
-    if (!model_.states.empty()) signature_.reset = Function("void ", "reset", {state});
+    if (!model_.states.empty()) signature_.reset = Function("void ", "reset", {State()});
     if (model_.generator)
-      signature_.seed = Function("void ", "seed", {state, {CParameter::kSeed, "uint64_t ", "seed"}});
+      signature_.seed = Function("void ", "seed", {State(), {CParameter::kSeed, "uint64_t ", "seed"}});
     if (!unit_.self_tests.empty()) {
-      signature_.selftest = Function("int ", "selftest", Leading());
+      signature_.selftest = Function("int ", "selftest", ArenasAndWeights());
       signature_.selftest->parameters.push_back({CParameter::kRoom, OwnType("selftest"), "room"});
     }
     signature_.errors = ErrorCodes(unit_);
@@ -99,8 +92,10 @@ class SignatureBuilder {
             {CParameter::kWeightsBytes, "size_t ", "weights_bytes"}};
   }
 
-  // What every function that runs kernels starts with.
-  CParameters Leading() const {
+  CParameter State() const { return {CParameter::kState, OwnType("state"), "state"}; }
+
+  // The first parameters of every function that runs kernels.
+  CParameters ArenasAndWeights() const {
     CParameters parameters;
     for (const Arena& arena : unit_.program.arenas)
       parameters.push_back({CParameter::kArena, "void *", arena.name, parameters.size()});
@@ -108,36 +103,48 @@ class SignatureBuilder {
     return parameters;
   }
 
-  // Adds to `run` the port's parameter, if it has one.
-  void PlacePort(CParameter::Role role, size_t k, CParameters& run) {
-    const bool input = role == CParameter::kInput;
-    PortPlace& place = (input ? signature_.inputs : signature_.outputs)[k];
-    if (const Feedback* state = model_.StateOf(input, k)) {
+  void AddRun() {
+    CParameters run = ArenasAndWeights();
+    if (unit_.preparation) run.push_back({CParameter::kPrepared, "const " + OwnType("prepared"), "prepared"});
+    if (!model_.states.empty()) run.push_back(State());
+    for (size_t k = 0; k < signature_.sizes.size(); ++k) {
+      if (model_.CacheOfLength(k)) {
+        signature_.lengths.push_back(k);
+      } else {
+        run.push_back({CParameter::kSize, "int32_t ", signature_.sizes[k], k});
+      }
+    }
+    for (const ModelPort& port : AllPorts(model_)) PlacePort(port, run);
+    signature_.run = Function("int ", "run", std::move(run));
+  }
+
+  // Decides where the port lives, and appends to `run` the parameters that it needs there.
+  void PlacePort(const ModelPort& port, CParameters& run) {
+    PortPlace& place = (port.is_input ? signature_.inputs : signature_.outputs)[port.index];
+    if (port.state) {
       place.kind = PortPlace::kInState;
-      place.access = signature_.inputs[state->input].name;
-    } else if (input && model_.inputs[k].rows) {
-      place = {.name = place.name,
-               .kind = PortPlace::kByRows,
-               .access = Cat(unit_.prefix, "_read_", place.name, "_t"),
-               .row_axis = model_.inputs[k].rows->axis};
-      run.push_back({CParameter::kRowReader, place.access + " ", NewName("read_" + place.name), k});
-      run.push_back({CParameter::kContext, "void *", NewName(place.name + "_context"), k});
+      place.access = signature_.inputs[port.state->input].name;
+    } else if (port.is_input && port.info->rows) {
+      place.kind = PortPlace::kByRows;
+      place.access = Cat(unit_.prefix, "_read_", place.name, "_t");
+      place.row_axis = port.info->rows->axis;
+      run.push_back({CParameter::kRowReader, place.access + " ", NewName("read_" + place.name), port.index});
+      run.push_back({CParameter::kContext, "void *", NewName(place.name + "_context"), port.index});
     } else if (unit_.io_in_arena) {
       const Program& program = unit_.program;
-      const Buffer& buffer = program.buffers[(input ? program.inputs : program.outputs)[k]];
-      place = {place.name, PortPlace::kInArena, Cat(unit_.prefix, input ? "_input_" : "_output_", place.name),
-               buffer.arena, buffer.offset};
+      const Buffer& buffer = program.buffers[(port.is_input ? program.inputs : program.outputs)[port.index]];
+      place.kind = PortPlace::kInArena;
+      place.access = Cat(unit_.prefix, port.is_input ? "_input_" : "_output_", place.name);
+      place.arena = buffer.arena;
+      place.offset = buffer.offset;
     } else {
-      const DType type = (input ? model_.graph.parameters : model_.graph.results)[k].dtype();
-      // Strings may be arrays of char or of uint8_t.
-      const bool is_text = (input ? model_.inputs : model_.outputs)[k].is_text;
-      run.push_back({role, Cat(input ? "const " : "", is_text ? "void *" : PointerTo(type)), place.name, k});
+      run.push_back(PointerParameter(port, place.name));
       place.access = run.back().SourceName();
     }
   }
 
   void AddPreparation() {
-    CParameters parameters = Leading();
+    CParameters parameters = ArenasAndWeights();
     parameters.push_back({CParameter::kPrepared, OwnType("prepared"), "prepared"});
     for (size_t k = 0; k < model_.replaceable.size(); ++k) {
       const std::string type = "const " + PointerTo(model_.replaceable[k].initial.dtype());
@@ -164,6 +171,10 @@ std::string CParameter::SourceName() const {
 std::string CFunction::HeaderPrototype() const { return Prototype(*this, &CParameter::name); }
 
 std::string CFunction::SourcePrototype() const { return Prototype(*this, &CParameter::SourceName); }
+
+std::string CFunction::Declaration(std::string_view comment) const {
+  return Cat("\n", Comment(comment), HeaderPrototype(), ";\n");
+}
 
 std::string CFunction::Call(const std::function<std::string(const CParameter&)>& argument) const {
   return Cat(name, "(", Join(parameters, ", ", argument), ")");

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "emit/ports.h"
 #include "ir/graph.h"
 #include "support/text.h"
 
@@ -25,8 +26,8 @@ struct CParameter {
     kState,
     kSize,
     kInput,
-    kRowReader,  // In place of an input that arrives by rows.
-    kContext,    // What that function is called with.
+    kRowReader,  // The callback that stands in for an input that arrives by rows.
+    kContext,    // The pointer that is passed to that callback.
     kOutput,
     kReplaceable,
     kSeed,
@@ -34,7 +35,7 @@ struct CParameter {
   };
 
   Role role;
-  std::string type;  // It ends in a space or a star.
+  std::string type;  // It ends in a space or a star, so the name can follow directly.
   std::string name;
   size_t index = 0;  // Which arena, size, port or replaceable weight.
 
@@ -43,12 +44,17 @@ struct CParameter {
 };
 
 struct CFunction {
-  std::string result;  // Like CParameter::type.
+  std::string result;  // The return type, spelled like CParameter::type.
   std::string name;
   std::vector<CParameter> parameters;
 
+  bool ReturnsStatus() const { return result == "int "; }
+  // They differ in the names of the parameters, and neither ends with a semicolon.
   std::string HeaderPrototype() const;
   std::string SourcePrototype() const;
+  // For the header: a blank line, `comment`, and the prototype.
+  std::string Declaration(std::string_view comment) const;
+  // A call, with the C expression that `argument` gives for each parameter.
   std::string Call(const std::function<std::string(const CParameter&)>& argument) const;
 };
 
@@ -56,14 +62,14 @@ struct CFunction {
 struct PortPlace {
   enum Kind : uint8_t { kParameter, kInState, kInArena, kByRows };
 
-  std::string name;  // In C.
+  std::string name;  // The port's name as a C identifier.
   Kind kind = kParameter;
-  // What to write for it in C: the parameter in the source, the member of NAME_state_t, the accessor, or
-  // the type of the function that gives its rows.
+  // The identifier through which C reaches the port. By `kind`, that is the parameter in the source, the
+  // member of NAME_state_t, the accessor function, or the type of the callback that gives its rows.
   std::string access;
-  int arena = 0;
-  int64_t offset = 0;  // In that arena.
-  int64_t row_axis = 0;
+  int arena = 0;         // Only for kInArena, like the offset.
+  int64_t offset = 0;    // In bytes.
+  int64_t row_axis = 0;  // Only for kByRows.
 };
 
 struct ErrorCode {
@@ -73,12 +79,12 @@ struct ErrorCode {
 };
 
 struct Signature {
-  Strings sizes;  // Their C names.
+  Strings sizes;  // The C names of the run-time sizes.
   // The sizes that are lengths of caches. The state starts with them, as int32_t, and the caller passes none.
   std::vector<size_t> lengths;
   std::vector<PortPlace> inputs;
   std::vector<PortPlace> outputs;
-  Strings replaceable;
+  Strings replaceable;  // The C names of the replaceable weights.
 
   CFunction run;
   // Each of these exists only where an option asks for it.
@@ -91,6 +97,9 @@ struct Signature {
 
   std::vector<ErrorCode> errors;  // Those of a run, then that of the self-test if there is one.
 
+  const PortPlace& PlaceOf(const ModelPort& port) const {
+    return (port.is_input ? inputs : outputs)[port.index];
+  }
   const std::string& ErrorMacro(RunError error) const { return errors[static_cast<int>(error) - 1].macro; }
 };
 

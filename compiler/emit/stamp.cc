@@ -1,16 +1,39 @@
 #include "emit/stamp.h"
 
 #include <absl/strings/str_format.h>
+#include <absl/strings/substitute.h>
 
 #include "emit/names.h"
 #include "support/hash.h"
 #include "support/text.h"
 
 namespace onnxcc {
+namespace {
+
+constexpr const char* kHeaderCheck = R"(#ifndef $0
+#error "The header is from another compilation. Use the one that onnxcc wrote with this source."
+#endif
+#undef $1
+)";
+
+// An alias costs no code. Elsewhere the second name is a function that forwards its arguments.
+constexpr const char* kRenamedRun = R"c(
+/* The name under which the header's users call it. */
+$0
+#if defined(__GNUC__) && defined(__ELF__)
+    __attribute__((alias("$1")));
+#else
+{
+  return $2;
+}
+#endif
+)c";
+
+}  // namespace
 
 Stamp::Stamp(const Unit& unit) : unit_(unit), renamed_run_(unit.signature.run) {
   const uint64_t declarations = Hash64(EmitDeclarations(unit));
-  pair_macro_ = absl::StrFormat("%s_PAIR_%016X", Capitals(unit_.prefix), Hash64(Record(), declarations));
+  pair_macro_ = absl::StrFormat("%s_PAIR_%016X", unit_.MacroPrefix(), Hash64(Record(), declarations));
   renamed_run_.name += absl::StrFormat("_%08x", static_cast<uint32_t>(declarations));
 }
 
@@ -32,7 +55,7 @@ std::string Stamp::DefineMacros() const {
   std::string out =
       "\n/* The compilation that wrote this file. The source builds with no other's header. */\n";
   const auto define = [&](std::string_view name, const std::string& text) {
-    out += Cat("#define ", Capitals(unit_.prefix), "_ONNXCC_", name, " ", StringLiteral(text), "\n");
+    out += DefineMacro(unit_.MacroPrefix() + "_ONNXCC", name, ShortStringLiteral(text));
   };
   if (!version.empty()) {
     define("VERSION", version);
@@ -43,26 +66,20 @@ std::string Stamp::DefineMacros() const {
 }
 
 std::string Stamp::RenameRun() const {
-  return Cat("\n",
-             Comment("The same function, named after these declarations. If the linker does not find it, the "
-                     "caller was compiled with another header than the model: compile both again."),
-             renamed_run_.HeaderPrototype(), ";\n#define ", unit_.signature.run.name, " ", renamed_run_.name,
-             "\n");
+  const std::string declaration = renamed_run_.Declaration(
+      "The same function, named after these declarations. If the linker does not find it, the caller was "
+      "compiled with another header than the model: compile both again.");
+  return declaration + absl::Substitute("#define $0 $1\n", unit_.signature.run.name, renamed_run_.name);
 }
 
 std::string Stamp::CheckHeader() const {
-  return Cat(
-      "#ifndef ", pair_macro_,
-      "\n#error \"The header is from another compilation. Use the one that onnxcc wrote with this source.\"\n"
-      "#endif\n#undef ",
-      unit_.signature.run.name, "\n");
+  return absl::Substitute(kHeaderCheck, pair_macro_, unit_.signature.run.name);
 }
 
 std::string Stamp::DefineRenamedRun() const {
   const CFunction& run = unit_.signature.run;
-  return Cat("\n/* The name under which the header's users call it. */\n", renamed_run_.SourcePrototype(),
-             "\n#if defined(__GNUC__) && defined(__ELF__)\n    __attribute__((alias(\"", run.name,
-             "\")));\n#else\n{\n  return ", run.Call(&CParameter::SourceName), ";\n}\n#endif\n");
+  return absl::Substitute(kRenamedRun, renamed_run_.SourcePrototype(), run.name,
+                          run.Call(&CParameter::SourceName));
 }
 
 }  // namespace onnxcc

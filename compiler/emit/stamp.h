@@ -17,14 +17,14 @@ class Stamp {
  public:
   explicit Stamp(const Unit& unit);
 
-  // The comments that open a file. `advice` is a sentence, or empty.
-  std::string Opening(std::string_view advice) const;
+  // The comments that open a file. `advice` is a further sentence for them.
+  std::string Opening(std::string_view advice = "") const;
 
-  // For the header, before and after its declarations.
+  // The first stands before the declarations of the header, and the second after them.
   std::string DefineMacros() const;
   std::string RenameRun() const;
 
-  // For the source, after it has included the header and after it has defined NAME_run.
+  // The first follows the source's #include of the header, and the second its definition of NAME_run.
   std::string CheckHeader() const;
   std::string DefineRenamedRun() const;
 

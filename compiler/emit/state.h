@@ -1,4 +1,5 @@
-// NAME_state_t, and the functions that reset it and seed its generator. All is empty without state.
+// NAME_state_t, and the functions that reset it and seed its generator. A model without state gets none of
+// these.
 #pragma once
 
 #include <string>
@@ -7,11 +8,13 @@
 
 namespace onnxcc {
 
+// The struct starts with the length of each cache, as an int32_t.
 inline constexpr int64_t kLengthBytes = 4;
-// What the lengths of the caches take in front of the tensors, which stay aligned.
+// The bytes of those lengths, with the padding that keeps the tensors after them aligned.
 int64_t StateHeadBytes(const Unit& unit);
 
 std::string DeclareState(const Unit& unit);
-std::string DefineState(const Unit& unit, std::string& data);  // Appends its tables to `data`.
+// Appends the initial values that need a table to `data`, and the functions to `code`.
+void DefineState(const Unit& unit, std::string& data, std::string& code);
 
 }  // namespace onnxcc

@@ -1,9 +1,9 @@
 // One source for several instruction sets. Each variant of a kernel is a function of its own, built under a
 // pragma that enables its extensions, and each call asks which of them the machine can run:
 //
-//   WITH_AVX512(kernel3_Conv_avx512(out, x, w))
-//   WITH_AVX2(kernel3_Conv_avx2(out, x, w))
-//   kernel3_Conv(out, x, w);
+//   WITH_AVX512(kernel3_conv_avx512(out, x, w))
+//   WITH_AVX2(kernel3_conv_avx2(out, x, w))
+//   kernel3_conv(out, x, w);
 #pragma once
 
 #include <string>
@@ -13,9 +13,9 @@
 
 namespace onnxcc {
 
-// "avx2"
+// The name of the target without its family, such as "avx2".
 std::string VariantName(const Target& variant);
-// What stands before the call of the next variant, and makes this call instead if the machine can.
+// Expands to `if (supported) { call; } else`, so the call of the next variant must follow it.
 std::string CallIfSupported(const Target& variant, const std::string& call);
 // The kernels of each variant but the last, with their runtime. `code` is the rest of the source.
 std::string DefineVariants(const Unit& unit, const std::string& code, const Strings& kernels);

@@ -1,6 +1,13 @@
 // Small tensors are written as numbers, for people to read. Large ones are string literals, which a C
 // compiler takes in at a tenth of the time and a third of the memory. Both are exact to the bit.
+// C initialises the first member of a union, so the spelling comes first and the typed array second:
+//
+//   static const union { float values[2]; } bias = {{ 0.5f, -1.0f, }};
+//   static const union { uint32_t bits[2]; float values[2]; } mask = {{ 0u, 4286578688u, }};
+//   static const union { struct { char rest[8]; } text; float values[2]; } large = {{ "..." }};
 #include "emit/weights.h"
+
+#include <absl/strings/substitute.h>
 
 #include <algorithm>
 
@@ -11,18 +18,26 @@
 namespace onnxcc {
 namespace {
 
-constexpr int64_t kLargestReadable = 1024;  // Elements.
+constexpr int64_t kMostElementsAsNumbers = 1024;
 constexpr int64_t kBytesPerLine = 64;
 // Strict C99 allows 4,095 characters in a string. The rows are exactly full, so no terminator is stored.
 constexpr int64_t kBytesPerRow = 63 * kBytesPerLine;
 constexpr size_t kWeightLineWidth = 100;
 
-bool AsStrings(const Tensor& tensor, const Target& target) {
+constexpr const char* kLittleEndianCheck = R"(
+#if defined(__BYTE_ORDER__) && defined(__ORDER_BIG_ENDIAN__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#error "$0"
+#endif
+)";
+
+// Elements narrower than a byte have no literals at all.
+bool IsWrittenAsStrings(const Tensor& tensor, const Target& target) {
   const int bits = Bits(tensor.dtype());
-  return tensor.size() > 0 &&
-         (bits < 8 || (tensor.size() > kLargestReadable && (target.little_endian || bits == 8)));
+  if (bits < 8) return tensor.size() > 0;
+  return tensor.size() > kMostElementsAsNumbers && (target.little_endian || bits == 8);
 }
 
+// Octal escapes are as short as they can be. One that a digit follows needs all three of its own.
 void WriteString(std::string& out, std::string_view bytes) {
   for (size_t k = 0; k < bytes.size(); ++k) {
     if (k % kBytesPerLine == 0) out += k == 0 ? "\n  \"" : "\"\n  \"";
@@ -52,42 +67,57 @@ void WriteNumbers(std::string& out, const Tensor& tensor, DType type) {
   if (tensor.size() == 0) out += "0";
 }
 
-// Infinities, NaNs and subnormals have no portable literal.
-bool HasOnlyPlainFloats(const Tensor& tensor) {
+// Floats are written as the integers of their encoding if there are many, or if one has no decimal literal.
+bool IsWrittenAsBits(const Tensor& tensor) {
+  if (tensor.dtype() != DType::kF32 && tensor.dtype() != DType::kF64) return false;
+  if (tensor.size() > kMostElementsAsNumbers) return true;
   for (int64_t k = 0; k < tensor.size(); ++k) {
-    if (Literal(tensor.dtype(), tensor.At(k)).starts_with('f')) return false;
+    if (!HasDecimalLiteral(tensor.dtype(), tensor.At(k))) return true;
   }
-  return true;
+  return false;
+}
+
+// The bytes are cut into full rows and a rest, which is never empty.
+int64_t FullRows(std::string_view bytes) { return (std::ssize(bytes) - 1) / kBytesPerRow; }
+
+std::string StringsMember(std::string_view bytes) {
+  const int64_t rows = FullRows(bytes);
+  const std::string rows_member = rows > 0 ? absl::Substitute("char rows[$0][$1]; ", rows, kBytesPerRow) : "";
+  return absl::Substitute("struct { $0char rest[$1]; } text; ", rows_member,
+                          std::ssize(bytes) - rows * kBytesPerRow);
+}
+
+void WriteStrings(std::string& out, std::string_view bytes) {
+  const int64_t rows = FullRows(bytes);
+  if (rows > 0) {
+    out += "{";
+    for (int64_t row = 0; row < rows; ++row) WriteString(out, bytes.substr(row * kBytesPerRow, kBytesPerRow));
+    out += "},";
+  }
+  WriteString(out, bytes.substr(rows * kBytesPerRow));
 }
 
 }  // namespace
 
 bool DependsOnByteOrder(const Tensor& tensor, const Target& target) {
-  return AsStrings(tensor, target) && Bits(tensor.dtype()) > 8;
+  return IsWrittenAsStrings(tensor, target) && Bits(tensor.dtype()) > 8;
 }
 
 void WriteWeights(std::string& out, const std::string& name, const std::string& attributes,
                   const Tensor& tensor, const Target& target) {
   const DType type = tensor.dtype();
-  const int64_t count = std::max<int64_t>(Bits(type) < 8 ? ByteSize(type, tensor.size()) : tensor.size(), 1);
-  const auto open = [&](const std::string& first_member) {
-    out += Cat("static const union { ", first_member, StorageType(type), " values[", count, "]; } ", name,
-               " ", attributes, " = {{");
+  const bool is_packed = Bits(type) < 8;
+  const int64_t count = std::max<int64_t>(is_packed ? ByteSize(type, tensor.size()) : tensor.size(), 1);
+  const auto open = [&](const std::string& spelling_member) {
+    out += absl::Substitute("static const union { $0$1 values[$2]; } $3 $4 = {{", spelling_member,
+                            StorageType(type), count, name, attributes);
   };
-  if (AsStrings(tensor, target)) {
-    const std::string packed = Bits(type) < 8 ? tensor.Raw() : "";
-    const std::string_view bytes = Bits(type) < 8 ? packed : tensor.bytes();
-    const int64_t rows = (std::ssize(bytes) - 1) / kBytesPerRow;
-    open(Cat("struct { ", rows ? Cat("char rows[", rows, "][", kBytesPerRow, "]; ") : "", "char rest[",
-             std::ssize(bytes) - rows * kBytesPerRow, "]; } text; "));
-    for (int64_t row = 0; row < rows; ++row) {
-      out += row == 0 ? "{" : "";
-      WriteString(out, bytes.substr(row * kBytesPerRow, kBytesPerRow));
-    }
-    out += rows ? "}," : "";
-    WriteString(out, bytes.substr(rows * kBytesPerRow));
-  } else if ((type == DType::kF32 || type == DType::kF64) &&
-             (tensor.size() > kLargestReadable || !HasOnlyPlainFloats(tensor))) {
+  if (IsWrittenAsStrings(tensor, target)) {
+    const std::string packed = is_packed ? tensor.Raw() : "";
+    const std::string_view bytes = is_packed ? packed : tensor.bytes();
+    open(StringsMember(bytes));
+    WriteStrings(out, bytes);
+  } else if (IsWrittenAsBits(tensor)) {
     const DType bits = type == DType::kF32 ? DType::kU32 : DType::kU64;
     open(Cat(StorageType(bits), " bits[", count, "]; "));
     WriteNumbers(out, tensor, bits);
@@ -98,11 +128,15 @@ void WriteWeights(std::string& out, const std::string& name, const std::string& 
   out += "\n}};\n";
 }
 
-std::string LittleEndianOnly(std::string_view message) {
-  return Cat(
-      "\n#if defined(__BYTE_ORDER__) && defined(__ORDER_BIG_ENDIAN__) && __BYTE_ORDER__ == "
-      "__ORDER_BIG_ENDIAN__\n#error \"",
-      message, "\"\n#endif\n");
+void WriteTable(std::string& out, const std::string& name, const Tensor& tensor, const Unit& unit) {
+  out += "\n";
+  WriteWeights(out, name, WeightsSectionMacro(unit), tensor, unit.target);
+}
+
+std::string WeightsSectionMacro(const Unit& unit) { return unit.MacroPrefix() + "_WEIGHTS_SECTION"; }
+
+std::string LittleEndianOnly(const std::string& message) {
+  return absl::Substitute(kLittleEndianCheck, message);
 }
 
 }  // namespace onnxcc

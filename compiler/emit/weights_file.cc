@@ -1,24 +1,22 @@
 #include "emit/weights_file.h"
 
-#include <absl/strings/str_format.h>
-
 #include <algorithm>
 #include <cstring>
 
 #include "ir/program.h"
 #include "support/math.h"
-#include "support/text.h"
 
 namespace onnxcc {
 namespace {
 
 constexpr int64_t kMagic = 0x0A57'4343'584E'4E4F;  // "ONNXCCW\n"
 constexpr int64_t kVersion = 1;
-constexpr int64_t kWordBytes = 8;
+constexpr int64_t kWordBytes = WeightsFile::kWordBytes;
 constexpr int64_t kHeaderWords = 4;
-constexpr int64_t kCacheLine = 64;
+// A smaller weight is not worth the padding that would start it on a cache line.
+constexpr int64_t kLeastBytesForLineAlignment = 4 * kCacheLineBytes;
 
-// Part of the format, so it must not change with a library or between runs.
+// This hash is part of the format, so it must not change with a library or between runs.
 uint64_t Fingerprint(uint64_t hash, std::string_view bytes) {
   const char* const end = bytes.data() + bytes.size();
   for (const char* at = bytes.data(); at < end; at += kWordBytes) {
@@ -30,8 +28,9 @@ uint64_t Fingerprint(uint64_t hash, std::string_view bytes) {
   return hash;
 }
 
-Tensor Words(const Ints& values) { return Tensor::FromInts(DType::kI64, {std::ssize(values)}, values); }
+Tensor WordTensor(const Ints& values) { return Tensor::FromInts(DType::kI64, {std::ssize(values)}, values); }
 
+// The file packs elements that are narrower than a byte.
 Tensor AsStored(const Tensor& tensor) {
   if (Bits(tensor.dtype()) >= 8) return tensor;
   return Tensor::FromRaw(DType::kU8, {ByteSize(tensor.dtype(), tensor.size())}, tensor.Raw());
@@ -43,15 +42,6 @@ std::vector<std::string_view> WeightsFile::Pieces() const {
   std::vector<std::string_view> pieces(parts.size());
   std::ranges::transform(parts, pieces.begin(), &Tensor::bytes);
   return pieces;
-}
-
-std::string WeightsFile::Test(const std::string& words) const {
-  const auto equals = [&](int64_t position, uint64_t value) {
-    return absl::StrFormat("%s[%d] == UINT64_C(0x%X)", words, position, value);
-  };
-  std::string test;
-  for (int64_t k = 0; k < kHeaderWords; ++k) test += equals(k, parts[0].At(k)) + " &&\n      ";
-  return test + equals(bytes / kWordBytes - 1, fingerprint);
 }
 
 WeightsFile LayOutWeights(const std::vector<Program*>& programs) {
@@ -66,15 +56,15 @@ WeightsFile LayOutWeights(const std::vector<Program*>& programs) {
   for (Program* program : programs) {
     for (Buffer& buffer : program->buffers) {
       if (buffer.place != Buffer::kWeights || buffer.bytes == 0) continue;
-      buffer.offset =
-          append(AsStored(buffer.contents), buffer.bytes >= 4 * kCacheLine ? kCacheLine : kWordBytes);
-      file.fingerprint = Fingerprint(file.fingerprint, Words({buffer.offset, buffer.bytes}).bytes());
+      const int64_t alignment = buffer.bytes >= kLeastBytesForLineAlignment ? kCacheLineBytes : kWordBytes;
+      buffer.offset = append(AsStored(buffer.contents), alignment);
+      file.fingerprint = Fingerprint(file.fingerprint, WordTensor({buffer.offset, buffer.bytes}).bytes());
       file.fingerprint = Fingerprint(file.fingerprint, file.parts.back().bytes());
     }
   }
   const auto fingerprint = static_cast<int64_t>(file.fingerprint);
-  append(Words({fingerprint}), kWordBytes);
-  file.parts[0] = Words({kMagic, kVersion, file.bytes, fingerprint});
+  append(WordTensor({fingerprint}), kWordBytes);
+  file.parts[0] = WordTensor({kMagic, kVersion, file.bytes, fingerprint});
   return file;
 }
 

@@ -1,4 +1,5 @@
-// NAME.weights, which the generated code reads in place. docs/weights.md describes the format.
+// NAME.weights, which the generated code reads in place. docs/weights.md describes the format: a header
+// of four words, each weight at an aligned offset, and a last word that repeats the fingerprint.
 #pragma once
 
 #include <string>
@@ -12,19 +13,19 @@ namespace onnxcc {
 struct Program;
 
 struct WeightsFile {
-  static constexpr int kAlignment = 8;  // That the caller must give it.
+  // The size of the numbers in the header. The caller must align the file to it.
+  static constexpr int kWordBytes = 8;
 
-  // In order. They share their bytes with the program, so the weights are not held twice.
+  // The contents in order, with the padding. They share their bytes with the program's weights.
   std::vector<Tensor> parts;
   int64_t bytes = 0;
   uint64_t fingerprint = 0;
 
   std::vector<std::string_view> Pieces() const;
-  // A C condition: the uint64_t array `words`, of at least the file's size, starts and ends like this file.
-  std::string Test(const std::string& words) const;
+  const Tensor& header() const { return parts.front(); }
 };
 
-// Gives each buffer of weights its offset in the file.
+// Sets Buffer::offset of each weight in `programs` to its place in the file.
 WeightsFile LayOutWeights(const std::vector<Program*>& programs);
 
 }  // namespace onnxcc

@@ -11,7 +11,6 @@
 #include "import/data.h"
 #include "import/numpy.h"
 #include "support/error.h"
-#include "support/hash.h"
 #include "support/spelling.h"
 
 namespace onnxcc {
@@ -19,22 +18,22 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void AppendGreatest(const Tensor& scores, Ints& classes) {
+void AppendGreatest(const Tensor& scores, ClassLabels& classes) {
   const std::vector<double> values = scores.ToDoubles();
   const int64_t width = scores.dims().back();
   for (auto row = values.begin(); row != values.end(); row += width)
-    classes.push_back(std::max_element(row, row + width) - row);
+    classes.emplace_back(std::max_element(row, row + width) - row);
 }
 
-// The number that a label spells, or else one that stands for its text.
-int64_t ClassOf(const std::string& label) {
+ClassLabel ClassOf(const std::string& label) {
   double number = 0;
   const bool is_number =
       absl::SimpleAtod(label, &number) && number == std::floor(number) && std::abs(number) <= kIndexLimit;
-  return is_number ? static_cast<int64_t>(number) : static_cast<int64_t>(Hash64(label) >> 2) + kIndexLimit;
+  if (is_number) return static_cast<int64_t>(number);
+  return label;
 }
 
-void AppendLabels(const Data& data, Ints& labels) {
+void AppendLabels(const Data& data, ClassLabels& labels) {
   const Tensor& tensor = data.tensor;
   std::ranges::transform(data.strings, std::back_inserter(labels), ClassOf);
   if (data.kind != Data::kTensor) return;
@@ -42,7 +41,7 @@ void AppendLabels(const Data& data, Ints& labels) {
   for (const double label : tensor.ToDoubles()) {
     if (label != std::floor(label) || std::abs(label) > kIndexLimit)
       Invalid("the label ", label, " is not the number of a class");
-    labels.push_back(static_cast<int64_t>(label));
+    labels.emplace_back(static_cast<int64_t>(label));
   }
 }
 
@@ -59,8 +58,8 @@ std::vector<fs::path> ArchivesIn(const std::vector<fs::path>& sources) {
 
 }  // namespace
 
-Ints ReadLabels(const Job& job, const std::string& name) {
-  Ints labels;
+ClassLabels ReadLabels(const Job& job, const std::string& name) {
+  ClassLabels labels;
   Strings known;
   for (const fs::path& archive : ArchivesIn(job.data)) {
     for (const ArchivedArray& array : OpenNpz(archive)) {
@@ -102,22 +101,24 @@ void Predictions::Add(const Data& data, const std::optional<Quantization>& quant
   }
   if (is_real) possible_ = {0, 1};
   const auto [scale, zero] = quantization.value_or(Quantization{1, 0});
-  for (const double value : output.ToDoubles())
-    classes_.push_back(is_real ? (value - static_cast<double>(zero)) * scale > 0.5
-                               : static_cast<int64_t>(value));
+  for (const double value : output.ToDoubles()) {
+    const bool is_above_half = (value - static_cast<double>(zero)) * scale > 0.5;
+    classes_.emplace_back(is_real ? int64_t{is_above_half} : static_cast<int64_t>(value));
+  }
 }
 
-double Predictions::ShareRight(const Ints& labels) const {
+double Predictions::ShareRight(const ClassLabels& labels) const {
   if (classes_.size() != labels.size() || labels.empty())
     Invalid("there are ", labels.size(), " labels, but the data gives ", classes_.size(), " predictions");
-  const auto is_word = [](int64_t label) { return label > kIndexLimit; };
+  const auto is_word = [](const ClassLabel& label) { return std::holds_alternative<std::string>(label); };
   if (is_text_ && std::ranges::all_of(classes_, is_word) && std::ranges::none_of(labels, is_word))
     Invalid("the labels are numbers, but the model's classes are text");
   int64_t right = 0;
   for (size_t k = 0; k < labels.size(); ++k) {
-    if (!is_text_ && labels[k] > kIndexLimit) Invalid("a label is text, but the model's classes are numbers");
-    if (!possible_.Contains({labels[k], labels[k]}))
-      Invalid("there is a label ", labels[k], ", but the model's classes are 0 to ", possible_.max);
+    const int64_t* number = std::get_if<int64_t>(&labels[k]);
+    if (!number && !is_text_) Invalid("a label is text, but the model's classes are numbers");
+    if (number && !possible_.Contains({*number, *number}))
+      Invalid("there is a label ", *number, ", but the model's classes are 0 to ", possible_.max);
     right += classes_[k] == labels[k];
   }
   return static_cast<double>(right) / static_cast<double>(labels.size());

@@ -13,6 +13,10 @@
 namespace onnxcc {
 namespace {
 
+[[noreturn]] void RefuseForLackOfRam(const std::string& problem) {
+  Unsupported(problem, "\n  try --optimize ram --io arena, or ", kCheckOnThisMachine);
+}
+
 class AvrToolchain final : public Toolchain {
  public:
   AvrToolchain(const Command& cc, const Command& link, std::filesystem::path folder)
@@ -30,9 +34,8 @@ class AvrToolchain final : public Toolchain {
 
   void Build(const std::string& stem, int64_t ram_bytes) override {
     if (ram_bytes > kMostBufferBytes) {
-      Unsupported("the model needs about ", ram_bytes, " bytes of RAM, but the largest AVR has room for ",
-                  kMostBufferBytes,
-                  "\n  try --optimize ram --io arena, or check the same code on this machine with --cc cc");
+      RefuseForLackOfRam(Cat("the model needs about ", ram_bytes,
+                             " bytes of RAM, but the largest AVR has room for ", kMostBufferBytes));
     }
     CompileInSections(cc_, folder_, stem);
   }
@@ -45,19 +48,22 @@ class AvrToolchain final : public Toolchain {
     std::string reply;
     std::string failure;
     const auto read = [&](std::string_view line) {
-      // It shows each line in colour, with a dot for its end.
+      // A line of atmega.c starts with '=' for data or '!' for a failure. simavr shows it in colour, and with
+      // a dot for its end.
       const size_t mark = line.find_first_of("=!");
       if (mark == std::string_view::npos) return false;
       const std::string text(line.substr(mark + 1, line.find('.', mark) - mark - 1));
-      (line[mark] == '=' ? reply : failure) += line[mark] == '=' ? absl::HexStringToBytes(text) : text;
+      if (line[mark] == '=') {
+        reply += absl::HexStringToBytes(text);
+      } else {
+        failure += text;
+      }
       return true;
     };
     RunTool({"timeout", "--foreground", "-v", "1800", "simavr", "-m", std::string(kChip), "-f", "16000000",
              stem + ".elf"},
             folder_, read);
-    if (!failure.empty())
-      Unsupported(failure,
-                  "\n  try --optimize ram --io arena, or check the same code on this machine with --cc cc");
+    if (!failure.empty()) RefuseForLackOfRam(failure);
     WriteFile(folder_ / "reply", reply);
   }
 

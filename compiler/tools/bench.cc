@@ -1,8 +1,7 @@
 #include "tools/bench.h"
 
 #include "support/error.h"
-#include "tools/derive.h"
-#include "tools/reference.h"
+#include "tools/seeded_inputs.h"
 #include "tools/selftest.h"
 
 namespace onnxcc {
@@ -32,10 +31,10 @@ Benchmark Measure(Harness& harness, const Arguments& arguments, double seconds) 
   return benchmark;
 }
 
-Workload ReadWorkload(const Job& job) {
-  job.progress("reading the model");
-  const std::vector<DataSet> sets = ReadCalls(job, job.data);
-  Imported imported = ImportJob(job, sets.empty() ? nullptr : sets.data()).imported;
+Workload ReadWorkload(const ModelLoader& loader) {
+  loader.job().progress("reading the model");
+  const std::vector<DataSet> sets = loader.ReadCalls(loader.job().data);
+  Imported imported = loader.Load(sets.empty() ? nullptr : sets.data()).imported;
   Arguments arguments = sets.empty() ? SeededArguments(imported.model, 0) : Encode(imported, sets[0]);
   return {std::move(imported), std::move(arguments)};
 }
@@ -46,8 +45,9 @@ void ExpectAccepted(const Outcome& outcome) {
 }
 
 Benchmark Bench(const Job& job, const BenchOptions& options) {
-  auto [imported, arguments] = ReadWorkload(job);
-  Harness harness(imported.model, WithSelfTests(job, imported));
+  const ModelLoader loader(job);
+  auto [imported, arguments] = ReadWorkload(loader);
+  Harness harness(imported.model, WithSelfTests(loader, imported));
   if (!harness.toolchain().HasClock())
     Fail(Fault::kTool,
          "the board has no counter of cycles that runs\n  build its firmware with "

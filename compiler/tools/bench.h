@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/derive.h"
 #include "tools/harness.h"
 
 namespace onnxcc {
@@ -29,7 +30,7 @@ struct Benchmark {
   double Milliseconds(const Cycles& part) const { return part.board / mhz.value() / 1e3; }
 };
 
-// Off a board, takes the best of the calls that fit in `seconds`.
+// On this machine it keeps the fastest of the calls that fit in `seconds`. A board needs only one call.
 Benchmark Measure(Harness& harness, const Arguments& arguments, double seconds);
 
 // A model with the inputs to time it on: the first data set, or else seeded ones.
@@ -37,7 +38,7 @@ struct Workload {
   Imported imported;
   Arguments arguments;
 };
-Workload ReadWorkload(const Job& job);
+Workload ReadWorkload(const ModelLoader& loader);
 // Refuses inputs on which the generated code failed.
 void ExpectAccepted(const Outcome& outcome);
 

@@ -70,7 +70,10 @@ Comparison CompareLeaves(const Data& actual, const Data& expected, const Allowan
     squares += error * error;
     if (error <= allowance.At(expected, k)) continue;
     ++wrong;
-    if (error > worst_error) std::tie(worst, worst_error) = std::pair(k, error);
+    if (error > worst_error) {
+      worst = k;
+      worst_error = error;
+    }
   }
   if (wrong > 0) {
     const double allowed = allowance.At(expected, worst);
@@ -179,7 +182,10 @@ Comparison Overall(const std::vector<Comparison>& all) {
     double sum = 0;
     int count = 0;
     for (const Comparison& one : all) {
-      if (const std::optional<double> value = std::invoke(measure, one)) sum += *value, ++count;
+      const std::optional<double> value = std::invoke(measure, one);
+      if (!value) continue;
+      sum += *value;
+      ++count;
     }
     return count == 0 ? std::nullopt : std::optional(sum / count);
   };

@@ -15,8 +15,8 @@ namespace onnxcc {
 struct Allowance {
   double absolute = 0;
   double relative = 0;
-  std::vector<double>
-      slack;              // For each element, what stands in for `absolute` if it is larger. May be empty.
+  // Empty, or for each element a tolerance that replaces `absolute` where it is larger.
+  std::vector<double> slack;
   bool in_steps = false;  // Whether the elements are quantised integers.
 
   double BoundAt(const Data& expected, int64_t position) const;  // Without the slack.
@@ -27,10 +27,10 @@ struct Allowance {
 std::vector<const Data*> Leaves(const Data& data);
 int64_t ElementsIn(const Data& leaf);
 bool HoldsFloats(const Data& leaf);
-bool HoldsOnlyNans(const Data& data);  // And at least one.
+bool HoldsOnlyNans(const Data& data);  // False for a value without elements.
 
-// Between one element of two leaves of the same type. Equal infinities and two NaNs are no distance apart,
-// one NaN is infinitely far from a number, and different strings are 1 apart.
+// The distance between two leaves of the same type at one position. Equal infinities and two NaNs are no
+// distance apart, one NaN is infinitely far from a number, and different strings are 1 apart.
 double Distance(const Data& a, const Data& b, int64_t position);
 
 struct Comparison {
@@ -50,7 +50,7 @@ struct Comparison {
 // `allowances` has one for each of the Leaves() of `expected`.
 Comparison Compare(const Data& actual, const Data& expected, std::span<const Allowance> allowances);
 
-// Of one output in several data sets: the largest error, and the means of the other measures.
+// Sums up one output over several data sets, by the largest error and the means of the other measures.
 Comparison Overall(const std::vector<Comparison>& all);
 
 std::string TypeText(const Data& data);

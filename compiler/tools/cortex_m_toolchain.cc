@@ -1,4 +1,6 @@
 // A cross compiler, and a Cortex-M board in QEMU that counts instructions or traces them.
+#include <absl/strings/substitute.h>
+
 #include <algorithm>
 #include <array>
 #include <map>
@@ -70,6 +72,14 @@ constexpr std::array kBoards{
 };
 constexpr int kIcountShift = 7;  // An instruction takes 2^7 ns, which is a few ticks of the counter.
 
+// tools/build_folder.cc recognises it by how it begins.
+constexpr const char* kMemoryMap = R"(MEMORY {
+  VECTORS : ORIGIN = $0, LENGTH = 1024
+  IMAGE : ORIGIN = $1, LENGTH = $2
+  RAM : ORIGIN = $3, LENGTH = $4
+}
+)";
+
 bool IsClang(const Command& cc) { return cc[0].find("clang") != std::string::npos; }
 
 const Board& BoardFor(const CortexMCore& core) {
@@ -103,10 +113,7 @@ class CortexMToolchain final : public Toolchain {
     RequireProgram("qemu-system-arm", "qemu-system-arm");
     if (cc[0] == "clang") RequireProgram("clang", "clang");
     const fs::path newlib = FindNewlib();
-    // The user's flags come later, so they override these.
-    if (IsClang(cc))
-      cc_.insert(cc_.begin() + 1,
-                 {"--target=arm-none-eabi", "-fshort-enums", "--sysroot=" + newlib.string()});
+    if (IsClang(cc)) AdaptClang(newlib);
 
     const CortexMCore core = ProbeCore(cc_);
     board_ = BoardFor(core);
@@ -134,7 +141,8 @@ class CortexMToolchain final : public Toolchain {
     for (const std::string& word : linked_) image_bytes += word.ends_with(".o") ? fs::file_size(word) : 0;
     const auto [image, ram] = ChooseBanks(static_cast<int64_t>(image_bytes), ram_bytes);
     image_origins_[stem] = image.origin;
-    WriteFile(folder_ / "memory.ld", MemoryMap(image, ram));
+    WriteFile(folder_ / "memory.ld",
+              absl::Substitute(kMemoryMap, board_.vectors, image.origin, image.bytes, ram.origin, ram.bytes));
     RunTool(linker_ +
                 Command{Cat("-DFPGAIO_BASE=", board_.counter.address, "u"),
                         Cat("-DFPGAIO_HZ=", board_.counter.hz), "-Tcortex_m.ld", "harness.c", "cortex_m.c",
@@ -169,6 +177,15 @@ class CortexMToolchain final : public Toolchain {
   }
 
  private:
+  // clang has no C library of its own for these cores, so it builds against newlib and gcc links the program.
+  void AdaptClang(const fs::path& newlib) {
+    // The user's flags come later, so they override these.
+    cc_.insert(cc_.begin() + 1, {"--target=arm-none-eabi", "-fshort-enums", "--sysroot=" + newlib.string()});
+    if (!HasFlag(cc_, "-flto")) return;
+    cc_.emplace_back("-fno-lto");
+    notes_.emplace_back("-flto is left out: gcc links the test program, and cannot read clang's bitcode");
+  }
+
   Command Emulator(const std::string& stem) const {
     return SplitCommand(Cat("qemu-system-arm -machine ", board_.machine, " -kernel ", stem, ".elf",
                             " -nodefaults -display none -semihosting"));
@@ -189,23 +206,15 @@ class CortexMToolchain final : public Toolchain {
                                                       : std::pair(board_.small, board_.large);
     if (image_bytes > image.bytes || ram_bytes > ram.bytes) {
       Unsupported("the model needs about ", image_bytes, " bytes of flash and ", ram_bytes, " of RAM, but ",
-                  board_.machine, " has banks of ", board_.large.bytes, " and ", board_.small.bytes,
-                  "\n  check the same code on this machine with --cc cc");
+                  board_.machine, " has banks of ", board_.large.bytes, " and ", board_.small.bytes, "\n  ",
+                  kCheckOnThisMachine);
     }
     return {image, ram};
   }
 
-  std::string MemoryMap(Bank image, Bank ram) const {
-    const auto region = [](std::string_view name, Bank bank) {
-      return Cat("  ", name, " : ORIGIN = ", bank.origin, ", LENGTH = ", bank.bytes, "\n");
-    };
-    return Cat("MEMORY {\n", region("VECTORS", {board_.vectors, 1024}), region("IMAGE", image),
-               region("RAM", ram), "}\n");
-  }
-
   Board board_{};
   std::optional<TimedCore> timed_;
-  std::map<std::string, uint32_t> image_origins_;  // Of each build.
+  std::map<std::string, uint32_t> image_origins_;  // By the stem of each build.
   fs::path folder_;
   Command cc_;
   Command linker_;

@@ -8,6 +8,7 @@
 namespace onnxcc {
 namespace {
 
+// Keeps in `half` the coarser of two 16-bit floats. Any other `type` changes nothing.
 void Coarsen(std::optional<DType>& half, std::optional<DType> type) {
   if (type && IsHalf(*type) && half != DType::kBF16) half = type;
 }
@@ -32,6 +33,18 @@ bool Decides(const Expr& e) {
 bool Truncates(const Expr& e) {
   if (e.Is(Op::kFloor) || e.Is(Op::kCeil) || e.Is(Op::kRound)) return true;
   return e.Is(Op::kCast) && IsFloat(e.operand(0).dtype()) && !IsFloat(e.dtype());
+}
+
+// Records what one operation does to the values that pass through it.
+void RecordOperation(const Expr& e, bool depends_on_inputs, Upstream& own) {
+  if (IsInexact(e)) {
+    own.rounds = own.has_floats = true;
+    Coarsen(own.model_half, e.dtype());
+  }
+  own.has_floats |= e.Is(Op::kDequantize) || (e.Is(Op::kConst) && IsFloat(e.dtype()));
+  if (!e.Is(Op::kQuantize)) return;
+  if (Bits(e.dtype()) <= 16) own.requantizations = 1;
+  own.rounds_to_bytes |= Bits(e.dtype()) <= 8 && depends_on_inputs;
 }
 
 }  // namespace
@@ -149,14 +162,7 @@ void Dataflow::AddFormula(const Node& node, const Exprs& values, const Exprs& de
     const auto [e, use] = pending.back();
     pending.pop_back();
     if (e.Is(Op::kLoad)) vertex.edges.push_back({e.tensor(), use});
-    if (use == Use::kValue) {
-      Upstream& own = vertex.own;
-      own.rounds |= IsInexact(e);
-      own.has_floats |= IsInexact(e) || e.Is(Op::kDequantize) || (e.Is(Op::kConst) && IsFloat(e.dtype()));
-      if (e.Is(Op::kQuantize) && Bits(e.dtype()) <= 16) own.requantizations = 1;
-      own.rounds_to_bytes |= e.Is(Op::kQuantize) && Bits(e.dtype()) <= 8 && Varies(node);
-      if (IsInexact(e)) Coarsen(own.model_half, e.dtype());
-    }
+    if (use == Use::kValue) RecordOperation(e, Varies(node), vertex.own);
     for (size_t k = 0; k < e.operands().size(); ++k) {
       const bool is_index = e.Is(Op::kLoad) || e.Is(Op::kState);
       const bool is_compared = Decides(e) || (e.Is(Op::kSelect) && k == 0);

@@ -18,14 +18,14 @@ namespace onnxcc {
 
 // What happens to a tensor's values on their way from the inputs and constants.
 struct Upstream {
-  bool has_floats = false;  // Otherwise they are whole numbers all the way, whatever the tensor's type.
-  bool rounds = false;
-  bool sums = false;
+  bool has_floats = false;  // If not, they are whole numbers all the way, whatever the tensor's type.
+  bool rounds = false;      // Some operation on the way is inexact.
+  bool sums = false;        // Some reduction adds them up, in an order that no definition fixes.
   bool is_gradient = false;
-  int64_t requantizations = 0;
-  bool rounds_to_bytes = false;      // Whether one of those, of the run's data, has 8 bits or fewer.
-  std::optional<DType> model_half;   // The coarsest 16-bit type that the model itself rounds them to.
-  std::optional<DType> option_half;  // Likewise, for --weight-type and --activation-type.
+  int64_t requantizations = 0;       // The tensors on the way that are quantised to 16 bits or fewer.
+  bool rounds_to_bytes = false;      // One that depends on the inputs is quantised to 8 bits or fewer.
+  std::optional<DType> model_half;   // The coarsest 16-bit float that the model itself rounds them to.
+  std::optional<DType> option_half;  // The coarsest that --weight-type or --activation-type rounds them to.
 };
 
 // Whether two right implementations of this operation may give different results for the same operands.

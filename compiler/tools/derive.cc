@@ -8,13 +8,13 @@
 #include "ops/form.h"
 #include "passes/precision.h"
 #include "tools/calibration_data.h"
-#include "tools/reference.h"
+#include "tools/seeded_inputs.h"
 #include "tools/sensor_data.h"
 
 namespace onnxcc {
 namespace {
 
-constexpr double kAlarmingNoise = 0.1;  // Of the power of a layer's signal.
+constexpr double kAlarmingNoise = 0.1;  // As a share of the power of a layer's signal.
 
 // The data is matched against the terminals, so they follow the ports that have changed.
 void UpdateTerminals(Imported& imported) {
@@ -32,7 +32,8 @@ void ExpectPlainTensor(const Imported& imported, const std::string& name) {
     Fail(Fault::kUsage, "'", name, "' is not a numeric tensor that the caller passes");
 }
 
-void ExpectAllFormulas(const Model& model) {
+// Quantising and streaming rewrite formulas and weights, so they must see all of both.
+void ExpectRewritable(const Model& model) {
   if (model.outside.reference) Fail(Fault::kUsage, "it does not go with --custom-op or --backend");
   if (std::ranges::any_of(model.states, [](const Feedback& state) { return state.cache.has_value(); }))
     Fail(Fault::kUsage, "it does not go with a state that grows");
@@ -61,7 +62,7 @@ void ConvertInputs(const std::vector<InputConversion>& conversions, Imported& im
 void QuantizeJob(const Job& job, const std::vector<InputConversion>& conversions, Derived& derived) {
   const Derivation& derivation = job.derivation;
   Imported& imported = derived.imported;
-  InContext("--quantize", [&] { ExpectAllFormulas(imported.model); });
+  InContext("--quantize", [&] { ExpectRewritable(imported.model); });
   const std::vector<Sample> samples = InContext("--calibration", [&] {
     std::vector<DataSet> sets = ReadDataSets(job.model, derivation.calibration, job.import, job.other_arrays);
     for (DataSet& set : sets) ToPassedForms(conversions, set);
@@ -81,7 +82,7 @@ void QuantizeJob(const Job& job, const std::vector<InputConversion>& conversions
 }
 
 void MakeStream(const std::vector<Stream>& streams, Imported& imported) {
-  ExpectAllFormulas(imported.model);
+  ExpectRewritable(imported.model);
   for (const Stream& stream : streams) {
     ExpectPlainTensor(imported, stream.input);
     if (imported.model.inputs[PortOf(imported.model, stream)].rows)
@@ -93,53 +94,53 @@ void MakeStream(const std::vector<Stream>& streams, Imported& imported) {
 
 }  // namespace
 
-Derived ImportJob(const Job& job, const DataSet* set) {
-  const Derivation& derivation = job.derivation;
-  if (derivation.empty())
-    return {set ? ImportFor(job.model, job.import, *set) : Import(job.model, job.import)};
-  Derived derived{Import(job.model, job.import)};
-  Imported& imported = derived.imported;
-  Model& model = imported.model;
-  if (derivation.quantizer) CheckExemptions(model.graph, derivation.quantizer->exempt);
-  const std::vector<InputConversion> conversions = ConversionsOf(job, imported);
-  ConvertInputs(conversions, imported);
-  derived.original = imported;
+ModelLoader::ModelLoader(const Job& job) : job_(job), data_options_(job.import) {
+  if (job.derivation.empty()) return;
+  Imported& imported = original_.emplace(Import(job.model, job.import));
+  if (job.derivation.quantizer) CheckExemptions(imported.model.graph, job.derivation.quantizer->exempt);
+  conversions_ = ConversionsOf(job, imported);
+  // The shapes are settled, so an array with more along its first axis holds samples.
+  for (const Terminal& input : imported.inputs) {
+    const std::optional<Ints> dims = StaticDims(imported.model.graph.parameters[input.first_port].shape());
+    if (dims && input.form->kind == Form::kTensor) data_options_.shapes[input.name] = *dims;
+  }
+  ConvertInputs(conversions_, imported);
+}
+
+Derived ModelLoader::Load(const DataSet* set) const {
+  if (!original_) return {set ? ImportFor(job_.model, job_.import, *set) : Import(job_.model, job_.import)};
+  const Derivation& derivation = job_.derivation;
+  Derived derived{.imported = *original_, .original = original_};
+  Model& model = derived.imported.model;
   // Folding would look at weights that may still be replaced, or that outside code reads.
-  if (!conversions.empty() && model.replaceable.empty() && !model.outside.reference)
+  if (!conversions_.empty() && model.replaceable.empty() && !model.outside.reference)
     model.graph = FoldInputConversions(model.graph, derivation.quantizer.has_value());
-  if (derivation.quantizer) QuantizeJob(job, conversions, derived);
-  if (!derivation.streams.empty()) InContext("--stream", [&] { MakeStream(derivation.streams, imported); });
+  if (derivation.quantizer) QuantizeJob(job_, conversions_, derived);
+  if (!derivation.streams.empty())
+    InContext("--stream", [&] { MakeStream(derivation.streams, derived.imported); });
   return derived;
 }
 
-std::vector<DataSet> ReadCalls(const Job& job, const std::vector<std::filesystem::path>& sources) {
-  if (job.derivation.empty()) return ReadDataSets(job.model, sources, job.import, job.other_arrays);
-  Imported imported = Import(job.model, job.import);
-  const std::vector<InputConversion> conversions = ConversionsOf(job, imported);
-  // The shapes are settled, so an array with more along its first axis holds samples.
-  ImportOptions options = job.import;
-  for (const Terminal& input : imported.inputs) {
-    const std::optional<Ints> dims = StaticDims(imported.model.graph.parameters[input.first_port].shape());
-    if (dims && input.form->kind == Form::kTensor) options.shapes[input.name] = *dims;
-  }
-  ConvertInputs(conversions, imported);
+std::vector<DataSet> ModelLoader::ReadCalls(const std::vector<std::filesystem::path>& sources) const {
+  std::vector<DataSet> sets = ReadDataSets(job_.model, sources, data_options_, job_.other_arrays);
+  if (!original_) return sets;
   std::vector<DataSet> calls;
-  for (DataSet& set : ReadDataSets(job.model, sources, options, job.other_arrays)) {
-    ToPassedForms(conversions, set);
-    InContext("--stream", [&] { AppendHops(imported.model, job.derivation.streams, std::move(set), calls); });
+  for (DataSet& set : sets) {
+    ToPassedForms(conversions_, set);
+    InContext("--stream",
+              [&] { AppendHops(original_->model, job_.derivation.streams, std::move(set), calls); });
   }
   return calls;
 }
 
-std::vector<DataSet> SeededCalls(const Job& job, uint64_t seed) {
-  Imported imported = Import(job.model, job.import);
-  ConvertInputs(ConversionsOf(job, imported), imported);
+std::vector<DataSet> ModelLoader::SeededCalls(uint64_t seed) const {
+  const Imported& imported = original_.value();
   const Arguments arguments = SeededArguments(imported.model, seed);
   DataSet set{Cat("seed ", seed)};
   for (const Terminal& input : imported.inputs)
     set.inputs[input.name].tensor = arguments.tensors[input.first_port];
   std::vector<DataSet> calls;
-  InContext("--stream", [&] { AppendHops(imported.model, job.derivation.streams, std::move(set), calls); });
+  InContext("--stream", [&] { AppendHops(imported.model, job_.derivation.streams, std::move(set), calls); });
   return calls;
 }
 

@@ -1,5 +1,7 @@
 #include "tools/inspect.h"
 
+#include <absl/strings/strip.h>
+
 #include <algorithm>
 #include <sstream>
 
@@ -26,14 +28,14 @@ std::vector<PortSummary> Summaries(const std::vector<OutlineTensor>& tensors) {
 }
 
 // An error has a line for each blocker, and advice indented below it.
-std::vector<Obstacle> Obstacles(const Error& error, const std::string& file) {
+std::vector<Obstacle> Obstacles(const std::string& message, const std::string& file) {
   std::vector<Obstacle> blockers;
-  std::istringstream lines(error.what());
+  std::istringstream lines(message);
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with(' ') && !blockers.empty()) {
       blockers.back().advice.push_back(line.substr(line.starts_with("  ") ? 2 : 1));
     } else if (!line.empty()) {
-      blockers.push_back({line.substr(line.starts_with(file + ": ") ? file.size() + 2 : 0)});
+      blockers.push_back({std::string(absl::StripPrefix(line, file + ": "))});
     }
   }
   return blockers;
@@ -77,7 +79,7 @@ Inspection Inspect(const Job& job) {
     const auto [imported, compiled, onnx] = CompileJob(lenient);
     Inspection inspection = Describe(job, imported, compiled.report);
     if (compiled.over_budget) {
-      inspection.blockers = Obstacles(Error(Fault::kOverBudget, *compiled.over_budget), inspection.model);
+      inspection.blockers = Obstacles(*compiled.over_budget, inspection.model);
       inspection.fault = Fault::kOverBudget;
     }
     return inspection;
@@ -87,7 +89,7 @@ Inspection Inspect(const Job& job) {
     return {.model = job.model.string(),
             .inputs = Summaries(outline.inputs),
             .outputs = Summaries(outline.outputs),
-            .blockers = Obstacles(error, job.model.string()),
+            .blockers = Obstacles(error.what(), job.model.string()),
             .fault = error.fault()};
   }
 }

@@ -14,13 +14,14 @@ struct PortSummary {
   std::string name;
   std::string type;  // "f32[1, N, 8]"
   std::optional<Quantization> quantization;
-  std::optional<TensorType> tensor;  // Unless the model does not compile.
+  std::optional<TensorType> tensor;  // Absent if the model does not compile.
   bool is_state = false;
 };
 
+// One reason why the model does not compile.
 struct Obstacle {
   std::string problem;
-  std::vector<std::string> advice;  // Lines, perhaps none.
+  std::vector<std::string> advice;  // One line each. There may be none.
 };
 
 struct Inspection {
@@ -33,9 +34,9 @@ struct Inspection {
   std::vector<Terminal> input_values;  // How the model's own inputs and outputs are spread over the ports.
   std::vector<Terminal> output_values;
   std::vector<std::string> notes;
-  std::optional<Report> report;  // Unless there are blockers.
+  std::optional<Report> report;  // Absent if a blocker other than a budget stops the model.
   std::vector<Obstacle> blockers;
-  std::optional<Fault> fault;  // With which `compile` would fail.
+  std::optional<Fault> fault;  // The fault with which `compile` would fail.
 };
 
 Inspection Describe(const Job& job, const Imported& imported, const Report& report);

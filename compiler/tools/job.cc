@@ -7,16 +7,31 @@
 #include "tools/selftest.h"
 
 namespace onnxcc {
+namespace {
 
-CompiledJob CompileJob(const Job& job, const std::function<void(const Imported&)>& check) {
-  job.progress("reading the model");
-  Derived derived = ImportJob(job);
+struct LoadedJob {
+  Imported imported;
+  CompileOptions options;
+  std::string quantized_onnx;
+};
+
+// The float original of a derived model is freed when this returns, before the compilation needs the memory.
+LoadedJob LoadJob(const Job& job, const std::function<void(const Imported&)>& check) {
+  const ModelLoader loader(job);
+  Derived derived = loader.Load();
   std::string onnx;
   if (job.exports_quantized)
     onnx = InContext("--save-quantized", [&] { return ExportOnnx(derived.quantized.value()); });
-  Imported imported = std::exchange(derived, {}).imported;
-  if (check) check(imported);
-  CompileOptions options = WithSelfTests(job, imported).compile;
+  if (check) check(derived.imported);
+  CompileOptions options = WithSelfTests(loader, derived.imported).compile;
+  return {std::move(derived.imported), std::move(options), std::move(onnx)};
+}
+
+}  // namespace
+
+CompiledJob CompileJob(const Job& job, const std::function<void(const Imported&)>& check) {
+  job.progress("reading the model");
+  auto [imported, options, onnx] = LoadJob(job, check);
   imported.model.provenance = ProvenanceOf(imported, job.derivation, options);
   options.passes.on_step = [&](std::string_view step) { job.progress(Cat("compiling the model: ", step)); };
   Compiled compiled = Compile(std::exchange(imported.model, imported.model.WithoutBody()), options);

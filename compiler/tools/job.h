@@ -1,4 +1,4 @@
-// What every command that compiles is given.
+// A model file with the checked options of one command. api/job.h makes a Job from what the user gave.
 #pragma once
 
 #include <filesystem>
@@ -15,7 +15,7 @@
 
 namespace onnxcc {
 
-// See tools/derive.h.
+// The options that derive the model to compile from the one in the file. See tools/derive.h.
 struct Derivation {
   std::vector<InputForm> inputs;
   std::optional<QuantizerOptions> quantizer;
@@ -32,7 +32,7 @@ struct Job {
   CompileOptions compile;
   ToolOptions tools;
   std::vector<std::filesystem::path> data;
-  Strings other_arrays;  // Those of the data that belong to no tensor, such as labels.
+  Strings other_arrays;  // The arrays in the data that belong to no tensor, such as labels.
   std::vector<std::filesystem::path> self_test_data;
   bool exports_quantized = false;
   std::function<void(const std::string& step)> progress = [](const std::string&) {};

@@ -24,7 +24,8 @@ constexpr double kStepsPerWrite = 1 << 6;  // An Update is evaluated element by 
 // A perturbed run that takes this many times the steps of the first is a loop that no longer converges.
 constexpr double kMostGrowth = 16;
 
-// Relative errors. That of f32 is several units, to cover approximated functions and Winograd's transforms.
+// The relative error of an operation in each type. That of f32 is several units, to cover approximated
+// functions and Winograd's transforms.
 constexpr double kF32Noise = 0x1p-19;
 constexpr double kF64Noise = 0x1p-44;
 constexpr double kF16Noise = 0x1p-10;
@@ -123,6 +124,7 @@ bool IsExact(Op op, long double a, long double b, long double result) {
   }
 }
 
+// Moves each rounded result of a conversion to a 16-bit float by up to a unit in its last place.
 RowFilter NarrowingNoise(const Expr& cast, Noise& noise) {
   return
       [&noise, from = cast.operand(0).dtype(), to = cast.dtype()](auto operands, std::span<Scalar> results) {
@@ -137,6 +139,7 @@ RowFilter NarrowingNoise(const Expr& cast, Noise& noise) {
       };
 }
 
+// Adds to each inexact result a random error in proportion to its size.
 RowFilter ArithmeticNoise(const Node& node, const Expr& operation, Noise& noise) {
   const auto* compute = node.As<ComputeOp>();
   // The terms of a sum may be scaled and regrouped, so no step of it need be exact elsewhere.
@@ -184,7 +187,8 @@ bool HoldsScore(const Node& node, const absl::flat_hash_set<Value>& scores) {
   });
 }
 
-// The costly nodes of the main graph that compute the same in every run. Sizes are defined anew each time.
+// The nodes of the main graph that no shifted score reaches, so that their results can be cached. A Size node
+// is never among them, since it must define its symbol in every run.
 absl::flat_hash_set<const Node*> NodesBefore(const Graph& graph, const absl::flat_hash_set<Value>& scores) {
   absl::flat_hash_set<const Node*> before;
   absl::flat_hash_set<const Node*> after;

@@ -5,7 +5,7 @@
 namespace onnxcc {
 namespace {
 
-constexpr double kMostNoise = 0.25;  // Of the signal's power, which is half of its amplitude.
+constexpr double kMostNoise = 0.25;  // A quarter of the signal's power is half of its amplitude.
 
 }  // namespace
 

@@ -1,8 +1,7 @@
-// Inputs and expected outputs for a model that comes without them.
+// A model's outputs by name: those that a run gave, and the golden ones that they are compared with.
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <string>
 
@@ -12,10 +11,6 @@
 namespace onnxcc {
 
 using NamedData = std::map<std::string, Data>;
-
-// Floats in [-1, 1), 8-bit integers over their range, and other integers 0 or 1, which suits indices and
-// masks. Bounded dimensions are at their bounds, and caches are empty.
-Arguments SeededArguments(const Model& model, uint64_t seed);
 
 // The model's outputs by name, from the tensors at its output ports.
 NamedData NamedOutputs(const Imported& imported, const Ints& sizes, const std::vector<Tensor>& results);
@@ -30,10 +25,8 @@ int64_t AdoptUnspecified(const Imported& marked, const Arguments& arguments, con
 // The notes of `set`, and one for each golden output that the model, as imported, does not have.
 Strings NotesOnData(const Imported& imported, const DataSet& set);
 
-// Asks ONNX Runtime, with its optimisations off, through $ONNXCC_PYTHON or else python3. It does not
-// differentiate, so the outputs that --grad adds are left out.
-NamedData RunOnnxRuntime(const std::filesystem::path& file, const Imported& imported,
-                         const Arguments& arguments);
+// Cuts outputs of the whole model as --last cuts those of `imported`.
+NamedData AtLastPositions(const Imported& imported, NamedData outputs);
 
 // Fills in each state that has no data: from the `results` of the run before, or without those as after a
 // reset.

@@ -1,4 +1,6 @@
 // A cross compiler with picolibc, and QEMU's 32-bit RISC-V machine, which counts instructions.
+#include <absl/strings/substitute.h>
+
 #include <utility>
 
 #include "support/error.h"
@@ -33,13 +35,13 @@ class RiscvToolchain final : public Toolchain {
   void Build(const std::string& stem, int64_t ram_bytes) override {
     if (ram_bytes > kBankBytes) {
       Unsupported("the model needs about ", ram_bytes, " bytes of RAM, but the emulated board has ",
-                  kBankBytes, "\n  check the same code on this machine with --cc cc");
+                  kBankBytes, "\n  ", kCheckOnThisMachine);
     }
     CompileInSections(cc_, folder_, stem);
-    const std::string memory =
-        Cat("-Wl,--defsym=__flash=", kFirstAddress, ",--defsym=__flash_size=", kBankBytes,
-            ",--defsym=__ram=", kFirstAddress + kBankBytes, ",--defsym=__ram_size=", kBankBytes,
-            ",--defsym=__stack_size=", kStackBytes);
+    const std::string memory = absl::Substitute(
+        "-Wl,--defsym=__flash=$0,--defsym=__flash_size=$2,--defsym=__ram=$1,--defsym=__ram_size=$2,"
+        "--defsym=__stack_size=$3",
+        kFirstAddress, kFirstAddress + kBankBytes, kBankBytes, kStackBytes);
     RunTool(cc_ +
                 Command{"--crt0=semihost", "--oslib=semihost", memory, kScript, "harness.c", "riscv.c",
                         stem + ".o"} +
@@ -48,10 +50,12 @@ class RiscvToolchain final : public Toolchain {
   }
 
   void Run(const std::string& stem) override {
-    RunTool(SplitCommand(Cat("qemu-system-riscv32 -machine virt -bios none -m ", 2 * kBankBytes + (4 << 20),
-                             "B -kernel ", stem,
-                             ".elf -nodefaults -display none -semihosting -icount shift=0,sleep=off")),
-            folder_);
+    const int64_t memory_bytes = 2 * kBankBytes + (4 << 20);
+    const std::string emulator = absl::Substitute(
+        "qemu-system-riscv32 -machine virt -bios none -m $0B -kernel $1.elf -nodefaults -display none "
+        "-semihosting -icount shift=0,sleep=off",
+        memory_bytes, stem);
+    RunTool(SplitCommand(emulator), folder_);
   }
 
   std::optional<Footprint> Measure(const std::string& stem,

@@ -6,15 +6,14 @@
 #include "ir/shape.h"
 #include "ops/form.h"
 #include "support/error.h"
-#include "tools/derive.h"
 #include "tools/reference.h"
 #include "tools/tolerance.h"
 
 namespace onnxcc {
 namespace {
 
-// A state needs no golden output: it shows in the outputs that follow.
-bool IsComplete(const Imported& imported, const DataSet& set) {
+// Whether the set has all golden outputs. A state needs none, since it shows in the outputs that follow.
+bool HasGoldenOutputs(const Imported& imported, const DataSet& set) {
   return std::ranges::all_of(imported.outputs, [&](const Terminal& output) {
     return set.outputs.contains(output.name) ||
            (imported.model.StateOf(false, output.first_port) && !set.outputs.empty());
@@ -31,8 +30,35 @@ std::vector<Tensor> ResultsToCarry(const Model& model, const Arguments& argument
   }
 }
 
-void Expect(const Imported& imported, const Terminal& output, const Data& golden,
-            const Allowances& allowances, SelfTest& test) {
+// Whether a tensor of the shape `dims` can be a value of the form, at these run-time sizes.
+bool FitsForm(const Ints& dims, const Form& form, const Model& model, const Ints& sizes) {
+  if (dims.size() != form.dims.size()) return false;
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    const auto& [size, bound] = form.dims[axis];
+    const bool fits =
+        size.defined() ? Substitute(size, model.sizes, ToShape(sizes)) == dims[axis] : dims[axis] <= bound;
+    if (!fits) return false;
+  }
+  return true;
+}
+
+bool HasElementsOfForm(const Data& golden, const Form& form) {
+  if (form.kind == Form::kTensor) return golden.kind == Data::kTensor && golden.tensor.dtype() == form.dtype;
+  const auto fits = [&](const std::string& text) { return std::ssize(text) <= form.capacity; };
+  return golden.kind == Data::kStrings && std::ranges::all_of(golden.strings, fits);
+}
+
+void ExpectEmptyCaches(const Model& model, const Arguments& given) {
+  for (const Feedback& state : model.states) {
+    if (!state.cache || given.tensors[state.input].size() == 0) continue;
+    Unsupported("--selftest fills the caches by running, so leave '", model.inputs[state.input].name,
+                "' out of its data");
+  }
+}
+
+// Adds what `test` expects at the output's ports: its elements, and its shape if that depends on the data.
+void AddExpectations(const Imported& imported, const Terminal& output, const Data& golden,
+                     const Allowances& allowances, SelfTest& test) {
   const Model& model = imported.model;
   const Form& form = *output.form;
   const bool is_text = form.kind == Form::kStrings;
@@ -41,16 +67,9 @@ void Expect(const Imported& imported, const Terminal& output, const Data& golden
                 "\n  choose other outputs with --outputs");
   }
   Ints dims = is_text ? golden.dims : golden.tensor.dims();
+  // The shape port of a value whose rank varies holds -1 for each axis that it lacks.
   if (form.mixed_ranks && dims.size() < form.dims.size()) dims.resize(form.dims.size(), -1);
-  bool fits = golden.kind == (is_text ? Data::kStrings : Data::kTensor) && dims.size() == form.dims.size();
-  for (size_t axis = 0; fits && axis < dims.size(); ++axis) {
-    const auto& [size, bound] = form.dims[axis];
-    fits = size.defined() ? Substitute(size, model.sizes, ToShape(test.sizes)) == dims[axis]
-                          : dims[axis] <= bound;
-  }
-  fits &= std::ranges::all_of(golden.strings,
-                              [&](const std::string& text) { return std::ssize(text) <= form.capacity; });
-  if (!fits || (!is_text && golden.tensor.dtype() != form.dtype)) {
+  if (!HasElementsOfForm(golden, form) || !FitsForm(dims, form, model, test.sizes)) {
     Invalid(test.name, ": output '", output.name, "' is ", TypeText(golden), ", but the model gives ",
             form.Text());
   }
@@ -72,17 +91,20 @@ void Expect(const Imported& imported, const Terminal& output, const Data& golden
 
 }  // namespace
 
-Job WithSelfTests(Job job, Imported& imported) {
+Job WithSelfTests(const ModelLoader& loader, Imported& imported) {
+  Job job = loader.job();
   if (job.self_test_data.empty()) return job;
-  std::vector<DataSet> sets = ReadCalls(job, job.self_test_data);
+  std::vector<DataSet> sets = loader.ReadCalls(job.self_test_data);
   if (sets.empty()) Fail(Fault::kUsage, "--selftest: there is no data in ", job.self_test_data[0].string());
   // Golden outputs are those of the float model. The self-test holds the board to the integer one.
   const bool is_quantized = job.derivation.quantizer.has_value();
-  for (DataSet& set : is_quantized ? std::span(sets) : std::span<DataSet>()) set.outputs.clear();
+  if (is_quantized) {
+    for (DataSet& set : sets) set.outputs.clear();
+  }
   const Imported reference = ForEvaluator(job, imported);
   const Model& model = reference.model;
   const bool is_complete = std::ranges::all_of(
-      sets, [&](const DataSet& set) { return set.warms_up || IsComplete(imported, set); });
+      sets, [&](const DataSet& set) { return set.warms_up || HasGoldenOutputs(imported, set); });
   if (!is_complete && !is_quantized)
     imported.notes.emplace_back("the self-test's data lacks some outputs, so the evaluator computed them");
   job.progress("working out the self-test's tolerances");
@@ -92,11 +114,7 @@ Job WithSelfTests(Job job, Imported& imported) {
   for (const DataSet& set : sets) {
     AddNew(imported.notes, NotesOnData(imported, set));
     const Arguments given = Encode(imported, set, tests.empty() ? Ints() : tests.back().sizes);
-    for (const Feedback& state : model.states) {
-      if (state.cache && given.tensors[state.input].size() > 0)
-        Unsupported("--selftest fills the caches by running, so leave '", model.inputs[state.input].name,
-                    "' out of its data");
-    }
+    ExpectEmptyCaches(model, given);
     const Arguments arguments = WithCarriedState(model, given, results);
     results = is_complete ? ResultsToCarry(model, arguments) : Evaluate(model.Meaning(), arguments.tensors);
     NamedData expected = GoldenOutputs(imported, set);
@@ -106,7 +124,7 @@ Job WithSelfTests(Job job, Imported& imported) {
     for (const Terminal& output : imported.outputs) {
       const Feedback* state = model.StateOf(false, output.first_port);
       if (!expected.contains(output.name) || (state && state->cache)) continue;
-      Expect(imported, output, expected.at(output.name), allowances, test);
+      AddExpectations(imported, output, expected.at(output.name), allowances, test);
       if (HoldsOnlyNans(expected.at(output.name)))
         imported.notes.push_back(Cat(set.name, ": the self-test compares only NaNs for '", output.name, "'"));
     }

@@ -1,14 +1,12 @@
 // From test data to the runs of NAME_selftest.
 #pragma once
 
-#include <vector>
-
-#include "tools/job.h"
+#include "tools/derive.h"
 
 namespace onnxcc {
 
-// `job` with the runs that its self-test data holds, at the tolerances of `verify`. Notes where the evaluator
-// stands in for golden outputs.
-Job WithSelfTests(Job job, Imported& imported);
+// The loader's job, with a run for each set of its self-test data, at the tolerances of `verify`. Where
+// golden outputs are missing the evaluator computes them, and `imported` gets a note.
+Job WithSelfTests(const ModelLoader& loader, Imported& imported);
 
 }  // namespace onnxcc

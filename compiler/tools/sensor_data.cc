@@ -1,8 +1,8 @@
 #include "tools/sensor_data.h"
 
 #include <algorithm>
-
 #include <cmath>
+
 #include "ir/builder.h"
 #include "ir/evaluate.h"
 #include "ir/shape.h"
@@ -32,7 +32,8 @@ bool EndsLike(const Tensor& tensor, const Shape& shape) {
   return true;
 }
 
-// The shape tells, or else the type. If neither does, ONNX's test data is the model's, and any other the
+// Whether `tensor` is in the form that the model declares, and not yet in the caller's. The shape decides, or
+// else the type. If neither can, ONNX's test data is taken to be the model's form, and any other data the
 // caller's.
 bool IsAsDeclared(const Tensor& tensor, const InputConversion& conversion, bool is_onnx_test_data) {
   const auto& [declared_type, declared_shape] = conversion.declared();
@@ -44,7 +45,7 @@ bool IsAsDeclared(const Tensor& tensor, const InputConversion& conversion, bool 
   return declared_type == passed_type ? is_onnx_test_data : tensor.dtype() == declared_type;
 }
 
-// Positions before the first are zeros.
+// `count` frames from `first` on. A negative position gives zeros.
 Tensor Frames(const Tensor& window, int64_t axis, int64_t first, int64_t count) {
   const GraphBuilder scratch;
   const Value whole = Constant(window);

@@ -45,15 +45,14 @@ class SerialToolchain final : public Toolchain {
     for (char letter = Receive(1)[0]; letter != 'E'; letter = Receive(1)[0]) {
       if (letter == 'X') Garbled("the board received garbled bytes");
       if (letter != 'R' && letter != 'W') Garbled("the board sent garbled bytes, or was reset");
-      std::string piece = Receive(1);
-      const size_t count = static_cast<uint8_t>(piece[0]);
-      if (letter == 'W') piece += Receive(count);
-      if (piece + Receive(2) != WithFletcherSum(piece) || count == 0) Garbled("the board sent garbled bytes");
-      reply += piece.substr(1);
-      if (letter == 'W') continue;
-      if (sent + count > request.size()) Garbled("the board asks for more data than there is");
-      port_.Write("D" + WithFletcherSum(request.substr(std::exchange(sent, sent + count), count)),
-                  options_.timeout);
+      const Piece piece = ReceivePiece(letter);
+      if (letter == 'W') {
+        reply += piece.data;
+        continue;
+      }
+      if (sent + piece.count > request.size()) Garbled("the board asks for more data than there is");
+      port_.Write("D" + WithFletcherSum(request.substr(sent, piece.count)), options_.timeout);
+      sent += piece.count;
     }
     WriteFile(folder_ / "reply", reply);
   }
@@ -62,6 +61,22 @@ class SerialToolchain final : public Toolchain {
   using Clock = std::chrono::steady_clock;
   static constexpr double kPauseSeconds = 0.25;
   static constexpr double kMostGreetingSeconds = 10;
+
+  // What follows an 'R', which asks for `count` bytes, or a 'W', which brings them.
+  struct Piece {
+    size_t count;
+    std::string data;
+  };
+
+  Piece ReceivePiece(char letter) const {
+    const std::string count = Receive(1);
+    Piece piece{static_cast<uint8_t>(count[0])};
+    if (letter == 'W') piece.data = Receive(piece.count);
+    const std::string summed = count + piece.data;
+    if (summed + Receive(2) != WithFletcherSum(summed) || piece.count == 0)
+      Garbled("the board sent garbled bytes");
+    return piece;
+  }
 
   [[noreturn]] void Garbled(std::string_view what) const {
     Fail(Fault::kTool, options_.device.string(), ": ", what,

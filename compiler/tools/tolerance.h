@@ -1,7 +1,8 @@
 // How far each output of a model may be from its reference. docs/verifying.md has the rules.
 //
-// An allowance has three parts. The bound follows from the expected values and from what lies upstream of the
-// output. Rounding noise and near ties are measured, by running the evaluator on the same inputs.
+// An allowance has three parts. The bound (error_bounds.h) follows from the expected values and from what
+// lies upstream of the output. Rounding noise and near ties are measured, by running the evaluator on the
+// same inputs (perturbed_runs.h).
 #pragma once
 
 #include <cstdint>
@@ -40,21 +41,26 @@ class Tolerances {
 
  private:
   // One output, while its allowance is worked out.
-  struct Subject {
-    const Terminal* output;
+  struct CheckedOutput {
+    const Terminal* terminal;
     Values ports;
     Upstream upstream;
     std::vector<const Data*> expected;  // Its leaves.
     std::vector<Allowance> allowances;
   };
-  using Subjects = std::vector<Subject*>;
-  // Whether the allowance of a subject is still too small.
-  using Unsettled = std::function<bool(const Subject&)>;
+  using CheckedOutputs = std::vector<CheckedOutput*>;
+  // Whether the allowance of an output is still too small.
+  using Unsettled = std::function<bool(const CheckedOutput&)>;
 
-  std::vector<Subject> Bounded(const NamedData& expected) const;
-  void Widen(const Arguments& arguments, std::vector<Subject>& all, const Unsettled& unsettled) const;
-  void AllowForTies(const Arguments& arguments, const Subjects& subjects, const Unsettled& unsettled) const;
-  void AllowForNoise(const Arguments& arguments, const Subjects& subjects, const Unsettled& unsettled) const;
+  static Values PortsOf(const CheckedOutputs& selection);
+  // The outputs that `expected` has, with only the first part of their allowances.
+  std::vector<CheckedOutput> WithBounds(const NamedData& expected) const;
+  // Adds the measured parts, until no output is unsettled or the runs are used up.
+  void Widen(const Arguments& arguments, std::vector<CheckedOutput>& all, const Unsettled& unsettled) const;
+  void AllowForTies(const Arguments& arguments, const CheckedOutputs& selection,
+                    const Unsettled& unsettled) const;
+  void AllowForNoise(const Arguments& arguments, const CheckedOutputs& selection,
+                     const Unsettled& unsettled) const;
 
   const Imported& imported_;
   Dataflow dataflow_;

@@ -23,9 +23,8 @@ struct PortOptions {
 
 enum class CostUnit : uint8_t { kNanoseconds, kInstructions, kEstimatedCycles, kCountedCycles };
 inline std::string_view Name(CostUnit unit) {
-  return unit == CostUnit::kNanoseconds    ? "nanoseconds"
-         : unit == CostUnit::kInstructions ? "instructions"
-                                           : "cycles";
+  if (unit == CostUnit::kNanoseconds) return "nanoseconds";
+  return unit == CostUnit::kInstructions ? "instructions" : "cycles";
 }
 
 struct ToolOptions {
@@ -48,6 +47,7 @@ class Toolchain {
  public:
   virtual ~Toolchain() = default;
 
+  // The tools as reports name them.
   virtual std::string Description() const = 0;
   virtual std::vector<std::string> Notes() const { return {}; }
   virtual CostUnit Unit() const { return CostUnit::kNanoseconds; }
@@ -64,6 +64,7 @@ class Toolchain {
   virtual bool EstimatesCycles() const { return false; }
   // Like Run(), for a build with marks around its kernels, where EstimatesCycles() holds.
   virtual RunCycles Trace(const std::string& /*stem*/, size_t /*kernels*/) { return {}; }
+  // Links the object of Build() alone, keeping only the functions `entries`. Only emulated boards do this.
   virtual std::optional<Footprint> Measure(const std::string& /*stem*/,
                                            const std::vector<std::string>& /*entries*/) {
     return std::nullopt;

@@ -29,15 +29,16 @@ struct Candidate {
   std::string description;
 };
 
-// All the reductions with one key.
-struct Subject {
+// All the reductions with one KernelKey(). They share a schedule, so they are tuned together.
+struct KernelClass {
   std::string key;
   std::vector<Origins> nodes;
   int64_t macs = 0;
   std::vector<Candidate> candidates;
-  std::vector<double> costs;  // In each build.
-  size_t best = 0;
+  std::vector<double> costs;  // One for each build.
+  size_t best = 0;            // Which of the candidates.
 
+  // Whether the kernel comes from the nodes of one of these reductions.
   bool Made(const KernelReport& kernel) const {
     const auto named = [&](const Origin& origin) { return std::ranges::count(kernel.origins, origin) > 0; };
     return std::ranges::any_of(nodes, [&](const Origins& origins) {
@@ -57,23 +58,25 @@ class Tuner {
         notes_(workload.imported.notes) {}
 
   Tuned Run() {
+    // The first build finds the reductions and their candidates.
     for (size_t k = 0; k == 0 || k < MostCandidates(); ++k)
       AddBuild(Cat("candidate ", k + 1, " of up to ", options_.candidates),
-               [k](const Subject&) { return k; });
+               [k](const KernelClass&) { return k; });
     unit_ = ChooseUnit();
     Tuned tuned{
         .target = builds_[0]->report().target, .tools = builds_[0]->toolchain().Description(), .unit = unit_};
     MeasureKernels();
-    for (Subject& subject : subjects_) ChooseBest(subject, builds_[0]->on_board() ? 0 : kLeastGain);
+    for (KernelClass& kernel_class : classes_)
+      ChooseBest(kernel_class, builds_[0]->on_board() ? 0 : kLeastGain);
     MeasureWhole(tuned);
-    for (const Subject& subject : subjects_) {
+    for (const KernelClass& kernel_class : classes_) {
       // A kernel that these inputs do not reach has no measurement.
-      if (subject.costs.empty() || subject.costs[0] == 0) continue;
+      if (kernel_class.costs.empty() || kernel_class.costs[0] == 0) continue;
       tuned.tuning.entries.push_back({std::string(ScheduledTarget(FindTarget(tuned.target)).name),
-                                      subject.key, subject.candidates[subject.best].fields});
-      tuned.kernels.push_back({subject.nodes[0], subject.candidates[0].description,
-                               subject.candidates[subject.best].description, subject.costs[0],
-                               subject.costs[subject.best]});
+                                      kernel_class.key, kernel_class.candidates[kernel_class.best].fields});
+      tuned.kernels.push_back({kernel_class.nodes[0], kernel_class.candidates[0].description,
+                               kernel_class.candidates[kernel_class.best].description, kernel_class.costs[0],
+                               kernel_class.costs[kernel_class.best]});
     }
     if (tuned.kernels.empty()) notes_.emplace_back("no kernel that ran has a schedule to choose");
     builds_[0]->AddNotesTo(notes_);
@@ -82,36 +85,39 @@ class Tuner {
   }
 
  private:
+  enum class Scope : uint8_t { kWholeModel, kEachKernel };
+
   size_t MostCandidates() const {
     size_t most = 0;
-    for (const Subject& subject : subjects_) most = std::max(most, subject.candidates.size());
+    for (const KernelClass& kernel_class : classes_) most = std::max(most, kernel_class.candidates.size());
     return most;
   }
 
-  Subject& SubjectOf(const Node& reduction, const std::vector<Tiling>& ranked) {
+  KernelClass& ClassOfReduction(const Node& reduction, const std::vector<Tiling>& ranked) {
     const std::string key = KernelKey(reduction);
-    auto subject = std::ranges::find(subjects_, key, &Subject::key);
-    if (subject == subjects_.end()) {
-      subject = subjects_.insert(subject, Subject{.key = key, .macs = MacsOf(reduction)});
+    auto kernel_class = std::ranges::find(classes_, key, &KernelClass::key);
+    if (kernel_class == classes_.end()) {
+      kernel_class = classes_.insert(kernel_class, KernelClass{.key = key, .macs = MacsOf(reduction)});
       std::set<ScheduleFields> seen;
       for (const Tiling& tiling : ranked) {
         if (std::ssize(seen) < options_.candidates && seen.insert(FieldsOf(tiling)).second)
-          subject->candidates.push_back({FieldsOf(tiling), Describe(tiling)});
+          kernel_class->candidates.push_back({FieldsOf(tiling), Describe(tiling)});
       }
     }
-    if (!std::ranges::count(subject->nodes, reduction.origins)) subject->nodes.push_back(reduction.origins);
-    return *subject;
+    if (!std::ranges::count(kernel_class->nodes, reduction.origins))
+      kernel_class->nodes.push_back(reduction.origins);
+    return *kernel_class;
   }
 
-  void AddBuild(const std::string& title, const std::function<size_t(const Subject&)>& pick) {
+  void AddBuild(const std::string& title, const std::function<size_t(const KernelClass&)>& pick) {
     Job job = job_;
     job.progress = [this, title](const std::string& step) { job_.progress(Cat(title, ": ", step)); };
     if (!job.tools.keep.empty()) job.tools.keep /= Cat("build", builds_.size());
     job.compile.tuning = nullptr;
     job.compile.choose_tiling = [&](const Node& reduction, const std::vector<Tiling>& ranked) {
-      const Subject& subject = SubjectOf(reduction, ranked);
-      const size_t k = pick(subject) < subject.candidates.size() ? pick(subject) : 0;
-      const auto found = std::ranges::find(ranked, subject.candidates[k].fields, FieldsOf);
+      const KernelClass& kernel_class = ClassOfReduction(reduction, ranked);
+      const size_t k = pick(kernel_class) < kernel_class.candidates.size() ? pick(kernel_class) : 0;
+      const auto found = std::ranges::find(ranked, kernel_class.candidates[k].fields, FieldsOf);
       return k == 0 || found == ranked.end() ? ranked.front() : *found;
     };
     try {
@@ -148,7 +154,8 @@ class Tuner {
   }
 
   // Drops a build that does not give the outputs of the first.
-  std::optional<Outcome> Try(size_t build, bool profile) {
+  std::optional<Outcome> MeasureBuild(size_t build, Scope scope) {
+    const bool profile = scope == Scope::kEachKernel;
     if (!builds_[build]) return std::nullopt;
     const double seconds = builds_[0]->on_board() ? 0 : options_.seconds / kTurns;
     // An estimate of cycles leaves the hooks out, and off a board idle ones cost next to nothing. Either
@@ -158,8 +165,10 @@ class Tuner {
         {.arguments = arguments_, .seconds = seconds, .profile = profile || in_cycles}};
     if (!profile && !builds_[0]->on_board()) trials.push_back({.arguments = arguments_, .profile = true});
     const Outcome outcome = builds_[build]->Run(trials)[0];
-    if (build == 0) ExpectAccepted(outcome);
-    if (build == 0) expected_ = outcome.results;
+    if (build == 0) {
+      ExpectAccepted(outcome);
+      expected_ = outcome.results;
+    }
     if (outcome.failure.empty() && Agrees(outcome.results))
       return in_cycles ? InCycles(*builds_[build], outcome) : outcome;
     notes_.push_back(
@@ -170,46 +179,52 @@ class Tuner {
 
   // Counts the kernels that a schedule adds, such as transposes. Where one ONNX node makes several
   // contractions, their sizes tell them apart.
-  double CostOf(const Subject& subject, const Report& report, const Outcome& outcome) const {
+  double CostOf(const KernelClass& kernel_class, const Report& report, const Outcome& outcome) const {
     double cost = 0;
     for (size_t k = 0; k < report.kernels.size(); ++k) {
       const KernelReport& kernel = report.kernels[k];
-      const auto owns = [&](const Subject& other) { return other.macs == kernel.macs && other.Made(kernel); };
-      if (subject.Made(kernel) &&
-          (kernel.macs == 0 || owns(subject) || std::ranges::none_of(subjects_, owns)))
+      const auto owns = [&](const KernelClass& other) {
+        return other.macs == kernel.macs && other.Made(kernel);
+      };
+      if (kernel_class.Made(kernel) &&
+          (kernel.macs == 0 || owns(kernel_class) || std::ranges::none_of(classes_, owns)))
         cost += outcome.kernels[k].cost;
     }
     return cost;
   }
 
   void MeasureKernels() {
-    for (Subject& subject : subjects_) subject.costs.assign(builds_.size(), kUnmeasured);
+    for (KernelClass& kernel_class : classes_) kernel_class.costs.assign(builds_.size(), kUnmeasured);
     for (int turn = 0; turn < Turns(); ++turn) {
       for (size_t build = 0; build < builds_.size(); ++build) {
-        const std::optional<Outcome> outcome = Try(build, true);
-        for (Subject& subject : subjects_) {
-          double& cost = subject.costs[build];
-          cost = outcome ? std::min(cost, CostOf(subject, builds_[build]->report(), *outcome)) : kUnmeasured;
+        const std::optional<Outcome> outcome = MeasureBuild(build, Scope::kEachKernel);
+        for (KernelClass& kernel_class : classes_) {
+          double& cost = kernel_class.costs[build];
+          cost = outcome ? std::min(cost, CostOf(kernel_class, builds_[build]->report(), *outcome))
+                         : kUnmeasured;
         }
       }
     }
   }
 
-  static void ChooseBest(Subject& subject, double least_gain) {
-    for (size_t k = 1; k < subject.candidates.size(); ++k) {
-      if (subject.costs[k] < std::min(subject.costs[subject.best], subject.costs[0] * (1 - least_gain)))
-        subject.best = k;
+  static void ChooseBest(KernelClass& kernel_class, double least_gain) {
+    for (size_t k = 1; k < kernel_class.candidates.size(); ++k) {
+      if (kernel_class.costs[k] <
+          std::min(kernel_class.costs[kernel_class.best], kernel_class.costs[0] * (1 - least_gain)))
+        kernel_class.best = k;
     }
   }
 
   void MeasureWhole(Tuned& tuned) {
     const bool changed =
-        std::ranges::any_of(subjects_, [](const Subject& subject) { return subject.best > 0; });
-    if (changed) AddBuild("the best of each", [](const Subject& subject) { return subject.best; });
+        std::ranges::any_of(classes_, [](const KernelClass& kernel_class) { return kernel_class.best > 0; });
+    if (changed)
+      AddBuild("the best of each", [](const KernelClass& kernel_class) { return kernel_class.best; });
     tuned.untuned_cost = tuned.cost = kUnmeasured;
     for (int turn = 0; turn < Turns(); ++turn) {
-      tuned.untuned_cost = std::min(tuned.untuned_cost, Try(0, false).value().cost);
-      const std::optional<Outcome> outcome = changed ? Try(builds_.size() - 1, false) : std::nullopt;
+      tuned.untuned_cost = std::min(tuned.untuned_cost, MeasureBuild(0, Scope::kWholeModel).value().cost);
+      const std::optional<Outcome> outcome =
+          changed ? MeasureBuild(builds_.size() - 1, Scope::kWholeModel) : std::nullopt;
       tuned.cost = outcome ? std::min(tuned.cost, outcome->cost) : kUnmeasured;
     }
     if (tuned.cost < tuned.untuned_cost) return;
@@ -217,7 +232,7 @@ class Tuner {
       notes_.emplace_back(
           "together, the fastest kernels did not make the model faster, so the file keeps the untuned "
           "schedules");
-    for (Subject& subject : subjects_) subject.best = 0;
+    for (KernelClass& kernel_class : classes_) kernel_class.best = 0;
     tuned.cost = tuned.untuned_cost;
   }
 
@@ -227,11 +242,21 @@ class Tuner {
   Tolerances tolerances_;
   const Arguments& arguments_;
   std::vector<std::string> notes_;
-  std::vector<Subject> subjects_;
+  std::vector<KernelClass> classes_;
   std::vector<std::unique_ptr<Harness>> builds_;  // Null where one was left out.
   std::vector<Tensor> expected_;
   CostUnit unit_ = CostUnit::kNanoseconds;
 };
+
+// Copies the entries of `earlier` for the targets and kernels that `tuning` has none for.
+void KeepOtherEntries(const Tuning& earlier, Tuning& tuning) {
+  for (const TuningEntry& old : earlier.entries) {
+    const auto replaces = [&](const TuningEntry& entry) {
+      return entry.target == old.target && entry.kernel == old.kernel;
+    };
+    if (std::ranges::none_of(tuning.entries, replaces)) tuning.entries.push_back(old);
+  }
+}
 
 }  // namespace
 
@@ -241,16 +266,9 @@ Tuned Tune(const Job& job, const TuneOptions& options) {
     if (std::regex_match(entry.path().filename().string(), std::regex(R"(build\d+)")))
       CheckBuildFolder(entry);
   }
-  const Workload workload = ReadWorkload(job);
+  const Workload workload = ReadWorkload(ModelLoader(job));
   Tuned tuned = Tuner(job, options, workload).Run();
-  std::vector<TuningEntry>& entries = tuned.tuning.entries;
-  for (const TuningEntry& old :
-       job.compile.tuning ? job.compile.tuning->entries : std::vector<TuningEntry>{}) {
-    const auto replaces = [&](const TuningEntry& entry) {
-      return entry.target == old.target && entry.kernel == old.kernel;
-    };
-    if (std::ranges::none_of(entries, replaces)) entries.push_back(old);
-  }
+  if (job.compile.tuning) KeepOtherEntries(*job.compile.tuning, tuned.tuning);
   return tuned;
 }
 

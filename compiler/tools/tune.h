@@ -1,4 +1,4 @@
-// Finding the schedules that are fastest in fact.
+// Chooses each kernel's schedule by measurement, among the best few of the cost model.
 #pragma once
 
 #include <string>
@@ -10,11 +10,12 @@
 namespace onnxcc {
 
 struct TuneOptions {
-  int64_t candidates = 6;  // For each kernel.
-  double seconds = 0.5;    // Of timing, for each.
+  int64_t candidates = 6;  // How many schedules to try for each kernel.
+  double seconds = 0.5;    // For how long to time each build.
 };
 
-// What tuning minimises: estimated cycles where there are any, else instructions on a board, else time.
+// The costs are what tuning minimises: estimated cycles where there are any, else instructions on a board,
+// else time.
 struct TunedKernel {
   Origins origins;
   std::string untuned_schedule;

@@ -11,13 +11,15 @@
 #include "support/error.h"
 #include "tools/accuracy.h"
 #include "tools/derive.h"
+#include "tools/onnx_runtime.h"
 #include "tools/reference.h"
+#include "tools/seeded_inputs.h"
 #include "tools/selftest.h"
 
 namespace onnxcc {
 namespace {
 
-// As floats, one is a NaN and the other a plausible number.
+// What memory holds before each of the two runs. As floats, one is a NaN and the other a plausible number.
 constexpr uint8_t kPoisons[] = {0xFF, 0x3C};
 
 // What the generated code and its reference predict, over all sets.
@@ -26,17 +28,29 @@ struct BothPredictions {
   Predictions reference;
 };
 
-// Checks data sets against one build of the model. A set without a name stands for seeded inputs.
+// Seeded inputs can be drawn only once the model is known. Until then, one set with just a name stands for
+// them.
+enum class InputSource : uint8_t { kData, kSeed };
+
+struct SetsToCheck {
+  std::vector<DataSet> sets;
+  InputSource source = InputSource::kData;
+};
+
+// Checks data sets against one build of the model.
 class Verifier {
  public:
-  Verifier(const Job& job, const VerifyOptions& options, const DataSet& first, BothPredictions& predictions)
-      : job_(job),
+  Verifier(const ModelLoader& loader, const VerifyOptions& options, InputSource source, const DataSet& first,
+           BothPredictions& predictions)
+      : job_(loader.job()),
         options_(options),
+        source_(source),
         predictions_(predictions),
-        derived_(ImportJob(job, IsSeeded(first) ? nullptr : &first)),
-        harness_(derived_.imported.model, WithSelfTests(job, derived_.imported)),
-        imported_(ForEvaluator(job, derived_.imported)),
-        tolerances_(imported_, job.compile.precision, derived_.quantized ? Tolerance() : options.tolerance) {}
+        derived_(loader.Load(source == InputSource::kData ? &first : nullptr)),
+        harness_(derived_.imported.model, WithSelfTests(loader, derived_.imported)),
+        imported_(ForEvaluator(job_, derived_.imported)),
+        tolerances_(imported_, job_.compile.precision, derived_.quantized ? Tolerance() : options.tolerance) {
+  }
 
   // Takes as many of the leading sets as this build serves, and returns their number.
   size_t Check(std::span<const DataSet> sets, Verdict& verdict) {
@@ -58,16 +72,7 @@ class Verifier {
       verdict.sets.push_back(Judge(sets[k], arguments, outcomes[k], outcomes[count + k], verdict));
       AddNew(verdict.notes, NotesOn(sets[k], verdict.sets.back()));
     }
-    verdict.carries_state = !imported_.model.states.empty();
-    verdict.target = harness_.report().target;
-    verdict.tools = harness_.toolchain().Description();
-    AddNew(verdict.notes, imported_.notes);
-    harness_.AddNotesTo(verdict.notes);
-    if (const auto type = job_.compile.precision.Coarsest()) {
-      AddNew(verdict.notes,
-             {Cat("the errors are what ", *type, " costs; the default tolerance allows for it")});
-    }
-
+    DescribeBuild(verdict);
     if (harness_.on_board() && harness_.toolchain().HasClock() && !verdict.benchmark &&
         outcomes[0].failure.empty()) {
       verdict.benchmark = Measure(harness_, trials[0].arguments, 0);
@@ -76,15 +81,25 @@ class Verifier {
   }
 
  private:
-  static bool IsSeeded(const DataSet& set) { return set.name.empty(); }
-
   Arguments ArgumentsOf(const DataSet& set, const Ints& earlier) const {
-    return IsSeeded(set) ? SeededArguments(imported_.model, options_.seed) : Encode(imported_, set, earlier);
+    if (source_ == InputSource::kSeed) return SeededArguments(imported_.model, options_.seed);
+    return Encode(imported_, set, earlier);
+  }
+
+  void DescribeBuild(Verdict& verdict) const {
+    verdict.carries_state = !imported_.model.states.empty();
+    verdict.target = harness_.report().target;
+    verdict.tools = harness_.toolchain().Description();
+    AddNew(verdict.notes, imported_.notes);
+    harness_.AddNotesTo(verdict.notes);
+    if (const auto type = job_.compile.precision.Coarsest())
+      AddNew(verdict.notes,
+             {Cat("the errors are what ", *type, " costs; the default tolerance allows for it")});
   }
 
   // The model that the reference runs, with its arguments: the one before any derivation, unless the set is a
   // single hop, which only the stream can take.
-  std::pair<const Imported*, Arguments> Original(DataSet set, const Arguments& arguments) const {
+  std::pair<const Imported*, Arguments> ReferenceModel(DataSet set, const Arguments& arguments) const {
     if (!derived_.original || set.windows.size() < job_.derivation.streams.size())
       return {&imported_, arguments};
     if (set.windows.empty()) return {&*derived_.original, arguments};
@@ -96,8 +111,8 @@ class Verifier {
   }
 
   // The reference's own outputs. The evaluator stands in for those that it lacks.
-  NamedData Referenced(Reference reference, const DataSet& set, const Imported& model,
-                       const Arguments& arguments) const {
+  NamedData ReferenceOutputs(Reference reference, const DataSet& set, const Imported& model,
+                             const Arguments& arguments) const {
     if (reference == Reference::kGolden) return GoldenOutputs(imported_, set);
     if (reference == Reference::kEvaluator) return {};
     job_.progress("computing the reference");
@@ -105,7 +120,7 @@ class Verifier {
   }
 
   // `known`, and the evaluator's result for the other outputs.
-  NamedData Completed(NamedData known, const Imported& model, const Arguments& arguments) const {
+  NamedData CompletedByEvaluator(NamedData known, const Imported& model, const Arguments& arguments) const {
     if (std::ranges::all_of(model.outputs,
                             [&](const Terminal& output) { return known.contains(output.name); }))
       return known;
@@ -141,9 +156,20 @@ class Verifier {
     return notes;
   }
 
+  // Another implementation may leave anything in the elements that an operator does not specify.
+  void SkipUnspecified(const DataSet& set, const Arguments& arguments, const NamedData& actual,
+                       NamedData& expected, Strings& notes) const {
+    ImportOptions marking = imported_.options;
+    marking.marks_unspecified = true;
+    if (const int64_t count = AdoptUnspecified(Import(job_.model, marking), arguments, actual, expected))
+      AddNew(notes,
+             {Cat(set.name, ": ", count, " elements in unused rows of sliding caches are not compared")});
+  }
+
+  // `first` and `second` are the two runs of the set, on different poison.
   SetVerdict Judge(const DataSet& set, const Arguments& arguments, const Outcome& first,
                    const Outcome& second, Verdict& whole) {
-    SetVerdict verdict{.name = IsSeeded(set) ? Cat("seed ", options_.seed) : set.name,
+    SetVerdict verdict{.name = set.name,
                        .reference = options_.reference,
                        .failure = first.failure.empty() ? second.failure : first.failure,
                        .sizes_from_data = SizesFromData(job_.import, imported_.options)};
@@ -153,23 +179,19 @@ class Verifier {
     }
     if (!verdict.failure.empty()) return verdict;
 
-    const auto [original, original_arguments] = Original(set, arguments);
-    const NamedData referenced = Referenced(verdict.reference, set, *original, original_arguments);
+    const auto [original, original_arguments] = ReferenceModel(set, arguments);
+    const NamedData referenced = ReferenceOutputs(verdict.reference, set, *original, original_arguments);
     const NamedData actual = NamedOutputs(imported_, arguments.sizes, first.results);
     NamedData expected;
     try {
-      expected = Completed(referenced, *original, original_arguments);
-      if (imported_.has_unspecified && !referenced.empty() && original == &imported_) {
-        ImportOptions marking = imported_.options;
-        marking.marks_unspecified = true;
-        if (const int64_t count = AdoptUnspecified(Import(job_.model, marking), arguments, actual, expected))
-          AddNew(whole.notes, {Cat(verdict.name, ": ", count,
-                                   " elements in unused rows of sliding caches are not compared")});
-      }
+      expected = CompletedByEvaluator(referenced, *original, original_arguments);
+      if (imported_.has_unspecified && !referenced.empty() && original == &imported_)
+        SkipUnspecified(set, arguments, actual, expected, whole.notes);
       Tally(actual, expected, original != &imported_, whole);
+      // The float model has served to measure the loss. The C itself must match the integer graph.
       if (derived_.quantized) {
         verdict.reference = Reference::kEvaluator;
-        expected = Completed({}, imported_, arguments);
+        expected = CompletedByEvaluator({}, imported_, arguments);
       }
     } catch (const RunFailure& failure) {
       verdict.failure = Cat("the generated code should have returned ",
@@ -193,6 +215,7 @@ class Verifier {
 
   const Job& job_;
   const VerifyOptions& options_;
+  InputSource source_;
   BothPredictions& predictions_;
   Derived derived_;
   Harness harness_;
@@ -200,14 +223,15 @@ class Verifier {
   Tolerances tolerances_;
 };
 
-Verdict CheckAll(const Job& job, const VerifyOptions& options, std::span<const DataSet> sets) {
-  const Ints labels = options.labels.empty()
-                          ? Ints()
-                          : InContext("--labels", [&] { return ReadLabels(job, options.labels); });
+Verdict CheckAll(const ModelLoader& loader, const VerifyOptions& options, InputSource source,
+                 std::span<const DataSet> sets) {
+  ClassLabels labels;
+  if (!options.labels.empty())
+    labels = InContext("--labels", [&] { return ReadLabels(loader.job(), options.labels); });
   Verdict verdict;
   BothPredictions predictions;
   while (!sets.empty())
-    sets = sets.subspan(Verifier(job, options, sets[0], predictions).Check(sets, verdict));
+    sets = sets.subspan(Verifier(loader, options, source, sets[0], predictions).Check(sets, verdict));
   if (!options.labels.empty() &&
       std::ranges::all_of(verdict.sets, [](const SetVerdict& set) { return set.failure.empty(); })) {
     InContext("--labels", [&] {
@@ -218,19 +242,20 @@ Verdict CheckAll(const Job& job, const VerifyOptions& options, std::span<const D
   return verdict;
 }
 
-// A quantised model is best judged on real data, and a stream needs a whole window.
-std::vector<DataSet> SetsToCheck(Job& job, uint64_t seed) {
-  std::vector<DataSet> sets = ReadCalls(job, job.data);
+// Without data, a quantised model is judged on its calibration data, which then becomes the job's. Any other
+// model gets seeded inputs, and a stream a whole window of them.
+SetsToCheck ChooseSets(Job& job, const ModelLoader& loader, uint64_t seed) {
+  std::vector<DataSet> sets = loader.ReadCalls(job.data);
   if (sets.empty() && job.derivation.quantizer) {
     job.data = job.derivation.calibration;
-    sets = ReadCalls(job, job.data);
+    sets = loader.ReadCalls(job.data);
   }
-  if (sets.empty() && !job.derivation.streams.empty()) sets = SeededCalls(job, seed);
+  if (sets.empty() && !job.derivation.streams.empty()) sets = loader.SeededCalls(seed);
+  if (sets.empty()) return {{DataSet{.name = Cat("seed ", seed)}}, InputSource::kSeed};
   for (DataSet& set : sets) {
     if (set.name.empty()) set.name = "data";
   }
-  if (sets.empty()) sets.emplace_back();
-  return sets;
+  return {std::move(sets)};
 }
 
 void CheckOptions(const Job& job, const VerifyOptions& options) {
@@ -250,7 +275,7 @@ void CheckOptions(const Job& job, const VerifyOptions& options) {
 
 // Makes every computed tensor an output, which also keeps the nodes from fusing. The last of `sets` is
 // judged; those before it lead up to its state.
-Trace TraceNodes(Job job, VerifyOptions options, std::span<const DataSet> sets) {
+Trace TraceNodes(Job job, VerifyOptions options, InputSource source, std::span<const DataSet> sets) {
   const std::vector<OutlineTensor> tensors = ComputedTensors(job.model, job.import.outputs);
   job.import.outputs.clear();
   job.import.last.clear();
@@ -262,7 +287,7 @@ Trace TraceNodes(Job job, VerifyOptions options, std::span<const DataSet> sets) 
   options.labels.clear();
   if (options.reference == Reference::kGolden) options.reference = Reference::kEvaluator;
 
-  const Verdict verdict = CheckAll(job, options, sets);
+  const Verdict verdict = CheckAll(ModelLoader(job), options, source, sets);
   const SetVerdict& all = verdict.sets.back();
   Trace trace{.reference = options.reference, .tensors = std::ssize(all.outputs), .failure = all.failure};
   if (const auto first = std::ranges::find_if_not(all.outputs, &Comparison::agrees);
@@ -300,13 +325,15 @@ Verdict Verify(Job job, const VerifyOptions& options) {
   job.progress("reading the model");
   if (!options.labels.empty())
     job.other_arrays = {options.labels, std::filesystem::path(options.labels).stem()};
-  const std::vector<DataSet> sets = SetsToCheck(job, options.seed);
-  Verdict verdict = CheckAll(job, options, sets);
+  const ModelLoader loader(job);
+  const auto [sets, source] = ChooseSets(job, loader, options.seed);
+  Verdict verdict = CheckAll(loader, options, source, sets);
   if (options.per_node) {
-    const size_t wrong =
-        (std::ranges::find_if_not(verdict.sets, &SetVerdict::agrees) - verdict.sets.begin()) % sets.size();
-    const size_t first = verdict.carries_state ? 0 : wrong;
-    verdict.trace = TraceNodes(job, options, std::span(sets).subspan(first, wrong - first + 1));
+    // The first set that differs is traced, or the first of all if none does.
+    const auto wrong = std::ranges::find_if_not(verdict.sets, &SetVerdict::agrees);
+    const size_t traced = wrong == verdict.sets.end() ? 0 : wrong - verdict.sets.begin();
+    const size_t first = verdict.carries_state ? 0 : traced;
+    verdict.trace = TraceNodes(job, options, source, std::span(sets).subspan(first, traced - first + 1));
   }
   return verdict;
 }

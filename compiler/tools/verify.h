@@ -1,6 +1,11 @@
 // Builds the generated code, runs it, and compares its outputs with a reference.
+//
+// Every data set runs twice, with the arena and the outputs filled beforehand with two different bytes. The
+// first run is compared with the reference, and the second must give the same outputs, which shows that
+// nothing is read before it is written. Sets of other shapes may need another build of the model.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -15,11 +20,12 @@
 namespace onnxcc {
 
 enum class Reference : uint8_t { kGolden, kEvaluator, kOnnxRuntime };
+inline constexpr std::array<const char*, 3> kReferenceNames = {"golden", "evaluator", "onnxruntime"};
 
 struct VerifyOptions {
   Reference reference = Reference::kGolden;  // The evaluator stands in where golden outputs are missing.
   Tolerance tolerance;
-  uint64_t seed = 0;  // Of the inputs, where there is no data.
+  uint64_t seed = 0;  // It chooses the inputs where there is no data.
   bool per_node = false;
   std::string labels;  // An array of the data or a file, if accuracy is wanted.
 };
@@ -39,8 +45,8 @@ struct Trace {
   Reference reference = Reference::kEvaluator;
   int64_t tensors = 0;
   std::string failure;
-  std::optional<Comparison> first;  // The first that diverges,
-  std::string node;                 // and the node that computes it.
+  std::optional<Comparison> first;  // The first tensor that diverges.
+  std::string node;                 // The node that computes that tensor.
 };
 
 // The shares of right answers.
@@ -55,11 +61,11 @@ struct Verdict {
   std::string tools;
   std::vector<std::string> notes;
   std::vector<SetVerdict> sets;
-  bool carries_state = false;                     // From each set to the next.
+  bool carries_state = false;  // Whether each set starts from the state that the one before left.
   std::optional<QuantizationError> quantization;  // With --quantize. The sets then check the integer code.
   std::optional<Accuracy> accuracy;
   std::optional<Trace> trace;
-  std::optional<Benchmark> benchmark;  // On a board.
+  std::optional<Benchmark> benchmark;  // Only on a board, where one call gives exact figures.
 
   bool agrees() const;
   std::vector<Comparison> Totals() const;  // For each output, over all sets.

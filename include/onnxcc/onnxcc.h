@@ -158,7 +158,7 @@ struct Summary {
   int64_t weight_bytes = 0;
   int64_t state_bytes = 0;
   int64_t estimated_code_bytes = 0;
-  std::optional<int64_t> estimated_cycles;  // On a Cortex-M, by the cost model.
+  std::optional<int64_t> estimated_cycles;  // The cost model's figure, for a microcontroller only.
 };
 
 struct Result {
@@ -167,7 +167,7 @@ struct Result {
   std::vector<std::string> notes;
   std::string source;                        // NAME.c
   std::string header;                        // NAME.h
-  std::string c_flags;                       // For full speed, beside -O2.
+  std::string c_flags;                       // What the C compiler needs for full speed, beside -O2.
   std::string weights;                       // NAME.weights, with `weights_in_file`.
   std::map<std::string, std::string> files;  // The regions of an OnnxBackend, by their file names.
   Summary summary;

@@ -1,6 +1,6 @@
 /* The test program of `onnxcc verify` and `onnxcc bench`. It runs the model as the request says, on buffers
- * full of poison and followed by guards. compiler/tools/harness.cc writes signature.h and the request, and
- * reads the reply. Both files are little-endian, and their numbers have 64 bits. */
+ * full of poison and followed by guards. compiler/tools/test_program.cc writes signature.h, and
+ * compiler/tools/trial.h describes the request and the reply. */
 #include <string.h>
 
 #include "board.h"
@@ -30,14 +30,14 @@ struct buffer {
 
 enum {
   kBuffers = PORTS + ARENAS,
-  kIdle = KERNELS,
+  kIdle = KERNELS, /* A kernel that does nothing, which shows what the measuring itself costs. */
   kCacheLine = BOARD_LINE_BYTES,
   kGuard = 0xA5,
-  kLasting = 4
+  kPersistent = 4 /* The blocks that keep their contents from one trial to the next. */
 };
 
 /* Not static, so that the blocks stay reachable in the eyes of a leak checker. */
-unsigned char* harness_blocks[kBuffers + kLasting];
+unsigned char* harness_blocks[kBuffers + kPersistent];
 static unsigned char* memory[kBuffers];
 static int32_t sizes[SIZES + 1];
 static unsigned char is_given[INPUTS + 1]; /* Otherwise it is a state that carries on. */
@@ -108,8 +108,8 @@ static int overrun_buffer(void) {
   return 0;
 }
 
-static uint64_t less(uint64_t a, uint64_t b) { return a < b ? a : b; }
-static uint64_t minus(uint64_t a, uint64_t b) { return a - less(a, b); }
+static uint64_t min_of(uint64_t a, uint64_t b) { return a < b ? a : b; }
+static uint64_t saturating_sub(uint64_t a, uint64_t b) { return a - min_of(a, b); }
 
 struct outcome {
   int status;
@@ -127,6 +127,7 @@ static unsigned char* home_of(int port) {
   BOARD_MARK(MARK_PAUSE); \
   BOARD_MARK(MARK_PAUSE)
 
+/* Runs the model once, and keeps in `best` and `least` the lowest costs so far. */
 static void call_model(struct outcome* best) {
   for (int k = 0; k != INPUTS; ++k) {
     if (buffers[k].home != APART) memcpy(home_of(k), memory[k], buffers[k].bytes);
@@ -143,19 +144,20 @@ static void call_model(struct outcome* best) {
   BOARD_MARK(MARK_FINISH);
   const uint64_t end = board_clock();
   best->stack = board_stack_depth();
-  best->time = less(best->time, end - start);
-  best->clock_cost = less(best->clock_cost, start - before);
+  best->time = min_of(best->time, end - start);
+  best->clock_cost = min_of(best->clock_cost, start - before);
   harness_begin(kIdle);
   TWO_IDLE_MARKS;
   harness_end(kIdle);
-  for (int k = 0; k <= kIdle; ++k) least[k] = less(least[k], spent[k]);
+  for (int k = 0; k <= kIdle; ++k) least[k] = min_of(least[k], spent[k]);
 }
 
 static void serve_trial(int is_first) {
   const int poison = (int)read_number();
   const uint64_t duration = read_number();
   profiling = (int)read_number();
-  if (!read_number()) (void)RESET_MODEL;
+  const int continues = (int)read_number();
+  if (!continues) (void)RESET_MODEL;
   for (int k = 0; k != kBuffers; ++k) place_buffer(k, duration != 0, poison);
   int preparation = PREPARE_MODEL;
   if (is_first && preparation == 0) preparation = TEST_MODEL;
@@ -179,10 +181,10 @@ static void serve_trial(int is_first) {
 
   write_number((uint64_t)(preparation ? preparation : best.status));
   write_number((uint64_t)overrun_buffer());
-  write_number(minus(best.time, best.clock_cost));
+  write_number(saturating_sub(best.time, best.clock_cost));
   write_number(best.stack);
   for (int k = 0; k != KERNELS; ++k) {
-    write_number(minus(least[k], calls[k] * least[kIdle]));
+    write_number(saturating_sub(least[k], calls[k] * least[kIdle]));
     write_number(calls[k]);
   }
   for (int k = INPUTS; k != PORTS; ++k) {
@@ -192,17 +194,17 @@ static void serve_trial(int is_first) {
   }
 }
 
-static void* allocate_lasting(int k, size_t bytes) {
+static void* allocate_persistent(int k, size_t bytes) {
   unsigned char* const block = harness_blocks[kBuffers + k] = board_allocate(bytes + kCacheLine);
   return memset(block + -(uintptr_t)block % kCacheLine, kGuard, bytes);
 }
 
 void harness(void) {
   memset(harness_blocks, 0, sizeof harness_blocks); /* A real board serves many requests. */
-  weights = allocate_lasting(0, WEIGHTS_BYTES);
-  prepared = allocate_lasting(1, PREPARED_BYTES);
-  state = allocate_lasting(2, STATE_BYTES);
-  room = allocate_lasting(3, ROOM_BYTES);
+  weights = allocate_persistent(0, WEIGHTS_BYTES);
+  prepared = allocate_persistent(1, PREPARED_BYTES);
+  state = allocate_persistent(2, STATE_BYTES);
+  room = allocate_persistent(3, ROOM_BYTES);
   board_read(weights, WEIGHTS_BYTES);
   write_number(board_calibrate((uint32_t)read_number()));
   for (uint64_t trials = read_number(), k = 0; k < trials; ++k) serve_trial(k == 0);

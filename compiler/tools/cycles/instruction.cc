@@ -154,7 +154,8 @@ Instruction Parser::Parse(std::string_view line) {
   if (name == "adr") instruction.registers.push_back(kProgramCounter);
   if (kind == kLoadMultiple || kind == kStoreMultiple) TakeBaseOfMultiple(name, parts[4], instruction);
   if (kind == kLoad || kind == kStore) {
-    instruction.width = name.ends_with('b') ? 1 : name.ends_with('h') ? 2 : 4;
+    if (name.ends_with('b')) instruction.width = 1;
+    if (name.ends_with('h')) instruction.width = 2;
     instruction.sign_extends = name.starts_with("ldrs");
   }
   const int64_t results = ResultCount(instruction);

@@ -62,7 +62,7 @@ struct Instruction {
   // How far the last register or the index is shifted left. Nothing, for any other kind of shift.
   std::optional<int> shift = 0;
 
-  // Of an access to memory.
+  // The fields from here to `sign_extends` describe an access to memory.
   std::optional<int> base;
   std::optional<int> index;
   Writeback writeback = Writeback::kNever;

@@ -9,7 +9,7 @@ MemoryStalls::Known MemoryStalls::ValueOf(int number, const Instruction& instruc
   return number < kCoreRegisters ? registers_[number] : Known();
 }
 
-// In `add r0, r1` the result is an operand too.
+// The value that arithmetic gives, if its operands are known. In `add r0, r1` the result is an operand too.
 MemoryStalls::Known MemoryStalls::Result(const Instruction& instruction) const {
   const std::vector<int>& registers = instruction.registers;
   const int named = static_cast<int>(registers.size());

@@ -53,8 +53,10 @@ int CyclesAlone(const Instruction& instruction, Core core) {
 // instruction there takes two fetches.
 int Refill(const Instruction& jump, const Instruction& target) {
   const bool through_register = jump.kind == kBranch && !jump.immediate;
-  const int late = jump.base ? 2 : through_register;
-  return std::min(3, 1 + late + (target.bytes == 4 && target.address % 4 == 2));
+  int late = through_register ? 1 : 0;
+  if (jump.base) late = 2;  // The target is loaded from memory.
+  const int second_fetch = target.bytes == 4 && target.address % 4 == 2 ? 1 : 0;
+  return std::min(3, 1 + late + second_fetch);
 }
 
 }  // namespace
