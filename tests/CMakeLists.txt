@@ -2,7 +2,7 @@
 add_compile_options(-O0)
 
 # One test program per layer of compiler/, from the folder of the same name.
-foreach(layer support memory ir ops passes plan lower emit tools api)
+foreach(layer support memory ir ops passes plan lower emit driver tools api)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cc)
   add_executable(${layer}_test ${sources})
   target_link_libraries(${layer}_test PRIVATE onnxcc_${layer} GTest::gmock GTest::gtest_main)
