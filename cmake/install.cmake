@@ -20,7 +20,8 @@ set_target_properties(onnxcc PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS onnxcc)
 install(TARGETS onnxcc_library EXPORT onnxccTargets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(DIRECTORY include/ TYPE INCLUDE)
-install(DIRECTORY docs/ TYPE DOC)
+# In the layout of the repository, so that the links and the commands of the manual work.
+install(DIRECTORY docs examples models TYPE DOC PATTERN __pycache__ EXCLUDE)
 install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 
 # The CMake package lies under share/ and accepts any architecture, so that a cross build finds it too.

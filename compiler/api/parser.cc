@@ -84,7 +84,7 @@ void AddGroup(Flags& flags, const std::string& group, Flags more) {
 }
 
 const Subcommand* Parse(const std::vector<Subcommand>& subcommands, const Strings& arguments) {
-  CLI::App app("Compiles an ONNX model to standalone C.", "onnxcc");
+  CLI::App app("Compiles an ONNX or TFLite model to standalone C.", "onnxcc");
   app.formatter(std::make_shared<Formatter>())->get_formatter()->column_width(kHelpColumn);
   app.allow_extras()->require_subcommand(0, 1);
   app.set_version_flag("--version", "onnxcc " ONNXCC_VERSION, "Print the version and exit");

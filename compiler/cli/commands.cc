@@ -205,8 +205,6 @@ Subcommand BenchCommand(Settings& s) {
 
 int RunTune(const Settings& s) {
   const Job job = JobOf(s.common);
-  if (!job.tools.port.device.empty())
-    Fail(Fault::kUsage, "tune builds many programs, so it does not go with --port");
   if (s.output.empty()) Fail(Fault::kUsage, "name the tuning file to write with -o");
   if (job.compile.passes.level < 2 || std::ranges::count(job.compile.passes.disabled, "schedule"))
     Fail(Fault::kUsage, "there is nothing to tune without the pass 'schedule'");
@@ -225,13 +223,14 @@ Subcommand TuneCommand(Settings& s) {
       "Measure candidate schedules, for compile --tuning",
       {"onnxcc tune kws.onnx -o kws.tuning",
        "onnxcc tune kws.onnx --target cortex-m4 --candidates 12 -o kws.tuning"},
-      RunningFlags(s.common,
-                   {{"-o,--output", "FILE", "The tuning file to write", [&](Text text) { s.output = text; }},
-                    {"--candidates", "N", "How many schedules to try for each kernel (default 6)",
-                     [&](Text text) { s.tune.candidates = ParseCount(text, 1); }},
-                    {"--seconds", "S", "For how long to time each build (default 0.5)",
-                     [&](Text text) { s.tune.seconds = ParseAmount(text); }},
-                    JsonFlag(s)}),
+      // It builds many programs, and a board at a port runs only the one that it was given.
+      LocallyRunningFlags(
+          s.common, {{"-o,--output", "FILE", "The tuning file to write", [&](Text text) { s.output = text; }},
+                     {"--candidates", "N", "How many schedules to try for each kernel (default 6)",
+                      [&](Text text) { s.tune.candidates = ParseCount(text, 1); }},
+                     {"--seconds", "S", "For how long to time each build (default 0.5)",
+                      [&](Text text) { s.tune.seconds = ParseAmount(text); }},
+                     JsonFlag(s)}),
       [&] { return RunTune(s); }};
 }
 

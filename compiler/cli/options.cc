@@ -26,6 +26,11 @@ Flags ToolFlags(CommonOptions& options) {
       {"--link", "WORDS", "The C files, objects or libraries that hold outside code",
        [&](Text text) { std::ranges::copy(SplitCommand(text), std::back_inserter(tools.link)); }},
       {"--keep", "DIR", "Build in this folder, and leave the files", [&](Text text) { tools.keep = text; }},
+  };
+}
+
+Flags SerialPortFlags(ToolOptions& tools) {
+  return {
       {"--port", "DEVICE", "Run on the board at this serial port; onnxcc harness writes its firmware",
        [&](Text text) { tools.port.device = text; }},
       {"--baud", "N", "The speed of that port (default 115200)",
@@ -43,9 +48,14 @@ Flags CompilingFlags(CommonOptions& options, Flags own) {
   return own;
 }
 
-Flags RunningFlags(CommonOptions& options, Flags own) {
+Flags LocallyRunningFlags(CommonOptions& options, Flags own) {
   AddGroup(own, "Building and running", ToolFlags(options));
   return CompilingFlags(options, std::move(own));
+}
+
+Flags RunningFlags(CommonOptions& options, Flags own) {
+  AddGroup(own, "Your own board", SerialPortFlags(options.tools));
+  return LocallyRunningFlags(options, std::move(own));
 }
 
 Job JobOf(const CommonOptions& options) {

@@ -19,7 +19,9 @@ struct CommonOptions {
 
 // The model and the options of every command that compiles, after the command's `own`.
 Flags CompilingFlags(CommonOptions& options, Flags own);
-// Likewise, for a command that also builds the code and runs it.
+// Likewise, for a command that also builds the code and runs it, on this machine or in an emulator.
+Flags LocallyRunningFlags(CommonOptions& options, Flags own);
+// Likewise, for one that can also run it on a board at a serial port.
 Flags RunningFlags(CommonOptions& options, Flags own);
 
 // It shows its progress on a terminal.

@@ -83,6 +83,16 @@ bool AreEqual(const Data& a, const Data& b) {
          std::ranges::equal(a.items, b.items, AreEqual);
 }
 
+// Whether `data` is rather the true classes of the samples than values of this output: whole numbers or text,
+// where the output has a row of scores.
+bool LooksLikeLabels(const Data& data, const Declaration& output) {
+  const bool are_classes =
+      data.kind == Data::kStrings || (data.kind == Data::kTensor && IsInteger(data.tensor.dtype()));
+  if (!are_classes || !output.dims || output.dims->empty()) return false;
+  const int64_t scores = output.dims->back().size.value_or(1);
+  return scores > 1 && (data.shape().empty() || data.shape().back() != scores);
+}
+
 // Where the files of a set came from.
 enum class Listing : uint8_t { kNamedByUser, kFoundInFolder };
 
@@ -181,6 +191,10 @@ class Matcher {
       return note("not used");
     }
     try {
+      if (!is_asked_for && slot->role == Role::kOutput &&
+          LooksLikeLabels(array.read(slot->declared->kind()), *slot->declared)) {
+        return note("not used; if it holds the true classes, name it with --labels");
+      }
       Fill(*slot, array);
     } catch (const Error& error) {
       // Pickled objects and the like, which people save beside their tensors.

@@ -78,14 +78,22 @@ bool BindConstants(const Blockers& blockers, const DataSet& set, ImportOptions& 
   return options.values.size() > before;
 }
 
-void NoteWhatDataDecided(const ImportOptions& given, const ImportOptions& fitted, const DataSet& set,
-                         Strings& notes) {
+void NoteWhatDataDecided(const SourceGraph& signature, const ImportOptions& given,
+                         const ImportOptions& fitted, const DataSet& set, Strings& notes) {
   for (const auto& [name, value] : fitted.values) {
     if (!given.values.contains(name))
       notes.push_back(Cat("input '", name, "' decides a shape, so it is a constant taken from the data"));
   }
   AddNew(notes, set.notes);
-  if (const auto sizes = SizesFromData(given, fitted); !sizes.empty()) {
+  std::map<std::string, int64_t> sizes = SizesFromData(given, fitted);
+  // Unasked, `compile` takes an open leading dimension for a batch of the usual size.
+  for (const Declaration& input : signature.inputs) {
+    if (!input.dims || input.dims->empty() || !input.containers.empty()) continue;
+    const auto batch = sizes.find(AxisName(input, 0));
+    if (batch != sizes.end() && batch->second == input.dims->front().usual_size.value_or(1))
+      sizes.erase(batch);
+  }
+  if (!sizes.empty()) {
     const auto assignment = [](const auto& size) { return Cat(size.first, "=", size.second); };
     notes.push_back(Cat("these sizes are taken from the data: ", Join(sizes, ", ", assignment),
                         "; compile needs them as --dim, --shape or --capacity"));
@@ -124,7 +132,7 @@ Imported ImportFor(const std::filesystem::path& file, const ImportOptions& given
   while (true) {
     try {
       Imported imported = Import(file, fitted);
-      NoteWhatDataDecided(options, fitted, set, imported.notes);
+      NoteWhatDataDecided(signature, options, fitted, set, imported.notes);
       return imported;
     } catch (const Blocked& blocked) {
       if (!BindConstants(blocked.blockers(), set, fitted)) throw;
