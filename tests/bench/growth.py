@@ -1,4 +1,4 @@
-"""How time and memory grow with the size of a model: python -m tests.bench.growth"""
+"""How processor time and memory grow with the size of a model: python -m tests.bench.growth"""
 
 import argparse
 import os
@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -72,12 +73,64 @@ def weights(megabytes: int) -> onnx.ModelProto:
     return layers(4 * megabytes, 500)
 
 
-FAMILIES: dict[str, tuple[Callable[[int], onnx.ModelProto], int]] = {
-    "layers": (layers, 2000),
-    "chain": (chain, 2000),
-    "moves": (moves, 2000),
-    "branches": (branches, 2000),
-    "weights": (weights, 10),
+def with_states(count: int, length: int | str, update: Callable[[int], onnx.NodeProto]) -> onnx.ModelProto:
+    """Layers in a row. Each reads its state `old.K`, and `update` makes `new.K` from it and `xK`."""
+    nodes = []
+    for k in range(count):
+        nodes += [
+            update(k),
+            helper.make_node("ReduceMax", [f"new.{k}"], [f"peak{k}"], axes=[0]),
+            helper.make_node("Sub", [f"peak{k}", f"x{k}"], [f"x{k + 1}"]),
+        ]
+    model = model_of(nodes, {}, WIDTH)
+    for k in range(count):
+        model.graph.input.append(
+            helper.make_tensor_value_info(f"old.{k}", onnx.TensorProto.FLOAT, [length, WIDTH])
+        )
+        model.graph.output.append(onnx.ValueInfoProto(name=f"new.{k}"))
+    return model
+
+
+def states(count: int) -> onnx.ModelProto:
+    """Pairs of --state that keep their shape."""
+    return with_states(count, 4, lambda k: helper.make_node("Add", [f"old.{k}", f"x{k}"], [f"new.{k}"]))
+
+
+def caches(count: int) -> onnx.ModelProto:
+    """Pairs of --state that grow."""
+    return with_states(
+        count, "past", lambda k: helper.make_node("Concat", [f"old.{k}", f"x{k}"], [f"new.{k}"], axis=0)
+    )
+
+
+def inserts(count: int) -> onnx.ModelProto:
+    """One sequence, which gains an element at each step."""
+    nodes = [helper.make_node("SequenceEmpty", [], ["s0"])]
+    for k in range(count):
+        nodes += [
+            helper.make_node("Mul", ["x0", f"w{k}"], [f"item{k}"]),
+            helper.make_node("SequenceInsert", [f"s{k}", f"item{k}"], [f"s{k + 1}"]),
+        ]
+    nodes.append(helper.make_node("ConcatFromSequence", [f"s{count}"], ["y"], axis=0))
+    return model_of(nodes, {f"w{k}": [WIDTH] for k in range(count)}, WIDTH)
+
+
+@dataclass(frozen=True)
+class Family:
+    make: Callable[[int], onnx.ModelProto]
+    size: int  # Of the smaller model.
+    options: tuple[str, ...] = ()
+
+
+FAMILIES = {
+    "layers": Family(layers, 2000),
+    "chain": Family(chain, 2000),
+    "moves": Family(moves, 2000),
+    "branches": Family(branches, 2000),
+    "weights": Family(weights, 10),
+    "states": Family(states, 300, ("--state=old.*=new.*",)),
+    "caches": Family(caches, 300, ("--state=old.*=new.*", "--dim=past<=63")),
+    "inserts": Family(inserts, 300),
 }
 
 
@@ -90,12 +143,12 @@ def measure(*command: str | Path) -> tuple[float, float]:
     return user + system, kilobytes / 1000
 
 
-def costs(model: onnx.ModelProto) -> list[float]:
+def costs(family: Family, size: int) -> list[float]:
     with tempfile.TemporaryDirectory() as name:
         stem = Path(name, "model")
-        onnx.save(model, f"{stem}.onnx")
+        onnx.save(family.make(size), f"{stem}.onnx")
         return [
-            *measure(ONNXCC, "compile", f"{stem}.onnx", "-o", stem),
+            *measure(ONNXCC, "compile", f"{stem}.onnx", "-o", stem, *family.options),
             *measure("cc", "-O2", "-march=native", "-c", f"{stem}.c", "-o", f"{stem}.o"),
         ]
 
@@ -103,11 +156,14 @@ def costs(model: onnx.ModelProto) -> list[float]:
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", default=FAMILIES, help=f"of {', '.join(FAMILIES)}")
-    print("| Model | onnxcc, s | onnxcc, MB | C compiler, s | C compiler, MB |\n|---|---|---|---|---|")
+    print(
+        "| Model | onnxcc, CPU s | onnxcc, MB | C compiler, CPU s | C compiler, MB |\n|---|---|---|---|---|"
+    )
     worst = 0.0
     for name in parser.parse_args().families:
-        make, size = FAMILIES[name]
-        pairs = list(zip(costs(make(size)), costs(make(10 * size)), strict=True))
+        family = FAMILIES[name]
+        size = family.size
+        pairs = list(zip(costs(family, size), costs(family, 10 * size), strict=True))
         cells = " | ".join(f"{a:.3g} → {b:.4g} ({b / a:.1f}×)" for a, b in pairs)
         print(f"| {name}, {size:,} → {10 * size:,} | {cells} |", flush=True)
         worst = max(worst, *(b / a for a, b in pairs))

@@ -1,30 +1,80 @@
-"""A long run of random graphs: python -m tests.differential FIRST COUNT"""
+"""Runs batches of random graphs, one for each seed from FIRST up, until COUNT graphs have run."""
 
 import argparse
+import itertools
+import os
 import shlex
 import sys
+from collections import Counter
 from pathlib import Path
 
-from tests.differential.graphs import FAMILIES
-from tests.differential.trials import against_references, find_fault, random_options, same_bits
+from tests.differential.batches import random_batch
+from tests.differential.families import FAMILIES
+from tests.differential.setups import TARGETS
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("first", type=int, help="the first seed")
-parser.add_argument("count", type=int, help="how many graphs")
-parser.add_argument("--batch", type=int, default=25, help="graphs in one model")
-parser.add_argument("--family", choices=FAMILIES, default="mixed", help="what kind of graphs")
-parser.add_argument("--options", type=shlex.split, default=[], help="for onnxcc, over the random ones")
-parser.add_argument("--keep", type=Path, default=Path("build/differential"), help="where failures go")
-args = parser.parse_args()
 
-quantized = args.family == "quantized"
-failed = False
-for first in range(args.first, args.first + args.count, args.batch):
-    # Only the highest level of optimisation is sure to use the same integer forms.
-    options = random_options(first, "2" if quantized else "") + args.options
-    graphs = [FAMILIES[args.family](first + k) for k in range(args.batch)]
-    check = (same_bits if quantized else against_references)(options)
-    fault = find_fault(graphs, check, args.keep / str(first))
-    print("FAIL" if fault else "ok", first, shlex.join(options), fault, flush=True)
-    failed |= bool(fault)
-sys.exit(failed)
+def cpu_seconds() -> float:
+    """Of this process and of those that it waited for."""
+    return sum(os.times()[:4])
+
+
+class Tally:
+    def __init__(self, heading: str, names: list[str]) -> None:
+        self.heading = heading
+        self.rows = {name: Counter[str]() for name in names}
+
+    def print(self) -> None:
+        columns = ["graphs", "native", "faults", "CPU s"]
+        print(f"\n{self.heading:20}", *(f"{column:>8}" for column in columns))
+        for name, row in [*self.rows.items(), ("all", sum(self.rows.values(), Counter[str]()))]:
+            if row:
+                print(f"{name:20}", *(f"{row[column]:8.0f}" for column in columns))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m tests.differential", description=__doc__)
+    parser.add_argument("first", type=int, help="the first seed")
+    parser.add_argument("count", type=int, help="how many graphs")
+    parser.add_argument("--family", choices=FAMILIES, default="", help="only this kind of graph")
+    parser.add_argument("--target", choices=TARGETS, default="", help="only this target")
+    parser.add_argument("--native", action="store_true", help="only the target's own compilers, never tcc")
+    parser.add_argument("--keep", type=Path, default=Path("build/differential"), help="where faults go")
+    args = parser.parse_args()
+    filters = [f"--{name}={value}" for name in ("family", "target") if (value := getattr(args, name))]
+    filters += ["--native"] * args.native
+
+    by_family, by_target = Tally("family", list(FAMILIES)), Tally("target", TARGETS)
+    total = faults = 0
+    for seed in itertools.count(args.first):
+        if total >= args.count:
+            break
+        start = cpu_seconds()
+        batch = random_batch(seed, args.family, args.target, native=args.native)
+        build, keep = batch.setup.build, args.keep.resolve() / f"{batch.family}-{seed}"
+        count, fault = batch.run(keep)
+        seconds = cpu_seconds() - start
+        print(
+            "FAIL" if fault else "ok",
+            seed,
+            batch.family,
+            build.target,
+            build.cc,
+            f"({count}, {seconds:.1f} s)",
+        )
+        if fault:
+            report = f"{fault}\nThe whole batch: {parser.prog} {seed} 1 {shlex.join(filters)}\n"
+            (keep / "fault.txt").write_text(report)
+            print(report)
+        sys.stdout.flush()
+        native = 0 if build.is_portable else count
+        for row in (by_family.rows[batch.family], by_target.rows[build.target]):
+            row.update({"graphs": count, "native": native, "faults": bool(fault), "CPU s": seconds})
+        total += count
+        faults += bool(fault)
+    by_family.print()
+    by_target.print()
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -6,7 +6,7 @@ nodes whose result hangs on a tie or on cancellation.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
@@ -17,10 +17,8 @@ from onnx import helper, numpy_helper
 
 from tests.operators.oracle import Array, Draw
 
-SETS = 2  # Of input data. A tensor's values are these, and then the shadows of each in turn.
-SHADOWS = 3
-MOST_ELEMENTS = 6000
-LARGEST_FLOAT = 1e4
+SHADOWS = 3  # For each data set.
+OPSETS = {"": 23, "com.microsoft": 1, "ai.onnx.ml": 3}
 Dim = int | tuple[int, ...]  # One size, or a run-time size with its value in each set.
 
 
@@ -28,18 +26,39 @@ class Rejected(Exception):
     """The node is invalid, or no fair test."""
 
 
+def require(condition: Any) -> None:
+    if not condition:
+        raise Rejected("the rule does not apply")
+
+
+@dataclass(frozen=True)
+class Limits:
+    elements: int = 6000  # Of an input or a result.
+    weights: int = 1 << 20
+    largest_float: float = 1e4
+    has_doubles: bool = True
+
+
 @dataclass(eq=False)
 class Tensor:
     name: str
-    values: list[Array]
+    values: list[Array]  # One for each data set, and then as many again for each shadow.
     node: onnx.NodeProto | None = None
     sources: list["Tensor"] = field(default_factory=list)
     is_constant: bool = False
     is_position: bool = False  # An input that is only valid in some range.
     unit: float = 0  # The coarsest rounding on the way here; 0 where only integers led to it.
     tolerance: float = 0
-    dequantized: bool = False  # It comes from a quantised tensor,
-    requantized: int = 0  # through so many further quantisations, each good to one step.
+    dequantized: bool = False  # Whether it comes from a quantised tensor.
+    requantized: int = 0  # How many further quantisations lie on that way. Each is good to one step.
+    options: list[str] = field(default_factory=list)  # What onnxcc is told about this input.
+    passed: list[Array] | None = None  # The values in the form that --input gives them.
+    successor: "Tensor | None" = None  # The output that --state feeds back to this input.
+    last_axis: int | None = None  # If this becomes an output, --last keeps one position of that axis.
+
+    @property
+    def sets(self) -> int:
+        return len(self.values) // (1 + SHADOWS)
 
     @property
     def dtype(self) -> Any:
@@ -47,7 +66,7 @@ class Tensor:
 
     @property
     def dims(self) -> list[Dim]:
-        sizes = zip(*(value.shape for value in self.values[:SETS]), strict=True)
+        sizes = zip(*(value.shape for value in self.values[: self.sets]), strict=True)
         return [size[0] if len(set(size)) == 1 else size for size in sizes]
 
     @property
@@ -100,32 +119,43 @@ def make_graph(inputs: Sequence[Tensor], inner: Sequence[Tensor], outputs: Seque
 
 
 def make_model(graph: onnx.GraphProto) -> onnx.ModelProto:
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+    opsets = [helper.make_opsetid(domain, version) for domain, version in OPSETS.items()]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=11)
 
 
-def run_node(node: onnx.NodeProto, sources: Sequence[Tensor]) -> list[list[Array]]:
-    """The values of each output."""
+def plain_session(model: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
+    return onnxruntime.InferenceSession(model, options)
+
+
+def run_node(node: onnx.NodeProto, sources: Sequence[Tensor]) -> list[list[Array]]:
+    """The values of each output."""
     inputs = [t for t in sources if not t.is_constant]
     graph = make_graph(inputs, [t for t in sources if t.is_constant], node.output)
     graph.node.append(node)
     try:
-        session = onnxruntime.InferenceSession(make_model(graph).SerializeToString(), options)
-        runs = [session.run(None, {t.name: t.values[k] for t in inputs}) for k in range(SETS * (1 + SHADOWS))]
+        session = plain_session(make_model(graph).SerializeToString())
+        feeds = [{t.name: t.values[k] for t in inputs} for k in range(len(sources[0].values))]
+        runs = [session.run(None, feed) for feed in feeds]
     except Exception as error:  # Its errors have no other common base.
         raise Rejected(error) from None
     return [list(values) for values in zip(*runs, strict=True)]
 
 
 class Builder:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, limits: Limits = Limits(), sets: int = 2) -> None:  # noqa: B008
         self.draw = Draw(seed)
+        self.limits = limits
+        self.sets = sets
         self.names = (f"g{seed}_{k}" for k in count())
         self.pool: list[Tensor] = []  # What further nodes may read.
-        self.varying = tuple(self.draw.several(SETS, 2, 19)) if self.draw.between(0, 3) == 0 else None
+        self.varying = self.run_time_size(2, 19) if self.draw.between(0, 3) == 0 else None
+
+    def run_time_size(self, least: int, most: int) -> tuple[int, ...]:
+        return tuple(self.draw.several(self.sets, least, most))
 
     def random(self, shape: Sequence[int], dtype: Any) -> Array:
         if np.dtype(dtype).itemsize == 1 and dtype is not np.bool_:
@@ -135,8 +165,8 @@ class Builder:
         return np.asarray(np.round(values * 4) / 4, dtype) if is_float(dtype) and self.draw.flag() else values
 
     def input(self, dims: Sequence[Dim], dtype: Any, within: tuple[int, int] | None = None) -> Tensor:
-        shapes = [[dim if isinstance(dim, int) else dim[k] for dim in dims] for k in range(SETS)]
-        if max(np.prod(shape) for shape in shapes) > MOST_ELEMENTS:
+        shapes = [[dim if isinstance(dim, int) else dim[k] for dim in dims] for k in range(self.sets)]
+        if max(np.prod(shape) for shape in shapes) > self.limits.elements:
             raise Rejected("too large")
         values = [
             np.asarray(self.draw.generator.integers(*within, shape), dtype)
@@ -144,10 +174,17 @@ class Builder:
             else self.random(shape, dtype)
             for shape in shapes
         ]
-        return Tensor(next(self.names), values * (1 + SHADOWS), is_position=bool(within), unit=unit_of(dtype))
+        return replace(self.input_of(values), is_position=bool(within))
+
+    def input_of(self, values: list[Array]) -> Tensor:
+        """An input with one of `values` in each data set."""
+        require(self.limits.has_doubles or values[0].dtype != np.float64)
+        require(all(value.size <= self.limits.elements for value in values))
+        return Tensor(next(self.names), values * (1 + SHADOWS), unit=unit_of(values[0].dtype.type))
 
     def constant(self, value: Any, dtype: Any = np.int64) -> Tensor:
-        values = [np.asarray(value, dtype)] * (SETS * (1 + SHADOWS))
+        require(np.size(value) <= self.limits.weights)
+        values = [np.asarray(value, dtype)] * (self.sets * (1 + SHADOWS))
         return Tensor(next(self.names), values, is_constant=True, unit=unit_of(dtype))
 
     def weights(self, shape: Sequence[int], dtype: Any, scale: float = 1) -> Tensor:
@@ -176,6 +213,25 @@ class Builder:
         captures: Sequence[Tensor] = (),
         **attributes: Any,
     ) -> list[Tensor]:
+        results = self.evaluate(op, inputs, outputs, captures, attributes)
+        for result in results:
+            self.assess(result)
+        return results
+
+    def add_masked(self, op: str, *inputs: Tensor) -> Tensor:
+        """For scores on their way to a softmax, which may be minus infinity. They are not compared."""
+        (result,) = self.evaluate(op, inputs, 1, (), {})
+        result.tolerance = np.inf
+        return result
+
+    def evaluate(
+        self,
+        op: str,
+        inputs: Sequence[Tensor | None],
+        outputs: int,
+        captures: Sequence[Tensor],
+        attributes: dict[str, Any],
+    ) -> list[Tensor]:
         names = [next(self.names) for _ in range(outputs)]
         node = helper.make_node(op, [t.name if t else "" for t in inputs], names, names[0], **attributes)
         sources = list(dict.fromkeys([*filter(None, inputs), *captures]))
@@ -185,29 +241,47 @@ class Builder:
             result.dequantized = op == "DequantizeLinear" or any(t.dequantized for t in sources)
             rounds = op.startswith("QLinear") or (op == "QuantizeLinear" and result.dequantized)
             result.requantized = max(t.requantized for t in sources) + rounds
-            self.assess(result)
         return results
+
+    def feed_back(self, states: dict[Tensor, Tensor], outputs: Sequence[Tensor]) -> None:
+        """Makes the data sets consecutive calls, in which each input of `states` finds its last output.
+
+        Each round settles one more call.
+        """
+        computed = [t for t in ancestry([*outputs, *states.values()]) if t.node]
+        for _ in range(self.sets - 1):
+            for state, successor in states.items():
+                state.successor = successor
+                state.values = [
+                    successor.values[k - 1] if k % self.sets else first
+                    for k, first in enumerate(state.values)
+                ]
+            for t in computed:
+                assert t.node
+                t.values = run_node(t.node, t.sources)[list(t.node.output).index(t.name)]
+                self.assess(t)
 
     def assess(self, tensor: Tensor) -> None:
         """Disturbs the shadows, and sets the tolerance from them."""
         values = tensor.values
-        if any(value.shape != values[k % SETS].shape for k, value in enumerate(values)):
+        require(self.limits.has_doubles or tensor.dtype is not np.float64)
+        if any(value.shape != values[k % self.sets].shape for k, value in enumerate(values)):
             raise Rejected("the shape hangs on rounding")
-        if not all(0 < value.size <= MOST_ELEMENTS for value in values):
+        if not all(0 < value.size <= self.limits.elements for value in values):
             raise Rejected("empty or too large")
         peak = float(np.max([np.abs(value.astype(np.float64)).max() for value in values]))
         floating = is_float(tensor.dtype)
-        if floating and not peak < LARGEST_FLOAT:
+        if floating and not peak < self.limits.largest_float:
             raise Rejected("not finite, or on the way there")
         if tensor.requantized:
             tensor.tolerance = 1 if tensor.requantized == 1 and not floating else np.inf
             return
         scale = max(peak, 1)
         if floating and any(np.any(value % 0.0625) for value in values):
-            for k in range(SETS, len(values)):
+            for k in range(self.sets, len(values)):
                 noise = self.draw.generator.uniform(-1, 1, values[k].shape) * unit_of(tensor.dtype)
                 values[k] = np.asarray(values[k] + noise * scale * (values[k] != 0), tensor.dtype)
-        spread = max(np.abs(v.astype(np.float64) - values[k % SETS]).max() for k, v in enumerate(values))
+        spread = max(np.abs(v.astype(np.float64) - values[k % self.sets]).max() for k, v in enumerate(values))
         if spread > floating * min(100 * tensor.unit, 0.01) * scale:
             raise Rejected("ill-conditioned")
         tensor.tolerance = floating * float(6 * spread + 4 * tensor.unit * scale)

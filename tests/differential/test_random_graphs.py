@@ -1,66 +1,64 @@
-"""A sample of the random graphs. `python -m tests.differential` runs more."""
+"""A sample of the random graphs, with every family and target. `python -m tests.differential` runs more."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.differential.batches import Batch, random_batch
 from tests.differential.builder import Builder
-from tests.differential.graphs import island_graph, mixed_graph, network_graph, quantized_graph
-from tests.differential.trials import (
-    NEON,
-    TIGHT_BUDGET,
-    Case,
-    against_references,
-    find_fault,
-    onnxcc,
-    same_bits,
-)
+from tests.differential.cases import Case
+from tests.differential.checks import against_references, compile_options, onnxcc
+from tests.differential.families import FAMILIES
+from tests.differential.setups import TARGETS, Build, Setup
 from tests.product import SANITIZED
 
-GRAPHS = 20
-SETUPS = {
-    "generic": ["--target=generic", "--cc", SANITIZED, "--io=arena"],
-    "host": ["--cc", SANITIZED],
-    "avx2-ram": ["--target=x86-avx2", "--cc", "gcc -O2", "--optimize=ram"],
-    "neon": NEON,
-    "m55-size": ["--target=cortex-m55", "--optimize=size"],
-    "budget-threads": ["--cc", "gcc -O1", "--threads=2", TIGHT_BUDGET],
-}
-TOOLS = {"neon": ["aarch64-linux-gnu-gcc", "qemu-aarch64"], "m55-size": ["clang", "qemu-system-arm"]}
+PAIRS = [*zip(FAMILIES, cycle(TARGETS)), ("functions", "cortex-m4")]
+PAIRS += zip(["attention", "quantized", "mixed"], ["cortex-m55", "cortex-m4", "arm-neon"], strict=True)
 
 
-@pytest.mark.parametrize("setup", SETUPS)
-def test_mixed_graphs(setup: str, tmp_path: Path, need: Callable[..., None]) -> None:
-    need("gcc", *TOOLS.get(setup, []))
-    first = GRAPHS * list(SETUPS).index(setup)
-    graphs = [mixed_graph(first + k) for k in range(GRAPHS - 3)]
-    graphs += [network_graph(first + k) for k in range(GRAPHS - 3, GRAPHS)]
-    assert find_fault(graphs, against_references(SETUPS[setup]), tmp_path) == ""
+def expect_no_fault(batch: Batch, folder: Path, need: Callable[..., None]) -> None:
+    need("tcc", *batch.setup.build.programs())
+    count, fault = batch.run(folder / "fault")
+    assert fault == ""
+    assert count > 0
 
 
-@pytest.mark.parametrize("setup", ["avx2-ram", "neon", "m55-size"])
-def test_quantized_chains_keep_their_bits(setup: str, tmp_path: Path, need: Callable[..., None]) -> None:
-    need("gcc", "tcc", *TOOLS.get(setup, []))
-    assert find_fault([quantized_graph(k) for k in range(8)], same_bits(SETUPS[setup]), tmp_path) == ""
+@pytest.mark.parametrize(("family", "target"), PAIRS)
+def test_in_the_instructions_of_a_target(
+    family: str, target: str, tmp_path: Path, need: Callable[..., None]
+) -> None:
+    seed = PAIRS.index((family, target))
+    batch = random_batch(seed, family, target, native=True, most=max(FAMILIES[family].batch // 2, 4))
+    expect_no_fault(batch, tmp_path, need)
 
 
-def test_floats_between_quantized_tensors(tmp_path: Path, need: Callable[..., None]) -> None:
-    need("gcc")
-    graphs = [island_graph(25 + k) for k in range(GRAPHS)]
-    assert find_fault(graphs, against_references(SETUPS["host"]), tmp_path) == ""
+@pytest.mark.parametrize("family", FAMILIES)
+def test_in_plain_c(family: str, tmp_path: Path, need: Callable[..., None]) -> None:
+    batch = random_batch(100 + list(FAMILIES).index(family), family)
+    cc = SANITIZED if family in ("mixed", "bounded", "islands", "caches") else "tcc"
+    build = Build(batch.setup.build.target, cc)
+    expect_no_fault(replace(batch, setup=replace(batch.setup, build=build)), tmp_path, need)
 
 
-def test_small_code_gives_way_to_a_budget() -> None:
-    case = Case(tuple(output for k in range(3025, 3050) for output in network_graph(k)))
-    assert onnxcc("inspect", case, ["--target=x86-avx2", "--optimize=size", TIGHT_BUDGET], 0)["compiles"]
+def test_small_code_gives_way_to_a_budget(tmp_path: Path) -> None:
+    case = Case(tuple(output for k in range(3025, 3050) for output in FAMILIES["networks"].draw(k)))
+    model = case.write(tmp_path)
+    setup = Setup(Build("x86-avx2", "tcc"), ("--optimize=size",), has_tight_budget=True)
+    assert onnxcc("inspect", model, *compile_options(case, setup, model))["compiles"]
 
 
-def test_a_fault_is_found_and_shrunk(tmp_path: Path) -> None:
+@pytest.mark.parametrize("build", [Build("generic", "tcc"), Build("cortex-m4", "arm-none-eabi-gcc -O1")])
+def test_a_fault_is_found_and_shrunk(build: Build, tmp_path: Path, need: Callable[..., None]) -> None:
+    need(*build.programs())
     b = Builder(0)
     wrong = b.add("Relu", b.add("Neg", b.input([5], np.float32)))
     wrong.values[0] = wrong.values[0] + 1
-    fault = find_fault([mixed_graph(1), [wrong]], against_references(["--target=generic"]), tmp_path)
+    batch = Batch("mixed", [FAMILIES["mixed"].draw(1), [wrong]], Setup(build), against_references)
+    _, fault = batch.run(tmp_path)
     assert "Relu" in fault
     assert "Neg" not in fault
+    assert "Relu" in (tmp_path / "model.onnx").read_bytes().decode(errors="replace")

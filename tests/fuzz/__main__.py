@@ -5,7 +5,8 @@ import copy
 import io
 import os
 import subprocess
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tests.backend.cases import backend_folders
-from tests.differential.graphs import mixed_graph
-from tests.differential.trials import Case
+from tests.differential.cases import Case
+from tests.differential.families import FAMILIES
 from tests.product import ONNXCC, ROOT, run
 from tests.tflite import operator_models, stateful_models
 from tests.tflite.builder import Model
@@ -25,14 +26,54 @@ ARRAYS = [
     for dtype in ["<f4", ">f8", "<f2", "i1", "<u2", ">i8", "?", "S3", "<U2"]
     for order in ("C", "F")
 ]
+# The models for which a file is read as data: with named columns, with one input, and with a dictionary.
+SIGNATURES = [
+    """(float[N,1] age, string[N,1] city, int64[N,1] kids) => (float[N,1] y, string[N,1] c, int64[N,1] k) {
+        y = Identity(age) c = Identity(city) k = Identity(kids) }""",
+    "(float[N,3] x) => (float[N,3] y) { y = Identity(x) }",
+    "(int8[1,3] x) => (int8[1,3] y) { y = Identity(x) }",
+    "(string[3] x) => (string[3] y) { y = Identity(x) }",
+    """(map(string, float) x) => (float[1,2] y) {
+        y = ai.onnx.ml.DictVectorizer<string_vocabulary = ["age", "city=Oslo"]>(x) }""",
+]
+TABLES = [
+    'age,city,kids,label\n1.5,"São, ""SP""",2,yes\n,Oslo,0,no\n',
+    "\ufeffage;city;kids;y\r\n1,5;São, SP;2;1,5\r\n#N/A;Oslo;0;\r\n",
+    'sep=,\n"kids","AGE"," City "\n"2","1,5","a\nb"\n\n,,\n"0","NA","Oslo"',
+    "Customers,,,\n,,,\n,age,city,kids\n7,1.5,Oslo,2.0\n3,,Oslo,False\n",
+    "age\tcity\n1.5\tOslo\nnan\t\n",
+    "1.5,2,3\n,5,6e0\n",
+    ",0,1,2\n9,1,2,3\n4,-128,5,6\n",
+    "Log;;;\nid;u;v;w\n1;1,5;2;3\n2;;5;6\n",
+    "x_2,x_0,label,x_1,y[0],y[1],y[2]\n3,1.5,0,2,1.5,2,3\n",
+    '"1,234",5,"12,000"\n',
+]
+
+
+def random_case(family: str, seed: int) -> Case:
+    return Case(tuple(FAMILIES[family].draw(seed)))
 
 
 def models() -> Iterator[bytes]:
     """Random graphs for the connections, and the backend tests for the operators."""
-    for seed in range(200):
-        yield Case(tuple(mixed_graph(seed))).model().SerializeToString()
+    for name, family in FAMILIES.items():
+        for seed in range(10 * family.share):
+            yield random_case(name, seed).model().SerializeToString()
     for folder in backend_folders():
         yield (folder / "model.onnx").read_bytes()
+
+
+def external_models() -> Iterator[bytes]:
+    for seed in range(100):
+        model = random_case("mixed", seed).model()
+        for k, tensor in enumerate(model.graph.initializer):
+            if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.raw_data) <= 2048:
+                onnx.external_data_helper.set_external_data(
+                    tensor, "tensors.bin", 64 * k, len(tensor.raw_data)
+                )
+                tensor.ClearField("raw_data")
+        if any(tensor.external_data for tensor in model.graph.initializer):
+            yield model.SerializeToString()
 
 
 def tflite_models() -> Iterator[bytes]:
@@ -82,10 +123,14 @@ def saved(*savers: Callable[..., None]) -> Iterator[bytes]:
             yield file.getvalue()
 
 
-def texts(scratch: Path) -> Iterator[bytes]:
+def texts() -> Iterator[bytes]:
     for seed in range(100):
-        arguments = Case(tuple(mixed_graph(seed))).write(scratch, sets=0)
-        printed = run(ONNXCC, "compile", *arguments, "-o", scratch / "m", "--print-after=fuse")
+        case = random_case("mixed", seed)
+        with tempfile.TemporaryDirectory() as scratch:
+            model = case.write(Path(scratch))
+            printed = run(
+                ONNXCC, "compile", model, *case.options(), "-o", f"{scratch}/m", "--print-after=fuse"
+            )
         for dump in printed.split("# after fuse\n")[1:]:
             if "{...}" not in dump:
                 yield dump[: dump.index("\n}\n") + 3].encode()
@@ -109,11 +154,31 @@ def weights_fuzzer(build: Path) -> Path:
     return stem
 
 
+def write_signatures(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    for k, graph in enumerate(SIGNATURES):
+        text = f'<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3]> g {graph}'
+        onnx.save(onnx.parser.parse_model(text), folder / f"{k}.onnx")
+    return folder
+
+
+SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
+    "model": models,
+    "external": external_models,
+    "tflite": tflite_models,
+    "tensor": tensors,
+    "npy": lambda: saved(np.save),
+    "npz": lambda: saved(np.savez, np.savez_compressed),
+    "samples": lambda: saved(np.save),
+    "csv": lambda: map(str.encode, TABLES),
+    "text": texts,
+    "tuning": lambda: map(Path.read_bytes, (ROOT / "tests/tuning").glob("*.tuning")),
+}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "reader", choices=["model", "tflite", "tensor", "npy", "npz", "text", "tuning", "weights"]
-    )
+    parser.add_argument("reader", choices=[*SEEDS, "weights"])
     parser.add_argument("seconds", type=int)
     parser.add_argument("--build", type=Path, default=ROOT / "build/fuzz", help="made with -DONNXCC_FUZZ=ON")
     args = parser.parse_args()
@@ -125,18 +190,9 @@ def main() -> int:
         weights = program.with_suffix(".weights").read_bytes()
         longest += len(weights)
     if not corpus.exists():
-        seeds = {
-            "model": models(),
-            "tflite": tflite_models(),
-            "tensor": tensors(),
-            "npy": saved(np.save),
-            "npz": saved(np.savez, np.savez_compressed),
-            "text": texts(args.build / "scratch"),
-            "weights": iter([weights]),
-            "tuning": (path.read_bytes() for path in (ROOT / "tests/tuning").glob("*.tuning")),
-        }
+        seeds = [weights] if weights else list(SEEDS[args.reader]())
         corpus.mkdir(parents=True)
-        for k, seed in enumerate(seeds[args.reader]):
+        for k, seed in enumerate(seeds):
             if len(seed) <= longest:
                 (corpus / f"seed{k}").write_bytes(seed)
     limits = [
@@ -146,7 +202,11 @@ def main() -> int:
         "-rss_limit_mb=4096",
     ]
     command = [program, corpus, f"-artifact_prefix={corpus}-", *limits]
-    return subprocess.run(command, env={**os.environ, "ONNXCC_READER": args.reader}).returncode
+    variables = {
+        "ONNXCC_READER": args.reader,
+        "ONNXCC_MODELS": str(write_signatures(args.build / "signatures")),
+    }
+    return subprocess.run(command, env=os.environ | variables).returncode
 
 
 if __name__ == "__main__":

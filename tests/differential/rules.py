@@ -1,4 +1,4 @@
-"""Seeded random graphs. A rule proposes nodes loosely, and the builder turns away those that are invalid."""
+"""The rules that families share. Each proposes nodes loosely, and the builder turns away invalid ones."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -8,11 +8,22 @@ from typing import Any
 import numpy as np
 import onnx
 
-from tests.differential.builder import Builder, Dim, Rejected, Tensor, ancestry, code_of, is_float, make_graph
+from tests.differential.builder import (
+    Builder,
+    Dim,
+    Rejected,
+    Tensor,
+    ancestry,
+    code_of,
+    is_float,
+    make_graph,
+    require,
+)
 
 Rule = Callable[[Builder, Tensor], Tensor]
 Weights = Callable[[Sequence[Dim]], Tensor]
 
+MOST_PROPOSALS = 200  # For one graph.
 TYPES = [np.float32] * 12 + [np.float16, np.float64, np.bool_, np.int8, np.uint8, np.int16, np.uint16]
 TYPES += [np.int32, np.int32, np.uint32, np.int64, np.int64, np.uint64]
 SIZES = [1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 48, 67]
@@ -45,11 +56,6 @@ def new_input(b: Builder, dtype: Any, rank: int) -> Tensor:
     if b.varying and rank:
         dims[b.draw.between(0, rank - 1)] = b.varying
     return b.input(dims, dtype)
-
-
-def require(condition: Any) -> None:
-    if not condition:
-        raise Rejected("the rule does not apply")
 
 
 def an_axis(b: Builder, x: Tensor) -> int:
@@ -399,75 +405,31 @@ RULES += [where, cast, cast, normalize, take_slice, split, pad, repeat, gather, 
 RULES += [softmax, recur, quantize, dequantize, quantized_layer, quantized_layer, branch, loop]
 
 
+def layer(b: Builder, x: Tensor) -> Tensor:
+    """A convolution with constant weights, and perhaps an activation."""
+    y = convolve(b, x, lambda dims: b.weights([dim for dim in dims if isinstance(dim, int)], x.dtype, 0.25))
+    return b.add(b.draw.one_of("Relu", "Relu", "HardSwish"), y) if b.draw.flag() else y
+
+
+def dense(b: Builder, x: Tensor, width: int) -> Tensor:
+    """A product along the last axis whose results are about as large as `x`."""
+    depth = fixed(x, -1)
+    y = b.add("MatMul", x, b.weights([depth, width], x.dtype, 0.5 ** (depth.bit_length() // 2)))
+    return b.add("Add", y, b.weights([width], x.dtype, 0.25)) if b.draw.flag() else y
+
+
 def grow(b: Builder, start: Callable[[], Tensor], rules: Sequence[Rule], count: int) -> list[Tensor]:
     """Returns the outputs: all that nothing reads, and some of the rest."""
     made = 0
-    while made < count:
+    for _ in range(MOST_PROPOSALS):
+        if made == count:
+            break
         with suppress(Rejected):
             if not b.pool or b.draw.between(0, 29) == 0:
                 b.pool.append(start())
             x = b.draw.one_of(*b.pool, *b.pool[-1:] * 2 * len(b.pool))
             b.pool.append((quantized_layer if x.requantized else b.draw.one_of(*rules))(b, x))
             made += 1
+    require(made)
     read = {source for t in ancestry(b.pool) for source in t.sources}
     return [t for t in b.pool if t.node and (t not in read or b.draw.between(0, 7) == 0)]
-
-
-def mixed_graph(seed: int) -> list[Tensor]:
-    b = Builder(seed)
-    ranks = [0, 1, 2, 2, 3, 3, 4, 4, 4, 4, 5]
-    return grow(
-        b, lambda: new_input(b, b.draw.one_of(*TYPES), b.draw.one_of(*ranks)), RULES, b.draw.between(2, 7)
-    )
-
-
-def network_graph(seed: int) -> list[Tensor]:
-    """Like a convolutional network, which is what most of the scheduling is for."""
-    b = Builder(seed)
-
-    def layer(b: Builder, x: Tensor) -> Tensor:
-        y = convolve(
-            b, x, lambda dims: b.weights([dim for dim in dims if isinstance(dim, int)], x.dtype, 0.25)
-        )
-        return b.add(b.draw.one_of("Relu", "Relu", "HardSwish"), y) if b.draw.flag() else y
-
-    def image() -> Tensor:
-        return b.input([1, b.draw.one_of(1, 3, 4, 8, 16), *b.draw.several(2, 6, 24)], np.float32)
-
-    return grow(b, image, [*[layer] * 5, pool, binary, concat, resize], b.draw.between(3, 7))
-
-
-def quantized_graph(seed: int) -> list[Tensor]:
-    b = Builder(seed)
-    dtype, rank = b.draw.one_of(np.int8, np.uint8), b.draw.one_of(2, 3, 4, 4, 4)
-    return grow(b, lambda: new_input(b, dtype, rank), [quantized_layer], b.draw.between(1, 4))
-
-
-def island_graph(seed: int) -> list[Tensor]:
-    """Several float operators between a Dequantize and a Quantize, which the passes try to make integer."""
-    b = Builder(seed)
-    rules: list[Rule] = [pad, where, concat, reshape] * 2 + [
-        transpose,
-        take_slice,
-        repeat,
-        gather,
-        along_axis,
-    ]
-    rules += [unary, binary, reduce, softmax, convolve, pool, multiply, resize]
-
-    def island(b: Builder, q: Tensor) -> Tensor:
-        x = dequantize(b, q)
-        for _ in range(b.draw.between(2, 4)):
-            x = b.draw.one_of(*rules)(b, x)
-        return quantize(b, x)
-
-    dtype, rank = b.draw.one_of(np.int8, np.uint8), b.draw.one_of(1, 2, 3, 4, 4)
-    return grow(b, lambda: new_input(b, dtype, rank), [island], 1)
-
-
-FAMILIES = {
-    "mixed": mixed_graph,
-    "network": network_graph,
-    "quantized": quantized_graph,
-    "island": island_graph,
-}
