@@ -18,7 +18,7 @@ from tests.operators.oracle import Draw
 
 GRAPH_SEEDS = 100  # For each batch.
 AVR_BATCH = 4
-TOO_LARGE_FOR_AVR = "simulated chip|64 KB|32 KB"
+TOO_LARGE_FOR_AVR = "try --optimize ram --io arena|16-bit addresses of avr"
 # After these refusals a batch runs in halves. Several images that arrive by rows may find no chain together.
 TOO_MANY_GRAPHS = re.compile(f"{TOO_LARGE_FOR_AVR}|would be held whole")
 

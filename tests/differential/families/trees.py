@@ -11,15 +11,15 @@ from tests.differential.builder import Builder, Tensor
 MODES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"]
 
 
-def forest(b: Builder, columns: int, scores: int, prefix: str, is_sum: bool = False) -> dict[str, list[Any]]:
+def forest(b: Builder, columns: int, scores: int, prefix: str) -> dict[str, list[Any]]:
     """The attributes of the nodes, and those of the leaves under `prefix`."""
     attributes: dict[str, list[Any]] = defaultdict(list)
     modes = b.draw.one_of(MODES, [b.draw.one_of(*MODES[:4])], ["BRANCH_LEQ", "BRANCH_EQ", "BRANCH_EQ"])
     weights = b.draw.generator.standard_normal(b.draw.one_of(3, 200)).tolist()
     deepest = b.draw.one_of(1, 3, 4, 7)
     trees = b.draw.one_of(1, 2, 5, 11, 23) if deepest < 7 else b.draw.between(1, 4)
-    # The standard does not say what the least of no votes is. ONNX Runtime then drops the base value too.
-    is_dense = b.draw.flag() or (trees < scores and not is_sum)
+    # ONNX Runtime drops the base value of a score that gets no vote, which the standard adds.
+    is_dense = b.draw.flag() or trees < scores
 
     def record(group: str, **fields: Any) -> None:
         for name, value in fields.items():
@@ -68,7 +68,7 @@ def tree_graph(b: Builder) -> list[Tensor]:
         attributes |= {"classlabels_int64s": [3 * k + 1 for k in range(scores)]}
         return b.add_many("TreeEnsembleClassifier", [x], 2, post_transform=transform, **attributes, **common)
     aggregate = b.draw.one_of("SUM", "SUM", "AVERAGE", "MIN", "MAX")
-    attributes = forest(b, columns, scores, "target", is_sum=aggregate == "SUM")
+    attributes = forest(b, columns, scores, "target")
     return [
         b.add(
             "TreeEnsembleRegressor", x, n_targets=scores, aggregate_function=aggregate, **attributes, **common
