@@ -13,6 +13,7 @@ from tests.differential.builder import Builder
 from tests.differential.cases import Case
 from tests.differential.checks import against_references, compile_options, onnxcc
 from tests.differential.families import FAMILIES
+from tests.differential.families.functions import FUNCTIONS
 from tests.differential.setups import TARGETS, Build, Setup
 from tests.product import SANITIZED
 
@@ -42,6 +43,17 @@ def test_in_plain_c(family: str, tmp_path: Path, need: Callable[..., None]) -> N
     cc = SANITIZED if family in ("mixed", "bounded", "islands", "caches") else "tcc"
     build = Build(batch.setup.build.target, cc)
     expect_no_fault(replace(batch, setup=replace(batch.setup, build=build)), tmp_path, need)
+
+
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m33"])
+def test_every_function_with_gcc_on_a_cortex_m(
+    target: str, tmp_path: Path, need: Callable[..., None]
+) -> None:
+    """gcc may schedule the runtime's inline comparisons between a comparison of its own and its branch."""
+    b = Builder(0)
+    graphs = [[b.add(op, b.input([31], np.float32))] for op in FUNCTIONS]
+    setup = Setup(Build(target, "arm-none-eabi-gcc -O2"))
+    expect_no_fault(Batch("functions", graphs, setup, against_references), tmp_path, need)
 
 
 def test_small_code_gives_way_to_a_budget(tmp_path: Path) -> None:

@@ -1,7 +1,7 @@
 """Float functions far from zero, and selects on float comparisons.
 
 The runtime's functions choose between ranges with such selects. C compilers turn them into conditional moves
-or into minima and maxima, most freely under -ffast-math, and have got that wrong.
+or into minima and maxima, most freely under -ffast-math, and some targets write them in inline assembly.
 """
 
 import numpy as np
