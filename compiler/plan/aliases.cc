@@ -12,16 +12,17 @@
 namespace onnxcc {
 namespace {
 
-// If the node copies one run of its only input, the element at which that starts. Otherwise undefined.
-Expr SliceStart(const Node& node) {
+// If the node copies one run of its only input, the element at which that starts.
+std::optional<Expr> SliceStart(const Node& node) {
   const auto* op = node.As<ComputeOp>();
-  if (!op || !op->result.Is(Op::kLoad) || node.inputs.size() != 1 || Bits(op->result.dtype()) < 8) return {};
+  if (!op || !op->result.Is(Op::kLoad) || node.inputs.size() != 1 || Bits(op->result.dtype()) < 8)
+    return std::nullopt;
   const Shape& shape = node.value().shape();
   Expr start = PositionOf(op->result) - Flatten(Axes(shape), shape);
   const bool run = !start.Contains(Op::kAxis) && !start.Contains(Op::kLoad) &&
                    !start.Contains(Op::kAccumulator) &&
                    Proven(InBounds(op->result.operands(), node.inputs[0].shape()));
-  return run ? start : Expr();
+  return run ? std::optional(start) : std::nullopt;
 }
 
 View Reshaped(const View& dense, const Shape& shape) { return {dense.buffer, dense.offset, Strides(shape)}; }
@@ -38,6 +39,11 @@ Boundary DenseBoundary(const Graph& graph, bool in_arena) {
   return boundary;
 }
 
+bool WorksInPlace(const Node& node, Value input) {
+  if (node.As<ComputeOp>()) return CanOverwrite(node, input);
+  return input == node.inputs[0] && !ReadsInitial(node);
+}
+
 Aliases::Aliases(const Graph& graph, const Boundary& boundary, AliasOptions options)
     : graph_(graph), options_(std::move(options)) {
   const int count = static_cast<int>(graph.nodes.size());
@@ -52,11 +58,12 @@ Aliases::Aliases(const Graph& graph, const Boundary& boundary, AliasOptions opti
   }
   for (const Value result : graph.results) note_use(result, count);
 
-  for (size_t k = 0; k < graph.parameters.size(); ++k)
-    Define(graph.parameters[k], NewStorage(Storage::kParameter, graph.parameters[k], boundary.parameters[k]),
-           -1);
+  for (size_t k = 0; k < graph.parameters.size(); ++k) {
+    const Value parameter = graph.parameters[k];
+    Define(parameter, NewStorage(Storage::kParameter, parameter, boundary.parameters[k]), kBeforeFirstNode);
+  }
   for (size_t k = 0; k < boundary.results.size(); ++k) {
-    Offer(graph.results[k], {NewStorage(Storage::kResult, graph.results[k], boundary.results[k]), false});
+    Offer(graph.results[k], {NewStorage(Storage::kResult, graph.results[k], boundary.results[k])});
     storages_.back().first = storages_.back().last = count;
   }
   for (int position = count; position-- > 0;) PassDestinationBack(*graph.nodes[position]);
@@ -69,7 +76,7 @@ Aliases::Aliases(const Graph& graph, const Boundary& boundary, AliasOptions opti
 
 int Aliases::LastUse(Value value) const {
   const auto found = last_use_.find(value);
-  return found == last_use_.end() ? -1 : found->second;
+  return found == last_use_.end() ? kBeforeFirstNode : found->second;
 }
 
 View Aliases::NewStorage(Storage::Kind kind, Value tensor, const Boundary::Place& place) {
@@ -78,9 +85,10 @@ View Aliases::NewStorage(Storage::Kind kind, Value tensor, const Boundary::Place
 }
 
 View Aliases::NewTemporary(Value tensor) {
-  return NewStorage(Storage::kTemporary, tensor, {Strides(tensor.shape()), true});
+  return NewStorage(Storage::kTemporary, tensor, {.strides = Strides(tensor.shape()), .owned = true});
 }
 
+// Makes `destination` the place for a tensor, unless it has one already or cannot be computed there.
 void Aliases::Offer(Value value, const Destination& destination) {
   if (value.node->As<ParameterOp>() || ConstantOf(value) || (destination.exclusive && uses_[value] > 1))
     return;
@@ -99,7 +107,7 @@ void Aliases::PassDestinationBack(const Node& node) {
   const Value result = node.value();
   const auto* concat = node.As<ConcatOp>();
   if (concat && !destinations_.contains(result))
-    destinations_.emplace(result, Destination{NewTemporary(result), false});
+    destinations_.emplace(result, Destination{NewTemporary(result)});
   if (!destinations_.contains(result)) return;
   const auto [view, exclusive] = destinations_.at(result);
   if (concat) {
@@ -110,7 +118,7 @@ void Aliases::PassDestinationBack(const Node& node) {
       part_view.offset = part_view.offset + part.dim(concat->axis) * view.strides[concat->axis];
     }
   } else if (node.As<UpdateOp>() && !ReadsInitial(node)) {
-    Offer(node.inputs[0], {view, true});
+    Offer(node.inputs[0], {.view = view, .exclusive = true});
   } else if (node.As<CheckOp>()) {
     Offer(node.inputs[0], {view, exclusive});
   } else if (node.As<ReshapeOp>() && IsDense(view, result.shape())) {
@@ -120,9 +128,9 @@ void Aliases::PassDestinationBack(const Node& node) {
 
 // A slice needs no copy, where the memory that it lies in is kept long enough anyway.
 std::optional<View> Aliases::AsSlice(const Node& node) const {
-  if (RowsPerRead(node) > 0) return std::nullopt;
-  const Expr start = options_.reuse ? SliceStart(node) : Expr();
-  if (!start.defined() || destinations_.contains(node.value())) return std::nullopt;
+  if (RowsPerRead(node) > 0 || !options_.reuse) return std::nullopt;
+  const std::optional<Expr> start = SliceStart(node);
+  if (!start || destinations_.contains(node.value())) return std::nullopt;
   const Value slice = node.value();
   const Value source = node.inputs[0];
   const Storage& storage = StorageOf(source);
@@ -130,7 +138,7 @@ std::optional<View> Aliases::AsSlice(const Node& node) const {
   const bool lasts =
       CapacityBytes(slice) == CapacityBytes(source) || !storage.owned || storage.last >= LastUse(slice);
   if (!lasts || !IsDense(ViewOf(source), source.shape())) return std::nullopt;
-  return View{ViewOf(source).buffer, ViewOf(source).offset + start, Strides(slice.shape())};
+  return View{ViewOf(source).buffer, ViewOf(source).offset + *start, Strides(slice.shape())};
 }
 
 View Aliases::Place(const Node& node, Value result) {
@@ -182,9 +190,7 @@ std::optional<Value> Aliases::OverwrittenAt(int position) const {
   const Node& node = *graph_.nodes[position];
   if ((!node.As<ComputeOp>() && !node.As<UpdateOp>()) || !HasOwnStorage(node.value())) return std::nullopt;
   for (const Value input : node.inputs) {
-    if (!DiesAt(position, input, node.inputs)) continue;
-    if (node.As<ComputeOp>() ? CanOverwrite(node, input) : input == node.inputs[0] && !ReadsInitial(node))
-      return input;
+    if (DiesAt(position, input, node.inputs) && WorksInPlace(node, input)) return input;
   }
   return std::nullopt;
 }

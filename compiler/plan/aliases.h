@@ -28,8 +28,14 @@ struct Boundary {
   std::vector<Place> results;  // Empty if the results may stay wherever they are, as in the body of a loop.
 };
 
-// Every port is dense, and with `in_arena` owned unless it is a prepared weight or arrives by rows.
+// Every port is dense. With `in_arena` it is also owned, unless it is a prepared weight or arrives by rows.
 Boundary DenseBoundary(const Graph& graph, bool in_arena);
+
+// Whether a Compute or an Update can write its result over this input.
+bool WorksInPlace(const Node& node, Value input);
+
+// A position counts the nodes of the graph. The parameters are there at this one already.
+inline constexpr int kBeforeFirstNode = -1;
 
 // Memory that one or more tensors lie in.
 struct Storage {
@@ -38,10 +44,10 @@ struct Storage {
   Kind kind;
   Value tensor;  // The one that fills it.
   bool owned;    // As in Boundary::Place. Every temporary is.
-  // The positions of the first and last nodes that use it. A parameter is there from -1 on, and a result is
-  // needed until the number of nodes.
+  // The positions of the first and last nodes that use it. A result is needed until the position after the
+  // last node.
   int first = INT32_MAX;
-  int last = -1;
+  int last = kBeforeFirstNode;
 
   int64_t ArenaBytes() const { return owned ? CapacityBytes(tensor) : 0; }
 };
@@ -62,7 +68,6 @@ class Aliases {
   // Its `buffer` is the number of a storage.
   const View& ViewOf(Value value) const { return views_.at(value); }
   const Storage& StorageOf(Value value) const { return storages_[ViewOf(value).buffer]; }
-  int LastUse(Value value) const;
 
   // Whether a Compute only names a run of its input, and so needs no kernel.
   bool IsSliceView(const Node& node) const;
@@ -80,9 +85,10 @@ class Aliases {
   // Where a tensor should be computed, so that it need not be copied there.
   struct Destination {
     View view;
-    bool exclusive;  // The place will be overwritten, so the tensor can have no other reader.
+    bool exclusive = false;  // The place will be overwritten, so the tensor can have no other reader.
   };
 
+  int LastUse(Value value) const;
   View NewStorage(Storage::Kind kind, Value tensor, const Boundary::Place& place);
   View NewTemporary(Value tensor);
   void Offer(Value value, const Destination& destination);
@@ -93,7 +99,7 @@ class Aliases {
 
   const Graph& graph_;
   AliasOptions options_;
-  Exprs inner_sizes_;
+  Exprs inner_sizes_;  // The run-time sizes that the graph itself defines.
   absl::flat_hash_map<Value, int> uses_;
   absl::flat_hash_map<Value, int> last_use_;
   absl::flat_hash_map<Value, Destination> destinations_;

@@ -1,5 +1,8 @@
 // A tile of a product reads a few rows of its data and one panel of its weights, each from end to end.
-// That is fast while the rows are runs of memory and the panel stays in the second cache.
+// That is fast while the rows are runs of memory and the panel stays in the second cache. So data
+// that lies across its rows is copied, and a window that is too long is summed in slices:
+//
+//   %y = sum over k < 8192    becomes    %a = sum over k < 4096;  %y = %a + sum over 4096 <= k < 8192
 #include <algorithm>
 
 #include "analysis/fixed.h"
@@ -64,14 +67,14 @@ std::optional<Values> InSlices(const Node& node, const Target& target) {
   const bool large = Proven(shape.back() >= kLeastSide && Product(shape) >= shape.back() * kLeastSide);
   if (!large || op->term.dtype() != DType::kF32 || op->window.size() != 1) return std::nullopt;
   const int64_t depth = op->window[0].AsInt().value_or(0);
-  // The panel of the tile that uses all registers best.
-  const VectorUnit& unit = target.units.front();
+  // What each tap adds to a panel, for the tile that uses all registers best.
+  const VectorUnit& unit = target.WidestUnit();
   const int64_t tap_bytes = ByteSize(DType::kF32, unit.lanes * unit.registers / 8);
   const bool plain = std::ranges::all_of(Collect(op->term, Op::kLoad),
                                          [](const Expr& load) { return Bits(load.dtype()) == 32; });
   if (!plain || depth * tap_bytes <= target.l2_bytes / 2) return std::nullopt;
-  const int64_t length = RoundUp(
-      CeilDiv(depth, std::min(kMostSlices, CeilDiv(depth * tap_bytes, target.l2_bytes / 4))), kLeastSide);
+  const int64_t slices = std::min(kMostSlices, CeilDiv(depth * tap_bytes, target.l2_bytes / 4));
+  const int64_t length = RoundUp(CeilDiv(depth, slices), kLeastSide);
   const Expr accumulator = Accumulator(DType::kF32);
   Value sums;
   for (int64_t start = 0; start < depth; start += length) {
@@ -87,7 +90,7 @@ std::optional<Values> InSlices(const Node& node, const Target& target) {
 }  // namespace
 
 Graph BlockForCaches(const Graph& graph, const Target& target, const Tilings& tilings, bool may_widen) {
-  if (target.shuffles == Shuffles::kNone) return graph;
+  if (!target.HasShuffles()) return graph;
   return Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
     const auto* op = node.As<ComputeOp>();
     // A product that has a tiling already is one that seldom runs.

@@ -8,6 +8,7 @@
 #include "analysis/formula.h"
 #include "plan/cycles.h"
 #include "plan/parallel.h"
+#include "plan/retile.h"
 #include "plan/streaming.h"
 #include "support/math.h"
 #include "support/text.h"
@@ -19,7 +20,7 @@ namespace {
 constexpr int64_t kCachedShare = 4;
 
 std::vector<int> UncachedBuffers(const KernelStep& step, const Plan& plan, const Target& target) {
-  if (target.l2_bytes == 0) return {};
+  if (!target.HasL2Cache()) return {};
   Views views = step.inputs;
   views.push_back(step.output);
   std::vector<int> buffers;
@@ -43,12 +44,12 @@ bool DotReadsInPlace(const KernelStep& step, const Dot& dot) {
   return Product(op.window) % dot.depth == 0 && AxesUsed(row_start, window).empty();
 }
 
-// For one thread.
+// What one thread needs.
 int64_t ScratchBytesOf(const KernelStep& step, const Tiling& tiling) {
   if (tiling.decodes_once) return tiling.panel_bytes;
   if (!tiling.dot || DotReadsInPlace(step, *tiling.dot)) return 0;
   const int64_t taps = Product(step.node->As<ComputeOp>()->window).payload();
-  return ByteSize(tiling.dot->activation, tiling.rows * RoundUp(taps, tiling.dot->depth));
+  return Im2colBytes(*tiling.dot, tiling.rows, taps);
 }
 
 }  // namespace
@@ -96,35 +97,40 @@ Expr PlanBuilder::SharedSymbol(const std::string& name, int64_t most) {
   return symbols_.try_emplace({name, most}, Symbol(name, {0, most})).first->second;
 }
 
+// Fits the tiling of the whole node to the step's region, for each variant of the target.
+void PlanBuilder::SetTilings(KernelStep& step, const Tiling& whole) const {
+  const Node& node = *step.node;
+  const auto finished = [&](Tiling tiling, const Target& target) {
+    if (policy_.limits.streams_weights && !step.compact) AllowStreaming(node, tiling, target);
+    // Only the views tell for certain whether a dot instruction can read its data in place.
+    tiling.panel_bytes = ScratchBytesOf(step, tiling);
+    return tiling;
+  };
+  step.tiling = finished(TilingOfRegion(node, whole, step.region, target_, policy_.limits), target_);
+  Mention(step.summary, Describe(*step.tiling));
+  for (size_t k = 1; k < target_.variants.size(); ++k) {
+    const Target& variant = target_.variants[k];
+    const Tiling own = TilingOfVariant(node, *step.tiling, step.region, variant, policy_.limits);
+    step.variant_tilings.push_back(finished(own, variant));
+  }
+}
+
 KernelStep PlanBuilder::Kernel(const Node& node, const Tiling* tiling, Views inputs, View output,
                                const KernelPart& part) const {
   KernelStep step{&node, std::move(inputs), std::move(output), part.region};
   step.summary = SummaryOf(node);
   step.summary.calls = part.calls;
   const bool rare = tiling && tiling->rare;
-  step.summary.macs = rare ? 0 : std::llround(static_cast<double>(MacsOf(node)) * part.share);
+  step.summary.macs = rare ? 0 : std::llround(Real(MacsOf(node)) * part.share);
   step.compact = policy_.limits.compact || step.summary.macs < policy_.compact_below_macs;
-  if (tiling) {
-    step.tiling = TilingOfRegion(node, *tiling, part.region, target_, policy_.limits);
-    const bool streams = policy_.limits.streams_weights && !step.compact;
-    if (streams) AllowStreaming(node, *step.tiling, target_);
-    Mention(step.summary, Describe(*step.tiling));
-    for (size_t k = 1; k < target_.variants.size(); ++k) {
-      step.variant_tilings.push_back(
-          TilingOfVariant(node, *step.tiling, part.region, target_.variants[k], policy_.limits));
-      if (streams) AllowStreaming(node, step.variant_tilings.back(), target_.variants[k]);
-    }
-    // Only the views tell for certain whether a dot instruction can read its data in place.
-    step.tiling->panel_bytes = ScratchBytesOf(step, *step.tiling);
-    for (Tiling& own : step.variant_tilings) own.panel_bytes = ScratchBytesOf(step, own);
-  }
+  if (tiling) SetTilings(step, *tiling);
   step.summary.cycles = EstimateCycles(step, part.share, target_);
   if (!node.As<ComputeOp>() || RowsPerRead(node) > 0) return step;
 
   if (tiling && !step.compact) step.prefetched = UncachedBuffers(step, plan_, target_);
   if (const auto reason = WhyScalar(node, step.tiling ? &*step.tiling : nullptr, target_))
     step.summary.remarks.push_back("scalar: " + *reason);
-  const double cycles = PlanningCost(node, tiling, target_) * part.share / static_cast<double>(part.calls);
+  const double cycles = PlanningCost(node, tiling, target_) * part.share / Real(part.calls);
   step.parallel = ChooseParallel(step, cycles, policy_.threads, target_);
   if (step.parallel) Mention(step.summary, Cat(step.parallel->parts, " threads"));
   return step;
@@ -139,9 +145,10 @@ int64_t PlanBuilder::ScratchBytes(const KernelStep& step) const {
 KernelStep PlanBuilder::KernelWithScratch(const Node& node, Views inputs, View output,
                                           const KernelPart& part) {
   KernelStep step = Kernel(node, tilings_.Of(node), std::move(inputs), std::move(output), part);
-  if (const int64_t bytes = ScratchBytes(step); bytes > 0)
-    step.scratch = View{AddBuffer(
-        Buffer::kArena, step.tiling->dot ? step.tiling->dot->activation : DType::kF32, bytes, "scratch")};
+  if (const int64_t bytes = ScratchBytes(step); bytes > 0) {
+    const DType type = step.tiling->dot ? step.tiling->dot->activation : DType::kF32;
+    step.scratch = View{AddBuffer(Buffer::kArena, type, bytes, "scratch")};
+  }
   return step;
 }
 

@@ -23,7 +23,7 @@ struct KernelPolicy {
 struct KernelPart {
   Region region;
   int64_t calls = 1;
-  double share = 1;  // Of the node's work, in all those calls.
+  double share = 1;  // The part of the node's work that all those calls do.
 };
 
 class PlanBuilder {
@@ -47,7 +47,7 @@ class PlanBuilder {
   // The step lacks its scratch, which the caller adds if ScratchBytes() says so. `tiling` may be null.
   KernelStep Kernel(const Node& node, const Tiling* tiling, Views inputs, View output,
                     const KernelPart& part = {}) const;
-  // What the step needs for its panel, for all its threads together.
+  // What the step needs of scratch, for all its threads together.
   int64_t ScratchBytes(const KernelStep& step) const;
   // The same as Kernel(), with the node's own tiling, and with a scratch buffer of its own where it needs
   // one.
@@ -59,6 +59,8 @@ class PlanBuilder {
   Plan Finish(PlanSteps steps, const Graph& graph);
 
  private:
+  void SetTilings(KernelStep& step, const Tiling& whole) const;
+
   const Target& target_;
   const Tilings& tilings_;
   KernelPolicy policy_;

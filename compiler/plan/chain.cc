@@ -10,7 +10,8 @@ namespace {
 // A lead is found at the bounds. It also holds for narrower rows if those of both tensors shrink in step.
 bool RowsAreProportional(Value a, Value b) {
   const auto varying = [](Value tensor) {
-    Shape row = Part(tensor.shape(), RowAxis(tensor).value_or(-1) + 1);
+    const std::optional<int> axis = RowAxis(tensor);
+    Shape row = axis ? Part(tensor.shape(), *axis + 1) : Shape();
     std::erase_if(row, [](const Expr& dim) { return dim.AsInt().has_value(); });
     return Product(row);
   };
@@ -19,22 +20,26 @@ bool RowsAreProportional(Value a, Value b) {
 
 }  // namespace
 
-Chain::Chain(std::vector<const Stage*> all, const std::function<bool(Value)>& escapes, const Target& target)
+Chain::Chain(std::vector<const ChainStage*> all, const std::function<bool(Value)>& escapes,
+             const Target& target)
     : stages(std::move(all)) {
-  Exprs late;  // What epilogues read after the loop.
-  for (const Stage* stage : stages) {
+  Exprs late;  // The loads in the epilogues of running sums, which are made after the chain.
+  for (const ChainStage* stage : stages) {
     tensors.push_back(stage->node->value());
-    if (stage->kind == Stage::kReduces)
+    if (stage->kind == ChainStage::kReduces)
       late = Joined(late, Collect(stage->node->As<ComputeOp>()->result, Op::kLoad));
   }
-  for (const Stage* stage : stages) {
+  for (const ChainStage* stage : stages) {
     const Value result = stage->node->value();
-    const bool streams = stage->kind == Stage::kStreams;
+    const bool streams = stage->kind == ChainStage::kStreams;
     const bool inner = streams && stage != stages.back() && !escapes(result) &&
                        !std::ranges::count(late, result, &Expr::tensor);
-    rows.stages.push_back({stage->bands, stage->height, streams ? stage->extent : 0, inner,
-                           stage->tiling ? stage->tiling->panel_bytes : 0});
-    rows.stages.back().runs_to_end = RowsPerRead(*stage->node) > 0;
+    rows.stages.push_back({.bands = stage->bands,
+                           .height = stage->height,
+                           .rows = streams ? stage->extent : 0,
+                           .inner = inner,
+                           .scratch_bytes = stage->tiling ? stage->tiling->panel_bytes : 0,
+                           .runs_to_end = RowsPerRead(*stage->node) > 0});
     for (const Reach& reach : stage->reaches) {
       const int number = static_cast<int>(std::ranges::find(tensors, reach.tensor) - tensors.begin());
       if (number == std::ssize(tensors)) tensors.push_back(reach.tensor);
@@ -49,7 +54,8 @@ Chain::Chain(std::vector<const Stage*> all, const std::function<bool(Value)>& es
 Chain::Overlaps Chain::FindOverlaps(const std::function<bool(Value)>& eligible) const {
   Overlaps overlaps;
   for (int output = static_cast<int>(stages.size()); output-- > 0;) {
-    if (rows.stages[output].inner || stages[output]->kind != Stage::kStreams || !eligible(tensors[output]))
+    if (rows.stages[output].inner || stages[output]->kind != ChainStage::kStreams ||
+        !eligible(tensors[output]))
       continue;
     Overlap best{};
     for (int input = static_cast<int>(stages.size()); input < std::ssize(tensors); ++input) {

@@ -1,5 +1,9 @@
 // Depth-first chains: consecutive nodes that take turns, a band of rows each, so that the tensors between
-// them never exist whole.
+// them never exist whole. For a window of three rows in b:
+//
+//   a[0..H], b[0..H]    becomes    a[0], a[1], b[0], a[2], b[1], a[3], b[2], ...
+//
+// and only three rows of a are kept. memory/rows.h works out the turns and the addresses.
 #pragma once
 
 #include <functional>
@@ -7,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "plan/stage.h"
+#include "plan/chain_stage.h"
 #include "target/target.h"
 
 namespace onnxcc {
@@ -22,14 +26,15 @@ struct Chain {
   };
   using Overlaps = std::vector<Overlap>;
 
-  std::vector<const Stage*> stages;
-  Values tensors;  // As `rows` numbers them.
+  std::vector<const ChainStage*> stages;
+  Values tensors;  // The results of the stages and then the inputs, as `rows` numbers them.
   RowChain rows;
   RowOrder order;
 
   // `escapes` says whether something after the chain needs a stage's result.
-  Chain(std::vector<const Stage*> all, const std::function<bool(Value)>& escapes, const Target& target);
-  // Pairs those of the results and inputs that `eligible` accepts, where that saves the most.
+  Chain(std::vector<const ChainStage*> all, const std::function<bool(Value)>& escapes, const Target& target);
+  // Lets each result that leaves the chain overlap the input with which it saves the most. Only tensors that
+  // `eligible` accepts take part.
   Overlaps FindOverlaps(const std::function<bool(Value)>& eligible) const;
 };
 

@@ -23,13 +23,14 @@ class ChainStepBuilder {
   PlanSteps Build() {
     const std::string name =
         Cat("rows from ", NameOf(chain_.tensors[0]), " to ", NameOf(chain_.stages.back()->node->value()));
-    step_.workspace =
-        builder_.AddBuffer(Buffer::kArena, DType::kI64, 0, name);  // The type that is most aligned.
+    // The workspace has the type that is most aligned. AddTurns() gives it its size.
+    step_.workspace = builder_.AddBuffer(Buffer::kArena, DType::kI64, 0, name);
     PlanSteps steps;
     for (int k = 0; k < std::ssize(chain_.stages); ++k) {
-      const Stage& stage = *chain_.stages[k];
-      if (stage.kind == Stage::kReduces) steps.emplace_back(StartSums(k));
+      const ChainStage& stage = *chain_.stages[k];
+      if (stage.kind == ChainStage::kReduces) steps.emplace_back(StartSums(k));
       chain_.rows.stages[k].scratch_bytes = 0;
+      // The bands of the full height share a kernel. With a bounded extent, that kernel serves any height.
       const int64_t alike = stage.axis.operand(0).AsInt() ? stage.extent / stage.height : stage.bands;
       AddBand(k, 0, alike);
       if (alike < stage.bands) AddBand(k, alike, stage.bands);
@@ -48,17 +49,19 @@ class ChainStepBuilder {
   }
 
  private:
+  // The running sums of a stage that reduces.
   struct Sums {
     Value tensor;
     View view;
   };
+  // Gives the value of a variable in one turn.
   using Source = std::function<int64_t(const RowStep&)>;
   // What goes with each of step_.bands: it serves the bands [first, end) of a stage.
   struct Served {
     int stage;
     int64_t first;
     int64_t end;
-    std::vector<Source> sources;  // Of its variables.
+    std::vector<Source> sources;  // There is one for each of its variables.
   };
 
   bool IsInner(Value value) const {
@@ -138,7 +141,7 @@ class ChainStepBuilder {
   }
 
   View InputView(int k, Value input, const Expr& first_row) {
-    const Stage& stage = *chain_.stages[k];
+    const ChainStage& stage = *chain_.stages[k];
     const auto reach = std::ranges::find(stage.reaches, input, &Reach::tensor);
     if (reach == stage.reaches.end()) return WholeView(k, input);
     const size_t r = reach - stage.reaches.begin();
@@ -152,15 +155,16 @@ class ChainStepBuilder {
   }
 
   View OutputView(int k, const Expr& first_row) {
-    const Stage& stage = *chain_.stages[k];
+    const ChainStage& stage = *chain_.stages[k];
     const Value result = chain_.tensors[k];
-    if (stage.kind == Stage::kReduces) return sums_[k].view;
+    if (stage.kind == ChainStage::kReduces) return sums_[k].view;
     if (IsInner(result)) return InWorkspace(result, first_row, "output", &RowStep::output);
     return Advanced(placement_.view_of(result), static_cast<int>(stage.axis.payload()), first_row, first_row);
   }
 
+  // Adds the kernel for the bands [first, end) of the stage `k`.
   void AddBand(int k, int64_t first, int64_t end) {
-    const Stage& stage = *chain_.stages[k];
+    const ChainStage& stage = *chain_.stages[k];
     ChainStep::Band& band = step_.bands.emplace_back();
     served_.push_back({k, first, end});
     const auto period_of = [&stage](const RowStep& row) { return row.band * stage.height / stage.period; };
@@ -178,11 +182,10 @@ class ChainStepBuilder {
     const Node& node = NodeOf(k);
     Views inputs;
     for (const Value input : node.inputs) inputs.push_back(InputView(k, input, first_row));
-    const KernelPart part{
-        {{static_cast<int>(stage.axis.payload()), first_row, count}},
-        end - first,
-        static_cast<double>(std::min(end * stage.height, stage.extent) - first * stage.height) /
-            static_cast<double>(stage.extent)};
+    const int64_t positions = std::min(end * stage.height, stage.extent) - first * stage.height;
+    const KernelPart part{.region = {{static_cast<int>(stage.axis.payload()), first_row, count}},
+                          .calls = end - first,
+                          .share = Real(positions) / Real(stage.extent)};
     band.kernel = builder_.Kernel(node, stage.tiling ? &*stage.tiling : nullptr, std::move(inputs),
                                   OutputView(k, first_row), part);
     band.kernel.summary.shapes = SummaryOf(*stage.node).shapes;
@@ -215,7 +218,7 @@ class ChainStepBuilder {
   Chain chain_;
   const ChainPlacement& placement_;
   PlanBuilder& builder_;
-  std::vector<Sums> sums_;  // Of each stage that reduces.
+  std::vector<Sums> sums_;  // By stage. Only those that reduce have a tensor here.
   ChainStep step_;
   std::vector<Served> served_;
 };

@@ -12,7 +12,7 @@ namespace onnxcc {
 struct ChainPlacement {
   RowPacking packing;
   Chain::Overlaps overlaps;
-  std::function<View(Value)> view_of;  // Of an input, or of a result that leaves the chain.
+  std::function<View(Value)> view_of;  // Places an input, or a result that leaves the chain.
   bool check;                          // See CheckChain.
 };
 

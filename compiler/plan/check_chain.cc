@@ -64,13 +64,14 @@ class ChainPlayer {
   std::optional<std::string> Play(const std::vector<RowStep>& steps) {
     for (const RowStep& step : steps) {
       for (const RowStep::Move& move : step.moves) Move(move);
-      const Stage& stage = *chain_.stages[step.stage];
+      const ChainStage& stage = *chain_.stages[step.stage];
       const int64_t first = done_[step.stage];
       const int64_t count = std::min(stage.height, stage.extent - first);
       Require(first == step.band * stage.height && count > 0, "is out of turn");
       Write(step, first, count);
       const ComputeOp& op = *stage.node->As<ComputeOp>();
-      for (const Expr& load : stage.kind == Stage::kReduces ? Collect(op.term, Op::kLoad) : LoadsOf(op)) {
+      for (const Expr& load :
+           stage.kind == ChainStage::kReduces ? Collect(op.term, Op::kLoad) : LoadsOf(op)) {
         if (!fault_ && !IsFixed(load.tensor())) Read(step, load, first, count);
       }
       if (fault_) return Cat("band ", step.band, " of stage ", step.stage, " ", *fault_);
@@ -108,7 +109,7 @@ class ChainPlayer {
   }
 
   void Read(const RowStep& step, const Expr& load, int64_t first, int64_t count) {
-    const Stage& stage = *chain_.stages[step.stage];
+    const ChainStage& stage = *chain_.stages[step.stage];
     const int64_t stride = count <= kTallestEvaluated ? 1 : count;
     const Expr within = Axis(static_cast<int>(stage.axis.payload()), stride);
     for (int64_t at = first; at < first + count; at += stride) {
@@ -128,7 +129,7 @@ class ChainPlayer {
     }
     const int number = static_cast<int>(std::ranges::find(chain_.tensors, tensor) - chain_.tensors.begin());
     if (number >= std::ssize(done_)) return;
-    Require(chain_.stages[number]->kind == Stage::kStreams && rows.end <= done_[number],
+    Require(chain_.stages[number]->kind == ChainStage::kStreams && rows.end <= done_[number],
             "reads a row before it is written");
     if (!chain_.rows.IsInner(number)) return;
     const std::vector<Reach>& reaches = chain_.stages[step.stage]->reaches;

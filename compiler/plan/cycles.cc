@@ -29,7 +29,7 @@ double MapCycles(const Node& compute, const Target& target) {
   for (const Expr& axis : Axes(shape)) cases *= Real(CasesAlong(result, axis));
   const auto is_float = [](const Expr& e) { return IsFloat(e.dtype()); };
   const bool floats = std::ranges::any_of(Subexpressions({result}), is_float);
-  const VectorUnit& unit = target.units.front().lanes > 1 || floats ? target.units.front() : target.integers;
+  const VectorUnit& unit = target.HasVectors() || floats ? target.WidestUnit() : target.integers;
   const double loads = Real(std::ssize(Collect(result, Op::kLoad)));
   const double element = ArithmeticCost(result) * unit.arithmetic_cost +
                          SlowArithmeticCycles(result, target) + loads * unit.load_cost;
@@ -79,7 +79,7 @@ double EstimateCycles(const KernelStep& step, double share, const Target& target
     core = PlanningCost(node, step.tiling ? &*step.tiling : nullptr, target);
   }
   return (core * share + Real(step.summary.calls) * costs.call) * costs.board_factor +
-         FetchedBytes(step, share) * costs.flash.byte();
+         FetchedBytes(step, share) * costs.flash.cycles_per_byte();
 }
 
 double EstimateCycles(const PlanSteps& steps) {

@@ -1,5 +1,5 @@
 // What kernels and plans take in the target's cycles, at the bounds of their sizes. The figures for
-// reductions come from their tilings; see plan/tile_costs.cc.
+// reductions come from their tilings; see plan/tile_costs.h.
 #pragma once
 
 #include "ir/plan.h"

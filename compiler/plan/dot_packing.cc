@@ -52,7 +52,7 @@ struct IntegerProduct {
   IntegerFactor weight;
   Indices taps;  // The axes of one sum: the window, or the innermost of it.
   std::optional<BlockSum> blocks;
-  bool wide_data;  // Of 16 bits.
+  bool wide_data;  // The data has 16 bits.
 };
 
 std::optional<IntegerProduct> AsIntegerProduct(const Node& reduction) {
@@ -73,9 +73,9 @@ std::optional<IntegerProduct> AsIntegerProduct(const Node& reduction) {
     return RangeOf(type).Contains(data.bytes.range()) && RangeOf(type).Contains(data.zero.range());
   };
   const bool wide = !holds(DType::kI8) && !holds(DType::kU8);
-  const bool fits = (!wide || (holds(DType::kI16) && !blocks && IsFixedFormula(weight.bytes))) &&
-                    SpansAtMost(weight.bytes, DType::kI8);
-  if (!fits || !Proven(weight.inside) || (!blocks && data.zero.Contains(Op::kAxis))) return std::nullopt;
+  const bool data_fits = !wide || (holds(DType::kI16) && !blocks && IsFixedFormula(weight.bytes));
+  const bool weights_fit = SpansAtMost(weight.bytes, DType::kI8) && Proven(weight.inside);
+  if (!data_fits || !weights_fit || (!blocks && data.zero.Contains(Op::kAxis))) return std::nullopt;
   return IntegerProduct{data, weight, taps, blocks, wide};
 }
 
@@ -144,7 +144,8 @@ class DotPacker {
     const IntegerFactor& given = product_.data;
     const bool fits = RangeOf(dot_.activation).Contains(given.bytes.range()) &&
                       RangeOf(dot_.activation).Contains(given.zero.range());
-    const int shift = fits ? 0 : IsSigned(dot_.activation) ? -128 : 128;
+    const int to_other_signedness = IsSigned(dot_.activation) ? -128 : 128;
+    const int shift = fits ? 0 : to_other_signedness;
     const IntegerFactor data{given.inside, given.bytes + shift, given.zero + shift};
     const Expr term = Cast(DType::kI32, Activation(data)) * PackedWeight();
     ComputeOp packed = op_;
@@ -153,6 +154,7 @@ class DotPacker {
     } else {
       packed.term = term;
       packed.result = ResultWith(Offset(data));
+      // A dual MAC takes each nibble as 16 times its value.
       if (const Expr sum = Accumulator(DType::kI32); dot_.dual_mac && dot_.weight == DType::kI4)
         packed.result = Substitute(packed.result, {sum}, {ShiftRight(sum, 4)});
     }
@@ -160,6 +162,7 @@ class DotPacker {
   }
 
  private:
+  // The data in the type that the instruction takes, with the zero point for its padding.
   Expr Activation(const IntegerFactor& data) const {
     const Expr operand =
         Select(data.inside, Cast(dot_.activation, data.bytes), Cast(dot_.activation, data.zero));
@@ -171,7 +174,7 @@ class DotPacker {
     // Runs shorter than a vector are slow to pad and convert one by one, and RAM is not short here.
     const bool short_runs =
         !window_.empty() && Uses(data.inside, window_.back()) && op_.window.back().payload() < dot_.lanes;
-    return short_runs && target_.l2_bytes > 0 ? FromPaddedCopy(operand, data.inside) : operand;
+    return short_runs && target_.HasL2Cache() ? FromPaddedCopy(operand, data.inside) : operand;
   }
 
   // What the zero points add to each sum.
@@ -217,7 +220,7 @@ class DotPacker {
     return tap % 2 * 2 + tap / 2;
   }
 
-  // As an i32, and zero past the ends.
+  // The weight is an i32, and zero past the ends. `tap` counts through the whole window.
   Expr WeightAt(const Expr& column, const Expr& tap) const {
     const Expr element =
         Substitute(weight_.bytes, Joined(window_, {column_}), Joined(Unflatten(tap, op_.window), {column}));
@@ -232,20 +235,31 @@ class DotPacker {
     return others;
   }
 
+  // The axes of a table of weights: [panel, group of taps, slot within the panel, place within the group].
+  Indices TableAxes(int slots, int places) const {
+    const Expr panels = CeilDiv(Columns(), tiling_.packed_columns);
+    return Axes({panels, CeilDiv(Product(op_.window), dot_.depth), slots, places}, kSpareAxes);
+  }
+
+  Expr Tap() const { return Flatten(window_, op_.window); }
+
+  // Makes the table, and loads from the panel of the formula's column and the group of its tap.
+  Expr FromTable(const Expr& element, const Indices& axes, const Expr& slot, const Expr& place) const {
+    return Substitute(Tabulate(element, Joined(OtherOutputs(), axes)), axes,
+                      {column_ / tiling_.packed_columns, Tap() / dot_.depth, slot, place});
+  }
+
   // Each byte holds a tap of the first half of its group, and above that one of the second.
   Expr PackedNibble() const {
     const int width = tiling_.packed_columns;
     const int half = dot_.depth / 2;
-    const Indices parts =
-        Axes({CeilDiv(Columns(), width), CeilDiv(Product(op_.window), dot_.depth), width, half}, kSpareAxes);
-    const Expr column = parts[0] * width + parts[2];
-    const Expr tap = parts[1] * dot_.depth + parts[3];
+    const Indices axes = TableAxes(width, half);
+    const Expr column = axes[0] * width + axes[2];
+    const Expr tap = axes[1] * dot_.depth + axes[3];
     const DType bytes = IsSigned(dot_.weight) ? DType::kI8 : DType::kU8;
     const Expr element = Cast(bytes, (WeightAt(column, tap) & 15) + WeightAt(column, tap + half) * 16);
-    const Expr k = Flatten(window_, op_.window);
-    const Expr stored = Substitute(Tabulate(element, Joined(OtherOutputs(), parts)), parts,
-                                   {column_ / width, k / dot_.depth, column_ % width, k % half});
-    return Nibble(stored, k % dot_.depth / half);
+    const Expr stored = FromTable(element, axes, column_ % width, Tap() % half);
+    return Nibble(stored, Tap() % dot_.depth / half);
   }
 
   // The low nibble of a byte where `which` is 0, and the high one where it is 1.
@@ -257,44 +271,47 @@ class DotPacker {
   // For a dual MAC, each byte holds a tap of an even column, and above that the same tap of the next. The
   // result is 16 times the weight. See analysis/dual_mac.h.
   Expr PackedNibbleOfPair() const {
-    const int width = tiling_.packed_columns;
-    const Indices parts =
-        Axes({CeilDiv(Columns(), width), CeilDiv(Product(op_.window), dot_.depth), width / 2, dot_.depth},
-             kSpareAxes);
-    const Expr column = parts[0] * width + parts[2] * 2;
-    const Expr tap = parts[1] * dot_.depth + Reordered(parts[3]);
-    const Expr element = Cast(DType::kI8, (WeightAt(column, tap) & 15) + WeightAt(column + 1, tap) * 16);
-    const Expr k = Flatten(window_, op_.window);
-    const Expr stored =
-        Substitute(Tabulate(element, Joined(OtherOutputs(), parts)), parts,
-                   {column_ / width, k / dot_.depth, column_ % width / 2, Reordered(k % dot_.depth)});
+    const auto pair = [&](const Expr& column, const Expr& tap) {
+      return Cast(DType::kI8, (WeightAt(column, tap) & 15) + WeightAt(column + 1, tap) * 16);
+    };
+    const Expr stored = PackedColumns(2, pair);
     return Nibble(stored, column_ % 2) * 16;
   }
 
   // Two columns make one 16-bit element of the table, whose low byte is the even one.
-  Expr PackedWeight() const {
-    if (Bits(dot_.weight) == 4) return dot_.dual_mac ? PackedNibbleOfPair() : PackedNibble();
+  Expr PackedByteOfPair() const {
     const bool folded = tiling_.weight_word == WeightWord::kFoldedColumns;
-    const int together = PairsColumns() ? 2 : 1;
-    const int width = tiling_.packed_columns;
-    const Indices parts = Axes(
-        {CeilDiv(Columns(), width), CeilDiv(Product(op_.window), dot_.depth), width / together, dot_.depth},
-        kSpareAxes);
-    const Expr column = parts[0] * width + parts[2] * together;
-    const Expr tap = parts[1] * dot_.depth + Reordered(parts[3]);
-    const Expr first = WeightAt(column, tap);
-    const Expr element =
-        PairsColumns() ? Cast(DType::kI16, WeightAt(column + 1, tap) * 256 + (folded ? first : first & 255))
-                       : Cast(DType::kI8, first);
-    const Expr k = Flatten(window_, op_.window);
-    const Expr stored =
-        Substitute(Tabulate(element, Joined(OtherOutputs(), parts)), parts,
-                   {column_ / width, k / dot_.depth, column_ % width / together, Reordered(k % dot_.depth)});
-    if (!PairsColumns()) return Cast(DType::kI32, stored);
+    const auto pair = [&](const Expr& column, const Expr& tap) {
+      const Expr even = WeightAt(column, tap);
+      return Cast(DType::kI16, WeightAt(column + 1, tap) * 256 + (folded ? even : even & 255));
+    };
+    const Expr stored = PackedColumns(2, pair);
     const Expr odd = ShiftRight(Cast(DType::kI32, stored) + (folded ? 128 : 0), 8);
     return Select(Eq(column_ % 2, 0), Cast(DType::kI32, Cast(DType::kI8, stored)), odd);
   }
 
+  // Loads from a table in which each element holds one tap of `together` columns. `element_at` gets the first
+  // of those columns, and the tap.
+  Expr PackedColumns(int together, const std::function<Expr(const Expr&, const Expr&)>& element_at) const {
+    const int width = tiling_.packed_columns;
+    const Indices axes = TableAxes(width / together, dot_.depth);
+    const Expr column = axes[0] * width + axes[2] * together;
+    const Expr tap = axes[1] * dot_.depth + Reordered(axes[3]);
+    const Expr element = element_at(column, tap);
+    return FromTable(element, axes, column_ % width / together, Reordered(Tap() % dot_.depth));
+  }
+
+  // The weight of the formula's column and tap, as an i32 that is read from the packed table.
+  Expr PackedWeight() const {
+    if (Bits(dot_.weight) == 4) return dot_.dual_mac ? PackedNibbleOfPair() : PackedNibble();
+    if (PairsColumns()) return PackedByteOfPair();
+    const auto byte = [&](const Expr& column, const Expr& tap) {
+      return Cast(DType::kI8, WeightAt(column, tap));
+    };
+    return Cast(DType::kI32, PackedColumns(1, byte));
+  }
+
+  // The epilogue with `offset` added to the sum. It joins the bias, if there is one, in a single table.
   Expr ResultWith(Expr offset) const {
     if (offset.AsInt() == 0) return op_.result;
     const Expr accumulator = Accumulator(DType::kI32);
@@ -318,30 +335,35 @@ class DotPacker {
 
 }  // namespace
 
-DotUse DotUseOf(const Node& reduction, const Target& target) {
+std::optional<DotInputs> DotInputsOf(const Node& reduction, const Target& target) {
   const ComputeOp& op = *reduction.As<ComputeOp>();
   const std::optional<IntegerProduct> product = AsIntegerProduct(reduction);
-  if (!product || !StaticDims(op.window)) return DotUse::kNone;
+  if (!product || !StaticDims(op.window)) return std::nullopt;
   const IntegerFactor& weight = product->weight;
-  const bool plain = !product->blocks && IsFixedFormula(weight.bytes) && weight.zero.AsInt() == 0;
-  if (!plain && target.shuffles == Shuffles::kNone) return DotUse::kNone;
-  // Each channel of a depthwise layer would need sums of its own data.
-  if (!plain && !product->blocks && IsFixedFormula(weight.bytes)) return DotUse::kNone;
+  const bool fixed = IsFixedFormula(weight.bytes);
+  // The dot instructions of microcontrollers take only the plain case.
+  const bool plain = !product->blocks && fixed && weight.zero.AsInt() == 0;
+  if (!plain && !target.HasShuffles()) return std::nullopt;
+
   if (product->blocks) {
+    // A block must be whole words of weights.
     const bool nibbles = SpansAtMost(weight.bytes, DType::kU4);
-    const int depth = nibbles ? 8 : 4;
-    if (op.window.back() % depth != 0) return DotUse::kNone;
-    return nibbles ? DotUse::kNibbles : DotUse::kAnyWeights;
+    if (op.window.back() % (nibbles ? 8 : 4) != 0) return std::nullopt;
+    return DotInputs{nibbles ? DotInputs::kNibbles : DotInputs::kBytes};
   }
-  const bool nibbles = plain && RangeOf(DType::kI4).Contains(weight.bytes.range());
-  // A dual MAC adds up 16 times the products of nibbles.
-  const int64_t span = product->wide_data ? 1 << 15 : 1 << 8;
-  if (nibbles && target.shuffles == Shuffles::kNone && MostElements(op.window) * span * 128 > INT32_MAX)
-    return DotUse::kNone;
-  if (nibbles || product->wide_data) return DotUseFor(product->wide_data, nibbles);
+  // With a zero point in the weights, each channel of a depthwise layer would need sums of its own data.
+  if (!plain && fixed) return std::nullopt;
+
+  if (plain && RangeOf(DType::kI4).Contains(weight.bytes.range())) {
+    // A dual MAC adds up 16 times the products of nibbles, which must not overflow.
+    const int64_t data_span = product->wide_data ? 1 << 15 : 1 << 8;
+    if (!target.HasShuffles() && MostElements(op.window) * data_span * 128 > INT32_MAX) return std::nullopt;
+    return DotInputs{.weights = DotInputs::kNibbles, .wide_data = product->wide_data};
+  }
+  if (product->wide_data) return DotInputs{.wide_data = true};
   const bool folds =
       std::ranges::any_of(target.dots, &Dot::dual_mac) && CanFoldColumns(reduction, weight.bytes);
-  return folds ? DotUse::kFoldedWeights : DotUse::kAnyWeights;
+  return DotInputs{folds ? DotInputs::kFoldableBytes : DotInputs::kBytes};
 }
 
 ComputeOp PackForDot(const Node& reduction, const Tiling& tiling, const Target& target) {

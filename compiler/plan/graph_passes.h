@@ -1,5 +1,7 @@
 // The planner's changes to the Graph itself. Unlike those of passes/, they follow from the cost model or from
-// the budget. Each keeps the parameters and the meaning, reaches into regions, and drops what is dead.
+// the budget. Each keeps the parameters and the meaning, reaches into regions, and drops what is dead. In the
+// order below, they are in winograd.cc, blocking.cc, schedule.cc, order.cc, sink_into_loops.cc and
+// spell_views.cc.
 #pragma once
 
 #include <optional>
@@ -21,15 +23,15 @@ Graph BlockForCaches(const Graph& graph, const Target& target, const Tilings& ti
 
 // Gives each reduction a tiling, and packs its weights in the order in which the tiles read them. Without
 // `choose`, the tiling is the best in the cost model.
-Graph TileAndPack(const Graph& graph, const Target& target, Tilings& tilings, TilingLimits limits = {},
+Graph TileAndPack(const Graph& graph, const Target& target, Tilings& tilings, const TilingLimits& limits = {},
                   const TilingChoice& choose = {});
 
 // Runs the nodes in the order that needs the least memory at its peak, with the kernels of each attention
-// block side by side.
+// block side by side. With `ports_in_arena`, the inputs and outputs count towards that peak.
 Graph OrderForMemory(const Graph& graph, bool ports_in_arena);
 
 // Lets each trip of a loop compute the row that it reads of a tensor from before the loop. That is slower and
-// smaller. Nothing, if there is no such tensor.
+// smaller. Returns nothing if there is no such tensor.
 std::optional<Graph> SinkIntoLoops(const Graph& graph);
 
 // Turns reshapes and concatenations into formulas, so that chains can pass through them.

@@ -5,13 +5,14 @@
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
 #include "ir/rewrite.h"
+#include "plan/attention.h"
 #include "plan/cycles.h"
 #include "support/math.h"
 
 namespace onnxcc {
 namespace {
 
-// Of a stage's work, what edges and partial tiles cost however tall the bands are.
+// The share of a stage's work that edges and partial tiles add, however tall the bands are.
 constexpr double kBandedShare = 0.02;
 // A workspace that is this much smaller than the tensors that it replaces is in a nearer cache than they.
 constexpr int64_t kCacheRatio = 32;
@@ -42,7 +43,7 @@ double IdleLanes(const TileGroup& group, const TileGroup::Stage& stage, const Ti
                  const Target& target) {
   const Shape& shape = stage.node->value().shape();
   for (size_t k = 0; k < group.loops.size() && !tilings.Of(*stage.node); ++k) {
-    const int64_t lanes = std::min<int64_t>(target.units.front().lanes, shape[stage.axes[k]].range().max);
+    const int64_t lanes = std::min<int64_t>(target.WidestUnit().lanes, shape[stage.axes[k]].range().max);
     const bool innermost =
         stage.axes[k] + 1 == std::ssize(shape) && MostElements(group.TileShape(stage)) > group.loops[k].size;
     if (innermost && group.loops[k].size < lanes) return Real(lanes) / Real(group.loops[k].size) - 1;
@@ -68,7 +69,7 @@ GroupCosts::GroupCosts(const Graph& graph, const Tilings& tilings, const Target&
 
 // Just above the size of the cache, groups measure no faster.
 bool GroupCosts::Spills(Value tensor) const {
-  return options_.keep_in_cache && target_.l2_bytes > 0 && !IsFixed(tensor) &&
+  return options_.keep_in_cache && target_.HasL2Cache() && !IsFixed(tensor) &&
          CapacityBytes(tensor) > 2 * target_.l2_bytes;
 }
 
@@ -85,14 +86,14 @@ double GroupCosts::CallOverhead(const Node& node, double calls) const {
   const double cycles = CyclesOf(node);
   const double rows =
       Real(MostElements(result.shape())) / Real(result.rank() > 1 ? result.dim(-1).range().max : 1);
-  const auto parts = [&](double work) {
+  const auto busy_threads = [&](double work) {
     return std::clamp<double>(work / target_.costs.thread_part, 1, options_.threads);
   };
-  const double idle = cycles / parts(cycles / calls) - cycles / parts(cycles);
+  const double idle = cycles / busy_threads(cycles / calls) - cycles / busy_threads(cycles);
   return calls * target_.costs.call + cycles * (kBandedShare + std::min(0.5, calls / rows)) + idle;
 }
 
-double GroupCosts::BandOverhead(const Stage& stage) const {
+double GroupCosts::BandOverhead(const ChainStage& stage) const {
   const double bands = Real(stage.bands);
   return CallOverhead(*stage.node, bands) + bands * Real(WeightBytes(*stage.node)) * target_.costs.near_byte;
 }
@@ -106,44 +107,56 @@ double GroupCosts::CacheGain(int64_t spilled, int64_t working_set) const {
   return fits ? Real(spilled) * target_.costs.spilled_byte : 0;
 }
 
+// Whether the group makes the memory of attention linear in the length: it holds scores, none enter or leave
+// it, and its workspace is small.
+bool GroupCosts::MakesMemoryLinear(const TileGroup& group, int64_t workspace) const {
+  if (scores_.contains(group.stages.back().node->value())) return false;
+  const auto is_inner = [&](Value tensor) {
+    return std::ranges::count(group.stages, tensor.node, &TileGroup::Stage::node) > 0;
+  };
+  bool holds_scores = false;
+  int64_t largest_operand = 0;
+  for (const TileGroup::Stage& stage : group.stages) {
+    const bool makes_scores = scores_.contains(stage.node->value());
+    holds_scores |= makes_scores;
+    for (const Value input : stage.node->inputs) {
+      if (is_inner(input) || IsFixed(input)) continue;
+      if (scores_.contains(input)) return false;
+      if (makes_scores) largest_operand = std::max(largest_operand, CapacityBytes(input));
+    }
+  }
+  return holds_scores && workspace <= std::max(target_.l2_bytes / 2, largest_operand);
+}
+
+// The cycles of the stages that write or read scores.
+double GroupCosts::AttentionCycles(const TileGroup& group) const {
+  const auto is_scores = [&](Value tensor) { return scores_.contains(tensor); };
+  double cycles = 0;
+  for (const TileGroup::Stage& stage : group.stages) {
+    if (is_scores(stage.node->value()) || std::ranges::any_of(stage.node->inputs, is_scores))
+      cycles += CyclesOf(*stage.node);
+  }
+  return cycles;
+}
+
 double GroupCosts::CostOf(const TileGroup& group) const {
   const double tiles = Real(group.Tiles());
   double overhead = 0;
-  double work = 0;
   int64_t shared = 0;
   int64_t spilled = 0;
-  int64_t scores = 0;
   for (const TileGroup::Stage& stage : group.stages) {
-    const Value result = stage.node->value();
     overhead +=
         CallOverhead(*stage.node, tiles) + CyclesOf(*stage.node) * IdleLanes(group, stage, tilings_, target_);
     shared += SharedBytes(group, stage);
-    const bool inner = &stage != &group.stages.back();
-    if (inner && Spills(result)) spilled += CapacityBytes(result);
-    if (inner && scores_.contains(result)) scores = std::max(scores, CapacityBytes(result));
-    const auto is_scores = [&](Value tensor) { return scores_.contains(tensor); };
-    if (is_scores(result) || std::ranges::any_of(stage.node->inputs, is_scores))
-      work += CyclesOf(*stage.node);
+    const Value result = stage.node->value();
+    if (&stage != &group.stages.back() && Spills(result)) spilled += CapacityBytes(result);
   }
   const int64_t workspace = group.WorkspaceBytes();
   const bool stays_cached = workspace + shared <= target_.l2_bytes;
   overhead += tiles * Real(shared) * (stays_cached ? target_.costs.near_byte : target_.costs.far_byte);
-
-  // Memory is linear if no scores enter or leave the group, and a tile of them is small.
-  const auto is_inner = [&](Value tensor) {
-    return std::ranges::count(group.stages, tensor.node, &TileGroup::Stage::node) > 0;
-  };
-  bool linear = scores > 0 && !scores_.contains(group.stages.back().node->value());
-  int64_t operands = 0;
-  for (const TileGroup::Stage& stage : group.stages) {
-    for (const Value input : stage.node->inputs) {
-      if (is_inner(input) || IsFixed(input)) continue;
-      linear &= !scores_.contains(input);
-      if (scores_.contains(stage.node->value())) operands = std::max(operands, CapacityBytes(input));
-    }
-  }
-  linear &= workspace <= std::max(target_.l2_bytes / 2, operands);
-  return overhead - CacheGain(spilled, workspace) - (linear ? work * kPriceOfLinearMemory : 0);
+  const double worth_of_linear_memory =
+      MakesMemoryLinear(group, workspace) ? AttentionCycles(group) * kPriceOfLinearMemory : 0;
+  return overhead - CacheGain(spilled, workspace) - worth_of_linear_memory;
 }
 
 }  // namespace onnxcc

@@ -5,7 +5,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "memory/rows.h"
-#include "plan/stage.h"
+#include "plan/chain_stage.h"
 #include "plan/tile_group.h"
 
 namespace onnxcc {
@@ -29,7 +29,7 @@ class GroupCosts {
 
   // What it adds to run one stage of a chain in bands: calls, short tiles, and weights that are fetched
   // again.
-  double BandOverhead(const Stage& stage) const;
+  double BandOverhead(const ChainStage& stage) const;
   // What it adds to slide the kept rows of a chain back.
   double MoveCost(const RowOrder& order, RowPacking packing) const;
   // What is saved if `spilled` bytes of tensors pass through a working set of this size instead.
@@ -41,6 +41,8 @@ class GroupCosts {
  private:
   double CyclesOf(const Node& node) const;
   double CallOverhead(const Node& node, double calls) const;
+  bool MakesMemoryLinear(const TileGroup& group, int64_t workspace) const;
+  double AttentionCycles(const TileGroup& group) const;
 
   const Tilings& tilings_;
   const Target& target_;

@@ -6,14 +6,14 @@
 #include <variant>
 #include <vector>
 
-#include "plan/stage.h"
+#include "plan/chain_stage.h"
 #include "plan/tile_group.h"
 
 namespace onnxcc {
 
 // Nodes that run depth-first, a band of rows each. This is the group for windows that slide over rows.
 struct ChainGroup {
-  std::vector<Stage> stages;
+  std::vector<ChainStage> stages;
   RowPacking packing = RowPacking::kTight;
 };
 

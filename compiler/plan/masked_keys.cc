@@ -92,8 +92,13 @@ class MaskPropagation {
     tensors_[scores] = {static_cast<int>(key.payload()), Masked::kLowest};
   }
 
-  // The axis of `node` that runs along the keys, or the constant 0 if it reads nothing masked. Nothing if the
-  // node needs the masked keys.
+  bool ReadsMasked(const Node& node) const {
+    return std::ranges::any_of(LoadsOf(*node.As<ComputeOp>()),
+                               [&](const Expr& load) { return IsMasked(load.tensor()); });
+  }
+
+  // For a node that reads something masked, its axis that runs along the keys. Nothing, if it needs the
+  // masked keys.
   std::optional<Expr> Visit(const Node& node) {
     const ComputeOp& op = *node.As<ComputeOp>();
     Expr key;
@@ -104,7 +109,6 @@ class MaskPropagation {
         return std::nullopt;
       key = index;
     }
-    if (!key.defined()) return Expr(0);
     if (key.payload() >= node.value().rank()) {
       const std::optional<Masked> term = ValueOf(op.term, key);
       const bool ignored = (op.reducer == Reducer::kMax && term == Masked::kLowest) ||
@@ -156,23 +160,24 @@ class MaskPropagation {
   absl::flat_hash_map<Value, MaskedTensor> tensors_;
 };
 
+// Tries the stage `first` as the scores.
 bool SkipFrom(const TileGroup& group, size_t first, std::vector<Region>& regions) {
   const Node& scores = *group.stages[first].node;
   const std::optional<KeyLimit> limit = FindKeyLimit(scores, regions[first]);
   if (!limit) return false;
   MaskPropagation propagation(scores.value(), limit->key);
-  Indices keys = {limit->key};
+  std::vector<std::pair<size_t, Expr>> keys = {{first, limit->key}};  // The stages to cut, with their axes.
   for (size_t k = first + 1; k < group.stages.size(); ++k) {
-    const std::optional<Expr> key = propagation.Visit(*group.stages[k].node);
+    const Node& node = *group.stages[k].node;
+    if (!propagation.ReadsMasked(node)) continue;
+    const std::optional<Expr> key = propagation.Visit(node);
     if (!key) return false;
-    keys.push_back(*key);
+    keys.emplace_back(k, *key);
   }
   // The result that leaves the group must be whole.
   if (propagation.IsMasked(group.stages.back().node->value())) return false;
-  for (size_t k = 0; k < keys.size(); ++k) {
-    if (keys[k].Is(Op::kAxis))
-      regions[first + k].push_back({static_cast<int>(keys[k].payload()), 0, limit->end});
-  }
+  for (const auto& [stage, key] : keys)
+    regions[stage].push_back({static_cast<int>(key.payload()), 0, limit->end});
   return true;
 }
 

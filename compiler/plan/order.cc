@@ -1,7 +1,10 @@
 // Orders the nodes for the least peak of memory, by a beam search over the sets of nodes that have run. The
-// model's own order stands unless it is beaten, since it tends to keep data in the cache. Afterwards,
-// whatever lies inside an attention block without belonging to it moves in front of it, so that the block can
-// become a group.
+// model's own order stands unless it is beaten, since it tends to keep data in the cache. With large %a and
+// %b:
+//
+//   %a, %b, %s = max(%a), %t = max(%b)    becomes    %a, %s, %b, %t
+//
+// Afterwards the kernels of each attention block are brought side by side. See plan/attention.h.
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
@@ -10,8 +13,8 @@
 #include "ir/builder.h"
 #include "ir/rewrite.h"
 #include "plan/aliases.h"
+#include "plan/attention.h"
 #include "plan/graph_passes.h"
-#include "plan/tile_group.h"
 
 namespace onnxcc {
 namespace {
@@ -20,8 +23,6 @@ namespace {
 constexpr int64_t kWidestBeam = 32;
 constexpr int64_t kMostStates = 8'000;
 constexpr size_t kMostChoices = 16;
-// How far an attention block may reach, with the other nodes inside it. The bound keeps the work linear.
-constexpr size_t kLongestAttention = 64;
 
 class OrderSearch {
  public:
@@ -34,35 +35,38 @@ class OrderSearch {
     FindDependencies(graph);
     users_.resize(aliases_.storages().size());
     for (const int node : movable_) {
-      for (const int piece : touched_[node]) ++users_[piece];
+      for (const int storage : touched_[node]) ++users_[storage];
     }
     start_.users = users_;
     for (const Storage& storage : aliases_.storages()) {
       bytes_.push_back(storage.ArenaBytes());
-      if (storage.first < 0) start_.live += bytes_.back();
+      if (storage.first == kBeforeFirstNode) start_.live += bytes_.back();
     }
   }
 
   // The positions of the nodes in their new order, or nothing if the old one is as good.
-  std::vector<int> Run() {
+  std::optional<std::vector<int>> Run() {
     State given = start_;
     for (const int node : movable_) Apply(given, Try(given, node));
     std::vector<State> beam = {start_};
     const int64_t width = std::clamp<int64_t>(kMostStates / (std::ssize(movable_) + 1), 1, kWidestBeam);
     for (size_t k = 0; k < movable_.size() && !beam.empty(); ++k) beam = Next(beam, width, given.peak);
-    return beam.empty() || movable_.empty() ? std::vector<int>{} : beam[0].order;
+    if (beam.empty() || movable_.empty()) return std::nullopt;
+    return beam[0].order;
   }
 
  private:
+  // Some of the nodes have run. A node is known by its position in the given order.
   struct State {
     std::vector<int> order;
-    std::vector<int> ready;    // Sorted.
+    std::vector<int> ready;    // The nodes that could run next, sorted.
     std::vector<int> waiting;  // For each node, its dependencies that have not run.
-    std::vector<int> users;    // Likewise for each piece of storage.
+    std::vector<int> users;    // For each storage, the nodes that use it and have not run.
     int64_t peak = 0;
     int64_t live = 0;
     uint64_t key = 0;  // Stands for the set of nodes in `order`.
   };
+  // A node that could run next, and the bytes once it has.
   struct Choice {
     State* state;
     int node;
@@ -106,8 +110,9 @@ class OrderSearch {
     int64_t freed = 0;
     for (const int k : touched_[node]) {
       const Storage& storage = aliases_.storages()[k];
-      if (storage.first >= 0 && state.users[k] == users_[k]) during += bytes_[k];
-      if (storage.last < std::ssize(keys_) && state.users[k] == 1) freed += bytes_[k];
+      if (storage.first != kBeforeFirstNode && state.users[k] == users_[k]) during += bytes_[k];
+      const bool outlives_graph = storage.last == std::ssize(keys_);
+      if (!outlives_graph && state.users[k] == 1) freed += bytes_[k];
     }
     return {&state, node, std::max(state.peak, during), during - freed};
   }
@@ -117,13 +122,14 @@ class OrderSearch {
     state.peak = choice.peak;
     state.live = choice.live;
     state.key ^= keys_[choice.node];
-    for (const int piece : touched_[choice.node]) --state.users[piece];
+    for (const int storage : touched_[choice.node]) --state.users[storage];
     state.ready.erase(std::ranges::lower_bound(state.ready, choice.node));
     for (const int next : followers_[choice.node]) {
       if (--state.waiting[next] == 0) state.ready.insert(std::ranges::lower_bound(state.ready, next), next);
     }
   }
 
+  // The best `width` states that have run one more node, and whose peak is lower than `to_beat`.
   std::vector<State> Next(std::vector<State>& beam, int64_t width, int64_t to_beat) const {
     std::vector<Choice> choices;
     for (State& state : beam) {
@@ -146,58 +152,21 @@ class OrderSearch {
   }
 
   Aliases aliases_;
-  Ints bytes_;                             // Of each storage.
-  std::vector<std::vector<int>> touched_;  // The storages that each node uses, without repeats.
-  std::vector<std::vector<int>> followers_;
-  std::vector<uint64_t> keys_;
-  std::vector<int> movable_;
-  std::vector<int> users_;
+  Ints bytes_;                               // For each storage, what it takes of the arena.
+  std::vector<int> users_;                   // For each storage, how many nodes use it.
+  std::vector<std::vector<int>> touched_;    // For each node, the storages that it uses, without repeats.
+  std::vector<std::vector<int>> followers_;  // For each node, those that depend on it.
+  std::vector<uint64_t> keys_;               // For each node, a random number. A set's key is their xor.
+  std::vector<int> movable_;                 // The nodes other than constants and parameters.
   State start_;
 };
 
-// Moves the nodes that do not depend on the scores at `first` in front of them, up to the last reader of
-// anything that is as large as the scores and follows from them.
-void GatherAttention(Graph& graph, size_t first) {
-  const auto elements = [](const Node& node) {
-    return node.types.empty() ? 0 : MostElements(node.value().shape());
-  };
-  const Node& scores = *graph.nodes[first];
-  absl::flat_hash_set<const Node*> dependent = {&scores};
-  absl::flat_hash_set<const Node*> large = {&scores};
-  size_t last = first;
-  for (size_t k = first + 1; k < std::min(graph.nodes.size(), first + kLongestAttention); ++k) {
-    const Node& node = *graph.nodes[k];
-    const auto reads = [&](const auto& set) {
-      return std::ranges::any_of(node.inputs, [&](Value input) { return set.contains(input.node); });
-    };
-    if (!reads(dependent)) continue;
-    // Later nodes may depend on a size without reading any tensor.
-    if (node.As<SizeOp>()) break;
-    dependent.insert(&node);
-    if (!reads(large)) continue;
-    // A sum of such products, as in linear attention, is no group, and moving its later operands would cost
-    // memory.
-    const auto is_other_product = [&](Value input) {
-      return input.node != &scores && IsOuterProduct(*input.node);
-    };
-    if (IsOuterProduct(node) || std::ranges::any_of(node.inputs, is_other_product)) return;
-    last = k;
-    if (elements(node) >= elements(scores)) large.insert(&node);
-  }
-  std::stable_partition(graph.nodes.begin() + static_cast<ptrdiff_t>(first),
-                        graph.nodes.begin() + static_cast<ptrdiff_t>(last) + 1,
-                        [&](const auto& node) { return !dependent.contains(node.get()); });
-}
-
 Graph Reordered(Graph graph, bool ports_in_arena) {
   const auto nodes = graph.nodes;
-  const std::vector<int> order = OrderSearch(graph, ports_in_arena).Run();
-  for (size_t k = 0; k < order.size(); ++k) graph.nodes[k] = nodes[order[k]];
-  absl::flat_hash_set<const Node*> gathered;
-  for (size_t k = 0; k < graph.nodes.size(); ++k) {
-    while (IsOuterProduct(*graph.nodes[k]) && gathered.insert(graph.nodes[k].get()).second)
-      GatherAttention(graph, k);
+  if (const std::optional<std::vector<int>> order = OrderSearch(graph, ports_in_arena).Run()) {
+    for (size_t k = 0; k < nodes.size(); ++k) graph.nodes[k] = nodes[(*order)[k]];
   }
+  GatherAttentionBlocks(graph);
   return graph;
 }
 
@@ -206,7 +175,8 @@ Graph Reordered(Graph graph, bool ports_in_arena) {
 Graph OrderForMemory(const Graph& graph, bool ports_in_arena) {
   const auto order_regions = [](const Node& node, const Node&) -> std::optional<Values> {
     if (RegionsOf(node).empty()) return std::nullopt;
-    return WithRegions(node, node.inputs, [](const Graph& region) { return Reordered(region, false); })
+    return WithRegions(node, node.inputs,
+                       [](const Graph& region) { return Reordered(region, /*ports_in_arena=*/false); })
         .values();
   };
   return Reordered(Rewrite(graph, order_regions), ports_in_arena);

@@ -14,17 +14,27 @@ namespace {
 // A smaller speed-up is not worth starting the threads.
 constexpr double kLeastSpeedUp = 1.3;
 
-// What the expected speed-up is multiplied by
-constexpr double kInnerLoopFactor = 0.95;   // for each loop outside the one that is divided,
-constexpr double kBoundedAxisFactor = 0.9;  // for an axis that may be much shorter than its bound,
-constexpr double kSingleRowFactor = 0.5;    // for rows of which a run may have only one,
-constexpr double kRepeatedWorkFactor =
-    0.8;  // and where threads fill the same panel or write the same cache lines.
+// An axis is scored by its speed-up, times each of these factors that applies.
+constexpr double kInnerLoopFactor = 0.95;    // It applies once for each loop outside the divided one.
+constexpr double kBoundedAxisFactor = 0.9;   // The axis may be much shorter than its bound.
+constexpr double kSingleRowFactor = 0.5;     // The axis has rows of which a run may have only one.
+constexpr double kRepeatedWorkFactor = 0.8;  // See RepeatsWork().
+
+bool IsColumnAxis(const KernelStep& step, int axis) {
+  return step.tiling && !step.tiling->rare && axis == step.tiling->vector_axis;
+}
+
+// Whether threads that divide this axis would each fill the same scratch, or write the same cache lines.
+bool RepeatsWork(const KernelStep& step, int axis, bool innermost) {
+  if (!step.tiling) return innermost;
+  const bool has_im2col = step.tiling->dot && step.tiling->panel_bytes > 0;
+  return IsColumnAxis(step, axis) ? has_im2col : step.tiling->decodes_once;
+}
 
 // The positions along an axis that go to one thread together.
 int64_t Granule(const KernelStep& step, const Expr& axis, bool innermost, const Target& target) {
   if (!step.tiling || step.tiling->rare) {
-    return innermost ? target.units.front().lanes : CasesAlong(step.node->As<ComputeOp>()->result, axis);
+    return innermost ? target.WidestUnit().lanes : CasesAlong(step.node->As<ComputeOp>()->result, axis);
   }
   if (axis.payload() == step.tiling->vector_axis) return step.tiling->width();
   return axis.payload() == step.tiling->row_axis ? step.tiling->rows : 1;
@@ -41,31 +51,28 @@ std::optional<Parallel> ChooseParallel(const KernelStep& step, double cycles, in
 
   const Indices whole = Axes(result.shape());
   Indices axes = Part(RegionAxes(AllAxes(*step.node), step.region).axes, 0, result.rank());
-  std::erase(axes, 0);
+  std::erase(axes, 0);  // An axis of extent 1 is the constant 0.
   std::optional<Parallel> best;
   double best_score = 0;
-  double factor = 1;
+  double depth_factor = 1;
   for (const Expr& axis : axes) {
     const int number = static_cast<int>(axis.payload());
     const bool innermost = axis == axes.back();
     const int64_t tiles = CeilDiv(axis.range().max + 1, Granule(step, whole[number], innermost, target));
     const int64_t parts = std::min(most_parts, tiles);
-    const double speed_up = static_cast<double>(tiles) / static_cast<double>(CeilDiv(tiles, parts));
+    const double speed_up = Real(tiles) / Real(CeilDiv(tiles, parts));
 
-    const bool columns = step.tiling && !step.tiling->rare && number == step.tiling->vector_axis;
-    const bool outermost = step.tiling && step.tiling->columns_outer && columns;
-    const bool repeats_work = axes.size() > 1 && (columns ? step.tiling->dot && step.tiling->panel_bytes > 0
-                                                  : step.tiling ? step.tiling->decodes_once
-                                                                : innermost);
-    double score = speed_up * (outermost ? 1 / kInnerLoopFactor : factor);
+    const bool columns = IsColumnAxis(step, number);
+    const bool outermost = columns && step.tiling->columns_outer;
+    double score = speed_up * (outermost ? 1 / kInnerLoopFactor : depth_factor);
     if (!axis.operand(0).AsInt()) score *= kBoundedAxisFactor;
     if (step.tiling && step.tiling->streaming_vectors > 0 && !columns) score *= kSingleRowFactor;
-    if (repeats_work) score *= kRepeatedWorkFactor;
+    if (axes.size() > 1 && RepeatsWork(step, number, innermost)) score *= kRepeatedWorkFactor;
     if (speed_up >= kLeastSpeedUp && score > best_score) {
       best = Parallel{number, static_cast<int>(parts)};
       best_score = score;
     }
-    factor *= kInnerLoopFactor;
+    depth_factor *= kInnerLoopFactor;
   }
   return best;
 }

@@ -8,8 +8,9 @@
 
 namespace onnxcc {
 
-// Nothing, if one call of `cycles` is too short or cannot be divided evenly enough. The step is a Compute's.
-// Only axes of its result are divided, so every sum keeps its order and the results keep their bits.
+// `step` computes a Compute, and one call of it takes `cycles`. Returns nothing if that is too short, or
+// cannot be divided evenly enough. Only axes of its result are divided, so every sum keeps its order and the
+// results keep their bits.
 std::optional<Parallel> ChooseParallel(const KernelStep& step, double cycles, int threads,
                                        const Target& target);
 

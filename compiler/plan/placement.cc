@@ -1,6 +1,8 @@
 // Walks the nodes in order and gives each storage of the alias analysis a buffer when it is first written:
 // the buffer of an input that dies there, or a new one. A tensor inside a group gets none. Wherever a tensor
 // is not in the place that is required of it, a copy is added.
+//
+//   %a = exp(%x)   %b = tanh(%a)   %y = sum(%b)      becomes      $2 = map($0)   $2 = map($2)   $1 = sum($2)
 #include "plan/placement.h"
 
 #include <algorithm>
@@ -33,6 +35,7 @@ absl::flat_hash_set<const Node*> GroupedNodes(const Graph& graph, const Groups& 
   return grouped;
 }
 
+// The first `owned` of them may be overwritten.
 std::vector<Boundary::Place> PlacesOf(const Views& views, size_t owned) {
   std::vector<Boundary::Place> places;
   for (const View& view : views) places.push_back({view.strides, places.size() < owned});
@@ -68,7 +71,7 @@ class GraphPlacer {
         aliases_(graph, boundary, {options.reuse, GroupedNodes(graph, groups)}),
         homes_(aliases_.storages().size()),
         group_end_(graph.nodes.size()) {
-    for (int position = 0, end = -1; position < std::ssize(graph.nodes); ++position) {
+    for (int position = 0, end = 0; position < std::ssize(graph.nodes); ++position) {
       end = std::max(end, position);
       if (const auto found = groups.by_first_node.find(graph.nodes[position].get());
           found != groups.by_first_node.end()) {
@@ -93,6 +96,7 @@ class GraphPlacer {
     const Views carried = Part(parameters, 0, std::ssize(graph_.results));
     Views sources = ViewsOf(graph_.results);
     for (size_t k = 0; k < carried.size(); ++k) {
+      // A result that lies in another carried tensor could be overwritten before it is copied.
       const bool endangered = sources[k].buffer != carried[k].buffer &&
                               std::ranges::count(carried, sources[k].buffer, &View::buffer) > 0;
       if (endangered) sources[k] = CopyOf(graph_.results[k], builder_.Allocate(graph_.results[k]));
@@ -110,7 +114,7 @@ class GraphPlacer {
     const Storage& old_state = aliases_.storages()[state.input];
     const Storage& new_state = aliases_.storages()[graph_.parameters.size() + state.output];
     if (Preserves(graph_, before, graph_.results[state.output])) return true;
-    if (old_state.last < 0) return true;
+    if (old_state.last == kBeforeFirstNode) return true;
     if (old_state.last == std::ssize(graph_.nodes)) return false;
     if (group_end_[old_state.last] < new_state.first) return true;
     if (old_state.last != new_state.first || IsInGroup(old_state.last)) return false;
@@ -120,9 +124,7 @@ class GraphPlacer {
       return false;
     return std::ranges::all_of(writer.inputs, [&](Value input) {
       if (&aliases_.StorageOf(input) != &old_state) return true;
-      if (!aliases_.FillsStorage(input)) return false;
-      return writer.As<ComputeOp>() ? CanOverwrite(writer, input)
-                                    : input == writer.inputs[0] && !ReadsInitial(writer);
+      return aliases_.FillsStorage(input) && WorksInPlace(writer, input);
     });
   }
 
@@ -176,15 +178,14 @@ class GraphPlacer {
   }
 
   void AddGroup(const ChainGroup& group) {
-    std::vector<const Stage*> stages;
-    for (const Stage& stage : group.stages) stages.push_back(&stage);
+    std::vector<const ChainStage*> stages;
+    for (const ChainStage& stage : group.stages) stages.push_back(&stage);
     Chain chain(
         stages, [&](Value value) { return aliases_.StorageOf(value).last > now_; }, builder_.target());
     const Values inputs = Part(chain.tensors, std::ssize(stages));
     const Chain::Overlaps overlaps = chain.FindOverlaps([&](Value value) {
-      if (std::ranges::count(inputs, value) > 0 ? !aliases_.DiesAt(now_, value, inputs)
-                                                : !aliases_.FillsStorage(value))
-        return false;
+      const bool is_input = std::ranges::count(inputs, value) > 0;
+      if (!aliases_.FillsStorage(value) || (is_input && !aliases_.DiesAt(now_, value, inputs))) return false;
       const View view = ViewOf(value);
       const Buffer& buffer = builder_.plan().buffers[view.buffer];
       return buffer.place == Buffer::kArena && view.offset == 0 && buffer.bytes == CapacityBytes(value);
@@ -280,7 +281,7 @@ class GraphPlacer {
   Aliases aliases_;
   std::vector<std::optional<View>> homes_;  // Where each storage starts, once it has a buffer.
   std::vector<int> group_end_;              // For each position, the last of its group, or else itself.
-  int now_ = 0;
+  int now_ = 0;  // The position of the node that is being placed, or of the last in its group.
   PlanSteps steps_;
 };
 
@@ -301,21 +302,18 @@ Plan PlaceTensors(const Graph& graph, const Groups& groups, PlanBuilder& builder
                   const PlacementOptions& options) {
   const Boundary boundary = BoundaryOf(graph, options);
   GraphPlacer placer(graph, boundary, groups, builder, options);
-  const auto allocate = [&](Value port, const Boundary::Place& place, const Feedback* state, bool in_arena) {
+  const auto allocate = [&](Value port, const Boundary::Place& place, const Feedback* state) {
     const int64_t bytes = state ? state->RoomBytes(port) : CapacityBytes(port);
-    return View{
-        builder.AddBuffer(in_arena ? Buffer::kArena : Buffer::kCaller, port.dtype(), bytes, NameOf(port)), 0,
-        place.strides};
+    const Buffer::Place where = place.owned ? Buffer::kArena : Buffer::kCaller;
+    return View{builder.AddBuffer(where, port.dtype(), bytes, NameOf(port)), 0, place.strides};
   };
   std::vector<const Feedback*> state_of_input(graph.parameters.size());
   std::vector<const Feedback*> state_of_output(graph.results.size());
   for (const Feedback& state : options.states)
     state_of_input[state.input] = state_of_output[state.output] = &state;
   Views inputs;
-  for (size_t k = 0; k < graph.parameters.size(); ++k) {
-    const Boundary::Place& place = boundary.parameters[k];
-    inputs.push_back(allocate(graph.parameters[k], place, state_of_input[k], place.owned));
-  }
+  for (size_t k = 0; k < graph.parameters.size(); ++k)
+    inputs.push_back(allocate(graph.parameters[k], boundary.parameters[k], state_of_input[k]));
 
   // A new state that cannot be written over the old one is built in the arena, and copied at the end.
   Views results;
@@ -323,9 +321,10 @@ Plan PlaceTensors(const Graph& graph, const Groups& groups, PlanBuilder& builder
   for (size_t k = 0; k < graph.results.size(); ++k) {
     const Feedback* state = state_of_output[k];
     const Boundary::Place& place = boundary.results[k];
-    outputs.push_back(state ? inputs[state->input] : allocate(graph.results[k], place, nullptr, place.owned));
-    results.push_back(state && !placer.CanShare(*state) ? allocate(graph.results[k], place, state, true)
-                                                        : outputs.back());
+    outputs.push_back(state ? inputs[state->input] : allocate(graph.results[k], place, nullptr));
+    const bool needs_room = state && !placer.CanShare(*state);
+    const Boundary::Place in_arena{.strides = place.strides, .owned = true};
+    results.push_back(needs_room ? allocate(graph.results[k], in_arena, state) : outputs.back());
   }
   PlanSteps steps = placer.Into(inputs, results);
   for (size_t k = 0; k < results.size(); ++k) builder.Copy(graph.results[k], results[k], outputs[k], steps);

@@ -10,10 +10,10 @@ namespace onnxcc {
 
 struct PlacementOptions {
   bool io_in_arena = false;
-  bool reuse = true;  // See Aliases.
+  bool reuse = true;  // See AliasOptions.
   std::vector<Feedback> states;
   // Plays each chain through on a model of memory. That is slow, so the candidates of a search go without.
-  bool check_chains = true;
+  bool check_chains = false;
 };
 
 // The boundary of a whole model.

@@ -1,4 +1,5 @@
-// Graph to Plan: chooses among the ways to run a model, by the goal and within the budgets.
+// Graph to Plan: chooses among the ways to run a model, by the goal and within the budgets. To read this
+// folder, start with plan/candidate.cc, which calls the planner's steps in their order.
 #pragma once
 
 #include <array>
@@ -34,17 +35,19 @@ struct FlashUse {
 
 struct PlanOptions {
   Goal goal = Goal::kSpeed;
-  std::optional<int64_t> max_ram;    // Of the arena.
-  std::optional<int64_t> max_flash;  // Of the weights and the estimated code.
+  std::optional<int64_t> max_ram;    // It counts the bytes of the arenas.
+  std::optional<int64_t> max_flash;  // It counts the weights and the estimated code.
   std::vector<Pool> pools;
   int threads = 1;
   bool io_in_arena = false;
   std::vector<Feedback> states;
   // The user chose 16-bit floats to save memory, which rules out Winograd's weights and widened copies.
   bool keeps_narrow = false;
-  TilingChoice choose_tiling;
+  TilingChoice choose_tiling;  // Without it, the cost model chooses.
   // Needed with `max_flash`. Only the finished loops tell how much code a plan takes.
   std::function<FlashUse(const ModelPlan&)> measure_flash;
+
+  bool HasRamBudget() const { return max_ram || !pools.empty(); }
 };
 
 // The planner's steps that can be disabled like passes, in their order.

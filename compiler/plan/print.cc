@@ -48,15 +48,16 @@ class PlanPrinter {
     const auto range = [](const AxisRange& r) {
       return Cat("i", r.axis, " = ", r.start, " + [", r.count, "]");
     };
-    const auto staged = [&](const StagedInput& s) {
-      return Cat(" staging ", ViewText(step.inputs[s.input]), " in ", ViewText(s.copy));
-    };
-    Line(ViewText(step.output), " = ", KindOf(*step.node), "(", Join(step.inputs, ", ", ViewText), ")",
-         step.region.empty() ? "" : " over ", Join(step.region, ", ", range),
-         step.scratch ? " with scratch " + ViewText(*step.scratch) : "", Join(step.staged, "", staged),
-         step.parallel ? Cat(" parallel along i", step.parallel->axis) : "", step.compact ? " compact" : "",
-         step.prefetched.empty() ? "" : " prefetching $", Join(step.prefetched, ", $"),
-         SummaryText(step.summary));
+    std::string text =
+        Cat(ViewText(step.output), " = ", KindOf(*step.node), "(", Join(step.inputs, ", ", ViewText), ")");
+    if (!step.region.empty()) text += " over " + Join(step.region, ", ", range);
+    if (step.scratch) text += " with scratch " + ViewText(*step.scratch);
+    for (const StagedInput& staged : step.staged)
+      text += Cat(" staging ", ViewText(step.inputs[staged.input]), " in ", ViewText(staged.copy));
+    if (step.parallel) text += Cat(" parallel along i", step.parallel->axis);
+    if (step.compact) text += " compact";
+    if (!step.prefetched.empty()) text += " prefetching $" + Join(step.prefetched, ", $");
+    Line(text, SummaryText(step.summary));
   }
 
   void operator()(const CallStep& step) {
@@ -120,12 +121,17 @@ class PlanPrinter {
     const bool input = std::ranges::count(plan_.inputs, number) > 0;
     const bool output = std::ranges::count(plan_.outputs, number) > 0;
     std::string role = buffer.place == Buffer::kWeights ? "weights" : "arena";
-    if (input || output) role = input && output ? "state" : (input ? "input" : "output");
-    const std::string pool = plan_.arenas.size() > 1 ? " in " + plan_.arenas[buffer.arena].name : "";
-    Line("$", number, " = ", role, " ", buffer.pointer.dtype(), " ", buffer.bytes, " bytes",
-         buffer.place == Buffer::kArena ? Cat(" at ", buffer.offset, pool) : "",
-         buffer.overlap ? Cat(" over $", buffer.overlap->buffer) : "",
-         buffer.name == "tensor" ? "" : " " + InQuotes(buffer.name));
+    if (input) role = "input";
+    if (output) role = input ? "state" : "output";
+    std::string text =
+        Cat("$", number, " = ", role, " ", buffer.pointer.dtype(), " ", buffer.bytes, " bytes");
+    if (buffer.place == Buffer::kArena) {
+      text += Cat(" at ", buffer.offset);
+      if (plan_.arenas.size() > 1) text += " in " + plan_.arenas[buffer.arena].name;
+    }
+    if (buffer.overlap) text += Cat(" over $", buffer.overlap->buffer);
+    if (buffer.name != "tensor") text += " " + InQuotes(buffer.name);
+    Line(text);
   }
 
   const Plan& plan_;

@@ -1,8 +1,9 @@
 #include "plan/row_reads.h"
 
+#include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
 
-#include <absl/container/flat_hash_map.h>
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
 #include "ir/builder.h"
@@ -16,8 +17,8 @@ bool ComesFromRows(Value tensor) {
   while (true) {
     const auto* op = tensor.node->As<ComputeOp>();
     const auto data = std::ranges::find_if_not(tensor.node->inputs, IsFixed);
-    if (!(op ? !op->term.defined() : IsView(*tensor.node)) || data == tensor.node->inputs.end())
-      return RowsPerRead(tensor) > 0;
+    const bool passes_rows_on = op ? !op->term.defined() : IsView(*tensor.node);
+    if (!passes_rows_on || data == tensor.node->inputs.end()) return RowsPerRead(tensor) > 0;
     tensor = *data;
   }
 }
@@ -56,10 +57,10 @@ bool SumsOverArrivingRows(const Node& reduction) {
 }
 
 void ExpectRowsInChains(const Graph& graph, const Groups& groups) {
-  absl::flat_hash_map<const Node*, const Stage*> stages;
+  absl::flat_hash_map<const Node*, const ChainStage*> stages;
   for (const auto& [first, group] : groups.by_first_node) {
     if (const auto* chain = std::get_if<ChainGroup>(&group)) {
-      for (const Stage& stage : chain->stages) stages[stage.node] = &stage;
+      for (const ChainStage& stage : chain->stages) stages[stage.node] = &stage;
     }
   }
   const absl::flat_hash_set<Value> images = ImagesInRows(graph);

@@ -12,7 +12,7 @@ namespace onnxcc {
 // Whether `tensor` is an input that arrives by rows, or follows from one without a reduction.
 bool ComesFromRows(Value tensor);
 
-// Adds the copies.
+// Adds that copy for each input that arrives by rows.
 Graph WithRowReads(const Graph& graph);
 
 // The tensors that would hold a whole image: the copies, and what only converts or pads them.

@@ -1,8 +1,12 @@
 // What a recurrent layer's input adds to the gates is computed for the whole sequence at once, since one
 // large product is faster than many small ones. Where RAM is short, each trip computes its own row instead:
 //
-//   %g: f32[64, 96] = sum(%x[i0, i2] * %w[i2, i1])             loop: %g: f32[1, 96] = sum(%x[trip, i2] *
-//   %w[i2, i1]) loop: ... %g[trip, i0]                           becomes         ... %g[0, i0]
+//   %g: f32[64, 96] = sum(%x[i0, i2] * %w[i2, i1])
+//   loop { ... %g[trip, i0] ... }
+//
+// becomes
+//
+//   loop { %g: f32[1, 96] = sum(%x[trip, i2] * %w[i2, i1])  ... %g[0, i0] ... }
 #include <algorithm>
 
 #include "analysis/fixed.h"
@@ -52,7 +56,7 @@ Value ComputeRow(const Node& whole, const RowOfTrip& row) {
 Values WithRowsInside(const Node& loop, absl::flat_hash_map<Value, RowOfTrip> rows) {
   const LoopOp& op = *loop.As<LoopOp>();
   const Values initial = Part(loop.inputs, 0, std::ssize(loop.types));
-  Graph open;
+  Graph open;  // The body, reading the tensors around the loop directly and not through parameters.
   {
     const GraphBuilder builder;
     Values arguments = loop.inputs;

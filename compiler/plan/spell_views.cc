@@ -1,5 +1,7 @@
 // No band of rows can pass through a Reshape or a Concat, and a Concat that is written in place holds all of
-// its memory from its first part on. As formulas they may cost a copy, but are stages like any other.
+// its memory from its first part on. As formulas they may cost a copy, but are stages like any other:
+//
+//   concat(%a, %b) along axis 1    becomes    select(i1 < 8, %a[i0, i1], %b[i0, i1 - 8])
 #include <absl/container/flat_hash_set.h>
 
 #include "analysis/formula.h"
@@ -12,6 +14,18 @@ namespace {
 
 constexpr size_t kMostParts = 16;
 
+// Parts that follow each other in memory are not made at the same time, so no band could take from them all.
+bool ShouldSpellConcat(const Node& node) {
+  const Shape outer = Part(node.value().shape(), 0, node.As<ConcatOp>()->axis);
+  return node.inputs.size() <= kMostParts && Product(outer) != 1;
+}
+
+// A reshape of bounded sizes would divide by them.
+bool ShouldSpellReshape(const Node& node) {
+  return node.As<ReshapeOp>() && node.inputs[0].node->As<ComputeOp>() && StaticDims(node.value().shape()) &&
+         StaticDims(node.inputs[0].shape());
+}
+
 }  // namespace
 
 Graph SpellOutViews(const Graph& graph) {
@@ -20,18 +34,10 @@ Graph SpellOutViews(const Graph& graph) {
   ForEachGraph(graph,
                [&](const Graph& region) { results.insert(region.results.begin(), region.results.end()); });
   return Rewrite(graph, [&](const Node& node, const Node& original) -> std::optional<Values> {
-    const auto* concat = node.As<ConcatOp>();
-    if (!concat && !node.As<ReshapeOp>()) return std::nullopt;
-    const Shape& shape = node.value().shape();
-    // A reshape of bounded sizes would divide by them.
-    const bool fixed = StaticDims(shape) && StaticDims(node.inputs[0].shape());
-    if ((!concat && !fixed) || Bits(node.value().dtype()) < 8) return std::nullopt;
-    // Parts that follow each other in memory are not made at the same time.
-    if (concat && node.inputs.size() <= kMostParts && Product(Part(shape, 0, concat->axis)) != 1)
-      return Values{SpelledOut(node)};
-    if (!concat && node.inputs[0].node->As<ComputeOp>() && !results.contains(original.value()))
-      return Values{SpelledOut(node)};
-    return std::nullopt;
+    const bool spells = node.As<ConcatOp>() ? ShouldSpellConcat(node)
+                                            : ShouldSpellReshape(node) && !results.contains(original.value());
+    if (!spells || Bits(node.value().dtype()) < 8) return std::nullopt;
+    return Values{SpelledOut(node)};
   });
 }
 

@@ -27,7 +27,7 @@ class Stager {
   void Walk(PlanSteps& steps) {
     for (PlanStep& step : steps) {
       if (auto* kernel = std::get_if<KernelStep>(&step)) {
-        Stage(*kernel, max_bytes_ - live_.At(next_step_++));
+        StageInputs(*kernel, max_bytes_ - live_.At(next_step_++));
       } else if (auto* branches = std::get_if<IfStep>(&step)) {
         Walk(branches->then_steps);
         Walk(branches->else_steps);
@@ -49,13 +49,13 @@ class Stager {
   }
 
   // The tables of the epilogue are read as often as the weights, so each input is judged by the same count.
-  void Stage(KernelStep& step, int64_t room) {
+  void StageInputs(KernelStep& step, int64_t room) {
     const int64_t weight_bytes = WeightBytes(*step.node);
     if (!step.tiling || step.compact || step.parallel || weight_bytes == 0) return;
     // The copy takes the same time at every size of a bounded model, so it has to pay at the least.
     const Interval results = Product(step.node->value().shape()).range();
     const double passes = FetchedBytes(step, Real(results.min) / Real(results.max)) / Real(weight_bytes);
-    const double gain_per_byte = (passes - 1) * costs_.flash.byte() - costs_.staged_byte;
+    const double gain_per_byte = (passes - 1) * costs_.flash.cycles_per_byte() - costs_.staged_byte;
     const double least_gain = kLeastStagingGain * step.summary.cycles + costs_.call;
     for (int input = 0; input < std::ssize(step.inputs); ++input) {
       const Value weights = step.node->inputs[input];
@@ -76,7 +76,7 @@ class Stager {
   const Costs& costs_;
   int64_t max_bytes_;
   LiveBytes live_;
-  size_t next_step_ = 0;
+  size_t next_step_ = 0;  // It counts calls, as LiveBytes does.
 };
 
 }  // namespace

@@ -9,7 +9,7 @@
 
 namespace onnxcc {
 
-// For a reduction that has one row in every run: panels so narrow that a tile spans several.
+// If the reduction has one row in every run, makes its panels so narrow that a tile can span several.
 Tiling WithPanelsForStreaming(const Node& reduction, Tiling tiling);
 
 // Sets Tiling::streaming_vectors, if the reduction may have one row.

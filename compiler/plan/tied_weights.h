@@ -18,6 +18,7 @@ class TiedWeights {
 
   // Tells it that `packed`, a load of a constant, gives the same as `load`.
   void NotePacking(const Expr& load, const Expr& packed);
+  // The same graph, in which the gathers read those packed copies.
   Graph Shared(const Graph& graph) const;
 
  private:

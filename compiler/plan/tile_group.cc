@@ -1,6 +1,7 @@
 #include "plan/tile_group.h"
 
 #include <algorithm>
+#include <span>
 
 #include "analysis/fixed.h"
 #include "analysis/formula.h"
@@ -24,6 +25,13 @@ int64_t RowsPerTile(const Expr& extent, int64_t wanted) {
   return wanted;
 }
 
+// Whether the stage `first`, or a later one, reads the tensor.
+bool IsReadFrom(const TileGroup& group, size_t first, Value tensor) {
+  return std::ranges::any_of(std::span(group.stages).subspan(first), [&](const TileGroup::Stage& stage) {
+    return std::ranges::count(stage.node->inputs, tensor) > 0;
+  });
+}
+
 }  // namespace
 
 int64_t TileGroup::Tiles() const {
@@ -42,9 +50,7 @@ std::optional<size_t> TileGroup::OverwrittenBy(size_t k) const {
   const Node& node = *stages[k].node;
   for (size_t earlier = 0; earlier < k; ++earlier) {
     const Value input = stages[earlier].node->value();
-    const auto reads = [&](const Stage& stage) { return std::ranges::count(stage.node->inputs, input) > 0; };
-    const bool reads_last =
-        reads(stages[k]) && std::none_of(stages.begin() + static_cast<ptrdiff_t>(k) + 1, stages.end(), reads);
+    const bool reads_last = !IsReadFrom(*this, k + 1, input);
     const bool same_layout = input.shape() == node.value().shape() && stages[earlier].axes == stages[k].axes;
     if (reads_last && same_layout && std::ranges::count(stages[k].overwritable, input.node) > 0)
       return earlier;
@@ -60,11 +66,7 @@ int64_t TileGroup::WorkspaceBytes() const {
   for (size_t now = 0; now < stages.size(); ++now) {
     int64_t live = now + 1 < stages.size() && !OverwrittenBy(now) ? tile_bytes(stages[now]) : 0;
     for (size_t earlier = 0; earlier < now; ++earlier) {
-      const auto reads = [&](const Stage& stage) {
-        return std::ranges::count(stage.node->inputs, stages[earlier].node->value()) > 0;
-      };
-      if (std::any_of(stages.begin() + static_cast<ptrdiff_t>(now), stages.end(), reads))
-        live += tile_bytes(stages[earlier]);
+      if (IsReadFrom(*this, now, stages[earlier].node->value())) live += tile_bytes(stages[earlier]);
     }
     peak = std::max(peak, live);
   }
@@ -128,11 +130,9 @@ bool SharedAxes::Prepend(const Node& producer) {
 
 std::optional<TileGroup> SharedAxes::WithRows(int64_t rows) const {
   // The loops nest as the axes of the largest tensor inside the group do.
-  const size_t largest = std::max_element(nodes_.begin() + 1, nodes_.end(),
-                                          [](const Node* a, const Node* b) {
-                                            return CapacityBytes(a->value()) < CapacityBytes(b->value());
-                                          }) -
-                         nodes_.begin();
+  const auto bytes = [](const Node* node) { return CapacityBytes(node->value()); };
+  const size_t largest =
+      std::ranges::max_element(nodes_.begin() + 1, nodes_.end(), {}, bytes) - nodes_.begin();
   std::vector<std::vector<int>> nested = shared_;
   std::ranges::sort(nested, {}, [&](const std::vector<int>& axes) { return axes[largest]; });
   const auto extent = [&](const std::vector<int>& axes) { return nodes_[0]->value().dim(axes[0]); };
@@ -151,15 +151,6 @@ std::optional<TileGroup> SharedAxes::WithRows(int64_t rows) const {
     for (const std::vector<int>& axes : nested) stage.axes.push_back(axes[k]);
   }
   return group;
-}
-
-bool IsOuterProduct(const Node& node) {
-  const auto* op = node.As<ComputeOp>();
-  const auto factors = op ? FactorsOf(*op) : std::nullopt;
-  if (!factors || IsFixedFormula(factors->weight)) return false;
-  return std::ranges::all_of(Collect(op->term, Op::kLoad), [&](const Expr& load) {
-    return MostElements(load.tensor().shape()) < MostElements(node.value().shape());
-  });
 }
 
 }  // namespace onnxcc

@@ -59,8 +59,4 @@ class SharedAxes {
   std::vector<std::vector<const Node*>> overwritable_;  // See TileGroup::Stage.
 };
 
-// Whether a node multiplies two tensors of the run into one that is larger than both: the scores of
-// attention.
-bool IsOuterProduct(const Node& node);
-
 }  // namespace onnxcc

@@ -21,6 +21,19 @@ std::vector<Region> TilesOf(const TileGroup& group, const TileStep& step) {
   return regions;
 }
 
+// A new buffer that holds one tile of a stage's result.
+View AllocateTile(const TileGroup& group, const TileGroup::Stage& stage, const Region& tile,
+                  PlanBuilder& builder) {
+  const Value result = stage.node->value();
+  const Shape shape = group.TileShape(stage);
+  const int64_t bytes = ByteSize(result.dtype(), MostElements(shape));
+  View view{builder.AddBuffer(Buffer::kArena, result.dtype(), bytes, "tile of " + NameOf(result)), 0,
+            Strides(shape)};
+  for (size_t loop = 0; loop < group.loops.size(); ++loop)
+    view.skipped = view.skipped + tile[loop].start * view.strides[tile[loop].axis];
+  return view;
+}
+
 }  // namespace
 
 TileStep TileStepOf(const TileGroup& group, PlanBuilder& builder, const std::function<View(Value)>& view_of) {
@@ -42,7 +55,6 @@ TileStep TileStepOf(const TileGroup& group, PlanBuilder& builder, const std::fun
   absl::flat_hash_map<Value, View> tiles;
   for (size_t k = 0; k < group.stages.size(); ++k) {
     const Node& node = *group.stages[k].node;
-    const Value result = node.value();
     Views inputs;
     for (const Value input : node.inputs)
       inputs.push_back(tiles.contains(input) ? tiles.at(input) : view_of(input));
@@ -53,15 +65,10 @@ TileStep TileStepOf(const TileGroup& group, PlanBuilder& builder, const std::fun
     } else if (const std::optional<size_t> earlier = group.OverwrittenBy(k)) {
       output = tiles.at(group.stages[*earlier].node->value());
     } else {
-      const Shape shape = group.TileShape(group.stages[k]);
-      const int64_t bytes = ByteSize(result.dtype(), MostElements(shape));
-      output = {builder.AddBuffer(Buffer::kArena, result.dtype(), bytes, "tile of " + NameOf(result)), 0,
-                Strides(shape)};
-      for (size_t loop = 0; loop < group.loops.size(); ++loop)
-        output.skipped = output.skipped + regions[k][loop].start * output.strides[regions[k][loop].axis];
+      output = AllocateTile(group, group.stages[k], regions[k], builder);
       step.tile_buffers.push_back(output.buffer);
     }
-    tiles[result] = output;
+    tiles[node.value()] = output;
 
     KernelStep& kernel = step.stages.emplace_back(
         builder.KernelWithScratch(node, std::move(inputs), output, {regions[k], group.Tiles()}));

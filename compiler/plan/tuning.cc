@@ -100,7 +100,7 @@ std::string KernelKey(const Node& reduction) {
 }
 
 ScheduleFields FieldsOf(const Tiling& tiling) {
-  const auto axis = [](int number) { return number < 0 ? "none" : Cat(number); };
+  const auto axis = [](int number) { return number == kNoAxis ? "none" : Cat(number); };
   return {{"row-axis", axis(tiling.row_axis)},
           {"rows", Cat(tiling.rows)},
           {"vector-axis", axis(tiling.vector_axis)},
@@ -120,7 +120,7 @@ Tiling TunedChoice::operator()(const Node& reduction, const std::vector<Tiling>&
   if (found == entries_.end()) return ranked.front();
   const TuningEntry& entry = *found->second;
   met_.insert(entry.line);
-  // What the entry does not say, as it cannot of a later release's choices, the cost model decides.
+  // The cost model decides whatever the entry leaves open, such as a field that a later release has added.
   const auto match = std::ranges::find_if(
       ranked, [&](const Tiling& tiling) { return std::ranges::includes(FieldsOf(tiling), entry.schedule); });
   if (match == ranked.end()) return ranked.front();
@@ -132,19 +132,18 @@ std::vector<std::string> TunedChoice::Notes() const {
   std::map<std::string, Strings> lines;  // By the reason.
   for (const TuningEntry& entry : tuning_.entries) {
     if (applied_.contains(entry.line)) continue;
-    const std::string reason = entry.target != target_
-                                   ? Cat("the target is ", target_, ", not ", entry.target)
-                               : met_.contains(entry.line) ? "the schedule is not on offer for that kernel"
-                                                           : "no such kernel is scheduled";
+    std::string reason = "no such kernel is scheduled";
+    if (met_.contains(entry.line)) reason = "the schedule is not on offer for that kernel";
+    if (entry.target != target_) reason = Cat("the target is ", target_, ", not ", entry.target);
     lines[reason].push_back(Cat(entry.line));
   }
   Strings notes;
   for (auto& [reason, all] : lines) {
     const size_t count = all.size();
     all.resize(std::min(count, kMostLinesShown));
-    notes.push_back(Cat("--tuning: ", count == 1 ? "line " : "lines ", Join(all),
-                        count > all.size() ? Cat(" and ", count - all.size(), " more") : "",
-                        " had no effect: ", reason));
+    const std::string more = count > all.size() ? Cat(" and ", count - all.size(), " more") : "";
+    notes.push_back(
+        Cat("--tuning: ", count == 1 ? "line " : "lines ", Join(all), more, " had no effect: ", reason));
   }
   return notes;
 }

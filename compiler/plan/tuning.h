@@ -45,7 +45,8 @@ class TunedChoice {
   const Tuning& tuning_;
   std::string target_;
   std::map<std::string, const TuningEntry*> entries_;  // Those for the target, by kernel.
-  std::set<int> met_;                                  // By line.
+  // The lines of the entries whose kernel was found, and of those whose schedule was on offer too.
+  std::set<int> met_;
   std::set<int> applied_;
 };
 

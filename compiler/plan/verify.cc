@@ -73,6 +73,7 @@ class PlanVerifier {
     CheckKernel(step);
     ReadOperands(step);
     WriteOperands(step);
+    // A kernel reads while it writes, so its writes must not have spoilt its inputs.
     ReadOperands(step);
   }
 
@@ -172,12 +173,13 @@ class PlanVerifier {
     Write(step.output.buffer);
     if (step.scratch) Write(step.scratch->buffer);
     for (const StagedInput& staged : step.staged) Write(staged.copy.buffer);
+    // None of them may have spoilt another.
     Read(step.output.buffer);
     if (step.scratch) Read(step.scratch->buffer);
     for (const StagedInput& staged : step.staged) Read(staged.copy.buffer);
   }
 
-  // Only where nothing depends on the run, since ranges of related sizes are too loose to judge by.
+  // It judges only where nothing depends on the run, since ranges of related sizes are too loose to judge by.
   void CheckExtent(const View& view, const Indices& positions, Value tensor) {
     const DType type = tensor.dtype();
     const Expr position = view.offset + PositionIn(view, positions);

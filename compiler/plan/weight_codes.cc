@@ -31,15 +31,16 @@ std::optional<ScaledInteger> AsScaledInteger(const Expr& e) {
   return ScaledInteger{Cast(DType::kI32, e.operand(0)) - Cast(DType::kI32, e.operand(2)), e.operand(1)};
 }
 
-// The bits of the narrowest field that holds every value of `code`, signed if any is negative. Else 0.
-int FieldBits(const Expr& code) {
+// The bits of the narrowest field that holds every value of `code`, if 2 or 4 will do. The field is
+// signed if any value is negative.
+std::optional<int> FieldBits(const Expr& code) {
   const Interval range = code.range();
   for (const int bits : {2, 4}) {
     const int64_t count = int64_t{1} << bits;
     if ((range.min < 0 ? Interval{-count / 2, count / 2 - 1} : Interval{0, count - 1}).Contains(range))
       return bits;
   }
-  return 0;
+  return std::nullopt;
 }
 
 // The same i32 from a table of words along `tap`. `axes` are all those of the formula.
@@ -62,15 +63,17 @@ Expr FromWords(const Expr& code, int bits, const Expr& tap, const Indices& axes)
   return ShiftRight(ShiftLeft(stored, Cast(DType::kI32, kWordBits - bits - shift)), kWordBits - bits);
 }
 
-// A zero point that is the same for all weights is taken off when compiling, if the codes stay as narrow.
+// The same integer from words of narrow codes, or else from bytes. A zero point that is the same for all
+// weights is taken off when compiling, if the codes stay as narrow.
 Expr WithStoredCodes(const Expr& integer, const Expr& tap, const Indices& axes) {
   const bool subtracts = integer.Is(Op::kSub);
   const bool folds = !subtracts || integer.operand(1).Is(Op::kConst);
-  for (const Expr& code :
-       Joined(folds ? Exprs{integer} : Exprs{}, subtracts ? Exprs{integer.operand(0)} : Exprs{})) {
-    if (!Uses(code, tap)) continue;
-    if (const int bits = FieldBits(code))
-      return Substitute(integer, {code}, {FromWords(code, bits, tap, axes)});
+  Exprs codes;
+  if (folds) codes.push_back(integer);
+  if (subtracts) codes.push_back(integer.operand(0));
+  for (const Expr& code : codes) {
+    const std::optional<int> bits = FieldBits(code);
+    if (bits && Uses(code, tap)) return Substitute(integer, {code}, {FromWords(code, *bits, tap, axes)});
   }
   if (!subtracts || !folds || !RangeOf(DType::kI8).Contains(integer.range()) ||
       !WorthTabulating(integer, axes))
@@ -109,7 +112,7 @@ ComputeOp WithUnpackableWeights(ComputeOp op, int rank, const Target& target) {
     const auto factors = FactorsOf(product);
     return factors && IsFixedFormula(factors->weight) ? AsScaledInteger(factors->weight) : std::nullopt;
   };
-  if (target.shuffles == Shuffles::kNone || !weight_of(op) || !StaticDims(op.window)) return op;
+  if (!target.HasShuffles() || !weight_of(op) || !StaticDims(op.window)) return op;
   op = WithWindowOfBlocks(op, rank, weight_of(op)->scale);
   const std::optional<ScaledInteger> weight = weight_of(op);
   if (!weight) return op;

@@ -6,11 +6,13 @@
 
 namespace onnxcc {
 
-// Where both factors are integers with a scale for each run of the window's innermost axis, the same sum as
-// an integer BlockSum. Otherwise `op`.
+// Both return `op` itself where they do not apply. `rank` is that of the result.
+
+// Turns a sum into an integer BlockSum, if both its factors are integers with a scale for each run of the
+// window's innermost axis.
 ComputeOp WithIntegerBlocks(ComputeOp op, int rank);
 
-// The same sum with integer weights of up to 8 bits stored as vectors want them. Otherwise `op`.
+// Stores integer weights of up to 8 bits as vectors want them, and moves their scales out of the inner loop.
 ComputeOp WithUnpackableWeights(ComputeOp op, int rank, const Target& target);
 
 }  // namespace onnxcc

@@ -21,7 +21,9 @@
 namespace onnxcc {
 namespace {
 
-using Points = std::vector<double>;  // The positive ones.
+// The positive points of evaluation. One gives tiles of 2x2 outputs, and two give 4x4.
+using Points = std::vector<double>;
+// The elements along one row or column of a tile, by their position.
 using Line = std::function<Expr(int64_t)>;
 
 struct Form {
@@ -29,6 +31,7 @@ struct Form {
   double fewest_macs;  // Smaller layers gain too little for the larger weights and rounding errors.
 };
 
+// The speed-up that the estimate must promise.
 constexpr double kLeastGain = 1.25;
 // The transforms of data up to this size round by about a tenth at most.
 constexpr float kLargestOrdinaryValue = 0x1p16F;
@@ -71,7 +74,10 @@ Expr TransformProducts(const Points& points, const Expr& row, const Line& produc
   const int64_t size = TileSize(points);
   Exprs rows;
   for (int64_t power = 0; power < size; ++power) {
-    Expr sum = power == 0 ? products(0) : power == size - 1 ? products(size + 1) : Expr();
+    // The point 0 counts only for the lowest power, and infinity only for the highest.
+    Expr sum;
+    if (power == 0) sum = products(0);
+    if (power == size - 1) sum = products(size + 1);
     for (int64_t k = 0; k < std::ssize(points); ++k) {
       const Expr plus = products(2 * k + 1);
       const Expr minus = products(2 * k + 2);
@@ -83,7 +89,7 @@ Expr TransformProducts(const Points& points, const Expr& row, const Line& produc
   return Choose(row, rows);
 }
 
-// [row, tap]. It carries the denominators of the interpolation.
+// The matrix [row, tap] that transforms the weights. It carries the denominators of the interpolation.
 Value WeightTransform(const Points& points) {
   Points finite = {0};
   for (double p : points) finite.insert(finite.end(), {p, -p});
@@ -99,11 +105,11 @@ Value WeightTransform(const Points& points) {
 
 // A sum of `data * weight` in which two taps of extent 3 move the data as two of the positions do.
 struct Convolution : Factors {
-  Indices positions;
-  Indices taps;
-  Indices inputs;   // The rest of the window.
-  Indices outputs;  // The axes that only the weights use.
-  Indices batch;    // The remaining axes, groups included.
+  Indices positions;  // The row and the column of the image.
+  Indices taps;       // The axes of the window that go with those two.
+  Indices inputs;     // The rest of the window.
+  Indices outputs;    // The axes that only the weights use.
+  Indices batch;      // The remaining axes, groups included.
 };
 
 std::optional<Convolution> AsConvolution(const Node& node) {
@@ -118,52 +124,60 @@ std::optional<Convolution> AsConvolution(const Node& node) {
   if (Product(ExtentsOf(c.inputs)) != Product(op->window)) return std::nullopt;
   for (const Expr& axis : Axes(node.value().shape())) {
     if (!axis.Is(Op::kAxis)) continue;
+    // A tap goes with a position if the data depends only on their sum.
     const auto tap = std::ranges::find_if(c.inputs, [&](const Expr& r) {
       const Expr sum = Symbol("sum", {-kIndexLimit, kIndexLimit});
       return r.operand(0) == 3 && !Uses(c.weight, axis) && !Uses(Substitute(c.data, {axis}, {sum - r}), r);
     });
-    (tap != c.inputs.end() ? c.positions : Uses(c.data, axis) ? c.batch : c.outputs).push_back(axis);
-    if (tap == c.inputs.end()) continue;
+    if (tap == c.inputs.end()) {
+      (Uses(c.data, axis) ? c.batch : c.outputs).push_back(axis);
+      continue;
+    }
+    c.positions.push_back(axis);
     c.taps.push_back(*tap);
     c.inputs.erase(tap);
   }
   return c.taps.size() == 2 ? std::optional(c) : std::nullopt;
 }
 
-double Count(const Indices& axes) { return static_cast<double>(MostElements(ExtentsOf(axes))); }
+double Count(const Indices& axes) { return Real(MostElements(ExtentsOf(axes))); }
 
-// The points of the fastest form, or none where that is the plain convolution.
-Points ChoosePoints(const Convolution& c, const Target& target) {
-  const VectorUnit& unit = target.units.front();
+// The points of the fastest form, or nothing where that is the plain convolution.
+std::optional<Points> ChoosePoints(const Convolution& c, const Target& target) {
+  const VectorUnit& unit = target.WidestUnit();
   const double inputs = Count(c.inputs);
   const double outputs = Count(c.outputs);
+  // The multiply-adds, and reading the weights once.
   const auto cycles = [&](double products, double tiles) {
     return products * inputs * outputs *
            (tiles * Count(c.batch) * unit.arithmetic_cost / unit.lanes +
             sizeof(float) * target.costs.far_byte);
   };
-  if (std::min(inputs, outputs) < unit.lanes) return {};
-  Points best;
+  if (std::min(inputs, outputs) < unit.lanes) return std::nullopt;
+  std::optional<Points> best;
   double least = cycles(9, Count(c.positions)) / kLeastGain;
   // The second pair of points rounds several times less than the usual 1 and 2.
   for (const auto& [points, fewest_macs] : {Form{{1}, 1e6}, Form{{0.625, 1.5}, 8e6}}) {
     if (9 * inputs * outputs * Count(c.positions) * Count(c.batch) < fewest_macs) continue;
     const int64_t size = TileSize(points);
-    const auto products = static_cast<double>((size + 2) * (size + 2));
+    const auto products = Real((size + 2) * (size + 2));
     double tiles = 1;
-    for (const Expr& extent : ExtentsOf(c.positions))
-      tiles *= static_cast<double>(CeilDiv(extent.range().max, size));
+    for (const Expr& extent : ExtentsOf(c.positions)) tiles *= Real(CeilDiv(extent.range().max, size));
     const double transformed = products * tiles * Count(c.batch) * (inputs + outputs);
-    const bool near = transformed * sizeof(float) <= static_cast<double>(target.l2_bytes);
+    const bool near = transformed * sizeof(float) <= Real(target.l2_bytes);
     const double cost =
         cycles(products, tiles) +
         transformed / unit.lanes * (near ? target.costs.near_transform : target.costs.far_transform);
-    if (cost < least) std::tie(least, best) = std::pair(cost, points);
+    if (cost < least) {
+      least = cost;
+      best = points;
+    }
   }
   return best;
 }
 
-// [row, column, the axes of the weights but the taps...]
+// The transformed weight at the point `at`. Its table has the axes [row, column, the other axes of the
+// weights...], and is computed in f64.
 Expr TransformWeights(const Convolution& c, const Points& points, const Indices& at) {
   const Value table = WeightTransform(points);
   Expr weight = Cast(DType::kF64, c.weight);
@@ -226,30 +240,52 @@ bool WorksInBands(const Convolution& c, const Points& points, const Target& targ
   return tiles >= kTilesInBand && (weights_are_cached || weights <= written_and_read);
 }
 
-Value Filter(const Node& node, const Convolution& c, const Points& points, const Target& target) {
+// The axes of the transformed data and of the products.
+struct TileLayout {
+  Indices point;    // The row and the column within a transformed tile.
+  Indices tile;     // The row and the column of that tile in the image.
+  bool in_bands;    // See WorksInBands().
+  Indices leading;  // Those four and the batch, in the order of memory. The channels follow.
+};
+
+TileLayout LayOutTiles(const Convolution& c, const Points& points, const Target& target) {
   const int64_t size = TileSize(points);
   const Shape image = ExtentsOf(c.positions);
   const Indices point = Axes({size + 2, size + 2}, kSpareAxes);
   const Indices tile = Axes({CeilDiv(image[0], size), CeilDiv(image[1], size)}, kSpareAxes + 2);
-  const bool bands = WorksInBands(c, points, target);
-  const Indices leading = bands ? Joined(Joined(c.batch, {tile[0]}), Joined(point, {tile[1]}))
-                                : Joined(point, Joined(c.batch, tile));
+  const bool in_bands = WorksInBands(c, points, target);
+  const Indices leading = in_bands ? Joined(Joined(c.batch, {tile[0]}), Joined(point, {tile[1]}))
+                                   : Joined(point, Joined(c.batch, tile));
+  return {point, tile, in_bands, leading};
+}
 
-  const Expr transformed = TransformData(points, point[1], [&](int64_t x) {
-    return TransformData(points, point[0], [&](int64_t y) {
+// A load from a new tensor that holds the transform of every tile of the data.
+Expr TransformedImage(const Convolution& c, const Points& points, const TileLayout& tiles) {
+  const int64_t size = TileSize(points);
+  const Indices& tile = tiles.tile;
+  const Expr transformed = TransformData(points, tiles.point[1], [&](int64_t x) {
+    return TransformData(points, tiles.point[0], [&](int64_t y) {
       return DataAt(c, {tile[0] * size + y, tile[1] * size + x}, size);
     });
   });
   // All points are written at once. A spare tile keeps them from meeting in a few sets of the cache.
-  const Expr tiles = ExtentsOf(tile)[1];
-  const bool collide = bands && tiles * Product(ExtentsOf(c.inputs)) % kCollidingFloats == 0;
-  const Expr stored = collide ? Axis(kSpareAxes + 4, tiles + 1) : tile[1];
-  Indices layout = Joined(leading, c.inputs);
+  const Expr in_row = ExtentsOf(tile)[1];
+  const bool collide = tiles.in_bands && in_row * Product(ExtentsOf(c.inputs)) % kCollidingFloats == 0;
+  const Expr stored = collide ? Axis(kSpareAxes + 4, in_row + 1) : tile[1];
+  Indices layout = Joined(tiles.leading, c.inputs);
   std::ranges::replace(layout, tile[1], stored);
-  const Expr data =
-      Substitute(Tabulate(Substitute(transformed, {tile[1]}, {stored}), layout), {stored}, {tile[1]});
+  return Substitute(Tabulate(Substitute(transformed, {tile[1]}, {stored}), layout), {stored}, {tile[1]});
+}
+
+// The convolution as three tensors: the transformed data, the products at each point, and the result.
+Value Filter(const Node& node, const Convolution& c, const Points& points, const Target& target) {
+  const int64_t size = TileSize(points);
+  const TileLayout tiles = LayOutTiles(c, points, target);
+  const Indices& point = tiles.point;
+  const Indices& tile = tiles.tile;
+  const Expr data = TransformedImage(c, points, tiles);
   const Expr term = data * TransformWeights(c, points, point);
-  const Indices axes = Joined(leading, c.outputs);
+  const Indices axes = Joined(tiles.leading, c.outputs);
   const Expr products = Sum(ExtentsOf(axes), ExtentsOf(c.inputs), [&](const Indices& i, const Indices& r) {
     return Substitute(term, Joined(axes, c.inputs), Joined(i, r));
   })(axes);
@@ -276,12 +312,12 @@ bool HasOrdinaryWeights(const Convolution& c) {
 }  // namespace
 
 Graph ApplyWinograd(const Graph& graph, const Target& target, Tilings& tilings) {
-  if (target.units.front().lanes == 1 || target.l2_bytes == 0) return graph;
+  if (!target.HasVectors() || !target.HasL2Cache()) return graph;
   return Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
     const std::optional<Convolution> convolution = AsConvolution(node);
-    const Points points = convolution ? ChoosePoints(*convolution, target) : Points{};
-    if (points.empty() || !HasOrdinaryWeights(*convolution)) return std::nullopt;
-    const Value filtered = Filter(node, *convolution, points, target);
+    const std::optional<Points> points = convolution ? ChoosePoints(*convolution, target) : std::nullopt;
+    if (!points || !HasOrdinaryWeights(*convolution)) return std::nullopt;
+    const Value filtered = Filter(node, *convolution, *points, target);
     tilings.Set(*filtered.node, {.rare = true});
     return Values{filtered};
   });

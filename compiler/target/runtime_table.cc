@@ -84,8 +84,8 @@ constexpr RuntimeRow kRuntimeRows[] = {
     {kFunction, 3, "i32xN_", "fma16 saturate store"},
     {kFunction, 4, "i32xN_", "store_part"},
     {kFunction, 5, "i32xN_", "load_part gather"},
-
     {kFunction, 6, "i32xN_", "load_strided"},
+
     // Shuffles, and the lanes of 64 bits that are made with them.
     {kFunction, 2, "i32xN_", "zip_low zip_high", kZips},
     {kFunction, 4, "i32xN_", "gather_near", kPermutes},
@@ -100,6 +100,7 @@ constexpr RuntimeRow kRuntimeRows[] = {
     {kFunction, 2, "i64xN_", "and", kZips},
     {kFunction, 3, "f64xN_", "fma", kZips},
     {kFunction, 1, "", "f32xN_from_f64 i32xN_from_i64 i32xN_index_from_i64", kZips},
+
     // Dot instructions, in the widths of Target::dots, and their operands.
     {kFunction, 3, "dot_", "u8xN u4xN i8xN i16xN across_i8xN across_i16xN"},
     {kFunction, 1, "dot_across_i8xN_", "operand low_nibbles high_nibbles"},

@@ -18,7 +18,7 @@ struct RuntimeEntry {
   std::string name;  // "xN" stands for any number of lanes, as in f32xN_add.
   Kind kind;
   size_t parameters = 0;
-  Shuffles needs = Shuffles::kNone;  // Targets with fewer do not define it.
+  Shuffles needs = Shuffles::kNone;  // A target whose shuffles are weaker does not define it.
 };
 
 const std::vector<RuntimeEntry>& RuntimeTable();

@@ -1,3 +1,5 @@
+// The table of targets: first the microcontrollers, then the cores of PCs and phones. A target that resembles
+// another starts as a copy of it.
 #include "target/target.h"
 
 #include "support/error.h"
@@ -9,34 +11,6 @@ constexpr int64_t kKiB = 1024;
 constexpr std::string_view kArmGcc = "arm-none-eabi-gcc";
 constexpr std::string_view kHasDsp =
     "defined(__ARM_FEATURE_DSP) && defined(__thumb2__) && defined(__ARMEL__) && defined(__GNUC__)";
-
-// The cores of PCs and phones, which overlap loads with arithmetic and have caches.
-constexpr Costs kOutOfOrderCosts{.exposed_share = 0.15,
-                                 .latency = 4,
-                                 .loop_step = 2,
-                                 .packed_loop_step = 2,
-                                 .partial_narrow_lane = 2,
-                                 .transposed_element = 0.5,
-                                 .moved_byte = 0.05,
-                                 .near_byte = 1.0 / 32,
-                                 .far_byte = 1.0 / 8,
-                                 .spilled_byte = 0.1,
-                                 .near_transform = 2,
-                                 .far_transform = 5,
-                                 .code_bytes = 10};
-constexpr CodeStyle kOutOfOrderStyle{.spare_registers = 1,
-                                     .sliding_taps_held = 3,
-                                     .dots_per_trip = 8,
-                                     .overlapped_walks = 10,
-                                     .rolled_accumulators = 12,
-                                     .map_steps_per_trip = 1,
-                                     .peeled_map_axes = 2,
-                                     .has_fast_memcpy = true};
-
-constexpr CodeStyle PinningLoads(CodeStyle style) {
-  style.pins_shared_loads = true;
-  return style;
-}
 
 // The figures of the Cortex-M0, M3 and M4 are those of Arm's technical reference manuals. A taken branch
 // takes three cycles, so a loop with a counter and two pointers takes six for each trip.
@@ -116,7 +90,7 @@ std::vector<Dot> DualMacs() {
 // Helium's `vmladava`, which adds the products of two whole vectors to one sum.
 std::vector<Dot> DotsAcrossLanes() {
   const Dot bytes{
-      .name = "dot_across_i8x16", .lanes = 1, .depth = 16, .activation = DType::kI8, .registers = 6};
+      .name = "dot_across_i8x16", .lanes = 1, .depth = 16, .activation = DType::kI8, .sum_registers = 6};
   Dot wide = bytes;
   wide.name = "dot_across_i16x8";
   wide.depth = 8;
@@ -130,6 +104,24 @@ std::vector<Dot> DotsAcrossLanes() {
   return {bytes, wide, nibbles};
 }
 
+Target CortexM0() {
+  return {.name = "cortex-m0",
+          .headers = {"armv6m.h"},
+          .feature_test = "defined(__ARM_ARCH_6M__)",
+          .c_flags = "-mthumb -mcpu=cortex-m0",
+          .board = BoardKind::kCortexM,
+          .board_compiler = kArmGcc,
+          // Floats are computed in software.
+          .units = {{.lanes = 1, .registers = 5, .arithmetic_cost = 190, .load_cost = 2}},
+          .integers = {.lanes = 1, .registers = 5, .arithmetic_cost = 2, .load_cost = 2.5},
+          .costs = kCortexM0Costs,
+          .style = {.steps_per_trip = 8, .load_order = LoadOrder::kAtUse},
+          .displacements = {0, 31},
+          .alignment = 8,
+          .address_bits = 32,
+          .activation_type = DType::kU8};
+}
+
 Target CortexM3() {
   return {.name = "cortex-m3",
           .headers = {"armv7m.h"},
@@ -137,8 +129,9 @@ Target CortexM3() {
           .c_flags = "-mthumb -mcpu=cortex-m3",
           .board = BoardKind::kCortexM,
           .board_compiler = kArmGcc,
-          .units = {{1, 5, 65, 2}},  // Floats are computed in software.
-          .integers = {1, 12, 2, 1},
+          // Floats are computed in software.
+          .units = {{.lanes = 1, .registers = 5, .arithmetic_cost = 65, .load_cost = 2}},
+          .integers = {.lanes = 1, .registers = 12, .arithmetic_cost = 2, .load_cost = 1},
           .costs = kCortexM4Costs,
           .style = kCortexM4Style,
           .displacements = {-255, 4095},
@@ -154,8 +147,8 @@ Target CortexM4() {
   target.headers = {"dsp.h", "armv7m.h"};
   target.feature_test = kHasDsp;
   target.c_flags = "-mthumb -mcpu=cortex-m4 -mfloat-abi=hard";
-  target.units = {{1, 27, 2, 2}};
-  target.integers = {1, 12, 1, 1};
+  target.units = {{.lanes = 1, .registers = 27, .arithmetic_cost = 2, .load_cost = 2}};
+  target.integers = {.lanes = 1, .registers = 12, .arithmetic_cost = 1, .load_cost = 1};
   target.dots = DualMacs();
   target.float_displacements = {-1020, 1020};
   return target;
@@ -165,8 +158,8 @@ Target CortexM7() {
   Target target = CortexM4();
   target.name = "cortex-m7";
   target.c_flags = "-mthumb -mcpu=cortex-m7 -mfloat-abi=hard -mfpu=fpv5-sp-d16";
-  target.units = {{1, 28, 1.5, 0.75}};
-  target.integers = {1, 12, 1, 0.75};
+  target.units = {{.lanes = 1, .registers = 28, .arithmetic_cost = 1.5, .load_cost = 0.75}};
+  target.integers = {.lanes = 1, .registers = 12, .arithmetic_cost = 1, .load_cost = 0.75};
   target.costs = kCortexM7Costs;
   target.style = kCortexM7Style;
   target.l1_bytes = 16 * kKiB;
@@ -181,6 +174,30 @@ Target CortexM33() {
   return target;
 }
 
+Target CortexM55() {
+  return {
+      .name = "cortex-m55",
+      .headers = {"helium_float.h", "helium.h", "dsp.h", "armv7m.h"},
+      .feature_test = "defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2) && defined(__GNUC__)",
+      .subsets = {{{"helium.h", "dsp.h", "armv7m.h"},
+                   "defined(__ARM_FEATURE_MVE) && defined(__GNUC__)",
+                   "builds for integer Helium only, so floats are computed one at a time"},
+                  {{"dsp.h", "armv7m.h"},
+                   kHasDsp,
+                   "does not build for Helium, so this runs the fallback of DSP instructions and plain C"}},
+      .c_flags = "-mthumb -mcpu=cortex-m55 -mfloat-abi=hard",
+      .board = BoardKind::kCortexM,
+      .board_compiler = "clang",
+      .units = {{.lanes = 4, .registers = 8, .arithmetic_cost = 1, .load_cost = 1},
+                {.lanes = 1, .registers = 24, .arithmetic_cost = 1, .load_cost = 1}},
+      .integers = {.lanes = 1, .registers = 12, .arithmetic_cost = 1, .load_cost = 1},
+      .dots = DotsAcrossLanes(),
+      .costs = kCortexM55Costs,
+      .displacements = {-127, 127},
+      .address_bits = 32,
+      .loop = "PLAIN_FOR"};
+}
+
 // A small core such as the ESP32-C3's, where each instruction takes about a cycle. A multiply-add is two of
 // them.
 Target Riscv32() {
@@ -191,8 +208,9 @@ Target Riscv32() {
       .c_flags = "-march=rv32imc -mabi=ilp32",
       .board = BoardKind::kRiscv,
       .board_compiler = "riscv64-unknown-elf-gcc",
-      .units = {{1, 10, 130, 1}},  // Floats are computed in software.
-      .integers = {1, 22, 2, 1},
+      // Floats are computed in software.
+      .units = {{.lanes = 1, .registers = 10, .arithmetic_cost = 130, .load_cost = 1}},
+      .integers = {.lanes = 1, .registers = 22, .arithmetic_cost = 2, .load_cost = 1},
       .costs = {.loop_step = 1, .packed_loop_step = 1, .spill = 2, .tile = 18, .call = 60, .moved_byte = 1},
       .style = {.steps_per_trip = 8,
                 .terms_per_trip = 64,
@@ -213,8 +231,8 @@ Target Avr() {
           .c_flags = "-mmcu=atmega328p",
           .board = BoardKind::kAvr,
           .board_compiler = "avr-gcc",
-          .units = {{1, 3, 280, 12}},
-          .integers = {1, 4, 45, 6},
+          .units = {{.lanes = 1, .registers = 3, .arithmetic_cost = 280, .load_cost = 12}},
+          .integers = {.lanes = 1, .registers = 4, .arithmetic_cost = 45, .load_cost = 6},
           .costs = {.loop_step = 12,
                     .packed_loop_step = 12,
                     .mul_high = 250,
@@ -231,6 +249,47 @@ Target Avr() {
           .address_bits = 16,
           .separate_flash = true,
           .has_doubles = false};
+}
+
+// The cores of PCs and phones, which overlap loads with arithmetic and have caches.
+constexpr Costs kOutOfOrderCosts{.exposed_share = 0.15,
+                                 .latency = 4,
+                                 .loop_step = 2,
+                                 .packed_loop_step = 2,
+                                 .partial_narrow_lane = 2,
+                                 .transposed_element = 0.5,
+                                 .moved_byte = 0.05,
+                                 .near_byte = 1.0 / 32,
+                                 .far_byte = 1.0 / 8,
+                                 .spilled_byte = 0.1,
+                                 .near_transform = 2,
+                                 .far_transform = 5,
+                                 .code_bytes = 10};
+constexpr CodeStyle kOutOfOrderStyle{.spare_registers = 1,
+                                     .sliding_taps_held = 3,
+                                     .dots_per_trip = 8,
+                                     .overlapped_walks = 10,
+                                     .rolled_accumulators = 12,
+                                     .map_steps_per_trip = 1,
+                                     .peeled_map_axes = 2,
+                                     .has_fast_memcpy = true};
+
+constexpr CodeStyle PinningLoads(CodeStyle style) {
+  style.pins_shared_loads = true;
+  return style;
+}
+
+// Plain C for any machine.
+Target Generic() {
+  return {.name = "generic",
+          .runs_here = true,
+          .units = {{.lanes = 1, .registers = 16, .arithmetic_cost = 0.5, .load_cost = 0.5}},
+          .costs = kOutOfOrderCosts,
+          .style = kOutOfOrderStyle,
+          .l1_bytes = 32 * kKiB,
+          .l2_bytes = 256 * kKiB,
+          .little_endian = false,
+          .slow_subnormals = true};
 }
 
 #if defined(__x86_64__)
@@ -268,7 +327,8 @@ Target X86Sse2() {
           .headers = {"sse2.h", "x86.h", "simd.h"},
           .feature_test =
               "(defined(__SSE2__) && !defined(__TINYC__)) || (defined(_M_X64) && !defined(_M_ARM64EC))",
-          .units = {{4, 15, 0.7, 0.5}, {1, 16, 0.7, 0.7}},
+          .units = {{.lanes = 4, .registers = 15, .arithmetic_cost = 0.7, .load_cost = 0.5},
+                    {.lanes = 1, .registers = 16, .arithmetic_cost = 0.7, .load_cost = 0.7}},
           .shuffles = Shuffles::kZips,
           .dots = {PairDot("dot_i16x8", 4, DType::kI8), PairDot("dot_i16x8", 4, DType::kU4)},
           .costs = kOutOfOrderCosts,
@@ -287,7 +347,8 @@ Target X86Avx2() {
       .feature_test = "defined(__AVX2__) && (defined(__FMA__) || (defined(_MSC_VER) && !defined(__clang__)))",
       .c_flags = "-mavx2 -mfma -mf16c",
       .runs_here = X86_HAS("avx2") && X86_HAS("fma"),
-      .units = {{8, 16, 0.5, 0.5}, {1, 16, 0.5, 0.5}},
+      .units = {{.lanes = 8, .registers = 16, .arithmetic_cost = 0.5, .load_cost = 0.5},
+                {.lanes = 1, .registers = 16, .arithmetic_cost = 0.5, .load_cost = 0.5}},
       .shuffles = Shuffles::kPermutes,
       .dots = {PairDot("dot_i16x16", 8, DType::kI8),
                {.name = "dot_u4x32",
@@ -316,7 +377,9 @@ Target X86Avx512() {
           "(defined(__FMA__) || (defined(_MSC_VER) && !defined(__clang__)))",
       .c_flags = "-march=skylake-avx512",
       .runs_here = X86_HAS("avx512bw") && X86_HAS("avx512vl") && X86_HAS("avx512dq"),
-      .units = {{16, 32, 0.58, 0.58}, {8, 32, 0.5, 0.5}, {1, 32, 0.5, 0.5}},
+      .units = {{.lanes = 16, .registers = 32, .arithmetic_cost = 0.58, .load_cost = 0.58},
+                {.lanes = 8, .registers = 32, .arithmetic_cost = 0.5, .load_cost = 0.5},
+                {.lanes = 1, .registers = 32, .arithmetic_cost = 0.5, .load_cost = 0.5}},
       .shuffles = Shuffles::kPermutes,
       .dots = {{.name = "dot_u8x64", .lanes = 16, .depth = 4, .activation = DType::kU8},
                {.name = "dot_u4x64", .lanes = 16, .depth = 8, .activation = DType::kI8, .weight = DType::kU4},
@@ -331,7 +394,8 @@ Target X86Avx512() {
       .activation_type = DType::kU8};
 }
 
-// Every processor with AVX2 and FMA also has F16C, of which older C compilers cannot ask.
+// One program for every x86-64 processor. All those with AVX2 and FMA also have F16C, so the generated code
+// does not ask for it, which older C compilers could not do.
 Target X86() {
   const auto variant = [](Target target, Extensions extensions) {
     target.headers.insert(target.headers.begin(), "x86_variants.h");
@@ -366,7 +430,8 @@ Target ArmNeon() {
           .headers = {"neon.h", "simd.h"},
           .feature_test = "defined(__aarch64__) && defined(__ARM_NEON) && !defined(__ARM_BIG_ENDIAN)",
           .runs_here = kOnAarch64,
-          .units = {{4, 32, 0.5, 0.5}, {1, 32, 0.5, 0.5}},
+          .units = {{.lanes = 4, .registers = 32, .arithmetic_cost = 0.5, .load_cost = 0.5},
+                    {.lanes = 1, .registers = 32, .arithmetic_cost = 0.5, .load_cost = 0.5}},
           .shuffles = Shuffles::kZips,
           .dots = {sdot(DType::kI8), sdot(DType::kU4)},
           .costs = kOutOfOrderCosts,
@@ -386,7 +451,8 @@ Target WasmSimd() {
   target.feature_test = "defined(__wasm_simd128__)";
   target.c_flags = "-msimd128";
   target.wasi_compiler = "clang --target=wasm32-wasi";
-  target.units = {{4, 13, 0.7, 0.5}, {1, 14, 0.7, 0.7}};
+  target.units = {{.lanes = 4, .registers = 13, .arithmetic_cost = 0.7, .load_cost = 0.5},
+                  {.lanes = 1, .registers = 14, .arithmetic_cost = 0.7, .load_cost = 0.7}};
   target.style.has_fast_memcpy = false;
   target.address_bits = 32;
   return target;
@@ -396,59 +462,8 @@ Target WasmSimd() {
 
 const std::vector<Target>& AllTargets() {
   static const std::vector<Target> targets = {
-      {.name = "generic",
-       .runs_here = true,
-       .units = {{1, 16, 0.5, 0.5}},
-       .costs = kOutOfOrderCosts,
-       .style = kOutOfOrderStyle,
-       .l1_bytes = 32 * kKiB,
-       .l2_bytes = 256 * kKiB,
-       .little_endian = false,
-       .slow_subnormals = true},
-      X86Avx2(),
-      X86Avx512(),
-      X86(),
-      ArmNeon(),
-      WasmSimd(),
-      {.name = "cortex-m0",
-       .headers = {"armv6m.h"},
-       .feature_test = "defined(__ARM_ARCH_6M__)",
-       .c_flags = "-mthumb -mcpu=cortex-m0",
-       .board = BoardKind::kCortexM,
-       .board_compiler = kArmGcc,
-       .units = {{1, 5, 190, 2}},  // Floats are computed in software.
-       .integers = {1, 5, 2, 2.5},
-       .costs = kCortexM0Costs,
-       .style = {.steps_per_trip = 8, .load_order = LoadOrder::kAtUse},
-       .displacements = {0, 31},
-       .alignment = 8,
-       .address_bits = 32,
-       .activation_type = DType::kU8},
-      CortexM3(),
-      CortexM4(),
-      CortexM7(),
-      CortexM33(),
-      {.name = "cortex-m55",
-       .headers = {"helium_float.h", "helium.h", "dsp.h", "armv7m.h"},
-       .feature_test = "defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2) && defined(__GNUC__)",
-       .subsets = {{{"helium.h", "dsp.h", "armv7m.h"},
-                    "defined(__ARM_FEATURE_MVE) && defined(__GNUC__)",
-                    "builds for integer Helium only, so floats are computed one at a time"},
-                   {{"dsp.h", "armv7m.h"},
-                    kHasDsp,
-                    "does not build for Helium, so this runs the fallback of DSP instructions and plain C"}},
-       .c_flags = "-mthumb -mcpu=cortex-m55 -mfloat-abi=hard",
-       .board = BoardKind::kCortexM,
-       .board_compiler = "clang",
-       .units = {{4, 8, 1, 1}, {1, 24, 1, 1}},
-       .integers = {1, 12, 1, 1},
-       .dots = DotsAcrossLanes(),
-       .costs = kCortexM55Costs,
-       .displacements = {-127, 127},
-       .address_bits = 32,
-       .loop = "PLAIN_FOR"},
-      Riscv32(),
-      Avr(),
+      Generic(),  X86Avx2(),  X86Avx512(), X86(),       ArmNeon(),   WasmSimd(), CortexM0(),
+      CortexM3(), CortexM4(), CortexM7(),  CortexM33(), CortexM55(), Riscv32(),  Avr(),
   };
   return targets;
 }

@@ -13,11 +13,12 @@ namespace onnxcc {
 // Each band is a line of a table, so very many rows go in taller bands.
 inline constexpr int64_t kMostBands = 256;
 
-// A single element has no such axis, and is one row.
+// The axis of the rows. A single element has none, and is one row.
 std::optional<int> RowAxis(Value tensor);
 // These two are at the bounds of the tensor's sizes.
 int64_t RowCount(Value tensor);
 int64_t RowBytes(Value tensor);
+// The index of the row that a load reads.
 Expr RowOf(const Expr& load);
 
 // What a stage reads of one input.
@@ -29,8 +30,8 @@ struct Reach {
   int64_t offset = 0;
 };
 
-struct Stage {
-  // By the axis that the bands divide. Only a stage that streams has readers in its own chain.
+struct ChainStage {
+  // Which axis the bands divide. Only a stage that streams has readers in its own chain.
   enum Kind : uint8_t {
     kStreams,   // The rows of the result.
     kScatters,  // Another axis of the result, as where channels move to the front.
@@ -39,17 +40,19 @@ struct Stage {
 
   const Node* node;
   std::optional<Tiling> tiling;
-  Expr axis;
+  Expr axis;  // The one that the bands divide.
   Kind kind;
-  int64_t extent;  // At its bound.
+  int64_t extent;  // The length of that axis, at its bound.
   int64_t period;  // Bands start at multiples of it, because the rows between them share their work.
-  int64_t height;  // The last band may be shorter.
+  int64_t height;  // The positions in a band. The last may have fewer.
   int64_t bands;
-  std::vector<Reach> reaches;  // Weights aside.
+  std::vector<Reach> reaches;  // There is one for each input that the bands read, other than weights.
 };
 
-// With bands of about `height` times the least that is worth a call. Nothing, if the node cannot run in
-// bands. `whole` says that the result has to exist whole in any case. `tiling` may be null.
-std::optional<Stage> StageOf(const Node& node, const Tiling* tiling, int64_t height, bool whole);
+// The node as a stage whose bands are about `height` times the least that is worth a call, or nothing if it
+// cannot run in bands. `needed_whole` says that the result has to exist whole in any case. `tiling` may be
+// null.
+std::optional<ChainStage> ChainStageOf(const Node& node, const Tiling* tiling, int64_t height,
+                                       bool needed_whole);
 
 }  // namespace onnxcc

@@ -1,4 +1,4 @@
-#include "plan/stage.h"
+#include "plan/chain_stage.h"
 
 #include <algorithm>
 
@@ -12,7 +12,7 @@
 namespace onnxcc {
 namespace {
 
-// Less is not worth a call.
+// A band of fewer bytes is not worth a call.
 constexpr int64_t kLeastBandBytes = 128;
 // In bands up to this tall, an index that is not affine is evaluated row by row.
 constexpr int64_t kTallestEnumerated = 8;
@@ -25,12 +25,13 @@ Exprs WithoutWeights(Exprs loads) {
 }
 
 // A rare reduction runs as the map that it mostly is.
-bool Reduces(const ComputeOp& op, const Tiling* tiling) {
+bool Reduces(const ComputeOp& op, const std::optional<Tiling>& tiling) {
   return op.term.defined() && !(tiling && tiling->rare);
 }
 
-// The rows of the result, unless they all need the whole of an input that is better taken as it comes.
-Expr AxisToDivide(const Node& node, const Tiling* tiling, bool whole) {
+// Bands mostly divide the rows of the result. If each of those needs all the rows of the largest input, as in
+// a global pooling, they follow the rows of that input instead, provided that this saves memory.
+Expr AxisToDivide(const Node& node, const std::optional<Tiling>& tiling, bool needed_whole) {
   const ComputeOp& op = *node.As<ComputeOp>();
   const Value result = node.value();
   const Indices outputs = Axes(result.shape());
@@ -41,7 +42,7 @@ Expr AxisToDivide(const Node& node, const Tiling* tiling, bool whole) {
   const Expr main = std::ranges::max(loads, {}, [](const Expr& e) { return CapacityBytes(e.tensor()); });
   const Indices along = AxesUsed(RowOf(main), Joined(outputs, WindowAxes(node)));
   if (along.empty() || std::ranges::count(along, own)) return own;
-  int64_t held = whole ? 0 : CapacityBytes(result);
+  int64_t held = needed_whole ? 0 : CapacityBytes(result);
   if (along[0].payload() >= result.rank()) {
     // A dot instruction takes the taps in groups that ignore the ends of rows.
     if ((tiling && tiling->dot) || op.term.dtype() == DType::kIndex) return own;
@@ -52,7 +53,7 @@ Expr AxisToDivide(const Node& node, const Tiling* tiling, bool whole) {
 }
 
 // The rows that the indices `rows` reach while the stage's axis goes through `count` positions from `first`.
-Interval Span(const Stage& stage, const Exprs& rows, int64_t first, int64_t count) {
+Interval Span(const ChainStage& stage, const Exprs& rows, int64_t first, int64_t count) {
   const int64_t step = count <= kTallestEnumerated ? 1 : count;
   const Expr within = Axis(static_cast<int>(stage.axis.payload()), step);
   Interval all{kIndexLimit, -kIndexLimit};
@@ -66,16 +67,22 @@ Interval Span(const Stage& stage, const Exprs& rows, int64_t first, int64_t coun
   return all;
 }
 
-Reach ReachOf(const Stage& stage, Value tensor, const Exprs& rows) {
-  const auto slope = [&](const Expr& row) {
-    return Coefficient(row, stage.axis).value_or(-1).AsInt().value_or(-1);
+// The rows by which all the indices move on with each position along `axis`, if they agree and do not go
+// back.
+std::optional<int64_t> CommonSlope(const Exprs& rows, const Expr& axis) {
+  const auto slope_of = [&](const Expr& row) {
+    const std::optional<Expr> coefficient = Coefficient(row, axis);
+    return coefficient ? coefficient->AsInt() : std::nullopt;
   };
+  const std::optional<int64_t> slope = slope_of(rows[0]);
+  const bool common = std::ranges::all_of(rows, [&](const Expr& row) { return slope_of(row) == slope; });
+  return slope && *slope >= 0 && common ? slope : std::nullopt;
+}
+
+Reach ReachOf(const ChainStage& stage, Value tensor, const Exprs& rows) {
   const Interval top = Span(stage, rows, 0, 1);
   Reach reach{.tensor = tensor, .offset = top.min};
-  if (top.min > -kIndexLimit && top.max < kIndexLimit && slope(rows[0]) >= 0 &&
-      std::ranges::count(rows, slope(rows[0]), slope) == std::ssize(rows)) {
-    reach.slope = slope(rows[0]);
-  }
+  if (top.min > -kIndexLimit && top.max < kIndexLimit) reach.slope = CommonSlope(rows, stage.axis);
   const int64_t count = RowCount(tensor);
   for (int64_t first = 0; first < stage.extent; first += stage.height) {
     const int64_t height = std::min(stage.height, stage.extent - first);
@@ -86,6 +93,23 @@ Reach ReachOf(const Stage& stage, Value tensor, const Exprs& rows) {
         {std::clamp<int64_t>(read.min, 0, count), std::clamp<int64_t>(read.max + 1, 0, count)});
   }
   return reach;
+}
+
+// Sets the period, the height and the number of the bands. `height` is as for ChainStageOf().
+void CutIntoBands(ChainStage& stage, const Exprs& loads, int64_t height) {
+  const Node& node = *stage.node;
+  const ComputeOp& op = *node.As<ComputeOp>();
+  int64_t largest = CapacityBytes(node.value());
+  for (const Expr& load : loads) largest = std::max(largest, CapacityBytes(load.tensor()));
+  const int64_t most_bands = std::clamp<int64_t>(largest / kLeastBandBytes, 1, kMostBands);
+  const int64_t cases = Reduces(op, stage.tiling) ? 1 : CasesAlong(op.result, stage.axis);
+  stage.period = cases < stage.extent ? cases : 1;
+  const int64_t periods = CeilDiv(stage.extent, stage.period);
+  const int64_t wanted = std::min(periods, height * CeilDiv(periods, most_bands));
+  // Equal bands need only one kernel, so a divisor is worth a somewhat lower band.
+  stage.height = std::min(stage.extent, stage.period * NearDivisor(periods, wanted));
+  if (RowsPerRead(node) > 0) stage.height = RowsPerRead(node);
+  stage.bands = CeilDiv(stage.extent, stage.height);
 }
 
 }  // namespace
@@ -100,33 +124,28 @@ int64_t RowCount(Value tensor) { return RowAxis(tensor) ? tensor.dim(*RowAxis(te
 int64_t RowBytes(Value tensor) { return CapacityBytes(tensor) / RowCount(tensor); }
 Expr RowOf(const Expr& load) { return RowAxis(load.tensor()) ? load.operand(*RowAxis(load.tensor())) : 0; }
 
-std::optional<Stage> StageOf(const Node& node, const Tiling* tiling, int64_t height, bool whole) {
+std::optional<ChainStage> ChainStageOf(const Node& node, const Tiling* tiling, int64_t height,
+                                       bool needed_whole) {
   const auto* op = node.As<ComputeOp>();
   if (!op || !HasRows(node.value()) || IsFixed(node.value()) ||
       !std::ranges::all_of(node.inputs, [](Value input) { return IsFixed(input) || HasRows(input); })) {
     return std::nullopt;
   }
   const Value result = node.value();
-  const Expr axis = AxisToDivide(node, tiling, whole);
-  if (!axis.Is(Op::kAxis) || (tiling && HasPanelsAlong(node, *tiling, axis))) return std::nullopt;
-  Stage stage{.node = &node, .axis = axis, .kind = Stage::kReduces, .extent = axis.operand(0).range().max};
-  if (axis.payload() < result.rank())
-    stage.kind = axis.payload() == RowAxis(result) ? Stage::kStreams : Stage::kScatters;
+  ChainStage stage{.node = &node};
   if (tiling) stage.tiling = *tiling;
+  const Expr axis = stage.axis = AxisToDivide(node, stage.tiling, needed_whole);
+  if (!axis.Is(Op::kAxis) || (tiling && HasPanelsAlong(node, *tiling, axis))) return std::nullopt;
+  if (axis.payload() >= result.rank()) {
+    stage.kind = ChainStage::kReduces;
+  } else {
+    stage.kind = axis.payload() == RowAxis(result) ? ChainStage::kStreams : ChainStage::kScatters;
+  }
+  stage.extent = axis.operand(0).range().max;
   if (stage.extent <= 0) return std::nullopt;
   const Exprs loads =
-      WithoutWeights(stage.kind == Stage::kReduces ? Collect(op->term, Op::kLoad) : LoadsOf(*op));
-  int64_t largest = CapacityBytes(result);
-  for (const Expr& load : loads) largest = std::max(largest, CapacityBytes(load.tensor()));
-  const int64_t most_bands = std::clamp<int64_t>(largest / kLeastBandBytes, 1, kMostBands);
-  const int64_t cases = Reduces(*op, tiling) ? 1 : CasesAlong(op->result, axis);
-  stage.period = cases < stage.extent ? cases : 1;
-  const int64_t periods = CeilDiv(stage.extent, stage.period);
-  const int64_t wanted = std::min(periods, height * CeilDiv(periods, most_bands));
-  // Equal bands need only one kernel, so a divisor is worth a somewhat lower band.
-  stage.height = std::min(stage.extent, stage.period * NearDivisor(periods, wanted));
-  if (RowsPerRead(node) > 0) stage.height = RowsPerRead(node);
-  stage.bands = CeilDiv(stage.extent, stage.height);
+      WithoutWeights(stage.kind == ChainStage::kReduces ? Collect(op->term, Op::kLoad) : LoadsOf(*op));
+  CutIntoBands(stage, loads, height);
   for (Value input : node.inputs) {
     Exprs rows;
     for (const Expr& load : loads) {
