@@ -16,10 +16,11 @@ class ChainTest : public ::testing::Test {
  protected:
   ChainTest() {
     for (const auto& node : graph_.nodes) {
-      if (const auto stage = StageOf(*node, nullptr, 1, false)) stages_.push_back(*stage);
+      if (const auto stage = ChainStageOf(*node, nullptr, 1, /*needed_whole=*/false))
+        stages_.push_back(*stage);
     }
-    std::vector<const Stage*> all;
-    for (const Stage& stage : stages_) all.push_back(&stage);
+    std::vector<const ChainStage*> all;
+    for (const ChainStage& stage : stages_) all.push_back(&stage);
     chain_ = std::make_unique<Chain>(
         all, [](Value) { return false; }, FindTarget("generic"));
     steps_ = PlaceRows(chain_->rows, chain_->order, RowPacking::kTight);
@@ -35,7 +36,7 @@ class ChainTest : public ::testing::Test {
       %c: f32[20, 32] = %a[i0, i1] + %b[i0, i1]
       %d: f32[10, 32] = reduce max [2] %c[2 * i0 + i2, i1]
       return %d })");
-  std::vector<Stage> stages_;
+  std::vector<ChainStage> stages_;
   std::unique_ptr<Chain> chain_;
   std::vector<RowStep> steps_;
   Chain::Overlaps overlaps_;

@@ -4,7 +4,7 @@
 namespace onnxcc {
 namespace {
 
-Graph Order(const Graph& graph) { return OrderForMemory(graph, false); }
+Graph Order(const Graph& graph) { return OrderForMemory(graph, /*ports_in_arena=*/false); }
 
 TEST(Order, FinishesOneBranchBeforeTheNext) {
   ExpectPass(Order, R"(graph (%x: f32[4]) {

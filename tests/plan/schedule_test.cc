@@ -1,23 +1,12 @@
 #include "analysis/formula.h"
 #include "plan/graph_passes.h"
-#include "tests/passes/pass_testing.h"
+#include "tests/plan/plan_testing.h"
 
 namespace onnxcc {
 namespace {
 
-// Channels last, with seeded weights.
-Graph Convolution(DType type, int64_t size, int64_t inputs, int64_t outputs, int64_t stride = 1) {
-  std::mt19937 random(1);
-  GraphBuilder builder;
-  const Value x = Parameter({type, {size, size, inputs}});
-  const Value w = Constant(SeededTensor(type, {outputs, inputs, 3, 3}, random));
-  const DType sum = IsFloat(type) ? type : DType::kI32;
-  return builder.Finish(
-      {Sum({size / stride, size / stride, outputs}, {inputs, 3, 3}, [&](const Indices& i, const Indices& r) {
-        return Cast(sum, x(i[0] * stride + r[1] - 1, i[1] * stride + r[2] - 1, r[0])) *
-               Cast(sum, w(i[2], r[0], r[1], r[2]));
-      })});
-}
+using ::testing::HasSubstr;
+using ::testing::Not;
 
 struct Scheduled {
   Scheduled(const Graph& before, const Target& target) : graph(TileAndPack(before, target, tilings)) {}
@@ -27,13 +16,13 @@ struct Scheduled {
   Graph graph;
 };
 
-Graph WithWinograd(const Graph& graph, std::string_view target) {
-  Tilings tilings;
-  return ApplyWinograd(graph, FindTarget(target), tilings);
+// With small caches, small weights show what large ones do on a real core.
+Target WithCaches(std::string_view name, int64_t l2_bytes) {
+  Target target = FindTarget(name);
+  target.l1_bytes = l2_bytes / 8;
+  target.l2_bytes = l2_bytes;
+  return target;
 }
-
-// The direct convolution at the end runs only for exceptional tiles.
-int64_t UsualMacs(const Graph& filtered) { return MacsOf(filtered) - MacsOf(*filtered.results[0].node); }
 
 TEST(Schedule, PacksWeightsInPanelsAsWideAsTheTile) {
   ExpectPass([](const Graph& graph) { return Scheduled(graph, FindTarget("arm-neon")).graph; }, R"(
@@ -74,42 +63,92 @@ TEST(Schedule, VectorsRunAlongTheChannelsEvenWhereTheLastIsPartial) {
   }
 }
 
-TEST(Winograd, BothTilesGiveTheSameResultsWithFewerProducts) {
-  for (const auto& [size, saving] : {std::pair(15, 1.9), std::pair(31, 3.7)}) {
-    const Graph before = Convolution(DType::kF32, size, 32, 32);
-    const Graph after = WithWinograd(before, "x86-avx2");
-    Verify(after);
-    EXPECT_GT(static_cast<double>(MacsOf(before)), saving * static_cast<double>(UsualMacs(after)));
-    ExpectSameResults(before, after, {.relative = 3e-6});
-  }
+TEST(Schedule, ATileIsAsLargeAsTheRegistersAllow) {
+  const Graph product = MatMul(DType::kF32, 48, 32, 64);
+  EXPECT_THAT(TextOf(product, "x86-avx2"), HasSubstr("; 6x16 tile, 8 lanes"));
+  EXPECT_THAT(TextOf(product, "x86-avx512"), HasSubstr("; 6x64 tile, 16 lanes"));
 }
 
-TEST(Winograd, TakesInNothingFromBeyondACrop) {
-  constexpr int64_t kCrop = 31;
-  std::mt19937 random(1);
-  GraphBuilder builder;
-  const Value x = Parameter({DType::kF32, {40, 40, 32}});
-  const Value framed =
-      Compute(x.shape(), [&](const Indices& i) { return Select(i[0] < kCrop && i[1] < kCrop, x(i), -1e9); });
-  const Value w = Constant(SeededTensor(DType::kF32, {32, 32, 3, 3}, random));
-  const Graph before =
-      builder.Finish({Sum({kCrop - 2, kCrop - 2, 32}, {32, 3, 3}, [&](const Indices& i, const Indices& r) {
-        return framed(i[0] + r[1], i[1] + r[2], r[0]) * w(i[2], r[0], r[1], r[2]);
-      })});
-  const Graph after = WithWinograd(before, "x86-avx2");
-  EXPECT_GT(UsualMacs(after), 0);
-  EXPECT_LT(UsualMacs(after), MacsOf(before));
-  ExpectSameResults(before, after, {.relative = 3e-6});
+TEST(Schedule, ASingleRowTakesEnoughVectorsToHideTheLatency) {
+  EXPECT_THAT(TextOf(MatMul(DType::kF32, 1, 32, 64), "x86-avx2"), HasSubstr("; 1x64 tile, 8 lanes"));
 }
 
-TEST(Winograd, LeavesWhatItCannotDoOrWouldNotSpeedUp) {
-  const auto applies = [](const Graph& graph, std::string_view target) {
-    return WithWinograd(graph, target).nodes != graph.nodes;
+TEST(Schedule, TheRowsOfADepthwiseTileShareTheirLoads) {
+  const Plan plan = PlanOf(R"(graph (%x: f32[26, 16], %w: f32[3, 16]) {
+      %y: f32[24, 16] = reduce sum [3] %x[i0 + i2, i1] * %w[i2, i1]
+      return %y })",
+                           {}, "x86-avx2");
+  EXPECT_THAT(PrintPlan(plan), HasSubstr("8 lanes, sliding"));
+}
+
+TEST(Schedule, WeightsThatOutgrowTheCacheGoByOnce) {
+  const Graph product = MatMul(DType::kF32, 24, 64, 64);
+  EXPECT_THAT(TextOf(product, WithCaches("x86-avx2", 16 << 10)), HasSubstr("columns outermost"));
+  EXPECT_THAT(TextOf(product, "x86-avx2"), Not(HasSubstr("columns outermost")));
+}
+
+TEST(Schedule, ADotInstructionNeedsIm2colOnlyForAWindowThatIsNotOneRun) {
+  const std::string in_place = TextOf(MatMul(DType::kI8, 12, 32, 8), "cortex-m55");
+  EXPECT_THAT(in_place, HasSubstr("dot_across_i8x16"));
+  EXPECT_THAT(in_place, Not(HasSubstr("with scratch")));
+  EXPECT_THAT(TextOf(Convolution(DType::kI8, 8, 16, 16), "cortex-m55"), HasSubstr("with scratch"));
+}
+
+TEST(Schedule, AKernelSaysWhyItIsScalar) {
+  const Plan plan = PlanOf(R"(graph (%x: f32[16, 16]) {
+      %y: f32[16] = reduce sum [16] pow(%x[i1, i0], %x[i0, i1])
+      return %y })",
+                           {}, "x86-avx2");
+  EXPECT_THAT(PrintPlan(plan), HasSubstr("scalar: vectors lack pow of f32"));
+}
+
+TEST(Schedule, TheCallerMayChooseAmongTheRankedTiles) {
+  const auto two_rows = [](const Node&, const std::vector<Tiling>& ranked) {
+    EXPECT_TRUE(std::ranges::is_sorted(ranked, {}, &Tiling::cost));
+    return ranked.at(
+        std::ranges::find_if(ranked, [](const Tiling& t) { return t.rows == 2 && t.width() == 8; }) -
+        ranked.begin());
   };
-  EXPECT_FALSE(applies(Convolution(DType::kF32, 64, 32, 32, 2), "x86-avx2"));
-  EXPECT_FALSE(applies(Convolution(DType::kF32, 64, 3, 32), "x86-avx2"));
-  EXPECT_FALSE(applies(Convolution(DType::kI8, 32, 32, 32), "x86-avx2"));
-  EXPECT_FALSE(applies(Convolution(DType::kF32, 32, 32, 32), "cortex-m55"));
+  EXPECT_THAT(TextOf(MatMul(DType::kF32, 48, 32, 64), "x86-avx2", {.choose_tiling = two_rows}),
+              HasSubstr("; 2x8 tile"));
+}
+
+TEST(Streaming, OneRowReadsSeveralPanelsOfWeightsThatNoCacheHolds) {
+  const Target target = WithCaches("x86-avx2", 1 << 10);
+  const Graph one_row = MatMul(DType::kF32, 1, 64, 64);
+  EXPECT_THAT(TextOf(one_row, target),
+              HasSubstr("1x16 tile, 8 lanes, columns outermost, one row in 8 vectors"));
+  EXPECT_THAT(TextOf(one_row, target, {.goal = Goal::kSize}), Not(HasSubstr("one row in")));
+  EXPECT_THAT(TextOf(one_row, "x86-avx2"), Not(HasSubstr("one row in")));
+}
+
+TEST(Streaming, ABoundedNumberOfRowsMayBeOne) {
+  const Target target = WithCaches("x86-avx2", 1 << 10);
+  EXPECT_THAT(TextOf(MatMul(DType::kF32, Symbol("T", {1, 24}), 64, 64), target), HasSubstr("one row in"));
+  EXPECT_THAT(TextOf(MatMul(DType::kF32, 24, 64, 64), target), Not(HasSubstr("one row in")));
+}
+
+TEST(Threads, DivideTheOutermostAxisThatHasEnoughTiles) {
+  const auto text = [](int64_t rows) {
+    return TextOf(MatMul(DType::kF32, rows, 128, 128), "generic", {.threads = 2});
+  };
+  EXPECT_THAT(text(48), HasSubstr("parallel along i0"));
+  EXPECT_THAT(text(1), HasSubstr("parallel along i1"));
+}
+
+TEST(Threads, AreNoMoreThanTheWorkIsWorth) {
+  const auto text = [](int64_t rows) {
+    return TextOf(MatMul(DType::kF32, rows, 32, 32), "generic", {.threads = 4});
+  };
+  EXPECT_THAT(text(4), Not(HasSubstr("threads")));
+  EXPECT_THAT(text(20), HasSubstr("2 threads"));
+  EXPECT_THAT(text(240), HasSubstr("4 threads"));
+}
+
+TEST(Threads, NeverDivideASum) {
+  const Plan plan =
+      PlanOf("graph (%x: f32[100000]) { %y: f32[] = reduce sum [100000] %x[i0]  return %y }", {.threads = 4});
+  EXPECT_THAT(PrintPlan(plan), Not(HasSubstr("parallel")));
 }
 
 }  // namespace
