@@ -23,6 +23,7 @@
 #include "plan/graph_passes.h"
 #include "plan/group_search.h"
 #include "plan/shortfall.h"
+#include "support/error.h"
 
 namespace onnxcc {
 namespace {
