@@ -143,7 +143,7 @@ Json ReportJson(const Report& report) {
   return {{"prefix", report.prefix},
           {"target", report.target},
           {"c_flags", report.c_flags},
-          {"is_board", !FindTarget(report.target).board_compiler.empty()},
+          {"is_board", FindTarget(report.target).board.has_value()},
           {"macs", report.macs},
           {"arena_bytes", report.arena_bytes},
           {"arena_lower_bound", report.arena_lower_bound},

@@ -75,7 +75,7 @@ void ReportOutsideCalls(const Unit& unit, Work& work, Report& report) {
 
 // Only a microcontroller's costs are good enough to report. Those of larger processors just rank choices.
 void ReportCycles(const Unit& unit, double cycles, Report& report) {
-  if (unit.target.board_compiler.empty()) return;
+  if (!unit.target.board) return;
   // Nested loops can multiply to more than an integer holds.
   const auto rounded = [](double figure) { return std::llround(std::min(figure, Real(kMostMacs))); };
   report.estimated_cycles = rounded(cycles);

@@ -176,7 +176,7 @@ Statements ReduceWithDot(KernelContext& context, const TiledNest& nest, const Ex
   const Shape window = ExtentsOf(nest.window);
   Statements out;
   Expr source = Cast(dot.activation, product.term.operand(0));
-  if (nest.tiling.panel_bytes > 0) {
+  if (nest.tiling.scratch_bytes > 0) {
     const int64_t length = RoundUp(Product(window).payload(), dot.depth);
     const Expr im2col = context.Scratch(dot.activation, nest.tiling.rows * length);
     out = FillIm2col(context, product, {im2col, length, first_row, rows});

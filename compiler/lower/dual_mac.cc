@@ -15,7 +15,7 @@ Expr LoadAlignedWord(const Expr& cursor, const Expr& offset) {
 Expr ActivationPair(const Tiling& tiling, const DotOperands& operands, int row, int half) {
   const DType type = tiling.dot->activation;
   const Expr pair = operands.row_offsets[row] + 2 * half;
-  if (type == DType::kI16 && tiling.panel_bytes > 0) return LoadAlignedWord(operands.rows, pair);
+  if (type == DType::kI16 && tiling.scratch_bytes > 0) return LoadAlignedWord(operands.rows, pair);
   if (type == DType::kI16)
     return Runtime("load_unaligned_pair", DType::kI32, 1, {Address(operands.rows, pair)});
   return BytePair(type, LoadUnalignedBytes(Address(operands.rows, operands.row_offsets[row])), half);

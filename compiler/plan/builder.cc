@@ -46,7 +46,7 @@ bool DotReadsInPlace(const KernelStep& step, const Dot& dot) {
 
 // What one thread needs.
 int64_t ScratchBytesOf(const KernelStep& step, const Tiling& tiling) {
-  if (tiling.decodes_once) return tiling.panel_bytes;
+  if (tiling.decodes_once) return tiling.scratch_bytes;
   if (!tiling.dot || DotReadsInPlace(step, *tiling.dot)) return 0;
   const int64_t taps = Product(step.node->As<ComputeOp>()->window).payload();
   return Im2colBytes(*tiling.dot, tiling.rows, taps);
@@ -103,7 +103,7 @@ void PlanBuilder::SetTilings(KernelStep& step, const Tiling& whole) const {
   const auto finished = [&](Tiling tiling, const Target& target) {
     if (policy_.limits.streams_weights && !step.compact) AllowStreaming(node, tiling, target);
     // Only the views tell for certain whether a dot instruction can read its data in place.
-    tiling.panel_bytes = ScratchBytesOf(step, tiling);
+    tiling.scratch_bytes = ScratchBytesOf(step, tiling);
     return tiling;
   };
   step.tiling = finished(TilingOfRegion(node, whole, step.region, target_, policy_.limits), target_);
@@ -137,8 +137,8 @@ KernelStep PlanBuilder::Kernel(const Node& node, const Tiling* tiling, Views inp
 }
 
 int64_t PlanBuilder::ScratchBytes(const KernelStep& step) const {
-  int64_t bytes = step.tiling ? step.tiling->panel_bytes : 0;
-  for (const Tiling& tiling : step.variant_tilings) bytes = std::max(bytes, tiling.panel_bytes);
+  int64_t bytes = step.tiling ? step.tiling->scratch_bytes : 0;
+  for (const Tiling& tiling : step.variant_tilings) bytes = std::max(bytes, tiling.scratch_bytes);
   return step.parallel ? step.parallel->parts * ScratchStrideBytes(bytes) : bytes;
 }
 

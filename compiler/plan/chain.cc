@@ -38,7 +38,7 @@ Chain::Chain(std::vector<const ChainStage*> all, const std::function<bool(Value)
                            .height = stage->height,
                            .rows = streams ? stage->extent : 0,
                            .inner = inner,
-                           .scratch_bytes = stage->tiling ? stage->tiling->panel_bytes : 0,
+                           .scratch_bytes = stage->tiling ? stage->tiling->scratch_bytes : 0,
                            .runs_to_end = RowsPerRead(*stage->node) > 0});
     for (const Reach& reach : stage->reaches) {
       const int number = static_cast<int>(std::ranges::find(tensors, reach.tensor) - tensors.begin());

@@ -27,7 +27,7 @@ bool IsColumnAxis(const KernelStep& step, int axis) {
 // Whether threads that divide this axis would each fill the same scratch, or write the same cache lines.
 bool RepeatsWork(const KernelStep& step, int axis, bool innermost) {
   if (!step.tiling) return innermost;
-  const bool has_im2col = step.tiling->dot && step.tiling->panel_bytes > 0;
+  const bool has_im2col = step.tiling->dot && step.tiling->scratch_bytes > 0;
   return IsColumnAxis(step, axis) ? has_im2col : step.tiling->decodes_once;
 }
 

@@ -155,7 +155,7 @@ class PlanSearch {
 
     limits.max_scratch_bytes = best_->footprint.bytes / kArenaPerScratch;
     const auto has_large_scratch = [&](const Tiling& tiling) {
-      return tiling.panel_bytes > limits.max_scratch_bytes;
+      return tiling.scratch_bytes > limits.max_scratch_bytes;
     };
     if (!Done() && AnyTiling(best_->candidate, has_large_scratch)) TryLimits(limits);
 

@@ -57,7 +57,7 @@ Tiling TilingOfRegion(const Node& reduction, const Tiling& whole, const Region& 
   const bool lost_dot = whole.dot && std::ranges::none_of(ranked, &Tiling::dot);
   if (lost_dot || (!whole.dot && std::ranges::any_of(region, cuts_columns))) return ranked.front();
   const auto found = std::ranges::find_if(ranked, [&](const Tiling& tiling) {
-    return ReadsSamePacking(tiling, whole) && tiling.panel_bytes <= whole.panel_bytes;
+    return ReadsSamePacking(tiling, whole) && tiling.scratch_bytes <= whole.scratch_bytes;
   });
   return found == ranked.end() ? whole : *found;
 }

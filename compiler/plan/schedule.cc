@@ -39,8 +39,8 @@ Tiling ChooseTiling(const Node& reduction, const Target& target, const TilingLim
       SumsOverArrivingRows(reduction) ? std::nullopt : DotInputsOf(reduction, target);
   std::vector<Tiling> ranked = RankTilings(reduction, target, limits, dots);
   // No choice may take more memory than the search for a budget allows.
-  const int64_t most_bytes = std::max(limits.max_scratch_bytes, ranked.front().panel_bytes);
-  std::erase_if(ranked, [&](const Tiling& tiling) { return tiling.panel_bytes > most_bytes; });
+  const int64_t most_bytes = std::max(limits.max_scratch_bytes, ranked.front().scratch_bytes);
+  std::erase_if(ranked, [&](const Tiling& tiling) { return tiling.scratch_bytes > most_bytes; });
   const Tiling chosen = choose ? choose(reduction, ranked) : ranked.front();
   return limits.streams_weights ? WithPanelsForStreaming(reduction, chosen) : chosen;
 }

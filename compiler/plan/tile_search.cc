@@ -156,7 +156,7 @@ class TileSearch {
       tiling.weight_word = WeightWordFor(tile);
       for (int rows = 1; rows <= most_rows && costs_.FitsRegisters(tile, rows, vectors); ++rows) {
         tiling.rows = rows;
-        if (im2col) tiling.panel_bytes = Im2colBytes(*tile.dot(), rows, tile.steps);
+        if (im2col) tiling.scratch_bytes = Im2colBytes(*tile.dot(), rows, tile.steps);
         tilings_.push_back(costs_.Priced(tile, copy_cycles));
       }
     }
@@ -190,13 +190,13 @@ class TileSearch {
       if (Uses(data, column) || Uses(weight, problem_.axes[tiling.row_axis])) continue;
       tiling.decodes_once = tiling.columns_outer = true;
       tiling.packed_columns = kVectorsOfOneRow * tiling.lanes;
-      tiling.panel_bytes = ByteSize(DType::kF32, MostElements(plain.window) * tiling.width());
+      tiling.scratch_bytes = ByteSize(DType::kF32, MostElements(plain.window) * tiling.width());
       const int lanes = CanVectorize(weight, column) ? tiling.lanes : 1;
       const int operations = ArithmeticCost(weight) + 2;  // With the load and the store.
       const double decoding = weights / lanes * operations * target_.WidestUnit().arithmetic_cost;
       tiling.term_cycles *= 1 + decoding / tiling.cost;
       tiling.cost += decoding;
-      if (tiling.panel_bytes <= target_.l2_bytes / 2) tilings_.push_back(tiling);
+      if (tiling.scratch_bytes <= target_.l2_bytes / 2) tilings_.push_back(tiling);
     }
   }
 
@@ -211,7 +211,7 @@ class TileSearch {
       too_slow = std::ranges::upper_bound(tilings_, tilings_[0].cost * slowdown, {}, &Tiling::cost);
     }
     const auto chosen = std::ranges::min_element(tilings_.begin(), too_slow, {}, [&](const Tiling& tiling) {
-      return std::max(tiling.panel_bytes, limits.max_scratch_bytes);
+      return std::max(tiling.scratch_bytes, limits.max_scratch_bytes);
     });
     std::rotate(tilings_.begin(), chosen, chosen + 1);
   }

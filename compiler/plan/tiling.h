@@ -58,7 +58,7 @@ class Tilings {
   void Set(const Node& reduction, const Tiling& tiling) { by_lineage_[reduction.lineage] = tiling; }
   // Null for a node that is no reduction, or that was given no tiling.
   const Tiling* Of(const Node& node) const;
-  int64_t ScratchBytes(const Node& node) const { return Of(node) ? Of(node)->panel_bytes : 0; }
+  int64_t ScratchBytes(const Node& node) const { return Of(node) ? Of(node)->scratch_bytes : 0; }
 
  private:
   absl::flat_hash_map<int64_t, Tiling> by_lineage_;

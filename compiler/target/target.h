@@ -69,7 +69,13 @@ struct Extensions {
   std::string_view asked;    // The generated code asks the processor for these.
 };
 
-enum class BoardKind : uint8_t { kNone, kCortexM, kRiscv, kAvr };
+enum class BoardKind : uint8_t { kCortexM, kRiscv, kAvr };
+
+// The emulated board on which the code of a microcontroller is tested.
+struct EmulatedBoard {
+  BoardKind kind;
+  std::string_view compiler;  // The C compiler, unless the user names another.
+};
 
 struct Target {
   std::string_view name;
@@ -79,8 +85,7 @@ struct Target {
   std::string_view feature_test;          // The preprocessor condition under which the headers compile.
   std::vector<Subset> subsets;            // Where the test fails, these are tried in order, and then plain C.
   std::string_view c_flags;               // What the user passes to the C compiler beside -O2.
-  BoardKind board = BoardKind::kNone;     // The emulated board on which the code is tested.
-  std::string_view board_compiler;        // The C compiler for the board.
+  std::optional<EmulatedBoard> board;  // Only microcontrollers have one.
   std::string_view wasi_compiler;         // What builds a program for Node, if the target is WebAssembly.
   bool runs_here = false;  // Whether this machine runs it. `host` is the last target that does.
 

@@ -15,7 +15,7 @@ class RiscvToolchain final : public Toolchain {
  public:
   RiscvToolchain(const Target& target, const Command& cc, const Command& link, std::filesystem::path folder)
       : folder_(std::move(folder)), cc_(WithTargetFlags(Optimizing(cc), target)), shown_(Join(cc_, " ")) {
-    RequireProgram(std::string(target.board_compiler),
+    RequireProgram(std::string(target.board->compiler),
                    "gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf");
     RequireProgram("qemu-system-riscv32", "qemu-system-misc");
     if (!HasFlag(cc_, "-mabi")) cc_.emplace_back("-mabi=ilp32");
