@@ -1,4 +1,6 @@
-// A wrong plan corrupts results in silence, so every plan is checked by a plain sweep over the steps.
+// A wrong plan would corrupt results in silence, so every plan is checked. A sweep over the steps keeps the
+// live blocks sorted by address. Each block that starts is compared with those that its bytes meet, and with
+// the others that start in the same step. They may meet only where a Block::Overlap allows it.
 #include <algorithm>
 #include <map>
 
@@ -39,6 +41,7 @@ class PlanSweep {
   int64_t Begin(int k) const { return plan_.offsets[k]; }
   int64_t End(int k) const { return Begin(k) + blocks_[k].bytes; }
 
+  // Forgets the blocks that end in `step` or earlier.
   void Retire(int step) {
     for (; !endings_.empty() && endings_.begin()->first <= step; endings_.erase(endings_.begin())) {
       by_end_.erase(End(endings_.begin()->second));
@@ -56,7 +59,7 @@ class PlanSweep {
 
   const std::vector<Block>& blocks_;
   const ArenaPlan& plan_;
-  std::map<int64_t, int> by_end_;    // The live blocks.
+  std::map<int64_t, int> by_end_;    // The live blocks, by the offset of their end.
   std::multimap<int, int> endings_;  // The same, by their last step.
 };
 

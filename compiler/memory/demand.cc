@@ -50,6 +50,7 @@ bool ChainsFit(const std::vector<Block>& blocks, const std::vector<Link>& links,
 Demand DemandOf(const std::vector<Block>& blocks) {
   const std::vector<int64_t> live = LiveBytes(blocks);
   Demand demand{LinksOf(blocks), live};
+  // The most bytes that the two blocks of a link can share.
   const auto saving = [&](const Link& link) {
     return std::min(blocks[link.input].bytes, blocks[link.output].bytes - link.lead);
   };
@@ -71,9 +72,10 @@ Demand DemandOf(const std::vector<Block>& blocks) {
     link.bytes_without = live[step] - saved_in_step[step] + saving(link);
   }
 
-  int64_t low = *std::max_element(demand.step_bytes.begin(), demand.step_bytes.end());
+  // Without any overlap no leads add up, so the bisection can end at the fullest step.
+  int64_t low = std::ranges::max(demand.step_bytes);
   for (const Block& block : blocks) low = std::max(low, block.bytes);
-  for (int64_t high = *std::max_element(live.begin(), live.end()); low < high;) {
+  for (int64_t high = std::ranges::max(live); low < high;) {
     const int64_t middle = std::midpoint(low, high);
     if (ChainsFit(blocks, demand.links, middle)) {
       high = middle;

@@ -1,4 +1,9 @@
-// What a set of blocks needs of any plan.
+// A lower bound on the size of the arena, which tells the planner when to stop searching.
+//
+// Each step needs the bytes of its live blocks, less what overlaps can save. Where consecutive steps fit only
+// by overlapping, each output must start below its input, so the leads add up: if `c` lies over `b` and `b`
+// over `a`, each with a lead of 16, then `a` cannot start below offset 32. Bisection finds the least size
+// that passes both tests.
 #pragma once
 
 #include <cstdint>
@@ -8,12 +13,12 @@
 
 namespace onnxcc {
 
-// An overlap that can save bytes: `output` may lie over `input`, starting `lead` or more below it.
+// A Block::Overlap that can save bytes: `output` may lie over `input`, starting `lead` or more below it.
 struct Link {
   int output;
   int input;
   int64_t lead;
-  int64_t bytes_without;  // What the step needs at least if these two do not share bytes.
+  int64_t bytes_without;  // The least that the step needs if these two share no bytes.
 };
 
 struct Demand {

@@ -40,8 +40,9 @@ class Occupancy {
   void Walk(int first, int last, Inside inside, Around around) const;
 
   int leaves_;
-  std::vector<ByteRanges> throughout_;  // Of the blocks whose period this node helps to tile.
-  std::vector<ByteRanges> sometime_;    // Those, and the same of every node below.
+  // Each node of the tree stands for a stretch of time, and a block's period is tiled by a few nodes.
+  std::vector<ByteRanges> throughout_;  // The bytes of the blocks for which this node is such a tile.
+  std::vector<ByteRanges> sometime_;    // The union of `throughout_` over this node and all below it.
 };
 
 }  // namespace onnxcc

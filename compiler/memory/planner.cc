@@ -1,6 +1,7 @@
-// A plan follows from an order: each block in turn takes the lowest offset that is free. Some order gives the
-// best plan (sort that plan by offset), so the search is over orders: first a few that are usually right,
-// then changes to the best one that let the blocks which stick out choose earlier.
+// A plan follows from an order of the blocks: each in turn takes the lowest offset that is free. Some order
+// gives the best plan (sort that plan by offset), so the search is over orders. It first tries a few greedy
+// ones, such as the largest block first. Then it climbs from the best of them, by random changes that let the
+// blocks which end above the lower bound choose earlier. It stops as soon as a plan reaches that bound.
 #include "memory/planner.h"
 
 #include <algorithm>
@@ -9,7 +10,7 @@
 #include <utility>
 
 #include "memory/demand.h"
-#include "memory/occupancy.h"
+#include "memory/first_fit.h"
 #include "support/error.h"
 #include "support/math.h"
 
@@ -21,99 +22,7 @@ using Order = std::vector<int>;
 // The effort of the hill climbing, counted so that the result does not depend on the machine.
 constexpr int64_t kMostPlacements = 100'000;
 constexpr int64_t kMostRounds = 1'000;
-
-// Each step has two halves. An input that may be overwritten is live up to the first, and an output that may
-// overwrite from the second, so the occupancy never sets the two against each other; `Avoid` does.
-class FirstFit {
- public:
-  FirstFit(const std::vector<Block>& blocks, const Demand& demand)
-      : blocks_(blocks),
-        periods_(blocks.size()),
-        steps_(demand.step_bytes.size()),
-        occupancy_(2 * static_cast<int>(steps_.size())) {
-    for (size_t k = 0; k < blocks.size(); ++k) periods_[k] = {2 * blocks[k].first, 2 * blocks[k].last + 1};
-    for (const Link& link : demand.links) {
-      Period& input = periods_[link.input];
-      Period& output = periods_[link.output];
-      Step& step = steps_[blocks[link.output].first];
-      if (input.last % 2 == 1 && input.first < input.last) {
-        --input.last;
-        step.inputs.push_back(link.input);
-      }
-      if (output.first % 2 == 0 && output.first < output.last) {
-        ++output.first;
-        step.outputs.push_back(link.output);
-      }
-    }
-  }
-
-  std::vector<int64_t> Place(const Order& order) {
-    occupancy_.Clear();
-    offsets_.assign(blocks_.size(), kUnplaced);
-    for (const int k : order) {
-      if (blocks_[k].bytes == 0) continue;
-      offsets_[k] = LowestOffset(k);
-      occupancy_.Add(periods_[k].first, periods_[k].last, offsets_[k], offsets_[k] + blocks_[k].bytes);
-    }
-    std::replace(offsets_.begin(), offsets_.end(), kUnplaced, int64_t{0});
-    return offsets_;
-  }
-
- private:
-  static constexpr int64_t kUnplaced = -1;
-  struct Period {
-    int first;
-    int last;
-  };
-  struct Step {
-    std::vector<int> inputs;
-    std::vector<int> outputs;
-  };
-
-  // How far below `input` the block `output` must start, unless it lies above.
-  int64_t Lead(int output, int input) const {
-    int64_t lead = blocks_[output].bytes;
-    for (const Block::Overlap& overlap : blocks_[output].overlaps) {
-      if (overlap.block == input) lead = std::min(lead, std::max<int64_t>(overlap.lead, 0));
-    }
-    return lead;
-  }
-
-  // Raises `offset` past the blocks that live in the other half of the first or last step of `k`.
-  int64_t Avoid(int k, int64_t offset) const {
-    const auto pass = [&](int other, int64_t below, int64_t above) {
-      const int64_t at = offsets_[other];
-      if (at != kUnplaced && at - below < offset && offset < at + above) offset = at + above;
-    };
-    if (periods_[k].first % 2 == 1) {
-      for (const int input : steps_[blocks_[k].first].inputs)
-        pass(input, Lead(k, input), blocks_[input].bytes);
-    }
-    if (periods_[k].last % 2 == 0) {
-      for (const int output : steps_[blocks_[k].last].outputs)
-        pass(output, blocks_[k].bytes, Lead(output, k));
-    }
-    return offset;
-  }
-
-  int64_t LowestOffset(int k) {
-    lists_.clear();
-    occupancy_.Collect(periods_[k].first, periods_[k].last, lists_);
-    for (int64_t offset = 0;;) {
-      int64_t next = Avoid(k, offset);
-      for (const ByteRanges* list : lists_) next = list->NextFit(next, blocks_[k].bytes);
-      if (next == offset) return offset;
-      offset = RoundUp(next, blocks_[k].alignment);
-    }
-  }
-
-  const std::vector<Block>& blocks_;
-  std::vector<Period> periods_;
-  std::vector<Step> steps_;
-  Occupancy occupancy_;
-  std::vector<int64_t> offsets_;
-  std::vector<const ByteRanges*> lists_;
-};
+constexpr size_t kMostMoves = 6;  // In one round.
 
 // Sizes and leads rounded up to their alignment, since the padding can seldom be used.
 std::vector<Block> Padded(std::vector<Block> blocks) {
@@ -138,27 +47,34 @@ class OrderSearch {
   }
 
   ArenaPlan Run() {
+    const auto lifetime = [](const Block& b) { return b.last - b.first + 1; };
     TryGreedy([](const Block& b) { return b.bytes; });
     TryGreedy([&](const Block& b) { return std::pair(Crowding(b), b.bytes); });
-    TryGreedy([](const Block& b) { return std::pair(b.last - b.first, b.bytes); });
-    TryGreedy([](const Block& b) { return static_cast<double>(b.bytes) * (b.last - b.first + 1); });
+    TryGreedy([&](const Block& b) { return std::pair(lifetime(b), b.bytes); });
+    TryGreedy([&](const Block& b) { return static_cast<double>(b.bytes) * lifetime(b); });
     TryGreedy([](const Block& b) { return std::pair(b.last, b.bytes); });
     TryGreedy([](const Block& b) { return std::pair(-b.first, b.bytes); });
     const int64_t rounds = std::min(kMostRounds, kMostPlacements / std::ssize(blocks_));
-    for (int round = 0; round < rounds && !Done(); ++round) Try(Changed());
+    for (int round = 0; round < rounds && !Done(); ++round) Try(Perturbed());
     return best_;
   }
 
  private:
-  // The arena, and to tell equal arenas apart, the bytes that lie above the goal.
-  using Cost = std::pair<int64_t, double>;
+  struct Cost {
+    int64_t arena_bytes;
+    double bytes_above_goal;  // Summed over the blocks, to tell arenas of one size apart.
 
-  bool Done() const { return cost_.first <= goal_; }
+    auto operator<=>(const Cost&) const = default;
+  };
+
+  bool Done() const { return cost_.arena_bytes <= goal_; }
   int64_t End(const ArenaPlan& plan, int k) const { return plan.offsets[k] + blocks_[k].bytes; }
+  // How full the arena is when the block is written or last read.
   int64_t Crowding(const Block& b) const {
     return std::max(demand_.step_bytes[b.first], demand_.step_bytes[b.last]);
   }
 
+  // Places the blocks from the highest priority down.
   template <typename Priority>
   void TryGreedy(Priority priority) {
     if (Done()) return;
@@ -169,7 +85,8 @@ class OrderSearch {
     Try(OutputsFirst(order));
   }
 
-  // An output can only get below its input if it is placed first. Moves up those that the bound relies on.
+  // An output can only get below its input if it is placed first. This moves each output whose overlap the
+  // lower bound relies on ahead of its input.
   Order OutputsFirst(const Order& order) const {
     Order result;
     std::vector<bool> seen(blocks_.size());
@@ -196,13 +113,13 @@ class OrderSearch {
       excess += static_cast<double>(std::max<int64_t>(End(plan, k) - goal_, 0));
     }
     // Equal costs are accepted, to walk across plateaus.
-    if (Cost(plan.bytes, excess) > cost_) return;
+    if (Cost{plan.bytes, excess} > cost_) return;
     cost_ = {plan.bytes, excess};
     best_ = std::move(plan);
     order_ = std::move(order);
   }
 
-  // The standard distributions differ between libraries; the engine does not.
+  // A random number in [0, limit). The standard distributions differ between libraries; the engine does not.
   int Below(size_t limit) { return static_cast<int>(random_() % limit); }
 
   // The blocks that are live with `k`, itself included.
@@ -216,30 +133,35 @@ class OrderSearch {
     return neighbours;
   }
 
-  // Walks from a block that sticks out to those that may be in its way, and moves each ahead of a neighbour.
-  Order Changed() {
+  bool OneIn(size_t cases) { return Below(cases) == 0; }
+
+  // A random change to the best order. It starts at a block that ends above the goal, and walks to blocks
+  // that are live with the one before, since those may be in its way. At most steps, the later of the two in
+  // the order moves ahead of the earlier one, or sometimes to the very front.
+  Order Perturbed() {
     Order order = order_;
     Order sticking_out;
     std::copy_if(order.begin(), order.end(), std::back_inserter(sticking_out),
                  [&](int k) { return End(best_, k) > goal_; });
     int k = sticking_out[Below(sticking_out.size())];
-    for (int moves = 1 + Below(6); moves > 0; --moves) {
+    for (int moves = 1 + Below(kMostMoves); moves > 0; --moves) {
       const Order neighbours = Neighbours(k);
       const int other = neighbours[Below(neighbours.size())];
       const auto a = std::find(order.begin(), order.end(), k);
       const auto b = std::find(order.begin(), order.end(), other);
       const auto [early, late] = std::minmax(a, b);
-      if (Below(3) > 0) std::rotate(Below(4) == 0 ? order.begin() : early, late, late + 1);
+      if (!OneIn(3)) std::rotate(OneIn(4) ? order.begin() : early, late, late + 1);
       k = other;
     }
-    return Below(2) == 0 ? OutputsFirst(order) : order;
+    return OneIn(2) ? OutputsFirst(order) : order;
   }
 
   const std::vector<Block>& blocks_;
   const Demand& demand_;
   const int64_t goal_;
   FirstFit first_fit_;
-  std::vector<Order> needed_outputs_;
+  std::vector<Order>
+      needed_outputs_;  // For each block, the outputs that the lower bound needs to lie over it.
   std::mt19937 random_{1};
   Order order_;
   ArenaPlan best_;
@@ -259,7 +181,6 @@ ArenaPlan PlanArena(const std::vector<Block>& blocks) {
   const Demand demand = DemandOf(blocks);
   ArenaPlan plan = OrderSearch(blocks, demand).Run();
   plan.lower_bound = demand.lower_bound;
-
   return plan;
 }
 

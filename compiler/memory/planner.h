@@ -1,4 +1,10 @@
-// The arena planner: sizes and lifetimes in, offsets out.
+// The arena planner gives each block of memory an offset in one arena, so that blocks which are live at the
+// same time share no bytes and the arena is small. Time is counted in steps, which are the kernels in the
+// order in which they run. Here `c` reuses the bytes of `a`, and the arena takes 12 bytes instead of 20:
+//
+//   a: 8 bytes in steps 0..1  ->  offset 0
+//   b: 4 bytes in steps 1..2  ->  offset 8
+//   c: 8 bytes in steps 2..3  ->  offset 0
 #pragma once
 
 #include <cstdint>
@@ -9,8 +15,9 @@
 namespace onnxcc {
 
 struct Block {
-  // Lets a block share bytes with one whose last step is its own first, provided that it starts at least
-  // `lead` bytes below it: a kernel's output over the input that it has finished reading.
+  // A kernel may write its output over the part of an input that it has finished reading. So this block may
+  // share bytes with `block`, if that one dies in the step in which this one is born, and if this one starts
+  // at least `lead` bytes below it. With a lead of 0 the kernel works in place.
   struct Overlap {
     int block;
     int64_t lead;
@@ -26,13 +33,14 @@ struct Block {
 struct ArenaPlan {
   std::vector<int64_t> offsets;
   int64_t bytes = 0;
-  int64_t lower_bound = 0;  // What the fullest step needs, or a chain of overlaps whose leads add up.
+  int64_t lower_bound = 0;  // No plan of these blocks is smaller. See demand.h.
 };
 
-// Deterministic. Tries several greedy orders, then seeded hill climbing, and stops at the lower bound.
+// Returns the smallest plan that it finds. Equal blocks give an equal plan on every machine.
 ArenaPlan PlanArena(const std::vector<Block>& blocks);
 
-// Describes the first violation, if any. Shares no code with the planner.
+// Describes the first block that collides, is misaligned or lies outside the arena, or returns nothing if the
+// plan is valid. It shares no code with the planner.
 std::optional<std::string> CheckPlan(const std::vector<Block>& blocks, const ArenaPlan& plan);
 
 }  // namespace onnxcc

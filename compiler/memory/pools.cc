@@ -17,9 +17,9 @@ std::vector<int> SortedBy(size_t count, Key key) {
 // Every subset of up to this many pools is tried.
 constexpr size_t kMostPoolsCombined = 8;
 
-// Keeps in `pool` those of its blocks that it has room for, going by `order`, and moves the others on to
-// `next`. The choice is by the bytes that are live together. If the arena planner then needs more, it is made
-// again for less.
+// Keeps in `pool` those of its blocks that it has room for, going by `order`, and spills the others to
+// `next`. Room is judged by the bytes that are live together. Fragmentation may make the real arena larger,
+// and then the choice is made again with so much less room.
 ArenaPlan Fill(const std::vector<Block>& blocks, const std::vector<int>& order, int64_t capacity, int pool,
                int next, std::vector<int>& pools) {
   const std::vector<int> offered = pools;
@@ -61,11 +61,13 @@ PoolPlan PlanInOrder(const std::vector<Block>& blocks, const std::vector<int>& o
 // The subsets of `pools` that are worth a try, those that keep the faster pools first.
 std::vector<std::vector<int>> SubsetsOf(const std::vector<int>& pools) {
   std::vector<std::vector<int>> subsets;
-  const size_t optional = std::min(pools.size(), kMostPoolsCombined);
-  for (size_t dropped = 0; dropped < size_t{1} << optional; ++dropped) {
+  const size_t droppable = std::min(pools.size(), kMostPoolsCombined);
+  // A set bit of `mask` drops a pool. The highest bit stands for the fastest, so that one is dropped last.
+  for (size_t mask = 0; mask < size_t{1} << droppable; ++mask) {
     std::vector<int> subset;
     for (size_t k = 0; k < pools.size(); ++k) {
-      if (k >= optional || (dropped >> (optional - 1 - k) & 1) == 0) subset.push_back(pools[k]);
+      const bool is_dropped = k < droppable && (mask >> (droppable - 1 - k) & 1) != 0;
+      if (!is_dropped) subset.push_back(pools[k]);
     }
     if (!subset.empty()) subsets.push_back(std::move(subset));
   }
@@ -92,15 +94,15 @@ PoolPlan PlanPools(const std::vector<Block>& blocks, const std::vector<double>& 
   const std::vector<int> hottest = SortedBy(blocks.size(), [&](int k) { return -heat[k]; });
   // Small hot blocks may take the only room for a large one.
   const std::vector<int> largest = SortedBy(blocks.size(), [&](int k) { return -blocks[k].bytes; });
+  const std::vector<int> fastest = SortedBy(pools.size(), [&](int pool) { return pools[pool].access_time; });
   std::optional<PoolPlan> best;
-  for (const std::vector<int>& used :
-       SubsetsOf(SortedBy(pools.size(), [&](int p) { return pools[p].access_time; }))) {
+  for (const std::vector<int>& used : SubsetsOf(fastest)) {
     for (const std::vector<int>* order : {&hottest, &largest}) {
       PoolPlan plan = PlanInOrder(blocks, *order, pools, used);
       if (excess(plan) <= 0) return plan;
-      // A shortfall is told for all the pools, so that it is the slowest one's.
+      // If nothing fits, the answer uses all pools, so that its overflow is that of the slowest one.
       if (!best || (used.size() == pools.size() && excess(plan) < excess(*best))) best = std::move(plan);
-      if (used.size() == 1) break;
+      if (used.size() == 1) break;  // Nothing spills, so the order plays no part.
     }
   }
   return *best;

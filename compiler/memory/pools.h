@@ -1,4 +1,6 @@
-// Several memories, each with an arena of its own.
+// Plans blocks across several memories of different speeds, such as a small tightly coupled one and a large
+// external one. Each pool gets an arena of its own. All blocks start in the fastest pool. It keeps those that
+// it has room for, the most accessed first, and the others spill to the next pool.
 #pragma once
 
 #include <cstdint>
@@ -16,8 +18,8 @@ struct Pool {
 };
 
 struct PoolPlan {
-  std::vector<int> pools;        // Of each block.
-  std::vector<ArenaPlan> plans;  // Of each pool, for the blocks that `InPool` leaves.
+  std::vector<int> pools;        // The pool of each block.
+  std::vector<ArenaPlan> plans;  // The plan of each pool, for the blocks as InPool() lists them.
   int64_t overflow = 0;          // The bytes by which the slowest pool is too small.
 };
 
@@ -27,7 +29,7 @@ struct PoolPlan {
 PoolPlan PlanPools(const std::vector<Block>& blocks, const std::vector<double>& heat,
                    const std::vector<Pool>& pools, int64_t max_bytes = INT64_MAX);
 
-// The same list, in which the blocks of other pools are empty.
+// Empties the blocks that `pools` assigns to another pool than `pool`, so that all keep their numbers.
 std::vector<Block> InPool(std::vector<Block> blocks, const std::vector<int>& pools, int pool);
 
 }  // namespace onnxcc

@@ -1,7 +1,8 @@
-// Bands are computed when a later stage asks for them, or sooner if that frees memory. The live rows of a
-// tensor stay side by side, so that kernels address them as they would the whole: when they reach the end of
-// their room they slide back, where a ring would wrap around. Neighbours give way too, so a tight workspace
-// is no larger than what is live at the fullest moment.
+// The order is driven by demand: a band is computed when a later stage asks for it, or sooner if that frees
+// memory. The live rows of a tensor stay side by side, so that kernels address them as they would the whole
+// tensor. When they reach the end of their room they are moved back, where a ring buffer would wrap around.
+// Neighbouring stages give way too, so a tight workspace is no larger than what is live at the fullest
+// moment.
 #include "memory/rows.h"
 
 #include <algorithm>
@@ -11,6 +12,11 @@
 
 namespace onnxcc {
 namespace {
+
+struct ByteSpan {
+  int64_t begin = 0;
+  int64_t end = 0;
+};
 
 // How far each stage has come, and which rows are live.
 class Progress {
@@ -30,39 +36,41 @@ class Progress {
   int64_t next(int stage) const { return next_[stage]; }
   bool Finished(int stage) const { return next_[stage] == chain_.stages[stage].bands; }
   void Advance(int stage, int bands = 1) { next_[stage] += bands; }
+  // The rows that the stage has written, or will have after `more_bands`.
   int64_t Written(int stage, int more_bands = 0) const {
     return std::min((next_[stage] + more_bands) * chain_.stages[stage].height, chain_.stages[stage].rows);
   }
 
+  // The first row that some reader has yet to read. It lies past every tensor if there is none.
   int64_t FirstNeeded(int tensor) const {
     int64_t first = kNoRow;
     for (const Reader& reader : readers_[tensor]) first = std::min(first, reader.needs[next_[reader.stage]]);
     return first;
   }
 
-  // The live bytes of a stage's tensor with `more` bands, counted from the tensor's start and aligned.
-  RowRange Live(int stage, int more = 0) const {
-    if (!chain_.stages[stage].inner) return {0, 0};
+  // The live bytes of a stage's tensor after `more` bands, counted from the tensor's start and aligned.
+  ByteSpan Live(int stage, int more = 0) const {
+    if (!chain_.stages[stage].inner) return {};
     const int64_t first = std::min(FirstNeeded(stage), Written(stage));
     const int64_t end = Written(stage, more);
     const int64_t begin = first * chain_.row_bytes[stage] / chain_.alignment * chain_.alignment;
     return {begin, first == end ? begin : RoundUp(end * chain_.row_bytes[stage], chain_.alignment)};
   }
   int64_t LiveBytes(int stage, int more = 0) const {
-    const RowRange live = Live(stage, more);
-    return live.end - live.first;
+    const ByteSpan live = Live(stage, more);
+    return live.end - live.begin;
   }
   // What a stage needs while it computes its next band.
   int64_t WorkingBytes(int stage) const {
     return LiveBytes(stage, 1) + RoundUp(chain_.stages[stage].scratch_bytes, chain_.alignment);
   }
 
-  // A stage whose rows the next band of `stage` waits for, or -1.
-  int Awaited(int stage) const {
-    int latest = -1;
+  // The latest stage whose rows the next band of `stage` still waits for.
+  std::optional<int> Awaited(int stage) const {
+    std::optional<int> latest;
     for (const RowChain::Read& read : chain_.stages[stage].reads) {
-      if (read.tensor < stage && read.rows[next_[stage]].end > Written(read.tensor))
-        latest = std::max(latest, read.tensor);
+      const bool waits = read.tensor < stage && read.rows[next_[stage]].end > Written(read.tensor);
+      if (waits) latest = std::max(latest.value_or(read.tensor), read.tensor);
     }
     return latest;
   }
@@ -79,6 +87,7 @@ class Progress {
   std::vector<std::vector<Reader>> readers_;
 };
 
+// Chooses the turns by simulating them, and measures the workspace on the way.
 class Sequencer {
  public:
   explicit Sequencer(const RowChain& chain)
@@ -87,11 +96,12 @@ class Sequencer {
   }
 
   RowOrder Run() {
-    for (int stage = Laggard(); stage >= 0; stage = Laggard()) {
-      for (int awaited = stage; awaited >= 0; awaited = progress_.Awaited(stage)) stage = awaited;
+    while (const std::optional<int> output = OutputFurthestBehind()) {
+      int stage = *output;
+      while (const std::optional<int> awaited = progress_.Awaited(stage)) stage = *awaited;
       Compute(stage);
       for (int k = 1; k < count_; ++k) {
-        while (Frees(k)) Compute(k);
+        while (FreesMemory(k)) Compute(k);
       }
     }
     for (int k = 0; k < count_; ++k) {
@@ -102,21 +112,22 @@ class Sequencer {
   }
 
  private:
-  // Of the stages whose results leave the chain, the one that is furthest behind.
-  int Laggard() const {
-    int found = -1;
+  // Of the unfinished stages whose results leave the chain, the one with the least share of its bands done.
+  std::optional<int> OutputFurthestBehind() const {
+    const auto is_not_ahead = [&](int a, int b) {
+      return progress_.next(a) * chain_.stages[b].bands <= progress_.next(b) * chain_.stages[a].bands;
+    };
+    std::optional<int> found;
     for (int k = 0; k < count_; ++k) {
       if (chain_.stages[k].inner || progress_.Finished(k)) continue;
-      if (found < 0 ||
-          progress_.next(k) * chain_.stages[found].bands <= progress_.next(found) * chain_.stages[k].bands)
-        found = k;
+      if (!found || is_not_ahead(k, *found)) found = k;
     }
     return found;
   }
 
   // Whether a stage can go on now, and would let go of more than it makes.
-  bool Frees(int stage) {
-    if (progress_.Finished(stage) || progress_.Awaited(stage) >= 0) return false;
+  bool FreesMemory(int stage) {
+    if (progress_.Finished(stage) || progress_.Awaited(stage)) return false;
     progress_.Advance(stage);
     int64_t growth = progress_.LiveBytes(stage) - live_[stage];
     for (const RowChain::Read& read : chain_.stages[stage].reads) {
@@ -140,19 +151,21 @@ class Sequencer {
   }
 
   void Recount(int stage) {
-    total_ -= live_[stage];
-    total_ += live_[stage] = progress_.LiveBytes(stage);
+    const int64_t bytes = progress_.LiveBytes(stage);
+    total_ += bytes - live_[stage];
+    live_[stage] = bytes;
   }
 
   const RowChain& chain_;
   int count_;
   Progress progress_;
-  std::vector<int64_t> live_;
-  int64_t total_ = 0;
+  std::vector<int64_t> live_;  // The live bytes of each stage.
+  int64_t total_ = 0;          // Their sum.
   RowOrder order_;
 };
 
-// The stages' live rows lie in the order of the stages.
+// Replays the turns and gives out addresses. The live rows of the stages always lie in the order of the
+// stages.
 class Workspace {
  public:
   Workspace(const RowChain& chain, const RowOrder& order, RowPacking packing)
@@ -183,24 +196,38 @@ class Workspace {
   int64_t Address(int tensor, int64_t row) const {
     return chain_.IsInner(tensor) ? bases_[tensor] + row * chain_.row_bytes[tensor] : 0;
   }
-  int64_t Begin(int stage) const { return bases_[stage] + progress_.Live(stage).first; }
+  int64_t Begin(int stage) const { return bases_[stage] + progress_.Live(stage).begin; }
   int64_t Size(int stage) const { return progress_.LiveBytes(stage); }
 
-  void MakeRoom(int stage, std::vector<RowStep::Move>& moves) {
-    const int64_t wanted = progress_.WorkingBytes(stage);
-    int64_t floor = homes_[stage];
-    int64_t ceiling = homes_[stage + 1];
-    int64_t packed = 0;
-    if (packing_ == RowPacking::kTight) {
-      floor = 0;
-      ceiling = bytes_;
-      for (int k = 0; k < count_; ++k) {
-        if (k < stage && Size(k) > 0) floor = Begin(k) + Size(k), packed += Size(k);
-        if (k > stage && Size(k) > 0) ceiling = std::min(ceiling, Begin(k));
+  // The addresses that a stage has to itself.
+  struct Room {
+    int64_t floor;
+    int64_t ceiling;
+    int64_t lowest = 0;  // How far the floor can sink if the earlier stages are pushed together.
+  };
+
+  Room RoomOf(int stage) const {
+    if (packing_ == RowPacking::kSeparate) return {homes_[stage], homes_[stage + 1]};
+    Room room{0, bytes_};
+    for (int k = 0; k < count_; ++k) {
+      if (k == stage || Size(k) == 0) continue;
+      if (k < stage) {
+        room.floor = Begin(k) + Size(k);
+        room.lowest += Size(k);
+      } else {
+        room.ceiling = std::min(room.ceiling, Begin(k));
       }
     }
-    if (Size(stage) > 0 && Begin(stage) + wanted <= ceiling) return;
-    const int64_t begin = std::clamp(ceiling - wanted, packed, floor);
+    return room;
+  }
+
+  // Moves the stage's rows down if its next band does not fit behind them, and its neighbours if that is not
+  // enough.
+  void MakeRoom(int stage, std::vector<RowStep::Move>& moves) {
+    const int64_t wanted = progress_.WorkingBytes(stage);
+    const Room room = RoomOf(stage);
+    if (Size(stage) > 0 && Begin(stage) + wanted <= room.ceiling) return;
+    const int64_t begin = std::clamp(room.ceiling - wanted, room.lowest, room.floor);
     PushDown(stage - 1, begin, moves);
     Move(stage, begin, moves);
     PushUp(stage + 1, begin + wanted, moves);
@@ -220,6 +247,7 @@ class Workspace {
     Move(stage, floor, moves);
   }
 
+  // Adjacent rows that move by the same distance share one move.
   void Move(int stage, int64_t to, std::vector<RowStep::Move>& moves) {
     RowStep::Move move{to, Begin(stage), Size(stage)};
     bases_[stage] += move.to - move.from;
@@ -239,7 +267,7 @@ class Workspace {
   int count_;
   RowPacking packing_;
   int64_t bytes_;
-  std::vector<int64_t> homes_;
+  std::vector<int64_t> homes_;  // Where each stage's region starts under RowPacking::kSeparate.
   Progress progress_;
   std::vector<int64_t> bases_;  // Where each tensor's row 0 would be.
 };

@@ -1,5 +1,13 @@
-// Depth-first execution in integers: in which order the stages of a chain compute their bands of rows, and
-// where the rows that pass between them lie.
+// The schedule and the storage of a depth-first chain, in integers only.
+//
+// A chain is a run of layers, its stages, that take turns. In each turn one stage computes a band of its
+// rows, so only the rows that a later stage still needs have to be kept. For two 3x3 convolutions with bands
+// of one row, `a` never has more than three rows live:
+//
+//   a0 a1 a2 b0 a3 b1 a4 b2 ...
+//
+// OrderRows() chooses the turns, and PlaceRows() gives the live rows their addresses in one workspace. In
+// Halide's terms these are a sliding window and storage folding.
 #pragma once
 
 #include <cstdint>
@@ -20,12 +28,12 @@ struct RowChain {
   };
   struct Stage {
     int64_t bands;
-    int64_t height;  // Rows that each band writes, until they are complete.
-    int64_t rows;    // None, unless its result comes row by row.
+    int64_t height;  // The rows that each band writes. The last band may have fewer.
+    int64_t rows;    // The rows of its result, or 0 if that does not come row by row.
     bool inner;      // Only the chain reads its rows, so they pass through the workspace.
     int64_t scratch_bytes;
     std::vector<Read> reads;
-    bool runs_to_end = false;  // Even if nothing reads its last rows.
+    bool runs_to_end = false;  // It computes all its bands, even if nothing reads the last rows.
   };
 
   // Stage k writes tensor k, and reads earlier ones or those that come from outside, which are numbered last.
@@ -43,11 +51,13 @@ enum class RowPacking : uint8_t {
 };
 
 struct RowOrder {
-  std::vector<int> stages;  // Each computes its next band.
+  std::vector<int> stages;  // The stage of each turn, which then computes its next band.
+  // The size of the workspace under each RowPacking.
   int64_t tight_bytes = 0;
   int64_t separate_bytes = 0;
-  int64_t kept_bytes = 0;  // The rows still needed as a stage starts a band, summed: about what is moved.
-  std::vector<int64_t> regions;
+  // An estimate of the bytes that are moved: the live rows of a stage as its turn starts, summed over turns.
+  int64_t kept_bytes = 0;
+  std::vector<int64_t> regions;  // The bytes of each stage's region under RowPacking::kSeparate.
 
   int64_t WorkspaceBytes(RowPacking packing) const {
     return packing == RowPacking::kTight ? tight_bytes : separate_bytes;

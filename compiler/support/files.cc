@@ -1,3 +1,6 @@
+// ReplaceFiles() works in three rounds, with interrupts held back. It writes each new file beside its target,
+// then renames the old file away and the new one into place, and at last removes the old ones. A failure
+// before the last round renames the old files back.
 #include "support/files.h"
 
 #include <sys/wait.h>
@@ -45,7 +48,7 @@ std::error_code TryWrite(const fs::path& path, const NewFile& text) {
 // The signals that ask a program to stop.
 constexpr std::array kInterrupts = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ};
 
-// Holds them back until it is destroyed.
+// Holds those signals back for its lifetime.
 class DeferredInterrupts {
  public:
   DeferredInterrupts() {
@@ -103,12 +106,12 @@ class Replacement {
   fs::path path_;
   fs::path fresh_;
   fs::path earlier_;
-  bool displaced_ = false;
-  bool placed_ = false;
+  bool displaced_ = false;  // An old file lies at `earlier_`.
+  bool placed_ = false;     // The new file lies at `path_`.
   bool kept_ = false;
 };
 
-// Changed only while interrupts are deferred.
+// The signal handler reads this, so it changes only while interrupts are deferred.
 std::set<fs::path> temporary_folders;
 
 // A signal handler must not allocate, which rules out walking the folders here.

@@ -11,16 +11,19 @@ namespace onnxcc {
 
 std::string ReadFile(const std::filesystem::path& path);
 
-// For scratch files. What the user keeps goes through ReplaceFiles().
+// Writes a scratch file: `contents`, and then each of `more`. What the user keeps goes through
+// ReplaceFiles().
 void WriteFile(const std::filesystem::path& path, std::string_view contents,
                const std::vector<std::string_view>& more = {});
 
+// A file to write. Its bytes are `contents`, then each of `more`, and then `text`, so a large file need not
+// be in one piece of memory.
 struct NewFile {
   std::filesystem::path path;
   std::string_view contents;
-  std::vector<std::string_view> more;  // Follows the contents, and need not be in one piece of memory.
+  std::vector<std::string_view> more;
   std::string_view opening;  // For CheckReplaceable(), if this kind of file bears none of the usual marks.
-  LazyText text;             // Comes last.
+  LazyText text;
 };
 
 // Writes all of the files or none: after a failure or an interrupt the earlier ones are as they were.
@@ -41,7 +44,8 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
-// Takes over the signals that stop a program, except those that are ignored. For main(), not for a library.
+// Installs handlers that remove every TemporaryFolder before a signal stops the program. Signals that are
+// ignored stay so. Only main() should call this, since a library must leave its host's handlers alone.
 void RemoveTemporaryFoldersOnInterrupt();
 
 }  // namespace onnxcc

@@ -15,6 +15,7 @@ namespace fs = std::filesystem;
 
 constexpr int kMostLinks = 40;
 
+// Bytes near the start of a file that show that onnxcc wrote it.
 struct Mark {
   size_t offset;
   std::string_view bytes;
@@ -85,9 +86,8 @@ void CheckReplaceable(const fs::path& path, std::string_view opening) {
   if (fs::is_empty(path) || (!opening.empty() && OpensWith(path, opening))) return;
   if (std::ranges::any_of(kMarks, [&](const Mark& mark) { return Bears(path, mark); })) return;
   Fail(Fault::kUsage, "writing ", path.string(),
-       " would replace a file that onnxcc did not write\n  choose another place for the output, or remove "
-       "that "
-       "file");
+       " would replace a file that onnxcc did not write\n"
+       "  choose another place for the output, or remove that file");
 }
 
 }  // namespace onnxcc

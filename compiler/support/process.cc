@@ -19,6 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// The statuses that a shell would report.
 constexpr int kSignalled = 128;
 constexpr int kCannotExecute = 126;
 constexpr size_t kLongestQuotation = 4000;
@@ -28,8 +29,8 @@ bool IsExecutable(const fs::path& path) {
   return fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
 }
 
-// In the child of a fork, where only async-signal-safe calls are allowed.
-[[noreturn]] void Become(const char* program, char* const* arguments, const char* folder, int output) {
+// This runs in the child of a fork, where only async-signal-safe calls are allowed.
+[[noreturn]] void ExecInChild(const char* program, char* const* arguments, const char* folder, int output) {
   const int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
   if (dup2(nothing, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
       dup2(output, STDERR_FILENO) >= 0 && (*folder == '\0' || chdir(folder) == 0)) {
@@ -38,6 +39,7 @@ bool IsExecutable(const fs::path& path) {
   _exit(kCannotExecute);
 }
 
+// Returns all output but the lines that `reader` takes.
 std::string ReadToEnd(int descriptor, const LineReader& reader) {
   std::string kept;
   std::string unread;
@@ -109,9 +111,13 @@ Finished RunProcess(const Command& command, const fs::path& folder, const LineRe
   if (pipe(ends.data()) != 0) Fail(Fault::kTool, "cannot start ", command[0], ": ", std::strerror(errno));
   for (const int end : ends) fcntl(end, F_SETFD, FD_CLOEXEC);
   const pid_t child = fork();
-  if (child == 0) Become(program->c_str(), arguments.data(), folder.c_str(), ends[1]);
+  if (child == 0) ExecInChild(program->c_str(), arguments.data(), folder.c_str(), ends[1]);
   const int reason = errno;
   close(ends[1]);
+  if (child < 0) {
+    close(ends[0]);
+    Fail(Fault::kTool, "cannot start ", command[0], ": ", std::strerror(reason));
+  }
   Finished finished;
   try {
     finished.output = ReadToEnd(ends[0], reader);
@@ -122,8 +128,6 @@ Finished RunProcess(const Command& command, const fs::path& folder, const LineRe
     throw;
   }
   close(ends[0]);
-  if (child < 0) Fail(Fault::kTool, "cannot start ", command[0], ": ", std::strerror(reason));
-
   int status = 0;
   while (waitpid(child, &status, 0) < 0) {
     if (errno != EINTR) Fail(Fault::kTool, "cannot wait for ", command[0], ": ", std::strerror(errno));

@@ -30,7 +30,7 @@ using LineReader = std::function<bool(std::string_view line)>;
 Finished RunProcess(const Command& command, const std::filesystem::path& folder = {},
                     const LineReader& reader = nullptr);
 
-// Likewise, but any status other than 0 is a Fault::kTool that quotes the output.
+// Like RunProcess(), but returns the output. Any status other than 0 is a Fault::kTool that quotes it.
 std::string RunTool(const Command& command, const std::filesystem::path& folder = {},
                     const LineReader& reader = nullptr);
 

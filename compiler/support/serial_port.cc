@@ -42,7 +42,7 @@ SerialPort::SerialPort(std::filesystem::path device, int64_t baud) : device_(std
   Fail(Fault::kTool, device_.string(), " is not a serial port");
 }
 
-// Otherwise closing would wait for bytes that nobody takes.
+// Unsent bytes are discarded, since closing would otherwise wait for a board that may never take them.
 SerialPort::~SerialPort() {
   tcflush(file_, TCOFLUSH);
   close(file_);

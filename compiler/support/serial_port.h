@@ -15,8 +15,9 @@ class SerialPort {
   SerialPort& operator=(const SerialPort&) = delete;
   ~SerialPort();
 
+  // Fails if the port takes no byte for `seconds`.
   void Write(std::string_view bytes, double seconds) const;
-  // Nothing, if no byte comes in that time.
+  // Returns the next byte, or nothing if none comes within `seconds`.
   std::optional<uint8_t> Read(double seconds) const;
 
  private:

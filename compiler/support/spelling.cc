@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kLongestWord = 256;  // The distance takes quadratic time.
 
+// The Levenshtein distance, ignoring case.
 size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -31,7 +32,7 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 std::string DidYouMean(std::string_view word, const std::vector<std::string>& known) {
   if (word.size() > kLongestWord) return "";
   const std::string* nearest = nullptr;
-  size_t least = 1 + (word.size() + 1) / 3;
+  size_t least = 1 + (word.size() + 1) / 3;  // About a third of the letters may be wrong.
   for (const std::string& name : known) {
     if (name.size() >= word.size() + least) continue;
     if (const size_t distance = EditDistance(word, name); distance < least) {

@@ -25,6 +25,7 @@ std::string Cat(const Parts&... parts) {
   return std::move(out).str();
 }
 
+// Prints `show(item)` for each item, with `separator` between them.
 template <typename Range, typename Show>
 std::string Join(const Range& range, std::string_view separator, const Show& show) {
   std::ostringstream out;
