@@ -26,7 +26,7 @@ struct Buffer {
   Expr pointer;
   std::string name;  // Any text.
   int64_t bytes = 0;
-  Tensor contents;  // Of weights.
+  Tensor contents;  // Only a buffer of weights has any.
 
   // Where it lies in an arena, and the first and last kernel that need it, counted in the order of the code.
   int arena = 0;

@@ -15,13 +15,14 @@ namespace {
 thread_local GraphBuilder* current_builder = nullptr;
 thread_local Origins current_origins;
 
+// No tensor holds indices, so they are stored as i64.
 Expr Stored(const Expr& e) { return e.dtype() == DType::kIndex ? Cast(DType::kI64, e) : e; }
 
 void CheckShape(const Shape& shape) {
   for (const Expr& dim : shape) {
     ONNXCC_CHECK(dim.dtype() == DType::kIndex && !dim.Contains(Op::kLoad) && !dim.Contains(Op::kAxis), dim);
   }
-  ElementCount(Capacities(shape));
+  ElementCount(Capacities(shape));  // It refuses a shape that is negative or too large.
 }
 
 // `x` with dimensions that should equal its own, where only the run can tell.
@@ -48,6 +49,7 @@ void GraphBuilder::Append(std::shared_ptr<const Node> node) {
   graph_.nodes.push_back(std::move(node));
 }
 
+// Liveness goes from the last node to the first. A Size has no result, and is live if its symbol is.
 Graph GraphBuilder::Finish(Values results) const {
   Graph graph{graph_.parameters, {}, std::move(results)};
   absl::flat_hash_set<const Node*> live;
@@ -56,8 +58,8 @@ Graph GraphBuilder::Finish(Values results) const {
   for (size_t k = graph_.nodes.size(); k-- > 0;) {
     const auto& node = graph_.nodes[k];
     const auto* size = node->As<SizeOp>();
-    if (!(size ? symbols.contains(size->symbol) : live.contains(node.get()) || node->As<ParameterOp>()))
-      continue;
+    const bool is_live = size ? symbols.contains(size->symbol) : live.contains(node.get());
+    if (!is_live && !node->As<ParameterOp>()) continue;
     graph.nodes.push_back(node);
     for (Value input : node->inputs) live.insert(input.node);
     for (const Expr& symbol : FreeSymbols(*node)) symbols.insert(symbol);
@@ -105,9 +107,10 @@ Value Compute(const Shape& shape, ComputeOp op, const Node* original) {
     CheckShape(op.window);
     const Expr accumulator = Accumulator(op.term.dtype());
     const Expr count = Product(op.window);
+    // A reduction over one term or none, or one that the result ignores, needs no loop.
     if (count == 0 || count == 1 || !Uses(op.result, accumulator)) {
-      op = {Substitute(op.result, {accumulator},
-                       {count == 1 ? op.term : Identity(op.reducer, op.term.dtype())})};
+      const Expr reduced = count == 1 ? op.term : Identity(op.reducer, op.term.dtype());
+      op = {Substitute(op.result, {accumulator}, {reduced})};
     }
   }
   const DType dtype = op.result.dtype();
@@ -132,14 +135,15 @@ Value Reshape(Value x, const Shape& shape) {
 Value Concat(const Values& parts, int64_t axis) {
   if (parts.empty()) Invalid("nothing to concatenate");
   Shape shape = parts[0].shape();
-  parts[0].dim(axis);
+  parts[0].dim(axis);  // It refuses an axis that does not exist.
   if (axis < 0) axis += parts[0].rank();
   shape[axis] = 0;
   Values kept;
   for (Value part : parts) {
     Expr fits = Bool(part.dtype() == parts[0].dtype() && part.rank() == parts[0].rank());
-    for (int k = 0; k < part.rank() && !Proven(!fits); ++k)
-      fits = k == axis ? fits : fits && Eq(part.dim(k), shape[k]);
+    for (int k = 0; k < part.rank() && !Proven(!fits); ++k) {
+      if (k != axis) fits = fits && Eq(part.dim(k), shape[k]);
+    }
     if (Proven(!fits)) {
       Invalid("cannot concatenate ", TypeOf(parts[0]), " and ", TypeOf(part), " along axis ", axis);
     }

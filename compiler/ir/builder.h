@@ -1,5 +1,11 @@
 // Building graphs. The functions here append to the innermost GraphBuilder of the thread, so that a formula
-// needs no context argument.
+// needs no context argument. A product of two matrices is
+//
+//   const GraphBuilder builder;
+//   const Value a = Parameter({DType::kF32, {2, 3}});
+//   const Value b = Parameter({DType::kF32, {3, 4}});
+//   const Value c = Sum({2, 4}, {3}, [&](auto i, auto r) { return a(i[0], r[0]) * b(r[0], i[1]); });
+//   const Graph graph = builder.Finish({c});
 #pragma once
 
 #include <functional>
@@ -23,6 +29,7 @@ class GraphBuilder {
   // The graph of the nodes that `results` need, and of all parameters. Nodes that it leaves out stay alive
   // as long as the builder.
   Graph Finish(Values results) const;
+  // All nodes that were appended, the dead ones too.
   const Graph& everything() const { return graph_; }
 
  private:
@@ -95,8 +102,9 @@ Values Loop(const Expr& trips, const Values& initial, const LoopBody& body);
 // A loop that also ends once initial[0], a bool scalar, has become false.
 Values While(const Expr& most_trips, const Values& initial, const LoopBody& body);
 
-// The same from graphs that still use outer values, for callers that must see a body before they can choose
-// its results. A loop body's parameters are its carried tensors.
+// These take open graphs, whose nodes still read outer values, and close them over what they capture. They
+// serve callers that must see a body before they can choose its results. The parameters of an open loop body
+// are its carried tensors.
 Values If(Value condition, const Graph& then_branch, const Graph& else_branch);
 Values Loop(LoopOp open_loop, const Values& initial);
 

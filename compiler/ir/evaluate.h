@@ -1,4 +1,9 @@
-// The interpreter: folds constants, packs weights, and is the oracle of the tests.
+// The interpreter of graphs. It folds constants, packs weights, calibrates, and is the oracle of the tests.
+//
+//   evaluate.cc           walks a graph, runs its branches and loops, and limits the work
+//   evaluate_kernels.cc   computes the elements of one node
+//   row_interpreter.cc    evaluates an expression at many points at once
+//   evaluate_constant.cc  finds out whether a tensor follows from constants
 #pragma once
 
 #include <optional>
@@ -22,12 +27,16 @@ class RunFailure : public Error {
 // Run-time sizes are taken from the shapes of `inputs`.
 std::vector<Tensor> Evaluate(const Graph& graph, const std::vector<Tensor>& inputs);
 
-// One node that uses no outer symbol.
+// Whether a node follows from its inputs alone: it is no parameter, calls no outside code, and uses no symbol
+// from outside itself.
+bool IsSelfContained(const Node& node);
+// Evaluates a node that is self-contained, whatever that costs.
 std::vector<Tensor> Evaluate(const Node& node, const std::vector<Tensor>& inputs);
-// The same for any node, but nothing if it needs the run, stops it, or costs too much time or memory.
+// Returns nothing if the node is not self-contained, stops the run, or costs too much time or memory.
 std::optional<std::vector<Tensor>> TryEvaluate(const Node& node, const std::vector<Tensor>& inputs);
 
-// The elements of `value`, if they follow from constants alone. The graph is not changed.
+// The elements of `value`, if they follow from constants alone and within the same limits. The graph is not
+// changed.
 std::optional<Tensor> TryEvaluate(Value value);
 
 }  // namespace onnxcc

@@ -13,7 +13,8 @@ namespace onnxcc {
 using RowFilter = std::function<void(std::span<const Scalar* const> operands, std::span<Scalar> results)>;
 
 struct EvaluationHooks {
-  // Gives the results of each node, inside regions too. Calling `run` computes them.
+  // Wraps the evaluation of each node, inside regions too, and returns its results. `run` computes the true
+  // ones.
   std::function<std::vector<Tensor>(const Node& node, const std::function<std::vector<Tensor>()>& run)>
       around;
   // Chooses the filter of an operation in a formula of `node`. The hook and its result may be null.

@@ -1,4 +1,7 @@
-// Interning and traversal. The constructors that simplify are in simplify.cc.
+// Interning and traversal. Each thread has a table of its live nodes, so that equal expressions share one
+// node, and a node leaves the table with its last reference. Each node has a bit for every kind of operation
+// inside it, which lets a traversal skip the parts that cannot hold what it looks for. The constructors that
+// simplify are in simplify.cc.
 #include "ir/expr.h"
 
 #include <absl/container/flat_hash_map.h>
@@ -12,6 +15,7 @@
 namespace onnxcc {
 namespace {
 
+// What makes two nodes the same. A range counts only for a local, where the other fields do not imply it.
 auto KeyOf(const ExprNode& n) {
   const Interval given = n.op == Op::kLocal ? n.range : Interval{};
   return std::tuple_cat(std::tie(n.op, n.dtype, n.payload, n.tensor.result, n.lanes, n.name, n.operands),
@@ -34,11 +38,13 @@ Table& Interned() {
   return *table;
 }
 
+// The operand of an axis or a counter is its extent, which is no part of the formula.
 bool IsLeaf(const Expr& e) { return e.operands().empty() || e.Is(Op::kAxis) || e.Is(Op::kSymbol); }
 
 uint64_t Bit(Op op) { return uint64_t{1} << static_cast<int>(op); }
 
-// `memo` may start with replacements, which are not entered.
+// Enters only the parts that contain one of `kinds`. `memo` may start with replacements, which are not
+// entered.
 Expr Rebuild(const Expr& e, absl::flat_hash_map<Expr, Expr>& memo, uint64_t kinds,
              const std::function<Expr(const Expr&)>& rewrite) {
   if (!e.defined() || !(e.node()->contents & kinds)) return e;

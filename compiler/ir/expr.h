@@ -1,7 +1,11 @@
 // Scalar expressions: dimensions, addresses and arithmetic alike.
 //
-// An Expr is immutable, hash-consed and simplified as it is built, so `==` compares pointers. Expressions of
-// type kIndex are kept as polynomials in a normal form. They belong to the thread that made them.
+// An Expr is immutable, hash-consed and simplified as it is built, so `==` compares pointers. Eq() builds the
+// comparison of two values. Expressions of type kIndex are kept in the normal form of ir/polynomial.h:
+//
+//   (i * 4 + j) / 4 == i      is true, where j is an Axis of extent 4
+//
+// An Expr belongs to the thread that made it.
 #pragma once
 
 #include <concepts>
@@ -70,11 +74,11 @@ class Expr {
   int lanes() const;  // 1, except for vectors in a Program.
   const Exprs& operands() const;
   const Expr& operand(size_t k) const { return operands()[k]; }
-  Interval range() const;           // Of an integer or a bool.
+  Interval range() const;           // The values that an integer or a bool can take.
   int64_t payload() const;          // The Scalar of a kConst; the number of a kAxis, kSymbol or kLocal.
-  const std::string& name() const;  // Of a kSymbol, kLocal or kRuntime.
-  Value tensor() const;             // Of a kLoad.
-  bool Contains(Op kind) const;     // Anywhere inside, in constant time.
+  const std::string& name() const;  // The name of a kSymbol, kLocal or kRuntime.
+  Value tensor() const;             // The tensor that a kLoad reads.
+  bool Contains(Op kind) const;     // Whether `kind` occurs anywhere inside. It takes constant time.
   const ExprNode* node() const { return node_; }
 
   std::optional<int64_t> AsInt() const;    // A constant integer or bool.
@@ -110,7 +114,9 @@ Expr Axis(int number, const Expr& extent);
 Expr Symbol(const std::string& name, Interval range);
 // A new symbol in [0, extent).
 Expr Counter(const std::string& name, const Expr& extent);
+// The result of the reduction, inside ComputeOp::result.
 Expr Accumulator(DType type);
+// An element of the tensor that an UpdateOp is writing.
 Expr State(DType type, const Indices& indices);
 
 // Operands have one type. Narrow types are widened for the operation, and the result is narrowed again.
@@ -176,7 +182,9 @@ inline Expr Assuming(const Exprs& conditions, const Expr& e) {
 }
 // The distinct subexpressions, operands first.
 Exprs Subexpressions(const Exprs& roots);
+// The distinct subexpressions of one kind, operands first.
 Exprs Collect(const Expr& e, Op kind);
+// Whether `part` occurs in `e`. A constant never counts, so no formula uses an axis of extent 1.
 bool Uses(const Expr& e, const Expr& part);
 
 }  // namespace onnxcc

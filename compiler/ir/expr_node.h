@@ -11,7 +11,9 @@ struct ExprNode {
   Op op;
   DType dtype;
   Exprs operands;
-  int64_t payload = 0;  // For a load, the serial of the tensor's node: an address could be reused.
+  // A load keeps the serial of its tensor's node here. The node's address would not do as a key, since
+  // another node may take it later.
+  int64_t payload = 0;
   Value tensor;
   std::string name;
   int lanes = 1;

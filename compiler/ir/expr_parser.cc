@@ -1,3 +1,5 @@
+// A recursive descent, with precedence climbing for the infix operators. It calls the ordinary constructors,
+// so what it reads is simplified as any other expression is.
 #include "ir/expr_parser.h"
 
 #include <algorithm>
@@ -11,6 +13,13 @@ namespace onnxcc {
 namespace {
 
 constexpr int kDeepestParse = 200;
+
+// The operator that `token` is written with: `a > b` is `b < a`, and `a != b` is `!(a == b)`.
+std::string_view BasicInfix(std::string_view token) {
+  if (token == ">") return "<";
+  if (token == ">=") return "<=";
+  return token == "!=" ? "==" : token;
+}
 
 }  // namespace
 
@@ -74,8 +83,7 @@ Expr ExprParser::Infixes(Binding at_least) {
   Expr left = Prefixed();
   while (true) {
     const std::string_view token = in_.token();
-    const std::string_view plain = token == ">" ? "<" : token == ">=" ? "<=" : token == "!=" ? "==" : token;
-    const Infix* infix = std::ranges::find(kInfixes, plain, &Infix::text);
+    const Infix* infix = std::ranges::find(kInfixes, BasicInfix(token), &Infix::text);
     if (infix == std::end(kInfixes) || infix->binding < at_least) return left;
     in_.Take();
     Expr right = Infixes(Tighter(infix->binding));
@@ -86,7 +94,14 @@ Expr ExprParser::Infixes(Binding at_least) {
 
 Expr ExprParser::Prefixed() {
   if (++depth_ > kDeepestParse) Invalid("the expression is nested too deeply");
-  Expr e = AtLiteral() ? Atom() : in_.Accept("-") ? -Prefixed() : in_.Accept("!") ? !Prefixed() : Atom();
+  Expr e;
+  if (!AtLiteral() && in_.Accept("-")) {
+    e = -Prefixed();
+  } else if (in_.Accept("!")) {
+    e = !Prefixed();
+  } else {
+    e = Atom();
+  }
   --depth_;
   return e;
 }
@@ -153,8 +168,8 @@ Expr ExprParser::Called(const std::string& function) {
   if (x.size() == 3 && function == Name(Op::kDequantize)) return Dequantize(x[0], x[1], x[2]);
   for (Op op = Op::kAdd; op < Op::kCast; op = static_cast<Op>(static_cast<int>(op) + 1)) {
     if (function != Name(op)) continue;
-    if (x.size() == 2 && op < Op::kNot) return Binary(op, x[0], x[1]);
-    if (x.size() == 1 && op >= Op::kNot) return Unary(op, x[0]);
+    if (x.size() == 2 && IsBinaryOp(op)) return Binary(op, x[0], x[1]);
+    if (x.size() == 1 && IsUnaryOp(op)) return Unary(op, x[0]);
   }
   Invalid("there is no function '", function, "' of ", x.size(), " operands");
 }

@@ -1,3 +1,7 @@
+// Spells the subexpressions from the leaves up, each once. A part that is long and repeated gets a name, as
+// does one that lies too deep:
+//
+//   let $0 = %x[i0, i1] * %y[i0, i1] in $0 * exp($0)
 #include "ir/expr_text.h"
 
 #include <algorithm>
@@ -63,7 +67,7 @@ class ExprPrinter {
   // A constant leaves out its type where the other operand gives it.
   std::string Operand(const Expr& e, size_t k, Binding at_least = Binding::kOr) {
     const Expr& x = e.operand(k);
-    const bool binary = e.op() >= Op::kAdd && e.op() <= Op::kLe && e.operands().size() == 2;
+    const bool binary = IsBinaryOp(e.op()) && e.operands().size() == 2;
     if (binary && x.Is(Op::kConst) && !e.operand(1 - k).Is(Op::kConst) && x.dtype() != DType::kU64) {
       std::string bare = ScalarText(x.payload(), x.dtype());
       if (!bare.starts_with('#')) return bare;

@@ -8,12 +8,13 @@
 
 namespace onnxcc {
 
+// How to name the tensors and the symbols of an expression.
 struct Spelling {
   std::function<std::string(Value)> tensor;
   std::function<std::string(const Expr&)> symbol;
 };
 
-// Linear in the number of distinct subexpressions.
+// Shared parts get a name with `let`, so the length is linear in the number of distinct subexpressions.
 std::string ExprText(const Expr& e, const Spelling& spelling);
 
 // The shortest text that reads back as the same bits: "3", "0.1", "-inf", "true", or the encoding after "#".

@@ -31,15 +31,15 @@ enum class Reducer : uint8_t { kSum, kProduct, kMax, kMin };
 
 // What the generated code returns when it cannot go on.
 enum class RunError : uint8_t {
-  kSize = 1,   // A size is outside its bound or capacity.
-  kIndex = 2,  // An index in the data is out of range.
-  kShape = 3,  // The operators that were reached do not fit these shapes.
-  kWeights = 4,
-  kCall = 5,
+  kSize = 1,     // A size is outside its bound or capacity.
+  kIndex = 2,    // An index in the data is out of range.
+  kShape = 3,    // The operators that were reached do not fit these shapes.
+  kWeights = 4,  // The weights that the caller passed are damaged or from another model.
+  kCall = 5,     // A function of the caller's has failed.
 };
 
 struct ParameterOp {
-  // Unless it is 0, the tensor is never whole: the caller hands over so many of its rows at a time.
+  // If this is positive, the tensor is never whole in memory. The caller hands over so many rows at a time.
   int64_t rows_per_read = 0;
 };
 
@@ -71,7 +71,7 @@ struct UpdateOp {
   Indices indices;
   Expr value;
   Expr guard;
-  // Unless it is 0, the node is a Walk() with this limit. That changes nothing in its meaning.
+  // If this is positive, Walk() built the node with this limit. It is only a hint for lowering.
   int64_t walks_below = 0;
 };
 
@@ -104,14 +104,15 @@ struct LoopOp {
   Graph body;
 };
 
-// Runs outside code: `function` names its Glue. Without a name it is the identity that no fold sees through,
-// which marks a variable during import.
+// Runs outside code, whose Glue `function` names. Import also marks a variable by a call without a name,
+// which is an identity that constant folding cannot see through.
 struct CallOp {
   std::string function;
   int64_t scratch_bytes = 0;
 };
 
-// An ONNX node, or with an empty `type` a named tensor, that a node came from.
+// Where a node came from: an ONNX node, or a named tensor if `type` is empty. Origins follow the nodes
+// through all passes, for messages and for the comments in the generated code.
 struct Origin {
   std::string type;
   std::string name;
@@ -151,13 +152,14 @@ const Tensor* ConstantOf(Value value);
 // The bytes that the value takes when each dimension is at its bound.
 int64_t CapacityBytes(Value value);
 
-// See ParameterOp. The second is for a node that reads such a parameter. Both give 0 for all others.
+// ParameterOp::rows_per_read of a parameter, or of the only input of a node. Both give 0 for anything else.
 inline int64_t RowsPerRead(Value value) {
   return value.node->As<ParameterOp>() ? value.node->As<ParameterOp>()->rows_per_read : 0;
 }
 inline int64_t RowsPerRead(const Node& node) {
   return node.inputs.size() == 1 ? RowsPerRead(node.inputs[0]) : 0;
 }
+// Whether a node only arranges the elements of its inputs, so that it may alias them and need no kernel.
 inline bool IsView(const Node& node) { return node.As<ReshapeOp>() || node.As<ConcatOp>(); }
 
 // Whether a node appends to a parameter along an axis whose length the run decides, as to a cache.
@@ -170,10 +172,12 @@ inline bool IsAppend(const Node& node) {
 Exprs ExpressionsOf(const Node& node);
 // Whether an Update reads the tensor that it starts from, other than as its state.
 bool ReadsInitial(const Node& update);
+// The branches of an If, or the body of a Loop. Other nodes have none.
 std::vector<const Graph*> RegionsOf(const Node& node);
 // The symbols that a node or its regions use without defining them.
 Exprs FreeSymbols(const Node& node);
 
+// The value from which a reduction starts, and one step of it.
 Expr Identity(Reducer reducer, DType type);
 Expr Combine(Reducer reducer, const Expr& accumulator, const Expr& term);
 

@@ -6,9 +6,9 @@
 
 namespace onnxcc {
 
-inline constexpr std::string_view kReducerWords[] = {"sum", "product", "max", "min"};  // By Reducer.
-inline constexpr std::string_view kRunErrorWords[] = {"size", "index", "shape", "weights",
-                                                      "call"};  // From 1.
+// These are in the order of Reducer and of RunError.
+inline constexpr std::string_view kReducerWords[] = {"sum", "product", "max", "min"};
+inline constexpr std::string_view kRunErrorWords[] = {"size", "index", "shape", "weights", "call"};
 
 inline bool IsAxisWord(std::string_view word) {
   return word.size() > 1 && word[0] == 'i' &&

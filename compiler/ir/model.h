@@ -10,6 +10,7 @@
 
 namespace onnxcc {
 
+// The integer `q` of a port stands for the real number `(q - zero_point) * scale`.
 struct Quantization {
   double scale;
   int64_t zero_point;
@@ -17,12 +18,12 @@ struct Quantization {
 
 // Labels or categories that the header lists for a port.
 struct PortList {
-  std::string name;  // The end of its macro's.
+  std::string name;  // The suffix of its macro's name.
   std::string meaning;
   std::vector<std::string> items;
-  bool is_text = false;  // Otherwise they spell integers.
+  bool is_text = false;  // Otherwise the items spell integers.
   bool is_categories = false;
-  std::optional<int64_t> column;  // Of categories that are not those of every element.
+  std::optional<int64_t> column;  // The column to which the categories apply, unless they apply to all.
 };
 
 // One pointer parameter of NAME_run. A sequence, an optional, a tensor of strings or an output whose shape
@@ -31,8 +32,8 @@ struct Port {
   std::string name;  // Any text: the code generator makes a C name of it.
   std::string note;  // For the header, where the name does not explain the port.
   std::optional<Quantization> quantization;
-  // The caller passes no pointer to such an input, but a function that gives `count` positions of `axis` at a
-  // time.
+  // For an input that arrives by rows, the caller passes a function in place of a pointer. Each call of it
+  // gives `count` positions of `axis`.
   struct Rows {
     int64_t axis;
     int64_t count;
@@ -54,7 +55,7 @@ struct CacheAxis {
 struct Feedback {
   size_t input;
   size_t output;
-  std::optional<Tensor> initial;  // After a reset. Without it, every element is the zero point.
+  std::optional<Tensor> initial;  // The state after a reset. By default every element is the zero point.
   std::optional<CacheAxis> cache;
 
   // The shape that the state has room for, given its input or its output.
@@ -90,11 +91,16 @@ struct Model {
 
   // What the model means: the graph, without the calls that we have formulas for.
   const Graph& Meaning() const { return outside.reference ? *outside.reference : graph; }
-  size_t InputNamed(const std::string& name) const;        // Refuses any other name.
-  const Feedback* StateOf(bool input, size_t port) const;  // Null for a port that is no state.
-  Tensor InitialState(const Feedback& state) const;        // At its capacity, or empty for a cache.
-  const Feedback* CacheOfLength(size_t size) const;        // The first whose length is that size, or null.
-  Expr LengthAfter(const Feedback& cache) const;           // A run, in terms of `sizes`.
+  // The number of an input port. Refuses a name that no input has.
+  size_t InputNamed(const std::string& name) const;
+  // The state that an input port or an output port belongs to, or null.
+  const Feedback* StateOf(bool input, size_t port) const;
+  // The contents of a state after a reset. A cache starts empty.
+  Tensor InitialState(const Feedback& state) const;
+  // The first cache whose length is `sizes[size]`, or null.
+  const Feedback* CacheOfLength(size_t size) const;
+  // The length of a cache after a run, in terms of `sizes`.
+  Expr LengthAfter(const Feedback& cache) const;
   // A model with the same signature that holds on to no weights, and computes nothing.
   Model WithoutBody() const;
 };

@@ -12,9 +12,12 @@ namespace onnxcc {
 // The few lines of C between a CallOp and the function that does its work.
 struct Glue {
   std::string function;
-  std::string declaration;  // For NAME.h, unless
-  std::string header;       // this one declares it, for NAME.c to include.
-  // Of a function that takes the pointers input0..., output0... and scratch, and returns 0 if all went well.
+  // The user's function is declared either by `declaration`, which goes into NAME.h, or by `header`, which
+  // NAME.c includes.
+  std::string declaration;
+  std::string header;
+  // The body of a C function that takes the pointers input0..., output0... and scratch, and returns 0 if all
+  // went well.
   std::string body;
 };
 

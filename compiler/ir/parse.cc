@@ -1,3 +1,5 @@
+// A recursive descent over the text that ir/text.h describes. It builds each node as it is written, with
+// AddNode(), and leaves it to Verify() to find those that are ill-formed.
 #include <algorithm>
 #include <utility>
 

@@ -53,24 +53,30 @@ struct Tiling {
   int vectors = 1;
   int row_axis = kNoAxis;
   int rows = 1;
-  int packed_columns = 1;      // In a panel of the packed weights. It is a multiple of `lanes`.
-  bool slides = false;         // Rows share loads across the innermost axis of the window, which is unrolled.
-  bool columns_outer = false;  // Weights too large for the cache are then read only once.
-  bool transposes = false;     // An operand of the run is first copied, so that vectors find it adjacent.
+  // The columns in one panel of the packed weights. It is a multiple of `lanes`.
+  int packed_columns = 1;
+  // The innermost axis of the window is unrolled, so that neighbouring rows of the tile share their loads.
+  bool slides = false;
+  // The loop over columns encloses the loop over rows, so weights too large for the cache are read only once.
+  bool columns_outer = false;
+  // An operand that is no weight is first copied into a layout in which vectors find its elements adjacent.
+  bool transposes = false;
   // Narrow weights are decoded once for each tile of columns, into a scratch buffer that all rows then read.
   bool decodes_once = false;
   // The result is `select(condition, accumulator, shortcut)`, and the condition seldom holds. So the kernel
   // is the elementwise shortcut, and the reduction runs only where it is needed.
   bool rare = false;
-  // Unless it is 0, a run with a single row takes tiles of so many vectors, across several panels, and asks
-  // for the weights ahead. See plan/streaming.h.
+  // If this is positive, a run with a single row takes tiles of so many vectors, across several panels, and
+  // prefetches the weights. See plan/streaming.h.
   int streaming_vectors = 0;
-  const Dot* dot = nullptr;
-  bool wide_data = false;  // The dot's data has 16 bits, and is not only widened to them.
+  const Dot* dot = nullptr;  // The dot-product instruction that the tile uses, if any.
+  bool wide_data = false;    // The dot's data has 16 bits, and is not only widened to them.
   WeightWord weight_word = WeightWord::kFourTaps;
   // A dual MAC finds each four taps in the order 0, 2, 1, 3, which is how the bytes of a word unpack.
   bool interleaved = false;
-  int64_t panel_bytes = 0;  // Of the scratch: an im2col buffer, or decoded weights. In a step it is exact.
+  // The size of the scratch buffer, which holds im2col patches or decoded weights. In a KernelStep it is
+  // exact.
+  int64_t panel_bytes = 0;
 
   double cost = 0;  // What tilings are ranked by: the target's cycles, with a price on the size of the code.
   // The average for one term of the reduction: the core's cycles, and the bytes that are fetched from flash.
@@ -154,7 +160,7 @@ struct TileStep {
 // A group of kernels that take turns, each computing a band of rows, while the rows that are still needed
 // slide through one workspace. The order and the addresses are a table, worked out when compiling.
 struct ChainStep {
-  // Serves the bands of one stage that have the same height.
+  // The kernel for those bands of one stage that have the same height.
   struct Band {
     KernelStep kernel;
     Exprs variables;  // The symbols of its region and its views that change from turn to turn.
@@ -169,9 +175,9 @@ struct ChainStep {
     int64_t bytes;
   };
   struct Turn {
-    std::vector<Move> moves;  // They come first.
-    int band;
-    Ints values;  // Of the band's variables.
+    std::vector<Move> moves;  // They come before the kernel.
+    int band;                 // An index into `bands`.
+    Ints values;              // The value of each of the band's variables.
   };
 
   int workspace;
@@ -213,7 +219,7 @@ decltype(auto) VisitStep(const PlanStep& step, Visitor&& visitor) {
   return std::visit(std::forward<Visitor>(visitor), static_cast<const PlanStep::variant&>(step));
 }
 
-// Those in groups, branches and loops too, in the order of the code.
+// Visits the kernels in the order of the code, those inside groups, branches and loops too.
 void ForEachKernel(const PlanStep& step, const std::function<void(const KernelStep&)>& visit);
 void ForEachKernel(const PlanSteps& steps, const std::function<void(const KernelStep&)>& visit);
 

@@ -1,5 +1,10 @@
 // The normal form of index expressions: a sum of products with integer coefficients. The factors are axes,
-// symbols, and whatever else is not a sum or a product, such as `i / 4` or `min(n, 8)`.
+// symbols, and whatever else is not a sum or a product, such as `i / 4` or `min(n, 8)`. Terms and factors are
+// sorted, so two spellings of one polynomial become the same Expr:
+//
+//   (j + 1) * 2 + i - j      becomes      i + j + 2
+//
+// ir/index_rules.h lists the rules for division, remainder and comparison.
 #pragma once
 
 #include <optional>
@@ -17,7 +22,10 @@ struct Polynomial {
 
   Polynomial() = default;
   explicit Polynomial(const Expr& index);
+  // Adds `other * scale`.
   void Add(const Polynomial& other, int64_t scale = 1);
+  // Adds the product of `coefficient` and the sorted `factors`.
+  void AddTerm(Exprs factors, int64_t coefficient);
   Expr ToExpr() const;
 
   std::vector<Monomial> terms;  // Sorted.
@@ -32,7 +40,7 @@ std::optional<Expr> Coefficient(const Expr& index, const Expr& variable);
 
 // The operands of a chain of `&&`. None for `true`.
 Exprs Conjuncts(const Expr& condition);
-// The other way round.
+// The `&&` of all conditions, which undoes Conjuncts().
 inline Expr AllOf(const Exprs& conditions) {
   Expr all = Bool(true);
   for (const Expr& condition : conditions) all = all && condition;

@@ -1,3 +1,5 @@
+// Prints a Graph in the text that ir/text.h describes. The sizes that the caller passes are discovered on the
+// way, and their declarations are put in front at the end.
 #include <map>
 #include <sstream>
 #include <variant>
@@ -171,7 +173,7 @@ class GraphPrinter {
   }
 
   const PrintOptions& options_;
-  std::map<int64_t, std::string> sizes_;  // By age, which orders the terms of a polynomial.
+  std::map<int64_t, std::string> sizes_;  // In the order of creation, so that polynomials read back alike.
   std::ostringstream out_;
   size_t depth_ = 0;
   int next_number_ = 0;

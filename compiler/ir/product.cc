@@ -1,3 +1,5 @@
+// The matrices are multiplied in register tiles. Each sum still adds its terms one by one and in order, so
+// the bits are those of the plain loop. The sums go straight to their places in the result.
 #include "ir/product.h"
 
 #include <algorithm>
@@ -67,6 +69,7 @@ void MultiplyBatch(Matrices<Element> rows, Matrices<Element> columns, const Ints
       const int64_t count = std::min(kTileColumns, columns.width() - first);
       const Element* source = columns.elements + first;
       int64_t stride = columns.width();
+      // A dense copy pads the last columns, and pays where several tiles of rows read it.
       if (count < kTileColumns || rows.width() > kTileRows) {
         for (int64_t tap = 0; tap < taps; ++tap)
           std::copy_n(source + tap * stride, count, &strip[tap * kTileColumns]);
@@ -112,19 +115,17 @@ ProductAxes::ProductAxes(const Shape& shape, const ComputeOp& op)
   }
 }
 
-Ints ProductAxes::OfMatrix(size_t factor) const {
-  Ints axes = batch;
-  axes.insert(axes.end(), window.begin(), window.end());
-  axes.insert(axes.end(), own[factor].begin(), own[factor].end());
-  return axes;
-}
+Ints ProductAxes::OfMatrix(size_t factor) const { return Joined(Joined(batch, window), own[factor]); }
 
 Tensor MultiplyMatrices(const ProductAxes& axes, const std::array<Tensor, 2>& matrices, const Ints& dims,
                         DType sum_type) {
-  const auto multiply = sum_type == DType::kI32   ? Multiply<uint32_t, uint32_t>  // Unsigned, so it may wrap.
-                        : sum_type == DType::kF32 ? Multiply<float, float>
-                                                  : Multiply<float, double>;
-  return Tensor::FromRaw(sum_type, dims, multiply(axes, matrices, dims));
+  const auto sums = [&] {
+    // Integers are multiplied as unsigned, so that they may wrap.
+    if (sum_type == DType::kI32) return Multiply<uint32_t, uint32_t>(axes, matrices, dims);
+    if (sum_type == DType::kF32) return Multiply<float, float>(axes, matrices, dims);
+    return Multiply<float, double>(axes, matrices, dims);
+  };
+  return Tensor::FromRaw(sum_type, dims, sums());
 }
 
 }  // namespace onnxcc

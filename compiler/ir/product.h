@@ -19,7 +19,7 @@ struct ProductAxes {
   Ints OfMatrix(size_t factor) const;
 
   Ints batch;               // The axes of the result that both factors use.
-  std::array<Ints, 2> own;  // Those that the second does not use, and those that only it does.
+  std::array<Ints, 2> own;  // Those that only one factor uses. An axis that neither uses counts to the first.
   Ints window;
 };
 

@@ -83,11 +83,11 @@ bool UsesDoubles(const Program& program) {
   ForEachStatement(program.body, add);
   for (const Kernel& kernel : program.kernels) ForEachStatement(kernel.body, add);
   return std::ranges::any_of(Subexpressions(roots), [](const Expr& e) {
-    const bool rounds =
-        (e.Is(Op::kCast) || e.Is(Op::kQuantize)) && IsFloat(e.dtype()) && Bits(e.dtype()) < 32;
-    const bool is_wide_step = e.Is(Op::kQuantize) && Bits(e.dtype()) >= 32;
-    return e.dtype() == DType::kF64 || is_wide_step ||
-           (rounds && (Bits(e.dtype()) < 16 || e.operand(0).dtype() != DType::kF32));
+    if (e.dtype() == DType::kF64) return true;
+    if (e.Is(Op::kQuantize) && Bits(e.dtype()) >= 32) return true;
+    const bool converts = e.Is(Op::kCast) || e.Is(Op::kQuantize);
+    if (!converts || !IsFloat(e.dtype()) || Bits(e.dtype()) >= 32) return false;
+    return !IsHalf(e.dtype()) || e.operand(0).dtype() != DType::kF32;
   });
 }
 

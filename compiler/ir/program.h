@@ -1,4 +1,6 @@
-// The last form before C: loops, stores and calls over buffers.
+// The Program is the last form before C: loops, stores and calls over buffers. Its expressions are the same
+// Expr as a Graph's, with the operations from Op::kLocal on in place of loads. lower/print.h describes its
+// text.
 #pragma once
 
 #include <cstdint>
@@ -15,19 +17,22 @@ Expr Local(const std::string& name, DType type, int lanes = 1, Interval range = 
 // A pointer to `readable` elements whose values lie in `range`. It has no lanes.
 Expr Pointer(const std::string& name, DType type, int64_t readable = 0, Interval range = {});
 inline bool IsPointer(const Expr& e) { return e.Is(Op::kLocal) && e.lanes() == 0; }
-Expr Element(const Expr& pointer, const Expr& offset);
-Expr Address(const Expr& pointer, const Expr& offset);
+Expr Element(const Expr& pointer, const Expr& offset);  // pointer[offset]
+Expr Address(const Expr& pointer, const Expr& offset);  // &pointer[offset]
+// `condition ? a : b`. Unlike Select() it evaluates one side only, so it can guard a read of memory.
 Expr Guarded(const Expr& condition, const Expr& a, const Expr& b);
+// A call of a function from runtime/.
 Expr Runtime(const std::string& function, DType type, int lanes, const Exprs& arguments);
 
 struct Statement;
 using Statements = std::vector<Statement>;
 
 struct Statement {
+  // Each comment starts with the operands of that kind.
   enum Kind : uint8_t {
     kDeclare,  // (variable, value); the variable may be assigned later.
-    kDefine,   // (variable or symbol, value), for good.
-    kArray,    // (pointer): room on the stack for what it can read.
+    kDefine,   // (variable or symbol, value); it is never assigned again.
+    kArray,    // (pointer): an array on the stack, with as many elements as the pointer can read.
     kAssign,   // (variable or element, value)
     kDo,       // (runtime call)
     kFor,      // (axis or counter, end[, condition]) body
@@ -53,7 +58,7 @@ inline bool HasBody(const Statement& statement) {
   return statement.kind >= Statement::kFor && statement.kind <= Statement::kIf;
 }
 
-// These leave out what cannot run or repeat.
+// For(), Span() and When() simplify: they drop what is empty or cannot run, and write no loop for one trip.
 Statements For(const Expr& axis, Statements body);
 // The trips [first, end) of `axis`.
 Statements Span(const Expr& axis, const Expr& first, const Expr& end, Statements body);
@@ -62,19 +67,21 @@ void Append(Statements& to, Statements more);
 // Visits nested statements too, each before its bodies.
 void ForEachStatement(const Statements& statements, const std::function<void(const Statement&)>& visit);
 
+// One C function. Kernels that compare equal share it.
 struct Kernel {
   Exprs parameters;  // Pointers, then run-time sizes.
   Exprs written;     // The pointers that are not const.
   Exprs in_flash;    // Those that point into a flash that plain loads do not reach.
   Statements body;
   int parts = 1;  // With more, the body runs once for each value of PartVariable(), in any order.
-  std::optional<size_t> variant;     // Of Target::variants, if the kernel needs extensions.
+  std::optional<size_t> variant;     // An index into Target::variants, if the kernel needs extensions.
   std::string outside;               // The CallOp::function whose glue stands in for the body.
   std::optional<size_t> row_reader;  // The input whose rows the caller's function gives, in place of a body.
   bool operator==(const Kernel&) const = default;
 };
 
 inline Expr PartVariable(int parts) { return Local("part", DType::kIndex, 1, {0, parts - 1}); }
+// Whether a parameter is a scratch buffer: a pointer of a known size that the kernel writes.
 bool IsScratch(const Kernel& kernel, const Expr& parameter);
 // The elements from one part's scratch to the next's. They share no cache line.
 int64_t ScratchStride(const Expr& scratch);
@@ -84,8 +91,8 @@ struct KernelSummary {
   Origins origins;
   std::string shapes;
   std::string schedule;
-  int64_t macs = 0;                  // Of all its calls together.
-  double cycles = 0;                 // Likewise, as the cost model estimates them.
+  int64_t macs = 0;                  // The multiply-accumulates of all its calls together.
+  double cycles = 0;                 // The cost model's estimate for all its calls together.
   int64_t calls = 1;                 // In a group, one for each band or tile.
   std::vector<std::string> remarks;  // Why it stayed scalar, or outside a group.
 };
@@ -102,8 +109,8 @@ struct Program : BufferLayout {
   Statements body;
 };
 
-// Also to round to a narrow float, which goes by way of a double unless that has 16 bits and comes from an
-// f32.
+// Whether the generated code computes in double. Besides f64 itself, that is so where it quantises to 32
+// bits, and where it rounds to a narrow float, except from f32 to 16 bits.
 bool UsesDoubles(const Program& program);
 
 }  // namespace onnxcc

@@ -1,4 +1,8 @@
-// Interval analysis of integer expressions.
+// Interval analysis of integer expressions. A node's range follows from its operands' as the node is built.
+// It is first computed as if integers were unbounded. If that does not fit the type, the value may have
+// wrapped, and can be anything that the type holds:
+//
+//   for a u8 `x`:      i32(x) + 1 lies in [1, 256],      and x + 1 in [0, 255]
 #include <algorithm>
 
 #include "ir/expr_node.h"
@@ -8,8 +12,10 @@
 namespace onnxcc {
 namespace {
 
-// Past this size a constant is not scanned for its least and greatest element.
+// A load of a constant has the range of its elements, if there are few enough to scan. Tables of less than 32
+// bits are mostly weights, so they are scanned only where they are cast to indices.
 constexpr int64_t kLargestScanned = 4096;
+constexpr int64_t kLargestScannedNarrowIndices = 1 << 21;
 
 __extension__ using Wide = __int128;
 
@@ -21,12 +27,10 @@ Interval Hull(std::initializer_list<Wide> values) {
   return {static_cast<int64_t>(low), static_cast<int64_t>(high)};
 }
 
-// Narrow tables are mostly weights, so they are scanned only where they give positions.
-Interval LoadRange(const ExprNode& load, bool gives_positions = false) {
-  constexpr int64_t kMostNarrowPositions = 1 << 21;
+// It includes zero, which a load outside the tensor gives.
+Interval LoadRange(const ExprNode& load, int64_t most_scanned) {
   const Tensor* table = ConstantOf(load.tensor);
-  const int64_t most = Bits(load.dtype) >= 32 ? kLargestScanned : gives_positions ? kMostNarrowPositions : -1;
-  if (!table || table->size() > most) return {};
+  if (!table || table->size() > most_scanned) return {};
   Interval range{0, 0};
   for (int64_t k = 0; k < table->size(); ++k) {
     range = {std::min(range.min, table->At(k)), std::max(range.max, table->At(k))};
@@ -34,7 +38,17 @@ Interval LoadRange(const ExprNode& load, bool gives_positions = false) {
   return range;
 }
 
-Interval BinaryRange(Op op, bool floors, Interval a, Interval b) {
+Interval RangeAsIndex(const Expr& x) {
+  if (x.Is(Op::kLoad) && IsInteger(x.dtype()) && Bits(x.dtype()) < 32) {
+    const Interval held = LoadRange(*x.node(), kLargestScannedNarrowIndices);
+    return held == Interval{} ? x.range() : held;
+  }
+  return {std::clamp(x.range().min, -kIndexLimit, kIndexLimit),
+          std::clamp(x.range().max, -kIndexLimit, kIndexLimit)};
+}
+
+Interval BinaryRange(Op op, DType type, Interval a, Interval b) {
+  const bool floors = type == DType::kIndex;
   if (op == Op::kMin) return {std::min(a.min, b.min), std::min(a.max, b.max)};
   if (op == Op::kMax) return {std::max(a.min, b.min), std::max(a.max, b.max)};
   if (op == Op::kMod && b.min >= 0 && b.max > 0) {
@@ -62,7 +76,8 @@ Interval BinaryRange(Op op, bool floors, Interval a, Interval b) {
     case Op::kDiv:
       if (b.min < 0) return Hull({a.min, a.max, -a.min, -a.max});
       return corners([&](int64_t x, int64_t y) -> Wide {
-        return y == 0 ? x : floors ? FloorDiv(x, y) : x / y;
+        if (y == 0) return x;  // The least divisor that counts is then 1.
+        return floors ? FloorDiv(x, y) : x / y;
       });
     case Op::kShiftLeft:
       return b.min >= 0 && b.max < 63 ? corners([](Wide x, Wide y) { return x << y; }) : Interval{};
@@ -88,19 +103,13 @@ Interval ExactRange(const ExprNode& node) {
     case Op::kElement:
       return of(0);
     case Op::kLoad:
-      return LoadRange(node);
+      return Bits(node.dtype) >= 32 ? LoadRange(node, kLargestScanned) : Interval{};
     case Op::kSelect:
     case Op::kGuarded:
       return {std::min(of(1).min, of(2).min), std::max(of(1).max, of(2).max)};
     case Op::kCast:
-      if (node.dtype != DType::kIndex) return node.dtype == DType::kBool ? Interval{} : of(0);
-      if (node.operands[0].Is(Op::kLoad) && IsInteger(node.operands[0].dtype()) &&
-          Bits(node.operands[0].dtype()) < 32) {
-        const Interval held = LoadRange(*node.operands[0].node(), true);
-        return held == Interval{} ? of(0) : held;
-      }
-      return {std::clamp(of(0).min, -kIndexLimit, kIndexLimit),
-              std::clamp(of(0).max, -kIndexLimit, kIndexLimit)};
+      if (node.dtype == DType::kIndex) return RangeAsIndex(node.operands[0]);
+      return node.dtype == DType::kBool ? Interval{} : of(0);
     case Op::kNeg:
       return Bounded(of(0)) ? Interval{-of(0).max, -of(0).min} : Interval{};
     case Op::kAbs:
@@ -108,8 +117,8 @@ Interval ExactRange(const ExprNode& node) {
     default:
       break;
   }
-  if (node.op < Op::kAdd || node.op > Op::kShiftRight) return {};
-  Interval range = BinaryRange(node.op, node.dtype == DType::kIndex, of(0), of(1));
+  if (!IsBinaryOp(node.op) || IsComparisonOp(node.op)) return {};
+  Interval range = BinaryRange(node.op, node.dtype, of(0), of(1));
   // Dividing by zero gives zero.
   if (node.op == Op::kDiv && of(1).min <= 0)
     range = {std::min<int64_t>(range.min, 0), std::max<int64_t>(range.max, 0)};

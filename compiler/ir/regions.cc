@@ -1,4 +1,8 @@
-// Building If and Loop: bodies are written against outer values, then closed over what they captured.
+// Builds If and Loop. A body is first written as an open graph, which reads outer values directly. Closure
+// conversion then makes each of those a parameter of the region and an input of the node:
+//
+//   if(%c) { return exp(%x) } else { return %x }
+//   if(%c, %x) (%p) { return exp(%p) } else (%p) { return %p }
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
@@ -29,12 +33,14 @@ Values OuterValues(const std::vector<const Graph*>& graphs) {
   return outer;
 }
 
-// Constants are repeated inside instead, where they can fold and be packed.
+// The outer values that become inputs. Constants are repeated inside instead, where they can fold and be
+// packed.
 Values Captures(Values outer) {
   std::erase_if(outer, ConstantOf);
   return outer;
 }
 
+// `open` with a further parameter for each of Captures(outer).
 Graph Close(const Graph& open, const Values& outer) {
   GraphBuilder builder;
   Graph widened = open;

@@ -1,4 +1,13 @@
-// The one way from a graph to a changed graph.
+// The one way from a graph to a changed graph. Rewrite() copies the nodes in order, and lets a rule replace
+// each.
+//
+// A replacement must have the type of the tensor that it replaces. A pass that changes a tensor's shape or
+// element type therefore returns a stand-in: a formula of the old type that reads the new tensor. Each reader
+// then inlines the stand-in, in the same pass or in the next `fuse`, and the stand-in dies.
+//
+//   %a: f32[8] = exp(%x[i0])         %n: f16[8] = f16(exp(%x[i0]))
+//                               ->   %a: f32[8] = f32(%n[i0])          the stand-in, now dead
+//   %b: f32[8] = %a[i0] + 1.0        %b: f32[8] = f32(%n[i0]) + 1.0
 #pragma once
 
 #include <functional>
@@ -23,7 +32,7 @@ Values Inline(const Graph& graph, const Values& arguments);
 // Appends a copy of `node` that reads `inputs` instead.
 const Node& WithInputs(const Node& node, const Values& inputs);
 
-// The same for an If or a Loop, with `f` applied to each of its regions.
+// Appends a copy of an If or a Loop that reads `inputs`, with `f` applied to each of its regions.
 const Node& WithRegions(const Node& node, const Values& inputs, const std::function<Graph(const Graph&)>& f);
 
 // `a` followed by what `b` adds to it.

@@ -84,10 +84,13 @@ class Wrapper {
   bool signed_;
 };
 
+// Truncates `x` to the nearest value of an integer type. A NaN gives zero.
 Scalar Saturate(double x, DType type) {
   if (std::isnan(x)) return 0;
-  if (type == DType::kU64)
-    return x <= 0 ? 0 : x >= 0x1p64 ? -1 : static_cast<Scalar>(static_cast<uint64_t>(x));
+  if (type == DType::kU64) {
+    if (x <= 0) return 0;
+    return static_cast<Scalar>(x >= 0x1p64 ? UINT64_MAX : static_cast<uint64_t>(x));
+  }
   const Interval range = type == DType::kIndex ? Interval{-kIndexLimit, kIndexLimit} : RangeOf(type);
   if (x <= static_cast<double>(range.min)) return range.min;
   return x >= static_cast<double>(range.max) ? range.max : static_cast<Scalar>(x);

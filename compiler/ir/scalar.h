@@ -81,6 +81,17 @@ enum class Op : uint8_t {
   kRuntime,  // A call of a function from runtime/. Unless a kDo statement holds it, it has no effect.
 };
 
+// The classes of operations. They rely on the order above.
+constexpr bool IsBinaryOp(Op op) { return op >= Op::kAdd && op <= Op::kLe; }
+constexpr bool IsUnaryOp(Op op) { return op >= Op::kNot && op <= Op::kAtanh; }
+constexpr bool IsComparisonOp(Op op) { return op >= Op::kEq && op <= Op::kLe; }
+constexpr bool IsTranscendentalOp(Op op) { return op == Op::kPow || (op >= Op::kExp && op <= Op::kAtanh); }
+constexpr bool IsFloatOnlyOp(Op op) { return op == Op::kPow || (op >= Op::kFloor && op <= Op::kAtanh); }
+constexpr bool IsIntegerOnlyOp(Op op) {
+  return op == Op::kNot || (op >= Op::kMulHigh && op <= Op::kShiftRight);
+}
+
+// The greatest magnitude of an index that is cast from data, so that arithmetic on it cannot overflow.
 inline constexpr int64_t kIndexLimit = INT32_MAX;
 
 std::string_view Name(Op op);  // "add", "shift_left"
@@ -92,7 +103,8 @@ Scalar Convert(Scalar value, DType from, DType to);  // As kCast.
 Scalar FromDouble(double value, DType type);
 double ToDouble(Scalar value, DType type);
 
-// Applies an arithmetic operation to a row of elements. `from` is the type of the first operand.
+// Sets out[k] to `op` of in[0][k], in[1][k] and so on. `from` is the type of the first operand, and `to` that
+// of the result.
 void Apply(Op op, DType from, DType to, std::span<const Scalar* const> in, std::span<Scalar> out);
 
 }  // namespace onnxcc

@@ -16,6 +16,8 @@ class Scanner {
   bool AtWord() const;
   bool AtTensor() const { return token_.size() > 1 && token_[0] == '%'; }
 
+  // Take() returns the current token and moves on. Accept() moves on only if the token is the given one, and
+  // Expect() refuses any other.
   std::string Take();
   bool Accept(std::string_view token);
   void Expect(std::string_view token);

@@ -102,11 +102,6 @@ Exprs Inserted(Exprs list, int64_t position, const Expr& item) {
   return list;
 }
 
-Exprs Joined(Exprs front, const Exprs& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
 Exprs Permuted(const Exprs& list, const Ints& order) {
   Exprs permuted;
   for (int64_t position : order) permuted.push_back(list.at(position));

@@ -21,20 +21,28 @@ std::string ShapeText(const Shape& shape);  // "[1, N, 8]"
 Indices Axes(const Shape& shape, int first = 0);
 Expr InBounds(const Indices& indices, const Shape& shape);
 Exprs Strides(const Shape& shape);  // Row-major.
+// These convert between indices and the row-major number of an element.
 Expr Flatten(const Indices& indices, const Shape& shape);
 Indices Unflatten(const Expr& position, const Shape& shape);
 // Where the element at `indices` of `from` lies after a reshape to `to`.
 Indices Reindex(const Indices& indices, const Shape& from, const Shape& to);
 
-// List editing, for shapes and indices alike.
-Exprs With(Exprs list, int64_t position, const Expr& item);
+// These return an edited copy of a list, such as a shape or indices.
+Exprs With(Exprs list, int64_t position, const Expr& item);  // Replaces one item.
 Exprs Without(Exprs list, int64_t position);
 Exprs Inserted(Exprs list, int64_t position, const Expr& item);
-Exprs Joined(Exprs front, const Exprs& back);
 Exprs Permuted(const Exprs& list, const Ints& order);  // result[k] = list[order[k]]
-Ints Inverse(const Ints& order);
+Ints Inverse(const Ints& order);                       // The permutation that undoes `order`.
 Ints Iota(int64_t begin, int64_t end);
 
+// `front` followed by `back`.
+template <typename T = Expr>
+std::vector<T> Joined(std::vector<T> front, const std::vector<T>& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+// The items [begin, end) of `list`. Both ends are clamped to it.
 template <typename T>
 std::vector<T> Part(const std::vector<T>& list, int64_t begin, int64_t end = INT64_MAX) {
   end = std::clamp<int64_t>(end, 0, std::ssize(list));

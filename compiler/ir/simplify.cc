@@ -1,4 +1,6 @@
-// The constructors of expressions. Each applies the identities that hold bit for bit in its type.
+// The constructors of expressions. Each folds constants, and applies the identities that hold bit for bit in
+// its type. So `x + 0` is `x` for an integer, but not for a float, where -0.0 + 0.0 is 0.0. The helpers
+// return an undefined Expr where no identity applies. Indices have their own rules, in ir/index_rules.h.
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -13,9 +15,7 @@
 namespace onnxcc {
 namespace {
 
-bool IsComparison(Op op) { return op == Op::kEq || op == Op::kLt || op == Op::kLe; }
-
-// Evaluates the operation if its operands are constants.
+// Builds the operation, or a constant if its operands are constants or its range has one value.
 Expr Make(Op op, DType type, Exprs operands) {
   if (!std::ranges::all_of(operands, [](const Expr& e) { return e.Is(Op::kConst); })) {
     const Expr e = Intern(op, type, std::move(operands));
@@ -53,9 +53,9 @@ Expr AsIndex(const Expr& e) {
 Expr ThroughIndices(Op op, const Expr& a, const Expr& b) {
   const Expr x = AsIndex(a);
   const Expr y = AsIndex(b);
-  if (!x.defined() || !y.defined() || !(op <= Op::kMax || IsComparison(op))) return {};
+  if (!x.defined() || !y.defined() || !(op <= Op::kMax || IsComparisonOp(op))) return {};
   if ((op == Op::kDiv || op == Op::kMod) && (x.range().min < 0 || y.range().min < 0)) return {};
-  return IsComparison(op) ? IndexBinary(op, x, y) : Cast(a.dtype(), IndexBinary(op, x, y));
+  return IsComparisonOp(op) ? IndexBinary(op, x, y) : Cast(a.dtype(), IndexBinary(op, x, y));
 }
 
 Expr SimplifyFloat(Op op, const Expr& a, const Expr& b) {
@@ -95,8 +95,27 @@ Expr SimplifyInteger(Op op, const Expr& a, const Expr& b) {
     if (op == Op::kMin || op == Op::kMax) return op == Op::kMin ? b : a;
     if (op == Op::kLt) return Bool(false);
   }
-  if (IsComparison(op) && (x.max < y.min || y.max < x.min)) return Bool(op != Op::kEq && x.max < y.min);
+  if (IsComparisonOp(op) && (x.max < y.min || y.max < x.min)) return Bool(op != Op::kEq && x.max < y.min);
   return ThroughIndices(op, a, b);
+}
+
+Expr SimplifyBinary(Op op, const Expr& a, const Expr& b) {
+  if (IsFloat(a.dtype())) return SimplifyFloat(op, a, b);
+  return a.dtype() == DType::kBool ? SimplifyLogic(op, a, b) : SimplifyInteger(op, a, b);
+}
+
+void CheckDefinedFor(Op op, DType type) {
+  if (IsFloat(type) ? IsIntegerOnlyOp(op) : IsFloatOnlyOp(op))
+    Invalid(Name(op), " is not defined for ", type);
+}
+
+// Whether a kCast keeps every value that its operand can take.
+bool IsLossless(const Expr& cast) {
+  const Expr& source = cast.operand(0);
+  if (IsFloat(source.dtype()) != IsFloat(cast.dtype())) return false;
+  if (IsFloat(source.dtype())) return Bits(cast.dtype()) >= std::max(32, Bits(source.dtype()));
+  // No Interval describes a u64.
+  return source.dtype() != DType::kU64 && cast.dtype() != DType::kU64 && cast.range() == source.range();
 }
 
 // Whether the load already reads zero wherever `condition` fails.
@@ -169,9 +188,11 @@ Expr Value::operator()(const Indices& indices) const {
 Expr Unary(Op op, const Expr& a) {
   const DType type = a.dtype();
   if (ArithmeticType(type) != type) return Cast(type, Unary(op, Cast(ArithmeticType(type), a)));
-  if (op == Op::kNot ? IsFloat(type) : op >= Op::kFloor && !IsFloat(type))
-    Invalid(Name(op), " is not defined for ", type);
-  if (type == DType::kIndex) return op == Op::kNeg ? a * -1 : op == Op::kAbs ? Max(a, -a) : -a - 1;
+  CheckDefinedFor(op, type);
+  if (type == DType::kIndex) {
+    if (op == Op::kNeg) return a * -1;
+    return op == Op::kAbs ? Max(a, -a) : -a - 1;
+  }
   if (op == Op::kNeg && AsIndex(a).defined()) return Cast(type, -AsIndex(a));
   if (op == Op::kAbs && IsInteger(type) && !IsSigned(type)) return a;
   if (op == Op::kNot && a.Is(Op::kNot)) return a.operand(0);
@@ -184,34 +205,28 @@ Expr Unary(Op op, const Expr& a) {
 Expr Binary(Op op, const Expr& a, const Expr& b) {
   const auto [x, y] = Unified(a, b);
   const DType type = x.dtype();
-  const DType result = IsComparison(op) ? DType::kBool : type;
+  const DType result = IsComparisonOp(op) ? DType::kBool : type;
   if (const DType wide = ArithmeticType(type); wide != type) {
     return Cast(result, Binary(op, Cast(wide, x), Cast(wide, y)));
   }
-  if (op == Op::kPow ? !IsFloat(type) : op >= Op::kMulHigh && op <= Op::kShiftRight && IsFloat(type)) {
-    Invalid(Name(op), " is not defined for ", type);
-  }
+  CheckDefinedFor(op, type);
   const bool constant = x.Is(Op::kConst) && y.Is(Op::kConst);
+  // Sums and products of constant indices go that way too, since it refuses an overflow where Make() would
+  // wrap.
   if (type == DType::kIndex && (!constant || op <= Op::kMul)) return IndexBinary(op, x, y);
   if (!constant) {
-    Expr simpler = IsFloat(type)          ? SimplifyFloat(op, x, y)
-                   : type == DType::kBool ? SimplifyLogic(op, x, y)
-                                          : SimplifyInteger(op, x, y);
-    if (simpler.defined()) return simpler;
+    if (Expr simpler = SimplifyBinary(op, x, y); simpler.defined()) return simpler;
   }
   return Make(op, result, {x, y});
 }
 
 Expr Cast(DType type, const Expr& a) {
   if (a.dtype() == type) return a;
-  if (a.Is(Op::kCast)) {
+  if (a.Is(Op::kCast) && IsLossless(a)) {
+    // An index that comes back from another type is still clamped to kIndexLimit.
     const Expr& source = a.operand(0);
-    const DType from = source.dtype();
-    const bool exact = IsFloat(from) ? IsFloat(a.dtype()) && Bits(a.dtype()) >= std::max(32, Bits(from))
-                                     : !IsFloat(a.dtype()) && from != DType::kU64 &&
-                                           a.dtype() != DType::kU64 && a.range() == source.range();
     const bool saturates = type == DType::kIndex && !Interval{-kIndexLimit, kIndexLimit}.Contains(a.range());
-    if (exact && !(saturates && from == type)) return Cast(type, source);
+    if (!saturates || source.dtype() != type) return Cast(type, source);
   }
   return Make(Op::kCast, type, {a});
 }
@@ -244,8 +259,8 @@ Expr Dequantize(const Expr& q, const Expr& scale, const Expr& zero) {
 
 Expr WithOperands(const Expr& e, const Exprs& operands) {
   const Op op = e.op();
-  if (op >= Op::kAdd && op <= Op::kLe) return Binary(op, operands[0], operands[1]);
-  if (op >= Op::kNot && op <= Op::kAtanh) return Unary(op, operands[0]);
+  if (IsBinaryOp(op)) return Binary(op, operands[0], operands[1]);
+  if (IsUnaryOp(op)) return Unary(op, operands[0]);
   switch (op) {
     case Op::kLoad:
       return e.tensor()(operands);

@@ -1,3 +1,5 @@
+// The result is filled a row at a time. Along a row each index moves by a constant step, so the part that
+// lies inside the source is one stretch, and is read with one stride. The rest of the row stays zero.
 #include "ir/strided_copy.h"
 
 #include <algorithm>
@@ -51,6 +53,23 @@ void CopyRow(char* to, const char* from, int64_t step, int64_t count) {
   for (int64_t k = 0; k < count; ++k) std::memcpy(to + k * kWidth, from + k * step * int64_t{kWidth}, kWidth);
 }
 
+void CopyRow(char* to, const char* from, int64_t step, int64_t count, int64_t width) {
+  if (step == 1) {
+    std::memcpy(to, from, count * width);
+    return;
+  }
+  switch (width) {
+    case 1:
+      return CopyRow<1>(to, from, step, count);
+    case 2:
+      return CopyRow<2>(to, from, step, count);
+    case 4:
+      return CopyRow<4>(to, from, step, count);
+    default:
+      return CopyRow<8>(to, from, step, count);
+  }
+}
+
 // Fills the part of a row that lies inside the source.
 void FillRow(char* row, int64_t length, const std::vector<AffineIndex>& indices, const Tensor& source,
              int64_t width) {
@@ -72,13 +91,7 @@ void FillRow(char* row, int64_t length, const std::vector<AffineIndex>& indices,
     first = first * limit + start + steps.back() * begin;
     step = end - begin > 1 ? step * limit + steps.back() : 1;
   }
-  char* const to = row + begin * width;
-  const char* const from = source.bytes().data() + first * width;
-  if (step == 1) return void(std::memcpy(to, from, (end - begin) * width));
-  (width == 1   ? CopyRow<1>
-   : width == 2 ? CopyRow<2>
-   : width == 4 ? CopyRow<4>
-                : CopyRow<8>)(to, from, step, end - begin);
+  CopyRow(row + begin * width, source.bytes().data() + first * width, step, end - begin, width);
 }
 
 }  // namespace
@@ -98,6 +111,7 @@ std::optional<Tensor> StridedCopy(const Expr& load, const Tensor& source, const 
   const int64_t length = dims.back();
   for (char *row = bytes.data(), *end = row + bytes.size(); row != end; row += length * width) {
     FillRow(row, length, indices, source, width);
+    // The outer axes count up like an odometer, and the starts of the indices follow them.
     for (size_t axis = dims.size() - 1; axis-- > 0;) {
       const int64_t move = position[axis] + 1 < dims[axis] ? 1 : -position[axis];
       position[axis] += move;

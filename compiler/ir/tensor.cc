@@ -113,11 +113,17 @@ void Tensor::Set(int64_t position, Scalar value) { Set(position, {&value, 1}); }
 
 void Tensor::Set(int64_t first, std::span<const Scalar> values) {
   if (bytes_.use_count() > 1) bytes_ = std::make_shared<std::string>(*bytes_);
-  const auto write = width_ == 1   ? WriteRun<1>
-                     : width_ == 2 ? WriteRun<2>
-                     : width_ == 4 ? WriteRun<4>
-                                   : WriteRun<8>;
-  write(bytes_->data() + first * width_, values);
+  char* const bytes = bytes_->data() + first * width_;
+  switch (width_) {
+    case 1:
+      return WriteRun<1>(bytes, values);
+    case 2:
+      return WriteRun<2>(bytes, values);
+    case 4:
+      return WriteRun<4>(bytes, values);
+    default:
+      return WriteRun<8>(bytes, values);
+  }
 }
 
 Ints Tensor::ToInts() const {

@@ -1,3 +1,5 @@
+// One walk over the nodes in order. The symbols that some node defines start out hidden. Each becomes visible
+// at its Size or its Loop, and is hidden again where its region ends.
 #include "ir/verify.h"
 
 #include <algorithm>

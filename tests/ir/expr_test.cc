@@ -9,6 +9,7 @@
 #include <random>
 
 #include "ir/builder.h"
+#include "ir/polynomial.h"
 #include "ir/text.h"
 #include "support/error.h"
 
@@ -78,6 +79,15 @@ TEST(Expr, PrintsSharedPartsOnce) {
   for (int k = 0; k < 100; ++k) e = e * Exp(e);
   EXPECT_LT(Cat(e).size(), 3000);
   EXPECT_EQ(Cat((Axis(0, 9) * 2 - 3) % 5), "(i0 * 2 + 2) % 5");
+}
+
+TEST(Expr, ConjunctsEntersSharedPartsOnce) {
+  const Expr p = Axis(0, 9) < 3;
+  const Expr q = Axis(1, 9) < 4;
+  const Expr r = Axis(2, 9) < 5;
+  Expr all = p;
+  for (int k = 0; k < 60; ++k) all = (all && q) && (all && r);
+  EXPECT_EQ(Conjuncts(all), (Exprs{p, q, r}));
 }
 
 // Builds random expressions, and beside each its values at some points, computed without simplifying.
