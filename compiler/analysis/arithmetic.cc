@@ -11,6 +11,7 @@ namespace {
 // The longest stride at which picking lanes from whole vectors beats loading them one by one.
 constexpr int64_t kLongestPermutedStride = 4;
 
+// Whether a lane of the target's vectors can hold the value.
 bool FitsLane(const Expr& value, const Target& target) {
   const DType type = value.dtype();
   if (HasWideLanes(type)) return target.shuffles != Shuffles::kNone;
@@ -33,6 +34,19 @@ bool HasWideForm(Op op, DType type) {
   if (type == DType::kI64 && (op == Op::kAnd || op == Op::kNot)) return true;
   return std::ranges::count(kOfBoth, op) > 0 ||
          (type == DType::kF64 && std::ranges::count(kOfDoubles, op) > 0);
+}
+
+// The instructions of one operation, without those of its operands.
+int OwnCost(const Expr& e) {
+  constexpr int kTranscendentalCost = 16;
+  constexpr int kDivisionCost = 6;
+  const bool is_arithmetic = e.op() >= Op::kAdd && e.op() <= Op::kDequantize;
+  if (!is_arithmetic || e.dtype() == DType::kIndex || e.operand(0).dtype() == DType::kIndex) return 0;
+  if (IsTranscendentalOp(e.op())) return kTranscendentalCost;
+  if (e.Is(Op::kDiv) || e.Is(Op::kSqrt) || e.Is(Op::kQuantize)) return kDivisionCost;
+  const bool casts_to_integer = e.Is(Op::kCast) && IsInteger(e.dtype());
+  const bool selects_by_position = e.Is(Op::kSelect) && !e.operand(0).Contains(Op::kLoad);
+  return casts_to_integer || selects_by_position ? 0 : 1;
 }
 
 }  // namespace
@@ -64,6 +78,7 @@ bool HasVectorForm(const Expr& e, const Target& target) {
     case Op::kRuntime:
       return false;
     default:
+      // The hyperbolic functions other than tanh are scalar.
       return e.op() < Op::kSinh || e.op() > Op::kAtanh;
   }
 }
@@ -92,19 +107,7 @@ std::string DescribeOperation(const Expr& e) {
 
 int ArithmeticCost(const Expr& e) {
   int cost = 0;
-  for (const Expr& part : Subexpressions({e})) {
-    if (part.op() < Op::kAdd || part.op() > Op::kDequantize || part.dtype() == DType::kIndex ||
-        part.operand(0).dtype() == DType::kIndex)
-      continue;
-    if (part.Is(Op::kPow) || (part.op() >= Op::kExp && part.op() <= Op::kAtanh)) {
-      cost += 16;
-    } else if (part.Is(Op::kDiv) || part.Is(Op::kSqrt) || part.Is(Op::kQuantize)) {
-      cost += 6;
-    } else if (!(part.Is(Op::kCast) && IsInteger(part.dtype())) &&
-               !(part.Is(Op::kSelect) && !part.operand(0).Contains(Op::kLoad))) {
-      ++cost;
-    }
-  }
+  for (const Expr& part : Subexpressions({e})) cost += OwnCost(part);
   return cost;
 }
 

@@ -52,6 +52,7 @@ int AxisGroups::Root(int number) const {
   return number;
 }
 
+// The lower number becomes the root, so kPinned always stays one.
 void AxisGroups::Join(int a, int b) {
   const auto [first, second] = std::minmax({Root(a), Root(b)});
   parents_[second] = first;
@@ -68,15 +69,24 @@ void AxisGroups::Add(const Node& node) {
     return;
   }
   const int rank = node.value().rank();
-  for (int axis = 0; axis < rank + (op != nullptr ? std::ssize(op->window) : 0); ++axis) {
-    if (ExtentOf({&node, axis}).AsInt().value_or(0) < 2 || (axis >= rank && op->reducer != Reducer::kSum))
-      continue;
-    parents_.push_back(numbers_[{&node, axis}] = static_cast<int>(axes_.size()));
+  const int64_t count = rank + (op != nullptr ? std::ssize(op->window) : 0);
+  for (int axis = 0; axis < count; ++axis) {
+    // An axis that gets no number counts as pinned.
+    if (ExtentOf({&node, axis}).AsInt().value_or(0) < 2) continue;
+    if (axis >= rank && op->reducer != Reducer::kSum) continue;
+    const int number = static_cast<int>(axes_.size());
+    numbers_[{&node, axis}] = number;
+    parents_.push_back(number);
     axes_.emplace_back(&node, axis);
   }
-  op != nullptr ? AddFormula(node) : AddReshape(node);
+  if (op != nullptr) {
+    AddFormula(node);
+  } else {
+    AddReshape(node);
+  }
 }
 
+// An axis that is a whole index of a load joins the axis that it reads. Any other use pins both.
 void AxisGroups::AddFormula(const Node& node) {
   for (const Expr& e : Subexpressions(ExpressionsOf(node))) {
     const bool is_load = e.Is(Op::kLoad);

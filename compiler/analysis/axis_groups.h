@@ -1,4 +1,10 @@
-// Axes that index one another one to one, and so can only change their extent together.
+// Finds the axes that index one another one to one, and so can only change their extent together. It is a
+// union-find over the axes of all nodes. Here the channels of `a` and the window of `b` form a group:
+//
+//   %a: f32[8] = reduce sum [4] %x[i1] * %v[i0, i1]
+//   %b: f32[2] = reduce sum [8] %a[i1] * %w[i0, i1]
+//
+// A constant joins no group, since each reader can be given a copy of its own.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>

@@ -14,16 +14,16 @@
 namespace onnxcc {
 
 struct BlockSum {
-  Expr term;  // Of f32 or i32.
-  Expr offset;
-  Expr scale;
+  Expr term;    // What is summed within a block, in f32 or i32.
+  Expr offset;  // It is added once to the sum of each block.
+  Expr scale;   // It multiplies the sum of each block.
 };
 
-// `term` is that of a sum over `window`, with loads or with elements.
+// Matches the term of a sum over `window`. The term may be a Graph's, with loads, or a Program's.
 std::optional<BlockSum> AsBlockSum(const Expr& term, const Indices& window);
-// The term of the blocks where `term` is that of an integer BlockSum, and otherwise `term` itself.
+// If `term` matches a BlockSum of integers, this is the product inside it. Otherwise it is `term` itself.
 Expr IntegerProductOf(const Expr& term, const Indices& window);
-// The term of an integer one. `tap` is the innermost axis of the window.
+// The reverse of AsBlockSum() for a sum of integers. `tap` is the innermost axis of the window.
 Expr TermOf(const BlockSum& sum, const Expr& tap);
 
 }  // namespace onnxcc

@@ -26,17 +26,18 @@ struct DualMacGroup {
   DualMacGroup(const Tiling& tiling, int rows, int columns);
 
   bool widened;  // The activations are 16-bit numbers already.
-  // The halves that are done together. It is both if any word feeds both.
+  // How many halves of the group are done together. It is 2 if any loaded word feeds both, and otherwise 1.
   int halves_at_once;
   // Whether the activations stay in registers while the weights go by, or the other way round.
   bool holds_activations;
 
+  // The instructions of the whole group.
   int loads;
   int arithmetic;
-  // For the halves that are done together: the registers that they fill throughout, and the words that pass
-  // through the others.
-  int held;
-  int streamed;
+
+  // These two count for the halves that are done together.
+  int held;      // The registers that stay occupied throughout.
+  int streamed;  // The words that pass through the other registers.
 };
 
 }  // namespace onnxcc

@@ -14,12 +14,13 @@ constexpr std::string_view kInitializer = "Initializer";
 
 constexpr size_t kMostAnswersKept = 1 << 21;
 
+// The phase of a node whatever its inputs are.
 Phase OwnPhase(const Node& node) {
   if (node.As<ParameterOp>()) {
     return !node.origins.empty() && node.origins[0].type == kInitializer ? Phase::kPreparation : Phase::kRun;
   }
-  const bool acts = node.As<CallOp>() || node.As<SizeOp>() || node.As<CheckOp>();
-  return acts || !FreeSymbols(node).empty() ? Phase::kRun : Phase::kCompilation;
+  const bool has_effect = node.As<CallOp>() || node.As<SizeOp>() || node.As<CheckOp>();
+  return has_effect || !FreeSymbols(node).empty() ? Phase::kRun : Phase::kCompilation;
 }
 
 }  // namespace
@@ -34,7 +35,11 @@ Phase PhaseOf(const Node& root) {
     Phase phase = Phase::kCompilation;
     for (const Value input : node.inputs) {
       const auto found = phases.find(input.node->serial);
-      found == phases.end() ? pending.push_back(input.node) : void(phase = std::max(phase, found->second));
+      if (found == phases.end()) {
+        pending.push_back(input.node);
+      } else {
+        phase = std::max(phase, found->second);
+      }
     }
     if (pending.size() > before) continue;
     if (!phases.contains(node.serial))

@@ -7,6 +7,22 @@
 #include "ir/rewrite.h"
 
 namespace onnxcc {
+namespace {
+
+bool IsZeroPadding(const Expr& e) {
+  if (!e.Is(Op::kSelect) || e.operand(2).AsDouble() != 0) return false;
+  const Expr& test = e.operand(0);
+  return !test.Contains(Op::kLoad) && !test.Contains(Op::kAccumulator);
+}
+
+// Takes one from `budget` for each float operation on each path, and stops as soon as it is used up.
+bool FitsAsTree(const Expr& e, int& budget) {
+  if (!IsFloat(e.dtype()) || e.operands().empty() || e.Is(Op::kLoad)) return true;
+  if (--budget < 0) return false;
+  return std::ranges::all_of(e.operands(), [&](const Expr& operand) { return FitsAsTree(operand, budget); });
+}
+
+}  // namespace
 
 UseCounts CountUses(const Graph& graph) {
   UseCounts uses;
@@ -25,6 +41,21 @@ ComputeOp MapFormula(ComputeOp op, const std::function<Expr(const Expr&)>& f) {
   return op;
 }
 
+Expr MapEachLoad(const Expr& e, const std::function<Expr(const Expr& load)>& f) {
+  return Transform(e, [&](const Expr& part) { return part.Is(Op::kLoad) ? f(part) : part; });
+}
+
+Expr InlineLoadsOf(const Expr& e, const std::function<bool(Value)>& chosen) {
+  return MapEachLoad(e, [&](const Expr& load) {
+    return chosen(load.tensor()) ? ElementOf(*load.tensor().node, load.operands()) : load;
+  });
+}
+
+const ComputeOp* ElementwiseFormulaBehind(const Expr& e) {
+  const auto* op = e.Is(Op::kLoad) ? e.tensor().node->As<ComputeOp>() : nullptr;
+  return op != nullptr && !op->term.defined() ? op : nullptr;
+}
+
 Exprs LoadsOf(const ComputeOp& op) {
   return Joined(Collect(op.term, Op::kLoad), Collect(op.result, Op::kLoad));
 }
@@ -37,10 +68,9 @@ Indices AllAxes(const Node& compute) { return Joined(Axes(compute.value().shape(
 
 Expr BiasedSum(const Expr& result, bool (*is_known)(const Expr&)) {
   for (const Expr& sum : Collect(result, Op::kAdd)) {
-    if (sum.operand(0).Is(Op::kAccumulator) && is_known(sum.operand(1)) &&
-        !Substitute(result, {sum}, {State(sum.dtype(), {})}).Contains(Op::kAccumulator)) {
-      return sum;
-    }
+    if (!sum.operand(0).Is(Op::kAccumulator) || !is_known(sum.operand(1))) continue;
+    const Expr placeholder = State(sum.dtype(), {});
+    if (!Substitute(result, {sum}, {placeholder}).Contains(Op::kAccumulator)) return sum;
   }
   return {};
 }
@@ -52,6 +82,16 @@ Expr WithoutRepeatedGuards(const Expr& e) {
     const Expr chosen = Assuming(known, part.operand(1));
     return Select(part.operand(0), chosen, part.operand(2));
   });
+}
+
+Expr UnpaddedElement(const Expr& e) { return IsZeroPadding(e) ? UnpaddedElement(e.operand(1)) : e; }
+
+Exprs PaddingTests(const Expr& e) {
+  return IsZeroPadding(e) ? Joined({e.operand(0)}, PaddingTests(e.operand(1))) : Exprs();
+}
+
+bool IsUniformIndex(const Expr& index) {
+  return !index.Contains(Op::kAxis) && !index.Contains(Op::kLoad) && !index.Contains(Op::kAccumulator);
 }
 
 Expr PositionOf(const Expr& load) { return Flatten(load.operands(), load.tensor().shape()); }
@@ -86,6 +126,11 @@ bool CanMerge(const Exprs& roots, const Expr& outer, const Expr& inner) {
     return Divisions({Substitute(root, {outer, inner}, {both / extent, both % extent})}).size() <=
            Divisions({root}).size();
   });
+}
+
+bool IsTooLargeAsTree(const Expr& e) {
+  int budget = 512;  // About twice the operations that fusion allows a formula.
+  return !FitsAsTree(e, budget);
 }
 
 bool IsConstantFormula(const Expr& e) {

@@ -1,4 +1,8 @@
-// Parts of a formula that are known while compiling, such as the scale of each channel.
+// Evaluates the parts of a formula that are known while compiling, such as the scale of each channel, and
+// puts the results back as a table:
+//
+//   const Grid grid({a, b});                  // a = scale[i1], b = bias[i1]: the grid runs along i1.
+//   grid.Table(grid.Evaluate(b / a))          // A load `table[i1]` of a new constant.
 #pragma once
 
 #include "ir/graph.h"

@@ -1,3 +1,7 @@
+// Follows the input forwards, and keeps for each tensor the indices of the input as formulas of that tensor's
+// axes. At the first product, an axis of the input has weights of its own if the weights use every axis that
+// its index uses. In `x[c, y + t] * w[o, c, t]` that holds for the first index, but not for the second, which
+// uses `y`.
 #include "analysis/input_axes.h"
 
 #include <absl/container/flat_hash_map.h>
@@ -18,7 +22,8 @@ Indices Substituted(Indices indices, const Indices& from, const Indices& to) {
   return indices;
 }
 
-// The same for the load of `formula` that covers the most of the input. A normalisation also loads its mean.
+// The element of the input behind `formula`. Of several loads, the one that covers the most of the input
+// counts, since a normalisation also loads its mean.
 std::optional<Indices> SourceIn(const Expr& formula, const Sources& sources) {
   const auto varying = [](const Indices& indices) {
     return std::ranges::count_if(indices, [](const Expr& index) { return index.Contains(Op::kAxis); });
@@ -33,6 +38,7 @@ std::optional<Indices> SourceIn(const Expr& formula, const Sources& sources) {
   return best;
 }
 
+// Nothing, unless the node is a product of which just one factor follows from the input.
 std::optional<std::vector<bool>> OfProduct(const Node& node, const Sources& sources) {
   const std::optional<Factors> factors = FactorsOf(*node.As<ComputeOp>());
   if (!factors) return std::nullopt;

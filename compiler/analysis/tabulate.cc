@@ -25,6 +25,12 @@ Expr Tabulate(const Expr& e, const Indices& axes) {
   return Folded(Compute(ExtentsOf(axes), [&](const Indices& i) { return Substitute(e, axes, i); }))(axes);
 }
 
+Tensor TableOver(const Expr& e, const Indices& axes) {
+  const GraphBuilder scratch;
+  const Value table = Compute(ExtentsOf(axes), [&](const Indices& i) { return Substitute(e, axes, i); });
+  return *ConstantOf(Folded(table));
+}
+
 WithoutRepeats::WithoutRepeats(const Expr& e, const Indices& candidates)
     : formula(e), axes(candidates), quotients(candidates) {
   for (const Expr& quotient : Collect(e, Op::kDiv)) {

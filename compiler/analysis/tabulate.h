@@ -5,12 +5,19 @@
 
 namespace onnxcc {
 
-// `value` as a Constant if its inputs are.
+// `value` as a Constant if its inputs are, whatever that costs. Otherwise it is returned as it is.
 Value Folded(Value value);
 // A load that gives `e` from a new tensor over `axes`, which must include all that it uses.
 Expr Tabulate(const Expr& e, const Indices& axes);
-// `e` over axes of its own for the quotients through which alone it uses others, so that a table of it
-// repeats nothing. Grouped heads read their keys so. Substituting `quotients` for `axes` gives `e` back.
+// The constant formula `e` at each position of `axes`. It adds no node.
+Tensor TableOver(const Expr& e, const Indices& axes);
+
+// Where `e` uses an axis only through a quotient, a table over that axis would repeat its elements. Grouped
+// heads read their keys so. This gives each such quotient an axis of its own:
+//
+//   keys[head / 4, k]      becomes      keys[group, k], where `group` stands for `head / 4`
+//
+// Substituting `quotients` for `axes` in `formula` gives `e` back.
 struct WithoutRepeats {
   WithoutRepeats(const Expr& e, const Indices& candidates);
   Expr formula;

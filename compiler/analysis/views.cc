@@ -7,6 +7,7 @@
 
 namespace onnxcc {
 
+// A flood fill along the views, from the tensors that are not chosen.
 void KeepViewsWhole(const Graph& graph, absl::flat_hash_set<Value>& chosen) {
   absl::flat_hash_map<Value, Values> neighbors;
   Values dropped;

@@ -7,8 +7,8 @@
 
 namespace onnxcc {
 
-// A view has the element type of its inputs. So of the tensors `chosen` for another type, this drops all that
-// views join to one that is not.
+// A view has the element type of its inputs, so tensors that views connect must change their type together.
+// This removes from `chosen` each tensor that is connected to one that is not chosen.
 void KeepViewsWhole(const Graph& graph, absl::flat_hash_set<Value>& chosen);
 
 // A Reshape or a Concat as a formula.

@@ -1,9 +1,16 @@
+// Writes the nodes of a Graph in order. A Compute becomes its reduction, as a Conv, a MatMul or a Reduce
+// operator, followed by its epilogue as elementwise operators:
+//
+//   %y = reduce sum [8] %x[i0, i2] * %w[i2, i1] then max(0.0, acc)      becomes      Relu(MatMul(x, w))
+//
+// A loop is written once for each trip, with its counter replaced by the trip's number.
 #include "export/export.h"
 
 #include <algorithm>
 #include <array>
 
 #include "analysis/formula.h"
+#include "analysis/tabulate.h"
 #include "export/formula.h"
 #include "import/blockers.h"
 #include "import/onnx/export.h"
@@ -12,7 +19,7 @@
 namespace onnxcc {
 namespace {
 
-// The first in which QuantizeLinear and DequantizeLinear take 16 and 4 bits.
+// The first opset in which QuantizeLinear and DequantizeLinear take 16 and 4 bits.
 constexpr int64_t kOpset = 21;
 constexpr int64_t kIrVersion = 10;
 
@@ -123,6 +130,7 @@ class GraphWriter {
 
   OnnxWriter& writer_;
   NamedValues tensors_;
+  // The counters of the loops that are being unrolled, and their present values.
   Exprs counters_;
   Exprs trips_;
 };

@@ -32,12 +32,6 @@ Ints LengthsOf(const Indices& axes) { return Capacities(ExtentsOf(axes)); }
 
 }  // namespace
 
-Tensor TableOver(const Expr& e, const Indices& axes) {
-  const GraphBuilder scratch;
-  return *ConstantOf(
-      Folded(Compute(ExtentsOf(axes), [&](const Indices& i) { return Substitute(e, axes, i); })));
-}
-
 Ints FormulaWriter::DimsOf(const Expr& e) const {
   Ints dims = LengthsOf(axes_);
   const bool is_everywhere = e.Contains(Op::kAccumulator);

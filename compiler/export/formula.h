@@ -1,4 +1,8 @@
-// Formulas as ONNX operators on whole tensors.
+// Writes a scalar formula as ONNX operators on whole tensors. Each scalar operation becomes the elementwise
+// operator of the same meaning. A load becomes a Transpose or a Reshape where it reads each element once, and
+// otherwise a Gather:
+//
+//   y[i, j] = max(0, x[j, i] + b[j])      becomes      Relu(Add(Transpose(x), Reshape(b, [1, n])))
 #pragma once
 
 #include "export/writer.h"
@@ -36,9 +40,6 @@ class FormulaWriter {
   Indices axes_;
   absl::flat_hash_map<Expr, Named> written_;
 };
-
-// The constant formula `e` at each position of `axes`.
-Tensor TableOver(const Expr& e, const Indices& axes);
 
 // The sums of a Compute whose term is a product, in the shape of its result: a Conv or a MatMul.
 Named WriteProduct(OnnxWriter& writer, const NamedValues& tensors, const Shape& shape, const ComputeOp& op);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "analysis/formula.h"
+#include "analysis/tabulate.h"
 #include "export/formula.h"
 #include "ir/polynomial.h"
 #include "ir/shape.h"
@@ -20,12 +21,12 @@ int64_t CountOf(const Indices& axes) { return MostElements(ExtentsOf(axes)); }
 // One axis along which a convolution slides.
 struct Spatial {
   Expr position;  // An axis of the result.
-  Expr tap;       // One of the window.
-  Expr source;    // A new one, over the part of the data that is read.
+  Expr tap;       // An axis of the window.
+  Expr source;    // A new axis, over the part of the data that is read.
   int64_t stride;
   int64_t dilation;
-  int64_t before;  // The padding.
-  int64_t after;
+  int64_t pad_before;
+  int64_t pad_after;
 };
 
 class ProductWriter {
@@ -142,8 +143,8 @@ class ProductWriter {
     for (const Spatial& axis : spatial) {
       std::erase(images, axis.position);
       std::erase(channels, axis.tap);
-      pads[positions.size()] = axis.before;
-      pads[positions.size() + spatial.size()] = axis.after;
+      pads[positions.size()] = axis.pad_before;
+      pads[positions.size() + spatial.size()] = axis.pad_after;
       positions.push_back(axis.position);
       taps.push_back(axis.tap);
       sources.push_back(axis.source);
@@ -171,8 +172,8 @@ class ProductWriter {
   Expr weight_;
   Indices batch_;
   Indices window_;
-  Indices rows_;     // The axes of the result that only the data uses,
-  Indices columns_;  // and only the weights.
+  Indices rows_;     // The axes of the result that only the data uses.
+  Indices columns_;  // The axes of the result that only the weights use.
 };
 
 }  // namespace

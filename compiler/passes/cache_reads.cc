@@ -3,8 +3,11 @@
 // the product reads the cache where it lies:
 //
 //   %k = %cache[i0 / 3, i1, i2] * 0.35
-//   %s = reduce sum %q[...] * %k[i0, i2, i3]       ->    %s = reduce sum %q[...] * %cache[i0 / 3, i2, i3]
-//                                                             then acc * 0.35
+//   %s = reduce sum %q[...] * %k[i0, i2, i3]
+//
+// becomes
+//
+//   %s = reduce sum %q[...] * %cache[i0 / 3, i2, i3] then acc * 0.35
 #include "analysis/formula.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
@@ -14,12 +17,10 @@ namespace {
 
 std::optional<Values> WithFactorsBehindSum(const Node& node, const Node&) {
   const auto* op = node.As<ComputeOp>();
-  if (op == nullptr || !FactorsOf(*op) || op->term.dtype() != DType::kF32 || !op->term.Is(Op::kMul))
-    return std::nullopt;
+  if (op == nullptr || !FactorsOf(*op) || op->term.dtype() != DType::kF32) return std::nullopt;
   for (size_t side = 0; side < 2; ++side) {
     const Expr& load = op->term.operand(side);
-    const auto* producer = load.Is(Op::kLoad) ? load.tensor().node->As<ComputeOp>() : nullptr;
-    if (producer == nullptr || producer->term.defined()) continue;
+    if (!ElementwiseFormulaBehind(load)) continue;
     const Expr scaled = ElementOf(*load.tensor().node, load.operands());
     if (!scaled.Is(Op::kMul) || !scaled.operand(1).Is(Op::kConst)) continue;
     const Expr& element = scaled.operand(0);

@@ -1,5 +1,7 @@
-// Expressions are interned, so two nodes are equal when their fields are. Random operators are pure too:
-// the place where each draws is a part of its formula, so no two are equal.
+// Common subexpression elimination by value numbering. The nodes are visited in order, and each is replaced
+// by the first one with the same fields and inputs. Expressions are interned, so comparing formulas is cheap.
+// Random operators need no exception: the place where each draws is a part of its formula, so no two are
+// equal.
 #include <absl/container/flat_hash_map.h>
 
 #include <tuple>
@@ -19,7 +21,7 @@ Graph EliminateCommonNodes(const Graph& graph) {
   using Key = std::tuple<const Graph*, size_t, DType, int, int, Values, Exprs, std::string_view>;
   absl::flat_hash_map<Key, Value> first;
   return Rewrite(graph, [&](const Node& node, const Node& original) -> std::optional<Values> {
-    int detail = 0;
+    int detail = 0;  // What tells nodes of one kind apart, beside their inputs and expressions.
     std::string_view bytes;
     if (const auto* constant = node.As<ConstantOp>()) {
       bytes = constant->tensor.bytes();

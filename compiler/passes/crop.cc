@@ -1,8 +1,12 @@
-// A backward slice: each formula is computed only over the box of positions that its readers reach. Where a
-// classifier takes the last step of a causal network, the steps that see the padding go:
+// Bounds inference: each formula is computed only over the box of positions that its readers reach. The boxes
+// are found from the last node to the first, from the ranges of the indices. Where a classifier takes the
+// last step of a causal network, the steps that see the padding go, which is what lets such a model be
+// streamed:
 //
 //   %a: f32[100] = ... %x[i0 - 2] ...                 %a: f32[3] = ... %x[i0 + 95] ...
 //   %y: f32[] = reduce sum [3] %a[i0 + 97]    ->      %y: f32[] = reduce sum [3] %a[i0]
+//
+// The bounds are numbers, so only fixed shapes are cropped. positions.cc handles a symbolic position.
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
@@ -41,16 +45,20 @@ class Box {
     return extents;
   }
 
-  // From positions in the box to those in the tensor, or with a `sign` of -1 the other way round.
-  Indices Shifted(Indices indices, int sign) const {
-    for (size_t k = 0; k < sides_.size(); ++k) indices[k] = indices[k] + sign * sides_[k].min;
-    return indices;
+  // These convert between positions in the box and those in the whole tensor.
+  Indices InWhole(Indices in_box) const {
+    for (size_t k = 0; k < sides_.size(); ++k) in_box[k] = in_box[k] + sides_[k].min;
+    return in_box;
+  }
+  Indices InBox(Indices in_whole) const {
+    for (size_t k = 0; k < sides_.size(); ++k) in_whole[k] = in_whole[k] - sides_[k].min;
+    return in_whole;
   }
 
   // The formula of `node` over this box.
   ComputeOp FormulaOf(const Node& node) const {
     return MapFormula(*node.As<ComputeOp>(), [&](const Expr& e) {
-      return Substitute(e, Axes(node.value().shape()), Shifted(Axes(shape()), 1));
+      return Substitute(e, Axes(node.value().shape()), InWhole(Axes(shape())));
     });
   }
 
@@ -87,25 +95,24 @@ absl::flat_hash_map<Value, Box> BoxesThatAreRead(const Graph& graph) {
 
 }  // namespace
 
-// A cropped tensor is followed by a formula of its old shape, which keeps the types of the graph and which
-// all readers look through.
 Graph CropToWhatIsRead(const Graph& graph) {
   const absl::flat_hash_map<Value, Box> boxes = BoxesThatAreRead(graph);
+  // The cropped tensor behind each stand-in (see ir/rewrite.h).
   absl::flat_hash_map<Value, std::pair<Value, const Box*>> behind;
-  const auto look_through = [&](const Expr& e) {
-    if (!e.Is(Op::kLoad) || !behind.contains(e.tensor())) return e;
-    const auto [cropped, box] = behind.at(e.tensor());
-    return cropped(box->Shifted(e.operands(), -1));
+  const auto look_through = [&](const Expr& load) {
+    if (!behind.contains(load.tensor())) return load;
+    const auto [cropped, box] = behind.at(load.tensor());
+    return cropped(box->InBox(load.operands()));
   };
   return Rewrite(graph, [&](const Node& node, const Node& original) -> std::optional<Values> {
     if (!node.As<ComputeOp>() || !boxes.contains(original.value())) return std::nullopt;
     const Box& box = boxes.at(original.value());
-    const Value cropped =
-        Compute(box.shape(),
-                MapFormula(box.FormulaOf(node), [&](const Expr& e) { return Transform(e, look_through); }));
+    const ComputeOp op =
+        MapFormula(box.FormulaOf(node), [&](const Expr& e) { return MapEachLoad(e, look_through); });
+    const Value cropped = Compute(box.shape(), op);
     if (cropped.shape() == node.value().shape()) return Values{cropped};
     const Value whole =
-        Compute(node.value().shape(), [&](const Indices& i) { return cropped(box.Shifted(i, -1)); });
+        Compute(node.value().shape(), [&](const Indices& i) { return cropped(box.InBox(i)); });
     behind[whole] = {cropped, &box};
     return Values{whole};
   });

@@ -5,6 +5,8 @@
 // way can be seen only through sums over it. A channel goes if what it adds to each of these sums is known;
 // that joins the bias. Each removal can expose more, so the pass repeats.
 //
+//   y = relu(a) * 2 + relu(b) * 0 + 3 * 4      becomes      y = relu(a) * 2 + 12,      and b is not computed
+//
 // Integer results keep every bit. Float ones assume that what a zero weight multiplies is finite.
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
@@ -27,7 +29,7 @@ namespace {
 
 constexpr int kMostRounds = 16;
 
-// The channels along an axis whose elements are all one literal.
+// The channels along an axis whose elements are all one literal, each with that literal.
 using Uniform = std::map<int64_t, Expr>;
 
 Uniform ZeroSlices(const Tensor& tensor, int axis) {
@@ -48,10 +50,11 @@ Uniform ZeroSlices(const Tensor& tensor, int axis) {
   return zeros;
 }
 
-class Channels {
+// Constant propagation, channel by channel.
+class UniformChannels {
  public:
   // Finds the uniform channels of each tensor, from the first to the last.
-  Channels(const Graph& graph, const AxisGroups& groups) {
+  UniformChannels(const Graph& graph, const AxisGroups& groups) {
     ForEachGraph(graph, [&](const Graph& region) {
       for (const auto& node : region.nodes) {
         for (int axis = 0; node->types.size() == 1 && axis < node->value().rank(); ++axis) {
@@ -61,7 +64,7 @@ class Channels {
     });
   }
 
-  // What each channel adds to a sum over `axis`, where that is known and has no border.
+  // What each channel adds to a sum over `axis`, where that is a constant formula that no padding changes.
   std::map<int64_t, Expr> KnownTerms(const NodeAxis& axis) {
     const ComputeOp& op = *axis.first->As<ComputeOp>();
     const Expr& term = op.term;
@@ -104,6 +107,7 @@ class Channels {
     return point.Table(point.Evaluate(term, WindowAxes(node)));
   }
 
+  // The uniform channels of `x`. Of a constant, only the zero ones are sought.
   const Uniform& Along(Value x, int axis) {
     const auto [found, is_new] = uniform_.try_emplace({x.node, axis});
     if (is_new && ConstantOf(x)) found->second = ZeroSlices(*ConstantOf(x), axis);
@@ -145,47 +149,67 @@ class Channels {
   absl::flat_hash_map<NodeAxis, Uniform> uniform_;
 };
 
-struct Plan {
-  absl::flat_hash_map<NodeAxis, Ints> kept;
-  absl::flat_hash_map<NodeAxis, Exprs> known_terms;  // That sums lose, but for the zeros.
+struct ChannelChoice {
+  absl::flat_hash_map<NodeAxis, Ints> kept;  // The channels that stay, for each axis that loses some.
+  // For the axis of a sum, the terms other than zero that go with its dead channels.
+  absl::flat_hash_map<NodeAxis, Exprs> known_terms;
 };
 
-Plan ChooseChannels(const Graph& graph, int multiple) {
-  const AxisGroups groups(graph);
-  Channels channels(graph, groups);
-  Plan plan;
-  absl::flat_hash_set<const Node*> shortened;  // A sum loses terms along one axis at a time.
-  for (const std::vector<NodeAxis>& group : groups.FreeGroups()) {
-    const int64_t count = ExtentOf(group[0]).payload();
-    Ints dead;
-    std::vector<std::pair<NodeAxis, std::map<int64_t, Expr>>> sums;
-    for (const NodeAxis& axis : group) {
-      if (axis.second < axis.first->value().rank() || (dead.empty() && !sums.empty())) continue;
-      const bool repeats =
-          std::ranges::any_of(sums, [&](const auto& sum) { return sum.first.first == axis.first; });
-      const auto& terms = sums.emplace_back(axis, channels.KnownTerms(axis)).second;
-      if (sums.size() == 1) {
-        for (const auto& [channel, term] : terms) dead.push_back(channel);
-      }
-      if (repeats || shortened.contains(axis.first)) dead.clear();
-      std::erase_if(dead, [&](int64_t channel) { return !terms.contains(channel); });
+// A sum over the channels of a group, with what the known ones add to it.
+struct ChannelSum {
+  NodeAxis axis;
+  std::map<int64_t, Expr> known_terms;
+};
+
+using NodeSet = absl::flat_hash_set<const Node*>;
+
+// The channels whose terms are known in every sum over the group. Those sums are appended to `sums`. A sum
+// can lose terms along only one axis in a round, so no channel is dead if one is `shortened` already.
+Ints DeadChannelsOf(const std::vector<NodeAxis>& group, UniformChannels& uniform, const NodeSet& shortened,
+                    std::vector<ChannelSum>& sums) {
+  Ints dead;
+  NodeSet seen;
+  for (const NodeAxis& axis : group) {
+    const auto& [node, number] = axis;
+    if (number < node->value().rank()) continue;
+    if (shortened.contains(node) || !seen.insert(node).second) return {};
+    sums.push_back({axis, uniform.KnownTerms(axis)});
+    const std::map<int64_t, Expr>& terms = sums.back().known_terms;
+    if (sums.size() == 1) {
+      for (const auto& [channel, term] : terms) dead.push_back(channel);
     }
+    std::erase_if(dead, [&](int64_t channel) { return !terms.contains(channel); });
+    if (dead.empty()) return {};
+  }
+  return dead;
+}
+
+ChannelChoice ChooseChannels(const Graph& graph, int multiple) {
+  const AxisGroups groups(graph);
+  UniformChannels uniform(graph, groups);
+  ChannelChoice choice;
+  NodeSet shortened;
+  for (const std::vector<NodeAxis>& group : groups.FreeGroups()) {
+    std::vector<ChannelSum> sums;
+    Ints dead = DeadChannelsOf(group, uniform, shortened, sums);
+    const int64_t count = ExtentOf(group[0]).payload();
     const int64_t staying = RoundUp(std::max<int64_t>(count - std::ssize(dead), 1), multiple);
     dead.resize(std::max<int64_t>(count - staying, 0));
     if (dead.empty()) continue;
     Ints kept;
     std::ranges::set_difference(Iota(0, count), dead, std::back_inserter(kept));
-    for (const NodeAxis& axis : group) plan.kept[axis] = kept;
+    for (const NodeAxis& axis : group) choice.kept[axis] = kept;
     for (const auto& [axis, terms] : sums) {
       shortened.insert(axis.first);
       for (const int64_t channel : dead) {
-        if (terms.at(channel).AsDouble() != 0) plan.known_terms[axis].push_back(terms.at(channel));
+        if (terms.at(channel).AsDouble() != 0) choice.known_terms[axis].push_back(terms.at(channel));
       }
     }
   }
-  return plan;
+  return choice;
 }
 
+// A balanced tree of additions, so that recursion over it stays shallow.
 Expr Total(std::span<const Expr> terms) {
   return terms.size() == 1 ? terms[0]
                            : Total(terms.first(terms.size() / 2)) + Total(terms.subspan(terms.size() / 2));
@@ -199,11 +223,12 @@ Expr WithExtra(const Expr& result, const Expr& extra) {
                           : Substitute(result, {sum}, {sum + extra});
 }
 
-class Narrower {
+class ChannelRemover {
  public:
-  explicit Narrower(Plan plan) : plan_(std::move(plan)) {}
+  explicit ChannelRemover(ChannelChoice choice) : choice_(std::move(choice)) {}
 
-  // A narrowed tensor has another type, so a stand-in takes its place. No reader is left to keep that alive.
+  // A narrowed tensor gets a stand-in of its old shape (see ir/rewrite.h). All its readers are narrowed too
+  // and read past it, so its elements do not matter.
   std::optional<Values> operator()(const Node& node, const Node& original) {
     if (!node.As<ComputeOp>() && !node.As<ReshapeOp>()) return std::nullopt;
     const Value old = node.value();
@@ -211,7 +236,7 @@ class Narrower {
         node.As<ComputeOp>() ? Joined(old.shape(), node.As<ComputeOp>()->window) : old.shape();
     Shape after = before;
     for (int axis = 0; axis < std::ssize(after); ++axis) {
-      if (plan_.kept.contains({&original, axis})) after[axis] = plan_.kept.at({&original, axis}).size();
+      if (choice_.kept.contains({&original, axis})) after[axis] = choice_.kept.at({&original, axis}).size();
     }
     if (after == before) return std::nullopt;
     const Value value = node.As<ReshapeOp>() ? Reshape(narrowed_.at(node.inputs[0]), after)
@@ -228,8 +253,8 @@ class Narrower {
     const int rank = node.value().rank();
     const Indices axes = AllAxes(node);
     for (int axis = rank; axis < std::ssize(axes); ++axis) {
-      const auto terms = plan_.known_terms.find({&original, axis});
-      if (terms == plan_.known_terms.end()) continue;
+      const auto terms = choice_.known_terms.find({&original, axis});
+      if (terms == choice_.known_terms.end()) continue;
       const Expr total = Total(terms->second);
       const Grid grid(AxesUsed(total, Part(axes, 0, rank)));
       op.result =
@@ -237,20 +262,21 @@ class Narrower {
     }
     op = MapFormula(op, [&](const Expr& formula) {
       const Expr redirected =
-          Transform(formula, [&](const Expr& e) { return e.Is(Op::kLoad) ? NarrowLoad(e, original) : e; });
+          MapEachLoad(formula, [&](const Expr& load) { return NarrowLoad(load, original); });
       return Substitute(redirected, axes, Axes(domain));
     });
     op.window = Part(domain, rank);
     return Compute(Part(domain, 0, rank), op);
   }
 
+  // Reads the narrowed tensor instead, or a copy of a constant without the channels that the reader loses.
   Expr NarrowLoad(const Expr& load, const Node& reader) const {
     Value x = load.tensor();
     if (narrowed_.contains(x)) return narrowed_.at(x)(load.operands());
     for (int k = 0; k < x.rank() && ConstantOf(x); ++k) {
       if (!load.operand(k).Is(Op::kAxis)) continue;
-      const auto kept = plan_.kept.find({&reader, static_cast<int>(load.operand(k).payload())});
-      if (kept == plan_.kept.end()) continue;
+      const auto kept = choice_.kept.find({&reader, static_cast<int>(load.operand(k).payload())});
+      if (kept == choice_.kept.end()) continue;
       const OriginScope origins(x.node->origins);
       const Value channels =
           Constant(Tensor::FromInts(DType::kI64, {std::ssize(kept->second)}, kept->second));
@@ -260,8 +286,8 @@ class Narrower {
     return x(load.operands());
   }
 
-  Plan plan_;
-  absl::flat_hash_map<Value, Value> narrowed_;
+  ChannelChoice choice_;
+  absl::flat_hash_map<Value, Value> narrowed_;  // The tensor behind each stand-in.
 };
 
 }  // namespace
@@ -269,10 +295,10 @@ class Narrower {
 Graph RemoveDeadChannels(const Graph& graph, int multiple) {
   Graph result = graph;
   for (int round = 0; round < kMostRounds; ++round) {
-    Plan plan = ChooseChannels(result, multiple);
-    if (plan.kept.empty()) break;
-    Narrower narrower(std::move(plan));
-    result = Rewrite(result, std::ref(narrower));
+    ChannelChoice choice = ChooseChannels(result, multiple);
+    if (choice.kept.empty()) break;
+    ChannelRemover remover(std::move(choice));
+    result = Rewrite(result, std::ref(remover));
   }
   return result;
 }

@@ -12,13 +12,14 @@
 namespace onnxcc {
 namespace {
 
+// A result may be a quarter larger than its inputs, or else this large: the first limit is for a cheap
+// formula, and the second for a costly one or a Concat.
 constexpr int64_t kAlwaysFoldedBytes = 512;
 constexpr int64_t kLargestTableBytes = int64_t{4} << 20;
 
 bool IsCostly(const ComputeOp& op) {
   return op.term.defined() || std::ranges::any_of(Subexpressions({op.result}), [](const Expr& e) {
-           return e.Is(Op::kPow) || (e.op() >= Op::kSqrt && e.op() <= Op::kAtanh) ||
-                  (e.Is(Op::kDiv) && IsFloat(e.dtype()));
+           return IsTranscendentalOp(e.op()) || e.Is(Op::kSqrt) || (e.Is(Op::kDiv) && IsFloat(e.dtype()));
          });
 }
 
@@ -26,12 +27,14 @@ bool WorthFolding(const Node& node) {
   const auto* op = node.As<ComputeOp>();
   if (!op && !node.As<ConcatOp>()) return !node.As<ConstantOp>() && !node.As<SizeOp>();
   const Value out = node.value();
-  if (op && op->result.Is(Op::kDequantize) && ElementCount(Capacities(out.shape())) > 1) return false;
+  // Weights stay under their Dequantize, where LowerQuantization() can still make integer code of them.
+  if (op && op->result.Is(Op::kDequantize) && MostElements(out.shape()) > 1) return false;
   int64_t read = 0;
   for (Value input : absl::flat_hash_set<Value>(node.inputs.begin(), node.inputs.end()))
     read += CapacityBytes(input);
-  return CapacityBytes(out) <=
-         std::max(read + read / 4, !op || IsCostly(*op) ? kLargestTableBytes : kAlwaysFoldedBytes);
+  const bool is_cheap_formula = op && !IsCostly(*op);
+  const int64_t always_allowed = is_cheap_formula ? kAlwaysFoldedBytes : kLargestTableBytes;
+  return CapacityBytes(out) <= std::max(read + read / 4, always_allowed);
 }
 
 }  // namespace

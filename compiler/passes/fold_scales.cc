@@ -1,5 +1,10 @@
-// (sum(x * w) + b) * s + t is sum(x * (w * s)) + (b * s + t) where s, b and t are constants. Scaled weights
-// are a new tensor, so convolutions that share theirs stay apart.
+// Folds the affine part of an epilogue, such as a BatchNorm, into the weights and one bias. For fixed s, b
+// and t:
+//
+//   (sum(x * w) + b) * s + t      becomes      sum(x * (w * s)) + (b * s + t)
+//
+// The scale may vary only along axes that the weights use too. Scaled weights are a new tensor, so
+// convolutions that shared theirs no longer do.
 #include <algorithm>
 #include <cmath>
 
@@ -17,17 +22,17 @@ struct AffinePart {
   Expr whole;
   Expr scale;
   Expr shift;
-  int steps = 0;
+  int operations = 0;  // How many lie between the accumulator and `whole`.
 };
 
 // Grows outwards from the accumulator while there is one user, whose other operand is constant.
 AffinePart FindAffinePart(const Expr& result, const Expr& accumulator) {
   AffinePart part{accumulator, Const(accumulator.dtype(), 1)};
   const Exprs all = Subexpressions({result});
-  for (;; ++part.steps) {
+  for (;; ++part.operations) {
     Exprs users = all;
     std::erase_if(users, [&](const Expr& e) { return !std::ranges::count(e.operands(), part.whole); });
-    if (users.size() != 1 || users[0].op() < Op::kAdd || users[0].op() > Op::kDiv) return part;
+    if (users.size() != 1 || !IsBasicArithmetic(users[0])) return part;
     const Op op = users[0].op();
     const bool first = users[0].operand(0) == part.whole;
     const Expr other = users[0].operand(first ? 1 : 0);
@@ -35,8 +40,10 @@ AffinePart FindAffinePart(const Expr& result, const Expr& accumulator) {
     if (op == Op::kMul || op == Op::kDiv) {
       part.scale = Binary(op, part.scale, other);
       if (part.shift.defined()) part.shift = Binary(op, part.shift, other);
+    } else if (part.shift.defined()) {
+      part.shift = Binary(op, part.shift, other);
     } else {
-      part.shift = part.shift.defined() ? Binary(op, part.shift, other) : op == Op::kAdd ? other : -other;
+      part.shift = op == Op::kAdd ? other : -other;
     }
     part.whole = users[0];
   }
@@ -65,8 +72,8 @@ Graph FoldScales(const Graph& graph) {
     const Indices outputs = Axes(node.value().shape());
     const Indices weight_axes = AxesUsed(factors->weight, AllAxes(node));
     const bool scales = part.scale.AsDouble() != 1;
-    if (part.steps < (scales ? 1 : 2) || AxesUsed(part.scale, outputs) != AxesUsed(part.scale, weight_axes))
-      return std::nullopt;
+    if (!scales && part.operations < 2) return std::nullopt;  // A lone bias is as short as it gets.
+    if (AxesUsed(part.scale, outputs) != AxesUsed(part.scale, weight_axes)) return std::nullopt;
     ComputeOp folded = *op;
     if (scales) {
       if (!WorthTabulating(factors->weight, weight_axes)) return std::nullopt;

@@ -1,8 +1,17 @@
-// Fusion is substitution. Going through the nodes in order, a formula takes in
+// Fusion is substitution: a load is replaced by the formula of the tensor that it reads. Going through the
+// nodes in order, a formula inlines
 //   - movement (a load at other indices, perhaps padded or widened), however many others read it too;
-//   - an elementwise producer, where that computes no element twice, or only one that is very cheap;
-// and then, if it reads a reduction one to one and is its only reader, becomes that reduction's epilogue.
-// A contraction takes in only what leaves its addresses simple.
+//   - an elementwise producer, where that computes no element twice, or only one that is very cheap.
+// Then, if it reads a reduction one to one and is its only reader, it becomes that reduction's epilogue. A
+// contraction inlines only what leaves its addresses simple.
+//
+//   %t = %x[i1, i0]
+//   %s = reduce sum %t[i0, i2] * %w[i2, i1]
+//   %y = max(0.0, %s[i0, i1])
+//
+// becomes
+//
+//   %y = reduce sum %x[i2, i0] * %w[i2, i1] then max(0.0, acc)
 #include <algorithm>
 
 #include "analysis/fixed.h"
@@ -39,7 +48,8 @@ bool IsCheap(const Expr& e, const Shape& shape) {
          std::ranges::count_if(Collect(e, Op::kLoad), full) <= 1;
 }
 
-// Affine, or so after splitting an axis.
+// Whether each load's address is affine, or becomes so when an axis is split. Weights may be read in any way,
+// since packing lays them out anew.
 bool HasSimpleAddresses(const Expr& e) {
   for (const Expr& load : Collect(e, Op::kLoad)) {
     const Expr position = PositionOf(load);
@@ -55,6 +65,26 @@ bool HasSimpleAddresses(const Expr& e) {
 
 bool DividesBySize(const Expr& e) {
   return std::ranges::any_of(Divisions({e}), [](const Expr& d) { return !d.operand(1).AsInt(); });
+}
+
+size_t DivisionsInAddresses(const Expr& e) {
+  Exprs positions;
+  for (const Expr& load : Collect(e, Op::kLoad)) positions.push_back(PositionOf(load));
+  return Divisions(positions).size();
+}
+
+// The order of the axes of `shape` in which `load` reads its tensor from front to back, if there is one.
+std::optional<Ints> OrderOfReading(const Expr& load, const Shape& shape) {
+  const Shape& source = load.tensor().shape();
+  if (Product(shape) != Product(source) || !Proven(InBounds(load.operands(), source))) return std::nullopt;
+  const Indices axes = Axes(shape);
+  const Expr position = PositionOf(load);
+  Ints order = Iota(0, std::ssize(shape));
+  if (position == Flatten(axes, shape)) return order;
+  const auto stride = [&](int64_t k) { return Coefficient(position, axes[k]).value_or(0).range().max; };
+  std::ranges::stable_sort(order, std::greater(), stride);
+  if (position != Flatten(Permuted(axes, order), Permuted(shape, order))) return std::nullopt;
+  return order;
 }
 
 class Fuser {
@@ -75,11 +105,12 @@ class Fuser {
   // Where a formula is evaluated.
   struct Site {
     Shape domain;
-    Exprs loads;  // All of the node's.
-    bool contraction = false;
-    bool only_moves = false;
+    Exprs loads;                  // All loads of the node.
+    bool is_contraction = false;  // It is the term of a contraction.
+    bool only_moves = false;      // It is a lone load.
   };
 
+  // Whether nothing else reads the tensor of `load`, neither another node nor another load of this one.
   bool ReadOnce(const Expr& load, const Site& site) {
     const auto same = [&](const Expr& other) { return other.tensor() == load.tensor() && other != load; };
     return uses_[load.tensor()] == 1 && std::ranges::none_of(site.loads, same);
@@ -99,30 +130,36 @@ class Fuser {
     return Proven(at >= 0 && at < part.dim(axis)) ? part(With(indices, axis, at)) : Expr();
   }
 
+  // Whether to inline `producer`, an elementwise formula that does arithmetic, at `load`.
+  bool ShouldInline(const ComputeOp& producer, const Expr& load, const Site& site) {
+    const Shape& shape = load.tensor().shape();
+    if (IsWorthPreparing(*load.tensor().node)) return false;
+    // Sampling keeps the layout that suits it.
+    if (SampledChannels(producer, shape) && (site.domain != shape || load.operands() != Axes(shape)))
+      return false;
+    // A quantised tensor is where one integer layer ends.
+    if (producer.result.Contains(Op::kQuantize) && !site.only_moves) return false;
+    // Weights that are decoded as they are read must not be spread out in RAM.
+    if (IsFixedFormula(producer.result) && producer.result.Contains(Op::kLoad)) return true;
+    const bool repeats = Product(site.domain).range().max > Product(shape).range().max;
+    return !repeats && (ReadOnce(load, site) || IsCheap(producer.result, shape));
+  }
+
+  // What takes the place of `load`, or undefined if it stays.
   Expr Replacement(const Expr& load, const Site& site) {
     const Node& producer = *load.tensor().node;
     if (producer.origins.size() >= kMostOrigins) return {};
     if (producer.As<ConcatOp>()) return PartOfConcat(producer, load.operands());
-    const auto* op = producer.As<ComputeOp>();
-    if (op ? op->term.defined() : !producer.As<ReshapeOp>()) return {};
-    if (op && !IsMovement(op->result)) {
-      const Shape& shape = load.tensor().shape();
-      const bool repeats = Product(site.domain).range().max > Product(shape).range().max;
-      if (IsWorthPreparing(producer)) return {};
-      // Sampling keeps the layout that suits it.
-      if (SampledChannels(*op, shape) && (site.domain != shape || load.operands() != Axes(shape))) return {};
-      // Weights that are decoded as they are read must not be spread out in RAM.
-      const bool decodes = IsFixedFormula(op->result) && op->result.Contains(Op::kLoad);
-      // A quantised tensor is where one integer layer ends.
-      if (op->result.Contains(Op::kQuantize) && !site.only_moves) return {};
-      if (!decodes && (repeats || !(ReadOnce(load, site) || IsCheap(op->result, shape)))) return {};
-    }
+    const ComputeOp* op = ElementwiseFormulaBehind(load);
+    if (!op && !producer.As<ReshapeOp>()) return {};
+    if (op && !IsMovement(op->result) && !ShouldInline(*op, load, site)) return {};
     Expr element = ElementOf(producer, load.operands());
-    if (DividesBySize(element) || (site.contraction && !HasSimpleAddresses(element))) return {};
+    if (DividesBySize(element) || (site.is_contraction && !HasSimpleAddresses(element))) return {};
     return element;
   }
 
-  // Producers have been fused already, but a reshape hides another one behind it.
+  // Inlines producers into `e` until nothing changes. They have been fused already, so one round would do,
+  // except that a reshape hides another producer behind it.
   Expr Absorb(Expr e, Site& site) {
     for (Expr before; e != before;) {
       before = e;
@@ -145,9 +182,11 @@ class Fuser {
   Value FuseCompute(const Node& node, const ComputeOp& op) {
     const Shape& shape = node.value().shape();
     ComputeOp fused = op;
-    Site site{Joined(shape, op.window), LoadsOf(op), FactorsOf(op).has_value()};
+    Site site{.domain = Joined(shape, op.window),
+              .loads = LoadsOf(op),
+              .is_contraction = FactorsOf(op).has_value()};
     fused.term = Absorb(op.term, site);
-    site = {shape, site.loads, false, op.result.Is(Op::kLoad)};
+    site = {.domain = shape, .loads = site.loads, .only_moves = op.result.Is(Op::kLoad)};
     fused.result = Absorb(op.result, site);
     origins_ = Merged(origins_, node.origins);
     if (!op.term.defined() && !fused.result.Is(Op::kLoad)) {
@@ -164,38 +203,23 @@ class Fuser {
     return Compute(shape, fused);
   }
 
-  // Evaluates `result` over the axes of the reduction that `load` reads, and reorders it afterwards.
+  // Makes `result` the epilogue of the reduction that `load` reads, followed by a reshape or a transpose to
+  // `shape`. Undefined if there is no such reduction, or if the epilogue would be too large or need more
+  // divisions.
   Value AsEpilogue(const Expr& result, const Shape& shape, const Expr& load) {
     const Value source = load.tensor();
     const auto* reduction = source.node->As<ComputeOp>();
-    if (!reduction || !reduction->term.defined() || reduction->result.Contains(Op::kQuantize) ||
-        source.node->origins.size() >= kMostOrigins || Product(shape) != Product(source.shape()) ||
-        !Proven(InBounds(load.operands(), source.shape()))) {
-      return {};
-    }
-    const Indices axes = Axes(shape);
-    const Expr position = PositionOf(load);
-    Ints order = Iota(0, std::ssize(shape));
-    std::ranges::stable_sort(order, std::greater(), [&](int64_t k) {
-      return Coefficient(position, axes[k]).value_or(0).range().max;
-    });
-    if (position == Flatten(axes, shape)) order = Iota(0, std::ssize(shape));
-    const Shape stored = Permuted(shape, order);
-    if (position != Flatten(Permuted(axes, order), stored)) return {};
+    if (!reduction || !reduction->term.defined() || reduction->result.Contains(Op::kQuantize)) return {};
+    if (source.node->origins.size() >= kMostOrigins) return {};
+    const std::optional<Ints> order = OrderOfReading(load, shape);
+    if (!order) return {};
 
-    const Indices at = Reindex(Axes(source.shape()), source.shape(), stored);
+    const Indices at = Reindex(Axes(source.shape()), source.shape(), Permuted(shape, *order));
     ComputeOp merged = *reduction;
     merged.result =
-        Substitute(result, Joined(Permuted(axes, order), {load}), Joined(at, {reduction->result}));
-    const auto divisions = [](const Expr& e) {
-      Exprs positions;
-      for (const Expr& part : Collect(e, Op::kLoad)) positions.push_back(PositionOf(part));
-      return Divisions(positions).size();
-    };
-    if (divisions(merged.result) > divisions(reduction->result) ||
-        Subexpressions({merged.result}).size() > kLargestFormula) {
-      return {};
-    }
+        Substitute(result, Joined(Permuted(Axes(shape), *order), {load}), Joined(at, {reduction->result}));
+    if (DivisionsInAddresses(merged.result) > DivisionsInAddresses(reduction->result)) return {};
+    if (Subexpressions({merged.result}).size() > kLargestFormula) return {};
     changed_ = true;
     Value whole;
     {
@@ -203,7 +227,7 @@ class Fuser {
       whole = Compute(source.shape(), merged);
     }
     uses_[whole] = 1;
-    if (std::ranges::is_sorted(order)) return Reshape(whole, shape);
+    if (std::ranges::is_sorted(*order)) return Reshape(whole, shape);
     return Compute(shape, [&](const Indices&) { return whole(load.operands()); });
   }
 
@@ -220,9 +244,10 @@ class Fuser {
   }
 
   UseCounts original_uses_;
-  UseCounts uses_;  // Of the new values. It may be too high, which the next round corrects.
-  absl::flat_hash_map<const Node*, Exprs> part_ends_;
-  Origins origins_;
+  UseCounts uses_;  // The uses of the new values. A count may be too high, which the next round corrects.
+  absl::flat_hash_map<const Node*, Exprs>
+      part_ends_;    // For each Concat, where each part ends along its axis.
+  Origins origins_;  // The origins of all that the present node has inlined.
   bool changed_ = false;
 };
 

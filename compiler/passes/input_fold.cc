@@ -12,6 +12,7 @@
 #include "analysis/grid.h"
 #include "analysis/tabulate.h"
 #include "ir/builder.h"
+#include "ir/polynomial.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 #include "passes/input_form.h"
@@ -44,21 +45,22 @@ std::optional<ScaledByte> AsScaledByte(const Expr& x) {
   return scaled;
 }
 
-// `e` without its tests for padding, which are added to `inside`.
-Expr WithoutPadding(const Expr& e, Expr& inside) {
-  if (!e.Is(Op::kSelect) || e.operand(0).Contains(Op::kLoad) || e.operand(2).AsDouble() != 0) return e;
-  inside = inside && e.operand(0);
-  return WithoutPadding(e.operand(1), inside);
-}
+// The data of a product, which is `element` where `inside` holds and zero padding elsewhere.
+struct PaddedData {
+  Expr inside;
+  Expr element;
+};
 
-// Where the data of a product is no padding, and the formula that gives it there.
-std::pair<Expr, Expr> GuardAndElement(const Expr& data) {
-  Expr inside = Bool(true);
-  Expr element = WithoutPadding(data, inside);
-  const auto* op = element.Is(Op::kLoad) ? element.tensor().node->As<ComputeOp>() : nullptr;
-  if (op && !op->term.defined())
-    element = WithoutPadding(ElementOf(*element.tensor().node, element.operands()), inside);
-  return {inside, element};
+// It looks through one elementwise layer, which is where the input is converted.
+PaddedData AsPaddedData(const Expr& data) {
+  Exprs tests = PaddingTests(data);
+  Expr element = UnpaddedElement(data);
+  if (ElementwiseFormulaBehind(element)) {
+    const Expr inlined = ElementOf(*element.tensor().node, element.operands());
+    tests = Joined(tests, PaddingTests(inlined));
+    element = UnpaddedElement(inlined);
+  }
+  return {AllOf(tests), element};
 }
 
 std::optional<ComputeOp> WithBytesInProduct(const Node& node, bool keeps_integers) {
@@ -68,11 +70,13 @@ std::optional<ComputeOp> WithBytesInProduct(const Node& node, bool keeps_integer
       factors->weight.Contains(Op::kDequantize)) {
     return std::nullopt;
   }
-  const auto [inside, element] = GuardAndElement(factors->data);
+  const auto [inside, element] = AsPaddedData(factors->data);
   const std::optional<ScaledByte> scaled = AsScaledByte(element);
+  if (!scaled) return std::nullopt;
+  // The normalisation can move into the weights only if it varies along no axis that they lack.
   const Indices weight_axes = AxesUsed(factors->weight, AllAxes(node));
-  if (!scaled || AxesUsed(factors->weight * Cast(DType::kF32, scaled->slope + scaled->offset),
-                          AllAxes(node)) != weight_axes)
+  if (AxesUsed(factors->weight * Cast(DType::kF32, scaled->slope + scaled->offset), AllAxes(node)) !=
+      weight_axes)
     return std::nullopt;
 
   const Expr mean = -scaled->offset / scaled->slope;
@@ -99,14 +103,15 @@ std::optional<ComputeOp> WithBytesInProduct(const Node& node, bool keeps_integer
 
 // A Dequantize of bytes that are those of an input plus a constant reads the input, with another zero point.
 Expr WithoutShift(const Expr& real) {
-  if (!IsDequantizedElement(real) || !real.operand(0).Is(Op::kLoad)) return real;
+  if (!IsDequantizedElement(real)) return real;
   const Expr& load = real.operand(0);
-  const auto* op = load.tensor().node->As<ComputeOp>();
-  if (!op || op->term.defined() || !op->result.Is(Op::kQuantize)) return real;
+  const ComputeOp* op = ElementwiseFormulaBehind(load);
+  if (!op || !op->result.Is(Op::kQuantize)) return real;
   Exprs bytes = Collect(op->result, Op::kLoad);
   if (bytes.size() != 1 || !IsInputByte(bytes[0]) ||
       !Proven(InBounds(bytes[0].operands(), bytes[0].tensor().shape())))
     return real;
+  // All 256 bytes are tried, to see whether the Quantize moves each by the same amount.
   const Interval range = RangeOf(bytes[0].dtype());
   const Expr byte = Cast(bytes[0].dtype(), Axis(kSpareAxes, range.max - range.min + 1) + range.min);
   const Expr difference = Cast(DType::kI32, byte) - Cast(DType::kI32, Substitute(op->result, bytes, {byte}));
@@ -127,9 +132,10 @@ Graph FoldInputConversions(const Graph& graph, bool keeps_integers) {
   return Rewrite(Simplified(graph), [&](const Node& node, const Node&) -> std::optional<Values> {
     if (!node.As<ComputeOp>()) return std::nullopt;
     const ComputeOp op = WithBytesInProduct(node, keeps_integers).value_or(*node.As<ComputeOp>());
-    return Values{Compute(node.value().shape(), MapFormula(op, [](const Expr& e) {
-                            return WithoutRepeatedGuards(Transform(e, WithoutShift));
-                          }))};
+    const auto without_shifts = [](const Expr& e) {
+      return WithoutRepeatedGuards(Transform(e, WithoutShift));
+    };
+    return Values{Compute(node.value().shape(), MapFormula(op, without_shifts))};
   });
 }
 

@@ -1,3 +1,7 @@
+// The model gets a new parameter of the caller's type and layout, and one formula in front that gives the
+// tensor that it declared. Fusion and input_fold.cc later move that formula into the first layer:
+//
+//   %x: f32[1, 3, 8, 8] = (f32(%passed[0, i2, i3, i1]) - %mean[i1]) / %std[i1]
 #include "passes/input_form.h"
 
 #include <algorithm>
@@ -6,8 +10,8 @@
 #include "analysis/formula.h"
 #include "analysis/grid.h"
 #include "analysis/input_axes.h"
+#include "analysis/tabulate.h"
 #include "ir/builder.h"
-#include "ir/evaluate.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 #include "support/error.h"
@@ -94,6 +98,10 @@ void InputConversion::ChooseLayout() {
   }
 }
 
+bool InputConversion::ChangesValues() const {
+  return passed_.dtype != declared_.dtype || !form_.mean.empty() || !form_.deviation.empty();
+}
+
 void InputConversion::CheckArithmetic() const {
   for (const auto& [key, values] : {std::pair("mean", &form_.mean), std::pair("std", &form_.deviation)}) {
     const Expr channels = channel_axis_ ? declared_.shape[*channel_axis_] : 1;
@@ -101,12 +109,15 @@ void InputConversion::CheckArithmetic() const {
     Fail(Fault::kUsage, key, " has ", values->size(), " values, but '", name(), "' is ", declared_, ", with ",
          channels, channels == 1 ? " channel" : " channels");
   }
-  if (passed_.dtype == declared_.dtype && form_.mean.empty() && form_.deviation.empty()) return;
-  if (IsFloat(declared_.dtype)) return;
+  if (!ChangesValues() || IsFloat(declared_.dtype)) return;
   if (!IsInteger(declared_.dtype) || Bits(declared_.dtype) > 16)
     Unsupported("'", name(), "' is ", declared_, ", so only its layout can change");
-  if (IsFloat(passed_.dtype)) return;
-  // A forgotten mean would otherwise clip half of the bytes in silence.
+  if (!IsFloat(passed_.dtype)) CheckIntegerRange();
+}
+
+// Each integer that the caller can pass must become one that the model can hold. A forgotten mean would
+// otherwise clip half of the bytes in silence.
+void InputConversion::CheckIntegerRange() const {
   const auto [least, greatest] = RangeOf(declared_.dtype);
   for (size_t k = 0; k < std::max({form_.mean.size(), form_.deviation.size(), size_t{1}}); ++k) {
     const auto of_channel = [&](const std::vector<double>& values, double fallback) {
@@ -126,7 +137,7 @@ Value InputConversion::Declared(Value passed) const {
   const OriginScope origins({{"Input", name()}});
   return Compute(declared_.shape, [&](const Indices& i) {
     const Expr element = passed(Permuted(i, order_));
-    if (form_.mean.empty() && form_.deviation.empty() && passed_.dtype == declared_.dtype) return element;
+    if (!ChangesValues()) return element;
     const Expr channel = channel_axis_ ? i[*channel_axis_] : 0;
     const Expr real = (Cast(DType::kF32, element) - ForChannel(form_.mean, channel, 0)) /
                       ForChannel(form_.deviation, channel, 1);
@@ -144,7 +155,7 @@ void InputConversion::ApplyTo(Model& model) const {
   convert(model.graph);
   if (model.outside.reference) convert(*model.outside.reference);
   Port& port = model.inputs[port_];
-  if (passed_.dtype != declared_.dtype || !form_.mean.empty() || !form_.deviation.empty()) {
+  if (ChangesValues()) {
     port.quantization.reset();
     port.note += Cat("The model sees (x - ", form_.mean.empty() ? "0" : Join(form_.mean, "|"), ") / ",
                      form_.deviation.empty() ? "1" : Join(form_.deviation, "|"), ". ");
@@ -161,7 +172,7 @@ InputConversion::Nearest InputConversion::Passed(const Tensor& tensor) const {
     return Cast(DType::kF64, seen(i)) * Cast(DType::kF64, ForChannel(form_.deviation, channel, 1)) +
            Cast(DType::kF64, ForChannel(form_.mean, channel, 0));
   });
-  const Tensor wanted = TryEvaluate(real).value();
+  const Tensor wanted = *ConstantOf(Folded(real));
   Nearest nearest{Tensor(passed_.dtype, wanted.dims())};
   for (int64_t k = 0; k < wanted.size(); ++k) {
     const double value = wanted.Double(k);

@@ -16,8 +16,9 @@ struct InputForm {
   std::string name;
   std::optional<DType> type;
   std::optional<bool> channels_last;
-  std::vector<double> mean;       // None, one for all channels, or one for each.
-  std::vector<double> deviation;  // Likewise.
+  // Each of these is empty, or has one value for all channels, or one for each.
+  std::vector<double> mean;
+  std::vector<double> deviation;
   std::optional<int64_t> rows;
 };
 
@@ -40,8 +41,8 @@ class InputConversion {
   // What the caller would pass for the model to see a tensor.
   struct Nearest {
     Tensor tensor;
-    bool is_exact = true;
-    double clipped = 0;  // The share of the elements that the caller's type cannot reach.
+    bool is_exact = true;  // Whether the model then sees the tensor itself, up to the rounding of floats.
+    double clipped = 0;    // The share of the elements that the caller's type cannot reach.
   };
   Nearest Passed(const Tensor& tensor) const;
 
@@ -49,14 +50,16 @@ class InputConversion {
   std::optional<int64_t> FindChannels(const Graph& graph);
   void ChooseLayout();
   void CheckArithmetic() const;
+  void CheckIntegerRange() const;
+  bool ChangesValues() const;
   Value Declared(Value passed) const;
 
   InputForm form_;
   size_t port_;
   TensorType declared_;
   TensorType passed_;
-  std::optional<int64_t> channel_axis_;  // Of the declared tensor. A grey image may have none.
-  int64_t row_axis_ = 0;                 // Of the passed one.
+  std::optional<int64_t> channel_axis_;  // An axis of the declared tensor. A grey image may have none.
+  int64_t row_axis_ = 0;                 // An axis of the passed tensor.
   Ints order_;                           // Axis k of the passed tensor is axis order_[k] of the declared one.
   Strings notes_;
 };

@@ -2,9 +2,13 @@
 // the last. Where a loop only writes a carried tensor, a step to each position of one axis, and all readers
 // ask for the same few positions, the loop keeps just those:
 //
-//   %y: f32[64, 32] = loop ... update at [trip, i0]           %y: f32[1, 32] = loop ... at [0, i0] when trip
-//   == 63
-//   ... %y[63, i0]                                  becomes   ... %y[0, i0]
+//   %y: f32[64, 32] = loop ... update at [trip, i0]
+//   ... %y[63, i0]
+//
+// becomes
+//
+//   %y: f32[1, 32] = loop ... update at [0, i0] when trip == 63
+//   ... %y[0, i0]
 #include <algorithm>
 
 #include "analysis/formula.h"
@@ -24,6 +28,7 @@ struct KeptSteps {
   Exprs positions;
 
   Shape Shrunk(const Shape& whole) const { return With(whole, axis, std::ssize(positions)); }
+  // Where an element of a kept step lies in the shrunk tensor.
   Indices Slot(const Indices& at) const {
     return With(at, axis, Select(Eq(at[axis], positions.front()), 0, std::ssize(positions) - 1));
   }
@@ -47,17 +52,18 @@ class StepFinder {
     });
   }
 
+  // The steps to keep of the loop's carried tensor `k`, if it can shrink.
   std::optional<KeptSteps> Find(const Node& loop, int k) {
     const LoopOp& op = *loop.As<LoopOp>();
     const Value before = op.body.parameters[k];
     const Node& write = *op.body.results[k].node;
     const auto* update = write.As<UpdateOp>();
+    if (!update || write.inputs[0] != before) return std::nullopt;
+    // Inside the loop nothing may read the tensor, and after it only formulas.
     const auto reads_state = [](const Expr& e) { return e.Contains(Op::kState); };
-    if (!update || write.inputs[0] != before || uses_[before] != 1 || uses_[write.value()] != 1 ||
-        ReadsInitial(write) || std::ranges::any_of(ExpressionsOf(write), reads_state) ||
-        uses_[loop.value(k)] != formula_uses_[loop.value(k)]) {
-      return std::nullopt;
-    }
+    if (uses_[before] != 1 || uses_[write.value()] != 1) return std::nullopt;
+    if (ReadsInitial(write) || std::ranges::any_of(ExpressionsOf(write), reads_state)) return std::nullopt;
+    if (uses_[loop.value(k)] != formula_uses_[loop.value(k)]) return std::nullopt;
     const auto step =
         std::ranges::find_if(update->indices, [&](const Expr& index) { return Uses(index, op.counter); });
     if (step == update->indices.end()) return std::nullopt;
@@ -67,9 +73,8 @@ class StepFinder {
     for (const Expr& load : loads_[loop.value(k)]) {
       const Expr& position = load.operand(kept.axis);
       const auto is_known = [&](const Expr& symbol) { return std::ranges::count(known, symbol) > 0; };
-      const bool fixed = !position.Contains(Op::kAxis) && !position.Contains(Op::kLoad) &&
-                         !position.Contains(Op::kAccumulator);
-      if (!fixed || !std::ranges::all_of(Collect(position, Op::kSymbol), is_known)) return std::nullopt;
+      if (!IsUniformIndex(position) || !std::ranges::all_of(Collect(position, Op::kSymbol), is_known))
+        return std::nullopt;
       if (std::ranges::count(kept.positions, position) == 0) kept.positions.push_back(position);
     }
     const int64_t count = std::ssize(kept.positions);
@@ -79,8 +84,8 @@ class StepFinder {
 
  private:
   UseCounts uses_;
-  UseCounts formula_uses_;
-  absl::flat_hash_map<Value, Exprs> loads_;
+  UseCounts formula_uses_;                   // Those of `uses_` that are by a Compute.
+  absl::flat_hash_map<Value, Exprs> loads_;  // The loads of each result of a loop.
 };
 
 Values WithKeptSteps(const Node& loop, const std::vector<std::optional<KeptSteps>>& kept) {
@@ -116,7 +121,7 @@ Values WithKeptSteps(const Node& loop, const std::vector<std::optional<KeptSteps
     open.body = builder.Finish(results);
   }
 
-  // The readers find their steps through a formula of the old shape, which `fuse` then takes into them.
+  // The readers get a stand-in of the old shape (see ir/rewrite.h), which Fuse() inlines into them.
   Values results = Loop(std::move(open), initial);
   for (size_t k = 0; k < kept.size(); ++k) {
     const Value steps = results[k];

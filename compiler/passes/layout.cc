@@ -1,6 +1,9 @@
 // A layout is an order of a tensor's axes. A contraction with weights wants its output channels innermost,
 // and so does the sampling of an image. Every other formula follows the order in which its main operand is
-// stored. Each node is rebuilt in its order and followed by a transpose back, which its readers look through.
+// stored. Each node is rebuilt in its order and followed by a transpose back, which its readers inline:
+//
+//   %a: f32[8, 32, 32] = reduce sum ...               %a: f32[32, 32, 8] = reduce sum ...
+//   %p: f32[8, 16, 16] = reduce max %a[i0, ...]  ->   %p: f32[16, 16, 8] = reduce max %a[..., i2]
 #include <algorithm>
 
 #include "analysis/fixed.h"
@@ -21,21 +24,22 @@ void MoveLast(Ints& order, int64_t axis) {
   order.push_back(axis);
 }
 
+// Nothing, if there are fewer channels than `fewest`.
 std::optional<Ints> ChannelsLast(const Factors& factors, const Shape& shape, int64_t fewest) {
   const Indices axes = Axes(shape);
   // The largest axis that only the weights use is the channel. One that the data uses too is the group.
-  int64_t channel = -1;
-  int64_t group = -1;
+  std::optional<int64_t> channel;
+  std::optional<int64_t> group;
   for (int64_t k = 0; k < std::ssize(axes); ++k) {
-    int64_t& best = Uses(factors.data, axes[k]) ? group : channel;
-    if (Uses(factors.weight, axes[k]) && (best < 0 || Proven(shape[k] > shape[best]))) best = k;
+    std::optional<int64_t>& best = Uses(factors.data, axes[k]) ? group : channel;
+    if (Uses(factors.weight, axes[k]) && (!best || Proven(shape[k] > shape[*best]))) best = k;
   }
   Ints order = Iota(0, std::ssize(shape));
   Expr channels = 1;
-  for (int64_t axis : {group, channel}) {
-    if (axis < 0) continue;
-    MoveLast(order, axis);
-    channels = channels * shape[axis];
+  for (const std::optional<int64_t>& axis : {group, channel}) {
+    if (!axis) continue;
+    MoveLast(order, *axis);
+    channels = channels * shape[*axis];
   }
   return Proven(channels >= fewest) ? std::optional(order) : std::nullopt;
 }
@@ -43,6 +47,7 @@ std::optional<Ints> ChannelsLast(const Factors& factors, const Shape& shape, int
 // Whether a table gives its positions, as it does for the taps of a resizing filter.
 bool IsGathered(const Expr& data) { return data.Is(Op::kLoad) && PositionOf(data).Contains(Op::kLoad); }
 
+// The order in which the formula walks through its largest operand that is no weight.
 Ints FollowOperand(const ComputeOp& op, const Shape& shape) {
   const Indices axes = Axes(shape);
   Expr main;
@@ -56,6 +61,7 @@ Ints FollowOperand(const ComputeOp& op, const Shape& shape) {
   Ints places = order;
   std::erase_if(places, [&](int64_t k) { return !Uses(main, axes[k]); });
   Ints sorted = places;
+  // They are sorted by the last index in which each occurs, and within one index by falling stride.
   std::ranges::stable_sort(sorted, {}, [&](int64_t k) {
     int64_t dim = std::ssize(main.operands()) - 1;
     while (!Uses(main.operand(dim), axes[k])) --dim;
@@ -78,11 +84,7 @@ class LayoutChooser {
 
  private:
   Expr SeeThrough(const Expr& e) const {
-    return Transform(e, [&](const Expr& part) {
-      return part.Is(Op::kLoad) && orders_.contains(part.tensor())
-                 ? ElementOf(*part.tensor().node, part.operands())
-                 : part;
-    });
+    return InlineLoadsOf(e, [&](Value tensor) { return orders_.contains(tensor); });
   }
 
   Value TransposeBack(Value stored, const Ints& order) {
@@ -113,6 +115,7 @@ class LayoutChooser {
     return TransposeBack(Compute(stored, MapFormula(op, renumber)), order);
   }
 
+  // A Concat takes the order of its largest part that has been reordered.
   std::optional<Values> ReorderConcat(const Node& node, int axis) {
     if (IsAppend(node)) return std::nullopt;  // What is there already stays where it is.
     Value largest;
@@ -131,7 +134,7 @@ class LayoutChooser {
   }
 
   int64_t fewest_channels_;
-  absl::flat_hash_map<Value, Ints> orders_;  // Of the tensor behind each transpose back.
+  absl::flat_hash_map<Value, Ints> orders_;  // For each transpose back, the order of the tensor behind it.
 };
 
 }  // namespace

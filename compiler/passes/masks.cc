@@ -28,6 +28,7 @@ std::optional<Triangle> AsTriangle(const Tensor& matrix) {
   if (std::min(rows, columns) < kLeastMaskSide || rows * columns != matrix.size()) return std::nullopt;
   const Scalar lower = matrix.At((rows - 1) * columns);
   const Scalar upper = matrix.At(columns - 1);
+  // The first row gives the offset, and all elements must then agree with it.
   int64_t offset = -1;
   while (offset + 1 < columns && matrix.At(offset + 1) == lower) ++offset;
   for (int64_t k = 0; k < matrix.size(); ++k) {
@@ -56,7 +57,7 @@ Graph SpellOutMasks(const Graph& graph) {
   return Rewrite(graph, [&](const Node& node, const Node&) -> std::optional<Values> {
     const auto* op = node.As<ComputeOp>();
     if (!op) return std::nullopt;
-    // In a term, such a matrix is a layer's weights.
+    // Only the epilogue is changed. In the term of a reduction, such a matrix is a layer's weights.
     ComputeOp changed = *op;
     changed.result = Transform(op->result, spelled);
     if (changed.result == op->result) return std::nullopt;

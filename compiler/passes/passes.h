@@ -1,12 +1,13 @@
-// The passes. Each is a function from Graph to Graph that keeps the parameters and the meaning, reaches
-// into regions, and drops what is dead. driver/pipeline.cc puts them in order.
-// Those of mixed precision are in precision.h. preparation.h splits a graph into its phases.
+// The passes. Each is a function from Graph to Graph that keeps the parameters and the meaning, and drops
+// what is dead. It reaches into regions unless its comment says otherwise. driver/pipeline.cc puts the passes
+// in order, and each one's file opens with its algorithm. The passes of mixed precision are in precision.h.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "ir/graph.h"
+#include "passes/runner.h"
 
 namespace onnxcc {
 
@@ -35,12 +36,17 @@ Graph ReadCachesInPlace(const Graph& graph);
 // Gives attention over a cache a branch of its own for the run that has one query.
 Graph BranchOnSingleQuery(const Graph& graph);
 
-// The passes with which a compilation starts, up to KeepStepsThatAreRead.
+// The passes with which a compilation starts. They leave each layer as one fused formula.
+std::vector<NamedPass> SimplifyingPasses();
+
+// Runs SimplifyingPasses() and folds the result, for rewrites that must see whole layers before the
+// compilation.
 Graph Simplified(const Graph& graph);
-// Computes each formula of the main graph only over the box of positions that its readers reach.
+
+// Computes each formula only over the box of positions that its readers reach. It leaves regions alone.
 Graph CropToWhatIsRead(const Graph& graph);
-// Lets the readers of a large tensor that only spreads small ones, such as an attention mask, compute it
-// again.
+
+// Inlines a large tensor that only broadcasts small ones, such as an attention mask, into its readers.
 Graph RecomputeBroadcasts(const Graph& graph);
 
 // Replaces loads of a triangular constant, such as a causal mask, by a comparison of the indices.

@@ -1,9 +1,11 @@
-// A backward slice to single positions. Where every reader of a tensor asks for the same position of an axis,
-// only that position is computed. Under --last, this reaches back through the final layer of a decoder, as
-// far as the attention that reads all tokens:
+// Where every reader of a tensor asks for the same position of an axis, only that position is computed. The
+// positions are found from the last node to the first. Under --last, they reach back through the final layer
+// of a decoder, as far as the attention that reads all tokens:
 //
 //   %h: f32[T, 8] = tanh(%x[i0, i1])                 %h: f32[1, 8] = tanh(%x[T - 1, i1])
 //   %y: f32[8] = exp(%h[T - 1, i0])          ->      %y: f32[8] = exp(%h[0, i0])
+//
+// A position may depend on a run-time size, which the numeric intervals of crop.cc cannot.
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
@@ -19,30 +21,35 @@ namespace {
 // For each axis of a tensor, the only position that is read, or else an undefined Expr.
 class SinglePositions {
  public:
-  SinglePositions(const Shape& shape, const Indices& read) : shape_(shape), positions_(shape.size()) {
+  // All of a tensor is read.
+  explicit SinglePositions(const Shape& shape) : positions_(shape.size()) {}
+  // A tensor is read at these indices.
+  SinglePositions(const Shape& shape, const Indices& read) : positions_(shape.size()) {
     for (size_t k = 0; k < read.size(); ++k) {
       if (IsSingle(read[k], shape[k])) positions_[k] = read[k];
     }
   }
 
-  void Include(const Indices& read) {
+  // Adds another reader. Only the positions on which both agree remain.
+  void Include(const SinglePositions& other) {
     for (size_t k = 0; k < positions_.size(); ++k) {
-      if (read.empty() || positions_[k] != read[k]) Release(k);
+      if (positions_[k] != other.positions_[k]) KeepWhole(k);
     }
   }
-  void Release(size_t axis) { positions_[axis] = {}; }
+  void KeepWhole(size_t axis) { positions_[axis] = {}; }
   bool any() const { return std::ranges::any_of(positions_, &Expr::defined); }
 
-  Shape Cut(Shape shape) const { return Replacing(std::move(shape), Exprs(shape_.size(), 1)); }
+  Shape Cut(Shape shape) const { return Replacing(std::move(shape), Exprs(positions_.size(), 1)); }
   Indices InWhole(Indices in_cut) const { return Replacing(std::move(in_cut), positions_); }
-  Indices InCut(Indices in_whole) const { return Replacing(std::move(in_whole), Exprs(shape_.size(), 0)); }
+  Indices InCut(Indices in_whole) const {
+    return Replacing(std::move(in_whole), Exprs(positions_.size(), 0));
+  }
 
  private:
-  // It must be known wherever the extent is.
+  // The position may use only the symbols of the extent, since others may not yet be defined at the producer.
   static bool IsSingle(const Expr& position, const Expr& extent) {
     const auto is_in_extent = [&](const Expr& symbol) { return Uses(extent, symbol); };
-    return extent != 1 && !position.Contains(Op::kAxis) && !position.Contains(Op::kLoad) &&
-           !position.Contains(Op::kAccumulator) &&
+    return extent != 1 && IsUniformIndex(position) &&
            std::ranges::all_of(Collect(position, Op::kSymbol), is_in_extent) &&
            Proven(InBounds({position}, {extent}));
   }
@@ -54,7 +61,6 @@ class SinglePositions {
     return list;
   }
 
-  Shape shape_;
   Exprs positions_;
 };
 
@@ -72,23 +78,29 @@ bool HasCutForm(const Node& node) { return (node.As<ComputeOp>() || IsView(node)
 
 PositionMap FindSinglePositions(const Graph& graph) {
   PositionMap found;
-  const auto read = [&](Value tensor, const Indices& at) {
-    found.try_emplace(tensor, tensor.shape(), at).first->second.Include(at);
+  const auto read = [&](Value tensor, const SinglePositions& positions) {
+    found.try_emplace(tensor, positions).first->second.Include(positions);
   };
-  for (const Value result : graph.results) read(result, {});
+  const auto read_whole = [&](const Values& tensors) {
+    for (const Value tensor : tensors) read(tensor, SinglePositions(tensor.shape()));
+  };
+  read_whole(graph.results);
   for (size_t k = graph.nodes.size(); k-- > 0;) {
     const Node& node = *graph.nodes[k];
     if (!HasCutForm(node) || !found.contains(node.value())) {
-      for (const Value input : node.inputs) read(input, {});
+      read_whole(node.inputs);
       continue;
     }
-    if (const auto* concat = node.As<ConcatOp>()) found.at(node.value()).Release(concat->axis);
+    const auto* concat = node.As<ConcatOp>();
+    if (concat) found.at(node.value()).KeepWhole(concat->axis);
     const SinglePositions own = found.at(node.value());
-    if (node.As<ComputeOp>() || (node.As<ReshapeOp>() && own.any())) {
-      for (const Expr& load : LoadsOf(CutFormula(node, own))) read(load.tensor(), load.operands());
+    if (IsView(node) && !own.any()) {
+      read_whole(node.inputs);
+    } else if (concat) {
+      for (const Value part : node.inputs) read(part, {part.shape(), own.InWhole(Axes(part.shape()))});
     } else {
-      for (const Value part : node.inputs)
-        read(part, own.any() ? own.InWhole(Axes(part.shape())) : Indices());
+      for (const Expr& load : LoadsOf(CutFormula(node, own)))
+        read(load.tensor(), {load.tensor().shape(), load.operands()});
     }
   }
   return found;
@@ -106,7 +118,7 @@ Value Cut(const Node& node, const SinglePositions& positions) {
 
 }  // namespace
 
-// A cut tensor is followed by a formula of its old shape, which `fuse` then takes into the readers.
+// A cut tensor gets a stand-in of its old shape (see ir/rewrite.h), which Fuse() inlines into the readers.
 Graph KeepPositionsThatAreRead(const Graph& graph) {
   PositionMap found;
   ForEachGraph(graph, [&](const Graph& region) { found.merge(FindSinglePositions(region)); });

@@ -14,7 +14,7 @@ struct Precision {
   DType activations = DType::kF32;
   std::vector<std::string> exempt;  // ONNX nodes, operator types and initializers that keep f32.
 
-  // The type that rounds most, unless all is f32.
+  // The 16-bit type in use that rounds most, or nothing if all is f32.
   std::optional<DType> Coarsest() const;
 };
 

@@ -19,7 +19,7 @@ Graph PreparedParameters(const Values& values) {
   return builder.Finish({});
 }
 
-// The prepared tensors that the run needs.
+// The cut between the two phases: the prepared tensors that the run reads or returns.
 Values Frontier(const Graph& graph) {
   Values frontier;
   absl::flat_hash_set<Value> seen;
@@ -66,7 +66,8 @@ Values ArgumentsOf(const Node& node, const Graph& region) {
   return {node.inputs.end() - std::ssize(region.parameters), node.inputs.end()};
 }
 
-// A carried tensor changes, even if it starts from a weight.
+// The first parameter of a region that can be fixed. A carried tensor changes, even if it starts from a
+// weight.
 size_t FirstCapture(const Node& node) { return node.As<LoopOp>() ? node.types.size() : 0; }
 
 Graph WithFixedCaptures(const Node& node, const Graph& region) {
@@ -83,7 +84,8 @@ Graph WithFixedCaptures(const Node& node, const Graph& region) {
   return MarkFixedCaptures(builder.Finish(Inline(region, parameters)));
 }
 
-// Appends the prepared part of `region` to the current graph. Returns the rest, open as builder.h has it.
+// Appends the prepared part of `region` to the current graph. Returns the rest as an open graph, for If() or
+// Loop() to close.
 Graph Hoisted(const Node& node, const Graph& region) {
   Values arguments = ArgumentsOf(node, region);
   Values fixed;
@@ -120,6 +122,7 @@ Graph WithReplaceableParameters(const Model& model) {
   Values constants;
   for (const auto& [name, initial] : model.replaceable) {
     FixedParameter({initial.dtype(), ToShape(initial.dims())}, name);
+    // Import hides each such weight behind a Reshape, so that no formula has looked at its elements.
     const char* const storage = initial.bytes().data();
     const auto holder = std::ranges::find_if(model.graph.nodes, [&](const auto& node) {
       const Tensor* constant = node->template As<ReshapeOp>() ? ConstantOf(node->inputs[0]) : nullptr;

@@ -1,5 +1,8 @@
-// Replaceable weights enter as fixed parameters. What the passes cannot fold of them is split off at the end,
-// to run once in NAME_prepare.
+// Weights that the application may replace cannot be folded or packed while compiling. They go through the
+// passes as fixed parameters (see analysis/fixed.h). What would have been folded is split off at the end, to
+// run once in NAME_prepare:
+//
+//   y = matmul(x, pack(w))      becomes      preparation: p = pack(w)      run: y = matmul(x, p)
 #pragma once
 
 #include "ir/model.h"
@@ -13,8 +16,8 @@ Graph WithReplaceableParameters(const Model& model);
 Graph MarkFixedCaptures(const Graph& graph);
 
 struct Phases {
-  Graph preparation;  // From the fixed parameters.
-  Graph run;          // From the other parameters, and then the results of the preparation.
+  Graph preparation;  // It takes the fixed parameters.
+  Graph run;          // It takes the other parameters, followed by the results of the preparation.
 };
 Phases SplitPreparation(const Graph& whole);
 

@@ -1,4 +1,6 @@
-// Turns each Quantize of dequantised values into integer code, by the first of these that applies:
+// A quantised model arrives as float arithmetic between Dequantize and Quantize. This pass makes integer code
+// of it. First the scales move out of each reduction (quantize_reduce.cc). Then each Quantize is replaced, by
+// the first of these that applies:
 //
 //   - nothing, or an offset and a clamp, where that is all it does to one 8-bit element;
 //   - fixed-point arithmetic, for sums of scaled integers and for Softmax;
@@ -6,7 +8,9 @@
 //   - the same for each side of a Select, Min or Max;
 //   - a table with interpolation, for a function of one 16-bit element.
 //
-// What is left stays float.
+// What is left stays float. For example:
+//
+//   quantize(tanh(dequantize(%x[i0], s, z)), t, y)      becomes      %table[u8(%x[i0])]
 #include "passes/quantize.h"
 
 #include <absl/container/flat_hash_map.h>
@@ -27,14 +31,16 @@ constexpr int64_t kByteValues = 256;
 
 bool HasSixteenBits(DType type) { return type == DType::kI16 || type == DType::kU16; }
 
-// The innermost part of `e` that decides it alone, among those of some types.
+// The innermost part of `e`, of a type that `is_wanted`, of which `e` is a function: the same at every
+// position, and with no other input.
 std::optional<Expr> SoleElement(const Expr& e, bool (*is_wanted)(DType) = IsByte) {
   for (const Expr& part : Subexpressions({e})) {
     if (!is_wanted(part.dtype()) || part == e || IsConstantFormula(part)) continue;
     // A literal would not do: a zero can fold the other inputs away.
     const Expr any = Axis(kSpareAxes, kByteValues);
     const Expr rest = Substitute(e, {part}, {Cast(part.dtype(), any)});
-    if (Collect(rest, Op::kAxis).size() == Uses(rest, any) && IsConstantFormula(rest)) return part;
+    const Exprs axes = Collect(rest, Op::kAxis);
+    if ((axes.empty() || axes == Exprs{any}) && IsConstantFormula(rest)) return part;
   }
   return std::nullopt;
 }
@@ -60,6 +66,7 @@ std::optional<Expr> AsShift(const Tensor& table, const Expr& element) {
   return Cast(table.dtype(), Clamp(Cast(DType::kI32, element) - (start - low), low, high));
 }
 
+// Replaces each Quantize in a formula, from the outermost inwards.
 class Lowering {
  public:
   explicit Lowering(BoundedSum known) : known_(std::move(known)) {}
@@ -85,9 +92,9 @@ class Lowering {
 
   Expr LowerQuantize(const Expr& e) {
     if (const auto element = SoleElement(e)) return OfOneElement(e, *element);
-    if (const Expr& x = e.operand(0);
-        IsDequantizedElement(x) && Part(x.operands(), 1) == Part(e.operands(), 1))
-      return (*this)(x.operand(0));
+    const Expr& x = e.operand(0);
+    const bool undoes_dequantize = IsDequantizedElement(x) && Part(x.operands(), 1) == Part(e.operands(), 1);
+    if (undoes_dequantize) return (*this)(x.operand(0));
     if (const auto softmax = IntegerSoftmax(e)) return *softmax;
     Expr outer = LowerOperands(e);
     if (!outer.Is(Op::kQuantize)) return outer;
@@ -103,13 +110,14 @@ class Lowering {
     const Expr q = (*this)(element);
     if (const auto shift = AsShift(table, q)) return *shift;
     // Arithmetic vectorises and a table does not, but one table can stand for a chain of steps.
-    if (Collect(e, Op::kQuantize).size() == Collect(element, Op::kQuantize).size() + 1) {
+    const bool is_one_step = Collect(e, Op::kQuantize).size() == Collect(element, Op::kQuantize).size() + 1;
+    if (is_one_step) {
       if (const auto fixed = FixedPoint(Substitute(e, {element}, {q}), {})) return *fixed;
     }
     return Constant(table)(Cast(DType::kU8, q));
   }
 
-  // Quantize never falls, so it commutes with Min and Max.
+  // Quantize is monotonic, so it commutes with Min and Max.
   Expr OnEachSide(const Expr& e) {
     const Expr& x = e.operand(0);
     if (!x.Is(Op::kSelect) && !x.Is(Op::kMin) && !x.Is(Op::kMax)) return e;
@@ -138,10 +146,8 @@ std::optional<Values> JoinUnaryLayers(const Node& node, const Node&) {
   };
   if (!is_layer(node)) return std::nullopt;
   const Expr& own = node.As<ComputeOp>()->result;
-  const Expr joined = Transform(own, [&](const Expr& e) {
-    const bool inlines = e.Is(Op::kLoad) && is_layer(*e.tensor().node) &&
-                         SoleElement(e.tensor().node->As<ComputeOp>()->result);
-    return inlines ? ElementOf(*e.tensor().node, e.operands()) : e;
+  const Expr joined = InlineLoadsOf(own, [&](Value tensor) {
+    return is_layer(*tensor.node) && SoleElement(tensor.node->As<ComputeOp>()->result);
   });
   if (joined == own || Subexpressions({joined}).size() > kLongestChain) return std::nullopt;
   const auto element = SoleElement(joined);
@@ -157,8 +163,8 @@ std::optional<Values> JoinUnaryLayers(const Node& node, const Node&) {
 // Reads through the earlier layers that have turned out only to dequantise or to pad bytes.
 Expr ThroughTrivialLayers(const Expr& formula) {
   return WithoutRepeatedGuards(Transform(formula, [](const Expr& e) {
-    const auto* op = e.Is(Op::kLoad) ? e.tensor().node->As<ComputeOp>() : nullptr;
-    if (op == nullptr || op->term.defined()) return e;
+    const ComputeOp* op = ElementwiseFormulaBehind(e);
+    if (op == nullptr) return e;
     const Expr& result = op->result;
     const bool pads = result.Is(Op::kSelect) && IsByte(result.dtype()) && result.operand(1).Is(Op::kLoad) &&
                       result.operand(2).Is(Op::kConst);

@@ -12,9 +12,11 @@ namespace onnxcc {
 // Moves a Quantize up through Concat and Reshape, into the formulas that produce its operand.
 Graph HoistQuantize(const Graph& graph);
 
+// Stores the quantised tensors between layers as `type`, which is i8 or u8.
 Graph StoreActivationsAs(const Graph& graph, DType type);
 
-// An integer that a Dequantize reads, with a bound that its expression does not show.
+// The result of an integer reduction, and a bound on its magnitude. The range of an accumulator does not show
+// that bound. `sum` is undefined where there is no such reduction, or no bound that fits 32 bits.
 struct BoundedSum {
   Expr sum;
   int64_t magnitude = 0;
@@ -26,7 +28,8 @@ BoundedSum ReduceIntegers(const Shape& shape, ComputeOp& op);
 std::optional<Expr> IntegerSoftmax(const Expr& quantize);
 std::optional<Expr> FixedPoint(const Expr& quantize, const BoundedSum& known);
 
-// The same for a function of the one 16-bit `element`.
+// Replaces `quantize`, a function of the one 16-bit `element`, by an interpolated table if that is short
+// enough.
 std::optional<Expr> Interpolated(const Expr& quantize, const Expr& element);
 
 // Compares integers in place of dequantised numbers, where that gives the same.
@@ -40,6 +43,7 @@ bool IsDequantizedElement(const Expr& e);
 Expr Centered(const Expr& q, const Expr& zero);
 
 inline bool IsByte(DType type) { return type == DType::kI8 || type == DType::kU8; }
+// Whether `e` is a finite constant above zero.
 bool IsPositiveLiteral(const Expr& e);
 
 }  // namespace onnxcc

@@ -9,11 +9,11 @@
 #include <bit>
 #include <cmath>
 
-#include "analysis/fixed.h"
 #include "analysis/formula.h"
 #include "analysis/grid.h"
 #include "analysis/tabulate.h"
 #include "passes/quantize.h"
+#include "passes/quantize_scaled_sum.h"
 
 namespace onnxcc {
 namespace {
@@ -25,104 +25,7 @@ constexpr int kFineBits = 8;                     // Fraction bits that make an e
 constexpr double kNegligible = 1.0 / (1 << 10);  // Of a step.
 constexpr double kSameScale = 1e-6;  // Scales are stored as f32, so equal ones differ by rounding.
 
-struct Summand {
-  Expr integer;  // i32
-  int64_t magnitude;
-  Expr scale;
-};
-
-// The scales and the offset are constant formulas in f64.
-struct Affine {
-  std::vector<Summand> summands;
-  Expr offset = 0.0;
-};
-
-Affine operator*(Affine a, const Expr& factor) {
-  for (Summand& summand : a.summands) summand.scale = summand.scale * Cast(DType::kF64, factor);
-  if (a.offset != 0.0) a.offset = a.offset * Cast(DType::kF64, factor);
-  return a;
-}
-
-Affine operator+(Affine a, const Affine& b) {
-  a.summands.insert(a.summands.end(), b.summands.begin(), b.summands.end());
-  a.offset = a.offset + b.offset;
-  return a;
-}
-
-std::optional<Affine> Multiplied(const Affine& a, const Affine& b) {
-  const auto is_plain = [](const Affine& x) { return x.summands.size() == 1 && x.offset.AsDouble() == 0; };
-  if (!is_plain(a) || !is_plain(b)) return std::nullopt;
-  const Summand& x = a.summands[0];
-  const Summand& y = b.summands[0];
-  if (x.magnitude * y.magnitude > INT32_MAX) return std::nullopt;
-  return Affine{{{x.integer * y.integer, x.magnitude * y.magnitude, x.scale * y.scale}}};
-}
-
-bool IsReplaceable(const Expr& e) { return IsFixedFormula(e) && !IsConstantFormula(e); }
-
-// Such a bias may have any value.
-Summand ReplaceableBias(const Expr& bias) { return {bias, INT32_MAX, 1.0}; }
-
-// `q - zero`, for a narrow integer, a replaceable bias, or the known sum with or without a bias.
-std::optional<Affine> OfInteger(const Expr& q, const Expr& zero, const BoundedSum& known) {
-  if (Bits(q.dtype()) <= 16) {
-    const bool is_symmetric = q.dtype() == DType::kI16 && zero.AsInt() == 0;
-    const int64_t magnitude = is_symmetric ? -INT16_MIN : (int64_t{1} << Bits(q.dtype())) - 1;
-    return Affine{{{Centered(q, zero), magnitude, 1.0}}};
-  }
-  if (!known.sum.defined()) return std::nullopt;
-  if (q.dtype() == DType::kI32 && IsReplaceable(q) && IsConstantFormula(zero))
-    return Affine{{ReplaceableBias(q)}, -Cast(DType::kF64, zero)};
-  if (zero.AsInt() != 0) return std::nullopt;
-  const Summand sum{known.sum, known.magnitude, 1.0};
-  if (q == known.sum) return Affine{{sum}};
-  for (size_t side = 0; side < 2 && q.Is(Op::kAdd); ++side) {
-    const Expr& bias = q.operand(1 - side);
-    if (q.operand(side) == known.sum && IsConstantFormula(bias))
-      return Affine{{sum}, Cast(DType::kF64, bias)};
-    if (q.operand(side) == known.sum && IsReplaceable(bias)) return Affine{{sum, ReplaceableBias(bias)}};
-  }
-  return std::nullopt;
-}
-
-// `x` where a condition on integers holds, and zero elsewhere, as in padding.
-std::optional<Affine> WhereHolds(const Expr& condition, std::optional<Affine> x) {
-  if (!x || x->offset.AsDouble() != 0 || HasFloat(condition)) return std::nullopt;
-  for (Summand& summand : x->summands) summand.integer = Select(condition, summand.integer, 0);
-  return x;
-}
-
-std::optional<Affine> AsAffine(const Expr& x, const BoundedSum& known) {
-  // A constant of bytes stays one, where its offsets would take four times the room.
-  const bool bytes = x.Is(Op::kDequantize) && IsByte(x.operand(0).dtype()) && !known.sum.defined();
-  if (!bytes && IsConstantFormula(x)) return Affine{{}, Cast(DType::kF64, x)};
-  if (x.Is(Op::kCast) && x.dtype() == DType::kF32 && !IsFloat(x.operand(0).dtype())) {
-    // A comparison that still needs floats is better left to a table.
-    const Expr integer = WithIntegerComparisons(x.operand(0));
-    return integer.Contains(Op::kDequantize) ? std::nullopt : OfInteger(integer, 0, known);
-  }
-  if (x.Is(Op::kSelect) && x.operand(2).AsDouble() == 0)
-    return WhereHolds(x.operand(0), AsAffine(x.operand(1), known));
-  if (x.Is(Op::kDequantize) && IsConstantFormula(x.operand(1))) {
-    const auto integer = OfInteger(x.operand(0), x.operand(2), known);
-    return integer ? std::optional(*integer * x.operand(1)) : std::nullopt;
-  }
-  if (!x.Is(Op::kNeg) && !x.Is(Op::kAdd) && !x.Is(Op::kSub) && !x.Is(Op::kMul) && !x.Is(Op::kDiv))
-    return std::nullopt;
-  const auto a = AsAffine(x.operand(0), known);
-  if (!a) return std::nullopt;
-  if (x.Is(Op::kNeg)) return *a * -1.0;
-  const auto b = AsAffine(x.operand(1), known);
-  if (!b) return std::nullopt;
-  if (x.Is(Op::kAdd) || x.Is(Op::kSub)) return *a + (x.Is(Op::kAdd) ? *b : *b * -1.0);
-  if (const auto product = x.Is(Op::kMul) ? Multiplied(*a, *b) : std::nullopt) return product;
-  if (IsConstantFormula(x.operand(1)))
-    return *a * (x.Is(Op::kMul) ? x.operand(1) : 1.0 / Cast(DType::kF64, x.operand(1)));
-  if (x.Is(Op::kMul) && IsConstantFormula(x.operand(0))) return *b * x.operand(0);
-  return std::nullopt;
-}
-
-// An affine value with its constant parts evaluated.
+// A ScaledSum with its scales and its offset evaluated, usually for each channel.
 struct Evaluated {
   std::vector<Summand> summands;
   Grid grid;
@@ -130,17 +33,18 @@ struct Evaluated {
   Reals offsets;
 };
 
-std::optional<Evaluated> Evaluate(const Affine& x) {
+std::optional<Evaluated> Evaluate(const ScaledSum& x) {
   Exprs parts = {x.offset};
   for (const Summand& summand : x.summands) parts.push_back(summand.scale);
   const Grid grid(parts);
   if (x.summands.empty() || grid.size() == 0 || grid.size() > kLargestTable) return std::nullopt;
   std::vector<Reals> values;
-  for (const Expr& part : parts) {
-    values.push_back(grid.Evaluate(part).ToDoubles());
-    // An infinite offset, as a mask gives, saturates like any other that is large.
-    const auto is_usable = [&](double v) { return values.size() == 1 ? !std::isnan(v) : std::isfinite(v); };
-    if (!std::ranges::all_of(values.back(), is_usable)) return std::nullopt;
+  for (const Expr& part : parts) values.push_back(grid.Evaluate(part).ToDoubles());
+  // An infinite offset, as a mask gives, saturates like any other that is large.
+  if (std::ranges::any_of(values[0], [](double offset) { return std::isnan(offset); })) return std::nullopt;
+  for (size_t k = 1; k < values.size(); ++k) {
+    if (!std::ranges::all_of(values[k], [](double scale) { return std::isfinite(scale); }))
+      return std::nullopt;
   }
   return Evaluated{x.summands, grid, {values.begin() + 1, values.end()}, values[0]};
 }
@@ -168,15 +72,18 @@ Evaluated WithBiasInSum(Evaluated x, const BoundedSum& known, double reach) {
 
 // The least e for which |x| < 2^e.
 int Exponent(double x) { return x == 0 ? -1000 : std::ilogb(x) + 1; }
+// By how many bits an i32 of this magnitude can be shifted left.
 int Headroom(int64_t magnitude) {
   return 31 - static_cast<int>(std::bit_width(static_cast<uint64_t>(magnitude)));
 }
+// The values as fixed-point numbers with `bits` fraction bits.
 Ints Fixed(const Reals& values, int bits) {
   Ints fixed;
   for (const double x : values)
     fixed.push_back(std::min<int64_t>(std::llround(std::ldexp(x, bits)), INT32_MAX));
   return fixed;
 }
+// The largest magnitude.
 double Largest(const Reals& values) {
   return std::abs(std::ranges::max(values, {}, [](double v) { return std::abs(v); }));
 }
@@ -188,6 +95,9 @@ Ints Roundings(const Reals& offsets, int64_t zero, int k) {
   return roundings;
 }
 
+// The next three functions each give `x + zero`, rounded to an i32, or nothing if their form is not precise
+// enough. `steps` exceeds the width of the output's range, so whatever lies further from zero saturates.
+
 // For the sum of a layer: (mulhi((sum + bias) << left, m) + r) >> k. All channels share k: a small m has few
 // significant bits, but its rounding moves the result by no more than 2^-(k + 2) of a step.
 std::optional<Expr> ScaleSum(const Evaluated& x, int64_t zero, double steps) {
@@ -198,7 +108,7 @@ std::optional<Expr> ScaleSum(const Evaluated& x, int64_t zero, double steps) {
   if (room < 0) return std::nullopt;
 
   Ints biases;
-  Reals rests;  // Of the offsets.
+  Reals rests;  // What the integer biases leave of the offsets.
   for (size_t c = 0; c < scales.size(); ++c) {
     const double reach = std::abs(scales[c]) * static_cast<double>(sum.magnitude) + steps;
     const double offset = std::clamp(x.offsets[c], -reach, reach);  // Beyond that it saturates anyway.
@@ -220,7 +130,7 @@ std::optional<Expr> ScaleSum(const Evaluated& x, int64_t zero, double steps) {
                     k);
 }
 
-// How many steps from its offset the value can be, beside those of the output's range.
+// An offset beyond this saturates the output, whatever the integers are.
 double ReachOf(const Evaluated& x, double steps) {
   double reach = steps;
   for (size_t j = 0; j < x.summands.size(); ++j)
@@ -232,8 +142,7 @@ double ReachOf(const Evaluated& x, double steps) {
 std::optional<Expr> ScaleSummands(const Evaluated& x, int64_t zero, double steps) {
   const double reach = ReachOf(x, steps);
   Reals offsets = x.offsets;
-  for (double& offset : offsets)
-    offset = std::clamp(offset, -reach, reach);  // Beyond that it saturates anyway.
+  for (double& offset : offsets) offset = std::clamp(offset, -reach, reach);
   const int k = 29 - Exponent(reach + Largest(offsets));
   // Each summand may be off by a unit of the last place. The steps of 16 bits leave fewer places for that.
   const int least = steps > INT16_MAX ? 2 + static_cast<int>(std::bit_width(x.summands.size())) : kFineBits;
@@ -245,6 +154,7 @@ std::optional<Expr> ScaleSummands(const Evaluated& x, int64_t zero, double steps
     const int left = Headroom(x.summands[j].magnitude);
     const bool is_narrow = 31 - left + kFineBits <= k;
     const Ints multipliers = Fixed(x.scales[j], is_narrow ? k : 32 + k - left);
+    // The product of a zero point and its multiplier is known, and moves into the rounding constant.
     if (is_narrow && integer.Is(Op::kSub) && integer.operand(1).Is(Op::kConst)) {
       for (size_t c = 0; c < roundings.size(); ++c)
         roundings[c] -= integer.operand(1).payload() * multipliers[c];
@@ -295,7 +205,7 @@ class Requantizer {
   Requantizer(const Expr& quantize, const BoundedSum& known)
       : scale_(quantize.operand(1)), zero_(quantize.operand(2)), known_(known) {}
 
-  // The quantised `x` in i32, clamped to `bounds`.
+  // The quantised `x` in i32, clamped to `bounds`. A Min or a Max with a constant only narrows the bounds.
   std::optional<Expr> Clamped(const Expr& x, Interval bounds) const {
     for (size_t side = 0; side < 2 && (x.Is(Op::kMin) || x.Is(Op::kMax)); ++side) {
       if (!x.operand(side).Is(Op::kConst) || Proven(IsNan(x.operand(side)))) continue;
@@ -310,9 +220,10 @@ class Requantizer {
   }
 
  private:
+  // The quantised `x` before it is clamped, in the cheapest form that applies.
   std::optional<Expr> Rounded(const Expr& x) const {
-    const auto affine = AsAffine(x, known_);
-    auto values = affine ? Evaluate(*affine * (1.0 / Cast(DType::kF64, scale_))) : std::nullopt;
+    const auto sum = AsScaledSum(x, known_);
+    auto values = sum ? Evaluate(*sum * (1.0 / Cast(DType::kF64, scale_))) : std::nullopt;
     if (!values) return std::nullopt;
     const double steps = std::ldexp(1, Bits(zero_.dtype())) + 1;
     values = WithBiasInSum(*values, known_, steps);
@@ -342,16 +253,16 @@ class Requantizer {
     return Select(*negative, *below, *above);
   }
 
+  // `y < 0` as a comparison of its one integer with the threshold of each channel.
   std::optional<Expr> IsNegative(const Expr& y) const {
-    const auto affine = IsFloat(y.dtype()) ? AsAffine(y, known_) : std::nullopt;
-    auto values = affine ? Evaluate(*affine) : std::nullopt;
+    const auto sum = IsFloat(y.dtype()) ? AsScaledSum(y, known_) : std::nullopt;
+    auto values = sum ? Evaluate(*sum) : std::nullopt;
     if (values) values = WithBiasInSum(*values, known_, 0);
     if (!values || values->summands.size() != 1 || std::ranges::min(values->scales[0]) <= 0)
       return std::nullopt;
     Ints roots;
     for (size_t c = 0; c < values->offsets.size(); ++c) {
-      roots.push_back(Convert(FromDouble(std::ceil(-values->offsets[c] / values->scales[0][c]), DType::kF64),
-                              DType::kF64, DType::kI32));
+      roots.push_back(FromDouble(std::ceil(-values->offsets[c] / values->scales[0][c]), DType::kI32));
     }
     return values->summands[0].integer < values->grid.Table(DType::kI32, roots);
   }
@@ -364,7 +275,7 @@ class Requantizer {
 }  // namespace
 
 std::optional<Expr> FixedPoint(const Expr& quantize, const BoundedSum& known) {
-  if (!quantize.Is(Op::kQuantize)) return std::nullopt;
+  if (!quantize.Is(Op::kQuantize) || IsTooLargeAsTree(quantize.operand(0))) return std::nullopt;
   const auto clamped =
       Requantizer(quantize, known).Clamped(WithNarrowInteger(quantize), RangeOf(quantize.dtype()));
   if (!clamped) return std::nullopt;

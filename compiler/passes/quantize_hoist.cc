@@ -17,6 +17,7 @@ using Function = std::function<Expr(const Expr&)>;
 
 constexpr int kMostViews = 64;  // In a row; bounds the recursion.
 
+// Whether `e` depends on nothing but the value of `load`.
 bool IsFunctionOf(const Expr& e, const Expr& load) {
   const Expr rest = Substitute(e, {load}, {Accumulator(load.dtype())});
   return !e.Contains(Op::kAccumulator) && !rest.Contains(Op::kAxis) && !rest.Contains(Op::kSymbol) &&
@@ -45,7 +46,7 @@ class Hoister {
   bool Absorbs(Value x) const {
     const auto* op = x.node->As<ComputeOp>();
     if (op != nullptr && op->result.Is(Op::kDequantize) && !op->term.defined()) return true;
-    return unshared_.contains(x) && (op != nullptr || x.node->As<ReshapeOp>() || x.node->As<ConcatOp>());
+    return unshared_.contains(x) && (op != nullptr || IsView(*x.node));
   }
 
   // Only a function of the element alone may move: its producer has other axes than its reader.
@@ -65,6 +66,7 @@ class Hoister {
     return quantize;
   }
 
+  // The tensor of `f` of each element of `x`, with `f` pushed through the views into the producers.
   Value Apply(const Function& f, Value x, int depth = 0) {
     if (!Absorbs(x) || depth == kMostViews)
       return Compute(x.shape(), [&](const Indices& i) { return f(x(i)); });
@@ -81,7 +83,7 @@ class Hoister {
   }
 
   UseCounts uses_;
-  absl::flat_hash_set<Value> unshared_;
+  absl::flat_hash_set<Value> unshared_;  // The new values that have one reader.
 };
 
 }  // namespace

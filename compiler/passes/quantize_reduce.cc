@@ -1,8 +1,12 @@
-// Moves scales out of reductions. With constant weights, a contraction ends as
+// Moves scales out of reductions, so that their terms are integers:
 //
-//   sum of Select(in bounds, i32(x) - x_zero, 0) * i32(w),  w in i8
+//   sum of dequantize(x, s, z) * dequantize(w, t, 0)    becomes    dequantize(sum of (x - z) * w, s * t, 0)
 //
-// and a zero point that the weights keep is paid for by a sum of the activations, which all channels share.
+// With constant weights, a contraction ends in the normal form that the planner matches dot instructions on:
+//
+//   sum of select(in bounds, i32(x) - x_zero, 0) * i32(w),  w in i8
+//
+// A zero point that the weights keep is paid for by a sum of the activations, which all channels share.
 #include <algorithm>
 
 #include <bit>
@@ -31,6 +35,7 @@ bool VariesInWindow(const Expr& e, int rank) {
   return std::ranges::any_of(Collect(e, Op::kAxis), [&](const Expr& axis) { return axis.payload() >= rank; });
 }
 
+// Writes the float `x` as an integer times a scale, if it can.
 std::optional<Scaled> Factor(const Expr& x, int rank) {
   if (!VariesInWindow(x, rank)) return Scaled{Const(DType::kI32, 1), x};
   if (x.Is(Op::kDequantize)) {
@@ -53,7 +58,7 @@ std::optional<Scaled> Factor(const Expr& x, int rank) {
   return std::nullopt;
 }
 
-// i32(element) - zero.
+// Weights of the form `i32(element) - zero`.
 struct Weights {
   Expr element;
   Expr zero;
@@ -66,13 +71,14 @@ std::optional<Expr> AsConstantLoad(const Expr& e) {
   if (e.Is(Op::kLoad) && ConstantOf(e.tensor()) && Proven(InBounds(e.operands(), e.tensor().shape())))
     return e;
   int64_t elements = 0;
-  for (const Expr& load : Collect(e, Op::kLoad)) elements += ElementCount(Capacities(load.tensor().shape()));
+  for (const Expr& load : Collect(e, Op::kLoad)) elements += MostElements(load.tensor().shape());
   if (Grid({e}).size() > kMostGrowth * elements) return std::nullopt;
   const Expr table = Compacted(e);
   return table.Is(Op::kLoad) ? std::optional(table) : std::nullopt;
 }
 
-// The same weights from a constant of i8 or i4, without a zero point if they fit so.
+// The weights in `factor` as a constant of i8, without a zero point if they fit so. With `keeps_nibbles`, an
+// i4 constant that has no zero point stays as it is.
 std::optional<Weights> AsSignedBytes(const Expr& factor, int rank, bool keeps_nibbles) {
   const bool centered = factor.Is(Op::kSub) && !VariesInWindow(factor.operand(1), rank);
   Expr wide = centered ? factor.operand(0) : factor;
@@ -125,8 +131,9 @@ Expr NormalizeProduct(const Shape& shape, ComputeOp& op) {
   if (IsFixedFormula(activation) || Magnitude(activation) > UINT16_MAX + 1) return sum;
   // A depthwise layer has few weights, and no dot instruction to unpack them for.
   const Indices channels = AxesUsed(product.operand(side), Axes(shape));
-  const auto weights = AsSignedBytes(product.operand(side), static_cast<int>(shape.size()),
-                                     AxesUsed(activation, channels) != channels);
+  const bool is_depthwise = AxesUsed(activation, channels) == channels;
+  const auto weights =
+      AsSignedBytes(product.operand(side), static_cast<int>(shape.size()), /*keeps_nibbles=*/!is_depthwise);
   if (!weights) return sum;
   if (guarded) activation = Select(op.term.operand(0), activation, 0);
   const auto total = IsZero(weights->zero) ? std::nullopt : SharedSum(activation, shape, op.window);
@@ -143,8 +150,8 @@ int64_t WeightTotal(const Expr& weight, const Shape& shape, const Shape& window)
   return totals.empty() ? 0 : std::ranges::max(totals);
 }
 
-// A bound on the sum of an i32 `term` over the window, unless it might overflow. Data of 16 bits leaves so
-// little room that the weights themselves are asked.
+// A bound on the sum of an i32 `term` over the window, unless it might overflow. With data of 16 bits the
+// types alone would nearly always allow an overflow, so the bound then comes from the actual weights.
 std::optional<int64_t> SumMagnitude(const Expr& term, const Shape& shape, const Shape& window) {
   for (size_t side = 0; side < 2 && term.Is(Op::kMul) && StaticDims(window); ++side) {
     const int64_t data = Magnitude(term.operand(1 - side));
@@ -152,7 +159,7 @@ std::optional<int64_t> SumMagnitude(const Expr& term, const Shape& shape, const 
     const int64_t total = WeightTotal(term.operand(side), shape, window);
     return total < INT32_MAX / data ? std::optional(total * data) : std::nullopt;
   }
-  const int64_t count = std::max<int64_t>(ElementCount(Capacities(window)), 1);
+  const int64_t count = std::max<int64_t>(MostElements(window), 1);
   return Magnitude(term) < INT32_MAX / count ? std::optional(Magnitude(term) * count) : std::nullopt;
 }
 
@@ -167,7 +174,7 @@ BoundedSum SumIntegers(const Shape& shape, ComputeOp& op) {
 BoundedSum SumWideProducts(const Scaled& scaled, ComputeOp& op) {
   constexpr int kBits = 30;
   const int64_t term = Magnitude(scaled.integer);
-  const int64_t count = ElementCount(Capacities(op.window));
+  const int64_t count = MostElements(op.window);
   if (term <= kLargestCenteredByte * kLargestCenteredByte || term > int64_t{1} << kBits ||
       count > INT32_MAX || !op.result.Contains(Op::kQuantize)) {
     return {};
@@ -181,6 +188,7 @@ BoundedSum SumWideProducts(const Scaled& scaled, ComputeOp& op) {
 }
 
 BoundedSum SumDequantized(const Shape& shape, ComputeOp& op) {
+  if (IsTooLargeAsTree(op.term)) return {};
   const auto scaled = Factor(op.term, static_cast<int>(shape.size()));
   if (!scaled || scaled->integer.Is(Op::kConst)) return {};
   if (!SumMagnitude(scaled->integer, shape, op.window)) return SumWideProducts(*scaled, op);
@@ -190,7 +198,7 @@ BoundedSum SumDequantized(const Shape& shape, ComputeOp& op) {
   return SumIntegers(shape, op);
 }
 
-// Dequantize never falls, so it can follow a Max or a Min.
+// Dequantize is monotonic, so it can follow a Max or a Min.
 void CompareIntegers(int rank, ComputeOp& op) {
   const bool padded = op.term.Is(Op::kSelect) && op.term.operand(2) == Identity(op.reducer, DType::kF32);
   const Expr real = padded ? op.term.operand(1) : op.term;
@@ -213,8 +221,8 @@ BoundedSum ReduceIntegers(const Shape& shape, ComputeOp& op) {
     return {};
   }
   if (op.term.dtype() == DType::kI32) return SumIntegers(shape, op);
-  return op.term.dtype() == DType::kF32 && op.term.Contains(Op::kDequantize) ? SumDequantized(shape, op)
-                                                                             : BoundedSum{};
+  if (op.term.dtype() != DType::kF32 || !op.term.Contains(Op::kDequantize)) return {};
+  return SumDequantized(shape, op);
 }
 
 }  // namespace onnxcc

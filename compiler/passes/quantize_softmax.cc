@@ -1,6 +1,11 @@
 // Softmax between quantised tensors. An element is a whole number of steps below the greatest of its row, so
-// a table gives its exponential. With 8 bits, one i32 division then gives its share of their sum. With 16
-// bits or very long rows, the exponential is the product of two tables, and each row has one 64-bit division.
+// a table gives its exponential. With 8 bits, one i32 division then gives its share of their sum:
+//
+//   exp(x - max x) / sum of exp(x - max x)      becomes      table[top - q] * steps / sum of table[top - q]
+//
+// With 16 bits or very long rows, the exponential is the product of two tables, and each row has one 64-bit
+// division. A softmax is several nodes, which exporters spell in several ways. So the first half of this file
+// matches the formula, and proves that the element, the maximum and the sum belong to the same row.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -19,8 +24,7 @@ constexpr int64_t kDistances = 256;
 // `e` in terms of tensors that are not elementwise float formulas.
 Expr Expanded(const Expr& e, int depth = 4) {
   return Transform(e, [&](const Expr& part) {
-    const auto* op = part.Is(Op::kLoad) ? part.tensor().node->As<ComputeOp>() : nullptr;
-    if (op == nullptr || op->term.defined() || !IsFloat(part.dtype()) || depth == 0) return part;
+    if (!ElementwiseFormulaBehind(part) || !IsFloat(part.dtype()) || depth == 0) return part;
     return Expanded(ElementOf(*part.tensor().node, part.operands()), depth - 1);
   });
 }
@@ -113,15 +117,16 @@ Value Exponentials(int64_t count, double step, int bits) {
   return Constant(Tensor::FromInts(DType::kI32, {count}, values));
 }
 
-// The parts of a softmax. Both functions give the share in `steps` for the whole, rounded.
+// The parts of a softmax. Both functions give the rounded output without its zero point, or nothing if they
+// would not be precise enough.
 struct Softmax {
-  Exponential own;
-  Exponential summed;
+  Exponential own;     // The numerator.
+  Exponential summed;  // The term of `sum`.
   Reduction sum;
-  double steps;
+  double steps;  // The steps of the output from a probability of 0 to one of 1.
 
   double step() const { return own.scale.AsDouble().value_or(0); }
-  int64_t count() const { return ElementCount(Capacities(sum.op->window)); }
+  int64_t count() const { return MostElements(sum.op->window); }
 
   std::optional<Expr> InThirtyTwoBits() const {
     // The exponentials have `bits` fraction bits. Their rounding errors must not add up to half a step.
@@ -142,7 +147,7 @@ struct Softmax {
 
   std::optional<Expr> InSixtyFourBits() const {
     constexpr int kBits = 30;                  // The fraction bits of an exponential.
-    const int spare = 27 - std::ilogb(steps);  // Those of a share.
+    const int spare = 27 - std::ilogb(steps);  // The fraction bits of a share.
     if (static_cast<double>(count() + 1) * steps > std::ldexp(1, kBits - 2) || steps < 1 || spare < 4)
       return std::nullopt;
     // Beyond this distance the exponential rounds to zero.

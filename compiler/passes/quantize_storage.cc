@@ -1,6 +1,9 @@
-// An i8 and the u8 that is 128 greater differ in the sign bit, and mean the same if the zero point moves too.
-// A tensor changes its type by a flip of that bit after its formula and another after each load. Both then
-// move outwards until a zero point absorbs them.
+// Stores activations as i8 or as u8, whichever the target's dot instruction takes. An i8 and the u8 that is
+// 128 greater differ in the sign bit, and mean the same if the zero point moves too. A tensor changes its
+// type by a flip of that bit after its formula and another after each load. Both then move until a zero point
+// absorbs them:
+//
+//   flip(quantize(x, s, u8(130)))      is      quantize(x, s, i8(2))
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
@@ -25,6 +28,7 @@ bool IsFlip(const Expr& e) {
          e.operand(0).Is(Op::kBitcast) && e.operand(0).operand(0).dtype() == Other(e.dtype());
 }
 
+// `q` with its sign bit flipped, which is pushed as far inside as it goes.
 Expr Flip(const Expr& q) {
   if (IsFlip(q)) return q.operand(0).operand(0);
   if (q.Is(Op::kQuantize)) return Quantize(q.operand(0), q.operand(1), Flip(q.operand(2)));
@@ -34,6 +38,7 @@ Expr Flip(const Expr& q) {
 
 // `e`, with a flip in its operands absorbed or moved out.
 Expr MoveFlip(const Expr& e) {
+  // The 128 that a cast has taken over joins the zero point: (q - 128) - z is q - (z + 128).
   if (e.Is(Op::kSub) && e.dtype() == DType::kI32 && e.operand(0).Is(Op::kSub) &&
       e.operand(0).operand(1).Is(Op::kConst)) {
     return e.operand(0).operand(0) - (e.operand(1) + e.operand(0).operand(1));
@@ -65,8 +70,8 @@ void ChooseTensors(const Graph& graph, DType from, absl::flat_hash_set<Value>& c
     if (inherits || (op != nullptr && op->result.Contains(Op::kQuantize))) chosen.insert(node->value());
   }
   for (const auto& node : graph.nodes) {
-    for (const Value input : node->As<ComputeOp>() || IsView(*node) ? Values{} : node->inputs)
-      chosen.erase(input);
+    if (node->As<ComputeOp>() || IsView(*node)) continue;
+    for (const Value input : node->inputs) chosen.erase(input);
   }
   for (const Value result : graph.results) chosen.erase(result);
   KeepViewsWhole(graph, chosen);
@@ -78,7 +83,7 @@ class Flipper {
     ForEachGraph(graph, [&](const Graph& region) { ChooseTensors(region, Other(type), chosen_); });
   }
 
-  // A chosen tensor is replaced by the flip of a new one. Its readers look through that, so it dies.
+  // The stand-in (see ir/rewrite.h) of a chosen tensor is the flip of the new one.
   std::optional<Values> operator()(const Node& node, const Node& original) {
     const bool flips = original.types.size() == 1 && chosen_.contains(original.value());
     const bool reads = std::ranges::any_of(node.inputs, [&](Value x) { return stored_.contains(x); });
@@ -119,7 +124,7 @@ class Flipper {
   }
 
   absl::flat_hash_set<Value> chosen_;
-  absl::flat_hash_map<Value, Value> stored_;
+  absl::flat_hash_map<Value, Value> stored_;  // The tensor behind each stand-in.
 };
 
 }  // namespace

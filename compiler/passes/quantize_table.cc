@@ -59,6 +59,7 @@ bool IsNearlyStraight(const std::vector<double>& samples, int64_t first, int64_t
   return true;
 }
 
+// Gives each segment the widest spacing at which interpolation stays within `tolerance`.
 InterpolatedTable Fit(const std::vector<double>& samples, int segment_bits, double tolerance) {
   InterpolatedTable table{segment_bits};
   const int64_t length = int64_t{1} << segment_bits;

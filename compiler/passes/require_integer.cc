@@ -1,3 +1,5 @@
+// A node computes in floats if any of its operations takes or gives one, other than those that only move it.
+// The conversions at the model's ports are allowed, so they are first cut out of the formulas.
 #include "passes/require_integer.h"
 
 #include <absl/container/flat_hash_set.h>
@@ -63,10 +65,20 @@ bool IsScaledInput(const Expr& x, const Tensors& inputs) {
 // `formula` with the conversions of inputs, and of an output if it gives one, taken out.
 Expr WithoutConversions(const Expr& formula, const Tensors& inputs, bool gives_output) {
   return Transform(formula, [&](const Expr& e) {
-    const bool converts = e.Is(Op::kQuantize)
-                              ? IsScaledInput(e.operand(0), inputs)
-                              : gives_output && e.Is(Op::kDequantize) && !ComputesInFloat(e.operand(0));
-    return converts ? Accumulator(e.dtype()) : e;
+    const bool converts_input = e.Is(Op::kQuantize) && IsScaledInput(e.operand(0), inputs);
+    const bool converts_output = gives_output && e.Is(Op::kDequantize) && !ComputesInFloat(e.operand(0));
+    // An accumulator serves as an opaque leaf.
+    return converts_input || converts_output ? Accumulator(e.dtype()) : e;
+  });
+}
+
+bool RunsInFloat(const Node& node, const Tensors& inputs, const Tensors& outputs) {
+  const auto* op = node.As<ComputeOp>();
+  if (op && op->term.defined() && IsFloat(op->term.dtype())) return true;
+  const auto is_float = [](Value value) { return IsFloat(value.dtype()); };
+  if (node.As<CallOp>() && std::ranges::any_of(node.inputs, is_float)) return true;
+  return std::ranges::any_of(ExpressionsOf(node), [&](const Expr& formula) {
+    return ComputesInFloat(WithoutConversions(formula, inputs, outputs.contains(node.value())));
   });
 }
 
@@ -78,16 +90,11 @@ void RequireInteger(const Graph& graph) {
   Strings names;
   ForEachGraph(graph, [&](const Graph& region) {
     for (const auto& node : region.nodes) {
-      const auto* op = node->As<ComputeOp>();
-      const auto is_float = [](Value value) { return IsFloat(value.dtype()); };
-      bool floats = (op && op->term.defined() && IsFloat(op->term.dtype())) ||
-                    (node->As<CallOp>() && std::ranges::any_of(node->inputs, is_float));
-      for (const Expr& formula : ExpressionsOf(*node))
-        floats |= ComputesInFloat(WithoutConversions(formula, inputs, outputs.contains(node->value())));
-      for (const Origin& origin : floats ? node->origins : Origins()) {
+      if (!RunsInFloat(*node, inputs, outputs)) continue;
+      for (const Origin& origin : node->origins) {
         if (!origin.type.empty()) AddNew(names, {Cat(origin)});
       }
-      if (floats && names.empty()) names.push_back(Cat("the kernel that gives ", TypeOf(node->value())));
+      if (names.empty()) names.push_back(Cat("the kernel that gives ", TypeOf(node->value())));
     }
   });
   if (names.empty()) return;

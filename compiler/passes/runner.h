@@ -11,14 +11,20 @@
 
 namespace onnxcc {
 
+struct NamedPass {
+  std::string name;
+  int level;  // The least optimisation level at which it runs.
+  std::function<Graph(const Graph&)> run;
+};
+
 struct PassRunner {
   int level = 2;  // 0: only what correctness needs; 1: simplification and fusion too; 2: everything.
   std::vector<std::string> disabled;
   std::vector<std::string> print_after;
   bool time = false;
   bool verify = false;
-  std::ostream* log = nullptr;  // Takes the dumps and timings.
-  std::function<void(std::string_view name)> on_step;
+  std::ostream* log = nullptr;                         // Takes the dumps and timings.
+  std::function<void(std::string_view name)> on_step;  // Is told of each step before it starts.
 
   // `least_level` is the lowest optimisation level at which the pass runs.
   bool Enabled(std::string_view name, int least_level) const;

@@ -1,5 +1,9 @@
-// Control flow is reopened over the outer values and built again, which captures only what is still read
-// and repeats constants inside. Results that nobody reads are left out on the way.
+// Dead code elimination for control flow. Each region is inlined into a new one, over the outer values, and
+// closed again. That captures only what is still read, and repeats constants inside. Results that nobody
+// reads are left out on the way, and a constant condition leaves only its branch:
+//
+//   %a, %b = if(%c, %x, %y) (%p, %q) { return %p, %q } else ...      with %b unread, becomes
+//   %a = if(%c, %x) (%p) { return %p } else ...
 #include <algorithm>
 
 #include "analysis/formula.h"
@@ -10,7 +14,7 @@
 namespace onnxcc {
 namespace {
 
-Values Select(const Values& values, const std::vector<bool>& keep) {
+Values KeptOf(const Values& values, const std::vector<bool>& keep) {
   Values kept;
   for (size_t k = 0; k < keep.size(); ++k) {
     if (keep[k]) kept.push_back(values[k]);
@@ -19,7 +23,7 @@ Values Select(const Values& values, const std::vector<bool>& keep) {
 }
 
 // `all`, with the kept ones replaced in order.
-Values Replace(Values all, const std::vector<bool>& keep, const Values& replacements) {
+Values WithKeptReplaced(Values all, const std::vector<bool>& keep, const Values& replacements) {
   for (size_t k = 0, next = 0; k < keep.size(); ++k) {
     if (keep[k]) all[k] = replacements[next++];
   }
@@ -31,10 +35,10 @@ Values SimplifyIf(const Node& node, const IfOp& op, const std::vector<bool>& rea
   if (const Tensor* condition = ConstantOf(node.inputs[0])) {
     return Inline(condition->At(0) ? op.then_branch : op.else_branch, arguments);
   }
-  return Replace(node.values(), read,
-                 If(
-                     node.inputs[0], [&] { return Select(Inline(op.then_branch, arguments), read); },
-                     [&] { return Select(Inline(op.else_branch, arguments), read); }));
+  const Values results = If(
+      node.inputs[0], [&] { return KeptOf(Inline(op.then_branch, arguments), read); },
+      [&] { return KeptOf(Inline(op.else_branch, arguments), read); });
+  return WithKeptReplaced(node.values(), read, results);
 }
 
 // A carried tensor is needed if it is read after the loop, or by the next value of one that is needed.
@@ -44,7 +48,7 @@ std::vector<bool> NeededState(const LoopOp& op, std::vector<bool> needed) {
     before = needed;
     GraphBuilder builder;
     for (const auto& node : op.body.nodes) builder.Append(node);
-    const UseCounts uses = CountUses(builder.Finish(Select(op.body.results, needed)));
+    const UseCounts uses = CountUses(builder.Finish(KeptOf(op.body.results, needed)));
     for (size_t k = 0; k < needed.size(); ++k) needed[k] = needed[k] || uses.contains(op.body.parameters[k]);
   }
   return needed;
@@ -56,10 +60,11 @@ Values SimplifyLoop(const Node& node, const LoopOp& op, const std::vector<bool>&
   {
     GraphBuilder builder;
     Values carried;
-    for (Value initial : Select(node.inputs, needed)) carried.push_back(Parameter(TypeOf(initial)));
-    open.body = builder.Finish(Select(Inline(op.body, Replace(node.inputs, needed, carried)), needed));
+    for (Value initial : KeptOf(node.inputs, needed)) carried.push_back(Parameter(TypeOf(initial)));
+    open.body =
+        builder.Finish(KeptOf(Inline(op.body, WithKeptReplaced(node.inputs, needed, carried)), needed));
   }
-  return Replace(node.values(), needed, Loop(std::move(open), Select(node.inputs, needed)));
+  return WithKeptReplaced(node.values(), needed, Loop(std::move(open), KeptOf(node.inputs, needed)));
 }
 
 }  // namespace

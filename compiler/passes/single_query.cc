@@ -17,12 +17,12 @@
 namespace onnxcc {
 namespace {
 
-// A smaller cache stays in the processor's own, where the copy is cheap.
+// Fewer keys stay in the processor's cache, where the copy is cheap.
 constexpr int64_t kLeastKeyBytes = 1 << 16;
 
 // The nodes from the scores to the sum over the positions, in order. Only the last is read by others.
 struct Attention {
-  Expr queries;
+  Expr queries;  // The symbol that counts them.
   std::vector<const Node*> nodes;
 };
 
@@ -30,11 +30,12 @@ struct Attention {
 std::optional<Expr> QueriesOf(const Node& node) {
   const auto* op = node.As<ComputeOp>();
   const Shape& shape = node.value().shape();
-  if (op == nullptr || !FactorsOf(*op) || !op->term.Is(Op::kMul) || shape.size() < 2) return std::nullopt;
+  if (op == nullptr || !FactorsOf(*op) || shape.size() < 2) return std::nullopt;
   const Indices axes = Axes(shape);
   for (const Expr& key : op->term.operands()) {
     if (!key.Is(Op::kLoad) || IsFixed(key.tensor()) || CapacityBytes(key.tensor()) < kLeastKeyBytes) continue;
     if (!IsAppend(*key.tensor().node) && !key.tensor().node->As<ParameterOp>()) continue;
+    // The copy is needed only if the positions are not the keys' innermost axis already.
     if (!Uses(key, axes.back()) || Uses(key.operands().back(), axes.back())) continue;
     for (size_t k = 0; k < axes.size(); ++k) {
       if (shape[k].Is(Op::kSymbol) && shape[k].range().min <= 1 && axes[k].Is(Op::kAxis) &&
@@ -45,6 +46,8 @@ std::optional<Expr> QueriesOf(const Node& node) {
   return std::nullopt;
 }
 
+// From each product of queries and keys, follows the readers for as long as they have an axis over the
+// positions. That is an attention if only its last node is read from outside, and has summed that axis away.
 void FindAttentions(const Graph& graph, absl::flat_hash_map<const Node*, Attention>& by_last_node) {
   absl::flat_hash_map<const Node*, std::vector<const Node*>> readers;
   absl::flat_hash_map<const Node*, size_t> place;
@@ -91,11 +94,10 @@ Value WithRows(const Attention& attention, const Expr& rows) {
     Shape shape = node->value().shape();
     std::ranges::replace(shape, attention.queries, rows);
     const auto copied = [&](const Expr& formula) {
-      return Transform(Substitute(formula, Axes(node->value().shape()), Axes(shape)), [&](const Expr& part) {
-        return part.Is(Op::kLoad) && copies.contains(part.tensor())
-                   ? copies.at(part.tensor())(part.operands())
-                   : part;
-      });
+      return MapEachLoad(
+          Substitute(formula, Axes(node->value().shape()), Axes(shape)), [&](const Expr& load) {
+            return copies.contains(load.tensor()) ? copies.at(load.tensor())(load.operands()) : load;
+          });
     };
     copies[node->value()] = Compute(shape, MapFormula(*node->As<ComputeOp>(), copied));
   }

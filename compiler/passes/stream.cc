@@ -31,6 +31,7 @@
 namespace onnxcc {
 namespace {
 
+// How a tensor slides. A frame is one position along `axis`, of which the window has `length`.
 struct Sliding {
   int64_t axis;
   int64_t length;
@@ -148,7 +149,8 @@ class SlidingAnalysis {
   // By how many positions a hop moves the result along `axis`. Nothing, if it changes in another way too.
   std::optional<int64_t> FreshFrames(const Node& node, const Expr& axis) const {
     if (!StaticDims(ExtentsOf({axis}))) return std::nullopt;
-    std::vector<std::pair<int64_t, int64_t>> moves;  // Of each operand that slides, with its stride.
+    // For each operand that slides, its fresh frames and the stride at which it is read.
+    std::vector<std::pair<int64_t, int64_t>> moves;
     for (const Expr& load : LoadsOf(*node.As<ComputeOp>())) {
       const Sliding* operand = Of(load.tensor());
       if (!operand && (varying_.contains(load.tensor()) || Uses(load, axis))) return std::nullopt;
@@ -158,6 +160,7 @@ class SlidingAnalysis {
       if (stride <= 0 || std::ranges::count_if(load.operands(), uses_axis) > 1) return std::nullopt;
       moves.emplace_back(operand->fresh, stride);
     }
+    // All operands must move the result by the same distance.
     for (const auto& [frames, stride] : moves) {
       if (frames * moves[0].second != moves[0].first * stride) return std::nullopt;
     }
@@ -226,6 +229,7 @@ class HopBuilder {
     return Inserted(Without(list, sliding.axis), 0, list[sliding.axis]);
   }
 
+  // An element of a tensor of the window's graph, from the fresh frames or from the delay line.
   Expr ElementAt(Value tensor, const Indices& indices) const {
     const Sliding* own = analysis_.Of(tensor);
     if (!own) return fresh_.at(tensor)(indices);
@@ -264,6 +268,7 @@ class HopBuilder {
     fresh_[node.value()] = fresh;
   }
 
+  // Adds a state for the older frames of `tensor` that a reader reaches, and the delay line that reads it.
   void KeepHistory(Value tensor) {
     const Sliding* own = analysis_.Of(tensor);
     if (!own || own->history() == 0) return;
@@ -286,9 +291,10 @@ class HopBuilder {
   const SlidingAnalysis& analysis_;
   Model& model_;
   GraphBuilder builder_;
-  absl::flat_hash_map<Value, Value>
-      fresh_;  // The fresh frames of a tensor that slides, and all of any other.
-  absl::flat_hash_map<Value, Value> lines_;  // The history and the fresh frames together.
+  // The fresh frames of a tensor that slides, and all of any other.
+  absl::flat_hash_map<Value, Value> fresh_;
+  // The delay line of a tensor: its history and its fresh frames together.
+  absl::flat_hash_map<Value, Value> lines_;
   Values next_histories_;
 };
 

@@ -1,4 +1,6 @@
-// A copy that reads each element at the position where it writes it needs no kernel and no memory.
+// A copy that reads each element at the position where it writes it needs no kernel and no memory:
+//
+//   %y: f32[6] = %x[i0 / 3, i0 % 3]      becomes      %y: f32[6] = reshape(%x)
 #include "analysis/formula.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"

@@ -1,3 +1,6 @@
+// The evaluator runs the float layers with two hooks. One adds each tensor to its histogram. The other sees
+// the data of each product as a matrix, whose columns are the vectors that the weights multiply, and adds a
+// scattered choice of them to the moments.
 #include "quantizer/calibration.h"
 
 #include <absl/container/flat_hash_set.h>

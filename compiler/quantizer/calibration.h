@@ -26,7 +26,7 @@ class Moments {
   double Mean(int64_t tap) const { return sums_[tap] / static_cast<double>(count_); }
   double Power(int64_t tap) const { return squares_[tap] / static_cast<double>(count_); }
   bool has_covariances() const { return !products_.empty(); }
-  // Of two taps in the same block. Only a variance is known without covariances.
+  // The taps must lie in the same block. Unless has_covariances(), they must be the same tap.
   double Covariance(int64_t a, int64_t b) const;
 
  private:
@@ -37,8 +37,10 @@ class Moments {
 };
 
 struct Calibration {
-  absl::flat_hash_map<Value, Histogram> histograms;                // Of the f32 tensors that were computed.
-  absl::flat_hash_map<const Node*, std::vector<Moments>> moments;  // Of each weighted product, by batch.
+  // The values of each f32 tensor that a sample reached.
+  absl::flat_hash_map<Value, Histogram> histograms;
+  // For each product with weights, the moments of the data of each matrix in its batch.
+  absl::flat_hash_map<const Node*, std::vector<Moments>> moments;
 };
 
 // Runs the layers, which have the signature of `model`, on each sample in turn. `see` gets every f32 tensor,
@@ -48,7 +50,7 @@ void RunSamples(const Layers& layers, const Model& model, std::span<const Sample
                 EvaluationHooks hooks, const TensorVisitor& see,
                 const std::function<void(size_t done)>& progress);
 
-// `needs_covariances` chooses among the weighted products.
+// Covariances are costly, so only the products for which `needs_covariances` holds get them.
 Calibration Calibrate(const Layers& layers, const Model& model, const std::vector<Sample>& samples,
                       const std::function<bool(const Node&)>& needs_covariances, const Progress& progress);
 

@@ -1,11 +1,15 @@
+// A candidate is a tensor whose readers are all products with weights, and whose producers can apply a gain
+// to each channel. A few samples give each channel's peak. The gains are a power of the ratio between the
+// loudest peak and each channel's own. Of the few exponents that are tried, a model of the rounding noise
+// picks the best, or none: even channels round the tensor better, but uneven weights round worse.
 #include "quantizer/equalize.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "analysis/grid.h"
+#include "analysis/tabulate.h"
 #include "ir/builder.h"
-#include "ir/evaluate.h"
 #include "ir/rewrite.h"
 #include "ir/shape.h"
 #include "quantizer/calibration.h"
@@ -17,7 +21,8 @@ namespace {
 using Reals = std::vector<double>;
 
 constexpr size_t kMostSamples = 48;
-// Of the ratio between the channels' peaks. None is 1: the samples may have missed a channel's loud moments.
+// The powers to which the ratios of the peaks are raised. None is 1: the samples may have missed a channel's
+// loud moments.
 constexpr double kExponents[] = {0.25, 0.5, 0.75};
 constexpr double kQuietest = 1.0 / 1024;  // A channel counts as no quieter than this share of the loudest.
 constexpr double kLeastGain = 0.8;        // The noise must fall to this share.
@@ -28,7 +33,7 @@ struct Source {
   Value tensor;
   int64_t axis;
   int64_t first;
-  bool is_joined = false;  // With others, by a Concat.
+  bool is_joined = false;  // A Concat joins it with others on the way.
 };
 
 // A tensor whose channels can be scaled.
@@ -52,7 +57,7 @@ Expr Amplified(const Expr& result, const Expr& gain) {
 // Whether the weights of `reader` can take a factor for each position of `tensor` along `axis`.
 bool Absorbs(const Layers& layers, const Node& reader, Value tensor, int64_t axis) {
   const std::optional<Factors> factors = layers.WeightedProduct(reader);
-  const Expr load = factors ? Unguarded(factors->data) : Expr();
+  const Expr load = factors ? UnpaddedElement(factors->data) : Expr();
   if (!load.Is(Op::kLoad) || load.tensor() != tensor) return false;
   if (std::ranges::count(Collect(reader.As<ComputeOp>()->result, Op::kLoad), tensor, &Expr::tensor) > 0)
     return false;
@@ -62,8 +67,8 @@ bool Absorbs(const Layers& layers, const Node& reader, Value tensor, int64_t axi
          AxesUsed(factors->weight, used) == used;
 }
 
-// A Concat, a copy and a max pool pass a gain on to operands that nothing else reads. False, if some producer
-// cannot apply it.
+// Appends the tensors at which the gains for `source` can be applied. A Concat, a copy and a max pool pass a
+// gain on to operands that nothing else reads. Returns false if some producer cannot apply it.
 bool FindSources(const Layers& layers, const UseCounts& uses, Source source, std::vector<Source>& sources) {
   const Value tensor = source.tensor;
   const int64_t axis = source.axis;
@@ -101,7 +106,7 @@ bool FindSources(const Layers& layers, const UseCounts& uses, Source source, std
          (!own || tensor.dim(axis) == 1 || Uses(own->weight, Axes(tensor.shape())[axis]));
 }
 
-// Of the axes that its readers can take gains for, the shortest.
+// The channels are the shortest axis for which both the readers and the producers can take gains.
 std::optional<Candidate> AsCandidate(const Layers& layers, const UseCounts& uses, Value tensor,
                                      const std::vector<const Node*>& readers) {
   std::optional<Candidate> best;
@@ -149,11 +154,7 @@ class NoiseModel {
   NoiseModel(const Node& reader, const Factors& factors, int64_t axis)
       : weights_(ConstantOf(factors.weight.tensor())->ToDoubles()) {
     const Indices order = factors.weight.operands();
-    const GraphBuilder scratch;
-    const Expr channel = Unguarded(factors.data).operand(axis);
-    channels_ = TryEvaluate(Compute(ExtentsOf(order), [&](const Indices& i) {
-                  return Substitute(channel, order, i);
-                }))->ToInts();
+    channels_ = TableOver(UnpaddedElement(factors.data).operand(axis), order).ToInts();
     taps_ = MostElements(reader.As<ComputeOp>()->window);
     const Indices batch = AxesUsed(factors.data, AxesUsed(factors.weight, Axes(reader.value().shape())));
     columns_ = std::ssize(weights_) / taps_ / MostElements(ExtentsOf(batch));
@@ -177,6 +178,7 @@ class NoiseModel {
         data_power += data * data;
         largest_weight = std::max(largest_weight, std::abs(weight));
       }
+      // Rounding to steps of `s` adds a variance of s * s / 12.
       const double error = std::pow(loudest / steps, 2) * weight_power +
                            std::pow(largest_weight / weight_steps, 2) * data_power;
       if (signal > 0) noise += std::min(error / 12 / signal, 1.0);
@@ -206,9 +208,10 @@ void ChooseGains(const Layers& layers, Candidate& candidate, double steps, doubl
   double least = kLeastGain * noise_with(Reals(candidate.peaks.size(), 1));
   for (const double exponent : kExponents) {
     Reals gains;
-    for (const double peak : candidate.peaks)
-      gains.push_back(
-          peak == 0 ? 1 : static_cast<float>(std::pow(std::max(peak / loudest, kQuietest), -exponent)));
+    for (const double peak : candidate.peaks) {
+      const double share = std::max(peak / loudest, kQuietest);
+      gains.push_back(peak == 0 ? 1 : static_cast<float>(std::pow(share, -exponent)));
+    }
     const double noise = noise_with(gains);
     if (noise >= least) continue;
     least = noise;
@@ -220,6 +223,7 @@ Expr GainOf(const Candidate& candidate, const Expr& channel) {
   return Constant(Tensor::FromDoubles(DType::kF32, {std::ssize(candidate.gains)}, candidate.gains))(channel);
 }
 
+// Multiplies each source by its gains, and divides the weights of each reader by them.
 Graph WithGains(Layers& layers, const absl::flat_hash_map<Value, Candidate>& chosen) {
   absl::flat_hash_map<Value, std::pair<const Candidate*, Source>> amplified;
   for (const auto& [tensor, candidate] : chosen) {
@@ -242,7 +246,7 @@ Graph WithGains(Layers& layers, const absl::flat_hash_map<Value, Candidate>& cho
     }
     ComputeOp op = *node.As<ComputeOp>();
     const std::optional<Factors> before = layers.WeightedProduct(original);
-    if (const Expr load = before ? Unguarded(before->data) : Expr();
+    if (const Expr load = before ? UnpaddedElement(before->data) : Expr();
         load.Is(Op::kLoad) && chosen.contains(load.tensor())) {
       const Candidate& read = chosen.at(load.tensor());
       const auto [data, weight] = layers.WeightedProduct(node).value();

@@ -22,8 +22,9 @@ double MiddleOf(uint32_t bin) {
   return bin % (kBins / 2) == 0 ? 0 : std::bit_cast<float>(bin << kDroppedBits | 1U << (kDroppedBits - 1));
 }
 
-// One of `peaks`. The chance that noise changes a decision grows with its amplitude, so that is what is
-// weighed: the rounding noise of all samples against the share of its peak that each clipped one loses.
+// The peak at which to clip, of one for each sample. The chance that noise changes a decision grows with its
+// amplitude, so that is what is weighed: the rounding noise of all samples against the share of its peak that
+// each clipped one loses.
 double BestLimit(std::vector<float> peaks, double noise_per_width) {
   std::ranges::sort(peaks, std::greater());
   double best = peaks[0];
@@ -97,6 +98,7 @@ double Histogram::Error(const std::vector<Bin>& bins, RealRange range, double st
   double error = 0;
   for (const auto& [value, count] : bins) {
     const double clipped = value - std::clamp(value, range.low, range.high);
+    // A value below the step rounds to zero, so its error is no more than itself.
     error += count * (clipping_weight * clipped * clipped + std::min(step * step / 12, value * value));
   }
   return error;
@@ -113,6 +115,7 @@ RealRange Histogram::BestRange(double steps, RealRange relevant) const {
   const std::vector<Bin> bins = Bins(relevant);
   RealRange best = relevant;
   double least = Error(bins, best, steps, kClippingWeight);
+  // A coordinate descent: each end in turn is drawn in while the other stays.
   for (double RealRange::*end : std::array{&RealRange::high, &RealRange::low, &RealRange::high}) {
     RealRange range = best;
     range.*end = relevant.*end;

@@ -21,7 +21,7 @@ struct RealRange {
 // without knowing the range. Infinities and NaNs are left out.
 class Histogram {
  public:
-  void Add(const Tensor& floats);  // Those of one sample.
+  void Add(const Tensor& floats);  // Adds the values of one sample.
   void Add(const Histogram& other);
 
   bool empty() const { return counts_.empty(); }

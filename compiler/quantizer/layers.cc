@@ -1,6 +1,7 @@
 // Fusion first finds the whole of each layer, such as a product with its BatchNorm and its Relu, and the
-// splitter then cuts what is too much for integers. Where fusion must not cross, the tensor is handed through
-// a call, which no pass sees through: into a layer that stays float, and around a softmax.
+// splitter then cuts what is too much for integers. Fusion must not cross into a layer that stays float, nor
+// into or out of a softmax. There the tensor is handed through a fence: a call, which no pass sees through.
+// The fences are removed again once fusion is done.
 #include "quantizer/layers.h"
 
 #include <absl/container/flat_hash_set.h>
@@ -42,6 +43,7 @@ const Node* OperandOf(const Node* node, Op op, size_t k) {
   return operand.Is(Op::kLoad) ? operand.tensor().node : nullptr;
 }
 
+// The node whose elements `node` reduces with `reducer`, or null.
 const Node* ReducedBy(const Node* node, Reducer reducer) {
   const auto* compute = node ? node->As<ComputeOp>() : nullptr;
   return compute && compute->reducer == reducer && compute->term.Is(Op::kLoad) ? compute->term.tensor().node
@@ -88,7 +90,7 @@ std::optional<Values> AsLogSoftmax(const Node& node, const Node&) {
       Compute(shifted.shape(), [&](const Indices& i) { return shifted(i) - logarithm(Axes(sum.shape())); })};
 }
 
-// A rounded number is finite.
+// A quantised number is never infinite, so a test for that is always false.
 Expr WithoutTestsForInfinity(const Expr& formula) {
   return Transform(formula, [](const Expr& e) {
     const auto is_infinite = [](const Expr& x) { return std::isinf(x.AsDouble().value_or(0)); };
@@ -136,7 +138,8 @@ Graph WithFences(const Graph& graph, const Strings& exempt) {
   });
 }
 
-// An element of a float input, times and plus constants. That is done in floats, as the input is converted.
+// Whether the node only scales and shifts a float input. That stays float, as a part of the input's
+// conversion.
 bool ConvertsInput(const Node& node, const Values& inputs) {
   const ComputeOp& op = *node.As<ComputeOp>();
   Exprs loads = LoadsOf(op);
@@ -145,7 +148,7 @@ bool ConvertsInput(const Node& node, const Values& inputs) {
     return false;
   const Expr x = Accumulator(DType::kF32);  // A product of two of these is no sum.
   return loads[0].dtype() == DType::kF32 && op.result.dtype() == DType::kF32 &&
-         Unguarded(op.result) != loads[0] && Splitter::IsSum(Substitute(op.result, loads, {x}));
+         UnpaddedElement(op.result) != loads[0] && Splitter::IsSum(Substitute(op.result, loads, {x}));
 }
 
 bool HasIntegerForm(const Node& node) {
@@ -200,7 +203,8 @@ void MoveOutputsAsFloats(Layers& layers) {
   }
 }
 
-// Each part of a float input is cut out before it is rounded, for the same reason.
+// Likewise each slice of a float input that is read at a constant index is cut out before it is rounded, so
+// that it gets levels of its own.
 ComputeOp WithPartsOfInputs(const ComputeOp& op, const Values& inputs) {
   const auto with_part = [&](const Expr& e) {
     if (!e.Is(Op::kLoad) || e.dtype() != DType::kF32 || std::ranges::count(inputs, e.tensor()) == 0) return e;
@@ -208,8 +212,12 @@ ComputeOp WithPartsOfInputs(const ComputeOp& op, const Values& inputs) {
     Indices fixed = e.operands();
     Indices rest = e.operands();
     for (size_t k = 0; k < shape.size(); ++k) {
-      if (fixed[k].AsInt()) shape[k] = 1;
-      (fixed[k].AsInt() ? rest : fixed)[k] = 0;
+      if (fixed[k].AsInt()) {
+        shape[k] = 1;
+        rest[k] = 0;
+      } else {
+        fixed[k] = 0;
+      }
     }
     if (shape == e.tensor().shape()) return e;
     return Compute(shape, [&](Indices i) {
@@ -220,13 +228,24 @@ ComputeOp WithPartsOfInputs(const ComputeOp& op, const Values& inputs) {
   return MapFormula(op, [&](const Expr& formula) { return Transform(formula, with_part); });
 }
 
-}  // namespace
-
-Expr Unguarded(const Expr& e) {
-  const bool guarded = e.Is(Op::kSelect) && !e.operand(0).Contains(Op::kLoad) &&
-                       !e.operand(0).Contains(Op::kAccumulator) && e.operand(2).AsDouble() == 0;
-  return guarded ? Unguarded(e.operand(1)) : e;
+// The role of each node between the fences of a softmax.
+absl::flat_hash_map<const Node*, Role> SoftmaxRoles(const Graph& graph) {
+  absl::flat_hash_map<const Node*, Role> roles;
+  const auto is_inside = [&](Value x) { return roles.contains(x.node) || IsFence(*x.node, kIntoSoftmax); };
+  ForEachGraph(graph, [&](const Graph& region) {
+    for (const auto& node : region.nodes) {
+      if (IsFence(*node, kOutOfSoftmax)) {
+        if (const auto last = roles.find(node->inputs[0].node); last != roles.end())
+          last->second = Role::kSoftmax;
+      } else if (std::ranges::any_of(node->inputs, is_inside)) {
+        roles.emplace(node.get(), Role::kInsideSoftmax);
+      }
+    }
+  });
+  return roles;
 }
+
+}  // namespace
 
 Role Layers::RoleOf(const Node& node) const {
   const auto found = roles.find(node.lineage);
@@ -254,35 +273,20 @@ ComputeOp WithWeightTable(const Shape& shape, ComputeOp op, const Expr& data, co
 
 Layers SplitIntoLayers(const Graph& graph, const Strings& exempt) {
   const Graph fused = FoldScales(Simplified(WithFences(Rewrite(graph, AsLogSoftmax), exempt)));
-  Nodes inside_softmax;
-  Nodes softmaxes;
-  ForEachGraph(fused, [&](const Graph& region) {
-    for (const auto& node : region.nodes) {
-      const auto is_inside = [&](Value x) {
-        return inside_softmax.contains(x.node) || IsFence(*x.node, kIntoSoftmax);
-      };
-      if (IsFence(*node, kOutOfSoftmax)) {
-        softmaxes.insert(node->inputs[0].node);
-      } else if (std::ranges::any_of(node->inputs, is_inside)) {
-        inside_softmax.insert(node.get());
-      }
-    }
-  });
-
+  const absl::flat_hash_map<const Node*, Role> softmax_roles = SoftmaxRoles(fused);
   Layers layers;
   layers.graph = Rewrite(fused, [&](const Node& node, const Node& original) -> std::optional<Values> {
     if (node.As<CallOp>()) return node.inputs;
     if (StaysFloat(node, exempt)) return std::nullopt;
     if (node.As<UpdateOp>()) return SplitUpdate(node, layers);
     if (!node.As<ComputeOp>()) return std::nullopt;
-    if (inside_softmax.contains(&original)) {
-      layers.roles[node.lineage] = softmaxes.contains(&original) ? Role::kSoftmax : Role::kInsideSoftmax;
+    if (softmax_roles.contains(&original)) {
+      layers.roles[node.lineage] = softmax_roles.at(&original);
       return std::nullopt;
     }
     if (!HasIntegerForm(node) || ConvertsInput(node, fused.parameters)) return std::nullopt;
-    return Values{
-        Splitter(layers.roles)
-            .Split(node.value().shape(), WithPartsOfInputs(*node.As<ComputeOp>(), fused.parameters))};
+    const ComputeOp op = WithPartsOfInputs(*node.As<ComputeOp>(), fused.parameters);
+    return Values{Splitter(layers.roles).Split(node.value().shape(), op)};
   });
   layers.graph = EliminateCommonNodes(layers.graph);
   MoveOutputsAsFloats(layers);

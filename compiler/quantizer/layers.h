@@ -1,4 +1,5 @@
-// A float graph in which every tensor may be rounded, and every formula then has an integer form.
+// The first step of quantisation cuts a float graph into layers. A layer is a formula that has an integer
+// form once its inputs and its result are rounded, and its Role says which form that is.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -14,11 +15,11 @@ namespace onnxcc {
 enum class Role : uint8_t {
   kFloat,     // It is exempt, has no integer form, or converts a float input.
   kMovement,  // Its elements are those of its operands, so they all share their levels.
-  kSum,       // Of elements and products of two, with constant factors. It may end in a clamp.
-  kFunction,  // Of one element, which becomes a table.
+  kSum,       // A sum of elements and of products of two, with constant factors. It may end in a clamp.
+  kFunction,  // A function of one element, which becomes a table.
   // A softmax has an integer form only as a whole, so the tensors inside it are not rounded.
   kInsideSoftmax,
-  kSoftmax,  // Its last step.
+  kSoftmax,  // The last step of a softmax.
 };
 
 struct Layers {
@@ -34,12 +35,10 @@ struct Layers {
   absl::flat_hash_map<int64_t, Role> roles;  // By Node::lineage.
 };
 
+// `exempt` names the ONNX nodes, operator types and initializers whose layers stay float.
 Layers SplitIntoLayers(const Graph& graph, const Strings& exempt);
 
 // `op` with the term `data * weight`, and the weights in the table that WeightedProduct() describes.
 ComputeOp WithWeightTable(const Shape& shape, ComputeOp op, const Expr& data, const Expr& weight);
-
-// The element behind a test for padding, or `e` itself.
-Expr Unguarded(const Expr& e);
 
 }  // namespace onnxcc

@@ -29,16 +29,17 @@ constexpr double kFlat = 1.0 / 1024;
 constexpr int64_t kFunctionSamples = 1024;
 constexpr double kLeastScale = 1e-20;
 
+// Tensors that share their levels, and what is known of their values and their uses.
 struct Group {
   Histogram histogram;
-  int64_t elements = 0;  // Of the largest member.
-  bool is_rounded = false;
-  bool is_multiplied = false;  // In a contraction.
+  int64_t elements = 0;        // The size of the largest member.
+  bool is_rounded = false;     // An integer layer reads or writes it.
+  bool is_multiplied = false;  // It is a factor of a contraction.
   bool is_recurrent = false;
-  bool leaves_integers = false;  // As an output, or into a float layer.
+  bool leaves_integers = false;  // It is an output, or a float layer reads it.
   bool holds_probabilities = false;
   Values softmax_tops;               // The greatest scores of each softmax that reads it.
-  std::vector<const Node*> readers;  // Other than those, and than plain copies.
+  std::vector<const Node*> readers;  // All readers but softmaxes and plain copies.
 };
 
 // A layer of a single step has no loop. Its tensors are small, where those of a whole sequence are not.
@@ -46,13 +47,14 @@ bool IsRecurrentStep(const Node& reader, Value operand) {
   return IsNamedIn({"RNN", "GRU", "LSTM"}, reader) && MostElements(operand.shape()) <= kSmallElements;
 }
 
+// A union-find over the f32 tensors.
 class Groups {
  public:
   Groups(const Layers& layers, const Calibration& calibration) : layers_(layers) {
     ForEachGraph(layers.graph, [&](const Graph& region) {
       for (const auto& node : region.nodes) JoinOperands(*node);
     });
-    Describe(layers.graph, calibration, false);
+    Describe(layers.graph, calibration, /*in_loop=*/false);
     for (const Value result : layers.graph.results) GroupOf(result).leaves_integers = true;
   }
 
@@ -177,8 +179,8 @@ std::optional<double> ReachOfScores(const Group& group, const Calibration& calib
   return kHeadroom * std::min(greatest_top, kGreatestScore) + kSoftmaxReach;
 }
 
-// The same for a mask: what is never positive, and is only added to scores. It must be able to hide any of
-// them, even if no sample asks for that, but need not reach minus infinity.
+// How far from zero a mask matters. A mask is a group that is never positive, and is only added to scores. It
+// must be able to hide any of them, even if no sample asks for that, but need not reach minus infinity.
 std::optional<double> ReachOfMask(const Group& group, Groups& groups, const Calibration& calibration) {
   if (group.is_multiplied || group.leaves_integers || group.histogram.extremes().high > 0)
     return std::nullopt;
@@ -191,12 +193,14 @@ std::optional<double> ReachOfMask(const Group& group, Groups& groups, const Cali
   return reach;
 }
 
-// The zero point is 0, which lets a product read the numbers as they are.
+// The zero point is 0, which lets a product read the numbers as they are. Only the argument of a table, if it
+// is never negative, spends all its levels above zero.
 Levels SixteenBits(const Group& group, const Node* sole_function, std::optional<double> reach) {
   constexpr double kSteps = 2 * INT16_MAX;
   const RealRange usual = group.histogram.UsualRange(kSteps / kHeadroom);
-  double magnitude = reach.value_or(group.holds_probabilities ? std::max(usual.magnitude(), 1.0)
-                                                              : kHeadroom * usual.magnitude());
+  const double needed =
+      group.holds_probabilities ? std::max(usual.magnitude(), 1.0) : kHeadroom * usual.magnitude();
+  double magnitude = reach.value_or(needed);
   if (magnitude == 0) magnitude = 1;
   // A function such as 1 / x would jump at zero, and its table need many entries for numbers that never come.
   const bool from_zero = sole_function && usual.low == 0;
@@ -216,9 +220,10 @@ bool PaysInEightBits(const Group& group, int64_t largest) {
 }  // namespace
 
 Values DataOperands(const Node& node) {
-  Values operands =
-      IsView(node) || node.As<LoopOp>() || node.As<IfOp>() || node.As<UpdateOp>() ? node.inputs : Values();
-  for (const Expr& load : node.As<ComputeOp>() ? LoadsOf(*node.As<ComputeOp>()) : Exprs()) {
+  const bool reads_whole = IsView(node) || node.As<LoopOp>() || node.As<IfOp>() || node.As<UpdateOp>();
+  Values operands = reads_whole ? node.inputs : Values();
+  const auto* op = node.As<ComputeOp>();
+  for (const Expr& load : op ? LoadsOf(*op) : Exprs()) {
     if (!IsConstantFormula(load) && std::ranges::count(operands, load.tensor()) == 0)
       operands.push_back(load.tensor());
   }

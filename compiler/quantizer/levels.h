@@ -1,4 +1,5 @@
-// Which tensors are rounded, and to which levels.
+// Chooses which tensors are rounded, and to which levels. The levels of a tensor are its quantisation
+// parameters: an integer type, a scale and a zero point.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -12,7 +13,7 @@ struct Levels {
   DType type;
   double scale;
   int64_t zero;
-  double noise;  // Of rounding the calibration data to them, as a share of its power.
+  double noise;  // The squared error of rounding the calibration data, as a share of its power.
 
   Expr Quantized(const Expr& x) const { return Quantize(x, scale, ConstBits(type, zero)); }
   Expr Real(const Expr& q) const { return Dequantize(q, scale, ConstBits(type, zero)); }

@@ -1,5 +1,7 @@
 // Every tensor that an integer layer reads or writes passes through a Quantize and a Dequantize, each a node
-// of its own, as in a QDQ file. Movement and loops take the integers between the two.
+// of its own, as in a QDQ file. Movement and loops take the integers between the two:
+//
+//   y = relu(matmul(x, w))      becomes      y = dq(q(relu(matmul(dq(q(x)), dq(rounded w)))))
 #include "quantizer/quantizer.h"
 
 #include <absl/container/flat_hash_set.h>
@@ -16,6 +18,7 @@
 #include "quantizer/levels.h"
 #include "quantizer/rounding.h"
 #include "support/error.h"
+#include "support/math.h"
 
 namespace onnxcc {
 namespace {
@@ -49,9 +52,9 @@ NodeSet ChooseFourBitLayers(const Layers& layers) {
     const Factors factors = layers.WeightedProduct(*node).value();
     const Indices channels = AxesUsed(factors.weight, Axes(node->value().shape()));
     const bool is_outermost = node == products.front() || node == products.back();
-    if (AxesUsed(factors.data, channels) != channels &&
-        !(is_outermost && size_of(node) * kSmallLayerShare < total))
-      chosen.insert(node);
+    const bool is_depthwise = AxesUsed(factors.data, channels) == channels;
+    const bool is_small = size_of(node) * kSmallLayerShare < total;
+    if (!is_depthwise && !(is_outermost && is_small)) chosen.insert(node);
   }
   return chosen;
 }
@@ -75,6 +78,7 @@ std::optional<Values> WithoutRoundTrip(const Node& node, const Node&) {
   return parameters(node) == parameters(before) ? std::optional(before.inputs) : std::nullopt;
 }
 
+// The rule that puts the pairs of Quantize and Dequantize around each layer, and rounds its weights.
 class PairInserter {
  public:
   PairInserter(const Layers& layers, const Calibration& calibration, const TensorLevels& levels,
@@ -116,17 +120,18 @@ class PairInserter {
     return stored;
   }
 
-  // Of a view or an Update.
+  // Runs a view or an Update on the integers of its inputs.
   Value OnIntegers(const Node& node, const Node& original) const {
     const Values stored = StoredInputs(node, original);
     const TensorType type{stored[0].dtype(), node.value().shape()};
     if (IsView(node)) return Real(AddNode(node.kind, stored, {type}).value(), original.value());
     UpdateOp update = *node.As<UpdateOp>();
-    update.value = stored[std::ranges::find(node.inputs, update.value.tensor()) - node.inputs.begin()](
-        update.value.operands());
+    const Value written = stored[std::ranges::find(node.inputs, update.value.tensor()) - node.inputs.begin()];
+    update.value = written(update.value.operands());
     return Real(AddNode(std::move(update), {stored[0]}, {type}).value(), original.value());
   }
 
+  // Makes a loop carry integers from trip to trip.
   Values OnIntegers(const Node& node, const Node& original, const LoopOp& loop) const {
     const Values stored = StoredInputs(node, original);
     const size_t carried = node.types.size();
@@ -167,7 +172,7 @@ class PairInserter {
     const Tensor& weights = *ConstantOf(weight.tensor());
     if (!std::ranges::all_of(weights.ToDoubles(), [](double w) { return std::isfinite(w); }))
       Unsupported(LayerName(node), " has a weight that is infinite or not a number");
-    const Expr element = Unguarded(layers_.WeightedProduct(original)->data);
+    const Expr element = UnpaddedElement(layers_.WeightedProduct(original)->data);
     const bool has_wide_data = element.Is(Op::kLoad) && levels_.contains(element.tensor()) &&
                                Bits(levels_.at(element.tensor()).type) > 8;
     const DType type = four_bits_.contains(&original) ? DType::kI4 : DType::kI8;
@@ -237,8 +242,10 @@ Quantized QuantizeModel(const Model& model, const std::vector<Sample>& samples,
                         const QuantizerOptions& options, const Progress& progress) {
   ExpectFloatModel(model.graph);
   Layers layers = SplitIntoLayers(model.graph, options.exempt);
-  EqualizeChannels(layers, model, samples, options.scheme == Scheme::kInt16 ? INT16_MAX / 2 : INT8_MAX,
-                   options.scheme == Scheme::kInt4 ? RangeOf(DType::kI4).max : INT8_MAX, progress);
+  // With 16 bits, half of the range is headroom.
+  const double steps = options.scheme == Scheme::kInt16 ? INT16_MAX / 2 : INT8_MAX;
+  const double weight_steps = Real(RangeOf(options.scheme == Scheme::kInt4 ? DType::kI4 : DType::kI8).max);
+  EqualizeChannels(layers, model, samples, steps, weight_steps, progress);
   const NodeSet four_bits = options.scheme == Scheme::kInt4 ? ChooseFourBitLayers(layers) : NodeSet();
   const Calibration calibration = Calibrate(
       layers, model, samples, [&](const Node& node) { return four_bits.contains(&node); }, progress);

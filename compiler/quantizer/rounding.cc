@@ -76,9 +76,11 @@ Ints Nearest(const Weights& weights, double scale, Interval range) {
   return levels;
 }
 
-// The variance of the error in a sum, with or without what the taps have in common.
-double ErrorOf(const Weights& weights, const Ints& levels, double scale, const Moments& moments,
-               bool correlated) {
+enum class Taps : uint8_t { kIndependent, kCorrelated };
+
+// The variance of the error that rounding `weights` to `levels` leaves in their sum.
+double ErrorOf(const Weights& weights, const Ints& levels, double scale, const Moments& moments, Taps taps) {
+  const bool correlated = taps == Taps::kCorrelated && moments.has_covariances();
   const auto error = [&](int64_t tap) { return weights[tap] - static_cast<double>(levels[tap]) * scale; };
   double total = 0;
   for (int64_t tap = 0; tap < std::ssize(weights); ++tap) {
@@ -106,6 +108,8 @@ double LargestTotal(const Tensor& weights, int64_t taps, int64_t columns) {
   return worst;
 }
 
+// The scale of one channel puts its largest weight on the last level. With covariances, which the 4-bit
+// layers have, finer scales that clip it are tried too.
 double ChooseScale(const Weights& weights, const Moments& moments, Interval range, double most_total) {
   double largest = 0;
   double total = 0;
@@ -121,7 +125,7 @@ double ChooseScale(const Weights& weights, const Moments& moments, Interval rang
   double scale = best;
   for (int k = 0; moments.has_covariances() && k < kScaleCandidates && scale >= least;
        ++k, scale *= kScaleRatio) {
-    const double error = ErrorOf(weights, Nearest(weights, scale, range), scale, moments, false);
+    const double error = ErrorOf(weights, Nearest(weights, scale, range), scale, moments, Taps::kIndependent);
     if (error >= least_error) continue;
     least_error = error;
     best = scale;
@@ -159,8 +163,9 @@ RoundedWeights RoundWeights(const Tensor& weights, int64_t taps, const std::vect
       }
       rounded.scales.push_back(scale);
       rounded.corrections.push_back(correction);
-      rounded.noise += ErrorOf(own, levels, scale, data, data.has_covariances());
-      signal += ErrorOf(own, Ints(taps), scale, data, data.has_covariances());
+      rounded.noise += ErrorOf(own, levels, scale, data, Taps::kCorrelated);
+      // With all levels zero, the error is the sum itself.
+      signal += ErrorOf(own, Ints(taps), scale, data, Taps::kCorrelated);
     }
   }
   rounded.noise = signal > 0 ? rounded.noise / signal : 0;

@@ -8,15 +8,16 @@
 namespace onnxcc {
 
 struct RoundedWeights {
-  Ints levels;                      // [batch, window, own], like the weights.
-  std::vector<double> scales;       // [batch, own]
-  std::vector<double> corrections;  // Likewise: what the sums lose on average, for the bias to add again.
-  double noise = 0;                 // What is left of the error, as a share of the sums' power.
+  Ints levels;                 // The integers, as [batch, window, own] like the weights.
+  std::vector<double> scales;  // One for each channel, as [batch, own].
+  // What rounding takes from each channel's sum on average, for the bias to add again.
+  std::vector<double> corrections;
+  double noise = 0;  // The error that is left, as a share of the sums' power.
 };
 
-// `moments` has an element for each of the batch. With covariances, each weight makes up for the errors of
-// those before it. The magnitudes of one channel's levels add up to about `most_total` at most, if that costs
-// little precision.
+// `moments` has an element for each matrix of the batch. With covariances, each weight makes up for the
+// errors of those before it. The magnitudes of one channel's levels add up to about `most_total` at most, if
+// that costs little precision.
 RoundedWeights RoundWeights(const Tensor& weights, int64_t taps, const std::vector<Moments>& moments,
                             DType type, double most_total);
 

@@ -1,3 +1,7 @@
+// Integer lowering knows two forms of a formula. One is fixed-point arithmetic: a sum of elements and
+// products of two, perhaps under a clamp or a leaky Relu. The other is any function of a single element,
+// which becomes a table. The splitter descends from the root, keeps as much as has one of these forms, and
+// cuts each operand that does not fit into a tensor of its own, which is split in turn.
 #include "quantizer/splitter.h"
 
 #include <algorithm>
@@ -14,7 +18,7 @@ bool IsArithmetic(const Expr& e) { return IsBasicArithmetic(e) || e.Is(Op::kNeg)
 
 // An element of a tensor that will be rounded, or that holds integers already.
 bool IsElement(const Expr& e) {
-  const Expr x = Unguarded(e);
+  const Expr x = UnpaddedElement(e);
   if (x.Is(Op::kCast)) return Bits(x.operand(0).dtype()) <= 16 && !HasFloat(x.operand(0));
   return x.Is(Op::kLoad) || IsDequantizedElement(x);
 }
@@ -83,9 +87,11 @@ Expr SumOfEpilogue(const Expr& result) {
 
 // Appends the factors of `e`, and the tests under which it is not zero.
 void CollectFactors(const Expr& e, Exprs& factors, Expr& guard) {
-  if (e.Is(Op::kMul) && !IsConstantFormula(e)) {
+  if (IsTooLargeAsTree(e)) {
+    factors.push_back(e);
+  } else if (e.Is(Op::kMul) && !IsConstantFormula(e)) {
     for (const Expr& operand : e.operands()) CollectFactors(operand, factors, guard);
-  } else if (const Expr inside = Unguarded(e); inside != e && inside.Is(Op::kMul)) {
+  } else if (const Expr inside = UnpaddedElement(e); inside != e && inside.Is(Op::kMul)) {
     guard = guard && e.operand(0);
     CollectFactors(e.operand(1), factors, guard);
   } else {
@@ -93,17 +99,20 @@ void CollectFactors(const Expr& e, Exprs& factors, Expr& guard) {
   }
 }
 
-}  // namespace
-
-bool Splitter::IsSum(const Expr& e) {
+bool IsSumOfProducts(const Expr& e) {
   if (IsLeaf(e)) return true;
   if (!IsArithmetic(e)) return false;
-  if (e.Is(Op::kDiv)) return IsConstantFormula(e.operand(1)) && IsSum(e.operand(0));
+  if (e.Is(Op::kDiv)) return IsConstantFormula(e.operand(1)) && IsSumOfProducts(e.operand(0));
   if (e.Is(Op::kMul) && std::ranges::none_of(e.operands(), IsConstantFormula)) {
-    return std::ranges::all_of(e.operands(), [](const Expr& x) { return IsElement(x) && Unguarded(x) == x; });
+    return std::ranges::all_of(e.operands(),
+                               [](const Expr& x) { return IsElement(x) && UnpaddedElement(x) == x; });
   }
-  return std::ranges::all_of(e.operands(), IsSum);
+  return std::ranges::all_of(e.operands(), IsSumOfProducts);
 }
+
+}  // namespace
+
+bool Splitter::IsSum(const Expr& e) { return IsLeaf(e) || (!IsTooLargeAsTree(e) && IsSumOfProducts(e)); }
 
 Value Splitter::Add(const Shape& shape, const ComputeOp& op, Role role) {
   const Value value = Compute(shape, op);
@@ -114,13 +123,13 @@ Value Splitter::Add(const Shape& shape, const ComputeOp& op, Role role) {
 Value Splitter::AddMap(const Shape& shape, const Expr& formula) {
   if (formula.dtype() != DType::kF32) return Add(shape, {WithCutOperands(formula)}, Role::kSum);
   if (IsConstantFormula(formula)) return Add(shape, {formula}, Role::kFloat);
-  if (Unguarded(formula).Is(Op::kLoad)) return Add(shape, {formula}, Role::kMovement);
+  if (UnpaddedElement(formula).Is(Op::kLoad)) return Add(shape, {formula}, Role::kMovement);
   return Add(shape, {AsLayer(formula)}, ArgumentOfFunction(formula).defined() ? Role::kFunction : Role::kSum);
 }
 
 // A load of a new tensor that holds `e`.
 Expr Splitter::Cut(const Expr& e) {
-  if (IsConstantFormula(e) || (IsElement(e) && Unguarded(e) == e)) return e;
+  if (IsConstantFormula(e) || (IsElement(e) && UnpaddedElement(e) == e)) return e;
   if (const auto found = cuts_.find(e); found != cuts_.end()) return found->second;
   Indices axes = Collect(e, Op::kAxis);
   std::ranges::sort(axes, {}, &Expr::payload);
@@ -132,30 +141,36 @@ Expr Splitter::Cut(const Expr& e) {
 // For what is no float itself, such as a comparison.
 Expr Splitter::WithCutOperands(const Expr& e) {
   if (e.operands().empty() || e.Is(Op::kAxis)) return e;
+  if (const auto found = with_cut_operands_.find(e); found != with_cut_operands_.end()) return found->second;
   Exprs operands = e.operands();
-  for (Expr& operand : operands)
-    operand = operand.dtype() == DType::kF32 && !operand.Contains(Op::kAccumulator)
-                  ? Cut(operand)
-                  : WithCutOperands(operand);
-  return WithOperands(e, operands);
+  for (Expr& operand : operands) {
+    const bool can_be_cut = operand.dtype() == DType::kF32 && !operand.Contains(Op::kAccumulator);
+    operand = can_be_cut ? Cut(operand) : WithCutOperands(operand);
+  }
+  return with_cut_operands_[e] = WithOperands(e, operands);
 }
 
+// `e` in a form that integer lowering knows.
 Expr Splitter::AsLayer(const Expr& e) {
   if (IsFixedPoint(e)) return e;
   if (const Expr argument = ArgumentOfFunction(e); argument.defined())
     return Substitute(e, {argument}, {Cut(argument)});
   if (const Expr leaking = LeakyOperand(e); leaking.defined())
     return Substitute(e, {leaking}, {Cut(leaking)});
+  if (IsTooLargeAsTree(e) && !IsArithmetic(e)) return WithCutOperands(e);
   if (IsClamp(e)) return WithOperands(e, {AsLayer(e.operand(0)), AsLayer(e.operand(1))});
   if (e.Is(Op::kSelect))
     return Select(WithCutOperands(e.operand(0)), AsLayer(e.operand(1)), AsLayer(e.operand(2)));
   return IsArithmetic(e) ? AsSum(e) : WithCutOperands(e);
 }
 
+// The arithmetic `e` in a form for which IsSum() holds. A division becomes a product with a table of
+// reciprocals.
 Expr Splitter::AsSum(const Expr& e) {
   if (IsSum(e)) return e;
   const auto of_operand = [&](const Expr& x) {
-    return IsArithmetic(x) && !ArgumentOfFunction(x).defined() ? AsSum(x) : IsLeaf(x) ? x : Cut(x);
+    if (IsArithmetic(x) && !IsTooLargeAsTree(e) && !ArgumentOfFunction(x).defined()) return AsSum(x);
+    return IsLeaf(x) ? x : Cut(x);
   };
   if (e.Is(Op::kNeg)) return -of_operand(e.operand(0));
   const Expr& a = e.operand(0);
@@ -167,7 +182,7 @@ Expr Splitter::AsSum(const Expr& e) {
 
 Expr Splitter::AsFactor(const Expr& e) {
   if (IsElement(e)) return e;
-  return Unguarded(e) == e ? Cut(e) : Select(e.operand(0), AsFactor(e.operand(1)), 0);
+  return UnpaddedElement(e) == e ? Cut(e) : Select(e.operand(0), AsFactor(e.operand(1)), 0);
 }
 
 // A sum adds one element or the product of two, or an element times a weight. A factor that is the same all
@@ -196,7 +211,9 @@ ComputeOp Splitter::WithSplitTerm(const Shape& shape, ComputeOp op) {
     }
   }
   if (data.empty()) return op;
-  for (; std::ssize(data) > (varies(weight) ? 1 : 2); data.pop_back())
+  // The term has room for two factors, of which weights take one. Further data is multiplied beforehand.
+  const size_t most_data = varies(weight) ? 1 : 2;
+  for (; data.size() > most_data; data.pop_back())
     data[data.size() - 2] = data[data.size() - 2] * data.back();
   const Expr product = Select(guard, AsFactor(data[0]), 0);
   op.result = Substitute(op.result, {Accumulator(DType::kF32)}, {varies(weight) ? sum : sum * weight});

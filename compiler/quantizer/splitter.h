@@ -16,7 +16,7 @@ class Splitter {
  public:
   explicit Splitter(absl::flat_hash_map<int64_t, Role>& roles) : roles_(roles) {}
 
-  // Builds the node, after its parts.
+  // Builds the parts and then the node itself, and records the role of each.
   Value Split(const Shape& shape, ComputeOp op);
 
   // Whether `e` is a sum of elements and products of two, with constant factors.
@@ -33,7 +33,9 @@ class Splitter {
   ComputeOp WithSplitTerm(const Shape& shape, ComputeOp op);
 
   absl::flat_hash_map<int64_t, Role>& roles_;
+  // The results of Cut() and of WithCutOperands(), so that a shared part is visited once.
   absl::flat_hash_map<Expr, Expr> cuts_;
+  absl::flat_hash_map<Expr, Expr> with_cut_operands_;
 };
 
 }  // namespace onnxcc

@@ -128,6 +128,22 @@ TEST(Quantize, UnaryLayersBecomeOneTable) {
   EXPECT_EQ(RunCheckedPass(ToSigned, text).nodes.size(), 3);
 }
 
+// Starts from `$0 = first`, applies `$next = $last op $last` forty times, and ends in `last`.
+std::string FortyRounds(std::string_view first, std::string_view op, std::string_view last) {
+  std::string text = Cat("let $0 = ", first);
+  for (int k = 0; k < 40; ++k) text += Cat(", $", k + 1, " = $", k, " ", op, " $", k);
+  return Cat(text, " in ", last);
+}
+
+TEST(Quantize, SharedPartsAreNotWalkedAsATree) {
+  ExpectInteger(Cat("graph (%x: i8[500]) { %y: i8[500] = ",
+                    FortyRounds("dequantize(%x[i0], 1e-12, i8(4))", "+", "quantize($40, 1.5, i8(0))"),
+                    " return %y }"));
+  RunCheckedPass(ToSigned,
+                 Cat("graph (%x: i8[50, 2]) { %y: f32[50] = reduce sum [2] ",
+                     FortyRounds("dequantize(%x[i0, i1], 0.01, i8(0))", "*", "$40"), " return %y }"));
+}
+
 TEST(Quantize, NoTableStandsForAFunctionOfTwoBytes) {
   RunCheckedPass(ToUnsigned, R"(
     graph (%a: i8[1], %b: i8[1]) {
