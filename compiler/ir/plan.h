@@ -76,7 +76,7 @@ struct Tiling {
   bool interleaved = false;
   // The size of the scratch buffer, which holds im2col patches or decoded weights. In a KernelStep it is
   // exact.
-  int64_t panel_bytes = 0;
+  int64_t scratch_bytes = 0;
 
   double cost = 0;  // What tilings are ranked by: the target's cycles, with a price on the size of the code.
   // The average for one term of the reduction: the core's cycles, and the bytes that are fetched from flash.

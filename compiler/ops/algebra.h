@@ -8,12 +8,6 @@
 
 namespace onnxcc {
 
-template <typename T>
-std::vector<T> Joined(std::vector<T> front, const std::vector<T>& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
 // Takes an axis that counts from the end where it is negative into [0, rank).
 int64_t NormalAxis(int64_t axis, int64_t rank);
 Ints NormalAxes(Ints axes, int64_t rank);  // Refuses repeats.
