@@ -1,10 +1,9 @@
 import os
 import shutil
-from collections.abc import Callable
 
 import pytest
 
-from tests.product import ONNXCC
+from tests.product import ONNXCC, Need
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["ONNXCC"] = str(ONNXCC)  # For the Python package.
@@ -16,7 +15,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.fixture
-def need(pytestconfig: pytest.Config) -> Callable[..., None]:
+def need(pytestconfig: pytest.Config) -> Need:
     """Ends the test unless the programs are installed."""
 
     def check(*programs: str) -> None:

@@ -9,6 +9,11 @@ from numpy.typing import NDArray
 from tests.cli.commands import parse_model, saved
 
 
+def noise(*shape: int, seed: int = 0) -> NDArray[np.float32]:
+    """Standard normal values, which are the same for the same shape and seed."""
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
+
+
 def with_weights(graph: str, **weights: NDArray[np.generic]) -> onnx.ModelProto:
     model = parse_model(graph)
     model.graph.initializer.extend(onnx.numpy_helper.from_array(w, name) for name, w in weights.items())

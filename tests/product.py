@@ -5,9 +5,11 @@ import re
 import shlex
 import subprocess
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import onnx
+import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 ONNXCC = Path(os.environ.get("ONNXCC", ROOT / "build/onnxcc"))
@@ -17,6 +19,16 @@ STRICT_C99 = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
 BOUND_INPUT = re.compile(r"input '(.*)' decides a shape")  # A note of `verify`.
 # Unoptimised and with nothing inlined, a sanitized build is several times quicker.
 SANITIZED = "gcc -O0 -Dalways_inline=unused -fsanitize=address,undefined,float-cast-overflow"
+SANITIZED += " -fno-sanitize-recover=all"
+CORTEX_M_TOOLS = ("arm-none-eabi-gcc", "qemu-system-arm")
+
+# Two of the examples' models: a pipeline with a column of strings, and a tone detector with state.
+TABLE = ROOT / "examples/table/model.onnx"
+TONE = ROOT / "examples/streaming/model.onnx"
+TONE_DATA = TONE.with_name("golden.npz")
+TONE_STATES = ["--state", "history=next_history", "--state", "level=next_level"]
+
+Need = Callable[..., None]  # The type of the fixture `need`.
 
 
 def model_folders(parent: Path) -> list[Path]:
@@ -28,8 +40,16 @@ CORPUS_MODELS = model_folders(CORPUS / "models")
 CORPUS_CASES = model_folders(CORPUS / "cases")
 
 
+def in_corpus(name: str) -> Path:
+    """Skips the test if the corpus lacks this model."""
+    path = CORPUS / "models" / name / "model.onnx"
+    if not path.exists():
+        pytest.skip(f"the corpus has no {name}")
+    return path
+
+
 class Failed(AssertionError):
-    """A program ended with another status than 0."""
+    """A program ended with another status than the expected one."""
 
 
 def run(*command: str | Path, cwd: Path | None = None) -> str:
@@ -66,6 +86,13 @@ def compile_model(folder: Path, stem: Path, *options: str) -> Path:
             options += ("--shape", f"{value.name}={'x'.join(map(str, tensor.dims))}")
     run(ONNXCC, "compile", folder / "model.onnx", "-o", stem, *options)
     return stem.with_suffix(".c")
+
+
+def build_program(folder: Path, main: str, *flags: str, cc: str = "cc") -> Path:
+    """Builds the C text `main`, which sees all of the generated source net.c in `folder`."""
+    (folder / "main.c").write_text(f'#include <stdio.h>\n#include "net.c"\n{main}\n')
+    run(*cc.split(), *STRICT_C99, *flags, folder / "main.c", "-lm", "-o", folder / "main")
+    return folder / "main"
 
 
 def code_of(source: Path) -> str:

@@ -2,7 +2,6 @@
 
 import math
 import shutil
-from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import onnx
 import pytest
 
 from tests.backend.cases import NODE_TESTS, backend_folders
-from tests.product import BOUND_INPUT, Failed, declared_inputs, one_in, verify
+from tests.product import BOUND_INPUT, Failed, Need, declared_inputs, one_in, verify
 from tests.wild import check_wild_values
 
 FOLDERS = backend_folders()
@@ -57,7 +56,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     metafunc.parametrize("distinct", chosen, ids=lambda folder: folder.name)
 
 
-def test_wild_values(distinct: Path, need: Callable[..., None]) -> None:
+def test_wild_values(distinct: Path, need: Need) -> None:
     need("gcc", "tcc")
     check_wild_values(distinct)
 

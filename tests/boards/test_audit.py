@@ -1,7 +1,6 @@
 """What a reader of the generated C finds, and what cppcheck does."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 import pytest
@@ -9,16 +8,15 @@ import pytest
 from tests.cli import commands
 from tests.cli.commands import DIGITS, DIGITS_INT8
 from tests.decoders import tiny
-from tests.layers import with_weights
-from tests.product import ROOT, run
-from tests.signatures.support import TONE, TONE_STATES, noise
+from tests.layers import noise, with_weights
+from tests.product import ROOT, TABLE, TONE, TONE_STATES, Need, run
 
 MODELS = [
     [DIGITS],
     [DIGITS_INT8],
     [DIGITS_INT8, "--optimize=ram"],
     [TONE, *TONE_STATES],
-    [ROOT / "examples/table/model.onnx"],
+    [TABLE],
 ]
 NEEDLESS_CONDITIONS = {
     "duplicateCondition",
@@ -32,7 +30,7 @@ NEEDLESS_CONDITIONS = {
 
 @pytest.mark.parametrize("words", MODELS, ids=["f32", "int8", "chains", "state", "table"])
 def test_cppcheck_finds_only_the_documented_deviations(
-    words: list[str | Path], tmp_path: Path, need: Callable[..., None]
+    words: list[str | Path], tmp_path: Path, need: Need
 ) -> None:
     need("cppcheck")
     commands.onnxcc("compile", *words, "--target=cortex-m0", "-o", tmp_path / "m")

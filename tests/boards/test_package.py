@@ -3,18 +3,16 @@
 import json
 import re
 import subprocess
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.cli import commands
 from tests.cli.commands import DIGITS, DIGITS_INT8
-from tests.product import ONNXCC, ROOT, Failed, run
-from tests.signatures.support import TONE, TONE_STATES, runtime
-
-Need = Callable[..., None]
+from tests.operators.oracle import runtime
+from tests.product import ONNXCC, ROOT, TABLE, TONE, TONE_STATES, Failed, Need, run
 
 
 def build_sketch(folder: Path, board: str, *words: str | Path) -> Path:
@@ -51,7 +49,7 @@ def test_the_sketch_on_an_uno(options: list[str], tmp_path: Path, need: Need) ->
         lines = (line for line in chip.stdout or [] if "status" in line or "probabilities" in line)
         status, outputs = next(lines), next(lines)
         chip.terminate()
-    session = runtime(DIGITS_INT8)
+    session = runtime(onnx.load(DIGITS_INT8))
     (port,) = session.get_inputs()
     (expected,) = session.run(None, {port.name: np.zeros((1, 1, 8, 8), np.float32)})
     assert "status 0" in status
@@ -62,7 +60,7 @@ def test_the_sketch_on_an_uno(options: list[str], tmp_path: Path, need: Need) ->
     "words",
     [
         [TONE, *TONE_STATES],
-        [ROOT / "examples/table/model.onnx", "--dim=batch<=2"],
+        [TABLE, "--dim=batch<=2"],
         [DIGITS_INT8, "--input=image,rows=2"],
     ],
 )

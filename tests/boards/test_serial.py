@@ -14,9 +14,8 @@ import pytest
 
 from tests.cli import commands
 from tests.cli.commands import DIGITS, DIGITS_INT8
-from tests.product import ONNXCC, ROOT, STRICT_C99, run
+from tests.product import CORTEX_M_TOOLS, ONNXCC, ROOT, STRICT_C99, Need, run
 
-Need = Callable[..., None]
 MPS2_MAIN = """#include "onnxcc_serial.h"
 #define UART ((volatile uint32_t *)0x40004000)
 void onnxcc_send(uint8_t byte) { while (UART[1] & 1) continue; UART[0] = byte; }
@@ -73,7 +72,7 @@ def test_the_example_board(tmp_path: Path, need: Need) -> None:
 
 
 def test_a_board_without_a_counter(tmp_path: Path, need: Need) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+    need(*CORTEX_M_TOOLS)
     options = ["--target=cortex-m3", "--selftest", DIGITS.parent]
     commands.onnxcc("harness", DIGITS, *options, "-o", tmp_path)
     (tmp_path / "main.c").write_text(MPS2_MAIN)

@@ -1,6 +1,5 @@
 """The targets avr and riscv32, in their simulators."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +8,10 @@ import pytest
 
 from tests.cli import commands
 from tests.cli.commands import DIGITS, DIGITS_INT8
-from tests.layers import with_weights
-from tests.product import ROOT, STRICT_C99, Failed, run
-from tests.signatures.support import TONE, TONE_STATES, noise
+from tests.layers import noise, with_weights
+from tests.product import ROOT, STRICT_C99, TABLE, TONE, TONE_STATES, Failed, Need, run
 
-Need = Callable[..., None]
 TOOLS = {"avr": ("avr-gcc", "simavr"), "riscv32": ("riscv64-unknown-elf-gcc", "qemu-system-riscv32")}
-TABLE = ROOT / "examples/table"
 
 
 @pytest.mark.parametrize("target", TOOLS)
@@ -26,7 +22,7 @@ TABLE = ROOT / "examples/table"
         [DIGITS_INT8, "--optimize=ram", "--io=arena"],
         [DIGITS, "--weight-type=f16"],
         [DIGITS, "--quantize=int4", f"--calibration={ROOT}/examples/quantize/calibration.npz"],
-        [TABLE / "model.onnx", "--data", TABLE / "rows.csv", "--selftest", TABLE / "rows.csv"],
+        [TABLE, "--data", TABLE.with_name("rows.csv"), "--selftest", TABLE.with_name("rows.csv")],
         [TONE, *TONE_STATES],
     ],
     ids=["f32", "int8", "f16", "int4", "table", "state"],

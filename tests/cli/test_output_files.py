@@ -1,6 +1,5 @@
 """onnxcc replaces only empty files and those that it wrote."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import onnx
@@ -8,6 +7,7 @@ import pytest
 
 from tests.cli.commands import onnxcc
 from tests.layers import save_model
+from tests.product import CORTEX_M_TOOLS, Need
 
 MINE = b"int main(void) { return 0; }\n"
 QUICK = ["--target=generic", "--cc=cc -O0"]
@@ -56,8 +56,8 @@ def test_a_source_of_the_user_in_a_kept_folder(model: Path) -> None:
     assert "host.c" in onnxcc("verify", model, *QUICK, "--keep=out", cwd=model.parent, status=2).stderr
 
 
-def test_a_build_for_a_board_leaves_other_files_alone(model: Path, need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_a_build_for_a_board_leaves_other_files_alone(model: Path, need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     mine = [model.parent / "out" / name for name in ("core.c", "probe.c", "main.c")]
     for file in mine:
         file.write_bytes(MINE)

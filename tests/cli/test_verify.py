@@ -3,13 +3,13 @@
 import os
 import shlex
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report, write_model
+from tests.product import CORTEX_M_TOOLS, Need
 
 DOUBLE = "(float[2,3] x) => (float[2,3] y) { y = Add(x, x) }"
 X = np.arange(6.0).reshape(2, 3)
@@ -106,8 +106,8 @@ def test_bench_times_each_kernel() -> None:
 
 
 @pytest.mark.parametrize("core", [f"cortex-m{number}" for number in (0, 3, 4, 7, 33, 55)])
-def test_on_a_board(core: str, need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm", "clang")
+def test_on_a_board(core: str, need: Need) -> None:
+    need(*CORTEX_M_TOOLS, "clang")
     board = report("verify", DIGITS_INT8, "--target", core, "--io", "arena")["board"]
     assert board["instructions"] > board["macs"] / 16
     assert sum(kernel["instructions"] for kernel in board["kernels"]) == pytest.approx(
@@ -119,8 +119,8 @@ def test_on_a_board(core: str, need: Callable[..., None]) -> None:
 
 
 @pytest.mark.parametrize("core", ["cortex-m4", "cortex-m55"])
-def test_a_board_holds_megabytes(core: str, need: Callable[..., None], tmp_path: Path) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm", "clang")
+def test_a_board_holds_megabytes(core: str, need: Need, tmp_path: Path) -> None:
+    need(*CORTEX_M_TOOLS, "clang")
     model = write_model(
         tmp_path, "(double[700000] x) => (double[2] y) <int64[2] i = {0, -1}> { y = Gather(x, i) }"
     )

@@ -11,8 +11,7 @@ import pytest
 import onnxcc
 from tests.cli import commands
 from tests.decoders import tiny
-from tests.product import run
-from tests.signatures.support import SANITIZED, build_program
+from tests.product import SANITIZED, build_program, run
 
 BOUNDS = ["--dim=new<=20", "--dim=past<=60"]
 SPELLINGS = pytest.mark.parametrize("make", [tiny.by_concat, tiny.by_group_query_attention])
@@ -102,7 +101,7 @@ def test_from_c_under_the_sanitizers(make: Any, tmp_path: Path) -> None:
           printf("%d", (int)state.past);
           return 0;
         }"""
-    assert run(build_program(tmp_path, main, SANITIZED.split()[1:])) == "61"
+    assert run(build_program(tmp_path, main, cc=SANITIZED)) == "61"
 
 
 def test_a_merged_decoder_keeps_its_cross_attention_cache() -> None:

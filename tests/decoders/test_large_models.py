@@ -7,8 +7,8 @@ import onnx
 import pytest
 
 import onnxcc
-from tests.layers import with_weights
-from tests.signatures.support import noise, runtime
+from tests.layers import noise, with_weights
+from tests.operators.oracle import runtime
 
 DEPTH, COLUMNS = 2048, 2760  # More than 16 second caches of floats, in no whole number of panels.
 RNG = np.random.default_rng(0)

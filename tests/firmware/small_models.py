@@ -10,9 +10,7 @@ import onnx
 
 import onnxcc
 from tests.cli.commands import parse_model, saved
-from tests.signatures.support import runtime
-
-Array = np.typing.NDArray[Any]
+from tests.operators.oracle import Array, runtime
 
 
 @dataclass
@@ -53,7 +51,7 @@ def load(model: Path, options: Sequence[str]) -> Any:
 
 
 def reference(model: Path, samples: Sequence[Array] | Array) -> Array:
-    session = runtime(model)
+    session = runtime(onnx.load(model))
     return np.array([session.run(None, {"x": x})[0] for x in samples])
 
 

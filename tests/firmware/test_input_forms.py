@@ -1,15 +1,14 @@
 """--input, against ONNX Runtime on the normalised tensor."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report
-from tests.firmware.small_models import CNN, TCN, Array, Network, decibels, ints, load, outputs, reference
-from tests.product import run
-from tests.signatures.support import build_program
+from tests.firmware.small_models import CNN, TCN, Network, decibels, ints, load, outputs, reference
+from tests.operators.oracle import Array
+from tests.product import CORTEX_M_TOOLS, Need, build_program, run
 
 MEAN, STD = np.array([123.675, 116.28, 103.53], np.float32), np.array([58.4, 57.1, 57.4], np.float32)
 CAMERA = "x,type=u8,layout=nhwc,mean=123.675/116.28/103.53,std=58.4/57.1/57.4"
@@ -186,8 +185,8 @@ def test_every_row_is_asked_for_once_and_in_order(tmp_path: Path) -> None:
 
 
 @pytest.mark.parametrize("network", [CNN, DENSE], ids=["cnn", "dense"])
-def test_rows_on_a_board(network: Network, tmp_path: Path, need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_rows_on_a_board(network: Network, tmp_path: Path, need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     np.savez(tmp_path / "camera.npz", x=pictures(network, 20))
     np.savez(tmp_path / "one.npz", x=pictures(network, 1))
     options = ["--input", CAMERA + ",rows=1", "--quantize", "int8", "--calibration", tmp_path / "camera.npz"]

@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +15,15 @@ from tests.firmware.small_models import (
     CNN,
     QUANTISABLE,
     TCN,
-    Array,
     Network,
     decibels,
     load,
     outputs,
     reference,
 )
-from tests.product import ROOT
-from tests.signatures.support import noise
+from tests.layers import noise
+from tests.operators.oracle import Array
+from tests.product import CORTEX_M_TOOLS, ROOT, Need
 
 LEAST_DECIBELS = {"int8": 24, "int16": 32, "int4": 10}
 MLP = Network((1, 32), "a = Gemm(x, w1)  r = Relu(a)  y = Gemm(r, w2)", {"w1": (32, 64), "w2": (64, 32)})
@@ -78,8 +77,8 @@ def test_the_saved_model_is_small_and_compiles(tmp_path: Path) -> None:
 
 
 TARGETS = {
-    "cortex-m0": ["arm-none-eabi-gcc", "qemu-system-arm"],
-    "cortex-m4": ["arm-none-eabi-gcc", "qemu-system-arm"],
+    "cortex-m0": CORTEX_M_TOOLS,
+    "cortex-m4": CORTEX_M_TOOLS,
     "cortex-m55": ["clang", "qemu-system-arm"],
     "generic": [],
     "x86": [],
@@ -91,7 +90,7 @@ TARGETS = {
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(("name", "scheme"), [("cnn", "int16"), ("cnn", "int4"), ("gru", "int4")])
 def test_every_target_gives_the_same_bits(
-    name: str, scheme: str, target: str, tmp_path: Path, need: Callable[..., None]
+    name: str, scheme: str, target: str, tmp_path: Path, need: Need
 ) -> None:
     need(*TARGETS[target])
     network = QUANTISABLE[name]

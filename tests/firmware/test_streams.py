@@ -1,7 +1,6 @@
 """--stream, against ONNX Runtime on each window."""
 
 import random
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ import pytest
 from tests.cli.commands import onnxcc, report
 from tests.firmware.small_models import (
     TCN,
-    Array,
     Network,
     decibels,
     ints,
@@ -20,6 +18,8 @@ from tests.firmware.small_models import (
     recurrent,
     reference,
 )
+from tests.operators.oracle import Array
+from tests.product import CORTEX_M_TOOLS, Need
 
 STRIDED = Network(
     (1, 4, 62),
@@ -152,8 +152,8 @@ def test_bytes_from_a_sensor_stream_too(tmp_path: Path) -> None:
     assert decibels(actual, reference(model, [window])[0]) > 100
 
 
-def test_verify_feeds_whole_windows(tmp_path: Path, need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_verify_feeds_whole_windows(tmp_path: Path, need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     model, windows = STRIDED.save(tmp_path), STRIDED.samples(2)
     data = tmp_path / "data.npz"
     np.savez(data, x=windows, y=reference(model, windows))

@@ -1,6 +1,5 @@
 """Convolutions that are large or odd enough for the special schedules agree with ONNX Runtime."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +8,9 @@ import pytest
 from onnx import helper, numpy_helper
 
 from tests.golden.vector_targets import VECTOR_BUILDS
-from tests.layers import with_weights
+from tests.layers import noise, with_weights
 from tests.operators.oracle import write_case
-from tests.product import SANITIZED, compile_model, verify
-from tests.signatures.support import noise
+from tests.product import SANITIZED, Need, compile_model, verify
 
 # Operator, input, weights, attributes.
 LAYERS = [
@@ -50,7 +48,7 @@ def test_on_this_machine(folder: Path) -> None:
     verify(folder, "--atol", "2e-5", "--rtol", "0", "--cc", f"{SANITIZED} -march=native")
 
 
-def test_with_neon(folder: Path, need: Callable[..., None]) -> None:
+def test_with_neon(folder: Path, need: Need) -> None:
     verify(folder, "--atol", "2e-5", "--rtol", "0", *VECTOR_BUILDS["neon"].options(need))
 
 

@@ -1,17 +1,15 @@
 """Cores, ABIs and assembler dialects other than those that a target is tuned for."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.cli.commands import DIGITS_INT8, onnxcc, report, write_model
-from tests.product import STRICT_C99, run
+from tests.product import CORTEX_M_TOOLS, STRICT_C99, Need, run
 
-Need = Callable[..., None]
 GCC = "arm-none-eabi-gcc"
-BOARD_TOOLS = (GCC, "clang", "qemu-system-arm")
+BOARD_TOOLS = (*CORTEX_M_TOOLS, "clang")
 UNSUPPORTED = 4
 # Floor is one instruction from FPv5 on, and a call of the C library before.
 FLOOR = "(float[9] x) => (float[9] y) { y = Floor(x) }"

@@ -1,6 +1,5 @@
 """Small models whose C a compiler is apt to refuse or to get wrong."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 
 from tests.cli.commands import onnxcc, write_model
 from tests.layers import save_model
-from tests.product import STRICT_C99, run
+from tests.product import CORTEX_M_TOOLS, STRICT_C99, Need, run
 
 MODELS = {
     "a complemented bool": (
@@ -75,8 +74,8 @@ MODELS = {
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_it_builds_and_is_right(name: str, tmp_path: Path, need: Callable[..., None]) -> None:
-    need("clang", "arm-none-eabi-gcc", "qemu-system-arm")
+def test_it_builds_and_is_right(name: str, tmp_path: Path, need: Need) -> None:
+    need("clang", *CORTEX_M_TOOLS)
     graph, options = MODELS[name]
     onnxcc("verify", write_model(tmp_path, graph), *options)
 

@@ -1,6 +1,5 @@
 """Cycles on a Cortex-M: the two estimates, and the choices that save them."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +9,14 @@ from onnx import helper, numpy_helper
 
 from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report
 from tests.operators.oracle import Array, write_case
-from tests.product import verify
+from tests.product import CORTEX_M_TOOLS, Need, verify
 
 M4 = "--target=cortex-m4"
 
 
 @pytest.fixture(autouse=True)
-def board(need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def board(need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
 
 
 def product(folder: Path, x: Array, weights: Array) -> Path:
@@ -121,7 +120,7 @@ def test_a_hard_budget_gets_the_smallest_im2col_buffer(tmp_path: Path) -> None:
     assert report("verify", model, *options, "--max-ram=64")["board"]["arena_bytes"] <= 64
 
 
-def test_dual_macs_in_plain_c_hold_in_either_byte_order(need: Callable[..., None]) -> None:
+def test_dual_macs_in_plain_c_hold_in_either_byte_order(need: Need) -> None:
     need("s390x-linux-gnu-gcc", "qemu-s390x")
     verify(DIGITS_INT8.parent, M4, "--cc=s390x-linux-gnu-gcc -static", "--run=qemu-s390x")
 

@@ -1,6 +1,5 @@
 """The runtime's own elementary functions, against double precision over the whole range of a float."""
 
-import json
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -10,9 +9,10 @@ import onnx
 import pytest
 from onnx import helper
 
+from tests.cli.commands import report
 from tests.golden.vector_targets import VECTOR_BUILDS, Build
 from tests.operators.oracle import Array
-from tests.product import ONNXCC, run
+from tests.product import Need
 
 FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "Exp": np.exp,
@@ -34,7 +34,7 @@ BUILDS = VECTOR_BUILDS | {"generic": Build("generic")}
 
 
 @pytest.mark.parametrize("build", BUILDS)
-def test_floats_are_right_to_a_millionth(build: str, tmp_path: Path, need: Callable[..., None]) -> None:
+def test_floats_are_right_to_a_millionth(build: str, tmp_path: Path, need: Need) -> None:
     # Near the multiples of a quarter turn, reducing the argument cancels the most digits.
     turns = np.pi / 2 * np.concatenate([np.arange(200), np.geomspace(200, 1e8, 300).round()])
     sizes = np.concatenate([np.geomspace(1e-44, 3e38, 900), np.linspace(0, 9, 900), turns])
@@ -43,7 +43,7 @@ def test_floats_are_right_to_a_millionth(build: str, tmp_path: Path, need: Calla
 
 
 @pytest.mark.parametrize("build", BUILDS)
-def test_doubles_are_right_to_14_digits(build: str, tmp_path: Path, need: Callable[..., None]) -> None:
+def test_doubles_are_right_to_14_digits(build: str, tmp_path: Path, need: Need) -> None:
     sizes = np.concatenate(
         [np.geomspace(1e-300, 1e300, 900), np.linspace(0, 25, 900), np.linspace(690, 750, 99)]
     )
@@ -73,5 +73,5 @@ def check_functions(
         expected = {op: f(x.astype(np.float64)).astype(x.dtype) for op, f in functions.items()}
     np.savez(tmp_path / "data.npz", allow_pickle=False, x=x, **expected)
     options = ["--data", str(tmp_path / "data.npz"), *options]
-    (verdict,) = json.loads(run(ONNXCC, "verify", tmp_path / "model.onnx", "--json", *options))["sets"]
+    (verdict,) = report("verify", tmp_path / "model.onnx", *options)["sets"]
     assert [output["ok"] for output in verdict["outputs"]] == [True] * len(functions)

@@ -1,6 +1,5 @@
 """Real models against their golden outputs, with every toolchain."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,17 +8,18 @@ import pytest
 from tests.product import (
     CORPUS_CASES,
     CORPUS_MODELS,
+    CORTEX_M_TOOLS,
     ONNXCC,
     OWN_MODELS,
     ROOT,
     STRICT_C99,
+    Need,
     compile_model,
     one_in,
     run,
     verify,
 )
 
-Need = Callable[..., None]
 LARGE_BYTES = 1_200_000
 SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 
@@ -106,7 +106,7 @@ def test_outputs_are_golden(running: Setup, folder: Path, need: Need) -> None:
     options = ["--target", running.target, "--optimize", running.optimize, "--cc", running.cc]
     need(running.cc.split()[0])
     if running.on_board:
-        need("arm-none-eabi-gcc", "qemu-system-arm")
+        need(*CORTEX_M_TOOLS)
     if running.target == "wasm-simd":
         need("node")
     if running.emulator:

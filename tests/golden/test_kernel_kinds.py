@@ -1,7 +1,5 @@
 """The benchmark's single operators, at small and odd sizes, are right on every vector target."""
 
-import json
-from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,9 +8,10 @@ import onnx
 import pytest
 
 from tests.bench.operators import FAMILIES, Maker, Operator, blocks
+from tests.cli.commands import report
 from tests.golden.vector_targets import VECTOR_BUILDS, Build
 from tests.operators.oracle import Array, Case, Feed, giving, runtime, write_case
-from tests.product import ONNXCC, SANITIZED, run, verify
+from tests.product import SANITIZED, Need, verify
 
 BUILDS = VECTOR_BUILDS | {"sanitized": Build("host", f"{SANITIZED} -march=native")}
 
@@ -30,7 +29,7 @@ def side_by_side(family: str) -> Operator:
 
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_family_is_right(family: str, build: str, tmp_path: Path, need: Callable[..., None]) -> None:
+def test_a_family_is_right(family: str, build: str, tmp_path: Path, need: Need) -> None:
     model, feed = side_by_side(family)
     write_case(tmp_path / "case", model, [feed])
     report = verify(tmp_path / "case", *BUILDS[build].options(need))
@@ -38,9 +37,7 @@ def test_a_family_is_right(family: str, build: str, tmp_path: Path, need: Callab
 
 
 @pytest.mark.parametrize("build", ["host", "x86-as-avx2", "neon-dot"])
-def test_narrow_weights_serve_any_number_of_rows(
-    build: str, tmp_path: Path, need: Callable[..., None]
-) -> None:
+def test_narrow_weights_serve_any_number_of_rows(build: str, tmp_path: Path, need: Need) -> None:
     """A decoder's prompt has many rows and its later steps have one. They take different kernels."""
     model, feed = side_by_side("narrow weights")
     for value in model.graph.input:
@@ -71,10 +68,8 @@ def test_a_transform_of_run_time_length(inverse: int, tmp_path: Path) -> None:
 def test_a_transform_of_run_time_length_can_be_small(option: str, tmp_path: Path) -> None:
     case = Case("DFT", 17, [Maker(large=False).x(1, 9, 2)], {"axis": 1}, varying=[(0, 1)])
     write_case(tmp_path / "case", case.model(), case.feeds())
-    report = json.loads(
-        run(ONNXCC, "inspect", tmp_path / "case/model.onnx", "--dim=N<=257", option, "--json")
-    )
-    assert report["arena_bytes"] < 8192
+    found = report("inspect", tmp_path / "case/model.onnx", "--dim=N<=257", option)
+    assert found["arena_bytes"] < 8192
 
 
 def test_rounding_an_infinity_to_bytes_spoils_only_its_row(tmp_path: Path) -> None:

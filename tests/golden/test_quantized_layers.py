@@ -1,7 +1,5 @@
 """Seeded quantised layers are within a step of ONNX Runtime, and give the same bits on every target."""
 
-import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +8,11 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
+from tests.cli.commands import report
 from tests.operators.oracle import ROUNDS, Array, Draw, Feed, write_case
-from tests.product import ONNXCC, run, verify
+from tests.product import CORTEX_M_TOOLS, Need, verify
 
 LAYERS = 12
-BOARD_TOOLS = ("arm-none-eabi-gcc", "qemu-system-arm")
 
 
 class Layers:
@@ -134,11 +132,11 @@ CORES = ["cortex-m0", "cortex-m3", "cortex-m4", "cortex-m7", "cortex-m33", "cort
     ],
     ids=" ".join,
 )
-def test_targets_give_the_same_bits(folder: Path, options: list[str], need: Callable[..., None]) -> None:
+def test_targets_give_the_same_bits(folder: Path, options: list[str], need: Need) -> None:
     def outputs(*words: str) -> Any:
-        return json.loads(run(ONNXCC, "run", folder / "model.onnx", "--json", *words))["sets"]
+        return report("run", folder / "model.onnx", *words)["sets"]
 
     if options != ["--target=host"]:
-        need(*BOARD_TOOLS)
+        need(*CORTEX_M_TOOLS)
     same = outputs(*options) == outputs("--target=generic")  # Too long for pytest to show.
     assert same

@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 
 from tests.cli.commands import onnxcc, parse_model, report, saved
 from tests.operators.oracle import Array
+from tests.product import CORTEX_M_TOOLS, Need
 
 AARCH64 = ["--target=arm-neon", "--run=qemu-aarch64"]
 SETUPS = {
@@ -144,18 +145,18 @@ def all_cases() -> onnx.ModelProto:
     return model
 
 
-def options_for(setup: str, need: Callable[..., None]) -> list[str]:
+def options_for(setup: str, need: Need) -> list[str]:
     cc, options = SETUPS[setup]
     need(cc.split()[0])
     if options == AARCH64:
         need("aarch64-linux-gnu-gcc", "qemu-aarch64")
     if any("cortex" in option for option in options):
-        need("arm-none-eabi-gcc", "qemu-system-arm")
+        need(*CORTEX_M_TOOLS)
     return [f"--cc={cc}", *options]
 
 
 @pytest.mark.parametrize("setup", SETUPS)
-def test_special_values_come_out_as_defined(setup: str, tmp_path: Path, need: Callable[..., None]) -> None:
+def test_special_values_come_out_as_defined(setup: str, tmp_path: Path, need: Need) -> None:
     options = options_for(setup, need)
     r = np.roll(X, 7)
     data = {"x": X, "r": r}
@@ -170,7 +171,7 @@ def test_special_values_come_out_as_defined(setup: str, tmp_path: Path, need: Ca
 
 
 @pytest.mark.parametrize("setup", ["gcc m4", "clang generic", "clang m4"])
-def test_missing_values_take_their_branch(setup: str, tmp_path: Path, need: Callable[..., None]) -> None:
+def test_missing_values_take_their_branch(setup: str, tmp_path: Path, need: Need) -> None:
     """A stump for each kind of test and each way of routing NaN, and an imputer."""
     tests = {"LEQ": X <= 1, "LT": X < 1, "GTE": X >= 1, "GT": X > 1, "EQ": X == 1}
     stumps = [(mode, tracks) for mode in tests for tracks in (0, 1)]

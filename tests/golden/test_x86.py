@@ -1,13 +1,12 @@
 """The one source for every x86 processor: what it holds, and which of its kernels run."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 
 from tests.layers import save_model
-from tests.product import ONNXCC, ROOT, STRICT_C99, compile_model, run
+from tests.product import ONNXCC, ROOT, STRICT_C99, Need, compile_model, run
 
 MODEL = ROOT / "models/digits_f32"
 REGISTERS = ["xmm", "ymm", "zmm"]
@@ -27,13 +26,13 @@ def registers_in(code: str) -> list[str]:
 @pytest.mark.parametrize("cc", ["gcc", "clang"])
 @pytest.mark.parametrize(("flags", "kept"), [([], 3), (["-DDIGITS_NO_AVX512"], 2), (["-DDIGITS_NO_AVX2"], 1)])
 def test_a_plain_build_has_every_width(
-    cc: str, flags: list[str], kept: int, tmp_path: Path, need: Callable[..., None]
+    cc: str, flags: list[str], kept: int, tmp_path: Path, need: Need
 ) -> None:
     need(cc)
     assert registers_in(run("objdump", "-d", built(tmp_path, "x86", cc, *flags))) == REGISTERS[:kept]
 
 
-def test_a_model_without_a_loop_builds_cleanly(tmp_path: Path, need: Callable[..., None]) -> None:
+def test_a_model_without_a_loop_builds_cleanly(tmp_path: Path, need: Need) -> None:
     need("clang")
     model = save_model(tmp_path, "(float[1] x) => (float[1] y) { y = Add(x, x) }")
     run(ONNXCC, "compile", model, "-o", tmp_path / "m", "--target", "x86")
@@ -52,9 +51,7 @@ def test_the_weights_are_stored_once_and_nothing_is_mutable(tmp_path: Path) -> N
 
 # Without XSAVE, the processor has AVX2 and the operating system cannot have turned it on.
 @pytest.mark.parametrize(("cpu", "wide"), [("Haswell", True), ("Nehalem", False), ("Haswell,-xsave", False)])
-def test_the_run_takes_the_widest_usable_kernels(
-    cpu: str, wide: bool, tmp_path: Path, need: Callable[..., None]
-) -> None:
+def test_the_run_takes_the_widest_usable_kernels(cpu: str, wide: bool, tmp_path: Path, need: Need) -> None:
     need("qemu-x86_64")
     sources = ROOT / "examples/digits/main.c", built(tmp_path, "x86", "gcc")
     run("gcc", f"-I{tmp_path}", *sources, "-lm", "-o", tmp_path / "app")

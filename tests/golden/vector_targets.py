@@ -1,7 +1,8 @@
 """Every implementation of the runtime's vectors, and how a test gets to run it on this machine."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+
+from tests.product import Need
 
 
 @dataclass(frozen=True)
@@ -11,7 +12,7 @@ class Build:
     emulator: str = ""
     tools: tuple[str, ...] = ()
 
-    def options(self, need: Callable[..., None]) -> list[str]:
+    def options(self, need: Need) -> list[str]:
         """The options of `verify`."""
         need(*self.tools, *self.cc.split()[:1], *self.emulator.split()[:1])
         chosen = {"--target": self.target, "--cc": self.cc, "--run": self.emulator}

@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
-from onnx import numpy_helper
 
+from tests.operators.oracle import giving, write_case
 from tests.product import ONNXCC, ROOT, Failed, run, verify
 
 HEADER = '<ir_version: 8, opset_import: ["": 17, "ai.onnx.preview.training": 1]>\n'
@@ -15,13 +15,10 @@ FINETUNE = ROOT / "examples/finetune/model.onnx"
 
 
 def write(folder: Path, text: str, inputs: list[list[float]], outputs: list[list[float]]) -> Path:
-    onnx.save(onnx.parser.parse_model(HEADER + text), folder / "model.onnx")
-    data = folder / "test_data_set_0"
-    data.mkdir()
-    for kind, tensors in (("input", inputs), ("output", outputs)):
-        for k, values in enumerate(tensors):
-            onnx.save_tensor(numpy_helper.from_array(np.array(values, np.float32)), data / f"{kind}_{k}.pb")
-    return folder
+    model = onnx.parser.parse_model(HEADER + text)
+    feed = {port.name: np.array(x, np.float32) for port, x in zip(model.graph.input, inputs, strict=True)}
+    write_case(folder / "case", model, [feed], giving([np.array(y, np.float32) for y in outputs]))
+    return folder / "case"
 
 
 def test_backward_pass_agrees_with_the_evaluator() -> None:

@@ -10,8 +10,8 @@ import pytest
 from tests.cli.commands import onnxcc, report
 from tests.memory.networks import Network, audio, detector, unet
 from tests.operators.oracle import ROUNDS
+from tests.product import SANITIZED
 
-SANITIZING = "gcc -O0 -fsanitize=address,undefined -fno-sanitize-recover=all"
 TARGETS = ("generic", "cortex-m4", "x86-avx2", "cortex-m55", "arm-neon", "cortex-m0", "x86-avx512")
 MODES = ("ram", "ram in place", "budget", "pools", "size")
 
@@ -39,7 +39,7 @@ def test_random_network(seed: int, tmp_path: Path, pytestconfig: pytest.Config) 
     onnx.save(Network(seed, quantized=seed % 2 == 1, batch=1 + (seed % 13 == 12)).random(blocks=4), model)
     for mode in MODES if pytestconfig.getoption("full") else [MODES[seed % len(MODES)]]:
         options = options_for(mode, model, ["--target", TARGETS[seed % len(TARGETS)]])
-        onnxcc("verify", model, "--reference", "evaluator", "--cc", SANITIZING, *options)
+        onnxcc("verify", model, "--reference", "evaluator", "--cc", SANITIZED, *options)
 
 
 @pytest.mark.parametrize(

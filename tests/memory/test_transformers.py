@@ -7,10 +7,9 @@ import onnx
 import pytest
 
 from tests.cli.commands import onnxcc, report
-from tests.layers import with_weights
+from tests.layers import noise, with_weights
 from tests.operators.oracle import write_case
 from tests.product import SANITIZED
-from tests.signatures.support import noise
 
 HEADS = "float[1,4,T,8] q, float[1,2,T,8] k, float[1,2,T,8] v"
 # A padding mask and a causal one, spread over queries and keys as exporters do, and read by two layers.

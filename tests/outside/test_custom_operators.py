@@ -1,6 +1,5 @@
 """--custom-op: operators that the user writes in C."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import pytest
 
 from tests.cli.commands import DIGITS, onnxcc, report
 from tests.layers import save_model
+from tests.product import CORTEX_M_TOOLS, Need
 
 SCALE = """
 #include "model.h"
@@ -38,11 +38,9 @@ def test_refusal_names_the_option(tmp_path: Path) -> None:
 
 
 @pytest.mark.parametrize("options", [[], ["--dim", "n<=5", "--io", "arena"], ["--target", "cortex-m4"]])
-def test_calls_with_shapes_and_attributes(
-    tmp_path: Path, need: Callable[..., None], options: list[str]
-) -> None:
+def test_calls_with_shapes_and_attributes(tmp_path: Path, need: Need, options: list[str]) -> None:
     if "cortex-m4" in options:
-        need("arm-none-eabi-gcc", "qemu-system-arm")
+        need(*CORTEX_M_TOOLS)
     data = linked(tmp_path, SCALE, x=X, y=3 * np.maximum(X, 0).T)
     onnxcc("verify", save_model(tmp_path, TWO_SCALES), "--custom-op", "com.acme.Scale", *data, *options)
 

@@ -3,11 +3,10 @@
 import functools
 import re
 import threading
-from collections.abc import Callable
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from tests.product import ONNXCC, ROOT, run
+from tests.product import ONNXCC, ROOT, Need, run
 
 # Its sandbox refuses to start as root, and it gets no names but the test's own server.
 CHROMIUM = [
@@ -23,7 +22,7 @@ CHROMIUM = [
 ]
 
 
-def test_the_page_reads_its_drawing(tmp_path: Path, need: Callable[..., None]) -> None:
+def test_the_page_reads_its_drawing(tmp_path: Path, need: Need) -> None:
     need("clang", "chromium")
     run("env", f"ONNXCC={ONNXCC}", ROOT / "examples/browser/build.sh", cwd=tmp_path)
     files = functools.partial(SimpleHTTPRequestHandler, directory=str(tmp_path))

@@ -3,12 +3,12 @@
 import os
 import re
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 
-from tests.product import ONNXCC, ROOT, Failed, run
+from tests.cli.commands import DIGITS, DIGITS_INT8
+from tests.product import CORTEX_M_TOOLS, ONNXCC, ROOT, Failed, Need, run
 
 EXAMPLES = ROOT / "examples"
 CORTEX_M4 = f"--toolchain={EXAMPLES}/firmware/cortex-m4.cmake"
@@ -22,7 +22,6 @@ QEMU = [
     "-semihosting",
     "-kernel",
 ]
-DIGITS = ROOT / "models/digits_f32/model.onnx"
 
 
 def build(source: Path, folder: Path, *options: str) -> Path:
@@ -61,29 +60,29 @@ def test_two_models_example(installed: Path, tmp_path: Path) -> None:
     assert re.findall(r"sees (-?\d)", shown) == ["0", "0", "0", "1"]
 
 
-def test_firmware_example(installed: Path, tmp_path: Path, need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_firmware_example(installed: Path, tmp_path: Path, need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     image = (
         build(EXAMPLES / "firmware", tmp_path, CORTEX_M4, f"-DCMAKE_PREFIX_PATH={installed}") / "firmware.elf"
     )
     assert "This is a 0" in run(*QEMU, image)
 
 
-def test_finetune_example(installed: Path, tmp_path: Path, need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_finetune_example(installed: Path, tmp_path: Path, need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     folder = build(EXAMPLES / "finetune", tmp_path, CORTEX_M4, f"-DCMAKE_PREFIX_PATH={installed}")
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", run(*QEMU, folder / "finetune.elf"))]
     assert losses[-1] < losses[0] / 4
 
 
-def test_quantize_example(installed: Path, tmp_path: Path, need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_quantize_example(installed: Path, tmp_path: Path, need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     folder = build(EXAMPLES / "quantize", tmp_path, CORTEX_M4, f"-DCMAKE_PREFIX_PATH={installed}")
     assert re.findall(r"This is a (\d)", run(*QEMU, folder / "quantize.elf")) == ["0"]
 
 
-def test_camera_example(installed: Path, tmp_path: Path, need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_camera_example(installed: Path, tmp_path: Path, need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     folder = build(EXAMPLES / "camera", tmp_path, CORTEX_M4, f"-DCMAKE_PREFIX_PATH={installed}")
     assert re.findall(r"is: (\w+)", run(*QEMU, folder / "camera.elf")) == ["right", "left", "middle"]
 
@@ -141,7 +140,7 @@ def test_regenerates_only_after_a_change(installed: Path, tmp_path: Path) -> Non
     code = folder / "onnxcc_models/digits/digits.c"
     first = code.read_text()
     assert "wrote" not in run("cmake", "--build", folder)
-    shutil.copy(ROOT / "models/digits_int8/model.onnx", source / "net.onnx")
+    shutil.copy(DIGITS_INT8, source / "net.onnx")
     run("cmake", "--build", folder)
     second = code.read_text()
     build(source, tmp_path, "-DMORE=--target;cortex-m0")
@@ -159,16 +158,14 @@ def test_fetch_content_brings_nothing_along(repository: Path, tmp_path: Path) ->
     assert "Total Tests: 0" in run("ctest", "--test-dir", folder, "--show-only")
 
 
-def test_a_parent_with_several_configurations(tmp_path: Path, need: Callable[..., None]) -> None:
+def test_a_parent_with_several_configurations(tmp_path: Path, need: Need) -> None:
     need("ninja")
     source = parent_project(tmp_path, f'add_subdirectory("{ROOT}" onnxcc)')
     folder = build(source, tmp_path, "-GNinja Multi-Config", f"-DONNXCC_EXECUTABLE={ONNXCC}")
     assert "This is a 7" in run(folder / "Debug/app")
 
 
-def test_a_cross_compiling_parent_builds_the_compiler(
-    build_tree: Path, tmp_path: Path, need: Callable[..., None]
-) -> None:
+def test_a_cross_compiling_parent_builds_the_compiler(build_tree: Path, tmp_path: Path, need: Need) -> None:
     """With ONNXCC_TEST_FRESH_BUILD=1 it starts from nothing; otherwise it finds our build up to date."""
     need("arm-none-eabi-gcc")
     options = [CORTEX_M4]
@@ -181,7 +178,7 @@ def test_a_cross_compiling_parent_builds_the_compiler(
     assert "T digits_run" in run("arm-none-eabi-nm", folder / "libdigits.a")
 
 
-def test_debian_package(build_tree: Path, tmp_path: Path, need: Callable[..., None]) -> None:
+def test_debian_package(build_tree: Path, tmp_path: Path, need: Need) -> None:
     need("dpkg-shlibdeps", "file")
     run("cpack", "--config", build_tree / "CPackConfig.cmake", cwd=tmp_path)
     (package,) = tmp_path.glob("onnxcc_*.deb")

@@ -1,7 +1,6 @@
 """`--weight-type`, `--activation-type`, and the conversions that they rest on."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +9,8 @@ import numpy as np
 import pytest
 
 from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report, saved, write_model
-from tests.layers import save_model, with_weights
-from tests.product import run
-from tests.signatures.support import in_corpus, noise
+from tests.layers import noise, save_model, with_weights
+from tests.product import CORTEX_M_TOOLS, Need, in_corpus, run
 
 MACHINES = {
     "generic": ["--target=generic"],
@@ -24,12 +22,12 @@ MACHINES = {
     "m4": ["--target=cortex-m4"],
     "m55": ["--target=cortex-m55"],
 }
-TOOLS = ["tcc", "clang", "aarch64-linux-gnu-gcc", "qemu-aarch64", "arm-none-eabi-gcc", "qemu-system-arm"]
+TOOLS = ["tcc", "clang", "aarch64-linux-gnu-gcc", "qemu-aarch64", *CORTEX_M_TOOLS]
 HALVES = ["--weight-type=f16", "--activation-type=f16"]
 
 
 @pytest.mark.parametrize("machine", MACHINES)
-def test_conversions_are_exact(machine: str, tmp_path: Path, need: Callable[..., None]) -> None:
+def test_conversions_are_exact(machine: str, tmp_path: Path, need: Need) -> None:
     """Codes of every exponent, the ties between neighbours, and the floats on both sides of each tie."""
     need(*TOOLS)
     if "avx2" in machine and "avx2" not in Path("/proc/cpuinfo").read_text():
@@ -60,7 +58,7 @@ def test_conversions_are_exact(machine: str, tmp_path: Path, need: Callable[...,
 @pytest.mark.parametrize(
     ("machine", "half"), [("host", "f16"), ("generic", "bf16"), ("neon", "f16"), ("m55", "f16")]
 )
-def test_verify_shows_the_cost(machine: str, half: str, need: Callable[..., None]) -> None:
+def test_verify_shows_the_cost(machine: str, half: str, need: Need) -> None:
     need(*TOOLS)
     verdict = report(
         "verify", DIGITS, f"--weight-type={half}", f"--activation-type={half}", *MACHINES[machine]

@@ -13,9 +13,9 @@ import onnxcc.backend
 from tests.cli.commands import onnxcc as command
 from tests.cli.commands import report, saved
 from tests.importer.graphs import parse
+from tests.layers import noise
 from tests.operators.oracle import Array
-from tests.product import run
-from tests.signatures.support import build_program, noise
+from tests.product import build_program, run
 
 COUNT = 2000
 DRAW = f"RandomUniform<shape=[{COUNT}], seed=3.0>()"

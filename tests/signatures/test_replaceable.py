@@ -1,6 +1,5 @@
 """`--replaceable`: the code must follow new weights, whatever the passes made of the first ones."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +9,9 @@ import pytest
 import onnxcc
 from tests.cli import commands
 from tests.cli.commands import DIGITS, DIGITS_INT8, saved
-from tests.layers import with_weights
-from tests.operators.oracle import Array
-from tests.product import ROOT
-from tests.signatures.support import noise, runtime
+from tests.layers import noise, with_weights
+from tests.operators.oracle import Array, runtime
+from tests.product import CORTEX_M_TOOLS, ROOT, Need
 
 LSTM = "(float[20,1,8] x) => (float[20,1,1,16] y) { y = LSTM<hidden_size = 16>(x, w, r, b) }"
 LSTM_WEIGHTS = {"w": (1, 64, 8), "r": (1, 64, 16), "b": (1, 128)}
@@ -110,9 +108,9 @@ def test_any_bias_counts_in_full(activations: type, depth: int, step: float) -> 
 
 
 @pytest.mark.parametrize("name", ["float", "int8", "loop"])
-def test_the_run_keeps_its_speed(name: str, tmp_path: Path, need: Callable[..., None]) -> None:
+def test_the_run_keeps_its_speed(name: str, tmp_path: Path, need: Need) -> None:
     """In instructions, which do not depend on the machine."""
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+    need(*CORTEX_M_TOOLS)
     lstm = with_weights(LSTM, **{weight: noise(*shape) for weight, shape in LSTM_WEIGHTS.items()})
     model, weights = {
         "float": (DIGITS, "conv1_weight,conv2_weight,conv2_bias,dense_weight"),

@@ -1,14 +1,12 @@
 """`--selftest`, the hooks around kernels, and all the options of this folder at once."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report, write_model
-from tests.product import run
-from tests.signatures.support import SANITIZED, TONE, TONE_DATA, TONE_STATES, build_program
+from tests.product import CORTEX_M_TOOLS, SANITIZED, TONE, TONE_DATA, TONE_STATES, Need, build_program, run
 
 EVERYTHING = [
     *TONE_STATES,
@@ -29,7 +27,7 @@ def test_it_notices_a_wrong_result(tmp_path: Path) -> None:
     onnxcc("compile", DIGITS, "--target=generic", "--selftest", DIGITS.parent, "-o", tmp_path / "net")
     assert run(build_program(tmp_path, CALL_SELFTEST)) == "passes"
     faulty_ram = "-DNET_KERNEL_END(k)=if ((k) == 0) memset(arena, 0, NET_ARENA_BYTES)"
-    assert run(build_program(tmp_path, CALL_SELFTEST, [faulty_ram])) == "differs"
+    assert run(build_program(tmp_path, CALL_SELFTEST, faulty_ram)) == "differs"
 
 
 @pytest.mark.parametrize(("last", "verdict"), [(np.nan, "passes"), (1, "differs"), (np.inf, "differs")])
@@ -48,7 +46,7 @@ def test_run_time_sizes_and_special_values(tmp_path: Path, last: float, verdict:
     ("x", "y", "status"), [(-1, np.nan, 0), (0, -np.inf, 0), (-1, 1, 1), (2, np.nan, 1), (2, np.inf, 1)]
 )
 def test_it_is_sound_under_fast_math(
-    cc: str, x: float, y: float, status: int, tmp_path: Path, need: Callable[..., None]
+    cc: str, x: float, y: float, status: int, tmp_path: Path, need: Need
 ) -> None:
     need(cc.split()[0])
     model = write_model(tmp_path, "(float[2] x) => (float[2] y) { y = Log(x) }")
@@ -65,8 +63,8 @@ def test_verify_runs_it(tmp_path: Path) -> None:
     assert "MODEL_ERR_SELFTEST" in done.stdout
 
 
-def test_on_a_board(need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_on_a_board(need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     onnxcc("verify", DIGITS_INT8, "--target=cortex-m0", "--selftest", DIGITS_INT8.parent)
     onnxcc("verify", TONE, *EVERYTHING, "--target=cortex-m4", "--data", TONE_DATA)
 
@@ -77,7 +75,7 @@ def test_hooks_surround_each_kernel_of_the_report(tmp_path: Path) -> None:
         "int main(void) { static net_arena_t arena; float x[64] = {0}, y[10]; return net_run(&arena, x, y); }"
     )
     hooks = ['-DNET_KERNEL_BEGIN(k)=printf("(%d", k)', '-DNET_KERNEL_END(k)=printf(" %d)", k)']
-    assert run(build_program(tmp_path, main, hooks)) == "".join(f"({k} {k})" for k in range(len(kernels)))
+    assert run(build_program(tmp_path, main, *hooks)) == "".join(f"({k} {k})" for k in range(len(kernels)))
 
 
 def test_every_command_takes_all_the_options(tmp_path: Path) -> None:

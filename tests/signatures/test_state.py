@@ -9,13 +9,13 @@ import pytest
 import onnxcc
 from tests.cli import commands
 from tests.cli.commands import parse_model, write_model
-from tests.layers import with_weights
-from tests.operators.oracle import Array
-from tests.signatures.support import TONE, TONE_DATA, TONE_STATES, in_corpus, noise, runtime
+from tests.layers import noise, with_weights
+from tests.operators.oracle import Array, runtime
+from tests.product import TONE, TONE_DATA, TONE_STATES, in_corpus
 
 
 def expect_same_stream(
-    model: Path | onnx.ModelProto, compiled: onnxcc.Compiled, frames: Array, atol: float, **fixed: Array
+    model: onnx.ModelProto, compiled: onnxcc.Compiled, frames: Array, atol: float, **fixed: Array
 ) -> Array:
     """For a model with one input and one output beside its states, which are in the same order."""
     (source,) = (port.name for port in compiled.inputs if not port.state)
@@ -92,7 +92,7 @@ def test_silero_vad() -> None:
     shapes = {"input": [1, 576], "state": [2, 1, 128]}
     compiled = onnxcc.compile(model, shapes=shapes, states={"state": "stateN"}, options=["--const=sr=16000"])
     frames = np.lib.stride_tricks.sliding_window_view(speech(400 * 512 + 64), 576)[::512, None]
-    probabilities = expect_same_stream(model, compiled, frames, atol=1e-4, sr=np.array(16000))
+    probabilities = expect_same_stream(onnx.load(model), compiled, frames, atol=1e-4, sr=np.array(16000))
     assert probabilities.min() < 0.1 and probabilities.max() > 0.5, "the stream should exercise the model"
 
 
@@ -102,7 +102,8 @@ def test_gtcrn() -> None:
     windows = np.lib.stride_tricks.sliding_window_view(speech(401 * 256), 512)[::256]
     spectra = np.fft.rfft(windows * np.sqrt(np.hanning(512)))
     frames = np.stack([spectra.real, spectra.imag], -1).astype(np.float32).reshape(-1, 1, 257, 1, 2)
-    expect_same_stream(model, onnxcc.compile(model, target="generic", states=states), frames, atol=2e-4)
+    compiled = onnxcc.compile(model, target="generic", states=states)
+    expect_same_stream(onnx.load(model), compiled, frames, atol=2e-4)
 
 
 def test_verify_takes_the_samples_as_one_stream(tmp_path: Path) -> None:

@@ -2,7 +2,6 @@
 
 import re
 import struct
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +11,8 @@ import pytest
 import onnxcc
 from tests.cli import commands
 from tests.cli.commands import DIGITS, DIGITS_INT8
-from tests.layers import with_weights
-from tests.product import run
-from tests.signatures.support import SANITIZED, build_program, noise
+from tests.layers import noise, with_weights
+from tests.product import CORTEX_M_TOOLS, SANITIZED, Need, build_program, run
 
 SCALE = "(float[5] x) => (float[5] y) { y = Mul(x, w) }"
 VERSION_1 = Path(__file__).with_name("version1.weights")
@@ -64,7 +62,7 @@ def test_a_wrong_file_is_refused(tmp_path: Path) -> None:
           free(block);
           return fclose(file);
         }"""
-    program = build_program(tmp_path, main, SANITIZED.split()[1:])
+    program = build_program(tmp_path, main, cc=SANITIZED)
 
     def status(file: bytes, *misaligned: str) -> int:
         (tmp_path / "given").write_bytes(file)
@@ -95,8 +93,8 @@ def test_external_data_and_packed_types(tmp_path: Path) -> None:
     )
 
 
-def test_in_place_on_a_board(need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_in_place_on_a_board(need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     board = commands.report("verify", DIGITS_INT8, "--target=cortex-m4", "--weights=file")["board"]
     assert board["flash_bytes"] > board["weights_file_bytes"] > board["weight_bytes"] > board["ram_bytes"]
 

@@ -8,7 +8,7 @@ import pytest
 from onnxcc._values import from_json
 from tests.cli import commands
 from tests.cli.commands import DIGITS
-from tests.product import ROOT
+from tests.product import ROOT, TABLE
 
 NAMED = """(float[N,1] age, string[N,1] city, int64[N,1] kids)
     => (float[N,1] a, string[N,1] c, int64[N,1] k) {
@@ -111,14 +111,12 @@ def test_narrow_tables(shape: str, text: str, seen: list[list[str]], tmp_path: P
 
 def test_labels_that_are_text(tmp_path: Path) -> None:
     (tmp_path / "rows.csv").write_text("income,debt,city,truth\n80,5,Oslo,grant\n15,55,Oslo,grant\n")
-    said = commands.onnxcc(
-        "verify", ROOT / "examples/table/model.onnx", "--data", tmp_path / "rows.csv", "--labels=truth"
-    )
+    said = commands.onnxcc("verify", TABLE, "--data", tmp_path / "rows.csv", "--labels=truth")
     assert "50" in next(line for line in said.stdout.splitlines() if "accuracy" in line)
 
 
 def test_seeded_inputs_are_known_categories() -> None:
-    commands.onnxcc("verify", ROOT / "examples/table/model.onnx")
+    commands.onnxcc("verify", TABLE)
 
 
 def test_a_column_of_golden_outputs_is_compared(tmp_path: Path) -> None:

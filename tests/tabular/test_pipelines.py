@@ -16,10 +16,10 @@ from sklearn.pipeline import make_pipeline
 
 import onnxcc
 from tests.cli import commands
-from tests.product import ROOT, run
-from tests.signatures.support import SANITIZED, build_program, noise, runtime
+from tests.layers import noise
+from tests.operators.oracle import runtime
+from tests.product import SANITIZED, TABLE, build_program, run
 
-TABLE = ROOT / "examples/table/model.onnx"
 AWKWARD = np.float32([0, -0.0, np.nan, -np.nan, np.inf, -np.inf, 1e-45, -1e-45, 0.5, 1, 2, 35, 69, 70])
 
 
@@ -146,7 +146,7 @@ def test_strings_are_c_strings(optimization: str, tmp_path: Path) -> None:
           return net_run(&arena, &income, &debt, "Oslo", label, odds) ||
                  net_run(&arena, &income, &debt, "São Paulo", label, odds) || puts(label) < 0;
         }"""
-    assert run(build_program(tmp_path, main, [*SANITIZED.split()[1:], optimization])) == "decline\n"
+    assert run(build_program(tmp_path, main, optimization, cc=SANITIZED)) == "decline\n"
 
 
 def test_labels_stay_text(tmp_path: Path) -> None:

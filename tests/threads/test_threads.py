@@ -1,6 +1,5 @@
 """--threads: the same bits as with one thread, whoever runs the parts and in whatever order."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,7 @@ import pytest
 
 from tests.cli.commands import DIGITS, onnxcc, report
 from tests.layers import save_model
-from tests.product import CORPUS_MODELS, STRICT_C99, run, verify
+from tests.product import CORPUS_MODELS, STRICT_C99, Need, run, verify
 
 Layers = tuple[str, dict[str, tuple[int, ...]]]  # The text of a model, and the shapes of its weights.
 
@@ -62,7 +61,7 @@ def test_layers(tmp_path: Path) -> None:
     assert found["threads"] == 3
 
 
-def test_any_order_and_any_compiler(tmp_path: Path, need: Callable[..., None]) -> None:
+def test_any_order_and_any_compiler(tmp_path: Path, need: Need) -> None:
     need("tcc")
     found = compare(tmp_path, CNN, "7", ["--target", "generic"], [["tcc"], ["tcc", *BACKWARDS]])
     assert {"Conv", "Tanh", "MaxPool", "Gemm"} <= split(found)
@@ -99,12 +98,12 @@ def test_run_time_sizes_and_ordered_writes(tmp_path: Path) -> None:
     assert "CumSum" not in split(found)
 
 
-def test_with_least_ram(tmp_path: Path, need: Callable[..., None]) -> None:
+def test_with_least_ram(tmp_path: Path, need: Need) -> None:
     need("tcc")
     compare(tmp_path, CNN, "2", ["--optimize", "ram", "--target", "generic"], [["tcc", *BACKWARDS]])
 
 
-def test_verify_uses_openmp_where_there_is_one(tmp_path: Path, need: Callable[..., None]) -> None:
+def test_verify_uses_openmp_where_there_is_one(tmp_path: Path, need: Need) -> None:
     need("tcc")
     words: list[str | Path] = [
         "verify",

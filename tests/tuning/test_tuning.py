@@ -1,12 +1,11 @@
 """onnxcc tune and compile --tuning. Only instructions are compared, since they do not vary."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 
 from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report
-from tests.product import code_of
+from tests.product import CORTEX_M_TOOLS, Need, code_of
 
 # Written by the first release, and then given other schedules than the cost model's. Never change it.
 VERSION_1 = Path(__file__).with_name("digits-v1.tuning")
@@ -22,16 +21,16 @@ def entries(file: Path) -> list[list[str]]:
     return [line.split(" | ") for line in file.read_text().splitlines()[2:-1]]
 
 
-def test_tuning_keeps_to_the_least_ram(tmp_path: Path, need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_tuning_keeps_to_the_least_ram(tmp_path: Path, need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     model = [str(DIGITS_INT8), "--target", "cortex-m4"]
     budget = f"--max-ram={report('inspect', *model, '--optimize=ram')['arena_bytes']}"
     onnxcc("tune", *model, budget, "-o", tmp_path / "t", "--candidates", "2")
     onnxcc("compile", *model, budget, "--tuning", tmp_path / "t", "-o", tmp_path / "m")
 
 
-def test_counts_instructions(tmp_path: Path, need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_counts_instructions(tmp_path: Path, need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     model = [str(DIGITS_INT8), "--target", "cortex-m4"]
     tuned = report("tune", *model, "-o", tmp_path / "t", "--candidates", "3")
     assert tuned["unit"] == "cycles"
@@ -41,16 +40,16 @@ def test_counts_instructions(tmp_path: Path, need: Callable[..., None]) -> None:
     assert tuned["notes"] == verdict["notes"] == []
 
 
-def test_counts_instructions_where_cycles_are_unknown(tmp_path: Path, need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_counts_instructions_where_cycles_are_unknown(tmp_path: Path, need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     model = [str(DIGITS_INT8), "--target", "cortex-m7"]
     tuned = report("tune", *model, "-o", tmp_path / "t", "--candidates", "2")
     assert tuned["unit"] == "instructions"
     assert report("bench", *model, "--tuning", tmp_path / "t")["instructions"] == tuned["tuned"]
 
 
-def test_every_line_of_a_released_file_for_the_m4_applies(need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_every_line_of_a_released_file_for_the_m4_applies(need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     verdict = report("verify", DIGITS_INT8, "--target", "cortex-m4", "--tuning", M4_VERSION_1)
     assert verdict["notes"] == []
     assert verdict["board"]["kernels"][1]["schedule"].startswith("5x1 tile, dot_i16x4")
