@@ -36,11 +36,21 @@ def wild(value: NDArray[Any], seed: str) -> NDArray[Any]:
         return np.where(generator.random(value.shape) < 0.5, np.asarray(drawn).astype(value.dtype), value)
 
 
+def bound_inputs(found: Any) -> list[str]:
+    """The inputs that a `verify` made constants, because they decide shapes."""
+    return BOUND_INPUT.findall("\n".join(found["notes"]))
+
+
 def verify_json(folder: Path, *options: str | Path) -> Any:
     command = [ONNXCC, "verify", folder / "model.onnx", "--json", *options]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode in (0, 1), done.stderr
     return json.loads(done.stdout)
+
+
+def reads_stale_memory(output: Any) -> bool:
+    """Whether `verify` found that an output depends on the earlier contents of the arena."""
+    return "held before" in output["mismatch"]
 
 
 def check_wild_values(folder: Path) -> None:
@@ -49,8 +59,7 @@ def check_wild_values(folder: Path) -> None:
     Those that decide shapes stay as they are, and so does a loop's count: a long run is what that asks for.
     """
     source = folder / "test_data_set_0"
-    notes = verify_json(folder, "--data", source, "--target=generic", "--cc=tcc")["notes"]
-    kept = BOUND_INPUT.findall("\n".join(notes))
+    kept = bound_inputs(verify_json(folder, "--data", source, "--target=generic", "--cc=tcc"))
     kept += [node.input[0] for node in onnx.load(folder / "model.onnx").graph.node if node.op_type == "Loop"]
     inputs = enumerate(declared_inputs(folder))
     free = [k for k, value in inputs if value.name not in kept and value.type.HasField("tensor_type")]
@@ -67,4 +76,4 @@ def check_wild_values(folder: Path) -> None:
         report = verify_json(folder, "--data", root, "--target=generic", "--cc", SANITIZED)
     for verdict in report["sets"]:
         assert not verdict["failure"] or "code returned" in verdict["failure"], verdict
-        assert not any("held before" in (output["mismatch"] or "") for output in verdict["outputs"]), verdict
+        assert not any(reads_stale_memory(output) for output in verdict["outputs"]), verdict

@@ -9,8 +9,9 @@ import onnx
 import pytest
 
 from tests.backend.cases import NODE_TESTS, backend_folders
-from tests.product import BOUND_INPUT, Failed, Need, declared_inputs, one_in, verify
-from tests.wild import check_wild_values
+from tests.cli.commands import verdict
+from tests.product import Failed, Need, declared_inputs, one_in
+from tests.wild import bound_inputs, check_wild_values
 
 FOLDERS = backend_folders()
 LINES = Path(__file__).with_name("known_failures.txt").read_text().splitlines()
@@ -32,8 +33,8 @@ def marks(name: str) -> list[pytest.MarkDecorator]:
 def test_backend(folder: Path, pytestconfig: pytest.Config) -> None:
     # An optimising compiler and the intrinsics cost many times more than all else in one of these tests.
     thorough = pytestconfig.getoption("full") or one_in(12, folder.name) or not shutil.which("tcc")
-    report = verify(folder, *(["--cc", "cc -O1"] if thorough else ["--target=generic", "--cc=tcc"]))
-    for name in BOUND_INPUT.findall(report):
+    found = verdict(folder, *(["--cc", "cc -O1"] if thorough else ["--target=generic", "--cc=tcc"]))
+    for name in bound_inputs(found):
         position = [value.name for value in declared_inputs(folder)].index(name)
         dims = onnx.load_tensor(folder / f"test_data_set_0/input_{position}.pb").dims
         if math.prod(dims) > MOST_BOUND_ELEMENTS:
@@ -72,4 +73,4 @@ def test_each_known_failure_names_a_test() -> None:
 
 def test_a_bound_input_is_reported() -> None:
     """The limit on bound inputs depends on this note."""
-    assert BOUND_INPUT.findall(verify(NODE_TESTS / "test_constantofshape_float_ones")) == ["x"]
+    assert bound_inputs(verdict(NODE_TESTS / "test_constantofshape_float_ones")) == ["x"]

@@ -34,7 +34,7 @@ def verdict(folder: Path, *options: str | Path, status: int = 0) -> Any:
 
 def error_codes(found: Any) -> set[str]:
     """The error codes that the generated code returned during a `verify`, such as MODEL_ERR_INDEX."""
-    return {code for one in found["sets"] for code in re.findall(r"\w+_ERR_\w+", one["failure"])}
+    return {code for one in found["sets"] for code in re.findall(r"code returned (\w+)", one["failure"])}
 
 
 def used_fallback(found: Any) -> bool:

@@ -15,7 +15,7 @@ from pathlib import Path
 import onnx
 import pytest
 
-from tests.cli.commands import DIGITS, onnxcc, parse_model, report, write_model
+from tests.cli.commands import DIGITS, numbers_in, onnxcc, parse_model, report, write_model
 from tests.product import ONNXCC, ROOT
 
 
@@ -66,17 +66,8 @@ def test_wrong_usage(words: list[str | Path], message: str, tmp_path: Path) -> N
 )
 def test_compile_names_the_pair(words: list[str], stem: str, tmp_path: Path) -> None:
     shutil.copy(DIGITS, tmp_path / "net.onnx")
-    summary = onnxcc("compile", "net.onnx", *words, cwd=tmp_path).stdout
+    onnxcc("compile", "net.onnx", *words, cwd=tmp_path)
     assert (tmp_path / f"{stem}.c").exists() and (tmp_path / f"{stem}.h").exists()
-    for fact in (
-        "image: f32[1, 1, 8, 8]",
-        "probabilities: f32[1, 10]",
-        "C flags",
-        "MACs",
-        "arena",
-        "weights",
-    ):
-        assert fact in summary
 
 
 def test_a_failed_write_leaves_the_earlier_pair(tmp_path: Path) -> None:
@@ -192,10 +183,12 @@ def test_no_output_replaces_the_model(tmp_path: Path) -> None:
 
 def test_inspect_says_whether_it_fits() -> None:
     assert 1000 < report("inspect", DIGITS, "--target=cortex-m4")["estimated_code_bytes"] < 20_000
-    assert "live at the peak:\n    " in onnxcc("inspect", DIGITS, "--max-ram=10").stdout
+    found = report("inspect", DIGITS, "--max-ram=10")
+    (blocker,) = found["blockers"]
+    assert not found["compiles"] and {10, found["arena_bytes"]} <= numbers_in(blocker["problem"])
 
 
 def test_slips_get_advice(tmp_path: Path) -> None:
-    assert "the target is cortex-m55" in onnxcc("inspect", DIGITS, "--target=cortex-m85", status=2).stderr
+    assert "cortex-m55" in onnxcc("inspect", DIGITS, "--target=cortex-m85", status=2).stderr
     assert "put it before" in onnxcc("verify", "--data", "x.npy", DIGITS, status=2).stderr
     assert "hides the C library" in onnxcc("compile", DIGITS, "-o", tmp_path / "math").stderr

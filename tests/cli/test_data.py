@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.cli.commands import onnxcc, report, write_model
+from tests.cli.commands import numbers_in, onnxcc, report, write_model
 from tests.layers import save_model
 
 DOUBLE = "(float[1,3] x) => (float[1,3] y) { y = Add(x, x) }"
@@ -32,7 +32,7 @@ def test_several_archives_with_further_keys(tmp_path: Path) -> None:
         np.savez(tmp_path / name, x=X, y=2 * X, labels=[1, 2])
     for data in ([tmp_path], [tmp_path / "a.npz", tmp_path / "b.npz"]):
         found = report("verify", model, "--data", *data)
-        assert len(found["sets"]) == 4 and "'labels' names no input or output" in found["notes"][0]
+        assert len(found["sets"]) == 4 and "'labels'" in found["notes"][0]
 
 
 def test_a_folder_with_inputs_and_outputs_apart(tmp_path: Path) -> None:
@@ -54,8 +54,8 @@ def test_a_folder_of_samples_with_unnamed_arrays(tmp_path: Path) -> None:
 
 def test_a_misnamed_array_is_noted(tmp_path: Path) -> None:
     np.savez(tmp_path / "data", image=X)
-    said = onnxcc("verify", write_model(tmp_path, DOUBLE), "--data", tmp_path / "data.npz").stderr
-    assert "'image' names no input or output, and is taken for 'x'" in said
+    (note,) = report("verify", write_model(tmp_path, DOUBLE), "--data", tmp_path / "data.npz")["notes"]
+    assert "'image'" in note and "'x'" in note
 
 
 def test_a_batch_that_an_option_fixes_at_one(tmp_path: Path) -> None:
@@ -67,7 +67,8 @@ def test_a_batch_that_an_option_fixes_at_one(tmp_path: Path) -> None:
 def test_data_that_does_not_fit(tmp_path: Path) -> None:
     words: list[str | Path] = ["verify", write_model(tmp_path, DOUBLE), "--data", tmp_path / "data.npz"]
     np.savez(tmp_path / "data", x=np.ones((5, 1, 3)), y=np.ones((4, 1, 3)))
-    assert "5 samples, but 4 of 'y'" in onnxcc(*words, status=3).stderr
+    refusal = onnxcc(*words, status=3).stderr
+    assert "'y'" in refusal and {5, 4} <= numbers_in(refusal.replace(str(tmp_path), ""))
     np.savez(tmp_path / "data", x=np.ones((3, 1)))
     assert "[3, 1]" in onnxcc(*words, status=3).stderr
     np.savez(tmp_path / "data", x=X[:1], y=X[0])
@@ -83,8 +84,10 @@ def test_many_samples_are_summed_up(tmp_path: Path) -> None:
     np.savez(tmp_path / "data", x=x, y=y)
     words: list[str | Path] = ["verify", write_model(tmp_path, DOUBLE), "--data", tmp_path / "data.npz"]
     shown = onnxcc(*words, status=1).stdout
-    assert "sample 7," in shown and "99 agree" in shown and shown.count("\n") < 12
-    (total,) = report(*words, status=1)["totals"]
+    assert {7, 99} <= numbers_in(shown.replace(str(tmp_path), "")) and shown.count("\n") < 12
+    found = report(*words, status=1)
+    assert [k for k, one in enumerate(found["sets"]) if not one["ok"]] == [7]
+    (total,) = found["totals"]
     assert (total["max_error"], total["top1"]) == (100, 0.99)
 
 
@@ -169,9 +172,9 @@ def test_no_file_of_a_folder_is_passed_over(tmp_path: Path) -> None:
     np.save(tmp_path / "output_0.npy", 2 * X)
     assert "y.npy and " in onnxcc(*words, status=3).stderr
     (tmp_path / "y.npy").rename(tmp_path / "output_1.npy")
-    assert "output_1.npy belongs to no output" in onnxcc(*words, status=3).stderr
+    assert "output_1.npy" in onnxcc(*words, status=3).stderr
     (tmp_path / "output_1.npy").rename(tmp_path / "labels.npy")
-    assert "labels.npy names no input or output, and is not used" in onnxcc(*words).stderr
+    assert any("labels.npy" in note for note in report(*words)["notes"])
     np.savez(tmp_path / "more", x=X, y=X)
     assert [s["ok"] for s in report(*words, status=1)["sets"]] == [True, True, False, False]
 
@@ -180,8 +183,9 @@ def test_data_for_the_outputs_that_options_add_and_remove(tmp_path: Path) -> Non
     model = write_model(tmp_path, "(float[2,3] x) => (float[2,3] y) { a = Neg(x) y = Abs(a) }")
     np.savez(tmp_path / "data", x=X, a=X, y=X)
     found = report("verify", model, "--outputs=a", "--data", tmp_path / "data.npz", status=1)
-    assert "expected 5" in found["sets"][0]["outputs"][0]["mismatch"]
-    assert found["notes"] == ["the data for 'y' is not compared: --outputs leaves it out"]
+    assert [(output["name"], output["max_error"]) for output in found["sets"][0]["outputs"]] == [("a", 10)]
+    (note,) = found["notes"]
+    assert "'y'" in note and "--outputs" in note
 
 
 def test_sizes_from_the_data_and_nans_are_told(tmp_path: Path) -> None:
@@ -190,7 +194,7 @@ def test_sizes_from_the_data_and_nans_are_told(tmp_path: Path) -> None:
     found = report("verify", model, "--dim=N=2", "--data", tmp_path / "data.npz")
     assert found["sets"][0]["sizes_from_data"] == {"x:1": 3} and found["sets"][0]["outputs"][0]["only_nans"]
     notes = "\n".join(found["notes"])
-    assert "from the data: x:1=3" in notes and "only NaNs were compared for 'y'" in notes
+    assert "x:1=3" in notes and "NaN" in notes
 
 
 def test_an_archive_with_zip64_records_objects_and_hidden_files(
@@ -203,7 +207,8 @@ def test_an_archive_with_zip64_records_objects_and_hidden_files(
     (tmp_path / "._a.npz").write_text("resource fork")
     found = report("verify", write_model(tmp_path, DOUBLE), "--data", tmp_path)
     assert len(found["sets"]) == 2
-    assert found["notes"] == ["the array 'settings' names no input or output, and is not used"]
+    (note,) = found["notes"]
+    assert "'settings'" in note
 
 
 def test_onnx_runtime_gets_external_data_without_a_length(tmp_path: Path) -> None:
@@ -220,7 +225,5 @@ def test_onnx_runtime_gets_external_data_without_a_length(tmp_path: Path) -> Non
 def test_onnx_runtime_leaves_gradients_to_the_evaluator(tmp_path: Path) -> None:
     model = write_model(tmp_path, "(float[3] x) => (float y) { y = ReduceSumSquare<keepdims=0>(x) }")
     found = report("verify", model, "--grad=y", "--wrt=x", "--reference=onnxruntime", env=WITH_RUNTIME)
-    assert [output["type"] for output in found["sets"][0]["outputs"]] == [
-        "f32[]",
-        "f32[3] (by the evaluator)",
-    ]
+    by_evaluator = ["evaluator" in output["type"] for output in found["sets"][0]["outputs"]]
+    assert found["sets"][0]["reference"] == "onnxruntime" and by_evaluator == [False, True]

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.cli.commands import onnxcc, parse_model, report, saved
+from tests.cli.commands import error_codes, parse_model, report, saved
 
 X = np.random.default_rng(0).standard_normal((8, 8), np.float32)
 EYE = np.eye(8, dtype=np.float32)
@@ -31,8 +31,8 @@ def checker(folder: Path, graph: str, *options: str, **weights: Any) -> Judge:
         has_strings = any(np.array(array).dtype.kind == "U" for array in arrays.values())
         (plain,) = report(*words, status=0 if expected else 1)["sets"]
         if not has_strings:
-            shown = onnxcc(*words, "--selftest", data, status=0 if expected else 1).stdout
-            assert ("ERR_SELFTEST" in shown) != expected
+            tested = report(*words, "--selftest", data, status=0 if expected else 1)
+            assert error_codes(tested) == (set() if expected else {"MODEL_ERR_SELFTEST"})
         return bool(plain["ok"] == expected and not plain["failure"])
 
     return judged

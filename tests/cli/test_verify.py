@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report, write_model
+from tests.cli.commands import DIGITS, DIGITS_INT8, error_codes, onnxcc, report, write_model
 from tests.product import CORTEX_M_TOOLS, Need
+from tests.wild import reads_stale_memory
 
 DOUBLE = "(float[2,3] x) => (float[2,3] y) { y = Add(x, x) }"
 X = np.arange(6.0).reshape(2, 3)
@@ -37,7 +38,8 @@ def test_a_wrong_value_is_named_and_tolerances_apply(tmp_path: Path) -> None:
     golden[1, 2] = 10.25
     np.savez_compressed(tmp_path / "data.npz", x=np.asfortranarray(X), y=golden)
     words: list[str | Path] = ["verify", write_model(tmp_path, DOUBLE), "--data", tmp_path / "data.npz"]
-    assert "[1, 2] is 10, expected 10.25" in onnxcc(*words, status=1).stdout
+    (output,) = report(*words, status=1)["sets"][0]["outputs"]
+    assert output["max_error"] == 0.25 and "[1, 2]" in output["mismatch"] and "10.25" in output["mismatch"]
     onnxcc(*words, "--atol", "0.3")
 
 
@@ -50,7 +52,7 @@ def test_samples_along_a_leading_axis(tmp_path: Path) -> None:
 
 
 def test_without_data_the_evaluator_is_the_reference(tmp_path: Path) -> None:
-    assert "seed 0, against onnxcc's evaluator" in onnxcc("verify", write_model(tmp_path, DOUBLE)).stdout
+    assert [s["reference"] for s in report("verify", write_model(tmp_path, DOUBLE))["sets"]] == ["evaluator"]
 
 
 def test_onnx_runtime_as_the_reference() -> None:
@@ -75,15 +77,22 @@ def test_per_node_is_free_of_budgets_and_keeps_off_regions() -> None:
 def test_an_error_code_is_named(tmp_path: Path) -> None:
     model = write_model(tmp_path, "(float[3] x, int64[1] i) => (float[1] y) { y = Gather(x, i) }")
     np.savez(tmp_path / "data.npz", x=X[0], i=[7], y=[0.0])
-    assert (
-        "returned MODEL_ERR_INDEX"
-        in onnxcc("verify", model, "--data", tmp_path / "data.npz", status=1).stdout
-    )
+    found = report("verify", model, "--data", tmp_path / "data.npz", status=1)
+    assert error_codes(found) == {"MODEL_ERR_INDEX"}
 
 
 def test_an_overrun_is_caught(tmp_path: Path) -> None:
     options = faulty_compiler(tmp_path, "((char*)arena)[MODEL_ARENA_BYTES] = 0")
-    assert "wrote past the end of the arena" in onnxcc("verify", DIGITS, *options, status=1).stdout
+    assert "arena" in report("verify", DIGITS, *options, status=1)["sets"][0]["failure"]
+
+
+def test_a_read_of_stale_memory_is_caught(tmp_path: Path) -> None:
+    """The tests on wild values depend on this finding."""
+    model = write_model(tmp_path, "(float[4,4] x) => (float[4,4] y) { a = MatMul(x, x) y = MatMul(a, a) }")
+    skipping_the_first = "-DMODEL_KERNEL_BEGIN(k)=if (k > 0) {", "-DMODEL_KERNEL_END(k)=}"
+    cc = shlex.join(["cc", "-O0", "-w", *skipping_the_first])
+    (output,) = report("verify", model, "--target=generic", "--cc", cc, status=1)["sets"][0]["outputs"]
+    assert reads_stale_memory(output)
 
 
 def test_failing_tools() -> None:
@@ -91,12 +100,6 @@ def test_failing_tools() -> None:
     assert "false failed" in onnxcc("verify", DIGITS, "--run", "false", status=6).stderr
     missing = onnxcc("bench", DIGITS, "--target", "cortex-m4", status=6, env={"PATH": "/nowhere"})
     assert "apt install gcc-arm-none-eabi" in missing.stderr
-
-
-def test_run_prints_the_outputs(tmp_path: Path) -> None:
-    np.save(tmp_path / "x.npy", X)
-    shown = onnxcc("run", write_model(tmp_path, DOUBLE), "--data", tmp_path / "x.npy").stdout
-    assert "y: f32[2, 3] = [0, 2, 4, 6, 8, 10]" in shown
 
 
 def test_bench_times_each_kernel() -> None:

@@ -77,7 +77,8 @@ def test_the_first_layer_shows_that_the_channels_are_last_already(network: Netwo
 
 def test_channels_that_nothing_shows_are_not_guessed_in_silence(tmp_path: Path) -> None:
     options = ["--input", "x,layout=nhwc", "-o", tmp_path / "n"]
-    assert "the shorter" in onnxcc("compile", DENSE.save(tmp_path), *options).stderr
+    (note,) = report("compile", DENSE.save(tmp_path), *options)["notes"]
+    assert "channels" in note
     onnxcc("compile", Network((1, 4, 4), "y = Relu(x)").save(tmp_path), *options, status=4)
 
 

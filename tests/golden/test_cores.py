@@ -38,7 +38,9 @@ def test_the_board_has_the_core_that_the_compiler_builds_for(
     cc: str, board: str, tmp_path: Path, need: Need
 ) -> None:
     need(*BOARD_TOOLS)
-    assert board in onnxcc("verify", write_model(tmp_path, FLOOR), "--target=cortex-m4", f"--cc={cc}").stdout
+    assert (
+        board in report("verify", write_model(tmp_path, FLOOR), "--target=cortex-m4", f"--cc={cc}")["tools"]
+    )
 
 
 def test_a_compiler_for_another_profile_is_refused(tmp_path: Path, need: Need) -> None:
@@ -46,21 +48,21 @@ def test_a_compiler_for_another_profile_is_refused(tmp_path: Path, need: Need) -
     done = onnxcc(
         "verify", write_model(tmp_path, FLOOR), "--target=cortex-m4", f"--cc={GCC} -mcpu=cortex-a7", status=6
     )
-    assert "does not build for a Cortex-M" in done.stderr
+    assert "Cortex-M" in done.stderr
 
 
 @pytest.mark.parametrize(
-    ("target", "flags", "note"),
+    ("target", "flags", "code_that_ran"),
     [
-        ("cortex-m4", "-mcpu=cortex-m3", "plain C fallback"),
-        ("cortex-m55", "-mfloat-abi=soft", "fallback of DSP instructions"),
-        ("cortex-m55", "-mcpu=cortex-m55+nofp -mfloat-abi=hard", "integer Helium only"),
+        ("cortex-m4", "-mcpu=cortex-m3", "plain C"),
+        ("cortex-m55", "-mfloat-abi=soft", "DSP"),
+        ("cortex-m55", "-mcpu=cortex-m55+nofp -mfloat-abi=hard", "integer Helium"),
     ],
 )
-def test_a_lesser_core_is_right_and_noted(target: str, flags: str, note: str, need: Need) -> None:
+def test_a_lesser_core_is_right_and_noted(target: str, flags: str, code_that_ran: str, need: Need) -> None:
     need(*BOARD_TOOLS)
-    done = onnxcc("verify", DIGITS_INT8, f"--target={target}", f"--cc={GCC} {flags}")
-    assert note in done.stdout + done.stderr
+    (note,) = report("verify", DIGITS_INT8, f"--target={target}", f"--cc={GCC} {flags}")["notes"]
+    assert code_that_ran in note
 
 
 def test_integer_helium_keeps_the_integer_kernels(need: Need) -> None:

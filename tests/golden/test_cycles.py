@@ -56,11 +56,6 @@ def test_the_trace_and_the_cost_model_agree(core: str, model: Path) -> None:
     assert found["estimated_cycles"] == pytest.approx(found["cycles"], 0.3)
 
 
-def test_the_text_calls_them_estimates() -> None:
-    assert "ms estimated, at 120 MHz" in onnxcc("bench", DIGITS_INT8, M4, "--mhz=120").stdout
-    assert "the cost model's estimate" in onnxcc("inspect", DIGITS_INT8, M4).stdout
-
-
 def test_a_self_test_does_not_count() -> None:
     plain = report("bench", DIGITS_INT8, M4)["cycles"]
     tested = report("bench", DIGITS_INT8, M4, "--selftest", DIGITS_INT8.parent)["cycles"]

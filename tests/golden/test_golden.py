@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.cli.commands import used_fallback, verdict
 from tests.product import (
     CORPUS_CASES,
     CORPUS_MODELS,
@@ -17,7 +18,6 @@ from tests.product import (
     compile_model,
     one_in,
     run,
-    verify,
 )
 
 LARGE_BYTES = 1_200_000
@@ -112,9 +112,9 @@ def test_outputs_are_golden(running: Setup, folder: Path, need: Need) -> None:
     if running.emulator:
         need(running.emulator.split()[0])
         options += ["--run", running.emulator]
-    report = verify(folder, *options)
+    found = verdict(folder, *options)
     if running.emulator or running.on_board or "wasm32" in running.cc:
-        assert "fallback" not in report, "the intrinsics went untested"
+        assert not used_fallback(found), "the intrinsics went untested"
 
 
 def test_builds_as_strict_c99(compiling: Setup, folder: Path, need: Need, tmp_path: Path) -> None:

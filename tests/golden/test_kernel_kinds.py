@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from tests.bench.operators import FAMILIES, Maker, Operator, blocks
-from tests.cli.commands import report
+from tests.cli.commands import report, used_fallback, verdict
 from tests.golden.vector_targets import VECTOR_BUILDS, Build
 from tests.operators.oracle import Array, Case, Feed, giving, runtime, write_case
 from tests.product import SANITIZED, Need, verify
@@ -32,8 +32,8 @@ def side_by_side(family: str) -> Operator:
 def test_a_family_is_right(family: str, build: str, tmp_path: Path, need: Need) -> None:
     model, feed = side_by_side(family)
     write_case(tmp_path / "case", model, [feed])
-    report = verify(tmp_path / "case", *BUILDS[build].options(need))
-    assert ("fallback" in report) == (build == "plain-c")
+    found = verdict(tmp_path / "case", *BUILDS[build].options(need))
+    assert used_fallback(found) == (build == "plain-c")
 
 
 @pytest.mark.parametrize("build", ["host", "x86-as-avx2", "neon-dot"])

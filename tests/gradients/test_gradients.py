@@ -7,8 +7,9 @@ import onnx
 import onnx.parser
 import pytest
 
+from tests.cli.commands import onnxcc, report
 from tests.operators.oracle import giving, write_case
-from tests.product import ONNXCC, ROOT, Failed, run, verify
+from tests.product import ROOT, verify
 
 HEADER = '<ir_version: 8, opset_import: ["": 17, "ai.onnx.preview.training": 1]>\n'
 FINETUNE = ROOT / "examples/finetune/model.onnx"
@@ -23,8 +24,9 @@ def write(folder: Path, text: str, inputs: list[list[float]], outputs: list[list
 
 def test_backward_pass_agrees_with_the_evaluator() -> None:
     variables = "image,conv1_weight,conv1_bias,conv2_weight,hidden,last"
-    shown = run(ONNXCC, "verify", FINETUNE, "--const", "label=2", "--grad", "loss", "--wrt", variables)
-    assert all(f"{name}_grad" in shown for name in variables.split(","))
+    found = report("verify", FINETUNE, "--const", "label=2", "--grad", "loss", "--wrt", variables)
+    compared = {output["name"] for output in found["sets"][0]["outputs"]}
+    assert {f"{name}_grad" for name in variables.split(",")} <= compared
 
 
 def test_scalar_initializer_is_a_variable(tmp_path: Path) -> None:
@@ -46,14 +48,13 @@ def test_intermediate_variable_at_another_value(tmp_path: Path) -> None:
 
 
 @pytest.mark.parametrize(
-    ("options", "complaint"),
+    ("options", "status", "cause"),
     [
-        (["--grad", "loss"], "status 2:\n.*go together"),
-        (["--grad", "loss", "--wrt", "nothing"], "status 2:\n.*no tensor 'nothing'"),
-        (["--grad", "scores", "--wrt", "last"], "status 4:\n.*'scores' must be a scalar"),
-        (["--grad", "loss", "--wrt", "label"], "status 4:\n.*floating-point"),
+        (["--grad", "loss"], 2, "go together"),
+        (["--grad", "loss", "--wrt", "nothing"], 2, "no tensor 'nothing'"),
+        (["--grad", "scores", "--wrt", "last"], 4, "'scores' must be a scalar"),
+        (["--grad", "loss", "--wrt", "label"], 4, "floating-point"),
     ],
 )
-def test_refusals(tmp_path: Path, options: list[str], complaint: str) -> None:
-    with pytest.raises(Failed, match=complaint):
-        run(ONNXCC, "compile", FINETUNE, "-o", tmp_path / "net", *options)
+def test_refusals(tmp_path: Path, options: list[str], status: int, cause: str) -> None:
+    assert cause in onnxcc("compile", FINETUNE, "-o", tmp_path / "net", *options, status=status).stderr

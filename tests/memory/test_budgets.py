@@ -7,18 +7,12 @@ from typing import Any
 import onnx
 import pytest
 
-from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report, write_model
+from tests.cli.commands import DIGITS, DIGITS_INT8, numbers_in, onnxcc, report, write_model
 from tests.memory.networks import Network
 from tests.product import code_of
 
 M4 = "--target", "cortex-m4", "--io", "arena"
 QUICK = "--cc", "cc -O0"
-
-
-def number(pattern: str, text: str) -> int:
-    found = re.search(pattern, text)
-    assert found, text
-    return int(found[1].replace(",", ""))
 
 
 def grouped(found: Any) -> int:
@@ -28,11 +22,11 @@ def grouped(found: Any) -> int:
 
 def test_the_least_ram_that_a_refusal_names_is_reachable(tmp_path: Path) -> None:
     refusal = onnxcc("compile", DIGITS, "-o", tmp_path / "m", *M4, "--max-ram", "100", status=5).stderr
-    least = number(r"least that can be reached is (\d+)", refusal)
-    assert "live at the peak" in refusal
-    assert "does not count the stack" in refusal
+    least = report("inspect", DIGITS, *M4, "--optimize", "ram")["arena_bytes"]
+    assert least in numbers_in(refusal)
+    assert "dense" in refusal, "it should name the tensors that are live at the peak"
+    assert "stack" in refusal, "it should say what the budget leaves out"
     assert not list(tmp_path.iterdir())
-    assert report("inspect", DIGITS, *M4, "--optimize", "ram")["arena_bytes"] == least
     assert report("inspect", DIGITS, *M4, "--max-ram", str(least))["arena_bytes"] == least
     assert least < report("inspect", DIGITS, *M4)["arena_bytes"]
 
@@ -57,12 +51,13 @@ def test_ample_budgets_change_nothing(target: str, tmp_path: Path) -> None:
 
 def test_a_flash_budget_gives_up_only_the_code_that_it_must(tmp_path: Path) -> None:
     def flash(*options: str) -> int:
-        summary = onnxcc("compile", DIGITS_INT8, "-o", tmp_path / "m", *M4, *options).stdout
-        return number(r"weights +([\d,]+)", summary) + number(r"code +about ([\d,]+)", summary)
+        found = report("inspect", DIGITS_INT8, *M4, *options)
+        return found["weight_bytes"] + found["estimated_code_bytes"]
 
     refusal = onnxcc("compile", DIGITS_INT8, "-o", tmp_path / "m", *M4, "--max-flash", "1K", status=5).stderr
-    least, most = number(r"is about (\d+)", refusal), flash("--max-flash", "1M")
-    assert "an estimate" in refusal
+    least, most = flash("--max-flash", "1K"), flash("--max-flash", "1M")
+    assert least in numbers_in(refusal)
+    onnxcc("compile", DIGITS_INT8, "-o", tmp_path / "m", *M4, "--max-flash", str(least))
     assert flash("--max-flash", str(least)) == least
     assert least < flash("--max-flash", str(most - 1)) < most
     onnxcc("verify", DIGITS_INT8, *M4, *QUICK, "--max-flash", str(most - 1))
@@ -81,9 +76,7 @@ def test_each_pool_is_an_arena(options: tuple[str, ...], tmp_path: Path) -> None
 
 def test_pools_that_are_too_small_are_refused(tmp_path: Path) -> None:
     pools = "--pool", "a=100", "--pool", "b=200"
-    assert (
-        "does not fit the pools" in onnxcc("compile", DIGITS, "-o", tmp_path / "m", *pools, status=5).stderr
-    )
+    assert "pools" in onnxcc("compile", DIGITS, "-o", tmp_path / "m", *pools, status=5).stderr
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,8 @@ def test_cblas_in_a_model() -> None:
     found = report("inspect", DIGITS, "--backend", "cblas")
     assert found["macs"] == report("inspect", DIGITS)["macs"]
     assert [k["macs"] for k in found["kernels"] if k["schedule"] == "calls cblas_sgemv"] == [2560]
-    assert "takes no node" in onnxcc("inspect", DIGITS, "--backend", "cblas,min-macs=2561").stderr
+    idle = report("inspect", DIGITS, "--backend", "cblas,min-macs=2561")
+    assert idle["outside_functions"] == [] and len(idle["notes"]) == 1
 
 
 def regions(folder: Path, model: Path, backend: str) -> list[list[str]]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from tests.cli.commands import DIGITS, onnxcc, report
+from tests.cli.commands import DIGITS, error_codes, onnxcc, report
 from tests.layers import save_model
 from tests.product import CORTEX_M_TOOLS, Need
 
@@ -104,10 +104,10 @@ def test_a_known_operator_is_checked_against_our_own(tmp_path: Path) -> None:
 
 def test_a_failing_call_stops_the_run(tmp_path: Path) -> None:
     model = save_model(tmp_path, "(float[2, 3] x) => (float[2, 3] y) { y = com.acme.Scale<by = -1.0>(x) }")
-    done = onnxcc(
+    found = report(
         "verify", model, "--custom-op", "com.acme.Scale", *linked(tmp_path, SCALE, x=X, y=X), status=1
     )
-    assert "MODEL_ERR_CALL" in done.stdout
+    assert error_codes(found) == {"MODEL_ERR_CALL"}
 
 
 def test_reports_show_the_calls(tmp_path: Path) -> None:
@@ -134,7 +134,8 @@ def test_one_function_has_one_prototype(tmp_path: Path) -> None:
         "(float[2] x, int8[2] i) => (float[2] y, int8[2] j) { y = com.acme.Scale(x)  j = com.acme.Scale(i) }",
     )
     words: list[str | Path] = ["inspect", model, "--custom-op", "com.acme.Scale"]
-    assert "another prototype" in onnxcc(*words).stdout
+    (blocker,) = report(*words)["blockers"]
+    assert "prototype" in blocker["problem"]
     assert report(*words, "--custom-op", "j,call=bytes")["outside_functions"] == ["com_acme_Scale", "bytes"]
 
 

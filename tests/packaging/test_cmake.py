@@ -1,5 +1,6 @@
 """onnxcc from other CMake projects, installed and as a subproject, and the C and C++ examples."""
 
+import json
 import os
 import re
 import shutil
@@ -139,7 +140,9 @@ def test_regenerates_only_after_a_change(installed: Path, tmp_path: Path) -> Non
     folder = build(source, tmp_path, f"-DCMAKE_PREFIX_PATH={installed}")
     code = folder / "onnxcc_models/digits/digits.c"
     first = code.read_text()
-    assert "wrote" not in run("cmake", "--build", folder)
+    written = code.stat().st_mtime_ns
+    run("cmake", "--build", folder)
+    assert code.stat().st_mtime_ns == written
     shutil.copy(DIGITS_INT8, source / "net.onnx")
     run("cmake", "--build", folder)
     second = code.read_text()
@@ -184,7 +187,7 @@ def test_debian_package(build_tree: Path, tmp_path: Path, need: Need) -> None:
     (package,) = tmp_path.glob("onnxcc_*.deb")
     assert "libprotobuf" in run("dpkg-deb", "--field", package, "Depends")
     run("dpkg-deb", "--extract", package, tmp_path / "root")
-    assert "agree" in run(tmp_path / "root/usr/bin/onnxcc", "verify", DIGITS)
+    assert json.loads(run(tmp_path / "root/usr/bin/onnxcc", "verify", DIGITS, "--json"))["ok"]
 
 
 def test_a_project_without_flags_gets_vector_code(installed: Path, tmp_path: Path) -> None:

@@ -1,5 +1,6 @@
 """The wheel, installed from a git URL outside the checkout."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.cli.commands import DIGITS
 from tests.product import ONNXCC, ROOT, run
 
 
@@ -26,8 +28,7 @@ def with_wheel(site: Path, *command: str | Path, cwd: Path) -> str:
 
 
 def test_the_command_uses_the_libraries_that_it_carries(site: Path, tmp_path: Path) -> None:
-    model = ROOT / "models/digits_f32/model.onnx"
-    assert "agree" in with_wheel(site, site / "bin/onnxcc", "verify", model, cwd=tmp_path)
+    assert json.loads(with_wheel(site, site / "bin/onnxcc", "verify", DIGITS, "--json", cwd=tmp_path))["ok"]
     loaded = run("ldd", site / "onnxcc/native/bin/onnxcc").splitlines()
     ours = [line for line in loaded if any(name in line for name in ("libonnx", "libprotobuf", "libabsl"))]
     assert ours and all(str(site) in line for line in ours)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report, write_model
+from tests.cli.commands import DIGITS, DIGITS_INT8, error_codes, onnxcc, report, write_model
 from tests.product import CORTEX_M_TOOLS, SANITIZED, TONE, TONE_DATA, TONE_STATES, Need, build_program, run
 
 EVERYTHING = [
@@ -52,15 +52,16 @@ def test_it_is_sound_under_fast_math(
     model = write_model(tmp_path, "(float[2] x) => (float[2] y) { y = Log(x) }")
     np.savez(tmp_path / "data", x=[1.0, x], y=[0.0, y])
     options = ["--target=generic", f"--cc={cc}", f"--selftest={tmp_path / 'data.npz'}"]
-    assert ("MODEL_ERR_SELFTEST" in onnxcc("verify", model, *options, status=status).stdout) == bool(status)
+    found = report("verify", model, *options, status=status)
+    assert error_codes(found) == ({"MODEL_ERR_SELFTEST"} if status else set())
 
 
 def test_verify_runs_it(tmp_path: Path) -> None:
     np.savez(tmp_path / "wrong", image=np.zeros((1, 1, 8, 8)), probabilities=np.ones((1, 10)))
-    done = onnxcc(
+    found = report(
         "verify", DIGITS, "--target=generic", "--cc=cc -O0", "--selftest", tmp_path / "wrong.npz", status=1
     )
-    assert "MODEL_ERR_SELFTEST" in done.stdout
+    assert error_codes(found) == {"MODEL_ERR_SELFTEST"}
 
 
 def test_on_a_board(need: Need) -> None:

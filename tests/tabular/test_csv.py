@@ -111,8 +111,8 @@ def test_narrow_tables(shape: str, text: str, seen: list[list[str]], tmp_path: P
 
 def test_labels_that_are_text(tmp_path: Path) -> None:
     (tmp_path / "rows.csv").write_text("income,debt,city,truth\n80,5,Oslo,grant\n15,55,Oslo,grant\n")
-    said = commands.onnxcc("verify", TABLE, "--data", tmp_path / "rows.csv", "--labels=truth")
-    assert "50" in next(line for line in said.stdout.splitlines() if "accuracy" in line)
+    found = commands.report("verify", TABLE, "--data", tmp_path / "rows.csv", "--labels=truth")
+    assert found["accuracy"] == {"samples": 2, "generated": 0.5, "reference": 0.5}
 
 
 def test_seeded_inputs_are_known_categories() -> None:

@@ -160,7 +160,7 @@ def test_labels_stay_text(tmp_path: Path) -> None:
 
 def test_the_self_test_compares_labels(tmp_path: Path) -> None:
     (tmp_path / "wrong.csv").write_text("income,debt,city,output_label\n80,5,Oslo,decline\n")
-    said = commands.onnxcc(
+    found = commands.report(
         "verify", TABLE, "--selftest", tmp_path / "wrong.csv", "--data", TABLE.with_name("rows.csv"), status=1
     )
-    assert "ERR_SELFTEST" in said.stdout
+    assert commands.error_codes(found) == {"MODEL_ERR_SELFTEST"}

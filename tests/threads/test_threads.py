@@ -114,7 +114,8 @@ def test_verify_uses_openmp_where_there_is_one(tmp_path: Path, need: Need) -> No
         "generic",
     ]
     assert "-fopenmp" in report(*words)["tools"]
-    assert "one after another" in onnxcc(*words, "--cc", "tcc").stderr
+    serial = report(*words, "--cc", "tcc")
+    assert "-fopenmp" not in serial["tools"] and any("OpenMP" in note for note in serial["notes"])
 
 
 def test_layers_beyond_the_cache_are_split_and_not_chained(tmp_path: Path) -> None:
@@ -127,7 +128,8 @@ def test_layers_beyond_the_cache_are_split_and_not_chained(tmp_path: Path) -> No
 
 def test_small_kernels_stay_whole(tmp_path: Path) -> None:
     model = save_model(tmp_path, "(float[64] x) => (float[64] y) { y = Tanh(x) }")
-    assert "no kernel" in onnxcc("compile", model, "-o", tmp_path / "m", "--threads", "2").stderr
+    found = report("compile", model, "-o", tmp_path / "m", "--threads", "2")
+    assert not split(found) and len(found["notes"]) == 1
     onnxcc("inspect", DIGITS, "--threads", "0", status=2)
 
 

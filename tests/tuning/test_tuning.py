@@ -58,13 +58,13 @@ def test_every_line_of_a_released_file_for_the_m4_applies(need: Need) -> None:
 def test_times_and_keeps_other_targets(tmp_path: Path) -> None:
     file = tmp_path / "t"
     options = ["--target", "x86-avx2", "--cc", "cc -O0 -march=native"]
-    done = onnxcc(
+    tuned = report(
         "tune", DIGITS, *options, "-o", file, "--tuning", VERSION_1, "--candidates", "2", "--seconds", "0"
     )
-    assert "left out" not in done.stderr
+    assert not any("left out" in note for note in tuned["notes"])
     assert [entry for entry in entries(file) if entry[0] == "generic"] == entries(VERSION_1)
     (note,) = report("inspect", DIGITS, "--target", "x86-avx2", "--tuning", file)["notes"]
-    assert "the target is x86-avx2, not generic" in note
+    assert "x86-avx2" in note and "generic" in note
 
 
 def test_x86_shares_the_entries_of_its_widest_kernels(tmp_path: Path) -> None:
@@ -84,7 +84,7 @@ def test_version_1_keeps_working() -> None:
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "note"),
+    ("old", "new", "cause"),
     [
         ("rows=", "rows=99", "not on offer"),
         ("rows=", "prefetch=1 rows=", "not on offer"),
@@ -92,11 +92,10 @@ def test_version_1_keeps_working() -> None:
         ("generic", "cortex-m0", "not cortex-m0"),
     ],
 )
-def test_entries_that_do_not_apply_change_nothing(tmp_path: Path, old: str, new: str, note: str) -> None:
+def test_entries_that_do_not_apply_change_nothing(tmp_path: Path, old: str, new: str, cause: str) -> None:
     (tmp_path / "t").write_text(VERSION_1.read_text().replace(old, new))
-    assert (
-        note in onnxcc("compile", DIGITS, *GENERIC, "-o", tmp_path / "a/m", "--tuning", tmp_path / "t").stderr
-    )
+    found = report("compile", DIGITS, *GENERIC, "-o", tmp_path / "a/m", "--tuning", tmp_path / "t")
+    assert any(cause in note for note in found["notes"])
     onnxcc("compile", DIGITS, *GENERIC, "-o", tmp_path / "b/m")
     assert code_of(tmp_path / "a/m.c") == code_of(tmp_path / "b/m.c")
 
