@@ -1,5 +1,6 @@
 """Where onnxcc and the models are, and how the end-to-end tests start a program."""
 
+import hashlib
 import os
 import re
 import shlex
@@ -7,6 +8,7 @@ import subprocess
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import onnx
 import pytest
@@ -95,9 +97,20 @@ def build_program(folder: Path, main: str, *flags: str, cc: str = "cc") -> Path:
     return folder / "main"
 
 
+def quickly_loaded(compiled: Any) -> Any:
+    """The Python package's `load()` at -O1, which builds sooner. The golden tests cover -O2."""
+    return compiled.load(f"cc -O1 {compiled.report['c_flags']}")
+
+
 def code_of(source: Path) -> str:
     """The generated source without its opening, which records the model and the options."""
     return source.read_text().split("#endif", 1)[1]
+
+
+def pick(count: int, folders: list[Path], key: str) -> list[Path]:
+    """A sample of `count` folders, which is the same in every run and differs from key to key."""
+    shuffled = sorted(folders, key=lambda folder: hashlib.sha256(f"{key} {folder.name}".encode()).digest())
+    return shuffled[:count]
 
 
 def one_in(count: int, key: str) -> bool:

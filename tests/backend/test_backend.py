@@ -32,7 +32,7 @@ def marks(name: str) -> list[pytest.MarkDecorator]:
 @pytest.mark.parametrize("folder", [pytest.param(f, id=f.name, marks=marks(f.name)) for f in FOLDERS])
 def test_backend(folder: Path, pytestconfig: pytest.Config) -> None:
     # An optimising compiler and the intrinsics cost many times more than all else in one of these tests.
-    thorough = pytestconfig.getoption("full") or one_in(12, folder.name) or not shutil.which("tcc")
+    thorough = pytestconfig.getoption("full") or one_in(24, folder.name) or not shutil.which("tcc")
     found = verdict(folder, *(["--cc", "cc -O1"] if thorough else ["--target=generic", "--cc=tcc"]))
     for name in bound_inputs(found):
         position = [value.name for value in declared_inputs(folder)].index(name)

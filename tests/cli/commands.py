@@ -13,6 +13,8 @@ from tests.product import ONNXCC, ROOT, Failed
 
 DIGITS = ROOT / "models/digits_f32/model.onnx"
 DIGITS_INT8 = ROOT / "models/digits_int8/model.onnx"
+# A quick build, for the tests in which the generated code is not the point.
+QUICK = ["--target=generic", "--cc=cc -O0"]
 
 
 def onnxcc(*words: str | Path, status: int = 0, **settings: Any) -> subprocess.CompletedProcess[str]:

@@ -4,12 +4,13 @@ import os
 import sys
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import pytest
 
-from tests.cli.commands import numbers_in, onnxcc, report, write_model
+from tests.cli.commands import QUICK, numbers_in, onnxcc, report, write_model
 from tests.layers import save_model
 
 DOUBLE = "(float[1,3] x) => (float[1,3] y) { y = Add(x, x) }"
@@ -19,10 +20,14 @@ X = np.arange(6.0).reshape(2, 3)
 WITH_RUNTIME = os.environ | {"ONNXCC_PYTHON": sys.executable}
 
 
+def verified(*words: str | Path, **settings: Any) -> Any:
+    return report("verify", *words, *QUICK, **settings)
+
+
 def test_a_folder_of_arrays_in_double_precision(tmp_path: Path) -> None:
     np.save(tmp_path / "input_0.npy", X)
     np.save(tmp_path / "output_0.npy", 2 * X)
-    found = report("verify", write_model(tmp_path, DOUBLE), "--data", tmp_path)
+    found = verified(write_model(tmp_path, DOUBLE), "--data", tmp_path)
     assert [s["reference"] for s in found["sets"]] == ["golden"] * 2
 
 
@@ -31,14 +36,14 @@ def test_several_archives_with_further_keys(tmp_path: Path) -> None:
     for name in "ab":
         np.savez(tmp_path / name, x=X, y=2 * X, labels=[1, 2])
     for data in ([tmp_path], [tmp_path / "a.npz", tmp_path / "b.npz"]):
-        found = report("verify", model, "--data", *data)
+        found = verified(model, "--data", *data)
         assert len(found["sets"]) == 4 and "'labels'" in found["notes"][0]
 
 
 def test_a_folder_with_inputs_and_outputs_apart(tmp_path: Path) -> None:
     np.savez(tmp_path / "inputs", X)
     np.savez(tmp_path / "outputs", 2 * X + 1)
-    found = report("verify", write_model(tmp_path, DOUBLE), "--data", tmp_path, status=1)
+    found = verified(write_model(tmp_path, DOUBLE), "--data", tmp_path, status=1)
     assert [s["reference"] for s in found["sets"]] == ["golden"] * 2
 
 
@@ -46,22 +51,22 @@ def test_a_folder_of_samples_with_unnamed_arrays(tmp_path: Path) -> None:
     model = write_model(tmp_path, DOUBLE)
     np.savez(tmp_path / "a", X[:1], 2 * X[:1])
     np.savez(tmp_path / "b", X[1:], -X[1:])
-    assert [s["ok"] for s in report("verify", model, "--data", tmp_path, status=1)["sets"]] == [True, False]
+    assert [s["ok"] for s in verified(model, "--data", tmp_path, status=1)["sets"]] == [True, False]
     for name in "abc":
         np.savez(tmp_path / name, X[:1])
-    assert [s["reference"] for s in report("verify", model, "--data", tmp_path)["sets"]] == ["evaluator"] * 3
+    assert [s["reference"] for s in verified(model, "--data", tmp_path)["sets"]] == ["evaluator"] * 3
 
 
 def test_a_misnamed_array_is_noted(tmp_path: Path) -> None:
     np.savez(tmp_path / "data", image=X)
-    (note,) = report("verify", write_model(tmp_path, DOUBLE), "--data", tmp_path / "data.npz")["notes"]
+    (note,) = verified(write_model(tmp_path, DOUBLE), "--data", tmp_path / "data.npz")["notes"]
     assert "'image'" in note and "'x'" in note
 
 
 def test_a_batch_that_an_option_fixes_at_one(tmp_path: Path) -> None:
     np.savez(tmp_path / "data", x=X, y=2 * X)
     model = write_model(tmp_path, DOUBLE.replace("1,3", "N,3"))
-    assert len(report("verify", model, "--dim=N=1", "--data", tmp_path / "data.npz")["sets"]) == 2
+    assert len(verified(model, "--dim=N=1", "--data", tmp_path / "data.npz")["sets"]) == 2
 
 
 def test_data_that_does_not_fit(tmp_path: Path) -> None:
@@ -97,7 +102,7 @@ def test_a_stream_is_never_reset_unasked(tmp_path: Path) -> None:
     words: list[str | Path] = [write_model(tmp_path, SUMS), "--state=h=next", "--data", tmp_path]
     for command in ("verify", "run"):
         assert "--dim" in onnxcc(command, *words, status=3).stderr
-    onnxcc("verify", *words, "--dim=T<=5")
+    verified(*words, "--dim=T<=5")
 
 
 def test_per_node_follows_a_stream_to_the_frame_that_fails(tmp_path: Path) -> None:
@@ -114,12 +119,12 @@ def test_per_node_follows_a_stream_to_the_frame_that_fails(tmp_path: Path) -> No
 
 def test_per_node_keeps_to_the_chosen_outputs(tmp_path: Path) -> None:
     model = write_model(tmp_path, "(float[2] x) => (float[2] z) { y = Neg(x) z = com.acme.Frob(y) }")
-    assert report("verify", model, "--outputs=y", "--per-node")["per_node"]["tensors"] == 1
+    assert verified(model, "--outputs=y", "--per-node")["per_node"]["tensors"] == 1
 
 
 def test_onnx_runtime_gets_the_same_constant(tmp_path: Path) -> None:
     model = write_model(tmp_path, "(int64[1] x, int64[1] k) => (int64[1] y) { y = Add(x, k) }")
-    onnxcc("verify", model, f"--const=k={2**53 + 1}", "--reference=onnxruntime", env=WITH_RUNTIME)
+    verified(model, f"--const=k={2**53 + 1}", "--reference=onnxruntime", env=WITH_RUNTIME)
 
 
 def test_onnx_runtime_gets_constant_strings(tmp_path: Path) -> None:
@@ -127,7 +132,7 @@ def test_onnx_runtime_gets_constant_strings(tmp_path: Path) -> None:
         tmp_path, "(float[1] x, string[1] t) => (float[1] y) { k = Cast<to=1>(t) y = Add(x, k) }"
     )
     np.save(tmp_path / "t.npy", ["2.5"])
-    onnxcc("verify", model, f"--const=t={tmp_path}/t.npy", "--reference=onnxruntime", env=WITH_RUNTIME)
+    verified(model, f"--const=t={tmp_path}/t.npy", "--reference=onnxruntime", env=WITH_RUNTIME)
 
 
 def test_onnx_runtime_gets_weights_from_a_cache_of_links(tmp_path: Path) -> None:
@@ -138,7 +143,7 @@ def test_onnx_runtime_gets_weights_from_a_cache_of_links(tmp_path: Path) -> None
     onnx.save(onnx.load(model), model, save_as_external_data=True, location="weights", size_threshold=0)
     for name in ("model.onnx", "weights"):
         (snapshot / name).symlink_to(blobs / name)
-    onnxcc("verify", snapshot / "model.onnx", "--reference=onnxruntime", env=WITH_RUNTIME)
+    verified(snapshot / "model.onnx", "--reference=onnxruntime", env=WITH_RUNTIME)
 
 
 DIFFERENCE = "(float[2,3] a, float[2,3] b) => (float[2,3] y) { y = Sub(a, b) }"
@@ -153,7 +158,7 @@ def test_protos_go_by_their_stored_names(tmp_path: Path, names: str, sign: int) 
     save_proto(tmp_path / "input_0.pb", 3 * X, names[0])
     save_proto(tmp_path / "input_1.pb", X, names[1])
     save_proto(tmp_path / "output_0.pb", sign * 2 * X, "y")
-    found = report("verify", write_model(tmp_path, DIFFERENCE), "--data", tmp_path)
+    found = verified(write_model(tmp_path, DIFFERENCE), "--data", tmp_path)
     assert found["sets"][0]["reference"] == "golden"
 
 
@@ -161,7 +166,7 @@ def test_numbered_files_for_inputs_that_are_numbered_from_one(tmp_path: Path) ->
     graph = "(float[2,3] input_1, float[2,3] input_2) => (float[2,3] y) { y = Sub(input_1, input_2) }"
     for name, array in (("input_0", 3 * X), ("input_1", X), ("output_0", 2 * X)):
         np.save(tmp_path / name, array)
-    onnxcc("verify", write_model(tmp_path, graph), "--data", tmp_path)
+    verified(write_model(tmp_path, graph), "--data", tmp_path)
 
 
 def test_no_file_of_a_folder_is_passed_over(tmp_path: Path) -> None:
@@ -182,7 +187,7 @@ def test_no_file_of_a_folder_is_passed_over(tmp_path: Path) -> None:
 def test_data_for_the_outputs_that_options_add_and_remove(tmp_path: Path) -> None:
     model = write_model(tmp_path, "(float[2,3] x) => (float[2,3] y) { a = Neg(x) y = Abs(a) }")
     np.savez(tmp_path / "data", x=X, a=X, y=X)
-    found = report("verify", model, "--outputs=a", "--data", tmp_path / "data.npz", status=1)
+    found = verified(model, "--outputs=a", "--data", tmp_path / "data.npz", status=1)
     assert [(output["name"], output["max_error"]) for output in found["sets"][0]["outputs"]] == [("a", 10)]
     (note,) = found["notes"]
     assert "'y'" in note and "--outputs" in note
@@ -191,7 +196,7 @@ def test_data_for_the_outputs_that_options_add_and_remove(tmp_path: Path) -> Non
 def test_sizes_from_the_data_and_nans_are_told(tmp_path: Path) -> None:
     model = write_model(tmp_path, "(float[N,M] x) => (float[N,M] y) { y = Sqrt(x) }")
     np.savez(tmp_path / "data", x=-1 - X, y=X * np.nan)
-    found = report("verify", model, "--dim=N=2", "--data", tmp_path / "data.npz")
+    found = verified(model, "--dim=N=2", "--data", tmp_path / "data.npz")
     assert found["sets"][0]["sizes_from_data"] == {"x:1": 3} and found["sets"][0]["outputs"][0]["only_nans"]
     notes = "\n".join(found["notes"])
     assert "x:1=3" in notes and "NaN" in notes
@@ -205,7 +210,7 @@ def test_an_archive_with_zip64_records_objects_and_hidden_files(
     with zipfile.ZipFile(tmp_path / "a.npz", "a") as archive:
         archive.writestr("__MACOSX/._x.npy", "resource fork")
     (tmp_path / "._a.npz").write_text("resource fork")
-    found = report("verify", write_model(tmp_path, DOUBLE), "--data", tmp_path)
+    found = verified(write_model(tmp_path, DOUBLE), "--data", tmp_path)
     assert len(found["sets"]) == 2
     (note,) = found["notes"]
     assert "'settings'" in note
@@ -219,11 +224,11 @@ def test_onnx_runtime_gets_external_data_without_a_length(tmp_path: Path) -> Non
     for tensor in proto.graph.initializer:
         tensor.external_data.remove(next(entry for entry in tensor.external_data if entry.key == "length"))
     model.write_bytes(proto.SerializeToString())
-    onnxcc("verify", model, "--reference=onnxruntime", env=WITH_RUNTIME)
+    verified(model, "--reference=onnxruntime", env=WITH_RUNTIME)
 
 
 def test_onnx_runtime_leaves_gradients_to_the_evaluator(tmp_path: Path) -> None:
     model = write_model(tmp_path, "(float[3] x) => (float y) { y = ReduceSumSquare<keepdims=0>(x) }")
-    found = report("verify", model, "--grad=y", "--wrt=x", "--reference=onnxruntime", env=WITH_RUNTIME)
+    found = verified(model, "--grad=y", "--wrt=x", "--reference=onnxruntime", env=WITH_RUNTIME)
     by_evaluator = ["evaluator" in output["type"] for output in found["sets"][0]["outputs"]]
     assert found["sets"][0]["reference"] == "onnxruntime" and by_evaluator == [False, True]

@@ -5,12 +5,11 @@ from pathlib import Path
 import onnx
 import pytest
 
-from tests.cli.commands import onnxcc
+from tests.cli.commands import QUICK, onnxcc
 from tests.layers import save_model
 from tests.product import CORTEX_M_TOOLS, Need
 
 MINE = b"int main(void) { return 0; }\n"
-QUICK = ["--target=generic", "--cc=cc -O0"]
 TUNE = ["tune", *QUICK, "--candidates=1", "--seconds=0.001"]
 COMPILE = ["compile", "-o", "out/m", "--weights=file", "--backend=onnx,name=npu,match=Relu"]
 

@@ -4,10 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.cli.commands import DIGITS, DIGITS_INT8, numbers_in, onnxcc, report, write_model
+from tests.cli.commands import DIGITS, DIGITS_INT8, QUICK, numbers_in, onnxcc, report, write_model
 from tests.product import CORTEX_M_TOOLS, Need
-
-QUICK = ["--target=generic", "--cc=cc -O0"]
 
 
 def test_compile(tmp_path: Path) -> None:

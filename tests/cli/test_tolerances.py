@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.cli.commands import error_codes, parse_model, report, saved
+from tests.cli.commands import QUICK, error_codes, parse_model, report, saved
 
 X = np.random.default_rng(0).standard_normal((8, 8), np.float32)
 EYE = np.eye(8, dtype=np.float32)
@@ -27,7 +27,7 @@ def checker(folder: Path, graph: str, *options: str, **weights: Any) -> Judge:
 
     def judged(expected: bool, **arrays: Any) -> bool:
         np.savez(data := folder / "data.npz", **arrays)
-        words = ["verify", model, "--target=generic", "--cc=cc -O0", *options, "--data", data]
+        words = ["verify", model, *QUICK, *options, "--data", data]
         has_strings = any(np.array(array).dtype.kind == "U" for array in arrays.values())
         (plain,) = report(*words, status=0 if expected else 1)["sets"]
         if not has_strings:

@@ -11,7 +11,7 @@ import pytest
 import onnxcc
 from tests.cli import commands
 from tests.decoders import tiny
-from tests.product import SANITIZED, build_program, run
+from tests.product import SANITIZED, build_program, quickly_loaded, run
 
 BOUNDS = ["--dim=new<=20", "--dim=past<=60"]
 SPELLINGS = pytest.mark.parametrize("make", [tiny.by_concat, tiny.by_group_query_attention])
@@ -35,7 +35,7 @@ def converse(ours: Any, model: onnx.ModelProto, counts: list[int]) -> None:
     "option", ["-O2", "-O0", "--target=generic", "--target=x86", "--threads=2", "--optimize=ram"]
 )
 def test_prompts_and_tokens(make: Any, option: str) -> None:
-    ours = onnxcc.compile(make(), options=[*tiny.STATE, *BOUNDS, option]).load()
+    ours = quickly_loaded(onnxcc.compile(make(), options=[*tiny.STATE, *BOUNDS, option]))
     converse(ours, make(), [7, 1, 1, 20, 1, 3, 1])
     ours.reset()
     converse(ours, make(), [1, 1, 17])
@@ -46,16 +46,14 @@ def test_prompts_and_tokens(make: Any, option: str) -> None:
 def test_a_long_cache_has_a_branch_for_one_query(make: Any, target: str) -> None:
     options = [*tiny.STATE, "--dim=new<=100", "--dim=past<=1024"]
     compiled = onnxcc.compile(make(), target=target, options=options)
-    converse(compiled.load(), make(), [1, 100, 1, 29, 1, 2, 1])
+    converse(quickly_loaded(compiled), make(), [1, 100, 1, 29, 1, 2, 1])
     without = onnxcc.compile(make(), target=target, options=[*options, "--disable-pass=queries"])
     assert len(compiled.report["kernels"]) > len(without.report["kernels"])
 
 
 def test_a_padded_position_is_not_attended() -> None:
-    ours, theirs = (
-        onnxcc.compile(tiny.by_concat(), options=[*tiny.STATE, *BOUNDS]).load(),
-        tiny.stepper(tiny.by_concat()),
-    )
+    ours = quickly_loaded(onnxcc.compile(tiny.by_concat(), options=[*tiny.STATE, *BOUNDS]))
+    theirs = tiny.stepper(tiny.by_concat())
     for past, new in [(0, 6), (6, 1)]:
         given = feed(past, new)
         given["attention_mask"][0, 2] = 0
@@ -64,7 +62,8 @@ def test_a_padded_position_is_not_attended() -> None:
 
 @SPELLINGS
 def test_a_full_cache_is_an_error_and_stays_usable(make: Any) -> None:
-    ours, theirs = onnxcc.compile(make(), options=[*tiny.STATE, *BOUNDS]).load(), tiny.stepper(make())
+    ours = quickly_loaded(onnxcc.compile(make(), options=[*tiny.STATE, *BOUNDS]))
+    theirs = tiny.stepper(make())
     for past, new in [(0, 20), (20, 20), (40, 15)]:
         ours(**feed(past, new))
         theirs(**feed(past, new))
@@ -106,7 +105,7 @@ def test_from_c_under_the_sanitizers(make: Any, tmp_path: Path) -> None:
 
 def test_a_merged_decoder_keeps_its_cross_attention_cache() -> None:
     options = [*tiny.STATE, *BOUNDS, f"--dim=source={tiny.ENCODED}"]
-    ours = onnxcc.compile(tiny.merged(), options=options).load()
+    ours = quickly_loaded(onnxcc.compile(tiny.merged(), options=options))
     for seed in range(2):
         theirs, rng = tiny.stepper(tiny.merged()), np.random.default_rng(seed)
         for turn, new in enumerate([4, 1, 1, 1]):

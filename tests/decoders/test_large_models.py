@@ -9,6 +9,7 @@ import pytest
 import onnxcc
 from tests.layers import noise, with_weights
 from tests.operators.oracle import runtime
+from tests.product import quickly_loaded
 
 DEPTH, COLUMNS = 2048, 2760  # More than 16 second caches of floats, in no whole number of panels.
 RNG = np.random.default_rng(0)
@@ -45,7 +46,7 @@ def test_one_row_and_many_read_the_same_weights(make: Any, tolerance: float) -> 
     compiled = onnxcc.compile(model, target="x86", bounds={"T": 40}, options=["--weights=file"])
     stored = sum(len(weight.raw_data) for weight in model.graph.initializer)
     assert "prefetch_near(" in compiled.source and compiled.report["weight_bytes"] < 1.05 * stored
-    ours, theirs = compiled.load(), runtime(model)
+    ours, theirs = quickly_loaded(compiled), runtime(model)
     for rows in (1, 2, 37):
         x = noise(rows, DEPTH)
         np.testing.assert_allclose(ours(x)[0], theirs.run(None, {"x": x})[0], atol=tolerance)
@@ -66,4 +67,5 @@ def test_a_long_signal_goes_in_bands_without_a_budget() -> None:
     compiled = onnxcc.compile(model, target="x86", bounds={"T": 1_200_000})
     assert compiled.arena_bytes < 1_200_000 * 32 * 4
     x = noise(1, 1, 20_001)
-    np.testing.assert_allclose(compiled.load()(x)[0], runtime(model).run(None, {"x": x})[0], atol=1e-2)
+    ours, theirs = quickly_loaded(compiled), runtime(model)
+    np.testing.assert_allclose(ours(x)[0], theirs.run(None, {"x": x})[0], atol=1e-2)

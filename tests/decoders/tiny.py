@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
+
+from tests.operators.oracle import runtime
 
 VOCABULARY, WIDTH, HEADS, KV_HEADS, HEAD = 300, 64, 4, 2, 16
 LAYERS = range(2)
@@ -169,7 +170,7 @@ def merged() -> onnx.ModelProto:
 
 def stepper(model: onnx.ModelProto) -> Callable[..., Any]:
     """ONNX Runtime with its caches fed back. A call gives the logits of the last position."""
-    session = onnxruntime.InferenceSession(model.SerializeToString())
+    session = runtime(model)
     names = [port.name for port in session.get_inputs() if port.name.startswith("past")]
     past = {name: np.zeros((1, KV_HEADS, 0, HEAD), np.float32) for name in names}
 

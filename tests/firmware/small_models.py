@@ -11,6 +11,7 @@ import onnx
 import onnxcc
 from tests.cli.commands import parse_model, saved
 from tests.operators.oracle import Array, runtime
+from tests.product import quickly_loaded
 
 
 @dataclass
@@ -37,8 +38,8 @@ class Network:
     def samples(self, count: int, seed: int = 0) -> Array:
         return np.random.default_rng(seed).normal(size=(count, *self.shape)).astype(np.float32)
 
-    def calibrated(self, folder: Path, scheme: str = "int8") -> list[str]:
-        np.savez(folder / "calibration.npz", x=self.samples(60))
+    def calibrated(self, folder: Path, scheme: str = "int8", samples: int = 60) -> list[str]:
+        np.savez(folder / "calibration.npz", x=self.samples(samples))
         return ["--quantize", scheme, "--calibration", str(folder / "calibration.npz")]
 
 
@@ -47,7 +48,7 @@ def ints(*values: int) -> Array:
 
 
 def load(model: Path, options: Sequence[str]) -> Any:
-    return onnxcc.compile(model, options=list(options)).load()
+    return quickly_loaded(onnxcc.compile(model, options=list(options)))
 
 
 def reference(model: Path, samples: Sequence[Array] | Array) -> Array:

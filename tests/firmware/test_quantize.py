@@ -38,21 +38,21 @@ def quality(network: Network, model: Path, options: list[str], samples: Array | 
 @pytest.mark.parametrize("name", QUANTISABLE)
 def test_stays_integer_and_near_the_float_model(name: str, scheme: str, tmp_path: Path) -> None:
     network = QUANTISABLE[name]
+    model, qdq, samples = network.save(tmp_path), tmp_path / "qdq.onnx", network.samples(20, seed=1)
     options = [*network.calibrated(tmp_path, scheme), "--require-integer"]
-    assert quality(network, network.save(tmp_path), options) > LEAST_DECIBELS[scheme]
+    saving = scheme == "int8" or name == "cnn"
+    ours = outputs(load(model, [*options, f"--save-quantized={qdq}"] if saving else options), samples)
+    assert decibels(ours, reference(model, samples)) > LEAST_DECIBELS[scheme]
+    if saving:
+        expect_onnx_runtime_runs(qdq, samples[:10], ours[:10])
 
 
-@pytest.mark.parametrize(
-    ("name", "scheme"), [*((name, "int8") for name in QUANTISABLE), ("cnn", "int16"), ("cnn", "int4")]
-)
-def test_onnx_runtime_runs_the_saved_model(name: str, scheme: str, tmp_path: Path) -> None:
-    network = QUANTISABLE[name]
-    model, options, qdq = network.save(tmp_path), network.calibrated(tmp_path, scheme), tmp_path / "qdq.onnx"
-    onnxcc("compile", model, "-o", tmp_path / "net", "--save-quantized", qdq, *options)
+def expect_onnx_runtime_runs(qdq: Path, samples: Array, ours: Array) -> None:
     onnx.checker.check_model(onnx.load(qdq), full_check=True)
-    samples = network.samples(10, seed=1)
-    assert decibels(reference(qdq, samples), outputs(load(model, options), samples)) > 35
-    optimised = onnxruntime.InferenceSession(qdq)
+    assert decibels(reference(qdq, samples), ours) > 35
+    one_thread = onnxruntime.SessionOptions()
+    one_thread.intra_op_num_threads = 1
+    optimised = onnxruntime.InferenceSession(qdq, one_thread)
     assert np.isfinite(optimised.run(None, {"x": samples[0]})[0]).all()
 
 

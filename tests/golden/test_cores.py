@@ -38,9 +38,8 @@ def test_the_board_has_the_core_that_the_compiler_builds_for(
     cc: str, board: str, tmp_path: Path, need: Need
 ) -> None:
     need(*BOARD_TOOLS)
-    assert (
-        board in report("verify", write_model(tmp_path, FLOOR), "--target=cortex-m4", f"--cc={cc}")["tools"]
-    )
+    found = report("verify", write_model(tmp_path, FLOOR), "--target=cortex-m4", f"--cc={cc}")
+    assert board in found["tools"]
 
 
 def test_a_compiler_for_another_profile_is_refused(tmp_path: Path, need: Need) -> None:

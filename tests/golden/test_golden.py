@@ -1,11 +1,13 @@
 """Real models against their golden outputs, with every toolchain."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from tests.cli.commands import used_fallback, verdict
+from tests.golden.vector_targets import HASWELL, NEHALEM, UP_TO_AVX2, UP_TO_SSE2
 from tests.product import (
     CORPUS_CASES,
     CORPUS_MODELS,
@@ -13,92 +15,102 @@ from tests.product import (
     ONNXCC,
     OWN_MODELS,
     ROOT,
+    SANITIZED,
     STRICT_C99,
     Need,
     compile_model,
-    one_in,
+    pick,
     run,
 )
 
 LARGE_BYTES = 1_200_000
-SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+SMALL_MODELS = [folder for folder in CORPUS_MODELS if (folder / "model.onnx").stat().st_size <= LARGE_BYTES]
+INT8_MODELS = [folder for folder in SMALL_MODELS if folder.name.endswith("_int8")]
+ALL = sys.maxsize
 
 
 @dataclass(frozen=True)
 class Setup:
-    """Always takes our own models, and of the corpus one folder in `sample`."""
+    """A way to build and run the code. It takes our own models, and a sample of the corpus unless --full.
+
+    An optimising C compiler needs seconds for a real model, so `models` decides how long a set-up takes.
+    """
 
     name: str
     cc: str
     target: str = "host"
     emulator: str = ""
     optimize: str = "speed"
-    sample: int = 6
+    cases: int = 3  # How many of the corpus's small graphs it takes.
+    models: int = 1  # How many of the corpus's real models it takes.
+    int8_models: int = 0  # How many quantised models for microcontrollers it takes besides.
     takes_large: bool = False
 
     @property
     def on_board(self) -> bool:
         return self.target.startswith("cortex-m") and self.cc.split()[0] in ("arm-none-eabi-gcc", "clang")
 
-    def takes(self, folder: Path, full: bool) -> bool:
-        large = (folder / "model.onnx").stat().st_size > LARGE_BYTES
+    def folders(self, full: bool) -> list[Path]:
         if full:
-            return not (large and self.on_board)
-        if folder in OWN_MODELS or (self.on_board and folder.name.endswith("_int8")):
-            return True
-        return (self.takes_large or not large) and one_in(self.sample, f"{self.name} {folder.name}")
+            return OWN_MODELS + CORPUS_CASES + (SMALL_MODELS if self.on_board else CORPUS_MODELS)
+        cases = pick(self.cases, CORPUS_CASES, self.name)
+        models = pick(self.models, CORPUS_MODELS if self.takes_large else SMALL_MODELS, self.name)
+        int8_models = pick(self.int8_models, INT8_MODELS, self.name)
+        return sorted({*OWN_MODELS, *cases, *models, *int8_models})
 
 
 RUNNING = [
-    Setup("gcc", "gcc -O2", sample=1, takes_large=True),
-    Setup("clang", "clang -O2"),
-    Setup("tcc", "tcc", sample=1),
-    Setup("sanitizers", f"gcc -O1 {SANITIZERS}", sample=2),
-    Setup("sanitizers-generic", f"gcc -O0 {SANITIZERS}", "generic", sample=2),
-    Setup("sanitizers-ram", f"gcc -O0 {SANITIZERS}", "generic", optimize="ram", sample=2),
-    Setup("size", "gcc -Os", "generic", optimize="size"),
-    Setup("x86", "gcc -O2", "x86", sample=12),
-    Setup("x86-clang", "clang -O2", "x86", sample=12),
-    Setup("x86-as-avx2", "gcc -O1", "x86", "qemu-x86_64 -cpu Haswell", sample=12),
-    Setup("x86-as-sse2", "clang -O1", "x86", "qemu-x86_64 -cpu Nehalem"),
-    Setup("wasm-simd", "clang -O2 --target=wasm32-wasi", "wasm-simd", sample=4),
-    Setup("aarch64-neon", "aarch64-linux-gnu-gcc -O2 -static", "arm-neon", "qemu-aarch64", sample=3),
+    Setup("gcc", "gcc -O2", cases=ALL, models=ALL, takes_large=True),
+    Setup("clang", "clang -O2", models=2),
+    Setup("tcc", "tcc", cases=ALL, models=ALL),
+    Setup("sanitizers", SANITIZED, cases=13, models=8),
+    Setup("sanitizers-generic", SANITIZED, "generic", cases=13, models=12),
+    Setup("sanitizers-ram", SANITIZED, "generic", optimize="ram", cases=13, models=12),
+    Setup("size", "gcc -Os", "generic", optimize="size", models=4),
+    Setup("x86", "gcc -O2", "x86", cases=2),
+    Setup("x86-clang", "clang -O2", "x86", cases=2),
+    Setup("x86-as-avx2", f"gcc -O1 {UP_TO_AVX2}", "x86", HASWELL),
+    Setup("x86-as-sse2", f"clang -O1 {UP_TO_SSE2}", "x86", NEHALEM, models=2),
+    Setup("wasm-simd", "clang -O2 --target=wasm32-wasi", "wasm-simd", models=2, int8_models=1),
+    Setup("aarch64-neon", "aarch64-linux-gnu-gcc -O2 -static", "arm-neon", "qemu-aarch64", models=3),
     Setup("arm32", "arm-linux-gnueabihf-gcc -O1 -static", "generic", "qemu-arm"),
     Setup("riscv64", "riscv64-linux-gnu-gcc -O1 -static", "generic", "qemu-riscv64"),
-    Setup("big-endian", "s390x-linux-gnu-gcc -O1 -static", "generic", "qemu-s390x", sample=3),
-    Setup("cortex-m0", "arm-none-eabi-gcc -O2", "cortex-m0", sample=12),
-    Setup("cortex-m3", "arm-none-eabi-gcc -O2", "cortex-m3", sample=24),
-    Setup("cortex-m4", "arm-none-eabi-gcc -O2", "cortex-m4"),
-    Setup("cortex-m7", "arm-none-eabi-gcc -O2", "cortex-m7", sample=24),
-    Setup("cortex-m33", "clang -O2", "cortex-m33", sample=24),
-    Setup("cortex-m55", "clang -O2", "cortex-m55"),
-    Setup("cortex-m55-gcc", "arm-none-eabi-gcc -O2", "cortex-m55", sample=12),
-    Setup("fast-math", "gcc -Ofast", sample=12),
-    Setup("fast-math-clang", "clang -O2 -ffast-math", sample=12),
-    Setup("fast-math-x86", "gcc -Ofast", "x86", "qemu-x86_64 -cpu Nehalem", sample=24),
-    Setup("fast-math-wasm", "clang -Ofast --target=wasm32-wasi", "wasm-simd", sample=24),
-    Setup("fast-math-cortex-m4", "arm-none-eabi-gcc -Ofast", "cortex-m4", sample=24),
-    Setup("fast-math-cortex-m55", "clang -Ofast", "cortex-m55", sample=24),
+    Setup("big-endian", "s390x-linux-gnu-gcc -O1 -static", "generic", "qemu-s390x", cases=8, models=2),
+    Setup("cortex-m0", "arm-none-eabi-gcc -O2", "cortex-m0", cases=2, int8_models=2),
+    Setup("cortex-m3", "arm-none-eabi-gcc -O2", "cortex-m3", cases=1, models=0, int8_models=1),
+    Setup("cortex-m4", "arm-none-eabi-gcc -O2", "cortex-m4", models=2, int8_models=ALL),
+    Setup("cortex-m7", "arm-none-eabi-gcc -O2", "cortex-m7", cases=1, models=0, int8_models=1),
+    Setup("cortex-m33", "clang -O2", "cortex-m33", cases=1, models=0, int8_models=1),
+    Setup("cortex-m55", "clang -O2", "cortex-m55", int8_models=ALL),
+    Setup("cortex-m55-gcc", "arm-none-eabi-gcc -O2", "cortex-m55", cases=1, models=0, int8_models=1),
+    Setup("fast-math", "gcc -Ofast", cases=2),
+    Setup("fast-math-clang", "clang -O2 -ffast-math", cases=2),
+    Setup("fast-math-x86", f"gcc -Ofast {UP_TO_SSE2}", "x86", NEHALEM, cases=1, models=0),
+    Setup("fast-math-wasm", "clang -Ofast --target=wasm32-wasi", "wasm-simd", cases=1),
+    Setup("fast-math-cortex-m4", "arm-none-eabi-gcc -Ofast", "cortex-m4", cases=1, models=0, int8_models=1),
+    Setup("fast-math-cortex-m55", "clang -Ofast", "cortex-m55", cases=1, models=0, int8_models=1),
     # What is tuned for one machine is right on the others, through the plain C fallback.
     *(
-        Setup(f"fallback-{target}", "tcc", target)
+        Setup(f"fallback-{target}", "tcc", target, cases=5, models=4)
         for target in ("x86", "x86-avx2", "x86-avx512", "wasm-simd", "arm-neon", "cortex-m4", "cortex-m55")
     ),
 ]
 COMPILING = [
-    Setup("mingw", "x86_64-w64-mingw32-gcc -O1 -mavx2 -mfma", "x86-avx2", sample=12),
-    Setup("mingw-x86", "x86_64-w64-mingw32-gcc -O1", "x86", sample=24),
-    Setup("wasm", "clang -O1 --target=wasm32-wasi -isystem /usr/include/wasm32-wasi", "generic", sample=12),
+    Setup("mingw", "x86_64-w64-mingw32-gcc -O1 -mavx2 -mfma", "x86-avx2", cases=2),
+    Setup("mingw-x86", "x86_64-w64-mingw32-gcc -O1", "x86", cases=1, models=0),
+    Setup("wasm", "clang -O1 --target=wasm32-wasi -isystem /usr/include/wasm32-wasi", "generic", cases=2),
 ]
-REPEATING = [Setup("host", "cc", sample=2), Setup("cortex-m4", "cc", "cortex-m4", optimize="ram")]
+REPEATING = [
+    Setup("host", "cc", cases=13, models=8),
+    Setup("cortex-m4", "cc", "cortex-m4", optimize="ram", cases=5, models=4),
+]
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     full = metafunc.config.getoption("full")
-    folders = OWN_MODELS + CORPUS_MODELS + CORPUS_CASES
     for argument, setups in (("running", RUNNING), ("compiling", COMPILING), ("repeating", REPEATING)):
         if argument in metafunc.fixturenames:
-            pairs = [(setup, folder) for setup in setups for folder in folders if setup.takes(folder, full)]
+            pairs = [(setup, folder) for setup in setups for folder in setup.folders(full)]
             metafunc.parametrize((argument, "folder"), pairs, ids=lambda item: item.name)
 
 

@@ -108,11 +108,20 @@ class Layers:
         return helper.make_model(self.graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=10)
 
 
-@pytest.fixture(params=range(2 * ROUNDS))
-def folder(request: pytest.FixtureRequest, tmp_path: Path) -> Path:
-    layers = Layers(request.param)
-    write_case(tmp_path / "layers", layers.model(), [layers.feed])
-    return tmp_path / "layers"
+@pytest.fixture(scope="module", params=range(2 * ROUNDS))
+def folder(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    layers, folder = Layers(request.param), tmp_path_factory.mktemp("layers") / "case"
+    write_case(folder, layers.model(), [layers.feed])
+    return folder
+
+
+def outputs(folder: Path, *options: str) -> Any:
+    return report("run", folder / "model.onnx", *options)["sets"]
+
+
+@pytest.fixture(scope="module")
+def generic_outputs(folder: Path) -> Any:
+    return outputs(folder, "--target=generic")
 
 
 def test_each_layer_is_within_a_step(folder: Path) -> None:
@@ -132,11 +141,10 @@ CORES = ["cortex-m0", "cortex-m3", "cortex-m4", "cortex-m7", "cortex-m33", "cort
     ],
     ids=" ".join,
 )
-def test_targets_give_the_same_bits(folder: Path, options: list[str], need: Need) -> None:
-    def outputs(*words: str) -> Any:
-        return report("run", folder / "model.onnx", *words)["sets"]
-
+def test_targets_give_the_same_bits(
+    folder: Path, generic_outputs: Any, options: list[str], need: Need
+) -> None:
     if options != ["--target=host"]:
         need(*CORTEX_M_TOOLS)
-    same = outputs(*options) == outputs("--target=generic")  # Too long for pytest to show.
+    same = outputs(folder, *options) == generic_outputs  # Too long for pytest to show.
     assert same

@@ -49,14 +49,22 @@ def test_the_weights_are_stored_once_and_nothing_is_mutable(tmp_path: Path) -> N
     assert every["data"] == every["bss"] == 0
 
 
+@pytest.fixture(scope="module")
+def app(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    folder = tmp_path_factory.mktemp("app")
+    sources = ROOT / "examples/digits/main.c", built(folder, "x86", "gcc")
+    run("gcc", f"-I{folder}", *sources, "-lm", "-o", folder / "app")
+    return folder / "app"
+
+
 # Without XSAVE, the processor has AVX2 and the operating system cannot have turned it on.
 @pytest.mark.parametrize(("cpu", "wide"), [("Haswell", True), ("Nehalem", False), ("Haswell,-xsave", False)])
-def test_the_run_takes_the_widest_usable_kernels(cpu: str, wide: bool, tmp_path: Path, need: Need) -> None:
+def test_the_run_takes_the_widest_usable_kernels(
+    cpu: str, wide: bool, app: Path, tmp_path: Path, need: Need
+) -> None:
     need("qemu-x86_64")
-    sources = ROOT / "examples/digits/main.c", built(tmp_path, "x86", "gcc")
-    run("gcc", f"-I{tmp_path}", *sources, "-lm", "-o", tmp_path / "app")
     trace = tmp_path / "trace"
-    assert "This is a 7" in run("qemu-x86_64", "-cpu", cpu, "-d", "in_asm", "-D", trace, tmp_path / "app")
+    assert "This is a 7" in run("qemu-x86_64", "-cpu", cpu, "-d", "in_asm", "-D", trace, app)
     functions = set(re.findall(r"^IN: (\w+)", trace.read_text(), re.MULTILINE))
     assert any("avx2" in name for name in functions) == wide
     assert not any("avx512" in name for name in functions)

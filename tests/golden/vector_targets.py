@@ -4,6 +4,12 @@ from dataclasses import dataclass
 
 from tests.product import Need
 
+# The source for `x86` holds kernels for three instruction sets. These leave out those that cannot run.
+HASWELL = "qemu-x86_64 -cpu Haswell"
+UP_TO_AVX2 = "-DMODEL_NO_AVX512"
+NEHALEM = "qemu-x86_64 -cpu Nehalem"
+UP_TO_SSE2 = "-DMODEL_NO_AVX2"
+
 
 @dataclass(frozen=True)
 class Build:
@@ -22,8 +28,8 @@ class Build:
 VECTOR_BUILDS = {
     "host": Build("host"),
     "x86-clang": Build("x86", "clang -O1"),
-    "x86-as-avx2": Build("x86", "gcc -O1", "qemu-x86_64 -cpu Haswell"),
-    "x86-as-sse2": Build("x86", "gcc -O1", "qemu-x86_64 -cpu Nehalem"),
+    "x86-as-avx2": Build("x86", f"gcc -O1 {UP_TO_AVX2}", HASWELL),
+    "x86-as-sse2": Build("x86", f"gcc -O1 {UP_TO_SSE2}", NEHALEM),
     "neon": Build("arm-neon", "aarch64-linux-gnu-gcc -O1 -static", "qemu-aarch64"),
     "neon-dot": Build(
         "arm-neon", "aarch64-linux-gnu-gcc -O1 -static -march=armv8.2-a+dotprod", "qemu-aarch64"

@@ -12,7 +12,7 @@ from tests.memory.networks import Network
 from tests.product import code_of
 
 M4 = "--target", "cortex-m4", "--io", "arena"
-QUICK = "--cc", "cc -O0"
+UNOPTIMISED = "--cc", "cc -O0"
 
 
 def grouped(found: Any) -> int:
@@ -60,7 +60,7 @@ def test_a_flash_budget_gives_up_only_the_code_that_it_must(tmp_path: Path) -> N
     onnxcc("compile", DIGITS_INT8, "-o", tmp_path / "m", *M4, "--max-flash", str(least))
     assert flash("--max-flash", str(least)) == least
     assert least < flash("--max-flash", str(most - 1)) < most
-    onnxcc("verify", DIGITS_INT8, *M4, *QUICK, "--max-flash", str(most - 1))
+    onnxcc("verify", DIGITS_INT8, *M4, *UNOPTIMISED, "--max-flash", str(most - 1))
 
 
 @pytest.mark.parametrize("options", [(), ("--io", "arena", "--weights", "file", "--selftest", DIGITS.parent)])
@@ -71,7 +71,7 @@ def test_each_pool_is_an_arena(options: tuple[str, ...], tmp_path: Path) -> None
     header = (tmp_path / "m.h").read_text()
     assert f"#define M_ARENA_DTCM_BYTES {dtcm['arena_bytes']}\n" in header
     assert "int m_run(void *arena_sram, void *arena_dtcm," in " ".join(header.split())
-    onnxcc("verify", DIGITS, *QUICK, *options)
+    onnxcc("verify", DIGITS, *UNOPTIMISED, *options)
 
 
 def test_pools_that_are_too_small_are_refused(tmp_path: Path) -> None:
@@ -122,7 +122,7 @@ def test_branches_share_space_and_a_slice_is_a_view(tmp_path: Path) -> None:
     assert report("inspect", model)["arena_bytes"] == 32 * 64 * 4
     assert report("inspect", model, "--optimize", "ram")["arena_bytes"] == 64 * 4
     for goal in ("speed", "ram"):
-        onnxcc("verify", model, "--reference", "evaluator", *QUICK, "--optimize", goal)
+        onnxcc("verify", model, "--reference", "evaluator", *UNOPTIMISED, "--optimize", goal)
 
 
 def test_chains_run_inside_loops(tmp_path: Path) -> None:
@@ -135,7 +135,7 @@ def test_chains_run_inside_loops(tmp_path: Path) -> None:
             t = {pooled("b")} }}> }}"""
     model = write_model(tmp_path, graph)
     assert grouped(report("inspect", model, "--optimize", "ram")) > 0
-    onnxcc("verify", model, "--reference", "evaluator", *QUICK, "--optimize", "ram")
+    onnxcc("verify", model, "--reference", "evaluator", *UNOPTIMISED, "--optimize", "ram")
 
 
 def test_speed_chains_only_what_would_leave_the_cache(tmp_path: Path) -> None:
@@ -150,7 +150,7 @@ def test_speed_chains_only_what_would_leave_the_cache(tmp_path: Path) -> None:
     model = bottleneck(64)
     assert grouped(report("inspect", model, "--target", "generic")) >= 2
     assert grouped(report("inspect", model, "--target", "generic", "--disable-pass", "chains")) == 0
-    onnxcc("verify", model, "--reference", "evaluator", *QUICK, "--target", "generic")
+    onnxcc("verify", model, "--reference", "evaluator", *UNOPTIMISED, "--target", "generic")
 
 
 def test_a_band_holds_whole_tiles_of_a_winograd_layer(tmp_path: Path) -> None:

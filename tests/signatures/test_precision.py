@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report, saved, write_model
+from tests.cli.commands import DIGITS, DIGITS_INT8, QUICK, onnxcc, report, saved, write_model
 from tests.layers import noise, save_model, with_weights
 from tests.product import CORTEX_M_TOOLS, Need, in_corpus, run
 
@@ -102,7 +102,7 @@ def test_weights_inside_a_loop(tmp_path: Path) -> None:
     }"""
     model = saved(with_weights(graph, w=noise(2, 48, 8) / 3, r=noise(2, 48, 16) / 4), tmp_path)
     assert report("inspect", model, "--target=generic", *HALVES)["weight_bytes"] < 0.6 * 4 * 2 * 48 * 24
-    onnxcc("verify", model, "--target=generic", "--cc=cc -O0", *HALVES)
+    onnxcc("verify", model, *QUICK, *HALVES)
 
 
 def kernel_of(found: Any, node: str) -> Any:

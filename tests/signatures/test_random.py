@@ -10,8 +10,8 @@ import pytest
 
 import onnxcc
 import onnxcc.backend
+from tests.cli.commands import QUICK, report, saved
 from tests.cli.commands import onnxcc as command
-from tests.cli.commands import report, saved
 from tests.importer.graphs import parse
 from tests.layers import noise
 from tests.operators.oracle import Array
@@ -67,7 +67,12 @@ def test_no_draw_repeats_another(tmp_path: Path, nodes: str) -> None:
     model = parse(f"""g (int64 n, float[4,1] x) => (float[] y)
         <int64 two = {{2}}, int64 four = {{4}}, float[0] none = {{}}> {{ {nodes} }} {FUNCTION}""")
     np.savez(tmp_path / "calls.npz", n=[4, 4], x=np.zeros((2, 4, 1), np.float32))
-    words = [saved(model, tmp_path), "--data", tmp_path / "calls.npz", "--target=generic", "--cc=cc -O0"]
+    words = [
+        saved(model, tmp_path),
+        "--data",
+        tmp_path / "calls.npz",
+        *QUICK,
+    ]
     calls = [call["outputs"][0]["value"]["raw_data"] for call in report("run", *words)["sets"]]
     expect_independent(np.frombuffer(b"".join(map(base64.b64decode, calls)), np.float32).reshape(8, COUNT))
     command("verify", *words, "--atol=0", "--rtol=0")  # The evaluator draws the same.

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cli.commands import DIGITS, DIGITS_INT8, error_codes, onnxcc, report, write_model
+from tests.cli.commands import DIGITS, DIGITS_INT8, QUICK, error_codes, onnxcc, report, write_model
 from tests.product import CORTEX_M_TOOLS, SANITIZED, TONE, TONE_DATA, TONE_STATES, Need, build_program, run
 
 EVERYTHING = [
@@ -58,9 +58,7 @@ def test_it_is_sound_under_fast_math(
 
 def test_verify_runs_it(tmp_path: Path) -> None:
     np.savez(tmp_path / "wrong", image=np.zeros((1, 1, 8, 8)), probabilities=np.ones((1, 10)))
-    found = report(
-        "verify", DIGITS, "--target=generic", "--cc=cc -O0", "--selftest", tmp_path / "wrong.npz", status=1
-    )
+    found = report("verify", DIGITS, *QUICK, "--selftest", tmp_path / "wrong.npz", status=1)
     assert error_codes(found) == {"MODEL_ERR_SELFTEST"}
 
 

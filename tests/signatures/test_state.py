@@ -11,7 +11,7 @@ from tests.cli import commands
 from tests.cli.commands import parse_model, write_model
 from tests.layers import noise, with_weights
 from tests.operators.oracle import Array, runtime
-from tests.product import TONE, TONE_DATA, TONE_STATES, in_corpus
+from tests.product import TONE, TONE_DATA, TONE_STATES, in_corpus, quickly_loaded
 
 
 def expect_same_stream(
@@ -30,7 +30,7 @@ def expect_same_stream(
         output, *after = session.run([result, *names], {source: frame, **state, **fixed})
         state = dict(zip(state, after, strict=True))
         expected.append(output)
-    ours = compiled.load("cc -O1" if compiled.report["target"] == "generic" else None)
+    ours = quickly_loaded(compiled)
     np.testing.assert_allclose([ours(frame)[0] for frame in frames], expected, rtol=1e-3, atol=atol)
     ours.reset()
     np.testing.assert_allclose(ours(frames[0])[0], expected[0], rtol=1e-3, atol=atol)

@@ -7,7 +7,7 @@ import pytest
 
 from onnxcc._values import from_json
 from tests.cli import commands
-from tests.cli.commands import DIGITS
+from tests.cli.commands import DIGITS, QUICK
 from tests.product import ROOT, TABLE
 
 NAMED = """(float[N,1] age, string[N,1] city, int64[N,1] kids)
@@ -22,8 +22,7 @@ def read(folder: Path, graph: str, text: str | bytes, status: int = 0) -> str | 
     words = [
         "run",
         commands.write_model(folder, graph),
-        "--target=generic",
-        "--cc=cc -O0",
+        *QUICK,
         "--data",
         folder / "rows.csv",
     ]
@@ -133,10 +132,9 @@ def test_calibration_and_labels(tmp_path: Path) -> None:
     header = ",".join([*(f"p{k}" for k in range(64)), "digit"])
     table = np.column_stack([images[:40].reshape(40, 64), labels])
     np.savetxt(tmp_path / "rows.csv", table, delimiter=",", header=header, comments="")
+    words = ["verify", DIGITS, *QUICK, "--quantize=int8", "--labels=digit"]
     verdicts = [
-        commands.report(
-            "verify", DIGITS, "--quantize=int8", "--calibration", file, "--data", file, "--labels=digit"
-        )
+        commands.report(*words, "--calibration", file, "--data", file)
         for file in (tmp_path / "rows.csv", tmp_path / "rows.npz")
     ]
     assert verdicts[0]["accuracy"] == verdicts[1]["accuracy"]

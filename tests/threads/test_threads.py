@@ -133,8 +133,7 @@ def test_small_kernels_stay_whole(tmp_path: Path) -> None:
     onnxcc("inspect", DIGITS, "--threads", "0", status=2)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("folder", CORPUS_MODELS, ids=lambda folder: folder.name)
-def test_corpus(folder: Path, pytestconfig: pytest.Config) -> None:
-    if not pytestconfig.getoption("full"):
-        pytest.skip("needs --full")
+def test_corpus(folder: Path) -> None:
     verify(folder, "--threads", "2")
