@@ -9,7 +9,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2" CACHE STRING "Flags of the C++ compiler for a 
 enable_language(C CXX)
 
 option(ONNXCC_BUILD_TESTS "Build the unit tests" ON)
-option(ONNXCC_FUZZ "Build everything for libFuzzer and the sanitizers; needs clang" OFF)
+option(ONNXCC_SANITIZE "Build everything with the address and undefined-behaviour sanitizers" OFF)
+option(ONNXCC_FUZZ "Build everything with the sanitizers and for libFuzzer; needs clang" OFF)
 option(ONNXCC_WERROR "Treat warnings as errors" OFF)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -26,9 +27,14 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GRE
   # It suspects any function that takes a temporary and returns a reference.
   add_compile_options(-Wno-dangling-reference)
 endif()
-if(ONNXCC_FUZZ)
-  add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+if(ONNXCC_SANITIZE OR ONNXCC_FUZZ)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
+  # The sanitizers miss an index within a vector's spare capacity, and the value of an empty optional.
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+endif()
+if(ONNXCC_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 # Most of a source's time goes into templates that its neighbours instantiate too, so each folder is built as one
