@@ -1,13 +1,17 @@
 """Where onnxcc and the models are, and how the end-to-end tests start a program."""
 
+import hashlib
 import os
 import re
 import shlex
 import subprocess
 import zlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import onnx
+import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 ONNXCC = Path(os.environ.get("ONNXCC", ROOT / "build/onnxcc"))
@@ -17,6 +21,16 @@ STRICT_C99 = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
 BOUND_INPUT = re.compile(r"input '(.*)' decides a shape")  # A note of `verify`.
 # Unoptimised and with nothing inlined, a sanitized build is several times quicker.
 SANITIZED = "gcc -O0 -Dalways_inline=unused -fsanitize=address,undefined,float-cast-overflow"
+SANITIZED += " -fno-sanitize-recover=all"
+CORTEX_M_TOOLS = ("arm-none-eabi-gcc", "qemu-system-arm")
+
+# Two of the examples' models: a pipeline with a column of strings, and a tone detector with state.
+TABLE = ROOT / "examples/table/model.onnx"
+TONE = ROOT / "examples/streaming/model.onnx"
+TONE_DATA = TONE.with_name("golden.npz")
+TONE_STATES = ["--state", "history=next_history", "--state", "level=next_level"]
+
+Need = Callable[..., None]  # The type of the fixture `need`.
 
 
 def model_folders(parent: Path) -> list[Path]:
@@ -28,8 +42,16 @@ CORPUS_MODELS = model_folders(CORPUS / "models")
 CORPUS_CASES = model_folders(CORPUS / "cases")
 
 
+def in_corpus(name: str) -> Path:
+    """Skips the test if the corpus lacks this model."""
+    path = CORPUS / "models" / name / "model.onnx"
+    if not path.exists():
+        pytest.skip(f"the corpus has no {name}")
+    return path
+
+
 class Failed(AssertionError):
-    """A program ended with another status than 0."""
+    """A program ended with another status than the expected one."""
 
 
 def run(*command: str | Path, cwd: Path | None = None) -> str:
@@ -68,9 +90,27 @@ def compile_model(folder: Path, stem: Path, *options: str) -> Path:
     return stem.with_suffix(".c")
 
 
+def build_program(folder: Path, main: str, *flags: str, cc: str = "cc") -> Path:
+    """Builds the C text `main`, which sees all of the generated source net.c in `folder`."""
+    (folder / "main.c").write_text(f'#include <stdio.h>\n#include "net.c"\n{main}\n')
+    run(*cc.split(), *STRICT_C99, *flags, folder / "main.c", "-lm", "-o", folder / "main")
+    return folder / "main"
+
+
+def quickly_loaded(compiled: Any) -> Any:
+    """The Python package's `load()` at -O1, which builds sooner. The golden tests cover -O2."""
+    return compiled.load(f"cc -O1 {compiled.report['c_flags']}")
+
+
 def code_of(source: Path) -> str:
     """The generated source without its opening, which records the model and the options."""
     return source.read_text().split("#endif", 1)[1]
+
+
+def pick(count: int, folders: list[Path], key: str) -> list[Path]:
+    """A sample of `count` folders, which is the same in every run and differs from key to key."""
+    shuffled = sorted(folders, key=lambda folder: hashlib.sha256(f"{key} {folder.name}".encode()).digest())
+    return shuffled[:count]
 
 
 def one_in(count: int, key: str) -> bool:

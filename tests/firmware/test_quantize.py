@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +15,15 @@ from tests.firmware.small_models import (
     CNN,
     QUANTISABLE,
     TCN,
-    Array,
     Network,
     decibels,
     load,
     outputs,
     reference,
 )
-from tests.product import ROOT
-from tests.signatures.support import noise
+from tests.layers import noise
+from tests.operators.oracle import Array
+from tests.product import CORTEX_M_TOOLS, ROOT, Need
 
 LEAST_DECIBELS = {"int8": 24, "int16": 32, "int4": 10}
 MLP = Network((1, 32), "a = Gemm(x, w1)  r = Relu(a)  y = Gemm(r, w2)", {"w1": (32, 64), "w2": (64, 32)})
@@ -39,21 +38,21 @@ def quality(network: Network, model: Path, options: list[str], samples: Array | 
 @pytest.mark.parametrize("name", QUANTISABLE)
 def test_stays_integer_and_near_the_float_model(name: str, scheme: str, tmp_path: Path) -> None:
     network = QUANTISABLE[name]
+    model, qdq, samples = network.save(tmp_path), tmp_path / "qdq.onnx", network.samples(20, seed=1)
     options = [*network.calibrated(tmp_path, scheme), "--require-integer"]
-    assert quality(network, network.save(tmp_path), options) > LEAST_DECIBELS[scheme]
+    saving = scheme == "int8" or name == "cnn"
+    ours = outputs(load(model, [*options, f"--save-quantized={qdq}"] if saving else options), samples)
+    assert decibels(ours, reference(model, samples)) > LEAST_DECIBELS[scheme]
+    if saving:
+        expect_onnx_runtime_runs(qdq, samples[:10], ours[:10])
 
 
-@pytest.mark.parametrize(
-    ("name", "scheme"), [*((name, "int8") for name in QUANTISABLE), ("cnn", "int16"), ("cnn", "int4")]
-)
-def test_onnx_runtime_runs_the_saved_model(name: str, scheme: str, tmp_path: Path) -> None:
-    network = QUANTISABLE[name]
-    model, options, qdq = network.save(tmp_path), network.calibrated(tmp_path, scheme), tmp_path / "qdq.onnx"
-    onnxcc("compile", model, "-o", tmp_path / "net", "--save-quantized", qdq, *options)
+def expect_onnx_runtime_runs(qdq: Path, samples: Array, ours: Array) -> None:
     onnx.checker.check_model(onnx.load(qdq), full_check=True)
-    samples = network.samples(10, seed=1)
-    assert decibels(reference(qdq, samples), outputs(load(model, options), samples)) > 35
-    optimised = onnxruntime.InferenceSession(qdq)
+    assert decibels(reference(qdq, samples), ours) > 35
+    one_thread = onnxruntime.SessionOptions()
+    one_thread.intra_op_num_threads = 1
+    optimised = onnxruntime.InferenceSession(qdq, one_thread)
     assert np.isfinite(optimised.run(None, {"x": samples[0]})[0]).all()
 
 
@@ -78,8 +77,8 @@ def test_the_saved_model_is_small_and_compiles(tmp_path: Path) -> None:
 
 
 TARGETS = {
-    "cortex-m0": ["arm-none-eabi-gcc", "qemu-system-arm"],
-    "cortex-m4": ["arm-none-eabi-gcc", "qemu-system-arm"],
+    "cortex-m0": CORTEX_M_TOOLS,
+    "cortex-m4": CORTEX_M_TOOLS,
     "cortex-m55": ["clang", "qemu-system-arm"],
     "generic": [],
     "x86": [],
@@ -91,7 +90,7 @@ TARGETS = {
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(("name", "scheme"), [("cnn", "int16"), ("cnn", "int4"), ("gru", "int4")])
 def test_every_target_gives_the_same_bits(
-    name: str, scheme: str, target: str, tmp_path: Path, need: Callable[..., None]
+    name: str, scheme: str, target: str, tmp_path: Path, need: Need
 ) -> None:
     need(*TARGETS[target])
     network = QUANTISABLE[name]

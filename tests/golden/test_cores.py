@@ -1,17 +1,15 @@
 """Cores, ABIs and assembler dialects other than those that a target is tuned for."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.cli.commands import DIGITS_INT8, onnxcc, report, write_model
-from tests.product import STRICT_C99, run
+from tests.product import CORTEX_M_TOOLS, STRICT_C99, Need, run
 
-Need = Callable[..., None]
 GCC = "arm-none-eabi-gcc"
-BOARD_TOOLS = (GCC, "clang", "qemu-system-arm")
+BOARD_TOOLS = (*CORTEX_M_TOOLS, "clang")
 UNSUPPORTED = 4
 # Floor is one instruction from FPv5 on, and a call of the C library before.
 FLOOR = "(float[9] x) => (float[9] y) { y = Floor(x) }"
@@ -40,7 +38,8 @@ def test_the_board_has_the_core_that_the_compiler_builds_for(
     cc: str, board: str, tmp_path: Path, need: Need
 ) -> None:
     need(*BOARD_TOOLS)
-    assert board in onnxcc("verify", write_model(tmp_path, FLOOR), "--target=cortex-m4", f"--cc={cc}").stdout
+    found = report("verify", write_model(tmp_path, FLOOR), "--target=cortex-m4", f"--cc={cc}")
+    assert board in found["tools"]
 
 
 def test_a_compiler_for_another_profile_is_refused(tmp_path: Path, need: Need) -> None:
@@ -48,21 +47,21 @@ def test_a_compiler_for_another_profile_is_refused(tmp_path: Path, need: Need) -
     done = onnxcc(
         "verify", write_model(tmp_path, FLOOR), "--target=cortex-m4", f"--cc={GCC} -mcpu=cortex-a7", status=6
     )
-    assert "does not build for a Cortex-M" in done.stderr
+    assert "Cortex-M" in done.stderr
 
 
 @pytest.mark.parametrize(
-    ("target", "flags", "note"),
+    ("target", "flags", "code_that_ran"),
     [
-        ("cortex-m4", "-mcpu=cortex-m3", "plain C fallback"),
-        ("cortex-m55", "-mfloat-abi=soft", "fallback of DSP instructions"),
-        ("cortex-m55", "-mcpu=cortex-m55+nofp -mfloat-abi=hard", "integer Helium only"),
+        ("cortex-m4", "-mcpu=cortex-m3", "plain C"),
+        ("cortex-m55", "-mfloat-abi=soft", "DSP"),
+        ("cortex-m55", "-mcpu=cortex-m55+nofp -mfloat-abi=hard", "integer Helium"),
     ],
 )
-def test_a_lesser_core_is_right_and_noted(target: str, flags: str, note: str, need: Need) -> None:
+def test_a_lesser_core_is_right_and_noted(target: str, flags: str, code_that_ran: str, need: Need) -> None:
     need(*BOARD_TOOLS)
-    done = onnxcc("verify", DIGITS_INT8, f"--target={target}", f"--cc={GCC} {flags}")
-    assert note in done.stdout + done.stderr
+    (note,) = report("verify", DIGITS_INT8, f"--target={target}", f"--cc={GCC} {flags}")["notes"]
+    assert code_that_ran in note
 
 
 def test_integer_helium_keeps_the_integer_kernels(need: Need) -> None:

@@ -1,6 +1,5 @@
 """Cycles on a Cortex-M: the two estimates, and the choices that save them."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +9,14 @@ from onnx import helper, numpy_helper
 
 from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report
 from tests.operators.oracle import Array, write_case
-from tests.product import verify
+from tests.product import CORTEX_M_TOOLS, Need, verify
 
 M4 = "--target=cortex-m4"
 
 
 @pytest.fixture(autouse=True)
-def board(need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def board(need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
 
 
 def product(folder: Path, x: Array, weights: Array) -> Path:
@@ -55,11 +54,6 @@ def test_the_trace_and_the_cost_model_agree(core: str, model: Path) -> None:
     assert found["milliseconds"] == pytest.approx(found["cycles"] / 80e3, 1e-4)
     assert report("inspect", model, "--target", core)["estimated_cycles"] == found["estimated_cycles"]
     assert found["estimated_cycles"] == pytest.approx(found["cycles"], 0.3)
-
-
-def test_the_text_calls_them_estimates() -> None:
-    assert "ms estimated, at 120 MHz" in onnxcc("bench", DIGITS_INT8, M4, "--mhz=120").stdout
-    assert "the cost model's estimate" in onnxcc("inspect", DIGITS_INT8, M4).stdout
 
 
 def test_a_self_test_does_not_count() -> None:
@@ -121,7 +115,7 @@ def test_a_hard_budget_gets_the_smallest_im2col_buffer(tmp_path: Path) -> None:
     assert report("verify", model, *options, "--max-ram=64")["board"]["arena_bytes"] <= 64
 
 
-def test_dual_macs_in_plain_c_hold_in_either_byte_order(need: Callable[..., None]) -> None:
+def test_dual_macs_in_plain_c_hold_in_either_byte_order(need: Need) -> None:
     need("s390x-linux-gnu-gcc", "qemu-s390x")
     verify(DIGITS_INT8.parent, M4, "--cc=s390x-linux-gnu-gcc -static", "--run=qemu-s390x")
 

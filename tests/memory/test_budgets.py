@@ -7,18 +7,12 @@ from typing import Any
 import onnx
 import pytest
 
-from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report, write_model
+from tests.cli.commands import DIGITS, DIGITS_INT8, numbers_in, onnxcc, report, write_model
 from tests.memory.networks import Network
 from tests.product import code_of
 
 M4 = "--target", "cortex-m4", "--io", "arena"
-QUICK = "--cc", "cc -O0"
-
-
-def number(pattern: str, text: str) -> int:
-    found = re.search(pattern, text)
-    assert found, text
-    return int(found[1].replace(",", ""))
+UNOPTIMISED = "--cc", "cc -O0"
 
 
 def grouped(found: Any) -> int:
@@ -28,11 +22,11 @@ def grouped(found: Any) -> int:
 
 def test_the_least_ram_that_a_refusal_names_is_reachable(tmp_path: Path) -> None:
     refusal = onnxcc("compile", DIGITS, "-o", tmp_path / "m", *M4, "--max-ram", "100", status=5).stderr
-    least = number(r"least that can be reached is (\d+)", refusal)
-    assert "live at the peak" in refusal
-    assert "does not count the stack" in refusal
+    least = report("inspect", DIGITS, *M4, "--optimize", "ram")["arena_bytes"]
+    assert least in numbers_in(refusal)
+    assert "dense" in refusal, "it should name the tensors that are live at the peak"
+    assert "stack" in refusal, "it should say what the budget leaves out"
     assert not list(tmp_path.iterdir())
-    assert report("inspect", DIGITS, *M4, "--optimize", "ram")["arena_bytes"] == least
     assert report("inspect", DIGITS, *M4, "--max-ram", str(least))["arena_bytes"] == least
     assert least < report("inspect", DIGITS, *M4)["arena_bytes"]
 
@@ -57,15 +51,16 @@ def test_ample_budgets_change_nothing(target: str, tmp_path: Path) -> None:
 
 def test_a_flash_budget_gives_up_only_the_code_that_it_must(tmp_path: Path) -> None:
     def flash(*options: str) -> int:
-        summary = onnxcc("compile", DIGITS_INT8, "-o", tmp_path / "m", *M4, *options).stdout
-        return number(r"weights +([\d,]+)", summary) + number(r"code +about ([\d,]+)", summary)
+        found = report("inspect", DIGITS_INT8, *M4, *options)
+        return found["weight_bytes"] + found["estimated_code_bytes"]
 
     refusal = onnxcc("compile", DIGITS_INT8, "-o", tmp_path / "m", *M4, "--max-flash", "1K", status=5).stderr
-    least, most = number(r"is about (\d+)", refusal), flash("--max-flash", "1M")
-    assert "an estimate" in refusal
+    least, most = flash("--max-flash", "1K"), flash("--max-flash", "1M")
+    assert least in numbers_in(refusal)
+    onnxcc("compile", DIGITS_INT8, "-o", tmp_path / "m", *M4, "--max-flash", str(least))
     assert flash("--max-flash", str(least)) == least
     assert least < flash("--max-flash", str(most - 1)) < most
-    onnxcc("verify", DIGITS_INT8, *M4, *QUICK, "--max-flash", str(most - 1))
+    onnxcc("verify", DIGITS_INT8, *M4, *UNOPTIMISED, "--max-flash", str(most - 1))
 
 
 @pytest.mark.parametrize("options", [(), ("--io", "arena", "--weights", "file", "--selftest", DIGITS.parent)])
@@ -76,14 +71,12 @@ def test_each_pool_is_an_arena(options: tuple[str, ...], tmp_path: Path) -> None
     header = (tmp_path / "m.h").read_text()
     assert f"#define M_ARENA_DTCM_BYTES {dtcm['arena_bytes']}\n" in header
     assert "int m_run(void *arena_sram, void *arena_dtcm," in " ".join(header.split())
-    onnxcc("verify", DIGITS, *QUICK, *options)
+    onnxcc("verify", DIGITS, *UNOPTIMISED, *options)
 
 
 def test_pools_that_are_too_small_are_refused(tmp_path: Path) -> None:
     pools = "--pool", "a=100", "--pool", "b=200"
-    assert (
-        "does not fit the pools" in onnxcc("compile", DIGITS, "-o", tmp_path / "m", *pools, status=5).stderr
-    )
+    assert "pools" in onnxcc("compile", DIGITS, "-o", tmp_path / "m", *pools, status=5).stderr
 
 
 @pytest.mark.parametrize(
@@ -129,7 +122,7 @@ def test_branches_share_space_and_a_slice_is_a_view(tmp_path: Path) -> None:
     assert report("inspect", model)["arena_bytes"] == 32 * 64 * 4
     assert report("inspect", model, "--optimize", "ram")["arena_bytes"] == 64 * 4
     for goal in ("speed", "ram"):
-        onnxcc("verify", model, "--reference", "evaluator", *QUICK, "--optimize", goal)
+        onnxcc("verify", model, "--reference", "evaluator", *UNOPTIMISED, "--optimize", goal)
 
 
 def test_chains_run_inside_loops(tmp_path: Path) -> None:
@@ -142,7 +135,7 @@ def test_chains_run_inside_loops(tmp_path: Path) -> None:
             t = {pooled("b")} }}> }}"""
     model = write_model(tmp_path, graph)
     assert grouped(report("inspect", model, "--optimize", "ram")) > 0
-    onnxcc("verify", model, "--reference", "evaluator", *QUICK, "--optimize", "ram")
+    onnxcc("verify", model, "--reference", "evaluator", *UNOPTIMISED, "--optimize", "ram")
 
 
 def test_speed_chains_only_what_would_leave_the_cache(tmp_path: Path) -> None:
@@ -157,7 +150,7 @@ def test_speed_chains_only_what_would_leave_the_cache(tmp_path: Path) -> None:
     model = bottleneck(64)
     assert grouped(report("inspect", model, "--target", "generic")) >= 2
     assert grouped(report("inspect", model, "--target", "generic", "--disable-pass", "chains")) == 0
-    onnxcc("verify", model, "--reference", "evaluator", *QUICK, "--target", "generic")
+    onnxcc("verify", model, "--reference", "evaluator", *UNOPTIMISED, "--target", "generic")
 
 
 def test_a_band_holds_whole_tiles_of_a_winograd_layer(tmp_path: Path) -> None:

@@ -7,8 +7,8 @@ import pytest
 
 from onnxcc._values import from_json
 from tests.cli import commands
-from tests.cli.commands import DIGITS
-from tests.product import ROOT
+from tests.cli.commands import DIGITS, QUICK
+from tests.product import ROOT, TABLE
 
 NAMED = """(float[N,1] age, string[N,1] city, int64[N,1] kids)
     => (float[N,1] a, string[N,1] c, int64[N,1] k) {
@@ -22,8 +22,7 @@ def read(folder: Path, graph: str, text: str | bytes, status: int = 0) -> str | 
     words = [
         "run",
         commands.write_model(folder, graph),
-        "--target=generic",
-        "--cc=cc -O0",
+        *QUICK,
         "--data",
         folder / "rows.csv",
     ]
@@ -111,14 +110,12 @@ def test_narrow_tables(shape: str, text: str, seen: list[list[str]], tmp_path: P
 
 def test_labels_that_are_text(tmp_path: Path) -> None:
     (tmp_path / "rows.csv").write_text("income,debt,city,truth\n80,5,Oslo,grant\n15,55,Oslo,grant\n")
-    said = commands.onnxcc(
-        "verify", ROOT / "examples/table/model.onnx", "--data", tmp_path / "rows.csv", "--labels=truth"
-    )
-    assert "50" in next(line for line in said.stdout.splitlines() if "accuracy" in line)
+    found = commands.report("verify", TABLE, "--data", tmp_path / "rows.csv", "--labels=truth")
+    assert found["accuracy"] == {"samples": 2, "generated": 0.5, "reference": 0.5}
 
 
 def test_seeded_inputs_are_known_categories() -> None:
-    commands.onnxcc("verify", ROOT / "examples/table/model.onnx")
+    commands.onnxcc("verify", TABLE)
 
 
 def test_a_column_of_golden_outputs_is_compared(tmp_path: Path) -> None:
@@ -135,10 +132,9 @@ def test_calibration_and_labels(tmp_path: Path) -> None:
     header = ",".join([*(f"p{k}" for k in range(64)), "digit"])
     table = np.column_stack([images[:40].reshape(40, 64), labels])
     np.savetxt(tmp_path / "rows.csv", table, delimiter=",", header=header, comments="")
+    words = ["verify", DIGITS, *QUICK, "--quantize=int8", "--labels=digit"]
     verdicts = [
-        commands.report(
-            "verify", DIGITS, "--quantize=int8", "--calibration", file, "--data", file, "--labels=digit"
-        )
+        commands.report(*words, "--calibration", file, "--data", file)
         for file in (tmp_path / "rows.csv", tmp_path / "rows.npz")
     ]
     assert verdicts[0]["accuracy"] == verdicts[1]["accuracy"]

@@ -1,6 +1,5 @@
 """--threads: the same bits as with one thread, whoever runs the parts and in whatever order."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,7 @@ import pytest
 
 from tests.cli.commands import DIGITS, onnxcc, report
 from tests.layers import save_model
-from tests.product import CORPUS_MODELS, STRICT_C99, run, verify
+from tests.product import CORPUS_MODELS, STRICT_C99, Need, run, verify
 
 Layers = tuple[str, dict[str, tuple[int, ...]]]  # The text of a model, and the shapes of its weights.
 
@@ -62,7 +61,7 @@ def test_layers(tmp_path: Path) -> None:
     assert found["threads"] == 3
 
 
-def test_any_order_and_any_compiler(tmp_path: Path, need: Callable[..., None]) -> None:
+def test_any_order_and_any_compiler(tmp_path: Path, need: Need) -> None:
     need("tcc")
     found = compare(tmp_path, CNN, "7", ["--target", "generic"], [["tcc"], ["tcc", *BACKWARDS]])
     assert {"Conv", "Tanh", "MaxPool", "Gemm"} <= split(found)
@@ -99,12 +98,12 @@ def test_run_time_sizes_and_ordered_writes(tmp_path: Path) -> None:
     assert "CumSum" not in split(found)
 
 
-def test_with_least_ram(tmp_path: Path, need: Callable[..., None]) -> None:
+def test_with_least_ram(tmp_path: Path, need: Need) -> None:
     need("tcc")
     compare(tmp_path, CNN, "2", ["--optimize", "ram", "--target", "generic"], [["tcc", *BACKWARDS]])
 
 
-def test_verify_uses_openmp_where_there_is_one(tmp_path: Path, need: Callable[..., None]) -> None:
+def test_verify_uses_openmp_where_there_is_one(tmp_path: Path, need: Need) -> None:
     need("tcc")
     words: list[str | Path] = [
         "verify",
@@ -115,7 +114,8 @@ def test_verify_uses_openmp_where_there_is_one(tmp_path: Path, need: Callable[..
         "generic",
     ]
     assert "-fopenmp" in report(*words)["tools"]
-    assert "one after another" in onnxcc(*words, "--cc", "tcc").stderr
+    serial = report(*words, "--cc", "tcc")
+    assert "-fopenmp" not in serial["tools"] and any("OpenMP" in note for note in serial["notes"])
 
 
 def test_layers_beyond_the_cache_are_split_and_not_chained(tmp_path: Path) -> None:
@@ -128,12 +128,12 @@ def test_layers_beyond_the_cache_are_split_and_not_chained(tmp_path: Path) -> No
 
 def test_small_kernels_stay_whole(tmp_path: Path) -> None:
     model = save_model(tmp_path, "(float[64] x) => (float[64] y) { y = Tanh(x) }")
-    assert "no kernel" in onnxcc("compile", model, "-o", tmp_path / "m", "--threads", "2").stderr
+    found = report("compile", model, "-o", tmp_path / "m", "--threads", "2")
+    assert not split(found) and len(found["notes"]) == 1
     onnxcc("inspect", DIGITS, "--threads", "0", status=2)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("folder", CORPUS_MODELS, ids=lambda folder: folder.name)
-def test_corpus(folder: Path, pytestconfig: pytest.Config) -> None:
-    if not pytestconfig.getoption("full"):
-        pytest.skip("needs --full")
+def test_corpus(folder: Path) -> None:
     verify(folder, "--threads", "2")

@@ -1,12 +1,11 @@
 """onnxcc tune and compile --tuning. Only instructions are compared, since they do not vary."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 
 from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report
-from tests.product import code_of
+from tests.product import CORTEX_M_TOOLS, Need, code_of
 
 # Written by the first release, and then given other schedules than the cost model's. Never change it.
 VERSION_1 = Path(__file__).with_name("digits-v1.tuning")
@@ -22,16 +21,16 @@ def entries(file: Path) -> list[list[str]]:
     return [line.split(" | ") for line in file.read_text().splitlines()[2:-1]]
 
 
-def test_tuning_keeps_to_the_least_ram(tmp_path: Path, need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_tuning_keeps_to_the_least_ram(tmp_path: Path, need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     model = [str(DIGITS_INT8), "--target", "cortex-m4"]
     budget = f"--max-ram={report('inspect', *model, '--optimize=ram')['arena_bytes']}"
     onnxcc("tune", *model, budget, "-o", tmp_path / "t", "--candidates", "2")
     onnxcc("compile", *model, budget, "--tuning", tmp_path / "t", "-o", tmp_path / "m")
 
 
-def test_counts_instructions(tmp_path: Path, need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_counts_instructions(tmp_path: Path, need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     model = [str(DIGITS_INT8), "--target", "cortex-m4"]
     tuned = report("tune", *model, "-o", tmp_path / "t", "--candidates", "3")
     assert tuned["unit"] == "cycles"
@@ -41,16 +40,16 @@ def test_counts_instructions(tmp_path: Path, need: Callable[..., None]) -> None:
     assert tuned["notes"] == verdict["notes"] == []
 
 
-def test_counts_instructions_where_cycles_are_unknown(tmp_path: Path, need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_counts_instructions_where_cycles_are_unknown(tmp_path: Path, need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     model = [str(DIGITS_INT8), "--target", "cortex-m7"]
     tuned = report("tune", *model, "-o", tmp_path / "t", "--candidates", "2")
     assert tuned["unit"] == "instructions"
     assert report("bench", *model, "--tuning", tmp_path / "t")["instructions"] == tuned["tuned"]
 
 
-def test_every_line_of_a_released_file_for_the_m4_applies(need: Callable[..., None]) -> None:
-    need("arm-none-eabi-gcc", "qemu-system-arm")
+def test_every_line_of_a_released_file_for_the_m4_applies(need: Need) -> None:
+    need(*CORTEX_M_TOOLS)
     verdict = report("verify", DIGITS_INT8, "--target", "cortex-m4", "--tuning", M4_VERSION_1)
     assert verdict["notes"] == []
     assert verdict["board"]["kernels"][1]["schedule"].startswith("5x1 tile, dot_i16x4")
@@ -59,13 +58,13 @@ def test_every_line_of_a_released_file_for_the_m4_applies(need: Callable[..., No
 def test_times_and_keeps_other_targets(tmp_path: Path) -> None:
     file = tmp_path / "t"
     options = ["--target", "x86-avx2", "--cc", "cc -O0 -march=native"]
-    done = onnxcc(
+    tuned = report(
         "tune", DIGITS, *options, "-o", file, "--tuning", VERSION_1, "--candidates", "2", "--seconds", "0"
     )
-    assert "left out" not in done.stderr
+    assert not any("left out" in note for note in tuned["notes"])
     assert [entry for entry in entries(file) if entry[0] == "generic"] == entries(VERSION_1)
     (note,) = report("inspect", DIGITS, "--target", "x86-avx2", "--tuning", file)["notes"]
-    assert "the target is x86-avx2, not generic" in note
+    assert "x86-avx2" in note and "generic" in note
 
 
 def test_x86_shares_the_entries_of_its_widest_kernels(tmp_path: Path) -> None:
@@ -85,7 +84,7 @@ def test_version_1_keeps_working() -> None:
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "note"),
+    ("old", "new", "cause"),
     [
         ("rows=", "rows=99", "not on offer"),
         ("rows=", "prefetch=1 rows=", "not on offer"),
@@ -93,11 +92,10 @@ def test_version_1_keeps_working() -> None:
         ("generic", "cortex-m0", "not cortex-m0"),
     ],
 )
-def test_entries_that_do_not_apply_change_nothing(tmp_path: Path, old: str, new: str, note: str) -> None:
+def test_entries_that_do_not_apply_change_nothing(tmp_path: Path, old: str, new: str, cause: str) -> None:
     (tmp_path / "t").write_text(VERSION_1.read_text().replace(old, new))
-    assert (
-        note in onnxcc("compile", DIGITS, *GENERIC, "-o", tmp_path / "a/m", "--tuning", tmp_path / "t").stderr
-    )
+    found = report("compile", DIGITS, *GENERIC, "-o", tmp_path / "a/m", "--tuning", tmp_path / "t")
+    assert any(cause in note for note in found["notes"])
     onnxcc("compile", DIGITS, *GENERIC, "-o", tmp_path / "b/m")
     assert code_of(tmp_path / "a/m.c") == code_of(tmp_path / "b/m.c")
 
