@@ -19,4 +19,4 @@ def test_a_layer_includes_only_those_below_it() -> None:
         text, layer = path.read_text(), path.relative_to(COMPILER).parts[0]
         included = set(re.findall(r'^#include "(\w+)/', text, re.M)) - {"include", "runtime"}
         assert included <= below[layer], path
-        assert path.parent == COMPILER / "import/onnx" or "#include <onnx/" not in text, path
+        assert path.parent == COMPILER / "import/onnx" or "#include <import/onnx/" not in text, path

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/shape.h"
 #include "passes/exact_weights.h"
 #include "passes/passes.h"
 #include "plan/planner.h"
@@ -9,26 +10,11 @@
 namespace onnxcc {
 namespace {
 
-struct Pass {
-  std::string name;
-  int level;  // The least optimisation level at which it runs.
-  std::function<Graph(const Graph&)> run;
-};
-
-std::vector<Pass> Pipeline(const Target& target, const Precision& precision,
-                           std::vector<std::string>& notes) {
-  const Pass fold{"fold", 1, FoldConstants};
-  const Pass regions{"regions", 1, SimplifyRegions};
-  const Pass common{"common", 1, EliminateCommonNodes};
-  const Pass fuse{"fuse", 1, Fuse};
-  const Pass views{"views", 1, FindViews};
-  return {
-      fold,
-      regions,
-      fold,
-      common,
-      fuse,
-      {"steps", 2, KeepStepsThatAreRead},
+std::vector<NamedPass> Pipeline(const Target& target, const Precision& precision,
+                                std::vector<std::string>& notes) {
+  const NamedPass fold{"fold", 1, FoldConstants};
+  const NamedPass fuse{"fuse", 1, Fuse};
+  const std::vector<NamedPass> specializing = {
       {"positions", 1, KeepPositionsThatAreRead},
       {"caches", 2, ReadCachesInPlace},
       fold,
@@ -39,7 +25,7 @@ std::vector<Pass> Pipeline(const Target& target, const Precision& precision,
       {"weights16", 0, [&](const Graph& graph) { return NarrowWeights(graph, precision, notes); }},
       {"exact16", 2, [&](const Graph& graph) { return NarrowExactWeights(graph, target); }},
       {"layout", 2, ChooseLayouts},
-      views,
+      {"views", 1, FindViews},
       fuse,
       {"broadcasts", 2, RecomputeBroadcasts},
       {"masks", 2, SpellOutMasks},
@@ -52,6 +38,7 @@ std::vector<Pass> Pipeline(const Target& target, const Precision& precision,
          return target.slow_subnormals ? FlushSubnormalWeights(graph, notes) : graph;
        }},
   };
+  return Joined(SimplifyingPasses(), specializing);
 }
 
 }  // namespace
@@ -59,7 +46,7 @@ std::vector<Pass> Pipeline(const Target& target, const Precision& precision,
 std::vector<std::string> PassNames() {
   std::vector<std::string> names;
   std::vector<std::string> notes;
-  for (const Pass& pass : Pipeline(FindTarget("generic"), {}, notes)) {
+  for (const NamedPass& pass : Pipeline(FindTarget("generic"), {}, notes)) {
     if (!std::ranges::count(names, pass.name)) names.push_back(pass.name);
   }
   names.insert(names.end(), kPlannerPasses.begin(), kPlannerPasses.end());
@@ -77,7 +64,7 @@ Graph Optimize(Graph graph, const Target& target, const Precision& precision, co
                std::vector<std::string>& notes) {
   CheckExemptions(graph, precision.exempt);
   runner.Finish("import", graph);
-  for (const Pass& pass : Pipeline(target, precision, notes))
+  for (const NamedPass& pass : Pipeline(target, precision, notes))
     runner.Run(pass.name, pass.level, graph, pass.run);
   return graph;
 }

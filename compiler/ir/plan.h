@@ -114,7 +114,8 @@ struct KernelStep {
   View output;
   Region region;
   std::optional<Tiling> tiling;  // Without one, a reduction is a plain scalar loop.
-  std::optional<View> scratch;  // See Tiling::scratch_bytes. It counts bytes, and each thread has its own part.
+  std::optional<View>
+      scratch;  // See Tiling::scratch_bytes. It counts bytes, and each thread has its own part.
   std::vector<Tiling> variant_tilings;  // For each of Target::variants but the first, which has `tiling`.
   std::vector<StagedInput> staged;
   std::optional<Parallel> parallel;

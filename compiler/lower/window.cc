@@ -9,6 +9,8 @@
 //   for ky: if (y + ky >= 1) for kx: acc += x[y + ky - 1][kx] * w[ky][kx]
 #include "lower/window.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 
 #include "analysis/formula.h"
@@ -28,20 +30,35 @@ bool ReadsOnlyWeights(const Expr& e) {
 // infinity in the other, so a mask may only beside weights.
 enum class Skips : uint8_t { kPadding, kPaddingAndMasks };
 
-// The conditions without which the term changes nothing.
-Exprs Preconditions(const Expr& term, Reducer reducer, Skips skips) {
-  if (reducer == Reducer::kSum && term.Is(Op::kMul)) {
-    const auto of_factor = [&](int k) {
-      const bool other_is_finite = !IsFloat(term.dtype()) || ReadsOnlyWeights(term.operand(1 - k));
-      return Preconditions(term.operand(k), reducer, other_is_finite ? skips : Skips::kPadding);
-    };
-    return Joined(of_factor(0), of_factor(1));
+// Collects the conditions without which a term changes nothing.
+class Preconditions {
+ public:
+  Preconditions(const Expr& term, Reducer reducer) : reducer_(reducer) {
+    Visit(term, Skips::kPaddingAndMasks);
   }
-  if (reducer == Reducer::kSum && term.Is(Op::kCast)) return Preconditions(term.operand(0), reducer, skips);
-  const bool selects = term.Is(Op::kGuarded) || (term.Is(Op::kSelect) && skips == Skips::kPaddingAndMasks);
-  if (!selects || term.operand(2) != Identity(reducer, term.dtype())) return {};
-  return Joined(Conjuncts(term.operand(0)), Preconditions(term.operand(1), reducer, skips));
-}
+  const Exprs& conditions() const { return conditions_; }
+
+ private:
+  void Visit(const Expr& term, Skips skips) {
+    if (!visited_.insert({term, skips}).second) return;
+    if (reducer_ == Reducer::kSum && term.Is(Op::kMul)) {
+      for (int k = 0; k < 2; ++k) {
+        const bool other_is_finite = !IsFloat(term.dtype()) || ReadsOnlyWeights(term.operand(1 - k));
+        Visit(term.operand(k), other_is_finite ? skips : Skips::kPadding);
+      }
+      return;
+    }
+    if (reducer_ == Reducer::kSum && term.Is(Op::kCast)) return Visit(term.operand(0), skips);
+    const bool selects = term.Is(Op::kGuarded) || (term.Is(Op::kSelect) && skips == Skips::kPaddingAndMasks);
+    if (!selects || term.operand(2) != Identity(reducer_, term.dtype())) return;
+    conditions_ = Joined(std::move(conditions_), Conjuncts(term.operand(0)));
+    Visit(term.operand(1), skips);
+  }
+
+  Reducer reducer_;
+  Exprs conditions_;
+  absl::flat_hash_set<std::pair<Expr, Skips>> visited_;  // Forty rounds of `x = x * x` are a tree of 2^40.
+};
 
 // How many steps along `axis` take their weights from one word. Unrolled, they shift by constants.
 int64_t FieldsInWord(const Expr& term, const Expr& axis) {
@@ -63,7 +80,7 @@ class WindowLowering {
       : context_(context), nest_(nest), tile_(tile), shared_(SharedByRows(nest)) {}
 
   Statements Lower() {
-    Exprs guards = Preconditions(nest_.term, nest_.reducer, Skips::kPaddingAndMasks);
+    Exprs guards = Preconditions(nest_.term, nest_.reducer).conditions();
     std::erase_if(
         guards, [&](const Expr& guard) { return Uses(guard, nest_.column) || guard.Contains(Op::kElement); });
     const Expr term = Assuming(guards, nest_.term);

@@ -71,9 +71,25 @@ Ints FollowOperand(const ComputeOp& op, const Shape& shape) {
   return order;
 }
 
+// An axis that only weights use is a channel, although nothing is summed, as in a 1x1 convolution of a grey
+// image.
+void MoveBroadcastAxesLast(Ints& order, const ComputeOp& op, const Shape& shape) {
+  const Indices axes = Axes(shape);
+  for (const int64_t k : Ints(order)) {
+    bool in_weights = false;
+    bool in_data = false;
+    for (const Expr& load : LoadsOf(op)) {
+      if (axes[k].Is(Op::kAxis) && Uses(load, axes[k]))
+        (IsFixed(load.tensor()) ? in_weights : in_data) = true;
+    }
+    if (in_weights && !in_data) MoveLast(order, k);
+  }
+}
+
 class LayoutChooser {
  public:
-  explicit LayoutChooser(int64_t fewest_channels) : fewest_channels_(fewest_channels) {}
+  // An image that arrives by rows must go on by rows, so they come first however few the channels are.
+  explicit LayoutChooser(const Graph& graph) : rows_first_(ArrivesByRows(graph)) {}
 
   std::optional<Values> Visit(const Node& node) {
     if (const auto* op = node.As<ComputeOp>())
@@ -103,9 +119,10 @@ class LayoutChooser {
       MoveLast(order, *channels);
     } else if (!factors || IsGathered(factors->data)) {
       order = FollowOperand(op, shape);
+      if (rows_first_) MoveBroadcastAxesLast(order, op, shape);
     } else if (IsFixedFormula(factors->weight) || op.window.size() > 1) {
       // With computed weights, only a convolution has channels.
-      order = ChannelsLast(*factors, shape, fewest_channels_).value_or(order);
+      order = ChannelsLast(*factors, shape, rows_first_ ? 1 : kFewestChannels).value_or(order);
     }
     if (std::ranges::is_sorted(order)) return Compute(shape, op);
     const Shape stored = Permuted(shape, order);
@@ -133,15 +150,14 @@ class LayoutChooser {
     return Values{TransposeBack(Concat(parts, Inverse(order)[axis]), order)};
   }
 
-  int64_t fewest_channels_;
+  bool rows_first_;
   absl::flat_hash_map<Value, Ints> orders_;  // For each transpose back, the order of the tensor behind it.
 };
 
 }  // namespace
 
 Graph ChooseLayouts(const Graph& graph) {
-  // An image that arrives by rows must go on by rows, so they come first however few the channels are.
-  LayoutChooser chooser(ArrivesByRows(graph) ? 1 : kFewestChannels);
+  LayoutChooser chooser(graph);
   return Rewrite(graph, [&](const Node& node, const Node&) { return chooser.Visit(node); });
 }
 

@@ -1,5 +1,5 @@
-// The steps of LowerQuantization, a file each. docs/quantization.md describes the forms that go in and come
-// out.
+// The steps of LowerQuantization, a file each. docs/quantized-models.md describes the forms that go in and
+// come out.
 #pragma once
 
 #include <cstdint>

@@ -298,11 +298,11 @@ class HopBuilder {
   Values next_histories_;
 };
 
+}  // namespace
+
 int64_t AxisOf(const Stream& stream, Value input) {
   return stream.axis + (stream.axis < 0 ? input.rank() : 0);
 }
-
-}  // namespace
 
 size_t PortOf(const Model& model, const Stream& stream) {
   const size_t port = model.InputNamed(stream.input);

@@ -16,6 +16,9 @@ struct Stream {
   int64_t hop = 1;
 };
 
+// The axis of `input` along which the frames arrive, counted from the front.
+int64_t AxisOf(const Stream& stream, Value input);
+
 // The number of the port that `stream` names. Refuses a name, an axis or a hop that the model cannot have.
 size_t PortOf(const Model& model, const Stream& stream);
 

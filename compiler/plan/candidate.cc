@@ -73,6 +73,7 @@ PlanCandidate CandidatePlanner::Prepare(Graph graph, TilingLimits limits) const 
   if (by_rows) graph = SpellOutViews(WithRowReads(graph));
   runner_.Run("order", 2, graph, [&](const Graph& g) { return OrderForMemory(g, options_.io_in_arena); });
   candidate.graphs = SplitPreparation(graph);
+  if (by_rows) DelayRowReads(candidate.graphs.run);
 
   if (MayGroup()) {
     runner_.Timed("chains", [&] {

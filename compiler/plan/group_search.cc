@@ -305,7 +305,8 @@ std::optional<std::string> GroupSearch::WhyAlone(int number) {
   const bool chains = !StagesOf(number).empty() && StagesOf(number)[0].kind == ChainStage::kStreams &&
                       !StagesOf(reader).empty();
   if (!tiles && !chains) return "it and its reader cannot run a few rows at a time";
-  return "a group with its reader would be slower, and no budget asks for one";
+  return "sharing loops with its reader would save RAM but cost time; --max-ram or --optimize ram asks for "
+         "that";
 }
 
 // Bisects the budget.

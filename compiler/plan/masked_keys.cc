@@ -35,6 +35,7 @@ bool IsMaskValue(const Expr& e) {
 
 // The conditions without which `score` is a mask value.
 Exprs VisibleWhere(const Expr& score) {
+  if (IsTooLargeAsTree(score)) return {};
   if (score.Is(Op::kAdd)) return Joined(VisibleWhere(score.operand(0)), VisibleWhere(score.operand(1)));
   if (!score.Is(Op::kSelect)) return {};
   if (IsMaskValue(score.operand(2)))

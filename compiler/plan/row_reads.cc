@@ -48,6 +48,30 @@ absl::flat_hash_set<Value> ImagesInRows(const Graph& graph) {
   return images;
 }
 
+void DelayRowReads(Graph& graph) {
+  const absl::flat_hash_set<Value> images = ImagesInRows(graph);
+  if (images.empty()) return;
+  decltype(graph.nodes) order;
+  decltype(graph.nodes) delayed;
+  for (const auto& node : graph.nodes) {
+    if (node->As<ComputeOp>() && images.contains(node->value())) {
+      delayed.push_back(node);
+      continue;
+    }
+    // Going backwards finds the delayed nodes that this one needs, directly or through others.
+    absl::flat_hash_set<Value> needed(node->inputs.begin(), node->inputs.end());
+    for (size_t k = delayed.size(); k-- > 0;) {
+      if (needed.contains(delayed[k]->value()))
+        needed.insert(delayed[k]->inputs.begin(), delayed[k]->inputs.end());
+    }
+    const auto is_needed = [&](const auto& image) { return needed.contains(image->value()); };
+    std::ranges::copy_if(delayed, std::back_inserter(order), is_needed);
+    std::erase_if(delayed, is_needed);
+    order.push_back(node);
+  }
+  graph.nodes = Joined(std::move(order), delayed);
+}
+
 bool SumsOverArrivingRows(const Node& reduction) {
   const std::optional<Factors> factors = FactorsOf(*reduction.As<ComputeOp>());
   return factors && std::ranges::any_of(Collect(factors->data, Op::kLoad), [&](const Expr& load) {

@@ -15,6 +15,10 @@ bool ComesFromRows(Value tensor);
 // Adds that copy for each input that arrives by rows.
 Graph WithRowReads(const Graph& graph);
 
+// Moves each of those copies, with what only converts it, down to its first reader. A chain is a run of
+// consecutive nodes, so two images can then be in two chains.
+void DelayRowReads(Graph& graph);
+
 // The tensors that would hold a whole image: the copies, and what only converts or pads them.
 absl::flat_hash_set<Value> ImagesInRows(const Graph& graph);
 

@@ -71,7 +71,8 @@ bool TileCostModel::FitsRegisters(const TileCandidate& tile, int rows, int vecto
   if (std::ranges::any_of(tile.operands, holds_words)) weights += vectors;
   int64_t data = term_operations_ > 1 ? 2 : 1;
   if (tile.tiling.slides) data = std::min<int64_t>(tile.taps, target_.style.sliding_taps_held) + 1;
-  return sums == 1 || sums + weights + data <= tile.unit.registers;
+  // The smallest tile is allowed even if it spills, so that every reduction has one.
+  return rows * vectors == 1 || sums + weights + data <= tile.unit.registers;
 }
 
 bool TileCostModel::NeedsIm2col(const TileCandidate& tile) const {

@@ -85,7 +85,7 @@ struct Target {
   std::string_view feature_test;          // The preprocessor condition under which the headers compile.
   std::vector<Subset> subsets;            // Where the test fails, these are tried in order, and then plain C.
   std::string_view c_flags;               // What the user passes to the C compiler beside -O2.
-  std::optional<EmulatedBoard> board;  // Only microcontrollers have one.
+  std::optional<EmulatedBoard> board;     // Only microcontrollers have one.
   std::string_view wasi_compiler;         // What builds a program for Node, if the target is WebAssembly.
   bool runs_here = false;  // Whether this machine runs it. `host` is the last target that does.
 

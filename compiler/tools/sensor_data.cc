@@ -82,8 +82,9 @@ void AppendHops(const Model& model, const std::vector<Stream>& streams, DataSet 
   std::vector<Recording> recordings;
   int64_t count = 1;
   for (const Stream& stream : streams) {
-    const Ints window = Capacities(model.graph.parameters[PortOf(model, stream)].shape());
-    const int64_t axis = stream.axis + (stream.axis < 0 ? std::ssize(window) : 0);
+    const Value input = model.graph.parameters[PortOf(model, stream)];
+    const Ints window = Capacities(input.shape());
+    const int64_t axis = AxisOf(stream, input);
     const auto data = set.inputs.find(stream.input);
     if (data == set.inputs.end() || data->second.tensor.rank() != std::ssize(window)) break;
     const Tensor& frames = data->second.tensor;

@@ -9,6 +9,8 @@
 #include "data/tables.h"
 #include "import/import.h"
 #include "import/numpy.h"
+#include "import/onnx/value_files.h"
+#include "import/read.h"
 #include "import/source.h"
 #include "ir/text.h"
 #include "ir/verify.h"
@@ -64,7 +66,7 @@ void ImportWithExternalData(const Path& file) {
 
 void ReadAsEveryKind(const Path& file) {
   for (const Data::Kind kind : {Data::kTensor, Data::kSequence, Data::kOptional}) {
-    MayRefuse([&] { StoredName(file, kind); });
+    MayRefuse([&] { onnx::StoredName(file, kind); });
     MayRefuse([&] { ReadData(file, kind); });
   }
 }
