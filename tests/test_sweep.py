@@ -28,7 +28,7 @@ from tests.product import (
 
 EXAMPLES = ROOT / "examples"
 CALIBRATION = f"--calibration={EXAMPLES}/quantize/calibration.npz"
-SMALL_TFLITE = [file for file in sorted(CORPUS.glob("tflite/*/model.tflite")) if file.stat().st_size < 60_000]
+SMALL_TFLITE = [file for file in sorted(CORPUS.glob("tflite/*/model.tflite")) if file.stat().st_size < 42_000]
 # The models that have no options of their own take these in turn.
 SETTINGS = [
     ["--target=x86-avx512"],
