@@ -79,6 +79,8 @@ Exprs Find(const Exprs& roots, uint64_t kinds) {
 }  // namespace
 
 Expr Intern(ExprNode node) {
+  // A local's range is part of its key, so it must be final before the look-up.
+  if (node.op == Op::kLocal) node.range = DeriveRange(node);
   node.hash = absl::Hash<decltype(KeyOf(node))>()(KeyOf(node));
   if (const auto found = Interned().find(&node); found != Interned().end()) return Expr(*found);
   node.references = 0;

@@ -139,7 +139,7 @@ KernelStep PlanBuilder::Kernel(const Node& node, const Tiling* tiling, Views inp
 int64_t PlanBuilder::ScratchBytes(const KernelStep& step) const {
   int64_t bytes = step.tiling ? step.tiling->scratch_bytes : 0;
   for (const Tiling& tiling : step.variant_tilings) bytes = std::max(bytes, tiling.scratch_bytes);
-  return step.parallel ? step.parallel->parts * ScratchStrideBytes(bytes) : bytes;
+  return step.parallel && bytes > 0 ? step.parallel->parts * ScratchStrideBytes(bytes) : bytes;
 }
 
 KernelStep PlanBuilder::KernelWithScratch(const Node& node, Views inputs, View output,

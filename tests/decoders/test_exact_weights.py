@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import onnxcc
-from tests.layers import with_weights
-from tests.signatures.support import noise
+from tests.layers import noise, with_weights
 
 # In 16 bits this is still more than 16 second caches of AVX2's, in no whole number of panels.
 WORDS, WIDTH = 8200, 520

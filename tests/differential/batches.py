@@ -19,8 +19,6 @@ from tests.operators.oracle import Draw
 GRAPH_SEEDS = 100  # For each batch.
 AVR_BATCH = 4
 TOO_LARGE_FOR_AVR = "try --optimize ram --io arena|16-bit addresses of avr"
-# After these refusals a batch runs in halves. Several images that arrive by rows may find no chain together.
-TOO_MANY_GRAPHS = re.compile(f"{TOO_LARGE_FOR_AVR}|would be held whole")
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Batch:
         if not fault:
             return len(self.graphs), ""
         half = len(self.graphs) // 2
-        if half and TOO_MANY_GRAPHS.search(fault.message):
+        if half and re.search(TOO_LARGE_FOR_AVR, fault.message):
             count, report = replace(self, graphs=self.graphs[:half]).run(keep)
             more, report = (0, report) if report else replace(self, graphs=self.graphs[half:]).run(keep)
             return count + more, report

@@ -60,6 +60,17 @@ TEST(Lower, EqualKernelsShareAFunction) {
   EXPECT_EQ(program.kernels.size(), 1);
 }
 
+TEST(Lower, EqualKernelsOfBytesShareAFunctionToo) {
+  const Program program = Lowered(R"(
+    graph (%x: u8[64], %z: u8[64]) {
+      %a: f32[64] = f32(%x[i0])
+      %b: f32[64] = f32(%z[i0])
+      return %a, %b
+    })",
+                                  "x86-avx2");
+  EXPECT_EQ(program.kernels.size(), 1);
+}
+
 TEST(Lower, TheCasesOfAnOuterAxisShareTheirLoads) {
   const Program program = Lowered(R"(
     graph (%x: f32[2, 64]) {
