@@ -45,6 +45,18 @@ def test_bench(target: str, unit: str, need: Need) -> None:
     assert 0 < report["stack_bytes"] <= report["estimated_stack_bytes"] < 1024
 
 
+def test_integer_blocks_fit_the_few_registers_of_an_avr(tmp_path: Path, need: Need) -> None:
+    need(*TOOLS["avr"])
+    model = with_weights(
+        """(float[2,32] x) => (float[2,4] y) {
+            y = com.microsoft.MatMulNBits<K=32, N=4, bits=4, block_size=16, accuracy_level=4>(x, w, scales) }""",
+        w=np.random.default_rng(0).integers(0, 256, (4, 2, 8), np.uint8),
+        scales=noise(8),
+    )
+    model.opset_import.add(domain="com.microsoft", version=1)
+    commands.onnxcc("verify", commands.saved(model, tmp_path), "--target=avr")
+
+
 def test_what_an_avr_lacks(tmp_path: Path, need: Need) -> None:
     """Functions that its library has not, and integers beyond its `int`."""
     need(*TOOLS["avr"])

@@ -63,6 +63,19 @@ def test_a_misnamed_array_is_noted(tmp_path: Path) -> None:
     assert "'image'" in note and "'x'" in note
 
 
+def test_labels_are_not_taken_for_scores(tmp_path: Path) -> None:
+    np.savez(tmp_path / "data", x=np.ones((6, 3), np.float32), digit=np.arange(6) % 3)
+    done = onnxcc("verify", write_model(tmp_path, DOUBLE), "--data", tmp_path / "data.npz")
+    assert "--labels" in done.stderr
+
+
+def test_a_batch_of_one_needs_no_option(tmp_path: Path) -> None:
+    model = write_model(tmp_path, DOUBLE.replace("1,3", "N,3"))
+    for rows in (1, 2):
+        np.savez(tmp_path / "data", x=np.ones((rows, 3), np.float32))
+        assert ("--dim" in onnxcc("verify", model, "--data", tmp_path / "data.npz").stderr) == (rows > 1)
+
+
 def test_a_batch_that_an_option_fixes_at_one(tmp_path: Path) -> None:
     np.savez(tmp_path / "data", x=X, y=2 * X)
     model = write_model(tmp_path, DOUBLE.replace("1,3", "N,3"))

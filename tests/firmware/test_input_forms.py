@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report
+from tests.cli.commands import DIGITS, DIGITS_INT8, onnxcc, report, saved
 from tests.firmware.small_models import CNN, TCN, Network, decibels, ints, load, outputs, reference
+from tests.layers import noise, with_weights
 from tests.operators.oracle import Array
 from tests.product import CORTEX_M_TOOLS, Need, build_program, run
 
@@ -97,6 +98,22 @@ def test_rows_pass_through_layers_of_few_channels(tmp_path: Path) -> None:
     network = Network((1, 3, 30, 9), body, {"w1": (3, 3, 3, 3)})
     model, samples = network.save(tmp_path), network.samples(2)
     assert decibels(outputs(load(model, ["--input", "x,rows=1"]), samples), reference(model, samples)) > 100
+
+
+def test_the_rows_of_a_grey_image_pass_a_pointwise_layer(tmp_path: Path) -> None:
+    body = "a = Conv(x, w1)  r = Relu(a)  y = ConvTranspose(r, w2)"
+    network = Network((1, 1, 11, 5), body, {"w1": (12, 1, 1, 1), "w2": (12, 4, 3, 3)})
+    model, samples = network.save(tmp_path), network.samples(2)
+    assert decibels(outputs(load(model, ["--input", "x,rows=5"]), samples), reference(model, samples)) > 100
+
+
+def test_two_images_arrive_by_rows(tmp_path: Path) -> None:
+    model = with_weights(
+        """(float[1,3,20,9] left, float[1,3,30,7] right) => (float[1,4,1,1] y, float[1,4,28,5] z) {
+            a = Conv(left, w)  y = GlobalMaxPool(a)  z = Conv(right, w) }""",
+        w=noise(4, 3, 3, 3),
+    )
+    onnxcc("verify", saved(model, tmp_path), "--input=left,rows=2", "--input=right,rows=4")
 
 
 def test_unsigned_bytes_become_a_zero_point(tmp_path: Path) -> None:

@@ -30,6 +30,7 @@ PRODUCT = f"""(int8[5,8] x) => (int32[5,4] y) <int8[8,4] w = {{{",".join(map(str
         (f"{GCC} -mcpu=cortex-m33 -mfloat-abi=hard", "mps2-an505"),
         (f"{GCC} -mcpu=cortex-m55+nomve -mfloat-abi=hard", "mps3-an547"),
         ("clang -mfloat-abi=soft", "mps2-an386"),
+        ("clang -flto", "mps2-an386"),
         ("clang --target=thumbv7em-none-eabihf -mcpu=cortex-m7", "mps2-an500"),
         ("clang -mcpu=cortex-m33 -mfloat-abi=hard", "mps2-an505"),
     ],

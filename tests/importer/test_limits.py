@@ -89,6 +89,12 @@ def test_repeats_of_nothing_do_not_nest(tmp_path: Path) -> None:
     assert compile_under(resource.RLIMIT_STACK, SMALL_STACK, model, tmp_path)[0] == UNSUPPORTED
 
 
+def test_a_term_that_squares_itself_forty_times_compiles(tmp_path: Path) -> None:
+    squares = " ".join(f"a{k + 1} = Mul(a{k}, a{k})" for k in range(40))
+    model = parse(f"g (int32[8] a0) => (int32[1] y) {{ {squares} y = ReduceSum(a40) }}")
+    assert compile_in(tmp_path, model)[0] == 0
+
+
 def test_the_count_of_macs_saturates(tmp_path: Path) -> None:
     loop = """Loop<body = b (int64 i{0}, bool go{0}, float[4,4] a{0}) => (bool on{0}, float[4,4] c{0})
         {{ on{0} = Identity(go{0}) c{0} = {1} }}>(n, true, {2})"""

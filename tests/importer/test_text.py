@@ -9,8 +9,10 @@ import pytest
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
+import onnxcc
 from tests.importer.graphs import agree, compile_in, parse, strings
 from tests.operators.oracle import Draw
+from tests.product import quickly_loaded
 
 WORDS = [
     "",
@@ -101,14 +103,21 @@ def test_normalizer() -> None:
 
 
 @pytest.mark.parametrize("action", ["LOWER", "UPPER"])
-def test_normalizer_knows_the_letters_of_one_and_two_bytes(action: str) -> None:
-    def keeps_its_length(letter: str) -> bool:
-        other = letter.lower() if action == "LOWER" else letter.upper()
-        return len(other.encode()) == len(letter.encode())
-
-    letters = "".join(filter(keeps_its_length, map(chr, range(1, 0x800))))
+def test_normalizer_knows_every_letter(action: str) -> None:
+    letters = "".join(c for c in map(chr, range(1, 0x1F000)) if c.lower() != c or c.upper() != c) + " 日本😀"
+    words = [letters[k : k + 30] for k in range(0, len(letters), 30)]
     node = helper.make_node("StringNormalizer", ["x"], ["y"], case_change_action=action, locale="C.UTF-8")
-    agree(with_nodes([node]), {"x": strings([letters[k : k + 30] for k in range(0, len(letters), 30)])})
+    agree(with_nodes([node]), {"x": strings(words)})
+
+
+def test_a_string_that_outgrows_its_capacity_is_an_error() -> None:
+    node = helper.make_node("StringNormalizer", ["x"], ["y"], case_change_action="LOWER")
+    lowered = quickly_loaded(
+        onnxcc.compile(with_nodes([node]), options=["--shape=x=1", "--capacity=string=4"])
+    )
+    assert lowered(strings(["ȺB"]))[0].tolist() == ["ⱥb"]
+    with pytest.raises(onnxcc.Error, match="ERR_SIZE"):
+        lowered(strings(["ȺȺ"]))
 
 
 def test_stopword_with_a_capital_of_another_length() -> None:

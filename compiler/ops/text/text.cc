@@ -5,6 +5,7 @@
 #include "ops/families.h"
 #include "ops/scope.h"
 #include "ops/tensor/indexing.h"
+#include "ops/text/letter_case.h"
 #include "ops/text/regex.h"
 #include "ops/text/strings.h"
 #include "ops/text/unicode.h"
@@ -80,37 +81,9 @@ Outputs StringSplit(const OnnxNode& node) {
           Reshape(Cast(DType::kI64, last[kPieces]), shape)};
 }
 
-using CaseMapping = char32_t (*)(char32_t);
-
-constexpr int64_t kTwoBytePoints = 0x800;  // The code points below it take one or two bytes in UTF-8.
-
-// The generated code changes each byte in place, through a table of 4 KiB. So it changes only the letters of
-// one or two bytes whose other case is just as long.
-char32_t MapInPlace(CaseMapping mapping, char32_t point) {
-  const char32_t other = mapping(point);
-  return point < kTwoBytePoints && EncodeUtf8(other).size() == EncodeUtf8(point).size() ? other : point;
-}
-
-// `rows` is [strings, width].
-Value WithCase(Value rows, CaseMapping mapping) {
-  Ints mapped;
-  for (char32_t point = 0; point < kTwoBytePoints; ++point) mapped.push_back(MapInPlace(mapping, point));
-  const Value table = Constant(Tensor::FromInts(DType::kI16, {kTwoBytePoints}, mapped));
-  return Compute(rows.shape(), [&](const Indices& i) {
-    const auto byte = [&](int offset) { return Cast(DType::kI16, rows(i[0], i[1] + offset)); };
-    const auto is_pair = [&](int k) {
-      return byte(k) >= 0xC2 && byte(k) < 0xE0 && Eq(byte(k + 1) & 0xC0, 0x80);
-    };
-    const auto pair = [&](int k) { return table((byte(k) & 0x1F) * 64 + (byte(k + 1) & 0x3F)); };
-    const Expr other =
-        Select(is_pair(0), pair(0) / 64 + 0xC0, Select(is_pair(-1), pair(-1) % 64 + 0x80, byte(0)));
-    return Cast(DType::kU8, Select(byte(0) < 0x80, table(byte(0)), other));
-  });
-}
-
 std::string Lowered(const std::string& text) {
   std::string lowered;
-  for (const char32_t point : DecodeUtf8(text)) lowered += EncodeUtf8(MapInPlace(ToLower, point));
+  for (const char32_t point : DecodeUtf8(text)) lowered += EncodeUtf8(ToLower(point));
   return lowered;
 }
 
@@ -126,20 +99,18 @@ Outputs StringNormalizer(const OnnxNode& node) {
       locale.starts_with("tr") || locale.starts_with("az")) {
     Unsupported("the case rules of the locale ", locale, " are not supported");
   }
-  if (action != "NONE" || (!is_exact && !stopwords.empty())) {
-    node.scope->Note("case is known for the common Latin, Greek, Cyrillic and Armenian letters only");
-  }
 
   Value rows = Reshape(bytes, {shape.back(), bytes.dim(-1)});
   if (!stopwords.empty()) {
     if (!is_exact) std::ranges::transform(stopwords, stopwords.begin(), Lowered);
-    const Value found = PositionsIn(stopwords, StringsOf(is_exact ? rows : WithCase(rows, ToLower)));
+    const Value compared = is_exact ? rows : WithCase(rows, ToLower, WidthInOtherCase(WidthOf(bytes)));
+    const Value found = PositionsIn(stopwords, StringsOf(compared));
     const Value kept = TruePositions(Map(found, [](const Expr& position) { return position < 0; }));
     // If no word is left, an empty string stands in their place.
     rows = Compute({Max(kept.dim(0), 1), rows.dim(1)},
                    [&](const Indices& i) { return Select(i[0] < kept.dim(0), rows(kept(i[0]), i[1]), 0); });
   }
-  if (action != "NONE") rows = WithCase(rows, action == "LOWER" ? ToLower : ToUpper);
+  if (action != "NONE") rows = WithCase(rows, action == "LOWER" ? ToLower : ToUpper, WidthOf(bytes));
   return {StringsOf(shape.size() == 2 ? Unsqueeze(rows, {0}) : rows)};
 }
 
@@ -166,7 +137,6 @@ Operators TextOperators() {
       {"StringConcat", 20, StringConcat},
       {"StringNormalizer", 10, StringNormalizer},
       {"StringSplit", 20, StringSplit},
-
   };
 }
 

@@ -46,7 +46,11 @@ std::u32string DecodeUtf8(std::string_view text) {
 }
 
 char32_t ToLower(char32_t point) { return utf8proc_tolower(static_cast<utf8proc_int32_t>(point)); }
-char32_t ToUpper(char32_t point) { return utf8proc_toupper(static_cast<utf8proc_int32_t>(point)); }
+
+char32_t ToUpper(char32_t point) {
+  // utf8proc gives the capital ẞ, but in Unicode's simple mapping, and so in ONNX Runtime, ß stays.
+  return point == U'ß' ? point : utf8proc_toupper(static_cast<utf8proc_int32_t>(point));
+}
 
 const std::vector<std::u32string>& CaseClasses() {
   static const std::vector<std::u32string> kClasses = FindCaseClasses();
