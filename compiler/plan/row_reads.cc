@@ -80,6 +80,12 @@ bool SumsOverArrivingRows(const Node& reduction) {
          });
 }
 
+bool RunsOverArrivingRows(const Node& reduction, const Expr& tap) {
+  return std::ranges::any_of(Collect(reduction.As<ComputeOp>()->term, Op::kLoad), [&](const Expr& load) {
+    return ComesFromRows(load.tensor()) && Uses(RowOf(load), tap);
+  });
+}
+
 void ExpectRowsInChains(const Graph& graph, const Groups& groups) {
   absl::flat_hash_map<const Node*, const ChainStage*> stages;
   for (const auto& [first, group] : groups.by_first_node) {

@@ -25,6 +25,8 @@ absl::flat_hash_set<Value> ImagesInRows(const Graph& graph);
 // Whether each sum of a product runs over all the rows that arrive, as in a dense first layer. A dot
 // instruction cannot take those in turns.
 bool SumsOverArrivingRows(const Node& reduction);
+// Whether the axis `tap` of its window moves from one such row to the next.
+bool RunsOverArrivingRows(const Node& reduction, const Expr& tap);
 
 // Refuses groups with which an image would be whole after all, and names the layer that needs it so.
 void ExpectRowsInChains(const Graph& graph, const Groups& groups);

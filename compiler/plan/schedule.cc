@@ -33,11 +33,19 @@ const Node& ReadyForTiling(const Node& reduction, const Target& target) {
   return *Compute(shape, WithUnpackableWeights(ordered, rank, target)).node;
 }
 
-Tiling ChooseTiling(const Node& reduction, const Target& target, const TilingLimits& limits,
+Tiling ChooseTiling(const Node& reduction, const Target& target, TilingLimits limits,
                     const TilingChoice& choose) {
-  const std::optional<DotInputs> dots =
-      SumsOverArrivingRows(reduction) ? std::nullopt : DotInputsOf(reduction, target);
+  // A transposed copy of an image that arrives by rows would hold all of it.
+  if (std::ranges::any_of(reduction.inputs, ComesFromRows))
+    limits.may_transpose = limits.may_spend_memory = false;
+  const bool sums_rows = SumsOverArrivingRows(reduction);
+  const std::optional<DotInputs> dots = sums_rows ? std::nullopt : DotInputsOf(reduction, target);
   std::vector<Tiling> ranked = RankTilings(reduction, target, limits, dots);
+  // A vector of taps would need several of those rows at once.
+  std::erase_if(ranked, [&](const Tiling& tiling) {
+    return sums_rows && tiling.vector_axis >= reduction.value().rank() &&
+           RunsOverArrivingRows(reduction, AllAxes(reduction)[tiling.vector_axis]);
+  });
   // No choice may take more memory than the search for a budget allows.
   const int64_t most_bytes = std::max(limits.max_scratch_bytes, ranked.front().scratch_bytes);
   std::erase_if(ranked, [&](const Tiling& tiling) { return tiling.scratch_bytes > most_bytes; });

@@ -107,6 +107,18 @@ def test_the_rows_of_a_grey_image_pass_a_pointwise_layer(tmp_path: Path) -> None
     assert decibels(outputs(load(model, ["--input", "x,rows=5"]), samples), reference(model, samples)) > 100
 
 
+def test_a_dense_layer_of_one_output_sums_a_signal_by_rows(tmp_path: Path) -> None:
+    network = Network((1, 1, 64), "f = Flatten(x)  y = MatMul(f, w)", {"w": (64, 1)})
+    onnxcc("verify", network.save(tmp_path), "--input=x,rows=4", "--target=x86")
+
+
+def test_rows_are_not_transposed_for_the_sums_of_narrow_weights(tmp_path: Path) -> None:
+    network = Network((1, 2, 6), "y = ConvTranspose<strides = [3]>(x, w)", {"w": (2, 9, 1)})
+    np.savez(tmp_path / "samples.npz", x=network.samples(8))
+    options = ["--input=x,rows=1", "--quantize=int4", f"--calibration={tmp_path}/samples.npz"]
+    onnxcc("compile", network.save(tmp_path), *options, "--target=x86", "-o", tmp_path / "n")
+
+
 def test_two_images_arrive_by_rows(tmp_path: Path) -> None:
     model = with_weights(
         """(float[1,3,20,9] left, float[1,3,30,7] right) => (float[1,4,1,1] y, float[1,4,28,5] z) {
