@@ -128,7 +128,10 @@ INLINE f32x8 f32x8_select(i32x8 a, f32x8 b, f32x8 c) { return _mm256_blendv_ps(c
 
 INLINE int i32x8_any(i32x8 mask) { return _mm256_movemask_epi8(mask) != 0; }
 
-INLINE i32x8 i32x8_select(i32x8 a, i32x8 b, i32x8 c) { return _mm256_blendv_epi8(c, b, a); }
+/* It is no blend of bytes, because with AVX-512 gcc 12 drops the complement of such a blend's mask. */
+INLINE i32x8 i32x8_select(i32x8 a, i32x8 b, i32x8 c) {
+  return _mm256_or_si256(_mm256_and_si256(a, b), _mm256_andnot_si256(a, c));
+}
 
 INLINE i32x8 i32x8_permute(i32x8 a, i32x8 places) { return _mm256_permutevar8x32_epi32(a, places); }
 

@@ -22,6 +22,10 @@ MODELS = {
         "(uint32[4] x) => (bool[4] y) { a = Abs(x) y = Greater(a, x) }",
         ["--cc=clang", "--target=generic"],
     ),
+    "a short vector that a complemented mask selects": (
+        "(float[2,3] x) => (float[2,3] y) <int64[1] k = {2}> { y, i = TopK<axis=0, largest=0>(x, k) }",
+        ["--cc=gcc", "--target=host"],
+    ),
     "a range that is empty": (
         """(int32[4] x) => (bool[4] y) <int32 low = {5}, int32 high = {3}> {
             a = Greater(x, low) b = Less(x, high) y = And(a, b) }""",
