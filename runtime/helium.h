@@ -125,34 +125,55 @@ INLINE void fill_bytes(void* to, int byte, index_t count) {
   }
 }
 
+/* gcc 12 believes that a load or a store which widens or narrows touches only its first element, and moves
+   accesses of the others across it. So a fence stands on each side of one. */
+INLINE void fence_narrow(int format) {
+#if !defined(__clang__)
+  if (format != AS_32) __asm__ volatile("" : : : "memory");
+#endif
+  (void)format;
+}
+
 INLINE i32x4 i32x4_load(const void* from, int format) {
-  if (format == AS_I8) return vldrbq_s32((const int8_t*)from);
-  if (format == AS_U8) return vreinterpretq_s32_u32(vldrbq_u32((const uint8_t*)from));
-  if (format == AS_I16) return vldrhq_s32((const int16_t*)from);
-  if (format == AS_U16) return vreinterpretq_s32_u32(vldrhq_u32((const uint16_t*)from));
-  return vreinterpretq_s32_s8(vldrbq_s8((const int8_t*)from));
+  i32x4 a = vdupq_n_s32(0);
+  fence_narrow(format);
+  if (format == AS_I8) a = vldrbq_s32((const int8_t*)from);
+  if (format == AS_U8) a = vreinterpretq_s32_u32(vldrbq_u32((const uint8_t*)from));
+  if (format == AS_I16) a = vldrhq_s32((const int16_t*)from);
+  if (format == AS_U16) a = vreinterpretq_s32_u32(vldrhq_u32((const uint16_t*)from));
+  if (format == AS_32) a = vreinterpretq_s32_s8(vldrbq_s8((const int8_t*)from));
+  fence_narrow(format);
+  return a;
 }
 
 INLINE i32x4 i32x4_load_part(const void* from, index_t first, index_t begin, index_t end, int format) {
   const mve_pred16_t mask = lane_mask(begin, end);
+  i32x4 a = vdupq_n_s32(0);
   from = masked_address(from, first, format);
-  if (format == AS_I8) return vldrbq_z_s32((const int8_t*)from, mask);
-  if (format == AS_U8) return vreinterpretq_s32_u32(vldrbq_z_u32((const uint8_t*)from, mask));
-  if (format == AS_I16) return vldrhq_z_s32((const int16_t*)from, mask);
-  if (format == AS_U16) return vreinterpretq_s32_u32(vldrhq_z_u32((const uint16_t*)from, mask));
-  return vreinterpretq_s32_s8(vldrbq_z_s8((const int8_t*)from, mask));
+  fence_narrow(format);
+  if (format == AS_I8) a = vldrbq_z_s32((const int8_t*)from, mask);
+  if (format == AS_U8) a = vreinterpretq_s32_u32(vldrbq_z_u32((const uint8_t*)from, mask));
+  if (format == AS_I16) a = vldrhq_z_s32((const int16_t*)from, mask);
+  if (format == AS_U16) a = vreinterpretq_s32_u32(vldrhq_z_u32((const uint16_t*)from, mask));
+  if (format == AS_32) a = vreinterpretq_s32_s8(vldrbq_z_s8((const int8_t*)from, mask));
+  fence_narrow(format);
+  return a;
 }
 
 INLINE void i32x4_store(void* to, i32x4 a, int format) {
+  fence_narrow(format);
   if (size_of(format) == 1) vstrbq_s32((int8_t*)to, a);
   if (size_of(format) == 2) vstrhq_s32((int16_t*)to, a);
   if (size_of(format) == 4) vstrbq_s8((int8_t*)to, vreinterpretq_s8_s32(a));
+  fence_narrow(format);
 }
 
 INLINE void i32x4_store_part(void* to, i32x4 a, index_t count, int format) {
+  fence_narrow(format);
   if (size_of(format) == 1) vstrbq_p_s32((int8_t*)to, a, lane_mask(0, count));
   if (size_of(format) == 2) vstrhq_p_s32((int16_t*)to, a, lane_mask(0, count));
   if (size_of(format) == 4) vstrbq_p_s8((int8_t*)to, vreinterpretq_s8_s32(a), lane_mask(0, count));
+  fence_narrow(format);
 }
 
 INLINE int32_t i32x4_sum(i32x4 a) { return vaddvq_s32(a); }

@@ -4,9 +4,22 @@ typedef float32x4_t f32x4;
 
 INLINE f32x4 f32x4_splat(float a) { return vdupq_n_f32(a); }
 
-INLINE f32x4 f32x4_load(const float* from) { return vld1q_f32(from); }
+/* gcc 12 believes that the intrinsics for floats touch only the first element. It knows better of bytes. */
+INLINE f32x4 f32x4_load(const float* from) {
+#if defined(__clang__)
+  return vld1q_f32(from);
+#else
+  return vreinterpretq_f32_s8(vldrbq_s8((const int8_t*)from));
+#endif
+}
 
-INLINE void f32x4_store(float* to, f32x4 a) { vst1q_f32(to, a); }
+INLINE void f32x4_store(float* to, f32x4 a) {
+#if defined(__clang__)
+  vst1q_f32(to, a);
+#else
+  vstrbq_s8((int8_t*)to, vreinterpretq_s8_f32(a));
+#endif
+}
 
 /* Under -ffast-math clang reassociates these intrinsics whatever a pragma says, but not its operators. */
 #if defined(__clang__)

@@ -84,13 +84,17 @@ bool AreEqual(const Data& a, const Data& b) {
 }
 
 // Whether `data` is rather the true classes of the samples than values of this output: whole numbers or text,
-// where the output has a row of scores.
+// where the output has a row of scores. Those are floats, or bytes in a quantised model.
 bool LooksLikeLabels(const Data& data, const Declaration& output) {
   const bool are_classes =
       data.kind == Data::kStrings || (data.kind == Data::kTensor && IsInteger(data.tensor.dtype()));
-  if (!are_classes || !output.dims || output.dims->empty()) return false;
+  const std::optional<DType> type = DTypeFromOnnx(output.element_type);
+  if (!are_classes || !type || !output.dims || output.dims->empty()) return false;
   const int64_t scores = output.dims->back().size.value_or(1);
-  return scores > 1 && (data.shape().empty() || data.shape().back() != scores);
+  if (scores == 1) return false;
+  const bool has_rows_of_scores = !data.shape().empty() && data.shape().back() == scores;
+  if (IsFloat(*type)) return !has_rows_of_scores || data.shape().size() < output.dims->size();
+  return Bits(*type) == 8 && !has_rows_of_scores;
 }
 
 // Where the files of a set came from.

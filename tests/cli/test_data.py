@@ -64,9 +64,15 @@ def test_a_misnamed_array_is_noted(tmp_path: Path) -> None:
 
 
 def test_labels_are_not_taken_for_scores(tmp_path: Path) -> None:
-    np.savez(tmp_path / "data", x=np.ones((6, 3), np.float32), digit=np.arange(6) % 3)
+    np.savez(tmp_path / "data", x=np.ones((3, 3), np.float32), digit=np.arange(3))
     done = onnxcc("verify", write_model(tmp_path, DOUBLE), "--data", tmp_path / "data.npz")
     assert "--labels" in done.stderr
+
+
+def test_whole_numbers_of_the_wrong_shape_are_not_taken_for_labels(tmp_path: Path) -> None:
+    model = write_model(tmp_path, "(int64[4] x) => (int64[4] y) { y = Neg(x) }")
+    np.savez(tmp_path / "data", x=np.arange(4), expected=np.arange(5))
+    onnxcc("verify", model, "--data", tmp_path / "data.npz", status=1)
 
 
 def test_a_batch_of_one_needs_no_option(tmp_path: Path) -> None:

@@ -115,7 +115,12 @@ def test_a_dense_layer_of_one_output_sums_a_signal_by_rows(tmp_path: Path) -> No
 def test_rows_are_not_transposed_for_the_sums_of_narrow_weights(tmp_path: Path) -> None:
     network = Network((1, 2, 6), "y = ConvTranspose<strides = [3]>(x, w)", {"w": (2, 8, 1)})
     np.savez(tmp_path / "samples.npz", x=network.samples(8))
-    options = ["--input=x,rows=1", "--optimize=size", "--quantize=int4", f"--calibration={tmp_path}/samples.npz"]
+    options = [
+        "--input=x,rows=1",
+        "--optimize=size",
+        "--quantize=int4",
+        f"--calibration={tmp_path}/samples.npz",
+    ]
     onnxcc("compile", network.save(tmp_path), *options, "--target=x86", "-o", tmp_path / "n")
 
 

@@ -26,6 +26,18 @@ MODELS = {
         "(float[2,3] x) => (float[2,3] y) <int64[1] k = {2}> { y, i = TopK<axis=0, largest=0>(x, k) }",
         ["--cc=gcc", "--target=host"],
     ),
+    "a condition that is a cast": (
+        """(int32[8] x, int32[8] a, int32[8] b) => (int32[8] y) {
+            c = Cast<to=9>(x) s = Add(a, b) d = Sub(a, b) y = Where(c, s, d) }""",
+        ["--cc=gcc", "--target=host"],
+    ),
+    "lanes that are read from a vector on the stack": (
+        """(float[1,6,5,12] x) => (int8[2,3,3,2,5] y)
+            <int64[3] first = {-4,1,-4}, int64[3] end = {-99,99,-99}, int64[3] axes = {1,2,3},
+             int64[3] steps = {-1,3,-2}, int64[5] shape = {2,3,1,1,1}, float scale = {0.03}, int8 zero = {0}> {
+            s = Slice(x, first, end, axes, steps) e = Expand(s, shape) y = QuantizeLinear(e, scale, zero) }""",
+        ["--cc=arm-none-eabi-gcc -Ofast", "--target=cortex-m55", "--optimize=size"],
+    ),
     "a range that is empty": (
         """(int32[4] x) => (bool[4] y) <int32 low = {5}, int32 high = {3}> {
             a = Greater(x, low) b = Less(x, high) y = And(a, b) }""",

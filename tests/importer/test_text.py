@@ -120,6 +120,12 @@ def test_a_string_that_outgrows_its_capacity_is_an_error() -> None:
         lowered(strings(["ȺȺ"]))
 
 
+def test_a_string_of_the_model_may_grow() -> None:
+    graph = """g (int64[1] at) => (string[] y) <string[2] words = {"ɐ", "b"}> {
+        x = Gather(words, at) y = StringNormalizer<case_change_action="UPPER", locale="C.UTF-8">(x) }"""
+    agree(parse(graph), {"at": np.array([0])})
+
+
 def test_stopword_with_a_capital_of_another_length() -> None:
     node = helper.make_node("StringNormalizer", ["x"], ["y"], stopwords=["İz", "ẾT"], locale="C.UTF-8")
     agree(with_nodes([node]), {"x": strings(["İZ", "Ết", "kept"])})

@@ -68,47 +68,58 @@ Expr EncodedByte(const Expr& point, const Expr& k) {
   return Select(Eq(k, 0), bits | mark, (bits & 0x3F) | 0x80);
 }
 
-// For each byte, the character that starts there, or 0 if none does.
-Value DecodeAtEachByte(Value rows) {
-  return Compute(rows.shape(), [&](const Indices& i) {
-    const auto byte = [&](int offset) { return Cast(DType::kI32, rows(i[0], i[1] + offset)); };
-    Expr decoded = Select(byte(0) < 0x80, byte(0), Int32(0));
-    for (int length = 2; length <= kLongestEncoding; ++length) {
-      Expr is_valid = Eq(byte(0) & LeadMark(length + 1), LeadMark(length));
-      Expr point = byte(0) & (0x7F >> length);
-      for (int k = 1; k < length; ++k) {
-        is_valid = is_valid && Eq(byte(k) & 0xC0, 0x80);
-        point = point * (1 << kBitsPerContinuation) + (byte(k) & 0x3F);
-      }
-      decoded = Select(is_valid && Eq(EncodedLength(point), length), point, decoded);
+// The character that starts at the byte `i` of `rows`, or 0 if none does.
+Expr DecodeAt(Value rows, const Indices& i) {
+  const auto byte = [&](int offset) { return Cast(DType::kI32, rows(i[0], i[1] + offset)); };
+  Expr decoded = Select(byte(0) < 0x80, byte(0), Int32(0));
+  for (int length = 2; length <= kLongestEncoding; ++length) {
+    Expr is_valid = Eq(byte(0) & LeadMark(length + 1), LeadMark(length));
+    Expr point = byte(0) & (0x7F >> length);
+    for (int k = 1; k < length; ++k) {
+      is_valid = is_valid && Eq(byte(k) & 0xC0, 0x80);
+      point = point * (1 << kBitsPerContinuation) + (byte(k) & 0x3F);
     }
-    return decoded;
-  });
+    decoded = Select(is_valid && Eq(EncodedLength(point), length), point, decoded);
+  }
+  return decoded;
+}
+
+// The length that a first byte announces.
+Expr AnnouncedLength(const Expr& lead) {
+  Expr length = Int32(1);
+  for (int own = 2; own <= kLongestEncoding; ++own)
+    length = length + Cast(DType::kI32, lead >= LeadMark(own));
+  return length;
 }
 
 }  // namespace
 
 Value WithCase(Value rows, CaseMapping mapping, int64_t width) {
-  const Value points = DecodeAtEachByte(rows);
-  const Value mapped = Map(points, CaseTable(mapping));
+  const CaseTable table(mapping);
+  const Value mapped = Compute(rows.shape(), [&](const Indices& i) { return table(DecodeAt(rows, i)); });
+  const int64_t most_bytes = WidthInOtherCase(rows.dim(1).range().max);
+  const DType count_type = most_bytes <= RangeOf(DType::kU8).max ? DType::kU8 : DType::kI32;
   // A byte that belongs to no character is copied, and the zeros after the end are not.
   const Value lengths = Compute(rows.shape(), [&](const Indices& i) {
     Expr is_copied = Ne(rows(i), 0);
-    for (int k = 1; k < kLongestEncoding; ++k)
-      is_copied = is_copied && EncodedLength(points(i[0], i[1] - k)) <= k;
-    return Select(Ne(points(i), 0), EncodedLength(mapped(i)), Cast(DType::kI32, is_copied));
+    for (int k = 1; k < kLongestEncoding; ++k) {
+      const Indices earlier = {i[0], i[1] - k};
+      is_copied = is_copied && (Eq(mapped(earlier), 0) || AnnouncedLength(rows(earlier)) <= k);
+    }
+    return Cast(count_type, Select(Ne(mapped(i), 0), EncodedLength(mapped(i)), Cast(DType::kI32, is_copied)));
   });
   const Value ends = Cumulative(Reducer::kSum, lengths, 1);
   const Value empty = Full({rows.dim(0), width}, Const(DType::kU8, 0));
   const Value changed = Update(empty, Joined(rows.shape(), {kLongestEncoding}), [&](const Indices& at) {
     const Indices i = Part(at, 0, 2);
     const Expr k = Cast(DType::kI32, at[2]);
-    const Expr byte = Select(Ne(points(i), 0), Cast(DType::kU8, EncodedByte(mapped(i), k)), rows(i));
-    return Write{{i[0], Cast(DType::kIndex, ends(i) - lengths(i) + k)}, byte, k < lengths(i)};
+    const Expr byte = Select(Ne(mapped(i), 0), Cast(DType::kU8, EncodedByte(mapped(i), k)), rows(i));
+    const Expr place = Cast(DType::kI32, ends(i[0], i[1] - 1)) + k;
+    return Write{{i[0], Cast(DType::kIndex, place)}, byte, place < Cast(DType::kI32, ends(i))};
   });
-  if (WidthInOtherCase(rows.dim(1).range().max) <= width) return changed;
+  if (most_bytes <= width) return changed;
   const Value longest = Reduce(Reducer::kMax, ends, {0, 1}, kDropDims);
-  return Checked(changed, longest() <= width, RunError::kSize);
+  return Checked(changed, Cast(DType::kI32, longest()) <= width, RunError::kSize);
 }
 
 }  // namespace onnxcc

@@ -110,7 +110,10 @@ Outputs StringNormalizer(const OnnxNode& node) {
     rows = Compute({Max(kept.dim(0), 1), rows.dim(1)},
                    [&](const Indices& i) { return Select(i[0] < kept.dim(0), rows(kept(i[0]), i[1]), 0); });
   }
-  if (action != "NONE") rows = WithCase(rows, action == "LOWER" ? ToLower : ToUpper, WidthOf(bytes));
+  // Strings from the model are only as wide as the longest of them, and may grow up to the capacity.
+  const int64_t width =
+      std::clamp(node.scope->limits.string, WidthOf(bytes), WidthInOtherCase(WidthOf(bytes)));
+  if (action != "NONE") rows = WithCase(rows, action == "LOWER" ? ToLower : ToUpper, width);
   return {StringsOf(shape.size() == 2 ? Unsqueeze(rows, {0}) : rows)};
 }
 
