@@ -49,7 +49,8 @@ def test_integer_blocks_fit_the_few_registers_of_an_avr(tmp_path: Path, need: Ne
     need(*TOOLS["avr"])
     model = with_weights(
         """(float[2,32] x) => (float[2,4] y) {
-            y = com.microsoft.MatMulNBits<K=32, N=4, bits=4, block_size=16, accuracy_level=4>(x, w, scales) }""",
+            y = com.microsoft.MatMulNBits<
+                K=32, N=4, bits=4, block_size=16, accuracy_level=4>(x, w, scales) }""",
         w=np.random.default_rng(0).integers(0, 256, (4, 2, 8), np.uint8),
         scales=noise(8),
     )

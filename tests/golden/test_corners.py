@@ -34,8 +34,10 @@ MODELS = {
     "lanes that are read from a vector on the stack": (
         """(float[1,6,5,12] x) => (int8[2,3,3,2,5] y)
             <int64[3] first = {-4,1,-4}, int64[3] end = {-99,99,-99}, int64[3] axes = {1,2,3},
-             int64[3] steps = {-1,3,-2}, int64[5] shape = {2,3,1,1,1}, float scale = {0.03}, int8 zero = {0}> {
-            s = Slice(x, first, end, axes, steps) e = Expand(s, shape) y = QuantizeLinear(e, scale, zero) }""",
+             int64[3] steps = {-1,3,-2}, int64[5] shape = {2,3,1,1,1},
+             float scale = {0.03}, int8 zero = {0}> {
+            s = Slice(x, first, end, axes, steps) e = Expand(s, shape)
+            y = QuantizeLinear(e, scale, zero) }""",
         ["--cc=arm-none-eabi-gcc -Ofast", "--target=cortex-m55", "--optimize=size"],
     ),
     "a range that is empty": (

@@ -1,4 +1,4 @@
-"""The runtime's minimum and maximum compare in assembly, among comparisons that the C compiler makes itself."""
+"""The runtime's minimum and maximum compare in assembly, among the C compiler's own comparisons."""
 
 import numpy as np
 import onnx
