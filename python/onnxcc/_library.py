@@ -85,6 +85,7 @@ class Library:
         self._weights = aligned(weights or b"")
         self._prepared = buffer(report["prepared_bytes"])
         self._state = buffer(report["state_bytes"])
+        self._state.fill(0)  # The pages of a large cache are then there before the first call.
         self._length_names = [report["sizes"][k] for k in signature["lengths"]]
         # The state starts with the length of each cache.
         self._lengths = self._state[: 4 * len(self._length_names)].view(np.int32)

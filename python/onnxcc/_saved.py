@@ -35,7 +35,8 @@ def manifest(report: Mapping[str, Any], library: bytes | None) -> bytes:
 def map_file(path: Path) -> mmap.mmap:
     """Maps a file into memory. The mapping stays valid after the file is deleted."""
     with path.open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        # All pages are mapped at once, so that the first call does not wait for a fault on each.
+        return mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | mmap.MAP_POPULATE, mmap.PROT_READ)
 
 
 def load(path: str | os.PathLike[str], cc: str | None = None) -> Library:
