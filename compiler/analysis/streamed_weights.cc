@@ -10,7 +10,7 @@ bool StreamsWeights(const Graph& graph, const Target& target) {
   ForEachGraph(graph, [&](const Graph& region) {
     for (const auto& node : region.nodes) bytes += node->As<ConstantOp>() ? CapacityBytes(node->value()) : 0;
   });
-  return target.l2_bytes > 0 && bytes >= kMinWeightsInL2Sizes * target.l2_bytes;
+  return target.HasL2Cache() && bytes >= kMinWeightsInL2Sizes * target.l2_bytes;
 }
 
 bool MayBeSingleRow(const Expr& rows) {

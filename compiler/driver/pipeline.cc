@@ -32,7 +32,7 @@ std::vector<NamedPass> Pipeline(const Target& target, const Precision& precision
       fold,
       {"activations16", 0, [&](const Graph& graph) { return NarrowActivations(graph, precision, notes); }},
       {"queries", 2,
-       [&](const Graph& graph) { return target.l2_bytes > 0 ? BranchOnSingleQuery(graph) : graph; }},
+       [&](const Graph& graph) { return target.HasL2Cache() ? BranchOnSingleQuery(graph) : graph; }},
       {"subnormals", 2,
        [&](const Graph& graph) {
          return target.slow_subnormals ? FlushSubnormalWeights(graph, notes) : graph;

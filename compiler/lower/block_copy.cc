@@ -37,7 +37,7 @@ std::optional<Statements> LowerAsBlockCopy(KernelContext& context, const Nest& n
     return move(first, end - first);
   }
   const int64_t piece =
-      std::max<int64_t>(kLaneBytes * context.target().units.front().lanes / element_bytes, 1);
+      std::max<int64_t>(kLaneBytes * context.target().WidestUnit().lanes / element_bytes, 1);
   return ForTiles(context, axis, piece * kPiecesPerTrip, piece, [&](const Expr& start, const Expr& count) {
     if (!count.AsInt()) return move(start, count);
     Statements moves;

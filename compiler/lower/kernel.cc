@@ -117,7 +117,7 @@ class KernelLowering {
   Statements LowerSort() const {
     const Value keys = node_.inputs[0];
     const Expr row = Axis(0, keys.dim(0));
-    const int lanes = context_.target().units.front().lanes;
+    const int lanes = context_.target().WidestUnit().lanes;
     const bool vectors = lanes > 1 && keys.dtype() == DType::kI32 && !context_.compact();
     const Exprs arguments = {Address(output_, PositionIn(step_.output, {row, 0, 0})),
                              Min(node_.value().dim(1), keys.dim(1)),

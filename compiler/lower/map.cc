@@ -200,11 +200,11 @@ class MapLowering {
   // Where the innermost axis is 2 or 4 long, vectors run along the one outside it and are zipped. Nothing, if
   // they cannot.
   std::optional<Statements> Interleaved(const Nest& nest) {
-    if (nest.axes.size() != 2 || target_.shuffles == Shuffles::kNone || Product(ExtentsOf(jammed_)) != 1)
+    if (nest.axes.size() != 2 || !target_.HasShuffles() || Product(ExtentsOf(jammed_)) != 1)
       return std::nullopt;
     const Expr& axis = nest.axes[0];
     const int64_t ways = nest.axes[1].operand(0).AsInt().value_or(0);
-    const int lanes = target_.units.front().lanes;
+    const int lanes = target_.WidestUnit().lanes;
     const Expr& position = nest.store.operand(1);
     if ((ways != 2 && ways != 4) || axis.range().max + 1 < lanes ||
         Coefficient(position, axis) != Expr(ways) || Coefficient(position, nest.axes[1]) != Expr(1)) {
@@ -239,14 +239,14 @@ class MapLowering {
 
   // The innermost loop, with the stores of all cases in its body.
   Statements Loop(std::vector<Nest> cases, const Expr& axis) {
-    int lanes = target_.units.front().lanes;
+    int lanes = target_.WidestUnit().lanes;
     Exprs results;
     for (const Nest& nest : cases) {
       lanes = std::min(lanes, ChooseLanes(nest, axis));
       results.push_back(nest.result);
     }
     const int64_t unrolled = lanes == 1 && cases.size() == 1 ? ScalarUnrolling(cases[0], axis) : 1;
-    const bool hoists = lanes > 1 && target_.shuffles != Shuffles::kNone && axis.range().max >= lanes;
+    const bool hoists = lanes > 1 && target_.HasShuffles() && axis.range().max >= lanes;
     Statements out = hoists ? HoistInvariants(context_, cases, axis) : Statements{};
     // A hoisted load may be out of bounds when the loop has no trips.
     const Expr runs = out.empty() ? Bool(true) : axis.operand(0) > 0;
@@ -294,7 +294,7 @@ class MapLowering {
 
   // The narrowest vector that covers the axis, or else the widest. It is 1 where vectors would not pay.
   int ChooseLanes(const Nest& nest, const Expr& axis) {
-    int lanes = target_.units.front().lanes;
+    int lanes = target_.WidestUnit().lanes;
     for (const VectorUnit& unit : target_.units) lanes = unit.lanes > axis.range().max ? unit.lanes : lanes;
     const int work = ArithmeticCost(nest.result);
     if (lanes == 1 || (axis.range().max + 1 < kMinVectorExtent && work < kMinWorkForShortVector)) return 1;

@@ -52,7 +52,7 @@ std::vector<Crossing> CrossingsOf(const Nest& nest, const Target& target) {
 
 // The widest vectors that transpose elements of `type` in a tile of this size, or 1 for none.
 int LanesToTranspose(const Target& target, DType type, const Shape& tile) {
-  if (target.shuffles == Shuffles::kNone || Bits(type) > 32) return 1;
+  if (!target.HasShuffles() || Bits(type) > 32) return 1;
   const int64_t side = std::max<int64_t>(std::ranges::min(Capacities(tile)), 1);
   return std::ranges::find_if(target.units, [&](const VectorUnit& unit) { return unit.lanes <= side; })
       ->lanes;
@@ -93,7 +93,7 @@ Statements LowerTile(KernelContext& context, Nest tile, const Crossing& crossing
 
 std::optional<Statements> LowerTransposingMap(KernelContext& context, Nest nest) {
   const Target& target = context.target();
-  if (target.l2_bytes == 0 || context.compact() || Bits(nest.store.dtype()) < 8) return std::nullopt;
+  if (!target.HasL2Cache() || context.compact() || Bits(nest.store.dtype()) < 8) return std::nullopt;
   const auto has_cases = [&](const Expr& axis) { return CasesAlong(nest.result, axis) > 1; };
   if (std::ranges::any_of(nest.axes, has_cases)) return std::nullopt;
   MergeAxes(context, nest, nest.axes);

@@ -177,7 +177,7 @@ Expr Vectorizer::FloatToInteger(DType to, const Expr& vector) {
     return to == DType::kIndex ? Call(kI32, "max", {whole, constant(kI32, -kIndexLimit)}) : whole;
   }
   const Interval range = RangeOf(to);
-  if (IsSigned(to) || context_.target().shuffles == Shuffles::kNone)
+  if (IsSigned(to) || !context_.target().HasShuffles())
     return Call(kI32, "saturate", {vector, constant(kF32, range.min), constant(kF32, range.max)});
   // The maximum already turns a NaN into zero.
   const Expr positive = Call(kF32, "max", {vector, constant(kF32, 0)});
